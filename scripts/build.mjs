@@ -1,0 +1,12 @@
+// Builds dist/ from nothing. Run it as `npm run build`, which puts the compilers on PATH.
+import { spawnSync } from "node:child_process";
+import fs from "node:fs";
+
+function run(command) {
+  const { status } = spawnSync(command, { shell: true, stdio: "inherit" });
+  if (status !== 0) process.exit(1);
+}
+
+fs.rmSync("dist", { recursive: true, force: true });
+run("tsc -p tsconfig.build.json");
+fs.chmodSync("dist/cli/main.js", 0o755);

@@ -1,0 +1,85 @@
+/** The stable codes of Belay's errors. Clients may branch on them; messages are for people. */
+export type ErrorCode =
+  // Requests
+  | "invalid_request"
+  | "invalid_answer"
+  | "input_refused"
+  | "unauthenticated"
+  | "forbidden"
+  | "not_found"
+  | "method_not_allowed"
+  | "unsupported_media_type"
+  | "thread_busy"
+  | "already_settled"
+  | "idempotency_mismatch"
+  | "too_large"
+  | "rate_limited"
+  // Set-up
+  | "invalid_config"
+  | "invalid_expert"
+  | "invalid_graph"
+  | "invalid_tool"
+  | "invalid_schema"
+  // Runs
+  | "invalid_update"
+  | "invalid_output"
+  | "node_failed"
+  | "step_limit"
+  | "depth_limit"
+  | "crash_loop"
+  | "expert_changed"
+  | "expert_unavailable"
+  | "shutting_down"
+  // Models
+  | "model_unavailable"
+  | "model_refused"
+  | "context_overflow"
+  // Tools: what is known about a call that did not return
+  | "tool_not_run"
+  | "tool_may_have_run"
+  // The store
+  | "store_unavailable"
+  | "store_conflict"
+  | "store_locked"
+  | "store_too_new"
+  | "internal";
+
+export interface BelayErrorOptions {
+  cause?: unknown;
+  /** Whether trying again can help. Whether it is also harmless is for the caller to judge. */
+  retryable?: boolean;
+  /** How long the other side asked us to wait. */
+  retryAfterMs?: number;
+  /** Facts for programs, such as the field at fault. Shown to API clients, so never a secret. */
+  details?: Record<string, unknown>;
+}
+
+/** Every error that Belay raises on purpose. */
+export class BelayError extends Error {
+  override readonly name = "BelayError";
+  readonly code: ErrorCode;
+  readonly retryable: boolean;
+  readonly retryAfterMs: number | undefined;
+  readonly details: Record<string, unknown>;
+
+  constructor(code: ErrorCode, message: string, options: BelayErrorOptions = {}) {
+    super(message, options.cause === undefined ? undefined : { cause: options.cause });
+    this.code = code;
+    this.retryable = options.retryable ?? false;
+    this.retryAfterMs = options.retryAfterMs;
+    this.details = options.details ?? {};
+  }
+}
+
+export function hasCode(error: unknown, ...codes: ErrorCode[]): error is BelayError {
+  return error instanceof BelayError && codes.includes(error.code);
+}
+
+export function messageOf(error: unknown): string {
+  return error instanceof Error ? error.message || error.name : String(error);
+}
+
+/** `error` itself if it is coded, or else wrapped under `code`, with `where` before its message. */
+export function coded(error: unknown, code: ErrorCode, where: string): BelayError {
+  return error instanceof BelayError ? error : new BelayError(code, `${where}: ${messageOf(error)}`, { cause: error });
+}

@@ -1,0 +1,94 @@
+import type { ErrorCode } from "./errors.ts";
+import type { JsonObject } from "./json.ts";
+import type { Outcome, StoredMessage } from "./message.ts";
+import type { Usage } from "./model.ts";
+import type { JsonSchema } from "./schema.ts";
+import type { AnyState, StateUpdate } from "./state.ts";
+import type { Progress } from "./tool.ts";
+
+export const MAIN_BRANCH = "main";
+
+/** Something that an answer lacks: a server that was down, or a call that failed or was cut short. */
+export interface Gap {
+  server?: string;
+  tool?: string;
+  callId?: string;
+  reason: string;
+}
+
+/** A question that waits for a person. */
+export interface Interrupt {
+  id: string;
+  text: string;
+  schema: JsonSchema;
+  /** The call that is to be approved, if this is an approval. */
+  toolCall?: { id: string; name: string; server?: string; arguments: JsonObject };
+  role?: string;
+  expiresAt?: string;
+}
+
+export interface ToolCallReport {
+  id: string;
+  name: string;
+  server?: string;
+  /** Given if the call was not made on the main branch. */
+  branch?: string;
+  arguments: JsonObject;
+  outcome: Outcome;
+  attempts: number;
+  durationMs: number;
+  data?: unknown;
+  /** Set if `data` was left out for its size. The whole result stays stored. */
+  dataOmitted?: true;
+}
+
+export type EndStatus = "completed" | "interrupted" | "cancelled" | "failed";
+export type RunStatus = "queued" | "running" | EndStatus;
+
+export interface RunError {
+  code: ErrorCode;
+  message: string;
+}
+
+/** What a run has come to so far. */
+export interface Reply {
+  threadId: string;
+  runId: string;
+  status: RunStatus;
+  /** The run's last assistant text, also if that came before a pause. */
+  answer: string;
+  /** The value that the run gave the state's `output` key, if it did. */
+  output?: unknown;
+  toolCalls: ToolCallReport[];
+  gaps: Gap[];
+  interrupts: Interrupt[];
+  usage: Usage;
+  error?: RunError;
+}
+
+export type StartReason = "start" | "resume" | "recover";
+
+/** Events that listeners get as they happen, and that are not logged. */
+export type LiveEvent =
+  | { type: "text.delta"; text: string }
+  /** Discard this branch's text since its last `message`. */
+  | { type: "text.reset" }
+  | ({ type: "tool.progress"; callId: string } & Progress)
+  /** The whole state after a step; only for a library `stream` that asks for snapshots. */
+  | { type: "state.snapshot"; state: AnyState };
+
+type LoggedEvent =
+  | { type: "run.started"; expert: string; reason: StartReason }
+  | { type: "message"; message: StoredMessage }
+  | { type: "tool.started"; callId: string; name: string; server?: string; arguments: JsonObject }
+  | ({ type: "tool.finished"; callId: string } & Omit<ToolCallReport, "id" | "branch">)
+  | { type: "state.updated"; update: StateUpdate }
+  | { type: "interrupt"; interrupt: Interrupt }
+  | { type: "custom"; name: string; data?: unknown }
+  | ({ type: "run.finished" } & Reply);
+
+/** Everything that a listener can see of a run. Logged events have the thread's sequence number as `seq`. */
+export type RunEvent = { threadId: string; runId: string; branch: string; time: string } & (
+  | (LiveEvent & { seq?: undefined })
+  | (LoggedEvent & { seq: number })
+);

@@ -1,0 +1,16 @@
+import { createHash } from "node:crypto";
+
+/** An object whose values survive `JSON.stringify`. */
+export type JsonObject = Record<string, unknown>;
+
+export function isObject(value: unknown): value is JsonObject {
+  return typeof value === "object" && value !== null && !Array.isArray(value);
+}
+
+/** A digest that is equal for equal JSON values, whatever the order of their keys. */
+export function fingerprint(value: unknown): string {
+  const sorted = JSON.stringify(value, (_key, item: unknown) =>
+    isObject(item) ? Object.fromEntries(Object.entries(item).sort(([a], [b]) => (a < b ? -1 : 1))) : item,
+  );
+  return createHash("sha256").update(String(sorted)).digest("base64url").slice(0, 22);
+}

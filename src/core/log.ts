@@ -1,0 +1,100 @@
+import type { EndStatus, Gap, Interrupt, RunError, StartReason } from "./events.ts";
+import type { JsonObject } from "./json.ts";
+import type { Image, Outcome, StoredMessage } from "./message.ts";
+import type { Usage } from "./model.ts";
+import type { Effects, Jump, StateUpdate, Task } from "./state.ts";
+
+/** The version of the entries below. Each is stored with it, so that later releases can tell how to read it. */
+export const LOG_FORMAT = 1;
+
+interface CallFacts {
+  callId: string;
+  name: string;
+  server?: string;
+  arguments: JsonObject;
+}
+
+/** What a thread's log records. This is a stored format: a change needs a new `LOG_FORMAT` and a migration. */
+export type Fact =
+  /** The input is on disk. It enters the state when the run's turn comes. */
+  | {
+      type: "run.accepted";
+      expert: string;
+      user: string;
+      roles: readonly string[];
+      context: JsonObject;
+      input: StateUpdate;
+      idempotency?: { key: string; fingerprint: string };
+      /** The caller's token, encrypted, for servers with `forward` authentication. */
+      sealedToken?: string;
+    }
+  /** Whoever logs this owns the run, and earlier owners can log no more. */
+  | { type: "run.started"; reason: StartReason }
+  /** The owner let go in good order, so the next start does not count as one after a crash. */
+  | { type: "run.suspended" }
+  /** Final, unless `interrupted`. Usage and duration are totals; the duration leaves out queueing and pauses. */
+  | { type: "run.finished"; status: EndStatus; error?: RunError; usage: Usage; durationMs: number }
+  | { type: "message"; message: StoredMessage }
+  | { type: "state.updated"; update: StateUpdate }
+  /** One of several tasks of a step is done. Its effects apply when all are. */
+  | ({ type: "task.finished"; index: number } & Effects)
+  /** The checkpoint: the branch's state is whole, and `next` is what runs now. `exit` leaves for an outer graph. */
+  | { type: "step"; next: Task[]; exit?: Jump }
+  | { type: "model.finished"; model: string; usage: Usage }
+  | { type: "gap"; gap: Gap }
+  /** The intent: from here on, the call may have run. */
+  | ({ type: "tool.started"; safe: boolean; resumable?: true } & CallFacts)
+  /** The call may be entered again: it asked a question, or its last attempt provably did not run. */
+  | { type: "tool.held"; callId: string; why: "question" | "not_run" }
+  /** The intent of a further attempt, or of going on after a question. */
+  | { type: "tool.continued"; callId: string }
+  | ({
+      type: "tool.finished";
+      outcome: Outcome;
+      attempts: number;
+      durationMs: number;
+      /** Whole, however long. */
+      text: string;
+      data?: unknown;
+      images?: Image[];
+      effects?: Effects;
+    } & CallFacts)
+  | { type: "interrupt"; key: string; interrupt: Interrupt; expiryAnswer?: unknown }
+  /** `by` is a user, or `null` if the question expired. */
+  | { type: "answer"; interruptId: string; answer: unknown; by: string | null }
+  | { type: "once"; key: string; value?: unknown }
+  | { type: "custom"; name: string; data?: unknown };
+
+/** A fact, and the run and branch that it is about. */
+export type Draft = Fact & { runId: string; branch: string };
+
+/** `seq` counts from 1 in each thread, with no holes. `time` is ISO 8601. */
+export type LogEntry = Draft & { seq: number; time: string };
+
+export type FactOf<T extends Fact["type"]> = Extract<Fact, { type: T }>;
+export type EntryOf<T extends Fact["type"]> = Extract<LogEntry, { type: T }>;
+
+export interface ThreadKey {
+  readonly tenant: string;
+  readonly threadId: string;
+}
+
+export interface LogQuery {
+  /** Only entries with a higher `seq`. */
+  after?: number;
+  limit?: number;
+  runId?: string;
+  branch?: string;
+  type?: Fact["type"];
+}
+
+/** All that a graph needs in order to be durable. */
+export interface ThreadLog {
+  /**
+   * Adds all of `entries` or none, and resolves once they are synced to disk. Throws `store_conflict` unless the first
+   * entry directly follows the thread's last, and a retryable `store_unavailable` for any failure of the database.
+   */
+  append(thread: ThreadKey, entries: readonly LogEntry[]): Promise<void>;
+  /** In order of `seq`; empty if there is no such thread. */
+  read(thread: ThreadKey, query?: LogQuery): Promise<LogEntry[]>;
+}

@@ -1,0 +1,64 @@
+import type { JsonObject } from "./json.ts";
+
+/** How a tool call ended. `unknown` means that it may have taken effect, and that Belay will not send it again. */
+export type Outcome = "ok" | "error" | "invalid" | "unavailable" | "unknown" | "denied" | "cancelled";
+
+export interface ToolCall {
+  /** Belay's own id, unique across threads; never the provider's. */
+  id: string;
+  name: string;
+  arguments: JsonObject;
+  /** What the model wrote, if that was not a JSON object. `arguments` is then empty, and the call is never run. */
+  malformed?: string;
+}
+
+export interface Image {
+  mimeType: string;
+  base64: string;
+}
+
+interface MessageBase {
+  /** Filled in, like `createdAt`, when the message is logged. */
+  id?: string;
+  content: string;
+  createdAt?: string;
+}
+
+export interface UserMessage extends MessageBase {
+  role: "user";
+}
+
+export interface SystemMessage extends MessageBase {
+  role: "system";
+}
+
+export interface AssistantMessage extends MessageBase {
+  role: "assistant";
+  toolCalls?: ToolCall[];
+  /** Reasoning or signatures that a provider wants back. Stored untouched, and replayed to that provider only. */
+  replay?: { provider: string; data: unknown };
+}
+
+export interface ToolMessage extends MessageBase {
+  role: "tool";
+  toolCallId: string;
+  outcome: Outcome;
+  /** Shown only to a model that is configured with `vision`; `content` has a stub for each. */
+  images?: Image[];
+  /** Set if `content` is only the start of the result. */
+  truncated?: true;
+}
+
+export type Message = UserMessage | SystemMessage | AssistantMessage | ToolMessage;
+
+/** A message as the log holds it. */
+export type StoredMessage = Message & { id: string; createdAt: string };
+
+/** The calls of the last assistant message that have no result yet. */
+export function openCalls(messages: readonly Message[]): ToolCall[] {
+  const asked = messages.findLastIndex((message) => message.role !== "tool");
+  const last = messages[asked];
+  if (last?.role !== "assistant" || !last.toolCalls) return [];
+  const answered = new Set(messages.slice(asked + 1).map((message) => message.role === "tool" && message.toolCallId));
+  return last.toolCalls.filter((call) => !answered.has(call.id));
+}

@@ -1,0 +1,53 @@
+import type { AssistantMessage, Message } from "./message.ts";
+import type { JsonSchema } from "./schema.ts";
+import type { ToolSpec } from "./tool.ts";
+
+export interface Usage {
+  inputTokens: number;
+  outputTokens: number;
+}
+
+export interface ModelRequest {
+  system?: string;
+  messages: readonly Message[];
+  tools?: readonly ToolSpec[];
+  toolChoice?: "auto" | "required" | "none";
+  /** Asks for an answer that is JSON of this shape. The caller still validates it. */
+  responseSchema?: JsonSchema;
+  signal?: AbortSignal;
+}
+
+export interface ModelResponse {
+  message: AssistantMessage;
+  usage: Usage;
+  /** The model that answered, which is not the one asked if a fallback stepped in. */
+  model: string;
+  /** What makes this answer less than whole, such as a cut at the token limit or history left out to fit. */
+  caveats?: string[];
+}
+
+export type ModelEvent =
+  | { type: "text"; text: string }
+  /** The step is being tried again: discard the text so far. */
+  | { type: "reset" }
+  | ({ type: "done" } & ModelResponse);
+
+export interface Model {
+  readonly name: string;
+  /** The most tools that one request may offer; 128 if not given. */
+  readonly maxTools?: number;
+  /** Ends with exactly one `done`, or throws: the signal's reason if it aborted, and otherwise a `BelayError`. */
+  stream(request: ModelRequest): AsyncIterable<ModelEvent>;
+  /** The same model, offering `tools` in each request that names none. */
+  bindTools(tools: readonly ToolSpec[]): Model;
+}
+
+/** Makes a `Model` of anything that streams. */
+export function defineModel(base: Omit<Model, "bindTools">, bound?: readonly ToolSpec[]): Model {
+  return {
+    name: base.name,
+    maxTools: base.maxTools,
+    stream: (request) => base.stream(bound && !request.tools ? { ...request, tools: bound } : request),
+    bindTools: (tools) => defineModel(base, tools),
+  };
+}

@@ -1,0 +1,103 @@
+import { Ajv, type ErrorObject, type Options, type ValidateFunction } from "ajv";
+import { Ajv2020 } from "ajv/dist/2020.js";
+import { z } from "zod";
+import { BelayError, messageOf } from "./errors.ts";
+import type { JsonObject } from "./json.ts";
+
+export type JsonSchema = JsonObject;
+
+/** Wherever Belay asks for a schema, zod and JSON Schema both do. */
+export type Schema = z.ZodType | JsonSchema;
+
+/** The type of the values that a schema lets through; `Otherwise` for JSON Schema, which carries none. */
+export type Infer<S, Otherwise = unknown> = S extends z.ZodType ? z.output<S> : Otherwise;
+
+export type Checked<T = unknown> = { ok: true; value: T } | { ok: false; problem: string };
+
+export interface CompiledSchema<T = unknown> {
+  json: JsonSchema;
+  check(value: unknown): Checked<T>;
+}
+
+const MAX_PROBLEMS = 5;
+
+/** A JSON Schema is compiled at its first `check`, which throws `invalid_schema` if it cannot be. */
+export function compileSchema<S extends Schema>(schema: S): CompiledSchema<Infer<S>>;
+export function compileSchema(schema: Schema): CompiledSchema {
+  return isZod(schema) ? fromZod(schema) : fromJsonSchema(schema);
+}
+
+/** Zod's issues as one line, each led by the field at fault. */
+export function describeIssues(issues: readonly z.core.$ZodIssue[]): string {
+  return summarise(issues.map(({ path, message }) => [path.map(String).join("."), message]));
+}
+
+// Not `instanceof`: an expert may bring its own copy of zod.
+function isZod(schema: Schema): schema is z.ZodType {
+  return "safeParse" in schema && typeof schema.safeParse === "function";
+}
+
+function fromZod(schema: z.ZodType): CompiledSchema {
+  if (!("_zod" in schema)) throw new BelayError("invalid_schema", 'this is a zod 3 schema: use zod 4, or "zod/v4"');
+  const { $schema: _dialect, ...json } = z.toJSONSchema(schema, { io: "input", unrepresentable: "any" });
+  return {
+    json,
+    check(value) {
+      const result = schema.safeParse(value);
+      return result.success
+        ? { ok: true, value: result.data }
+        : { ok: false, problem: describeIssues(result.error.issues) };
+    },
+  };
+}
+
+function fromJsonSchema(json: JsonSchema): CompiledSchema {
+  let validate: ValidateFunction | undefined;
+  return {
+    json,
+    check(value) {
+      validate ??= validatorFor(json);
+      return validate(value)
+        ? { ok: true, value }
+        : { ok: false, problem: summarise((validate.errors ?? []).map(explain)) };
+    },
+  };
+}
+
+const LENIENT: Options = {
+  strict: false,
+  allErrors: true,
+  validateSchema: false,
+  validateFormats: false,
+  meta: false,
+  logger: false,
+};
+
+/** Schemas in the wild misstate their dialect, so each reading is tried. An Ajv of its own keeps their `$id`s apart. */
+function validatorFor({ $schema: _dialect, $async: _async, ...json }: JsonSchema): ValidateFunction {
+  let failure: unknown;
+  for (const unicodeRegExp of [true, false]) {
+    for (const Dialect of [Ajv2020, Ajv]) {
+      try {
+        return new Dialect({ ...LENIENT, unicodeRegExp }).compile(json);
+      } catch (error) {
+        failure ??= error;
+      }
+    }
+  }
+  throw new BelayError("invalid_schema", `not a usable JSON Schema: ${messageOf(failure)}`, { cause: failure });
+}
+
+function explain({ instancePath, message = "is not valid", params }: ErrorObject): [string, string] {
+  const detail = params.additionalProperty ?? params.allowedValues;
+  return [
+    instancePath.slice(1).replaceAll("/", "."),
+    detail === undefined ? message : `${message}: ${JSON.stringify(detail)}`,
+  ];
+}
+
+function summarise(problems: [field: string, message: string][]): string {
+  const shown = problems.slice(0, MAX_PROBLEMS).map(([field, message]) => (field ? `${field}: ${message}` : message));
+  if (problems.length > MAX_PROBLEMS) shown.push(`and ${problems.length - MAX_PROBLEMS} more`);
+  return shown.join("; ");
+}

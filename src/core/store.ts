@@ -1,0 +1,76 @@
+import type { Interrupt, RunStatus } from "./events.ts";
+import type { KpiSource } from "./kpi.ts";
+import type { ThreadKey, ThreadLog } from "./log.ts";
+import type { MemoryStore } from "./memory.ts";
+
+export interface ThreadSummary {
+  id: string;
+  /** The owner: whoever sent the first message. */
+  user: string;
+  /** The expert of the latest run. */
+  expert: string;
+  /** The start of the first message. */
+  title: string;
+  /** That of the oldest open run, or else of the latest run. */
+  status: RunStatus;
+  createdAt: string;
+  /** When a run was last accepted or finished. */
+  updatedAt: string;
+}
+
+export interface RunSummary {
+  id: string;
+  threadId: string;
+  user: string;
+  expert: string;
+  status: RunStatus;
+  /** Of the request, if it came with an idempotency key. */
+  fingerprint?: string;
+}
+
+export interface PendingInterrupt extends Interrupt {
+  threadId: string;
+  runId: string;
+  expert: string;
+  /** The thread's owner. */
+  user: string;
+  createdAt: string;
+}
+
+export interface PageQuery {
+  limit: number;
+  /** The `nextCursor` of the page before. Anything else is an `invalid_request`. */
+  cursor?: string;
+}
+
+export interface Page<T> {
+  items: T[];
+  nextCursor?: string;
+}
+
+/** The log, and indexes over it that are written in the same transaction as its entries. */
+export interface Store extends ThreadLog {
+  thread(thread: ThreadKey): Promise<ThreadSummary | undefined>;
+  /** Most recently updated first. */
+  threads(query: { tenant: string; user?: string; expert?: string } & PageQuery): Promise<Page<ThreadSummary>>;
+  run(tenant: string, runId: string): Promise<RunSummary | undefined>;
+  /** Keys are unique for a user: `append` throws `idempotency_mismatch` for a second run with the same one. */
+  runByIdempotencyKey(tenant: string, user: string, key: string): Promise<RunSummary | undefined>;
+  /** Oldest first. With `for`: only those in that user's threads, and those that ask for one of those roles. */
+  interrupts(
+    query: { tenant: string; for?: { user: string; roles: readonly string[] } } & PageQuery,
+  ): Promise<Page<PendingInterrupt>>;
+  /** Threads of every tenant that have a queued or running run, or a paused one with an answer to act on. */
+  unfinishedThreads(): Promise<ThreadKey[]>;
+  /** Threads of every tenant with an open question that expires at or before `time`. */
+  threadsWithExpiredQuestions(time: string): Promise<ThreadKey[]>;
+  /** Threads of every tenant with no open run, last updated before `time`. */
+  idleThreads(time: string, limit: number): Promise<ThreadKey[]>;
+  /** Removes the thread's entries, and everything derived from them. */
+  deleteThread(thread: ThreadKey): Promise<void>;
+  /** Resolves if a write would succeed now; throws `store_unavailable` if not. */
+  probe(): Promise<void>;
+  readonly kpi: KpiSource;
+  readonly memory: MemoryStore;
+  close(): Promise<void>;
+}

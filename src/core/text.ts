@@ -1,0 +1,15 @@
+/** The first `length` UTF-16 units of `text` at most, never ending on half a surrogate pair. */
+export function head(text: string, length: number): string {
+  const last = text.charCodeAt(length - 1);
+  return text.slice(0, last >= 0xd800 && last <= 0xdbff ? length - 1 : length);
+}
+
+/** `text`, or its start and an ellipsis. */
+export function abridge(text: string, length: number): string {
+  return text.length <= length ? text : `${head(text, length - 1)}…`;
+}
+
+/** Names as they read in an error message: `"a", "b"`. */
+export function quoted(names: Iterable<string>): string {
+  return Array.from(names, (name) => `"${name}"`).join(", ") || "none";
+}

@@ -1,0 +1,89 @@
+import type { RunContext } from "./context.ts";
+import type { JsonObject } from "./json.ts";
+import type { Image, Outcome } from "./message.ts";
+import type { Checked, JsonSchema } from "./schema.ts";
+import type { Jump } from "./state.ts";
+
+/** What a model is told about a tool. */
+export interface ToolSpec {
+  /** Legal for every provider: see `TOOL_NAME`. */
+  name: string;
+  description: string;
+  /** May be any JSON Schema: the model adapters repair their own copy. */
+  parameters: JsonSchema;
+  readOnly?: boolean;
+}
+
+export const TOOL_NAME: RegExp = /^[a-zA-Z0-9_-]{1,64}$/;
+
+/** A demand that a person approves a call before it is sent. */
+export interface Approval {
+  /** Shown below the question. */
+  note?: string;
+  /** Only someone with this role may answer. */
+  role?: string;
+  /** Denies the call if nobody has answered by then. */
+  expiresInMs?: number;
+}
+
+export interface Progress {
+  progress?: number;
+  total?: number;
+  message?: string;
+}
+
+export interface ToolContext extends RunContext {
+  readonly callId: string;
+  /** Whether this call paused earlier, and is being entered again. */
+  readonly resumed: boolean;
+  /** Tells the run's listeners, and extends the call's deadline. */
+  progress(progress: Progress): void;
+}
+
+export interface ToolResult {
+  /** For the model. */
+  text: string;
+  /** For the caller, who otherwise gets `text`. */
+  data?: unknown;
+  /** `ok` if not given; `error` if the tool ran and reports a failure of its own. */
+  outcome?: Outcome;
+  images?: Image[];
+  jump?: Jump;
+}
+
+/** One record, whether made from a function, a command, an MCP server or another expert. */
+export interface Tool extends ToolSpec {
+  kind: "local" | "mcp" | "agent" | "skill";
+  server?: string;
+  tags?: readonly string[];
+  /** Whether a call that may have run can be sent again. Follows `readOnly` if not given. */
+  safe?: boolean;
+  /** Whether the tool logs its own work, so that it is entered again after a crash, as a sub-agent is. */
+  resumable?: boolean;
+  /** For each attempt. */
+  timeoutMs?: number;
+  retries?: number;
+  /** Checks the model's arguments, and gives the value that `approval` and `call` get. */
+  parse(args: JsonObject): Checked;
+  approval?(args: unknown, ctx: RunContext): Approval | undefined | Promise<Approval | undefined>;
+  /**
+   * Makes one attempt, and never retries. If there is no result, it throws a `BelayError` that says what is known:
+   * `tool_not_run` or `tool_may_have_run`, with `retryable` if another attempt could work, and with `details.stale`
+   * if a refresh of the connection could help. Anything else that it throws is the tool's own `error`.
+   */
+  call(args: unknown, ctx: ToolContext): Promise<ToolResult>;
+}
+
+/** A tool set is a function of the run, read at each step. */
+export type ToolSource = Tool | readonly ToolSource[] | ToolFactory;
+
+export type ToolFactory = (ctx: RunContext) => ToolSource | Promise<ToolSource>;
+
+export interface RefreshRequest {
+  /** All of the expert's servers, if not given. */
+  server?: string;
+  /** Picks the connection, where credentials differ between callers. */
+  ctx?: RunContext;
+  /** The `details.stale` of the failure that asks for this. Failures that saw the same one share a refresh. */
+  stale?: unknown;
+}
