@@ -1,4 +1,6 @@
 import { z } from "zod";
+import { BelayError } from "../core/errors.ts";
+import { describeIssues } from "../core/schema.ts";
 
 const count = z.number().int().positive();
 
@@ -26,3 +28,43 @@ export const modelSettingsSchema = endpoint.extend({
 
 /** Which model to ask, and how. With no `model`, `baseUrl` or `apiKey`, Belay is in offline mode. */
 export type ModelSettings = z.infer<typeof modelSettingsSchema>;
+
+/** Picks the model's settings out of a wider object, leaving out those that are not set. `source` is for errors. */
+export function readModelSettings(settings: object, source: string): ModelSettings {
+  const own = Object.entries(settings).filter(
+    ([key, value]) => Object.hasOwn(modelSettingsSchema.shape, key) && value !== undefined && value !== "",
+  );
+  const result = modelSettingsSchema.safeParse(Object.fromEntries(own));
+  if (!result.success) throw new BelayError("invalid_config", `${source}: ${describeIssues(result.error.issues)}`);
+  return result.data;
+}
+
+/**
+ * The settings that the environment gives, and only those. `OPENAI_BASE_URL` beats `AZURE_OPENAI_ENDPOINT`, each
+ * takes only its own key, and `BELAY_MODEL=offline` beats both.
+ */
+export function modelSettingsFromEnv(env: Readonly<Record<string, string | undefined>>): ModelSettings {
+  const first = (...names: string[]): string | undefined => names.map((name) => env[name]?.trim()).find(Boolean);
+  if (first("BELAY_MODEL") === "offline") return { provider: "offline" };
+  if (first("OPENAI_BASE_URL") || !first("AZURE_OPENAI_ENDPOINT")) {
+    const settings = {
+      model: first("BELAY_MODEL"),
+      baseUrl: first("OPENAI_BASE_URL"),
+      apiKey: first("OPENAI_API_KEY"),
+    };
+    return readModelSettings(settings, "OPENAI_BASE_URL should look like http://localhost:11434/v1");
+  }
+  const settings = {
+    provider: "azure",
+    model: first("BELAY_MODEL", "AZURE_OPENAI_DEPLOYMENT", "AZURE_OPENAI_DEPLOYMENT_NAME"),
+    baseUrl: first("AZURE_OPENAI_ENDPOINT"),
+    apiKey: first("AZURE_OPENAI_API_KEY"),
+    apiVersion: first("AZURE_OPENAI_API_VERSION", "OPENAI_API_VERSION"),
+  };
+  return readModelSettings(settings, "AZURE_OPENAI_ENDPOINT should look like https://NAME.openai.azure.com");
+}
+
+/** Whether these settings name no model to ask. */
+export function isOffline({ provider, model, baseUrl, apiKey }: ModelSettings): boolean {
+  return provider ? provider === "offline" : !(model || baseUrl || apiKey);
+}

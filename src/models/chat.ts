@@ -1,0 +1,144 @@
+import type { ChatCompletionMessageParam, ChatCompletionTool } from "openai/resources/chat/completions";
+import type { JsonObject } from "../core/json.ts";
+import type { Message } from "../core/message.ts";
+import { type Draft, type DraftCall, parseObject } from "./draft.ts";
+import { providerFailure, transient } from "./failure.ts";
+import {
+  asArguments,
+  asCount,
+  asObject,
+  asObjects,
+  asText,
+  dataUrl,
+  type Protocol,
+  wireCall,
+  wireId,
+} from "./protocol.ts";
+
+/** Chat Completions, as the many servers that imitate it really speak it. */
+export const chat: Protocol = {
+  path: "/chat/completions",
+  threadField: "messages",
+  fields: ({ toolChoice, responseSchema: schema, maxOutputTokens, quirks }) => ({
+    stream_options: quirks.has("noStreamOptions") ? undefined : { include_usage: true },
+    tool_choice: toolChoice,
+    response_format: schema && { type: "json_schema", json_schema: { name: "answer", schema } },
+    [quirks.has("noMaxTokens") ? "max_completion_tokens" : "max_tokens"]: maxOutputTokens,
+  }),
+  tool: (name, description, parameters): ChatCompletionTool => ({
+    type: "function",
+    function: { name, description, parameters },
+  }),
+  items: (message, replay) => [item(message, asObject(replay))],
+  imageParts: (text, image) => [
+    { type: "text", text },
+    { type: "image_url", image_url: { url: dataUrl(image) } },
+  ],
+  reader,
+};
+
+function item(message: Message, { signatures, ...reasoning }: JsonObject): ChatCompletionMessageParam {
+  const { role, content } = message;
+  if (role === "tool") return { role, tool_call_id: wireId(message.toolCallId), content };
+  if (role !== "assistant") return { role, content };
+  if (!message.toolCalls?.length) return { role, content, ...reasoning };
+  const calls = message.toolCalls.map((call, position) => ({
+    id: wireId(call.id),
+    type: "function" as const,
+    function: wireCall(call),
+    extra_content: asObject(signatures)[position],
+  }));
+  return { role, content: content || null, tool_calls: calls, ...reasoning };
+}
+
+function reader(draft: Draft): (chunk: JsonObject) => void {
+  const calls = new CallAssembler(draft);
+  return (chunk) => {
+    if (chunk.error || chunk.object === "error") throw providerFailure(chunk);
+    if (chunk.usage) {
+      const usage = asObject(chunk.usage);
+      draft.usage = { inputTokens: asCount(usage.prompt_tokens), outputTokens: asCount(usage.completion_tokens) };
+    }
+    const choice = asObject(Array.isArray(chunk.choices) && chunk.choices[0]);
+    // `message` comes from servers that ignore `stream`.
+    const delta = asObject(choice.delta ?? choice.message);
+    draft.say(Array.isArray(delta.content) ? textOfParts(delta.content) : asText(delta.content));
+    draft.refusal += asText(delta.refusal);
+    keepReasoning(draft, delta);
+    if (delta.tool_calls) for (const fragment of asObjects(delta.tool_calls)) calls.add(fragment);
+    if (choice.finish_reason) draft.ending = endingOf(asText(choice.finish_reason));
+  };
+}
+
+function textOfParts(parts: unknown): string {
+  return asObjects(parts).reduce((text, part) => text + asText(part.text), "");
+}
+
+function endingOf(reason: string): Draft["ending"] {
+  if (/error|abort|insufficient|malformed/i.test(reason)) throw transient(`the stream ended with "${reason}"`);
+  if (/length|max_tokens/i.test(reason)) return "length";
+  return /filter|safety|refusal|recitation|prohibited/i.test(reason) ? "filter" : "stop";
+}
+
+/** DeepSeek, vLLM, OpenRouter and Gemini each want one of these fields back, under the name that they gave it. */
+function keepReasoning(draft: Draft, delta: JsonObject): void {
+  for (const field of ["reasoning_content", "reasoning", "reasoning_details", "extra_content"]) {
+    const more = delta[field];
+    if (!more) continue;
+    draft.replay ??= {};
+    const kept = draft.replay[field];
+    if (Array.isArray(kept) && Array.isArray(more)) kept.push(...more);
+    else draft.replay[field] = typeof more === "string" ? asText(kept) + more : more;
+  }
+}
+
+interface PartialCall extends DraftCall {
+  id: string;
+  index: unknown;
+  /** Whether the call's name has come again since the last piece of its arguments. */
+  renamed: boolean;
+}
+
+/** Puts calls together from fragments, trusting neither their `index` nor their `id` alone. */
+class CallAssembler {
+  readonly #draft: Draft;
+  readonly #calls: PartialCall[] = [];
+
+  constructor(draft: Draft) {
+    this.#draft = draft;
+  }
+
+  add(fragment: JsonObject): void {
+    const { name, arguments: args } = asObject(fragment.function);
+    const index = fragment.index ?? undefined;
+    const piece = { id: asText(fragment.id), index, name: asText(name), arguments: asArguments(args), renamed: false };
+    const slot = this.#calls.filter((call) => index === undefined || call.index === index);
+    let call = slot.findLast(({ id }) => id && id === piece.id) ?? slot.at(-1);
+
+    // Some servers close a call by sending all of it once more.
+    const echo = piece.id && piece.id === call?.id && piece.name === call.name && piece.arguments === call.arguments;
+    if (call && (echo || !startsAnother(piece, call))) {
+      call.name ||= piece.name;
+      call.id ||= piece.id;
+      if (!echo) call.arguments += piece.arguments;
+      call.renamed = !piece.arguments && (call.renamed || piece.name !== "");
+    } else if (piece.id || piece.name || piece.arguments) {
+      call = { ...piece, name: piece.name || (call?.renamed ? call.name : "") };
+      this.#calls.push(call);
+      this.#draft.calls.push(call);
+    }
+    if (call && fragment.extra_content) {
+      const { replay = {} } = this.#draft;
+      const signatures = { ...asObject(replay.signatures), [this.#calls.indexOf(call)]: fragment.extra_content };
+      this.#draft.replay = { ...replay, signatures };
+    }
+  }
+}
+
+function startsAnother(piece: PartialCall, call: PartialCall): boolean {
+  const whole = (): boolean => parseObject(call.arguments) !== undefined;
+  if (piece.name && call.name && piece.name !== call.name) return true;
+  // A few servers give every piece of the arguments an id of its own.
+  if (piece.id && call.id && piece.id !== call.id) return piece.name !== "" || (piece.arguments === "" && whole());
+  return (piece.name !== "" || call.renamed) && piece.arguments.trimStart().startsWith("{") && whole();
+}

@@ -1,0 +1,70 @@
+import { BelayError } from "../core/errors.ts";
+import { newId } from "../core/ids.ts";
+import { isObject, type JsonObject } from "../core/json.ts";
+import type { AssistantMessage, ToolCall } from "../core/message.ts";
+import type { Usage } from "../core/model.ts";
+import { head } from "../core/text.ts";
+
+export interface DraftCall {
+  name: string;
+  arguments: string;
+}
+
+/** A model's reply while it streams in, in the same terms for both APIs. */
+export class Draft {
+  text = "";
+  refusal = "";
+  readonly calls: DraftCall[] = [];
+  usage: Usage = { inputTokens: 0, outputTokens: 0 };
+  replay: JsonObject | undefined;
+  /** Why the model stopped. A stream that ends without saying so was cut. */
+  ending: "stop" | "length" | "filter" | undefined;
+  /** Set by the stream's last event. */
+  closed = false;
+  #fresh = "";
+
+  say(text: string): void {
+    this.text += text;
+    this.#fresh += text;
+  }
+
+  /** The text said since the last call, less the first half of a surrogate pair whose second is yet to come. */
+  takeFresh(): string {
+    const whole = this.ending ? this.#fresh : head(this.#fresh, this.#fresh.length);
+    this.#fresh = this.#fresh.slice(whole.length);
+    return whole.toWellFormed();
+  }
+
+  /** The finished message, with what makes it less than whole. Throws if there is no answer at all. */
+  finish(provider: string): { message: AssistantMessage; caveats: string[] } {
+    if (this.refusal) throw new BelayError("model_refused", `declined to answer: ${this.refusal}`);
+    const cut = this.ending !== "stop";
+    const toolCalls = this.calls.map((call) => toolCallFrom(call, cut && call === this.calls.at(-1)));
+    const empty = toolCalls.length === 0 && !this.text.trim();
+    const cause = this.ending === "filter" ? "the provider's content filter" : "the token limit (maxOutputTokens)";
+    if (cut && empty) throw new BelayError("model_refused", `was stopped by ${cause} before it answered`);
+
+    const message: AssistantMessage = { role: "assistant", content: this.text.toWellFormed() };
+    if (toolCalls.length > 0) message.toolCalls = toolCalls;
+    if (this.replay) message.replay = { provider, data: this.replay };
+    if (cut) return { message, caveats: [`The model's reply was cut short by ${cause}.`] };
+    return { message, caveats: empty ? ["The model's reply was empty."] : [] };
+  }
+}
+
+/** The object that `text` spells out, exactly: a guess at broken JSON could run a call that nobody meant. */
+export function parseObject(text: string): JsonObject | undefined {
+  try {
+    const value: unknown = JSON.parse(text);
+    return isObject(value) ? value : undefined;
+  } catch {
+    return undefined;
+  }
+}
+
+function toolCallFrom({ name, arguments: written }: DraftCall, cut: boolean): ToolCall {
+  // No arguments mean `{}`, unless the model was stopped before it could write them.
+  const text = written.trim() || (cut ? "(cut off)" : "{}");
+  const parsed = parseObject(text);
+  return { id: newId("call"), name: name.trim(), arguments: parsed ?? {}, ...(!parsed && { malformed: text }) };
+}

@@ -1,0 +1,55 @@
+import { BelayError } from "../core/errors.ts";
+import type { Incoming } from "./client.ts";
+import { Endpoint, readJson } from "./endpoint.ts";
+import { providerFailure, transient } from "./failure.ts";
+import { asCount, asObject, asObjects, toJson } from "./protocol.ts";
+import { isOffline, type ModelSettings, readModelSettings } from "./settings.ts";
+
+/** Within what the common servers take in one request. */
+const BATCH_TEXTS = 32;
+
+/** Gives one vector for each text, in the same order. */
+export type Embedder = (texts: string[], signal?: AbortSignal) => Promise<number[][]>;
+
+/**
+ * An embedder for an OpenAI-compatible `/embeddings` route; `model` names the embedding model. It retries as a model
+ * does, but never uses `fallback`, since two models' vectors cannot be compared.
+ */
+export function getEmbedder(settings: ModelSettings): Embedder {
+  const own = readModelSettings(settings, "embedding settings");
+  if (isOffline(own)) throw new BelayError("invalid_config", "embeddings need a provider: set apiKey or baseUrl");
+  const endpoint = new Endpoint(own);
+
+  async function embed(texts: string[], signal: AbortSignal | undefined): Promise<number[][]> {
+    const model = await endpoint.model("embedding", signal);
+    // Providers refuse an empty text, and with it the whole batch.
+    const json = toJson({ model, encoding_format: "float", ...own.extraBody, input: texts.map((text) => text || " ") });
+    const read = async (incoming: Incoming): Promise<number[][]> => vectorsOf(await readJson(incoming), texts.length);
+    return endpoint.exchange({ path: "/embeddings", json, signal, read });
+  }
+
+  return async (texts, signal) => {
+    const vectors: number[][] = [];
+    try {
+      while (vectors.length < texts.length) {
+        vectors.push(...(await embed(texts.slice(vectors.length, vectors.length + BATCH_TEXTS), signal)));
+      }
+      return vectors;
+    } catch (error) {
+      signal?.throwIfAborted();
+      throw endpoint.explain(error);
+    }
+  };
+}
+
+function vectorsOf(body: unknown, count: number): number[][] {
+  if (asObject(body).error) throw providerFailure(body);
+  const vectors = asObjects(asObject(body).data)
+    .sort((a, b) => asCount(a.index) - asCount(b.index))
+    .map(({ embedding }) => embedding)
+    .filter(
+      (vector): vector is number[] => Array.isArray(vector) && vector.length > 0 && vector.every(Number.isFinite),
+    );
+  if (vectors.length !== count) throw transient(`sent ${vectors.length} usable vector(s) for ${count} text(s)`);
+  return vectors;
+}

@@ -1,0 +1,179 @@
+import { parse } from "jsonc-parser";
+import { isObject, type JsonObject } from "../../core/json.ts";
+import { abridge } from "../../core/text.ts";
+import { parseJson } from "./commands.ts";
+import { humanise, label } from "./humanise.ts";
+
+const MAX_ROWS = 20;
+const MAX_FIELDS = 40;
+const MAX_COLUMNS = 14;
+const MAX_CELL = 100;
+const MAX_DEPTH = 8;
+const MAX_TEXT = 6000;
+
+type Field = [path: string[], value: unknown];
+
+/** A tool's result as Markdown: JSON becomes lists and tables, and other text keeps its own layout. */
+export function renderResult(content: string, truncated: boolean): string {
+  const text = content.trim();
+  const value = parseJson(text) ?? (truncated ? salvage(text) : undefined);
+  const blocks = typeof value === "object" && value !== null ? render(value, [], 0) : [prose(text)];
+  const shown: string[] = [];
+  let room = MAX_TEXT * 2;
+  for (const block of blocks) {
+    if (room < 0) break;
+    shown.push(block);
+    room -= block.length;
+  }
+  if (truncated || shown.length < blocks.length) shown.push("_This is only the start of the result._");
+  return shown.join("\n\n");
+}
+
+/** The whole values at the start of JSON that was cut off. A value that the cut ran through would be a wrong one. */
+function salvage(text: string): unknown {
+  const [start = ""] =
+    /^[[{](?:[\s\d[\]{}:,.eE+-]|true|false|null|"(?:[^"\\\n]|\\.)*")*/.exec(text.slice(0, 100_000)) ?? [];
+  try {
+    return start.includes(",") ? parse(start.slice(0, start.lastIndexOf(","))) : undefined;
+  } catch {
+    return undefined;
+  }
+}
+
+function prose(text: string): string {
+  if (!text) return "_Nothing was returned._";
+  if (!text.includes("\n")) return abridge(text, MAX_TEXT);
+  const shown = abridge(text, MAX_TEXT);
+  const fence = "`".repeat(Math.max(3, longestTicks(shown) + 1));
+  return `${fence}\n${shown}\n${fence}`;
+}
+
+function render(value: object, path: string[], depth: number): string[] {
+  const title = path.length > 0 ? [`**${inline(label(path), MAX_CELL)}**`] : [];
+  if (Object.keys(value).length === 0) return ["_Nothing was found._"];
+  if (depth >= MAX_DEPTH) return [...title, "…"];
+  if (Array.isArray(value)) return [...title, ...renderList(value, path, depth)];
+
+  const entries = Object.entries(value);
+  if (isKeyedList(entries))
+    return [
+      ...title,
+      ...renderRecords(
+        entries.map(([name, row]) => ({ "": name, ...row })),
+        path,
+        depth,
+      ),
+    ];
+  const nested = entries.filter(([, item]) => !fitsInline(item));
+  const lines = entries
+    .filter(([, item]) => fitsInline(item))
+    .map(([key, item]) => `- ${inline(label([key]), MAX_CELL)}: ${cell(item, [...path, key], 600)}`);
+  return [
+    ...(lines.length > 0 ? [...title, lines.slice(0, MAX_FIELDS).join("\n"), ...more(lines.length - MAX_FIELDS)] : []),
+    ...nested
+      .slice(0, MAX_ROWS)
+      .flatMap(([key, item]) =>
+        typeof item === "string"
+          ? [`**${inline(label([...path, key]), MAX_CELL)}**`, prose(item)]
+          : render(item, [...path, key], depth + 1),
+      ),
+    ...more(nested.length - MAX_ROWS),
+  ];
+}
+
+function renderList(items: unknown[], path: string[], depth: number): string[] {
+  if (items.every(isObject)) return renderRecords(items, path, depth);
+  const lines = items.slice(0, MAX_ROWS).map((item) => `- ${cell(item, path, 600)}`);
+  return [lines.join("\n"), ...more(items.length - MAX_ROWS)];
+}
+
+/** A table where the records suit one; a few records that hold prose or lists of their own read better one by one. */
+function renderRecords(records: JsonObject[], path: string[], depth: number): string[] {
+  const rows = records
+    .slice(0, MAX_ROWS)
+    .map((record) => new Map(fieldsOf(record, []).map((field) => [field[0].join("\0"), field])));
+  const columns = [...new Map(rows.flatMap((row) => [...row].map(([id, [keys]]): [string, string[]] => [id, keys])))];
+  const bulky = ([keys, value]: Field): boolean =>
+    !fitsInline(value) || cell(value, keys, MAX_CELL + 1).length > MAX_CELL;
+  const wide = columns.length > MAX_COLUMNS || (records.length === 1 && columns.length > 8);
+  if (columns.length === 0 || (records.length <= 5 && (wide || rows.some((row) => [...row.values()].some(bulky))))) {
+    return records
+      .slice(0, MAX_ROWS)
+      .flatMap((record, at) => [
+        ...(records.length > 1 ? [`_${at + 1} of ${records.length}_`] : []),
+        ...render(record, [], depth + 1),
+      ]);
+  }
+  const shown = columns.slice(0, MAX_COLUMNS);
+  const cells = rows.map((row) => shown.map(([id, keys]) => cell(row.get(id)?.[1], [...path, ...keys], MAX_CELL)));
+  const header = shown.map(([, keys]) => inline(label(keys), MAX_CELL));
+  return [
+    table(header, cells),
+    ...more(records.length - MAX_ROWS),
+    ...more(columns.length - MAX_COLUMNS, " column(s)"),
+  ];
+}
+
+/** Whether an object is really a list of like records, keyed by name. */
+function isKeyedList(entries: [string, unknown][]): boolean {
+  const shapes = new Set(entries.map(([, item]) => (isObject(item) ? Object.keys(item).join() : "")));
+  return entries.length > 1 && shapes.size === 1 && !shapes.has("");
+}
+
+function fieldsOf(record: JsonObject, path: string[]): Field[] {
+  return Object.entries(record).flatMap(([key, value]): Field[] =>
+    isObject(value) && path.length < 2 ? fieldsOf(value, [...path, key]) : [[[...path, key], value]],
+  );
+}
+
+function fitsInline(value: unknown): boolean {
+  if (typeof value === "string") return !value.trim().includes("\n");
+  if (Array.isArray(value))
+    return value.length <= MAX_ROWS && value.every((item) => typeof item !== "object" && String(item).length <= 40);
+  return !isObject(value) || Object.keys(value).length === 0;
+}
+
+function cell(value: unknown, path: string[], length: number, depth = 0): string {
+  if (typeof value !== "object" || value === null) return inline(humanise(value, path), length);
+  if (depth >= 3) return "…";
+  const entries = Object.entries(value);
+  const parts = entries
+    .slice(0, length)
+    .map(([key, item]) =>
+      Array.isArray(value)
+        ? cell(item, path, length, depth + 1)
+        : `${key}: ${cell(item, [...path, key], length, depth + 1)}`,
+    );
+  return inline(parts.join(", "), length) || "none";
+}
+
+function inline(text: string, length: number): string {
+  return abridge(text.replace(/\s+/g, " ").trim(), length);
+}
+
+function more(count: number, unit = ""): string[] {
+  return count > 0 ? [`…and ${count} more${unit}.`] : [];
+}
+
+/** Padded, so that it also reads well in a terminal. */
+export function table(header: string[], rows: string[][]): string {
+  const lines = [header, ...rows].map((row) => row.map((text) => text.replaceAll("|", "\\|").replace(/\s+/g, " ")));
+  const widths = header.map((_, column) => Math.max(3, ...lines.map((line) => line[column]?.length ?? 0)));
+  lines.splice(
+    1,
+    0,
+    widths.map((width) => "-".repeat(width)),
+  );
+  return lines
+    .map((line) => `| ${line.map((text, column) => text.padEnd(widths[column] ?? 0)).join(" | ")} |`)
+    .join("\n");
+}
+
+export function code(text: string): string {
+  const ticks = "`".repeat(longestTicks(text) + 1);
+  return ticks.length > 1 ? `${ticks} ${text} ${ticks}` : `\`${text}\``;
+}
+
+function longestTicks(text: string): number {
+  return Math.max(0, ...Array.from(text.matchAll(/`+/g), ([run]) => run.length));
+}

@@ -1,0 +1,108 @@
+import MiniSearch, { type SearchResult } from "minisearch";
+import type { ToolSpec } from "../../core/tool.ts";
+import { asText } from "../protocol.ts";
+import { argumentsFor, type PlannedCall, parametersOf, splitPairs } from "./commands.ts";
+
+const MAX_CALLS = 4;
+const MAX_QUESTION = 2000;
+/** A further tool is called only if the words that it alone accounts for score this share of the best match. */
+const MIN_SHARE = 0.3;
+
+const STOP_WORDS = new Set(
+  `a about all also am an and any are as at be been by can could did do does doing each for from get give has have hello
+  hi how i if in is it its just like look many me much my no not now of on one or our please s see should show so some t
+  tell than thank thanks that the their them then there these they this those to up us was we were what when where
+  which who why will with would you your`.split(/\s+/),
+);
+
+/**
+ * Picks the read-only tools that cover the question's words: the best match, and then the best for the words still
+ * unaccounted for. `related` are the matches that offline mode may not call by itself.
+ */
+export function rankTools(question: string, tools: readonly ToolSpec[]): { calls: PlannedCall[]; related: ToolSpec[] } {
+  const { pairs, prose } = splitPairs(question.slice(0, MAX_QUESTION));
+  const plans = tools.map((tool) => plan(tool, pairs, prose));
+  const index = indexOf(tools);
+  const search = (terms: string[]): SearchResult[] => index.search({ queries: terms });
+
+  let terms = [...new Set(words(prose).flatMap((word) => stem(word) ?? []))];
+  const matches = search(terms);
+  const floor = (matches[0]?.score ?? 0) * MIN_SHARE;
+  const calls: PlannedCall[] = [];
+  while (calls.length < MAX_CALLS) {
+    const best = search(terms).find(({ id }) => plans[id]);
+    const call = best && plans[best.id];
+    if (!call || best.score < floor / Math.max(1, calls.length > 0 ? (matches[0]?.queryTerms.length ?? 1) : 1)) break;
+    calls.push(call);
+    plans[best.id] = undefined;
+    terms = terms.filter((term) => !best.queryTerms.includes(term));
+  }
+  return { calls, related: matches.filter(({ score }) => score >= floor).flatMap(({ id }) => tools[id] ?? []) };
+}
+
+function indexOf(tools: readonly ToolSpec[]): MiniSearch {
+  const index = new MiniSearch({
+    fields: ["name", "server", "description", "parameters"],
+    tokenize: words,
+    processTerm: stem,
+    searchOptions: {
+      boost: { name: 3, parameters: 0.3 },
+      processTerm: (term) => term,
+      prefix: (term) => term.length >= 4,
+      fuzzy: (term) => (term.length >= 6 ? 1 : false),
+    },
+  });
+  index.addAll(
+    tools.map((tool, id) => {
+      const [, server, name] = /^(?:(.*?)__)?(.*)$/s.exec(tool.name) ?? [];
+      const parameters = Array.from(
+        parametersOf(tool).properties,
+        ([key, { description }]) => `${key} ${asText(description)}`,
+      );
+      return { id, name, server, description: tool.description, parameters: parameters.join(" ") };
+    }),
+  );
+  return index;
+}
+
+/** A call to `tool`, if it is read-only and the question gives all that it requires. */
+function plan(tool: ToolSpec, pairs: Map<string, string>, prose: string): PlannedCall | undefined {
+  if (!tool.readOnly) return undefined;
+  const { properties, required } = parametersOf(tool);
+  const args = argumentsFor(
+    tool,
+    [...pairs].filter(([key]) => properties.has(key)),
+  );
+  const said = words(prose);
+  for (const [key, schema] of properties) {
+    if (key in args) continue;
+    // "by tool" picks `tool` among a parameter's values; a bare mention is enough only where a value is required.
+    const named = (Array.isArray(schema.enum) ? schema.enum : []).filter((value) =>
+      said.some(
+        (word, at) =>
+          stem(word) === stem(String(value).toLowerCase()) &&
+          (required.includes(key) || /^(by|per)$/.test(said[at - 1] ?? "")),
+      ),
+    );
+    if (named.length === 1) args[key] = named[0];
+    else if (required.includes(key) && schema.default !== undefined) args[key] = schema.default;
+  }
+  return required.every((key) => key in args) ? { name: tool.name, arguments: args } : undefined;
+}
+
+function words(text: string): string[] {
+  return (
+    text
+      .replace(/(\p{Ll})(\p{Lu})/gu, "$1 $2")
+      .toLowerCase()
+      .match(/[\p{L}\p{N}]+/gu) ?? []
+  );
+}
+
+/** Enough English for "disks", "indexes" and "healthy" to meet "disk", "indices" and "health". */
+function stem(word: string): string | undefined {
+  if (STOP_WORDS.has(word)) return undefined;
+  return word
+    .replace(/ices$/, (ending) => (word === "indices" ? "ex" : ending))
+    .replace(/(?<=.{3})(ies|ing|ed|es|(?<!s)s|e|y)$/, "");
+}

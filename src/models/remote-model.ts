@@ -1,0 +1,100 @@
+import { BelayError, hasCode } from "../core/errors.ts";
+import type { ModelRequest, ModelResponse } from "../core/model.ts";
+import type { Answerer, Live } from "./answerer.ts";
+import { chat } from "./chat.ts";
+import { ContextWindow, smallerThan } from "./context-window.ts";
+import { Endpoint } from "./endpoint.ts";
+import { type Protocol, QUIRKS, type Quirk } from "./protocol.ts";
+import { readReply } from "./read-reply.ts";
+import { RequestWriter } from "./request-writer.ts";
+import { responses } from "./responses.ts";
+import type { ModelSettings } from "./settings.ts";
+
+const MAX_CUTS = 6;
+
+/** One model at one provider. It learns, from refusals, how much the server takes and which optional fields. */
+export class RemoteModel implements Answerer {
+  readonly name: string;
+  readonly #settings: ModelSettings;
+  readonly #endpoint: Endpoint;
+  readonly #protocol: Protocol;
+  readonly #window: ContextWindow;
+  readonly #quirks = new Set<Quirk>();
+  #writer: RequestWriter | undefined;
+
+  constructor(settings: ModelSettings) {
+    this.#settings = settings;
+    this.#endpoint = new Endpoint(settings);
+    const { kind, model, baseUrl } = this.#endpoint.address;
+    this.name = model ?? this.#endpoint.defaultModel("chat") ?? baseUrl;
+    const api = settings.api ?? (kind === "openai" ? "responses" : "chat");
+    this.#protocol = api === "chat" ? chat : responses;
+    this.#window = new ContextWindow(settings);
+    if (kind === "openai") this.#quirks.add("noMaxTokens");
+  }
+
+  async answer(request: ModelRequest, live: Live): Promise<ModelResponse> {
+    try {
+      return await this.#negotiate(request, live);
+    } catch (error) {
+      throw this.#endpoint.explain(error);
+    }
+  }
+
+  /** Sends the request, and again in another form for as long as a refusal shows what to change. */
+  async #negotiate(request: ModelRequest, live: Live): Promise<ModelResponse> {
+    const { signal } = request;
+    const protocol = this.#protocol;
+    const model = await this.#endpoint.model("chat", signal);
+    const { kind, baseUrl } = this.#endpoint.address;
+    const provider = `${baseUrl}${protocol.path}#${model}`;
+    const formatsWithTools = kind !== "compatible";
+    this.#writer ??= new RequestWriter({
+      protocol,
+      model,
+      provider,
+      formatsWithTools,
+      quirks: this.#quirks,
+      settings: this.#settings,
+    });
+
+    let maxBytes = this.#window.bytes;
+    let written = this.#writer.write(request, maxBytes);
+    let cuts = 0;
+    for (;;) {
+      try {
+        const draft = await this.#endpoint.exchange({
+          path: protocol.path,
+          json: written.json,
+          signal,
+          read: ({ body }, progress) =>
+            readReply(body, protocol, { text: live.text, progress }).catch((error: unknown) => {
+              live.reset();
+              throw error;
+            }),
+        });
+        if (cuts > 0) this.#window.remember(maxBytes);
+        const { message, caveats } = draft.finish(provider);
+        const all = [...written.caveats, ...caveats];
+        return { message, usage: draft.usage, model, ...(all.length > 0 && { caveats: all }) };
+      } catch (error) {
+        const overflow = hasCode(error, "context_overflow");
+        if (overflow && cuts < MAX_CUTS) maxBytes = smallerThan(written.bytes, error, cuts++);
+        else if (hasCode(error, "model_refused") && error.details.status) this.#learnQuirks(error.message);
+        else if (!overflow) throw error;
+        const next = this.#writer.write(request, maxBytes);
+        if (next.json === written.json) throw overflow ? hopeless(error) : error;
+        written = next;
+      }
+    }
+  }
+
+  #learnQuirks(refusal: string): void {
+    for (const { quirk, words } of QUIRKS) if (words.test(refusal)) this.#quirks.add(quirk);
+  }
+}
+
+function hopeless({ message, details }: BelayError): BelayError {
+  const advice = "Shorten the message, offer fewer tools, or use a model with a larger context window.";
+  return new BelayError("context_overflow", `the request stays too long. ${advice} (${message})`, { details });
+}

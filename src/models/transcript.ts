@@ -1,0 +1,133 @@
+import type { Message, ToolCall, ToolMessage } from "../core/message.ts";
+import { head } from "../core/text.ts";
+
+/** A message, and one result for each of its calls. Nothing that shortens a thread ever splits a step. */
+export interface Step {
+  lead: Exclude<Message, ToolMessage>;
+  results: ToolMessage[];
+}
+
+const SHORTEST_RESULT = 200;
+
+/**
+ * Groups a thread into steps that every provider takes. Belay's own threads need no mending, but a direct caller's
+ * may: a call with no result gets one, a result with no call goes, and a reused id is replaced.
+ */
+export function stepsOf(messages: readonly Message[]): Step[] {
+  const steps: Step[] = [];
+  const ids = new Set<string>();
+  for (const [position, lead] of messages.entries()) {
+    if (lead.role === "tool") continue;
+    if (lead.role !== "assistant" || !lead.toolCalls?.length) {
+      if (lead.content || lead.role === "user") steps.push({ lead, results: [] });
+      continue;
+    }
+    const unclaimed = resultsAfter(messages, position);
+    const results: ToolMessage[] = [];
+    const toolCalls = lead.toolCalls.map((call): ToolCall => {
+      const found = unclaimed.findIndex((result) => result.toolCallId === call.id);
+      const result = (found >= 0 && unclaimed.splice(found, 1)[0]) || missingResult(call);
+      const id = ids.has(call.id) ? `${call.id}#${ids.size}` : call.id;
+      ids.add(id);
+      results.push(id === call.id ? result : { ...result, toolCallId: id });
+      return id === call.id ? call : { ...call, id };
+    });
+    // A sound message keeps its identity, which its encoding is cached by.
+    const sound = lead.toolCalls.every((call, index) => call === toolCalls[index]);
+    steps.push({ lead: sound ? lead : { ...lead, toolCalls }, results });
+  }
+  return steps;
+}
+
+function resultsAfter(messages: readonly Message[], position: number): ToolMessage[] {
+  const results: ToolMessage[] = [];
+  for (let next = messages[position + 1]; next?.role === "tool"; next = messages[position + 1 + results.length]) {
+    results.push(next);
+  }
+  return results;
+}
+
+function missingResult({ id }: ToolCall): ToolMessage {
+  return {
+    role: "tool",
+    toolCallId: id,
+    outcome: "unknown",
+    content: "No result was recorded. The call may have run.",
+  };
+}
+
+export interface Fitted {
+  steps: Step[];
+  /** What was lost, in words for the user. */
+  caveats: string[];
+  /** The same for the model, so that it neither invents nor repeats what it cannot see. */
+  note?: string;
+}
+
+/**
+ * Keeps the latest steps that fit in `room`, and the question that the first of them answers. The current question
+ * and the last step always stay; if they are too large by themselves, that step's results are cut.
+ */
+export function fit(steps: Step[], room: number, sizeOf: (step: Step) => number): Fitted {
+  let size = room === Number.POSITIVE_INFINITY ? 0 : steps.reduce((sum, step) => sum + sizeOf(step), 0);
+  if (size <= room) return { steps, caveats: [] };
+
+  let start = 0;
+  let question: Step | undefined;
+  for (const step of steps) {
+    if (step.lead.role === "user") {
+      size -= question ? sizeOf(question) : 0;
+      question = undefined;
+    }
+    if (size <= room || start === steps.length - 1) break;
+    if (step.lead.role === "user") question = step;
+    else size -= sizeOf(step);
+    start++;
+  }
+  const kept = [...(question ? [question] : []), ...steps.slice(start)];
+  const dropped = steps.slice(0, start).filter((step) => step !== question);
+  const count = dropped.reduce((sum, step) => sum + 1 + step.results.length, 0);
+  const caveats = count > 0 ? [`${count} earlier message(s) were left out to fit the model's context window.`] : [];
+
+  const last = kept.at(-1);
+  const cut = last && size > room ? cutResults(last, size - room) : undefined;
+  if (cut) {
+    kept[kept.length - 1] = cut;
+    caveats.push("The latest tool results were cut short to fit the model's context window.");
+  }
+  const asked = steps.findLastIndex((step) => step.lead.role === "user");
+  const unseen = steps
+    .slice(asked + 1, start)
+    .flatMap(callsOf)
+    .slice(-30);
+  const made = unseen.length > 0 ? ` For the current request you have already called: ${unseen.join(", ")}.` : "";
+  return {
+    steps: kept,
+    caveats,
+    note: count > 0 ? `Earlier messages were left out for lack of room.${made}` : undefined,
+  };
+}
+
+function callsOf({ lead, results }: Step): string[] {
+  const calls = (lead.role === "assistant" && lead.toolCalls) || [];
+  return calls.map((call, index) => `${call.name} (${results[index]?.outcome})`);
+}
+
+/** Takes `excess` bytes off a step's results, the longest first, and drops their images. */
+function cutResults({ lead, results }: Step, excess: number): Step | undefined {
+  const saved = (length: number): number =>
+    results.reduce(
+      (sum, { content }) => sum + Buffer.byteLength(JSON.stringify(content.slice(length + SHORTEST_RESULT))),
+      0,
+    );
+  let length = Math.max(0, ...results.map(({ content }) => content.length));
+  while (length > SHORTEST_RESULT && saved(length) < excess)
+    length = Math.max(SHORTEST_RESULT, Math.floor(length * 0.8));
+  if (!results.some(({ content, images }) => content.length > length || images)) return undefined;
+  const shorten = (content: string): string =>
+    content.length > length ? `${head(content, length)}\n[Cut here to fit the context window.]` : content;
+  return {
+    lead,
+    results: results.map((result) => ({ ...result, content: shorten(result.content), images: undefined })),
+  };
+}
