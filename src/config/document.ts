@@ -1,0 +1,34 @@
+import { failure, type Locator, type Outcome, type Path } from "./problem.ts";
+import { lineAt, readText } from "./text.ts";
+
+/** The content of a JSON or YAML file, and the way back from any part of it to its line. */
+export interface Document {
+  /** `null` for an empty file. */
+  value: unknown;
+  locate: Locator;
+}
+
+/** What a parser makes of a text: its value and where the parts are, or the first fault. */
+export type Parsed =
+  | { value: unknown; find(path: Path): { offset: number; spelling?: string } | undefined }
+  | { fault: string; offset: number };
+
+/** Reads YAML, or JSON with comments, as the extension says. `file` is its name in messages. */
+export async function readDocument(path: string, file: string): Promise<Outcome<Document>> {
+  const read = await readText(path, file);
+  if (!read.ok) return read;
+  const text = read.value;
+  const { parse } = /\.ya?ml$/i.test(path) ? await import("./parse-yaml.ts") : await import("./parse-json.ts");
+  const parsed = parse(text);
+  if ("fault" in parsed) {
+    const line = lineAt(text, Math.min(parsed.offset, text.trimEnd().length));
+    const curly = /(^|[\s:[{,])[“„‘]/.test(text.split("\n")[line - 1] ?? "");
+    return failure({ file, line }, `${parsed.fault}${curly ? '; this line has curly quotes, where " is needed' : ""}`);
+  }
+  const locate: Locator = (path) => {
+    const found = parsed.find(path);
+    if (found) return { file, line: lineAt(text, found.offset), spelling: found.spelling };
+    return { file, line: path.length > 0 ? locate(path.slice(0, -1)).line : 1 };
+  };
+  return { ok: true, value: { value: parsed.value, locate } };
+}

@@ -1,0 +1,74 @@
+import { accessSync, constants, lstatSync, mkdirSync, readFileSync, realpathSync } from "node:fs";
+import { createRequire } from "node:module";
+import { tmpdir } from "node:os";
+import { dirname, join } from "node:path";
+import type { ModuleCache } from "jiti";
+import { within } from "./folders.ts";
+import { locateError } from "./locate-error.ts";
+import { decodeText } from "./text.ts";
+
+/** What `import "name"` gives an expert: the module, or a function that loads it when first asked for. */
+export type Modules = Record<string, unknown>;
+
+/** The default export of a code file. It runs afresh, with the project's files that it imports; packages load once. */
+export async function importExpert(file: string, dir: string, modules: Modules): Promise<unknown> {
+  const { createJiti } = await import("jiti");
+  const jiti = createJiti(file, { moduleCache: false, fsCache: cacheFolder(dir), virtualModules: lazily(modules) });
+  try {
+    const entry = realpathSync(file);
+    const roots = [realpathSync(dir), dirname(entry)];
+    const isOwn = (path: string): boolean => roots.some((root) => within(root, path) !== undefined);
+    forgetJson(isOwn);
+
+    const run = (filename: string): unknown => {
+      const source = decodeText(readFileSync(filename));
+      // CommonJS must be ready by the time `require` returns.
+      const async = /\b(import|export|await)\b/.test(source);
+      const exports = jiti.evalModule(source, { filename, cache, async, forceTranspile: true });
+      if (!(exports instanceof Promise) || filename === entry) return exports;
+      return exports.catch((error: unknown) => Promise.reject(locateError(error, filename, dir)));
+    };
+    // Left to itself jiti hands JavaScript to Node, which never forgets a module and knows nothing of `modules`.
+    // It looks in this cache first, so the project's own files are run from here.
+    const cache = new Proxy<ModuleCache>(
+      {},
+      { get: (loaded, path: string) => loaded[path] ?? (isOwn(path) ? { exports: run(path) } : undefined) },
+    );
+
+    const exports = Object(await run(entry));
+    if (typeof exports === "function" || Reflect.getOwnPropertyDescriptor(exports, "default")) return exports.default;
+    throw new Error('has no default export; write "export default class ...", or start a helper\'s file name with _');
+  } catch (error) {
+    throw locateError(error, file, dir);
+  }
+}
+
+function lazily(modules: Modules): Modules {
+  const getters = Object.entries(modules).map(([name, module]) => [
+    name,
+    { enumerable: true, get: () => (typeof module === "function" ? module() : module) },
+  ]);
+  return Object.defineProperties({}, Object.fromEntries(getters));
+}
+
+/** JSON files are the one kind that jiti always loads through Node's `require`. */
+function forgetJson(isOwn: (path: string) => boolean): void {
+  const { cache } = createRequire(import.meta.url);
+  for (const path of Object.keys(cache)) if (path.endsWith(".json") && isOwn(path)) delete cache[path];
+}
+
+/** Where compiled code is kept between starts. It will be run, so only a folder that is this user's alone will do. */
+function cacheFolder(dir: string): string | false {
+  const uid = process.getuid?.();
+  for (const folder of [join(dir, ".belay", "cache"), join(tmpdir(), `belay-cache-${uid ?? "user"}`)]) {
+    try {
+      mkdirSync(folder, { recursive: true, mode: 0o700 });
+      accessSync(folder, constants.W_OK);
+      const stats = lstatSync(folder);
+      if (uid === undefined || (stats.uid === uid && (stats.mode & 0o022) === 0)) return folder;
+    } catch {
+      // Read-only: try the next, or do without.
+    }
+  }
+  return false;
+}

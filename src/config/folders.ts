@@ -1,0 +1,55 @@
+import { existsSync } from "node:fs";
+import { mkdir, readdir, readFile, stat, writeFile } from "node:fs/promises";
+import { homedir } from "node:os";
+import { dirname, isAbsolute, join, relative, resolve, sep } from "node:path";
+import { fileURLToPath } from "node:url";
+
+/** The folders of a project for which the package has a stand-in. */
+export type Folder = "experts" | "mcp-config";
+
+const PACKAGE_ROOT = fileURLToPath(new URL("../..", import.meta.url));
+
+/** The files directly in the project's folder, or in the packaged one if it has none; by name, without hidden ones. */
+export async function listFolder(dir: string, folder: Folder): Promise<string[]> {
+  const found = [dir, PACKAGE_ROOT].map((root) => join(root, folder)).find(existsSync);
+  if (found === undefined) return [];
+  const paths = (await readdir(found)).filter((name) => !/^[._#~]/.test(name)).map((name) => join(found, name));
+  const folders = await Promise.all(paths.map(isFolder));
+  return paths.filter((_path, i) => !folders[i]).sort();
+}
+
+/** Returns the project's own folder. A new one starts with the packaged files, which it takes the place of. */
+export async function ensureFolder(dir: string, folder: Folder): Promise<string> {
+  const [packaged, own] = [join(PACKAGE_ROOT, folder), resolve(dir, folder)];
+  const created = await mkdir(own, { recursive: true });
+  if (created === undefined || !existsSync(packaged)) return own;
+  for (const name of await readdir(packaged, { recursive: true })) {
+    if (await isFolder(join(packaged, name))) continue;
+    await mkdir(dirname(join(own, name)), { recursive: true });
+    // Not a file copy, which would carry over the mode of a read-only install.
+    await writeFile(join(own, name), await readFile(join(packaged, name)));
+  }
+  return own;
+}
+
+/** Follows links, as a mounted ConfigMap is made of them. */
+export async function isFolder(path: string): Promise<boolean> {
+  return (await stat(path).catch(() => undefined))?.isDirectory() ?? false;
+}
+
+/** A path from a config file, made absolute; `~` is the home folder. */
+export function resolvePath(dir: string, path: string): string {
+  return resolve(dir, path.replace(/^~(?=$|[\\/])/, homedir));
+}
+
+/** `path` from `dir`, with forward slashes, if it is one of that folder's own files. */
+export function within(dir: string, path: string): string | undefined {
+  const steps = relative(dir, path);
+  const parts = steps.split(sep);
+  return isAbsolute(steps) || parts[0] === ".." || parts.includes("node_modules") ? undefined : parts.join("/");
+}
+
+/** A file's name in messages: `experts/x.ts`. */
+export function displayName(path: string, dir: string): string {
+  return within(dir, path) ?? within(PACKAGE_ROOT, path) ?? path;
+}

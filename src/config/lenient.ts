@@ -1,0 +1,109 @@
+import { z } from "zod";
+import { isObject } from "../core/json.ts";
+import type { Locator, Path } from "./problem.ts";
+import { fold } from "./suggest.ts";
+
+type Schema = z.core.$ZodType;
+
+/** Rewrites `value` into the types that `schema` asks for, wherever there is only one way to read it. */
+export function soften(schema: Schema, value: unknown, locate: Locator, path: Path = []): unknown {
+  const inner = unwrap(schema);
+  const child = (of: Schema, item: unknown, key: PropertyKey): unknown => soften(of, item, locate, [...path, key]);
+  if (inner instanceof z.ZodUnion) {
+    const option = optionFor(inner, value, locate, path);
+    return option ? soften(option, value, locate, path) : value;
+  }
+  if (inner instanceof z.ZodArray) {
+    if (Array.isArray(value)) return value.map((item, i) => child(inner.element, item, i));
+    // One word stands for a list of one. Several might be one item or many, so they are left to be refused.
+    const single = isObject(value) || (value != null && /^[^\s,;]+$/.test(String(value).trim()));
+    return single ? [soften(inner.element, value, locate, path)] : value;
+  }
+  if (inner instanceof z.ZodObject || inner instanceof z.ZodRecord) {
+    if (!isObject(value)) return value ?? {};
+    const entries = Object.entries(value).flatMap(([written, item]) => {
+      const key = written.trim() in value ? written : written.trim();
+      const field = fieldOf(inner, key);
+      if (!field) return [[key, item]];
+      const softened = child(field, item, written);
+      if (z.safeParse(field, softened).success && item !== null) return [[key, softened]];
+      return isBlank(field, item) ? [] : [[key, softened]];
+    });
+    return Object.fromEntries(entries);
+  }
+  if (inner._zod.def.type === "string" && (typeof value === "number" || typeof value === "boolean")) {
+    // As typed: the tenant 007 is not 7, nor the version 1.10 the same as 1.1.
+    return locate(path).spelling ?? String(value);
+  }
+  return typeof value === "string" ? fromText(inner, value.trim() || value) : value;
+}
+
+/** The keys that `schema` allows at `path` in `value`. */
+export function keysAt(schema: Schema, value: unknown, [key, ...rest]: Path): string[] {
+  const inner = unwrap(schema);
+  if (inner instanceof z.ZodUnion) {
+    const matching = inner.options.filter((option) => isVariant(inner, option, value));
+    return matching.flatMap((option) => keysAt(option, value, key === undefined ? [] : [key, ...rest]));
+  }
+  if (key === undefined) return inner instanceof z.ZodObject ? Object.keys(inner.shape) : [];
+  const field = fieldOf(inner, String(key));
+  return field ? keysAt(field, valueAt(value, [key]), rest) : [];
+}
+
+export function valueAt(value: unknown, path: Path): unknown {
+  return path.reduce<unknown>(
+    (item, key) => (item && typeof item === "object" ? Reflect.get(item, key) : undefined),
+    value,
+  );
+}
+
+/** A key with nothing after it counts as left out; so does `""`, except for a list, which may be one of who is allowed. */
+function isBlank(field: Schema, item: unknown): boolean {
+  if (item === null) return z.safeParse(field, undefined).success || !z.safeParse(field, {}).success;
+  return item === "" && !(unwrap(field) instanceof z.ZodArray) && z.safeParse(field, undefined).success;
+}
+
+function fromText(schema: Schema, text: string): unknown {
+  if (schema instanceof z.ZodEnum || schema instanceof z.ZodLiteral) {
+    return [...schema._zod.values].find((allowed) => fold(String(allowed)) === fold(text)) ?? text;
+  }
+  switch (schema._zod.def.type) {
+    case "number":
+      // Not "1,500", which is 1.5 to half the world.
+      return /^[+-]?(\d+(_\d{3})*(\.\d*)?|\.\d+)(e[+-]?\d+)?$/i.test(text) ? Number(text.replaceAll("_", "")) : text;
+    case "boolean":
+      return /^(true|yes|on|1)$/i.test(text) || (/^(false|no|off|0)$/i.test(text) ? false : text);
+    default:
+      return text;
+  }
+}
+
+/** The first option that the value fits, preferring one that does not have to make a list of it. */
+function optionFor(union: z.ZodUnion, value: unknown, locate: Locator, path: Path): Schema | undefined {
+  const options = union.options.filter((option) => isVariant(union, option, value));
+  const alike = options.filter((option) => unwrap(option) instanceof z.ZodArray === Array.isArray(value));
+  const candidates = alike.length > 0 ? alike : options;
+  const fits = (option: Schema): boolean => z.safeParse(option, soften(option, value, locate, path)).success;
+  return candidates.find((option) => z.safeParse(option, value).success) ?? candidates.find(fits) ?? candidates.at(-1);
+}
+
+function isVariant(union: z.ZodUnion, option: Schema, value: unknown): boolean {
+  if (!(union instanceof z.ZodDiscriminatedUnion)) return true;
+  const key = union.def.discriminator;
+  const tags = [...(option._zod.propValues?.[key] ?? [])];
+  return tags.some((tag) => fold(String(tag)) === fold(String(valueAt(value, [key]))));
+}
+
+function fieldOf(schema: Schema, key: string): Schema | undefined {
+  if (schema instanceof z.ZodObject) return Object.hasOwn(schema.shape, key) ? schema.shape[key] : undefined;
+  if (schema instanceof z.ZodRecord) return schema.valueType;
+  return schema instanceof z.ZodArray ? schema.element : undefined;
+}
+
+/** The schema under any `optional`, `default`, `pipe` or `lazy`. */
+function unwrap(schema: Schema): Schema {
+  if (schema instanceof z.ZodPipe) return unwrap(schema.in);
+  if (schema instanceof z.ZodLazy) return unwrap(schema.unwrap());
+  const { def } = schema._zod;
+  return "innerType" in def && def.innerType instanceof z.ZodType ? unwrap(def.innerType) : schema;
+}

@@ -1,0 +1,45 @@
+import { existsSync, readFileSync, realpathSync } from "node:fs";
+import { parse, resolve } from "node:path";
+import { type BelayError, hasCode, messageOf } from "../core/errors.ts";
+import { displayName } from "./folders.ts";
+import { errorFrom, problemAt } from "./problem.ts";
+import { decodeText, lineAt } from "./text.ts";
+
+/** Makes anything that an expert's code threw into an `invalid_expert` that starts with the line of `file` at fault. */
+export function locateError(error: unknown, file: string, dir: string): BelayError {
+  const path = resolve(dir, file);
+  const name = displayName(path, dir);
+  const located = hasCode(error, "invalid_expert") ? error.details.file : undefined;
+  if (located === name && hasCode(error, "invalid_expert")) return error;
+
+  const full = messageOf(error);
+  const missing = /^Cannot find (?:module|package) '([^']+)'/.exec(full)?.[1];
+  const imported = typeof located === "string" ? parse(located).name : missing;
+  const line = (imported === undefined ? undefined : lineOfImport(path, imported)) ?? lineInTrace(error, path);
+  // The compiler ends its messages with the place, which is now at the start.
+  let message = full.replace(/\s+\n \S.*:\d+:\d+$/s, "").replace(/^(ParseError|BABEL_\w+): /, "syntax error: ");
+  if (missing)
+    message = `cannot find "${missing}"; ${/^[./]/.test(missing) ? "check the path" : "install it in the project folder"}`;
+  return errorFrom("invalid_expert", [problemAt({ file: name, line: line ?? 1 }, message)], error);
+}
+
+/** The innermost line of this file in the stack of the error, or of its causes. */
+function lineInTrace(error: unknown, path: string): number | undefined {
+  const spellings = [path, existsSync(path) ? realpathSync(path) : path].map((name) => name.replaceAll("\\", "/"));
+  const seen = new Set<unknown>();
+  for (let link = error; link instanceof Error && !seen.has(link); link = link.cause) {
+    seen.add(link);
+    const trace = `${link.message}\n${link.stack}`.replaceAll("\\", "/");
+    const line = spellings.map((name) => Number.parseInt(trace.split(`${name}:`)[1] ?? "", 10)).find(Boolean);
+    if (line) return line;
+  }
+  return undefined;
+}
+
+function lineOfImport(path: string, name: string): number | undefined {
+  const source = existsSync(path) ? decodeText(readFileSync(path)) : "";
+  const imports = [...source.matchAll(/\b(?:from|import|require)[\s(]*["']([^"'\n]+)["']/g)];
+  const found =
+    imports.find(([, from]) => from === name) ?? imports.find(([, from]) => parse(from ?? "").name === name);
+  return found && lineAt(source, found.index);
+}

@@ -1,0 +1,66 @@
+import { type ErrorCode, isMap, isNode, isScalar, isSeq, parseDocument, visit } from "yaml";
+import type { Parsed } from "./document.ts";
+import { uncurl } from "./text.ts";
+
+const QUOTE = "put quotes around a value that starts with a symbol";
+const INDENT = "the indentation does not match that of the lines around it";
+
+// The library's own messages can quote the text, and so a secret.
+const FAULTS: Partial<Record<ErrorCode, string>> = {
+  TAB_AS_INDENT: "indent with spaces, not tabs",
+  DUPLICATE_KEY: "this key appears twice; keep one",
+  BAD_INDENT: `${INDENT}, or a bracket is not closed`,
+  BLOCK_AS_IMPLICIT_KEY: `a value that holds ": " needs quotes, or ${INDENT}`,
+  MULTILINE_IMPLICIT_KEY: 'a key needs ": " after it, with the space',
+  MISSING_CHAR: 'a closing quote, a comma or the ": " after a key is missing, or the indentation is off',
+  BAD_DQ_ESCAPE: "a backslash in double quotes must be doubled; or use single quotes",
+  MULTIPLE_DOCS: "the file holds a second document; remove the ---",
+  BAD_SCALAR_START: QUOTE,
+  TAG_RESOLVE_FAILED: QUOTE,
+  UNEXPECTED_TOKEN: `unexpected text; check the brackets and the indentation, and ${QUOTE}`,
+};
+
+// `{ key: ${KEY} }` is not YAML, yet everyone writes it, so a variable's braces are hidden from the parser.
+const hide = (text: string): string => text.replace(/\$\{([\w:./-][^{}\n"']*)\}/g, "$\ufdd0$1\ufdd1");
+const reveal = (text: string): string => text.replaceAll("\ufdd0", "{").replaceAll("\ufdd1", "}");
+
+/** Parses one YAML document, with anchors and `<<` merges. */
+export function parse(text: string): Parsed {
+  const document = parseDocument(hide(text), { prettyErrors: false, merge: true, logLevel: "error" });
+  const faults = [...document.errors, ...document.warnings].map(({ code, pos }) => ({
+    fault: FAULTS[code] ?? code.replaceAll("_", " ").toLowerCase(),
+    offset: pos[0],
+  }));
+  visit(document, {
+    Scalar(_key, node) {
+      if (typeof node.value === "string") node.value = reveal(node.type === "PLAIN" ? uncurl(node.value) : node.value);
+    },
+    Alias(_key, node, ancestors) {
+      const target = node.resolve(document);
+      if (target && !ancestors.includes(target)) return;
+      faults.push({ fault: `* must name an earlier anchor; ${QUOTE}`, offset: node.range?.[0] ?? 0 });
+    },
+  });
+  if (faults[0]) return { ...faults[0], fault: `not valid YAML: ${faults[0].fault}` };
+  try {
+    return { value: document.toJS(), find: (path) => find(document.contents, document.contents, path) };
+  } catch {
+    return { fault: "not valid YAML: its aliases expand too far, or << merges something that is not a map", offset: 0 };
+  }
+}
+
+function find(
+  node: unknown,
+  label: unknown,
+  [key, ...rest]: readonly PropertyKey[],
+): { offset: number; spelling?: string } | undefined {
+  if (key === undefined) {
+    if (!isNode(label) || !label.range) return undefined;
+    return { offset: label.range[0], spelling: isScalar(node) ? node.source : undefined };
+  }
+  if (isSeq(node)) return find(node.items[Number(key)], node.items[Number(key)], rest);
+  const pair = isMap(node)
+    ? node.items.find((item) => isScalar(item.key) && String(item.key.value) === key)
+    : undefined;
+  return pair && find(pair.value, pair.key, rest);
+}

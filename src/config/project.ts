@@ -1,0 +1,69 @@
+import { readdir } from "node:fs/promises";
+import { join, resolve } from "node:path";
+import { BelayError, messageOf } from "../core/errors.ts";
+import type { ServerEntry } from "../mcp/settings.ts";
+import { readDotenv } from "./dotenv.ts";
+import { displayName, type Folder, isFolder, listFolder } from "./folders.ts";
+import { orThrow, type Problem, problemAt } from "./problem.ts";
+import { loadServers } from "./servers.ts";
+import { loadConfig } from "./service-config.ts";
+import type { BelayConfig, ConfigOverrides } from "./settings.ts";
+import type { Env } from "./variables.ts";
+
+/** Everything that a project folder says, short of running its experts' code. */
+export interface Project {
+  dir: string;
+  /** The environment, with `.env` under it. */
+  env: Env;
+  config: BelayConfig;
+  servers: Record<string, ServerEntry>;
+  /** Absolute paths, for `loadExpertFile`. */
+  expertFiles: string[];
+  /** Faults that cost only one file or one server. */
+  problems: Problem[];
+}
+
+export interface ProjectOptions {
+  dir: string;
+  env: Env;
+  overrides?: ConfigOverrides;
+}
+
+/** Reads a project folder. Throws `invalid_config` for a bad `belay.yaml` or `.env`, which may hold its authentication. */
+export async function loadProject(options: ProjectOptions): Promise<Project> {
+  const dir = resolve(options.dir);
+  const files = await readdir(dir).catch((cause: unknown) => {
+    throw new BelayError("invalid_config", `cannot read the project folder: ${messageOf(cause)}`, { cause });
+  });
+  const env = await withDotenv(files, dir, options.env);
+  const config = await loadConfig(files, { env, dir }, options.overrides);
+
+  const problems: Problem[] = [];
+  const list = (folder: Folder): Promise<string[]> =>
+    listFolder(dir, folder).catch((error: unknown) => {
+      problems.push(problemAt({ file: folder }, `cannot be read: ${messageOf(error)}`));
+      return [];
+    });
+  const { servers, problems: serverProblems } = await loadServers(await list("mcp-config"), { env, dir });
+  problems.push(...serverProblems);
+  for (const server of Object.values(servers)) {
+    // It shows the machine, which is no one tenant's.
+    if (config.auth && server.builtin === "system") server.roles ??= ["operator"];
+  }
+
+  const candidates = (await list("experts")).filter((path) => !/\.(d|test|spec)\.\w+$/i.test(path));
+  for (const path of candidates.filter((name) => /\.(c[jt]s|[jt]sx|(m?[jt]s|ya?ml)\.txt)$/i.test(name))) {
+    const message = "is not read: an expert is a .ts, .mts, .js, .mjs or .yaml file";
+    problems.push(problemAt({ file: displayName(path, dir) }, message, "warning"));
+  }
+  const expertFiles = candidates.filter((path) => /\.(m?[jt]s|ya?ml)$/i.test(path));
+  return { dir, env, config, servers, expertFiles, problems };
+}
+
+async function withDotenv(files: string[], dir: string, given: Env): Promise<Env> {
+  const env = Object.fromEntries(Object.entries(given).filter(([, value]) => value !== undefined));
+  const path = join(dir, ".env");
+  // A folder of that name is a Python environment.
+  if (!files.includes(".env") || (await isFolder(path))) return env;
+  return { ...orThrow("invalid_config", await readDotenv(path, ".env", { env, dir })), ...env };
+}

@@ -1,0 +1,121 @@
+import { createHash } from "node:crypto";
+import { z } from "zod";
+import { modelSettingsSchema } from "../models/settings.ts";
+
+const MB = 1024 * 1024;
+const text = z.string().min(1);
+const names = z.array(text);
+const httpUrl = z.url({ protocol: /^https?$/ });
+// Node's timers fire at once when given more than this.
+const duration = z.int().max(2 ** 31 - 1);
+const limit = (byDefault: number, meaning: string): z.ZodDefault<z.ZodInt> =>
+  z.int().min(1).default(byDefault).describe(meaning);
+
+/** The form in which `auth.apiKeys[].keyHash` holds a key. */
+export function hashKey(key: string): string {
+  return `sha256:${createHash("sha256").update(key).digest("hex")}`;
+}
+
+const apiKey = z
+  .strictObject({
+    key: z.string().min(16, 'must have at least 16 characters; "belay key" makes one').optional(),
+    keyHash: z
+      .string()
+      .toLowerCase()
+      .regex(/^sha256:[0-9a-f]{64}$/, 'must be "sha256:" and 64 hex digits; "belay key" makes one')
+      .optional(),
+    tenant: text,
+    user: text,
+    roles: names.optional(),
+  })
+  .refine(({ key, keyHash }) => (key === undefined) !== (keyHash === undefined), "needs either key or keyHash");
+
+const apiKeys = z.array(apiKey).superRefine((keys, ctx) => {
+  const seen = new Map<string, number>();
+  for (const [i, { key, keyHash }] of keys.entries()) {
+    const hash = keyHash ?? hashKey(key ?? String(i));
+    const first = seen.get(hash);
+    if (first === undefined) seen.set(hash, i);
+    else ctx.addIssue({ code: "custom", path: [i], message: `has the same key as auth.apiKeys[${first}]` });
+  }
+});
+
+const oidc = z.strictObject({
+  issuer: httpUrl,
+  audience: text,
+  jwksUrl: httpUrl.optional().describe("Default: found through the issuer's discovery document."),
+  tenant: text.optional().describe("The tenant of every caller, for tokens that name none."),
+  claims: z
+    .strictObject({ tenant: text.default("tenant"), user: text.default("sub"), roles: text.default("roles") })
+    .prefault({})
+    .describe("Where in the token each is found, as a dotted path."),
+});
+
+/** Why an `auth` block that lets nobody in is refused, rather than read as letting everybody in. */
+export const EMPTY_AUTH = "has neither apiKeys nor oidc; add one, or remove auth to run without authentication";
+
+const auth = z
+  .strictObject({ apiKeys: apiKeys.default([]), oidc: oidc.optional() })
+  .refine((given) => given.apiKeys.length > 0 || given.oidc !== undefined, EMPTY_AUTH);
+
+/** What both an expert's own file and `belay.yaml` can say about it. */
+export const expertProfileSchema = z.strictObject({
+  description: z.string().optional(),
+  nickname: text.optional(),
+  role: text.optional().describe("Its job title, as shown to people."),
+  icon: text.optional(),
+  categories: names.optional(),
+  tag: text.optional(),
+  model: text.optional().describe("A name under models, or a model id on the default endpoint."),
+  tenants: names.optional().describe("Only these tenants may use it."),
+  roles: names.optional().describe("Only callers with one of these roles may use it."),
+});
+
+const limits = z.strictObject({
+  bodyBytes: limit(4 * MB, "The size of a request's body."),
+  jsonDepth: limit(64, "How deep a request's JSON may nest."),
+  messageChars: limit(200_000, "The length of a chat message."),
+  idChars: limit(200, "The length of an id that a client chooses."),
+  queuedPerThread: limit(100, "Messages waiting on one thread."),
+  concurrentRunsPerTenant: limit(256, "Runs of one tenant in progress at once."),
+  queuedPerTenant: limit(10_000, "Runs of one tenant that wait their turn."),
+  requestsPerMinute: limit(60_000, "Requests of one tenant in a minute."),
+  steps: limit(100, "Steps in one run."),
+  mcpMessageBytes: limit(32 * MB, "The size of one message from an MCP server."),
+  mcpConnections: limit(500, "Pooled MCP connections."),
+  mcpIdleMs: duration.min(1).default(600_000).describe("How long an unused per-credential connection stays open."),
+});
+
+/** `belay.yaml`. */
+export const configSchema = z.strictObject({
+  host: text.default("127.0.0.1"),
+  port: z.int().min(0).max(65_535).default(8787),
+  allowedHosts: names.default([]).describe("Further names by which the service may be reached."),
+  allowUnauthenticated: z.boolean().default(false).describe("Needed to listen beyond loopback with no auth."),
+  database: text.default(".belay/belay.db").describe("A SQLite file, or a postgres:// URL."),
+  temporal: z
+    .strictObject({
+      address: text,
+      namespace: text.default("default"),
+      taskQueue: text.default("belay"),
+      apiKey: text.optional(),
+      tls: z.boolean().optional(),
+    })
+    .optional(),
+  secretKey: text.optional().describe("Seals forwarded tokens, so that a resumed run can use them."),
+  logLevel: z.enum(["trace", "debug", "info", "warn", "error", "fatal", "silent"]).default("info"),
+  drainMs: duration.min(0).default(10_000).describe("How long a shutdown waits for runs to finish."),
+  auth: auth.optional(),
+  models: z.record(text, modelSettingsSchema).default({}).describe('By name; "default" and "embedding" are special.'),
+  experts: z.record(text, expertProfileSchema.extend({ disabled: z.boolean().optional() })).default({}),
+  retention: z.strictObject({ days: z.number().positive().optional() }).prefault({}),
+  limits: limits.prefault({}),
+});
+
+/** The service's settings, with defaults filled in. `auth` is present only if it lets someone in. */
+export type BelayConfig = z.output<typeof configSchema>;
+
+/** Any part of `belay.yaml`, from flags or code. Maps are merged key by key, and `undefined` changes nothing. */
+export type ConfigOverrides = DeepPartial<z.input<typeof configSchema>>;
+
+type DeepPartial<T> = T extends unknown[] ? T : T extends object ? { [K in keyof T]?: DeepPartial<T[K]> } : T;

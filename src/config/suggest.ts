@@ -1,0 +1,39 @@
+/** A name with its case and punctuation taken out, so that `streamable_http` equals `streamableHttp`. */
+export function fold(name: string): string {
+  return name.toLowerCase().replace(/[\s_-]/g, "");
+}
+
+/** The known name that `name` was probably meant to be: a slip of the fingers away, or a longer or shorter form. */
+export function closest(name: string, known: Iterable<string>): string | undefined {
+  const typed = fold(name).slice(0, 64);
+  const scored = Array.from(known, (candidate) => {
+    const meant = fold(candidate);
+    const edits = distance(typed, meant);
+    if (edits <= Math.max(1, Math.floor(meant.length / 4))) return { candidate, score: edits };
+    const related = Math.min(typed.length, meant.length) >= 3 && (meant.includes(typed) || typed.includes(meant));
+    return { candidate, score: related ? 100 + edits : Infinity };
+  });
+  return scored.filter(({ score }) => score < Infinity).sort((a, b) => a.score - b.score)[0]?.candidate;
+}
+
+/** `; did you mean "x"?`, or nothing. */
+export function didYouMean(name: string, known: Iterable<string>): string {
+  const meant = closest(name, known);
+  return meant === undefined ? "" : `; did you mean "${meant}"?`;
+}
+
+/** Edits from `a` to `b`; swapping two neighbours counts as one. */
+function distance(a: string, b: string): number {
+  const rows: number[][] = [];
+  const at = (i: number, j: number): number => (i === 0 || j === 0 ? i + j : (rows[i - 1]?.[j - 1] ?? Infinity));
+  for (let i = 1; i <= a.length; i++) {
+    const row: number[] = [];
+    rows.push(row);
+    for (let j = 1; j <= b.length; j++) {
+      const swapped = i > 1 && j > 1 && a[i - 1] === b[j - 2] && a[i - 2] === b[j - 1];
+      const replace = at(i - 1, j - 1) + Number(a[i - 1] !== b[j - 1]);
+      row.push(Math.min(at(i - 1, j) + 1, at(i, j - 1) + 1, replace, swapped ? at(i - 2, j - 2) + 1 : Infinity));
+    }
+  }
+  return at(a.length, b.length);
+}
