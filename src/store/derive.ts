@@ -1,0 +1,190 @@
+import { type ExpressionBuilder, sql } from "kysely";
+import { BelayError } from "../core/errors.ts";
+import type { RunStatus } from "../core/events.ts";
+import { isObject } from "../core/json.ts";
+import type { EntryOf, LogEntry, ThreadKey } from "../core/log.ts";
+import type { StateUpdate } from "../core/state.ts";
+import { head } from "../core/text.ts";
+import { type Db, execute, prepared, storedTime } from "./query.ts";
+import type { Tables } from "./tables.ts";
+
+const TITLE_LENGTH = 80;
+/** What a call to a tool of Belay's own counts under, in place of a server. */
+const NO_SERVER = "(local)";
+
+type Where = ThreadKey & { runId: string; seq: number; time: string };
+
+const inThread = (at: Where): { tenant: string; thread_id: string } => ({ tenant: at.tenant, thread_id: at.threadId });
+
+/** The run's row, if it is still open: nothing that is logged late brings an ended run back. */
+const openRun = (at: Where) => (eb: ExpressionBuilder<Tables, "runs">) =>
+  eb.and({ ...inThread(at), run_id: at.runId }).and("ended_at", "is", null);
+
+const upsertThread = prepared((db, at: Where & { user: string; expert: string; title: string }) =>
+  db
+    .insertInto("threads")
+    .values({
+      ...inThread(at),
+      owner: at.user,
+      expert: at.expert,
+      title: at.title,
+      created_at: at.time,
+      updated_at: at.time,
+    })
+    .onConflict((conflict) =>
+      conflict.columns(["tenant", "thread_id"]).doUpdateSet({
+        expert: at.expert,
+        title: sql`coalesce(nullif(threads.title, ''), excluded.title)`,
+        updated_at: at.time,
+      }),
+    ),
+);
+
+const touchThread = prepared((db, at: Where) =>
+  db
+    .updateTable("threads")
+    .set({ updated_at: at.time })
+    .where((eb) => eb.and(inThread(at))),
+);
+
+const insertRun = prepared((db, at: Where & { user: string; expert: string; key?: string; fingerprint?: string }) =>
+  db
+    .insertInto("runs")
+    .values({
+      ...inThread(at),
+      run_id: at.runId,
+      seq: at.seq,
+      caller: at.user,
+      expert: at.expert,
+      status: "queued",
+      idempotency_key: at.key,
+      fingerprint: at.fingerprint,
+    })
+    .onConflict((conflict) => conflict.doNothing()),
+);
+
+const setStatus = prepared((db, at: Where & { status: RunStatus }) =>
+  db.updateTable("runs").set({ status: at.status }).where(openRun(at)),
+);
+
+const endRun = prepared((db, at: Where & { status: RunStatus; ms: number; input: number; output: number }) =>
+  db
+    .updateTable("runs")
+    .set({ status: at.status, ended_at: at.time, duration_ms: at.ms, input_tokens: at.input, output_tokens: at.output })
+    .where(openRun(at)),
+);
+
+const selectRun = prepared((db, at: Where) =>
+  db
+    .selectFrom("runs")
+    .innerJoin("threads", (join) =>
+      join.onRef("threads.tenant", "=", "runs.tenant").onRef("threads.thread_id", "=", "runs.thread_id"),
+    )
+    .select(["runs.expert", "threads.owner"])
+    .where("runs.tenant", "=", at.tenant)
+    .where("runs.run_id", "=", at.runId),
+);
+
+const insertToolCall = prepared((db, row: Tables["tool_calls"]) => {
+  const { tenant, thread_id, seq, expert, tool, server, outcome, retries, duration_ms, ended_at } = row;
+  const values = { tenant, thread_id, seq, expert, tool, server, outcome, retries, duration_ms, ended_at };
+  return db.insertInto("tool_calls").values(values);
+});
+
+const dropQuestions = prepared((db, at: Where) =>
+  db.deleteFrom("interrupts").where((eb) => eb.and({ ...inThread(at), run_id: at.runId })),
+);
+
+/** A figure for the KPIs. One that a provider left out or garbled must not keep its entry from the log. */
+const whole = (figure: number): number => (Number.isFinite(figure) ? Math.round(figure) : 0);
+
+function titleOf(input: StateUpdate): string {
+  const first = [input.messages].flat().find((message) => isObject(message) && message.role === "user");
+  return isObject(first) && typeof first.content === "string" ? head(first.content, TITLE_LENGTH) : "";
+}
+
+async function accepted(tx: Db, at: Where, entry: EntryOf<"run.accepted">): Promise<void> {
+  const { user, expert, idempotency, input } = entry;
+  if (!(await insertRun(tx, { ...at, user, expert, ...idempotency })).changed) {
+    throw (await selectRun(tx, at)).rows.length > 0
+      ? new BelayError("store_conflict", `There already is a run "${at.runId}". Give each run an id of its own.`)
+      : new BelayError("idempotency_mismatch", "This idempotency key was used for another request. Send a new key.");
+  }
+  await upsertThread(tx, { ...at, user, expert, title: titleOf(input) });
+}
+
+async function finished(tx: Db, at: Where, { status, durationMs, usage }: EntryOf<"run.finished">): Promise<void> {
+  if (status === "interrupted") {
+    await setStatus(tx, { ...at, status });
+  } else {
+    const totals = { ms: whole(durationMs), input: whole(usage.inputTokens), output: whole(usage.outputTokens) };
+    await endRun(tx, { ...at, status, ...totals });
+    await dropQuestions(tx, at);
+  }
+  await touchThread(tx, at);
+}
+
+async function called(tx: Db, at: Where, call: EntryOf<"tool.finished">): Promise<void> {
+  const [run] = (await selectRun(tx, at)).rows;
+  if (!run) return;
+  await insertToolCall(tx, {
+    ...inThread(at),
+    seq: at.seq,
+    expert: run.expert,
+    tool: call.name,
+    server: call.server ?? NO_SERVER,
+    outcome: call.outcome,
+    retries: Math.max(0, whole(call.attempts) - 1),
+    duration_ms: whole(call.durationMs),
+    ended_at: at.time,
+  });
+}
+
+async function asked(tx: Db, at: Where, { interrupt }: EntryOf<"interrupt">): Promise<void> {
+  const [run] = (await selectRun(tx, at)).rows;
+  if (!run) return;
+  const insert = tx.insertInto("interrupts").values({
+    ...inThread(at),
+    ...run,
+    interrupt_id: interrupt.id,
+    seq: at.seq,
+    run_id: at.runId,
+    role: interrupt.role ?? null,
+    expires_at: interrupt.expiresAt === undefined ? null : storedTime(interrupt.expiresAt),
+    created_at: at.time,
+    body: JSON.stringify(interrupt),
+  });
+  await execute(
+    tx,
+    insert.onConflict((conflict) => conflict.doNothing()),
+  );
+}
+
+async function answered(tx: Db, at: Where, { interruptId }: EntryOf<"answer">): Promise<void> {
+  const drop = tx.deleteFrom("interrupts").where((eb) => eb.and({ ...inThread(at), interrupt_id: interruptId }));
+  await execute(tx, drop);
+  // The run has work to do again, and must be found if the process dies before it starts.
+  const wake = tx.updateTable("runs").set({ status: "queued" }).where(openRun(at)).where("status", "=", "interrupted");
+  await execute(tx, wake);
+}
+
+/** Brings the index tables up to date with one more entry. A run is in them only if it was accepted. */
+export function derive(tx: Db, { tenant, threadId }: ThreadKey, entry: LogEntry): Promise<unknown> | undefined {
+  const at = (): Where => ({ tenant, threadId, runId: entry.runId, seq: entry.seq, time: storedTime(entry.time) });
+  switch (entry.type) {
+    case "run.accepted":
+      return accepted(tx, at(), entry);
+    case "run.started":
+      return setStatus(tx, { ...at(), status: "running" });
+    case "run.finished":
+      return finished(tx, at(), entry);
+    case "tool.finished":
+      return called(tx, at(), entry);
+    case "interrupt":
+      return asked(tx, at(), entry);
+    case "answer":
+      return answered(tx, at(), entry);
+    default:
+      return undefined;
+  }
+}

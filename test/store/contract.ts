@@ -1,0 +1,309 @@
+import fc from "fast-check";
+import { afterEach, beforeEach, describe, expect, it } from "vitest";
+import type { Store } from "../../src/core/store.ts";
+import { accepted, answer, at, finished, key, log, note, numbered, question, started, toolCall } from "./entries.ts";
+
+const ODD = "a\0b\ud83d\u0001 0000\udc00😀'\"\\";
+const DAY = { tenant: "acme", since: at(0), until: at(86_400) };
+const t = key("t");
+
+async function allPages(list) {
+  const items = [];
+  let cursor: string | undefined;
+  do {
+    const page = await list(cursor);
+    items.push(...page.items);
+    cursor = page.nextCursor;
+  } while (cursor && items.length < 100);
+  return items;
+}
+
+/** What every store must do. `open` gives an empty one. */
+export function describeStore(name: string, open: () => Promise<Store>): void {
+  let store: Store;
+  const suite = (topic: string, tests: () => void) =>
+    describe(`${name}: ${topic}`, () => {
+      beforeEach(async () => {
+        store = await open();
+      });
+      afterEach(() => store.close());
+      tests();
+    });
+
+  suite("the log", () => {
+    it("gives back what was appended, and nothing of another tenant's thread with the same id", async () => {
+      const entries = await log(store, t, "r", [accepted(), started, note({ deep: [1, null] })]);
+      await log(store, key("t", "other"), "r", [note()]);
+      expect(await store.read(t)).toStrictEqual(entries);
+      expect(await store.read(key("missing"))).toEqual([]);
+    });
+
+    it("filters by position, run, branch and type", async () => {
+      await log(store, t, "r1", [accepted(), note(), { ...note(), branch: "side" }]);
+      await log(store, t, "r2", [accepted(), note()]);
+      const seqs = async (query) => (await store.read(t, query)).map((entry) => entry.seq);
+      expect(await seqs({ after: 1, limit: 2 })).toEqual([2, 3]);
+      expect(await seqs({ runId: "r2" })).toEqual([4, 5]);
+      expect(await seqs({ branch: "side" })).toEqual([3]);
+      expect(await seqs({ type: "custom", runId: "r1", branch: "main" })).toEqual([2]);
+    });
+
+    it.each([
+      ["a number that is taken", numbered(1, [note()])],
+      ["a hole", numbered(3, [note()])],
+      ["a hole after a good entry", [...numbered(2, [accepted()]), ...numbered(4, [note()])]],
+    ])("refuses %s and keeps nothing of that append", async (_what, entries) => {
+      await log(store, t, "first", [note()]);
+      await expect(store.append(t, entries)).rejects.toMatchObject({ code: "store_conflict", retryable: false });
+      expect(await store.read(t)).toHaveLength(1);
+      expect(await store.thread(t)).toBeUndefined();
+    });
+
+    it("lets one of two writers win, and spares the appends made at the same moment", async () => {
+      const results = await Promise.allSettled(
+        ["a", "t", "t", "b"].map((id, index) => store.append(key(id), numbered(1, [accepted()], `r${index}`))),
+      );
+      expect(results.map((result) => result.reason?.code)).toEqual([undefined, undefined, "store_conflict", undefined]);
+      expect((await store.threads({ tenant: "acme", limit: 9 })).items).toHaveLength(3);
+    });
+
+    it("refuses a value that is not JSON, and does not ask for a retry", async () => {
+      await expect(log(store, t, "r", [note(1n)])).rejects.toMatchObject({ code: "invalid_update", retryable: false });
+    });
+
+    it("keeps NULs and half surrogate pairs, in bodies and in every name", async () => {
+      const thread = key(ODD, ODD);
+      const entries = await log(store, thread, ODD, [
+        accepted({ user: ODD, expert: ODD, idempotency: { key: ODD, fingerprint: ODD } }, ODD),
+        toolCall({ name: ODD, text: ODD }),
+        question(ODD, { role: ODD }),
+      ]);
+      expect(await store.read(thread, { runId: ODD })).toEqual(entries);
+      expect(await store.thread(thread)).toMatchObject({ id: ODD, user: ODD, expert: ODD, title: ODD });
+      expect(await store.runByIdempotencyKey(ODD, ODD, ODD)).toMatchObject({ id: ODD, fingerprint: ODD });
+      expect(await store.unfinishedThreads()).toEqual([thread]);
+      expect(await store.kpi.tools({ ...DAY, tenant: ODD, groupBy: "tool" })).toMatchObject([{ group: ODD }]);
+      const waiting = await store.interrupts({ tenant: ODD, for: { user: "bob", roles: [ODD] }, limit: 1 });
+      expect(waiting.items).toMatchObject([{ id: ODD, threadId: ODD }]);
+    });
+
+    it("never takes two different names for the same", async () => {
+      const text = fc.string({ unit: fc.constantFrom("\0", "\u0001", "0000", "\ud800", "\udc00", "\ufffd", "a") });
+      const names = [...new Set(fc.sample(text, { numRuns: 300, seed: 1 }))];
+      await Promise.all(names.map((id) => log(store, key(id), id, [accepted()])));
+      const { items } = await store.threads({ tenant: "acme", limit: 1000 });
+      expect(items.map((thread) => thread.id).sort()).toEqual(names.sort());
+    });
+
+    it("finishes the appends in hand when it closes, and takes no more", async () => {
+      await store.probe();
+      await Promise.all([store.append(t, numbered(1, [note()])), store.close()]);
+      await expect(store.probe()).rejects.toMatchObject({ code: "store_unavailable" });
+      await expect(store.read(t)).rejects.toMatchObject({ code: "store_unavailable" });
+    });
+  });
+
+  suite("threads and runs", () => {
+    it("follows a run through a pause to its end", async () => {
+      const steps = [
+        [[accepted()], "queued", true],
+        [[started], "running", true],
+        [[question("q"), finished("interrupted")], "interrupted", false],
+        [[answer("q")], "queued", true],
+        [[started], "running", true],
+        [[finished()], "completed", false],
+      ] as const;
+      for (const [facts, status, unfinished] of steps) {
+        await log(store, t, "r", [...facts]);
+        expect(await store.run("acme", "r")).toStrictEqual({
+          id: "r",
+          threadId: "t",
+          user: "ann",
+          expert: "sentinel",
+          status,
+        });
+        expect(await store.unfinishedThreads()).toEqual(unfinished ? [t] : []);
+      }
+      expect(await store.run("other", "r")).toBeUndefined();
+    });
+
+    it("finds a run whose answer came before its pause was logged", async () => {
+      await log(store, t, "r", [accepted(), started, question("q"), answer("q"), finished("interrupted")]);
+      expect(await store.unfinishedThreads()).toEqual([t]);
+    });
+
+    it("sums a thread up by its first message, its latest expert and its oldest open run", async () => {
+      await log(store, t, "r1", [accepted({}, `${"x".repeat(79)}😀 and more`), started], at(1));
+      await log(store, t, "r2", [accepted({ user: "bob", expert: "generalist" }, "Second")], at(2));
+      const summary = { id: "t", user: "ann", expert: "generalist", title: "x".repeat(79), createdAt: at(1) };
+      expect(await store.thread(t)).toStrictEqual({ ...summary, status: "running", updatedAt: at(2) });
+      await log(store, t, "r2", [finished("cancelled")], at(3));
+      await log(store, t, "r1", [finished()], at(4));
+      expect(await store.thread(t)).toEqual({ ...summary, status: "cancelled", updatedAt: at(4) });
+    });
+
+    it("has no title for an input without messages", async () => {
+      await log(store, t, "r", [accepted({ input: { count: 1 } })]);
+      expect(await store.thread(t)).toMatchObject({ title: "" });
+    });
+
+    it("pages threads newest first, through ties, by user and by expert", async () => {
+      for (const n of [0, 1, 2, 3, 4]) {
+        const run = accepted({ user: n % 2 ? "bob" : "ann", expert: n < 2 ? "early" : "late" });
+        await log(store, key(`t${n}`), `r${n}`, [run], at(n >> 1));
+      }
+      await log(store, key("foreign", "other"), "r", [accepted()]);
+      const ids = async (filter) =>
+        (await allPages((cursor) => store.threads({ tenant: "acme", limit: 2, cursor, ...filter }))).map((x) => x.id);
+      expect(await ids({})).toEqual(["t4", "t3", "t2", "t1", "t0"]);
+      expect(await ids({ user: "ann" })).toEqual(["t4", "t2", "t0"]);
+      expect(await ids({ user: "bob", expert: "early" })).toEqual(["t1"]);
+      expect(await store.threads({ tenant: "acme", limit: 5 })).not.toHaveProperty("nextCursor");
+    });
+
+    it.each(["", "nonsense", btoa("[1,2]"), btoa("null")])("refuses the cursor %j", async (cursor) => {
+      const query = { tenant: "acme", limit: 1, cursor };
+      await expect(store.threads(query)).rejects.toMatchObject({ code: "invalid_request" });
+      await expect(store.interrupts(query)).rejects.toMatchObject({ code: "invalid_request" });
+    });
+
+    it("allows one run for each user's idempotency key, and for each run id", async () => {
+      const idempotency = { key: "k", fingerprint: "f" };
+      await log(store, t, "r1", [accepted({ idempotency })]);
+      await log(store, key("bobs"), "r2", [accepted({ idempotency, user: "bob" })]);
+      const again = key("again");
+      await expect(log(store, again, "r3", [accepted({ idempotency })])).rejects.toMatchObject({
+        code: "idempotency_mismatch",
+      });
+      await expect(log(store, again, "r1", [accepted()])).rejects.toMatchObject({ code: "store_conflict" });
+      expect(await store.read(again)).toEqual([]);
+      expect(await store.runByIdempotencyKey("acme", "ann", "k")).toMatchObject({ id: "r1", fingerprint: "f" });
+      expect(await store.runByIdempotencyKey("other", "ann", "k")).toBeUndefined();
+    });
+
+    it("offers for retention only old threads with no open run, oldest first", async () => {
+      await log(store, key("old"), "r1", [accepted(), finished()], at(2));
+      await log(store, key("older", "other"), "r2", [accepted(), finished()], at(1));
+      await log(store, key("paused"), "r3", [accepted(), question("q"), finished("interrupted")], at(1));
+      await log(store, key("new"), "r4", [accepted(), finished()], at(5));
+      expect(await store.idleThreads(at(5), 9)).toEqual([key("older", "other"), key("old")]);
+      expect(await store.idleThreads(at(5), 1)).toHaveLength(1);
+    });
+
+    it("deletes a thread with all that was derived from it, and no other", async () => {
+      const run = [accepted({ idempotency: { key: "k", fingerprint: "f" } }), toolCall(), question("q")];
+      await log(store, t, "r", run);
+      await log(store, key("t", "other"), "r", run);
+      await store.deleteThread(t);
+      expect([await store.thread(t), await store.run("acme", "r")]).toEqual([undefined, undefined]);
+      expect([await store.read(t), await store.kpi.tools(DAY)]).toEqual([[], []]);
+      expect(await store.interrupts({ tenant: "acme", limit: 9 })).toEqual({ items: [] });
+      expect(await store.unfinishedThreads()).toEqual([key("t", "other")]);
+      expect((await log(store, t, "r", run))[0].seq).toBe(1);
+    });
+  });
+
+  suite("questions", () => {
+    const ids = async (filter = {}) =>
+      (await allPages((cursor) => store.interrupts({ tenant: "acme", limit: 1, cursor, ...filter }))).map((x) => x.id);
+
+    it("lists each once, in the order asked, until it is answered or its run ends", async () => {
+      await log(store, t, "r", [accepted(), question("z"), question("y"), question("x"), question("z")], at(1));
+      expect(await ids()).toEqual(["z", "y", "x"]);
+      await log(store, t, "r", [finished("interrupted"), answer("z"), answer("x")]);
+      const place = { threadId: "t", runId: "r", expert: "sentinel", user: "ann", createdAt: at(1) };
+      expect(await store.interrupts({ tenant: "acme", limit: 9 })).toStrictEqual({
+        items: [{ ...question("y").interrupt, ...place }],
+      });
+      await log(store, t, "r", [finished("cancelled")]);
+      expect(await ids()).toEqual([]);
+    });
+
+    it("shows people the questions in their own threads, and those for their roles", async () => {
+      await log(store, t, "r0", [accepted(), finished()]);
+      await log(store, t, "r1", [accepted({ user: "admin" }), question("anns")], at(1));
+      await log(store, key("u"), "r2", [accepted({ user: "bob" }), question("sre", { role: "sre" })], at(2));
+      expect(await ids({ for: { user: "ann", roles: [] } })).toEqual(["anns"]);
+      expect(await ids({ for: { user: "ann", roles: ["dba", "sre"] } })).toEqual(["anns", "sre"]);
+      expect(await ids({ for: { user: "eve", roles: ["dba"] } })).toEqual([]);
+      expect(await ids({ tenant: "other", for: { user: "ann", roles: ["sre"] } })).toEqual([]);
+    });
+
+    it("finds each thread with an expired question once", async () => {
+      const expiring = ["a", "b"].map((id) => question(id, { expiresAt: "2026-01-01T01:00:05+01:00" }));
+      await log(store, t, "r1", [accepted(), ...expiring]);
+      await log(store, key("patient"), "r2", [accepted(), question("c")]);
+      expect(await store.threadsWithExpiredQuestions(at(4))).toEqual([]);
+      expect(await store.threadsWithExpiredQuestions(at(5))).toEqual([t]);
+    });
+  });
+
+  suite("KPIs", () => {
+    it("counts a run once, when it ends, in its own tenant and window", async () => {
+      await log(store, t, "r1", [accepted(), finished("interrupted", 1), finished("completed", 30)], at(0));
+      await log(store, t, "r2", [accepted({ expert: "other" }), finished("failed", 10)], at(3600));
+      await log(store, t, "r3", [accepted(), finished("cancelled", 20)], at(3661));
+      await log(store, t, "late", [accepted(), finished()], DAY.until);
+      await log(store, t, "paused", [accepted(), finished("interrupted")]);
+      await log(store, key("t", "other"), "r", [accepted(), finished()]);
+      const counts = { runs: 3, completed: 1, failed: 1, cancelled: 1, inputTokens: 21, outputTokens: 9 };
+      expect(await store.kpi.runs({ ...DAY, since: "2026-01-01T00:00:00Z" })).toEqual([
+        { group: "all", ...counts, errorRate: 1 / 3, latencyMs: { p50: 20, p95: 30, p99: 30, max: 30 } },
+      ]);
+      const groups = async (query) =>
+        Object.fromEntries((await store.kpi.runs({ ...DAY, ...query })).map((row) => [row.group, row.runs]));
+      expect(await groups({ groupBy: "expert" })).toEqual({ other: 1, sentinel: 2 });
+      expect(await groups({ groupBy: "day" })).toEqual({ [at(0)]: 3 });
+      expect(await groups({ groupBy: "hour" })).toEqual({ [at(0)]: 1, [at(3600)]: 2 });
+      expect(await groups({ groupBy: "minute", expert: "sentinel" })).toEqual({ [at(0)]: 1, [at(3660)]: 1 });
+      expect(await groups({ expert: "nobody" })).toEqual({});
+    });
+
+    it("counts calls by outcome, tool and server", async () => {
+      await log(store, t, "r", [
+        accepted(),
+        toolCall({ attempts: 3 }),
+        toolCall({ outcome: "unknown" }),
+        toolCall({ outcome: "denied", attempts: 0 }),
+        toolCall({ name: "add", server: undefined, outcome: "invalid", attempts: 0 }),
+      ]);
+      expect(await store.kpi.tools({ ...DAY, groupBy: "server" })).toMatchObject([
+        { group: "(local)", calls: 1, errorRate: 1, retries: 0 },
+        { group: "logs", calls: 3, outcomes: { ok: 1, unknown: 1, denied: 1 }, errorRate: 1 / 3, retries: 2 },
+      ]);
+      expect(await store.kpi.tools({ ...DAY, tool: "add", expert: "sentinel" })).toMatchObject([{ calls: 1 }]);
+      expect(await store.kpi.tools({ ...DAY, server: "logs" })).toMatchObject([{ calls: 3 }]);
+    });
+
+    it("gives nearest-rank percentiles", async () => {
+      const samples = fc.sample(fc.array(fc.nat(40), { minLength: 1, maxLength: 220, size: "max" }), {
+        numRuns: 10,
+        seed: 2,
+      });
+      for (const [n, durations] of samples.entries()) {
+        const name = `tool${n}`;
+        await log(store, key(name), name, [accepted(), ...durations.map((ms) => toolCall({ name, durationMs: ms }))]);
+        const rank = (p) => durations.toSorted((a, b) => a - b)[Math.ceil((p * durations.length) / 100) - 1];
+        const [row] = await store.kpi.tools({ ...DAY, tool: name });
+        expect(row.latencyMs).toEqual({ p50: rank(50), p95: rank(95), p99: rank(99), max: rank(100) });
+      }
+    });
+  });
+
+  suite("memory", () => {
+    it("keeps each user's notes apart, last written first", async () => {
+      const ann = { tenant: "acme", user: "ann" };
+      await Promise.all([
+        store.memory.put(ann, "a", "old"),
+        store.memory.put(ann, ODD, ODD),
+        store.memory.put(ann, "z", "last by name"),
+        store.memory.put(ann, "a", "new"),
+        store.memory.put({ ...ann, user: "bob" }, "a", "Bob's"),
+        store.memory.put({ ...ann, tenant: "other" }, "a", "another Ann's"),
+      ]);
+      expect((await store.memory.list(ann)).map((memory) => memory.text)).toEqual(["new", "last by name", ODD]);
+      expect([await store.memory.delete(ann, "a"), await store.memory.delete(ann, "a")]).toEqual([true, false]);
+      expect(await store.memory.list({ ...ann, user: "bob" })).toMatchObject([{ key: "a", text: "Bob's" }]);
+    });
+  });
+}
