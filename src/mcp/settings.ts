@@ -5,25 +5,34 @@ const patterns = z.array(text);
 const strings = z.record(z.string(), z.string());
 const duration = z.number().int().positive();
 
+const bearer = z.strictObject({
+  token: text.optional(),
+  file: text.optional().describe("Holds the token; read again on 401."),
+  command: z.array(text).min(1).optional().describe("A program and its arguments; prints the token, run again on 401."),
+});
+
+const oauthClient = z.strictObject({
+  tokenUrl: z.url({ protocol: /^https?$/ }).optional(),
+  clientId: text.optional(),
+  clientSecret: text.optional(),
+  scope: text.optional(),
+  audience: text.optional(),
+  resource: text.optional(),
+});
+
 const credential = z.discriminatedUnion("type", [
-  z.strictObject({
+  bearer.extend({
     type: z.literal("bearer"),
-    token: text.optional(),
-    file: text.optional().describe("Holds the token; read again on 401."),
-    command: z
-      .array(text)
-      .min(1)
-      .optional()
-      .describe("A program and its arguments; prints the token, run again on 401."),
+    perTenant: z.record(text, bearer).optional().describe("A tenant's own token, in place of the one above."),
+  }),
+  oauthClient.extend({
+    type: z.literal("client_credentials"),
+    perTenant: z.record(text, oauthClient).optional().describe("A tenant's own values, over the ones above."),
   }),
   z.strictObject({
-    type: z.literal("client_credentials"),
-    tokenUrl: z.url({ protocol: /^https?$/ }).optional(),
-    clientId: text.optional(),
-    clientSecret: text.optional(),
-    scope: text.optional(),
+    type: z.literal("forward"),
+    perTenant: z.record(text, bearer).optional().describe("A tenant's own token, in place of its callers'."),
   }),
-  z.strictObject({ type: z.literal("forward") }),
 ]);
 
 export const serverEntrySchema = z.strictObject({
@@ -37,9 +46,12 @@ export const serverEntrySchema = z.strictObject({
   headers: strings.optional(),
   description: z.string().optional(),
   disabled: z.boolean().optional(),
+  disabledReason: text.optional().describe("Why it is off. Answers that could have used it list this as a gap."),
   timeoutMs: duration.optional(),
+  connectTimeoutMs: duration.optional().describe("For the handshake: 4 s over a network, 60 s for a command."),
   retries: z.number().int().min(0).optional(),
   auth: credential.optional(),
+  isolate: z.enum(["tenant", "user"]).optional().describe("Gives each a connection, or a process, of its own."),
   inject: z.record(z.string(), z.string().regex(/^(tenant|user|thread|context\..+)$/)).optional(),
   injectRequired: z.boolean().optional(),
   meta: z.boolean().optional().describe("Whether tenant, user and thread are sent in each call's _meta."),
@@ -68,3 +80,14 @@ export const serverEntrySchema = z.strictObject({
 
 /** One MCP server, in Belay's own form. */
 export type ServerEntry = z.infer<typeof serverEntrySchema>;
+
+export type BearerSettings = z.infer<typeof bearer>;
+export type OAuthClientSettings = z.infer<typeof oauthClient>;
+
+export type TransportName = NonNullable<ServerEntry["type"]> | "builtin";
+
+/** The transport that an entry asks for, or that is tried first. */
+export function transportOf({ builtin, type, url }: ServerEntry): TransportName {
+  if (builtin) return "builtin";
+  return type ?? (url === undefined ? "stdio" : /^ws/i.test(url) ? "websocket" : "http");
+}

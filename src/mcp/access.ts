@@ -1,0 +1,49 @@
+import type { Identity } from "../core/context.ts";
+import { fingerprint } from "../core/json.ts";
+import { bearerSource, oauthSource, type TokenSource } from "./credentials.ts";
+import { Failure } from "./failure.ts";
+import type { ServerEntry } from "./settings.ts";
+
+/** The key of the connection that serves all callers who need none of their own. */
+export const SHARED = "";
+
+/** Whose connection a caller uses: everyone's, its tenant's, or its own. */
+export function ownerOf({ auth, isolate }: ServerEntry, { tenant, user }: Identity): string {
+  const ownValues = auth?.perTenant !== undefined && Object.hasOwn(auth.perTenant, tenant);
+  if (isolate === "user" || (auth?.type === "forward" && !ownValues)) return JSON.stringify([tenant, user]);
+  return isolate === "tenant" || ownValues ? JSON.stringify([tenant]) : SHARED;
+}
+
+/** Callers share a connection only if this is equal. */
+export function connectionKey(entry: ServerEntry, caller: Identity, callerToken: string | undefined): string {
+  const forwards = entry.auth?.type === "forward" && !valuesOf(entry.auth.perTenant, caller.tenant);
+  return ownerOf(entry, caller) + (forwards ? fingerprint(callerToken) : "");
+}
+
+/** Whether there is a connection that can be made before any caller is known. */
+export function isShared({ auth, isolate }: ServerEntry): boolean {
+  if (isolate || auth?.type === "forward") return false;
+  return !auth?.perTenant || (auth.type === "bearer" ? bearerSource(auth) : oauthSource(auth)) !== undefined;
+}
+
+/** Where a connection gets its token, if it needs one. A `Failure` if the entry has none for this caller. */
+export function tokenSourceFor(
+  { auth }: ServerEntry,
+  tenant?: string,
+  callerToken?: string,
+): TokenSource | Failure | undefined {
+  if (!auth) return undefined;
+  const source =
+    auth.type === "client_credentials"
+      ? oauthSource({ ...auth, ...valuesOf(auth.perTenant, tenant) })
+      : bearerSource(valuesOf(auth.perTenant, tenant) ?? (auth.type === "bearer" ? auth : { token: callerToken }));
+  if (source) return source;
+  if (auth.type === "forward") return new Failure("refused", "needs the caller's own token, and this run has none");
+  const needs = auth.type === "bearer" ? "token, file or command" : "tokenUrl, clientId and clientSecret";
+  const whose = auth.perTenant ? ` for tenant "${tenant}"` : "";
+  return new Failure("refused", `has no credentials${whose}: its "auth" needs ${needs}`);
+}
+
+function valuesOf<T>(perTenant: Record<string, T> | undefined, tenant: string | undefined): T | undefined {
+  return perTenant && tenant !== undefined && Object.hasOwn(perTenant, tenant) ? perTenant[tenant] : undefined;
+}

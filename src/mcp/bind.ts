@@ -1,0 +1,102 @@
+import type { RunContext } from "../core/context.ts";
+import { BelayError, hasCode, messageOf } from "../core/errors.ts";
+import { isObject, type JsonObject } from "../core/json.ts";
+import { type Checked, compileSchema } from "../core/schema.ts";
+import { quoted } from "../core/text.ts";
+import type { Tool, ToolContext, ToolResult } from "../core/tool.ts";
+import type { Connection } from "./connection.ts";
+import { Failure } from "./failure.ts";
+import { injectedValues, withoutParameters } from "./inject.ts";
+import type { McpPool } from "./pool.ts";
+import { toToolResult } from "./result.ts";
+import type { RemoteTool } from "./toolkit.ts";
+
+/** Values for tool parameters that the model must not choose. Give the same keys for every run. */
+export type ContextProvider = (ctx: RunContext) => JsonObject | Promise<JsonObject>;
+
+export interface Binding {
+  pool: McpPool;
+  contextProvider: ContextProvider | undefined;
+  /** The keys that `contextProvider` gives. */
+  provided: readonly string[];
+}
+
+/** A server's tool as a `Tool`. It holds no connection: each call uses the caller's current one. */
+export function bindTool(tool: RemoteTool, binding: Binding): Tool {
+  const { name, description, server, entry, readOnly, safe, timeoutMs, approval } = tool;
+  const hidden = [...Object.keys(entry.inject ?? {}), ...binding.provided];
+  const { schema: parameters, found } = withoutParameters(tool.inputSchema, hidden);
+  const schema = compileSchema(parameters);
+  const withoutHidden = (args: JsonObject): JsonObject =>
+    hidden.length > 0 ? Object.fromEntries(Object.entries(args).filter(([key]) => !hidden.includes(key))) : args;
+  let checkable = true;
+
+  function parse(args: JsonObject): Checked {
+    const value = withoutHidden(args);
+    try {
+      if (checkable) return schema.check(value);
+    } catch (error) {
+      if (!hasCode(error, "invalid_schema")) throw error;
+      // The server checks its arguments too, so a schema that cannot be compiled need not cost the tool.
+      checkable = false;
+    }
+    return { ok: true, value };
+  }
+
+  async function injected(ctx: ToolContext): Promise<JsonObject> {
+    let provided: JsonObject;
+    try {
+      provided = (await binding.contextProvider?.(ctx)) ?? {};
+    } catch (cause) {
+      throw new BelayError("tool_not_run", `the expert's contextProvider failed: ${messageOf(cause)}`, { cause });
+    }
+    const values = { ...provided, ...injectedValues(entry.inject, ctx) };
+    const unforeseen = Object.keys(provided).filter((key) => !hidden.includes(key));
+    const wanted = [...found, ...withoutParameters(tool.inputSchema, unforeseen).found];
+    const missing = wanted.filter((key) => (values[key] ?? "") === "");
+    if (missing.length > 0) {
+      const sources = missing.map((key) => entry.inject?.[key] ?? "the expert's contextProvider").join(", ");
+      throw new BelayError(
+        "tool_not_run",
+        `this run has no value for ${quoted(missing)}, which must come from ${sources}`,
+      );
+    }
+    return Object.fromEntries(wanted.map((key) => [key, values[key]]));
+  }
+
+  async function call(args: unknown, ctx: ToolContext): Promise<ToolResult> {
+    const identity = entry.meta && { "belay/tenant": ctx.tenant, "belay/user": ctx.user, "belay/thread": ctx.threadId };
+    const params = {
+      name: tool.remoteName,
+      arguments: { ...withoutHidden(isObject(args) ? args : {}), ...(await injected(ctx)) },
+      _meta: { ...ctx.meta, ...identity },
+    };
+    let connection: Connection | undefined;
+    const reply = await binding.pool.conversations.hold(tool, ctx, (continuation, flight) => {
+      const found = binding.pool.connectionFor(server, ctx);
+      if (found instanceof Failure) throw found.toToolError(server);
+      connection = found;
+      return found.call({ params: { ...params, ...continuation }, inputSchema: tool.inputSchema, safe }, flight);
+    });
+    const result = toToolResult(reply);
+    return result.outcome === "error" && connection
+      ? { ...result, text: connection.secrets.hide(result.text) }
+      : result;
+  }
+
+  const { retries } = entry;
+  return {
+    kind: "mcp",
+    name,
+    description,
+    server,
+    parameters,
+    readOnly,
+    safe,
+    timeoutMs,
+    retries,
+    parse,
+    call,
+    ...(approval && { approval: () => approval }),
+  };
+}

@@ -1,0 +1,228 @@
+import { Mutex } from "async-mutex";
+import { waitAtMost } from "../core/abort.ts";
+import { messageOf } from "../core/errors.ts";
+import { newId } from "../core/ids.ts";
+import type { JsonObject } from "../core/json.ts";
+import type { Logger } from "../core/logger.ts";
+import { Breaker } from "./breaker.ts";
+import { Credential, type TokenSource } from "./credentials.ts";
+import type { DialOptions } from "./dial.ts";
+import { Failure } from "./failure.ts";
+import type { Flight } from "./flights.ts";
+import { Secrets } from "./secrets.ts";
+import type { CallRequest, Session } from "./session.ts";
+import { McpToolkit } from "./toolkit.ts";
+
+/** The longest that start-up, or a step, waits for a server that was not known to be down. */
+const PATIENCE_MS = 3000;
+/** For a server that is known to be down: how long a step waits for a new attempt, and how often it makes one. */
+const GLANCE_MS = 250;
+const RECONNECT_MS = 2000;
+
+export interface ConnectionOptions extends Pick<DialOptions, "entry" | "log" | "maxMessageBytes" | "builtin" | "wrap"> {
+  server: string;
+  tokenSource: TokenSource | undefined;
+  /** Whether it reconnects by itself, rather than when it is next needed. */
+  persistent: boolean;
+}
+
+/** One server under one credential: the current session and toolkit, and their replacement when they fail. */
+export class Connection {
+  readonly secrets: Secrets;
+  readonly breaker = new Breaker();
+  readonly counters = { refreshes: 0, failedRefreshes: 0 };
+  /** The last one known. It stays while the server is down. */
+  toolkit: McpToolkit | undefined;
+  session: Session | undefined;
+  lastError: { message: string; at: string } | undefined;
+  readonly #options: ConnectionOptions;
+  readonly #log: Logger;
+  readonly #credential: Credential | undefined;
+  readonly #lock = new Mutex();
+  readonly #closing = new AbortController();
+  readonly #draining = new Set<Session>();
+  /** Changes with each attempt to connect, whether it works or not. */
+  #generation = newId("generation");
+  #attempt: { done: Promise<void>; startedAt: number } | undefined;
+  #lastAttempt: { failure?: Failure; notBefore: number } | undefined;
+  #relisting: Promise<void> | undefined;
+  #timer: NodeJS.Timeout | undefined;
+
+  constructor(options: ConnectionOptions) {
+    this.#options = options;
+    this.#log = options.log;
+    this.secrets = new Secrets(options.entry);
+    this.#credential = options.tokenSource && new Credential(options.tokenSource, this.secrets);
+  }
+
+  /** Why no call can be sent, if so. */
+  get problem(): string | undefined {
+    if (this.session && !this.session.failure) return undefined;
+    return (this.#lastAttempt?.failure ?? this.session?.failure)?.message ?? "is still connecting";
+  }
+
+  get state(): "connected" | "connecting" | "down" {
+    return this.problem === undefined ? "connected" : this.#lastAttempt ? "down" : "connecting";
+  }
+
+  get busy(): boolean {
+    return this.#attempt !== undefined || this.#draining.size > 0 || this.session?.busy === true;
+  }
+
+  /** Brings the connection and its tools up to date, as far as that can be done quickly. */
+  async ready(): Promise<void> {
+    if (this.problem === undefined) {
+      if (this.session?.toolsChanged) this.#relisting ??= this.#relist(this.session);
+      if (this.#relisting) await waitAtMost(this.#relisting, PATIENCE_MS);
+      if (this.problem === undefined) return;
+    }
+    const { failure, notBefore = 0 } = this.#lastAttempt ?? {};
+    if (performance.now() >= notBefore) void this.refresh(this.#generation);
+    if (!this.#attempt) return;
+    const left = this.#attempt.startedAt + (failure ? GLANCE_MS : PATIENCE_MS) - performance.now();
+    if (left > 0) await waitAtMost(this.#attempt.done, left);
+  }
+
+  /**
+   * Replaces the session and the toolkit, unless that has been tried since generation `stale`. With no `stale`, it
+   * also renews the token. It never fails: what works is kept, and `problem` says what does not.
+   */
+  refresh(stale?: unknown): Promise<void> {
+    if (this.#closing.signal.aborted) return Promise.resolve();
+    if (!this.#attempt && (stale === undefined || stale === this.#generation)) {
+      const done = this.#lock.runExclusive(() => this.#replace(stale === undefined));
+      this.#attempt = { done, startedAt: performance.now() };
+    }
+    return this.#attempt?.done ?? Promise.resolve();
+  }
+
+  /** One attempt on the current session, without waiting for the lock. Throws as `Tool.call` does. */
+  async call(request: CallRequest, flight: Flight): Promise<JsonObject> {
+    const { session, problem } = this;
+    const { server } = this.#options;
+    const generation = this.#generation;
+    if (problem === undefined ? !this.breaker.admit() : this.breaker.state === "open") {
+      const message = `keeps failing, so calls to it are held back for now; it last ${this.lastError?.message}`;
+      throw new Failure("refused", message).toToolError(server);
+    }
+    if (!session || problem) throw new Failure("unreachable", `${problem}`).toToolError(server, generation);
+    try {
+      const result = await session.call(request, flight);
+      this.breaker.succeeded();
+      return result;
+    } catch (error) {
+      if (!(error instanceof Failure)) throw error;
+      // A session that only ever hangs would never be replaced otherwise.
+      if (error.traits.unhealthy && this.#note(error)) void this.refresh(generation);
+      throw error.toToolError(server, generation);
+    }
+  }
+
+  /** With `drain`, calls in flight finish first. A later `close()` cuts them short. */
+  async close({ drain = false } = {}): Promise<void> {
+    this.#closing.abort();
+    clearTimeout(this.#timer);
+    const sessions = await this.#lock.runExclusive(() => [...this.#draining, ...(this.session ? [this.session] : [])]);
+    await Promise.all(sessions.map((session) => (drain ? session.drain() : session.close())));
+  }
+
+  async #replace(renewToken: boolean): Promise<void> {
+    const old = this.session;
+    const wasDown = this.#lastAttempt?.failure;
+    // A server that stays down is tried every few seconds, which is not worth a line each time.
+    const level = wasDown && !renewToken ? "debug" : "info";
+    clearTimeout(this.#timer);
+    if (old) this.#logSnapshot(level, "before refresh");
+    try {
+      const { session, listing } = await this.#dial(renewToken || (old?.failure?.kind === "unauthorized" && !wasDown));
+      this.toolkit = new McpToolkit(this.#options, listing, this.toolkit);
+      this.session = session;
+      session.onLost = (failure) => this.#onLost(failure);
+      this.#lastAttempt = { notBefore: performance.now() };
+      if (wasDown) this.breaker.succeeded();
+      if (old) this.#retire(old);
+      this.#logSnapshot("info", old ? "after refresh" : "connected");
+    } catch (error) {
+      if (this.#closing.signal.aborted) return;
+      const failure =
+        error instanceof Failure
+          ? error
+          : new Failure("unreachable", `failed: ${this.secrets.quote(messageOf(error))}`);
+      const pauseMs = failure.particulars.retryAfterMs ?? (this.#options.entry.command ? RECONNECT_MS : GLANCE_MS);
+      this.#lastAttempt = { failure, notBefore: performance.now() + pauseMs };
+      this.counters.failedRefreshes++;
+      if (failure.message !== wasDown?.message) this.#log.warn({ reason: failure.message }, "[MCP] could not connect");
+      this.#note(failure);
+      if (old) this.#logSnapshot(level, "after failed refresh");
+    } finally {
+      this.#generation = newId("generation");
+      this.#attempt = undefined;
+      if (this.problem !== undefined) this.#reconnectLater();
+    }
+  }
+
+  async #dial(renewFirst: boolean): Promise<{ session: Session; listing: unknown[] }> {
+    const { dial } = await import("./dial.ts");
+    const credential = this.#credential;
+    const { signal } = this.#closing;
+    const options = { ...this.#options, credential, secrets: this.secrets, previous: this.session, signal };
+    // If this fails, the token in hand is still worth a try.
+    const renewal = renewFirst ? credential?.renew() : undefined;
+    await renewal?.catch(() => {});
+    try {
+      return await dial(options);
+    } catch (error) {
+      if (!credential || !(error instanceof Failure && error.kind === "unauthorized")) throw error;
+      await (renewal ?? credential.renew());
+      if (renewal) throw error;
+      return dial(options);
+    }
+  }
+
+  async #relist(session: Session): Promise<void> {
+    try {
+      const listing = await session.listTools();
+      if (session === this.session) this.toolkit = new McpToolkit(this.#options, listing, this.toolkit);
+    } catch (error) {
+      this.#log.warn({ reason: messageOf(error) }, "[MCP] could not list the changed tools");
+      setTimeout(() => Object.assign(session, { toolsChanged: true }), RECONNECT_MS).unref();
+    } finally {
+      this.#relisting = undefined;
+    }
+  }
+
+  #retire(old: Session): void {
+    this.counters.refreshes++;
+    this.#draining.add(old);
+    void old.drain().then(() => this.#draining.delete(old));
+  }
+
+  #onLost(failure: Failure): void {
+    this.#log.warn({ reason: failure.message }, "[MCP] lost the connection");
+    this.lastError = { message: failure.message, at: new Date().toISOString() };
+    this.#reconnectLater();
+  }
+
+  #reconnectLater(): void {
+    if (!this.#options.persistent || this.#closing.signal.aborted) return;
+    const ms = Math.max(
+      RECONNECT_MS * (0.5 + Math.random() / 2),
+      (this.#lastAttempt?.notBefore ?? 0) - performance.now(),
+    );
+    clearTimeout(this.#timer);
+    this.#timer = setTimeout(() => this.problem && void this.refresh(this.#generation), Math.min(ms, 60_000)).unref();
+  }
+
+  /** Says whether the failure opened the breaker. */
+  #note(failure: Failure): boolean {
+    this.lastError = { message: failure.message, at: new Date().toISOString() };
+    const opened = this.breaker.failed();
+    if (opened) this.#log.warn({ reason: failure.message }, "[MCP] the breaker is open");
+    return opened;
+  }
+
+  #logSnapshot(level: "debug" | "info", when: string): void {
+    const tools = this.toolkit?.tools.map((tool) => tool.name);
+    this.#log[level]({ clientId: this.session?.id, toolkitId: this.toolkit?.id, tools }, `[MCP][Snapshot] ${when}`);
+  }
+}

@@ -1,0 +1,139 @@
+import { execFile } from "node:child_process";
+import { readFile } from "node:fs/promises";
+import { promisify } from "node:util";
+import { z } from "zod";
+import { messageOf } from "../core/errors.ts";
+import { Failure } from "./failure.ts";
+import type { Secrets } from "./secrets.ts";
+import type { BearerSettings, OAuthClientSettings } from "./settings.ts";
+
+const TOKEN_TIMEOUT_MS = 10_000;
+/** The share of a token's life after which the next is fetched. */
+const RENEW_AT = 0.8;
+const RENEW_PAUSE_MS = 2000;
+
+interface Issued {
+  token: string;
+  lifeMs?: number;
+}
+
+export type TokenSource = (secrets: Secrets) => Promise<Issued>;
+
+/** One connection's token. It is replaced only by a newer one, so a failed renewal loses nothing. */
+export class Credential {
+  readonly #source: TokenSource;
+  readonly #secrets: Secrets;
+  #held: { token: string; renewAt: number; expiresAt: number } | undefined;
+  #renewal: Promise<string> | undefined;
+
+  constructor(source: TokenSource, secrets: Secrets) {
+    this.#source = source;
+    this.#secrets = secrets;
+  }
+
+  async token(): Promise<string> {
+    const held = this.#held;
+    const now = Date.now();
+    if (!held || now >= held.expiresAt) return this.renew();
+    if (now >= held.renewAt) {
+      held.renewAt = now + RENEW_PAUSE_MS;
+      // A failure shows once the token in hand has expired.
+      this.renew().catch(() => {});
+    }
+    return held.token;
+  }
+
+  /** Fetches a new token. Callers that overlap share one request. */
+  renew(): Promise<string> {
+    this.#renewal ??= this.#fetch().finally(() => {
+      this.#renewal = undefined;
+    });
+    return this.#renewal;
+  }
+
+  async #fetch(): Promise<string> {
+    try {
+      const { token, lifeMs = lifeOfJwt(token) } = await this.#source(this.#secrets);
+      this.#secrets.add(token);
+      if (!/^[\x20-\x7e]+$/.test(token)) throw new Error("it is empty, or is not one line of plain text");
+      const now = Date.now();
+      this.#held = { token, renewAt: now + lifeMs * RENEW_AT, expiresAt: now + lifeMs };
+      return token;
+    } catch (error) {
+      throw new Failure(
+        "unreachable",
+        `needs a token, which could not be had: ${this.#secrets.quote(messageOf(error))}`,
+      );
+    }
+  }
+}
+
+/** Endless unless the token says otherwise. One that seems over already is left for the server to judge. */
+function lifeOfJwt(token: string): number {
+  const claims = Buffer.from(token.split(".")[1] ?? "", "base64url").toString();
+  const lifeMs = Number(/"exp"\s*:\s*(\d+)/.exec(claims)?.[1]) * 1000 - Date.now();
+  return lifeMs > 0 ? lifeMs : Number.POSITIVE_INFINITY;
+}
+
+/** Nothing, if the settings name no token. */
+export function bearerSource({ token, file, command }: BearerSettings): TokenSource | undefined {
+  const read = command ? () => outputOf(command) : file ? () => readFile(file, "utf8") : token && (async () => token);
+  return read ? async () => ({ token: (await read()).trim().replace(/^Bearer\s+/i, "") }) : undefined;
+}
+
+async function outputOf([program = "", ...args]: string[]): Promise<string> {
+  try {
+    return (await promisify(execFile)(program, args, { timeout: TOKEN_TIMEOUT_MS, killSignal: "SIGKILL" })).stdout;
+  } catch (error) {
+    // Node's own message repeats the arguments and the output, where secrets may be.
+    const { code } = z.object({ code: z.unknown() }).parse(error);
+    throw new Error(`the command "${program}" failed (${code ?? "it did not end in time"})`);
+  }
+}
+
+const tokenReply = z.object({
+  access_token: z.string().optional(),
+  expires_in: z.coerce.number().positive().optional().catch(undefined),
+  error: z.string().optional().catch(undefined),
+});
+
+/** OAuth's client-credentials grant. Nothing, if the settings are not complete. */
+export function oauthSource(settings: OAuthClientSettings): TokenSource | undefined {
+  const { tokenUrl, clientId, clientSecret, scope, audience, resource } = settings;
+  if (!tokenUrl || !clientId || !clientSecret) return undefined;
+  const basic = btoa(`${encodeURIComponent(clientId)}:${encodeURIComponent(clientSecret)}`);
+  const grant = {
+    grant_type: "client_credentials",
+    ...(scope && { scope }),
+    ...(audience && { audience }),
+    ...(resource && { resource }),
+  };
+  const endpoint = `the token endpoint at ${new URL(tokenUrl).host}`;
+  const ask = (inBody: boolean): Promise<Response> =>
+    fetch(tokenUrl, {
+      method: "POST",
+      headers: { accept: "application/json", ...(!inBody && { authorization: `Basic ${basic}` }) },
+      body: new URLSearchParams({ ...grant, ...(inBody && { client_id: clientId, client_secret: clientSecret }) }),
+      redirect: "manual",
+      signal: AbortSignal.timeout(TOKEN_TIMEOUT_MS),
+    }).catch((error: Error) => {
+      throw new Error(`${endpoint} did not answer (${messageOf(error.cause ?? error)})`);
+    });
+
+  // Providers take the client's secret in a header or in the body. The way that worked is kept.
+  let inBody = false;
+  return async (secrets) => {
+    secrets.add(clientSecret);
+    let response = await ask(inBody);
+    if (response.status === 400 || response.status === 401) {
+      await response.body?.cancel();
+      response = await ask(!inBody);
+      if (response.ok) inBody = !inBody;
+    }
+    const reply = tokenReply.safeParse(await response.json().catch(() => ({}))).data;
+    if (!response.ok || !reply?.access_token) {
+      throw new Error(`${endpoint} answered HTTP ${response.status} (${reply?.error ?? "with no token"})`);
+    }
+    return { token: reply.access_token, lifeMs: reply.expires_in && reply.expires_in * 1000 };
+  };
+}

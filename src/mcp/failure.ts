@@ -1,0 +1,65 @@
+import { BelayError } from "../core/errors.ts";
+
+interface Traits {
+  /** Whether the request may have taken effect. False only where it provably did not. */
+  mayHaveRun: boolean;
+  retryable: boolean;
+  /** Whether a new session could help. */
+  stale: boolean;
+  /** Whether it counts towards the breaker. */
+  unhealthy: boolean;
+}
+
+const KINDS = {
+  /** No byte of the request reached the server. */
+  unreachable: { mayHaveRun: false, retryable: true, stale: true, unhealthy: true },
+  unauthorized: { mayHaveRun: false, retryable: true, stale: true, unhealthy: false },
+  /** The server does not know the session. */
+  forgotten: { mayHaveRun: false, retryable: true, stale: true, unhealthy: false },
+  busy: { mayHaveRun: false, retryable: true, stale: false, unhealthy: false },
+  refused: { mayHaveRun: false, retryable: false, stale: false, unhealthy: false },
+  /** The connection ended before the reply came. */
+  cut: { mayHaveRun: true, retryable: true, stale: true, unhealthy: true },
+  /** The server failed, or took too long. */
+  faulty: { mayHaveRun: true, retryable: true, stale: false, unhealthy: true },
+  /** No usable reply came, and asking again would not change that. */
+  unusable: { mayHaveRun: true, retryable: false, stale: false, unhealthy: false },
+} as const satisfies Record<string, Traits>;
+
+export type FailureKind = keyof typeof KINDS;
+
+interface Particulars {
+  status?: number;
+  retryAfterMs?: number;
+  /** The JSON-RPC error that an HTTP error held. */
+  rpcError?: { code: number; message: string; data?: unknown };
+}
+
+/** Why a request to a server got no reply. The message holds no secret, and reads on from the server's name. */
+export class Failure extends Error {
+  override readonly name = "Failure";
+  readonly kind: FailureKind;
+  readonly traits: Traits;
+  readonly particulars: Particulars;
+
+  constructor(kind: FailureKind, message: string, particulars: Particulars = {}) {
+    super(message);
+    this.kind = kind;
+    this.traits = KINDS[kind];
+    this.particulars = particulars;
+  }
+
+  /** This failure as `Tool.call` throws it. `generation` is that of the connection that failed. */
+  toToolError(server: string, generation?: string): BelayError {
+    const { mayHaveRun, retryable, stale } = this.traits;
+    return new BelayError(mayHaveRun ? "tool_may_have_run" : "tool_not_run", `server "${server}" ${this.message}`, {
+      retryable,
+      retryAfterMs: this.particulars.retryAfterMs,
+      details: stale && generation ? { stale: generation } : {},
+    });
+  }
+}
+
+export function tooLarge(maxBytes: number): Failure {
+  return new Failure("unusable", `sent a message over the limit of ${maxBytes} bytes; ask it for less`);
+}

@@ -1,0 +1,120 @@
+import { LRUCache } from "lru-cache";
+import { waitAtMost } from "../core/abort.ts";
+import { admits, type Identity, LOCAL_IDENTITY, type RunContext } from "../core/context.ts";
+import { BelayError } from "../core/errors.ts";
+import type { Logger } from "../core/logger.ts";
+import type { Model } from "../core/model.ts";
+import { quoted } from "../core/text.ts";
+import type { RefreshRequest, Tool } from "../core/tool.ts";
+import { bindTool, type ContextProvider } from "./bind.ts";
+import { Failure } from "./failure.ts";
+import { withAliases } from "./names.ts";
+import { McpPool } from "./pool.ts";
+import type { ServerEntry } from "./settings.ts";
+import type { ServerSnapshot } from "./snapshot.ts";
+import type { McpToolkit } from "./toolkit.ts";
+
+/** A refresh that takes longer goes on by itself. */
+const REFRESH_WAIT_MS = 10_000;
+
+/** Where the servers come from: the service's pool, or in library use a map of entries. */
+export interface McpSettings {
+  pool?: McpPool;
+  mcpServers?: Record<string, ServerEntry>;
+  logger?: Logger;
+}
+
+export interface MCPRuntimeOptions {
+  servers: readonly string[];
+  /** Adds to the servers' own `inject`, which wins where both name a parameter. */
+  contextProvider?: ContextProvider;
+}
+
+/** One expert's view of its MCP servers. It is shared by all callers, and holds nothing of any. */
+export class MCPRuntime {
+  readonly servers: readonly string[];
+  readonly #pool: McpPool;
+  readonly #ownsPool: boolean;
+  readonly #contextProvider: ContextProvider | undefined;
+  /** By the toolkits that they were made of, since callers may see different ones. */
+  readonly #toolSets = new LRUCache<string, readonly Tool[]>({ max: 64 });
+
+  constructor({ pool, mcpServers = {}, logger }: McpSettings, { servers, contextProvider }: MCPRuntimeOptions) {
+    this.servers = [...new Set(servers)];
+    this.#pool = pool ?? new McpPool({ servers: mcpServers, logger });
+    this.#ownsPool = !pool;
+    this.#contextProvider = contextProvider;
+  }
+
+  /** Checks the servers' names, and connects. A server that is down is no error, and delays this by 3 s at most. */
+  async init(): Promise<void> {
+    const unknown = this.servers.filter((name) => !this.#pool.entry(name));
+    if (unknown.length > 0) {
+      const known = quoted(this.#pool.names);
+      throw new BelayError(
+        "invalid_config",
+        `no MCP server is configured as ${quoted(unknown)}; the configured ones are: ${known}`,
+      );
+    }
+    await this.#pool.start(this.servers);
+  }
+
+  /**
+   * The tools that this caller may use; the same array while they have not changed. A server that is down is reported
+   * as a gap, and its last known tools stay on offer.
+   */
+  readonly getTools = async (ctx?: RunContext): Promise<readonly Tool[]> => {
+    const found = await Promise.all(this.servers.map((server) => this.#toolkitOf(server, ctx)));
+    const toolkits = found.filter((toolkit) => toolkit !== undefined);
+    const provided = ctx && this.#contextProvider ? Object.keys(await this.#contextProvider(ctx)) : [];
+    const key = JSON.stringify([toolkits.map((toolkit) => toolkit.digest), provided]);
+    let tools = this.#toolSets.get(key);
+    if (!tools) {
+      const binding = { pool: this.#pool, contextProvider: this.#contextProvider, provided };
+      // Names are given anew, since they can also clash between servers.
+      tools = withAliases(toolkits.flatMap((toolkit) => toolkit.tools)).map((tool) => bindTool(tool, binding));
+      this.#toolSets.set(key, tools);
+    }
+    return tools;
+  };
+
+  /** Renews one connection, or all of this expert's. It does not fail: the next call or snapshot shows how it went. */
+  readonly refresh = async ({ server, ctx, stale }: RefreshRequest = {}): Promise<void> => {
+    const names = this.servers.filter((name) => (server ?? name) === name && this.#pool.entry(name));
+    const refreshes = names.map((name) => {
+      if (!ctx) return this.#pool.refresh(name, stale);
+      const connection = this.#pool.connectionFor(name, ctx);
+      return connection instanceof Failure ? undefined : connection.refresh(stale);
+    });
+    await waitAtMost(Promise.all(refreshes), REFRESH_WAIT_MS);
+  };
+
+  /** Refreshes, and gives `model` with the new tools bound to it. */
+  async refreshAndBind(model: Model, ctx?: RunContext): Promise<Model> {
+    await this.refresh({ ctx });
+    return model.bindTools(await this.getTools(ctx));
+  }
+
+  snapshot(caller: Identity = LOCAL_IDENTITY): ServerSnapshot[] {
+    return this.#pool.snapshot(caller).filter(({ name }) => this.servers.includes(name));
+  }
+
+  /** Closes the connections, unless they are a pool's that other experts share. */
+  async close(): Promise<void> {
+    if (this.#ownsPool) await this.#pool.close();
+  }
+
+  async #toolkitOf(server: string, ctx: RunContext | undefined): Promise<McpToolkit | undefined> {
+    const caller = ctx ?? LOCAL_IDENTITY;
+    const entry = this.#pool.entry(server);
+    if (entry && (!admits(entry, caller) || (entry.disabled && !entry.disabledReason))) return undefined;
+    const connection = this.#pool.connectionFor(server, caller);
+    if (connection instanceof Failure) {
+      ctx?.reportGap({ server, reason: connection.message });
+      return undefined;
+    }
+    await connection.ready();
+    if (connection.problem) ctx?.reportGap({ server, reason: connection.problem });
+    return connection.toolkit;
+  }
+}

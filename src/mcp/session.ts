@@ -1,0 +1,224 @@
+import { setMaxListeners } from "node:events";
+import { setTimeout as sleep } from "node:timers/promises";
+import { Client, type ElicitResult, ProtocolError, type RequestId } from "@modelcontextprotocol/client";
+import { untilAborted } from "../core/abort.ts";
+import { messageOf } from "../core/errors.ts";
+import { newId } from "../core/ids.ts";
+import type { JsonObject } from "../core/json.ts";
+import { Channel } from "./channel.ts";
+import { Failure } from "./failure.ts";
+import { type Flight, Flights } from "./flights.ts";
+import type { TransportName } from "./settings.ts";
+import type { OpenWire, WireSettings } from "./wires/wire.ts";
+
+const PROBE_MS = 1500;
+const LIST_MS = 30_000;
+const MAX_PAGES = 1000;
+const RELISTEN_MS = 1000;
+/** The caller's signal is the deadline, so the SDK's own is set as far off as a timer allows. */
+const NEVER_MS = 2 ** 31 - 1;
+const UNSUPPORTED_VERSION = -32022;
+
+/** One way to reach a server. `era` is the protocol generation to expect: `unknown` asks, but not for long. */
+export interface Route {
+  transport: TransportName;
+  era: "unknown" | "modern" | "legacy";
+}
+
+export interface CallRequest {
+  params: { name: string; arguments: JsonObject; _meta?: JsonObject };
+  /** Says which arguments the 2026 protocol repeats in headers. */
+  inputSchema: JsonObject;
+  safe: boolean;
+}
+
+/** One client of the SDK, from its handshake to its close. A refresh replaces it whole. */
+export class Session {
+  readonly id = newId("client");
+  readonly route: Route;
+  /** Why it can take no new calls. */
+  failure: Failure | undefined;
+  /** Whether the server's tools may differ from the last listing. */
+  toolsChanged = false;
+  onLost?: (failure: Failure) => void;
+  readonly #settings: WireSettings;
+  readonly #client: Client;
+  readonly #channel: Channel;
+  readonly #flights = new Flights();
+  readonly #askers = new Map<RequestId, Flight>();
+  readonly #ended = new AbortController();
+  #onIdle?: () => void;
+
+  constructor(route: Route, settings: WireSettings) {
+    this.route = route;
+    this.#settings = settings;
+    setMaxListeners(0, this.#ended.signal);
+    const missed = (): void => {
+      this.toolsChanged = true;
+    };
+    this.#channel = new Channel({ missed, lost: (failure) => this.#lose(failure) });
+    this.#channel.hasPerRequestStream = route.transport === "http";
+    this.#channel.probeMs = route.era === "unknown" ? PROBE_MS : undefined;
+    this.#client = new Client(
+      { name: "belay", version: "1" },
+      {
+        capabilities: { elicitation: { form: {} } },
+        versionNegotiation: { mode: route.era === "legacy" ? "legacy" : "auto" },
+      },
+    );
+    this.#client.onerror = (error) => settings.log.debug({ error: this.#quote(error) }, "[MCP] protocol error");
+    this.#client.setNotificationHandler("notifications/tools/list_changed", missed);
+    this.#client.setRequestHandler("elicitation/create", ({ params }, { mcpReq }) => this.#ask(mcpReq.id, params));
+  }
+
+  get protocolVersion(): string | undefined {
+    return this.#client.getNegotiatedProtocolVersion();
+  }
+
+  get era(): Route["era"] {
+    return this.#client.getProtocolEra() ?? "unknown";
+  }
+
+  get busy(): boolean {
+    return this.#flights.size > 0;
+  }
+
+  /** Opens the wire and shakes hands. After a failure, the caller still has to `close`. */
+  async connect(openWire: OpenWire, signal: AbortSignal): Promise<void> {
+    try {
+      await untilAborted(this.#channel.open(openWire, this.#settings, signal), signal);
+      await untilAborted(this.#client.connect(this.#channel, { timeout: NEVER_MS }), signal);
+    } catch (error) {
+      throw this.#explain(error);
+    }
+    if (this.era === "modern" && this.#client.getServerCapabilities()?.tools?.listChanged) void this.#listen();
+  }
+
+  /** Every page of the server's tools, unchecked. */
+  async listTools(): Promise<unknown[]> {
+    const tools: unknown[] = [];
+    const seen = new Set<string>();
+    const { signal } = this.#ended;
+    this.toolsChanged = false;
+    try {
+      for (let cursor: string | undefined; seen.size < MAX_PAGES; ) {
+        const request = { method: "tools/list", params: cursor ? { cursor } : {} } as const;
+        const page = await this.#channel.exchange({ signal }, (options) =>
+          this.#client.request(request, { ...options, timeout: LIST_MS }),
+        );
+        if (Array.isArray(page.tools)) tools.push(...page.tools);
+        if (typeof page.nextCursor !== "string" || !page.nextCursor || seen.has(page.nextCursor)) break;
+        cursor = page.nextCursor;
+        seen.add(cursor);
+      }
+      return tools;
+    } catch (error) {
+      if (error instanceof ProtocolError && !this.#client.getServerCapabilities()?.tools) return [];
+      throw this.#failed(error);
+    }
+  }
+
+  /** Sends one `tools/call`, once. Gives the result as it came, or an error reply as a result; throws a `Failure`. */
+  async call({ params, inputSchema, safe }: CallRequest, flight: Flight): Promise<JsonObject> {
+    const { signal } = flight;
+    const onRequest = (id: RequestId): void => {
+      this.#askers.set(id, flight);
+      setImmediate(() => this.#askers.delete(id));
+    };
+    let answered = true;
+    this.#flights.add(flight);
+    try {
+      return await this.#channel.exchange({ signal, unrepeatable: !safe, onRequest }, (options) =>
+        this.#client.callTool(params, {
+          ...options,
+          signal,
+          timeout: NEVER_MS,
+          onprogress: ({ progress, total, message }) => flight.onProgress?.({ progress, total, message }),
+          // Given a definition, the SDK does not look one up, nor send the call again with a newer one.
+          toolDefinition: { name: params.name, inputSchema: { ...inputSchema, type: "object" } },
+        }),
+      );
+    } catch (error) {
+      if (error instanceof ProtocolError && error.code !== UNSUPPORTED_VERSION) {
+        return { isError: true, content: [{ type: "text", text: error.message }] };
+      }
+      const failure = this.#failed(signal.aborted ? signal.reason : error);
+      answered = !failure.traits.mayHaveRun;
+      throw failure;
+    } finally {
+      this.#flights.remove(flight, answered);
+      if (!this.busy) this.#onIdle?.();
+    }
+  }
+
+  /** Closes once the calls in flight have ended. */
+  async drain(): Promise<void> {
+    this.onLost = undefined;
+    if (this.busy) {
+      await new Promise<void>((resolve) => {
+        this.#onIdle = resolve;
+      });
+    }
+    await this.close();
+  }
+
+  close(): Promise<void> {
+    this.onLost = undefined;
+    this.#ended.abort();
+    this.#flights.abortAll(new Failure("cut", "was disconnected before it replied"));
+    return this.#channel.close();
+  }
+
+  #lose(failure: Failure): void {
+    const first = !this.failure;
+    this.failure = failure;
+    if (first) this.onLost?.(failure);
+  }
+
+  /** A request that was turned away for the session's sake ends the session's use. */
+  #failed(error: unknown): Failure {
+    const failure = this.#explain(error);
+    if (failure.traits.stale && !failure.traits.mayHaveRun && !this.failure) this.#lose(failure);
+    return failure;
+  }
+
+  /** An error that no wire has vouched for counts as "may have run". */
+  #explain(error: unknown): Failure {
+    if (error instanceof Failure) return error;
+    if (error instanceof Error && error.cause instanceof Failure) return error.cause;
+    if (error instanceof ProtocolError && error.code === UNSUPPORTED_VERSION) {
+      return new Failure("forgotten", `speaks another revision of MCP (${this.#quote(error)})`);
+    }
+    return this.#channel.failure ?? new Failure("faulty", `failed: ${this.#quote(error)}`);
+  }
+
+  #quote(error: unknown): string {
+    return this.#settings.secrets.quote(messageOf(error));
+  }
+
+  async #ask(id: RequestId, params: JsonObject): Promise<ElicitResult> {
+    const asker = this.#askers.get(id) ?? (await this.#flights.askerOfNewQuestion());
+    if (asker) return asker.ask(params);
+    this.#settings.log.warn(
+      {},
+      '[MCP] turned down a question, since it is not clear whose call asked it; set "isolate": "user"',
+    );
+    throw new Error("The client cannot tell which of its calls this question belongs to, so nobody was asked.");
+  }
+
+  /** Under the 2026 protocol, changes are sent only to a client that keeps asking for them. */
+  async #listen(): Promise<void> {
+    const { signal } = this.#ended;
+    while (!signal.aborted && !this.failure) {
+      try {
+        const subscription = await this.#client.listen({ toolsListChanged: true }, { signal });
+        this.toolsChanged = true;
+        await subscription.closed;
+      } catch (error) {
+        if (error instanceof ProtocolError || (error instanceof Failure && error.kind === "forgotten")) return;
+        if (!this.#failed(error).traits.retryable) return;
+      }
+      await sleep(RELISTEN_MS, undefined, { signal }).catch(() => {});
+    }
+  }
+}

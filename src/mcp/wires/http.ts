@@ -1,0 +1,212 @@
+import http, { type IncomingMessage } from "node:http";
+import https from "node:https";
+import { createParser, type EventSourceMessage } from "eventsource-parser";
+import { z } from "zod";
+import { messageOf } from "../../core/errors.ts";
+import { parseRetryAfter } from "../../core/retry.ts";
+import { Failure, type FailureKind, tooLarge } from "../failure.ts";
+import type { WireSettings } from "./wire.ts";
+
+const CONNECT_MS = 4000;
+const MAX_REDIRECTS = 3;
+const MAX_ERROR_BYTES = 64 * 1024;
+
+// Idle sockets are closed before a server would close them.
+const POOLED = { keepAlive: true, timeout: 1500 };
+const agents = { http: new http.Agent(POOLED), https: new https.Agent(POOLED) };
+
+export interface HttpRequest {
+  method: "GET" | "POST" | "DELETE";
+  headers: Record<string, string>;
+  body?: string;
+  signal?: AbortSignal;
+  /** Takes a new socket: on a pooled one that the server has just closed, the request's fate could not be known. */
+  unrepeatable?: boolean;
+}
+
+/** The entry's address. Throws if it has none. */
+export function urlOf({ entry }: WireSettings): URL {
+  if (!entry.url || !URL.canParse(entry.url)) throw new Failure("refused", 'has no valid "url"');
+  return new URL(entry.url);
+}
+
+/** The entry's headers, and its token. */
+export async function headersOf({ entry, credential }: WireSettings): Promise<Record<string, string>> {
+  const headers = Object.fromEntries(
+    Object.entries(entry.headers ?? {}).map(([name, value]) => [name.toLowerCase(), value]),
+  );
+  if (credential) headers.authorization = `Bearer ${await credential.token()}`;
+  return { "user-agent": "belay", ...headers };
+}
+
+/** The response, whatever its status. Redirects are followed only within the origin, so that no token leaves it. */
+export async function request(settings: WireSettings, url: URL, options: HttpRequest): Promise<IncomingMessage> {
+  const headers = { ...(await headersOf(settings)), ...options.headers };
+  for (let hops = 0, target = url; ; hops++) {
+    const response = await requestOnce(target, { ...options, headers });
+    const {
+      statusCode: status = 0,
+      headers: { location },
+    } = response;
+    const redirects = status === 307 || status === 308 || (options.method === "GET" && status >= 301 && status <= 303);
+    if (!redirects || !location || !URL.canParse(location, target.href) || hops === MAX_REDIRECTS) return response;
+    target = new URL(location, target);
+    if (target.origin !== url.origin) return response;
+    response.destroy();
+  }
+}
+
+function requestOnce(url: URL, { method, headers, body, signal, unrepeatable }: HttpRequest): Promise<IncomingMessage> {
+  const secure = url.protocol === "https:";
+  return new Promise((resolve, reject) => {
+    let connected = false;
+    let timer: NodeJS.Timeout | undefined;
+    const agent = unrepeatable ? false : secure ? agents.https : agents.http;
+    let outgoing: http.ClientRequest;
+    try {
+      outgoing = (secure ? https : http).request(url, { method, headers, agent }, resolve);
+    } catch (error) {
+      return reject(new Failure("refused", `has settings that HTTP does not allow: ${messageOf(error)}`));
+    }
+    const abort = (): void => void outgoing.destroy(new Error("given up"));
+    outgoing.on("socket", (socket) => {
+      connected = outgoing.reusedSocket;
+      if (connected) return;
+      timer = setTimeout(() => outgoing.destroy(new Error("the connection timed out")), CONNECT_MS);
+      socket.once(secure ? "secureConnect" : "connect", () => {
+        connected = true;
+        clearTimeout(timer);
+        socket.setKeepAlive(true, 30_000);
+      });
+    });
+    outgoing.on("error", (error) => reject(connected ? cut(error) : unreachable(url, error)));
+    outgoing.on("close", () => {
+      clearTimeout(timer);
+      signal?.removeEventListener("abort", abort);
+    });
+    if (signal?.aborted) return abort();
+    signal?.addEventListener("abort", abort);
+    outgoing.end(body);
+  });
+}
+
+const NETWORK_ERRORS: Record<string, string> = {
+  ECONNREFUSED: "connection refused",
+  ENOTFOUND: "unknown host",
+  EAI_AGAIN: "the host's name could not be looked up",
+};
+
+export function unreachable(url: URL, error: NodeJS.ErrnoException): Failure {
+  return new Failure(
+    "unreachable",
+    `is unreachable at ${url.host}: ${NETWORK_ERRORS[error.code ?? ""] ?? messageOf(error)}`,
+  );
+}
+
+function cut(error: unknown): Failure {
+  return error instanceof Failure ? error : new Failure("cut", `dropped the connection (${messageOf(error)})`);
+}
+
+export function isOk({ statusCode = 0 }: IncomingMessage): boolean {
+  return statusCode >= 200 && statusCode < 300;
+}
+
+export function isEventStream({ headers }: IncomingMessage): boolean {
+  return /^text\/event-stream/i.test(headers["content-type"] ?? "");
+}
+
+export async function readBody(response: IncomingMessage, maxBytes: number): Promise<string> {
+  const chunks: Buffer[] = [];
+  let size = 0;
+  await read(response, (chunk) => {
+    size += chunk.length;
+    if (size > maxBytes) throw tooLarge(maxBytes);
+    chunks.push(chunk);
+  });
+  return Buffer.concat(chunks).toString();
+}
+
+export interface EventHandlers {
+  onEvent(event: EventSourceMessage): void;
+  onRetry?(ms: number): void;
+}
+
+/** Reads server-sent events until the stream ends. `maxBytes` bounds each event, not the stream. */
+export function readEvents(response: IncomingMessage, maxBytes: number, handlers: EventHandlers): Promise<void> {
+  const decoder = new TextDecoder();
+  const parser = createParser({
+    maxBufferSize: maxBytes,
+    onRetry: handlers.onRetry,
+    onEvent(event) {
+      if (Buffer.byteLength(event.data) > maxBytes) throw tooLarge(maxBytes);
+      handlers.onEvent(event);
+    },
+    onError(error) {
+      if (error.type === "max-buffer-size-exceeded") throw tooLarge(maxBytes);
+    },
+  });
+  return read(response, (chunk) => parser.feed(decoder.decode(chunk, { stream: true })));
+}
+
+async function read(response: IncomingMessage, onChunk: (chunk: Buffer) => void): Promise<void> {
+  try {
+    for await (const chunk of response) onChunk(chunk);
+  } catch (error) {
+    throw cut(error);
+  }
+}
+
+const rpcErrorBody = z.object({
+  id: z.unknown().optional(),
+  error: z.object({ code: z.number(), message: z.string(), data: z.unknown().optional() }),
+});
+
+const STATUSES: Record<number, [FailureKind, string]> = {
+  307: ["refused", 'redirects to another origin, which its "url" should name'],
+  308: ["refused", 'redirects to another origin, which its "url" should name'],
+  400: ["forgotten", "did not accept the request or its session"],
+  401: ["unauthorized", "rejected the credentials"],
+  403: ["refused", "denied access"],
+  404: ["forgotten", "does not know the address or the session"],
+  405: ["refused", "does not take this kind of request"],
+  406: ["refused", "does not take this kind of request"],
+  410: ["forgotten", "has ended the session"],
+  413: ["refused", "found the request too large"],
+  415: ["refused", "does not take this kind of request"],
+  429: ["busy", "is limiting the rate of requests"],
+  431: ["refused", "found the request's headers too large"],
+};
+
+/** What an error status says about the request. Only the statuses listed above prove that it was not acted on. */
+export async function failureOf(
+  response: IncomingMessage,
+  { secrets }: WireSettings,
+  requestId?: unknown,
+): Promise<Failure> {
+  const status = response.statusCode ?? 0;
+  const timer = setTimeout(() => response.destroy(), 1000);
+  const body = await readBody(response, MAX_ERROR_BYTES).catch(() => "");
+  clearTimeout(timer);
+  const rpc = rpcErrorBody.safeParse(jsonIn(body)).data;
+  let [kind, what]: [FailureKind, string] =
+    STATUSES[status] ?? (status >= 500 ? ["faulty", "failed"] : ["unusable", "gave no usable reply"]);
+  // An error addressed to this very request comes from its handler, unless it is about the session or the protocol.
+  const addressed = requestId !== undefined && rpc?.id === requestId;
+  if (kind === "forgotten" && addressed && !/session|initiali[sz]|version|header/i.test(rpc.error.message)) {
+    [kind, what] = ["unusable", "reported an error"];
+  }
+  const said = /html/.test(response.headers["content-type"] ?? "") ? "" : secrets.quote(rpc?.error.message ?? body);
+  return new Failure(kind, `${what} (HTTP ${status}${said && `: ${said}`})`, {
+    status,
+    retryAfterMs: parseRetryAfter(response.headers["retry-after"]),
+    rpcError: rpc?.error,
+  });
+}
+
+function jsonIn(text: string): unknown {
+  try {
+    return JSON.parse(text);
+  } catch {
+    return undefined;
+  }
+}

@@ -1,0 +1,49 @@
+import { setMaxListeners } from "node:events";
+import { untilAborted } from "../../core/abort.ts";
+import { Failure } from "../failure.ts";
+import { failureOf, isEventStream, isOk, readEvents, request, urlOf } from "./http.ts";
+import { deliver, type OpenWire } from "./wire.ts";
+
+/** The HTTP transport of revision 2024-11-05. The stream is the session, so the wire ends when it does. */
+export const openSse: OpenWire = async (settings, events, opening) => {
+  const url = urlOf(settings);
+  const closing = new AbortController();
+  const { signal } = closing;
+  setMaxListeners(0, signal);
+
+  async function findEndpoint(): Promise<URL> {
+    const stream = await request(settings, url, { method: "GET", headers: { accept: "text/event-stream" }, signal });
+    if (!isOk(stream) || !isEventStream(stream)) throw await failureOf(stream, settings);
+    const named = await new Promise<string>((resolve, reject) => {
+      const end = (failure: Failure): void => {
+        reject(failure);
+        events.closed(failure);
+      };
+      readEvents(stream, settings.maxMessageBytes, {
+        onEvent({ event = "message", data }) {
+          if (event === "endpoint") resolve(data);
+          else if (event === "message") deliver(data, settings, events.message);
+        },
+      }).then(() => end(new Failure("cut", "closed the connection")), end);
+    });
+    const endpoint = new URL(named, url);
+    if (endpoint.origin !== url.origin)
+      throw new Failure("refused", `wants its messages sent to ${endpoint.origin}, which is not its "url"`);
+    return endpoint;
+  }
+
+  const endpoint = await untilAborted(findEndpoint(), opening).catch((error: unknown) => {
+    closing.abort();
+    throw error;
+  });
+  return {
+    async send(message, { version, unrepeatable }) {
+      const headers = { "content-type": "application/json", ...(version && { "mcp-protocol-version": version }) };
+      const body = JSON.stringify(message);
+      const response = await request(settings, endpoint, { method: "POST", headers, body, signal, unrepeatable });
+      if (!isOk(response)) throw await failureOf(response, settings);
+      response.on("error", () => {}).resume();
+    },
+    close: async () => closing.abort(),
+  };
+};

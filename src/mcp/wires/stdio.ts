@@ -1,0 +1,115 @@
+import type { ChildProcess } from "node:child_process";
+import { once } from "node:events";
+import { existsSync } from "node:fs";
+import type { Readable } from "node:stream";
+import { getDefaultEnvironment } from "@modelcontextprotocol/client/stdio";
+import spawn from "cross-spawn";
+import { waitAtMost } from "../../core/abort.ts";
+import { Failure, tooLarge } from "../failure.ts";
+import { deliver, type OpenWire } from "./wire.ts";
+
+const STDERR_LINES = 6;
+const MAX_STDERR_LINE = 64 * 1024;
+const GRACE_MS = 500;
+const HAS_GROUPS = process.platform !== "win32";
+
+const running = new Set<ChildProcess>();
+process.on("exit", () => {
+  for (const child of running) signalGroup(child, "SIGKILL");
+});
+
+/** Runs the server in a process group of its own, so that what `npx` or `sh -c` started ends with it. */
+export const openStdio: OpenWire = async (settings, events) => {
+  const { entry, secrets, log, maxMessageBytes } = settings;
+  const { command, args = [], cwd } = entry;
+  if (!command) throw new Failure("refused", 'has no "command" and no "url"');
+  if (entry.auth) throw new Failure("refused", 'is a command, which cannot use "auth": pass its secrets in "env"');
+  const child = spawn(command, args, { cwd, env: { ...getDefaultEnvironment(), ...entry.env }, detached: HAS_GROUPS });
+  await once(child, "spawn").catch(({ code }: NodeJS.ErrnoException) => {
+    const missing =
+      cwd && !existsSync(cwd) ? `there is no folder "${cwd}"` : `"${secrets.quote(command)}" was not found`;
+    throw new Failure("unreachable", `could not be started: ${code === "ENOENT" ? missing : code}`);
+  });
+  running.add(child);
+  const exited = new Promise((resolve) => child.once("exit", resolve));
+  const drained = new Promise((resolve) => child.once("close", resolve));
+  const { stdin, stdout, stderr } = child;
+  if (!stdin || !stdout || !stderr) throw new Failure("unreachable", "could not be started: no pipes were left");
+  // Each write reports its own error.
+  stdin.on("error", () => {});
+  child.on("error", (error) => log.warn({ error: error.message }, "[MCP] the server's process failed"));
+
+  let lastWords: string[] = [];
+  readLines(stderr, MAX_STDERR_LINE, (line) => {
+    if (!line?.trim()) return;
+    lastWords = [...lastWords, secrets.quote(line)].slice(-STDERR_LINES);
+    log.info({ stderr: secrets.hide(line) }, "[MCP] the server wrote to stderr");
+  });
+  readLines(stdout, maxMessageBytes, (line) => {
+    if (line === undefined) events.closed(tooLarge(maxMessageBytes));
+    else deliver(line, settings, events.message);
+  });
+
+  const gone = new Promise((resolve) => stdout.once("close", resolve));
+  const ended = Promise.race([exited, gone]).then(async () => {
+    events.lost(new Failure("unreachable", "has exited"));
+    await waitAtMost(drained, GRACE_MS);
+    const how = child.signalCode ?? child.exitCode;
+    const said = lastWords.length > 0 ? `; its last output was: ${lastWords.join(" | ")}` : "";
+    events.closed(new Failure("cut", `${how === null ? "closed its output" : `exited (${how})`}${said}`));
+  });
+
+  return {
+    send: (message) =>
+      new Promise((resolve, reject) => {
+        stdin.write(`${JSON.stringify(message)}\n`, (error) =>
+          error ? reject(new Failure("unreachable", "has exited")) : resolve(),
+        );
+      }),
+    async close() {
+      stdin.end();
+      await waitAtMost(exited, GRACE_MS);
+      signalGroup(child, "SIGTERM");
+      await waitAtMost(drained, 2 * GRACE_MS);
+      signalGroup(child, "SIGKILL");
+      running.delete(child);
+      await waitAtMost(Promise.all([exited, ended]), 2 * GRACE_MS);
+      for (const pipe of [stdin, stdout, stderr]) pipe.destroy();
+    },
+  };
+};
+
+function signalGroup(child: ChildProcess, signal: NodeJS.Signals): void {
+  try {
+    if (HAS_GROUPS && child.pid) process.kill(-child.pid, signal);
+    else child.kill(signal);
+  } catch {
+    // The group has ended already.
+  }
+}
+
+/** Calls `onLine` for each line, or with nothing for a line over `maxBytes`, which is not kept. */
+function readLines(stream: Readable, maxBytes: number, onLine: (line?: string) => void): void {
+  let parts: Buffer[] = [];
+  let size = 0;
+  const add = (part: Buffer): void => {
+    if (size > maxBytes) return;
+    size += part.length;
+    if (size > maxBytes) onLine();
+    else parts.push(part);
+  };
+  const flush = (): void => {
+    if (size <= maxBytes) onLine(Buffer.concat(parts).toString());
+    parts = [];
+    size = 0;
+  };
+  stream.on("end", flush).on("data", (chunk: Buffer) => {
+    let start = 0;
+    for (let end = chunk.indexOf(10); end !== -1; end = chunk.indexOf(10, start)) {
+      add(chunk.subarray(start, end));
+      flush();
+      start = end + 1;
+    }
+    add(chunk.subarray(start));
+  });
+}

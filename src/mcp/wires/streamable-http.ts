@@ -1,0 +1,173 @@
+import { setMaxListeners } from "node:events";
+import type { IncomingMessage } from "node:http";
+import { setTimeout as sleep } from "node:timers/promises";
+import { type JSONRPCMessage, PROTOCOL_VERSION_META_KEY, type RequestId } from "@modelcontextprotocol/client";
+import { Failure } from "../failure.ts";
+import { failureOf, isEventStream, isOk, readBody, readEvents, request, urlOf } from "./http.ts";
+import {
+  deliver,
+  type OpenWire,
+  parseMessages,
+  type SendOptions,
+  type Wire,
+  type WireEvents,
+  type WireSettings,
+} from "./wire.ts";
+
+const REOPEN_MS = 1000;
+const GOODBYE_MS = 1000;
+
+/** Where an event stream stands, so that it can be taken up again. */
+interface Position {
+  lastEventId?: string;
+  retryMs?: number;
+}
+
+export const openStreamableHttp: OpenWire = async (settings, events) => new StreamableHttp(settings, events);
+
+class StreamableHttp implements Wire {
+  readonly #settings: WireSettings;
+  readonly #events: WireEvents;
+  readonly #url: URL;
+  readonly #closing = new AbortController();
+  /** The session's id and protocol version. */
+  readonly #headers: Record<string, string> = {};
+
+  constructor(settings: WireSettings, events: WireEvents) {
+    this.#settings = settings;
+    this.#events = events;
+    this.#url = urlOf(settings);
+    setMaxListeners(0, this.#closing.signal);
+  }
+
+  /** For a request, settles only once its reply has come or cannot come any more. */
+  async send(message: JSONRPCMessage, options: SendOptions): Promise<void> {
+    const { signal = this.#closing.signal, unrepeatable, version } = options;
+    if (version) this.#headers["mcp-protocol-version"] = version;
+    const method = "method" in message ? message.method : undefined;
+    const id = method && "id" in message ? message.id : undefined;
+    const headers = {
+      ...options.headers,
+      ...this.#headers,
+      ...routingHeaders(message),
+      "content-type": "application/json",
+      accept: "application/json, text/event-stream",
+    };
+    const body = JSON.stringify(message);
+    const response = await request(this.#settings, this.#url, { method: "POST", headers, body, signal, unrepeatable });
+    if (!isOk(response)) throw await failureOf(response, this.#settings, id);
+    const session = response.headers["mcp-session-id"];
+    if (method === "initialize" && typeof session === "string") this.#headers["mcp-session-id"] = session;
+    if (method === "notifications/initialized") void this.#listen();
+    if (id !== undefined && response.statusCode !== 202) return this.#readReply(response, id, signal);
+    response.on("error", () => {}).resume();
+  }
+
+  async close(): Promise<void> {
+    this.#closing.abort();
+    if (!this.#headers["mcp-session-id"]) return;
+    const signal = AbortSignal.timeout(GOODBYE_MS);
+    await request(this.#settings, this.#url, { method: "DELETE", headers: this.#headers, signal }).then(
+      (response) => response.destroy(),
+      () => {},
+    );
+  }
+
+  async #readReply(response: IncomingMessage, id: RequestId, signal: AbortSignal): Promise<void> {
+    let answered = false;
+    let stream: IncomingMessage | undefined = response;
+    const onMessage = (message: JSONRPCMessage): void => {
+      this.#events.message(message, id);
+      if ("method" in message || message.id !== id) return;
+      answered = true;
+      // Some servers leave the stream open after the reply.
+      setImmediate(() => stream?.complete || stream?.destroy());
+    };
+    if (!isEventStream(response)) {
+      for (const message of parseMessages(await readBody(response, this.#settings.maxMessageBytes))) onMessage(message);
+      if (answered) return;
+      throw new Failure(
+        "unusable",
+        `answered with something that is not an MCP reply (${response.headers["content-type"]})`,
+      );
+    }
+    const position: Position = {};
+    while (stream) {
+      await this.#readStream(stream, position, onMessage);
+      if (answered) return;
+      if (!position.lastEventId) break;
+      // Resuming only reads. The request has been delivered, so no failure here may pass for "not run".
+      stream = await sleep(position.retryMs ?? 100, undefined, { signal })
+        .then(() => this.#openStream(position, signal))
+        .catch(() => undefined);
+    }
+    throw new Failure("cut", "dropped the connection before it replied");
+  }
+
+  /** Keeps open the stream on which servers of the older protocol send what belongs to no request. */
+  async #listen(): Promise<void> {
+    const { signal } = this.#closing;
+    const position: Position = {};
+    for (let offered = false; !signal.aborted; ) {
+      try {
+        const stream = await this.#openStream(position, signal);
+        if (offered) this.#events.missed();
+        offered = true;
+        await this.#readStream(stream, position, this.#events.message);
+      } catch (error) {
+        if (!(error instanceof Failure) || !error.traits.retryable) return;
+        if (error.traits.stale && !error.traits.mayHaveRun) return offered ? this.#events.lost(error) : undefined;
+        if (!offered) return;
+      }
+      await sleep(Math.max(position.retryMs ?? 0, REOPEN_MS), undefined, { signal }).catch(() => {});
+    }
+  }
+
+  async #openStream({ lastEventId }: Position, signal: AbortSignal): Promise<IncomingMessage> {
+    const headers = {
+      ...this.#headers,
+      accept: "text/event-stream",
+      ...(lastEventId && { "last-event-id": lastEventId }),
+    };
+    const response = await request(this.#settings, this.#url, { method: "GET", headers, signal });
+    if (isOk(response) && isEventStream(response)) return response;
+    throw await failureOf(response, this.#settings);
+  }
+
+  /** Ends with the stream, also if that is cut. */
+  async #readStream(
+    stream: IncomingMessage,
+    position: Position,
+    onMessage: (message: JSONRPCMessage) => void,
+  ): Promise<void> {
+    await readEvents(stream, this.#settings.maxMessageBytes, {
+      onEvent: ({ id, event = "message", data }) => {
+        position.lastEventId = id || position.lastEventId;
+        if (event === "message") deliver(data, this.#settings, onMessage);
+      },
+      onRetry(ms) {
+        position.retryMs = ms;
+      },
+    }).catch((failure: Failure) => {
+      if (failure.kind !== "cut") throw failure;
+    });
+  }
+}
+
+/** From revision 2026-07-28 on, headers repeat parts of a request, so that a gateway can route it unread. */
+function routingHeaders(message: JSONRPCMessage): Record<string, string> {
+  if (!("method" in message)) return {};
+  const version = message.params?._meta?.[PROTOCOL_VERSION_META_KEY];
+  if (typeof version !== "string") return {};
+  const name = message.params?.name;
+  return {
+    "mcp-protocol-version": version,
+    "mcp-method": message.method,
+    ...(typeof name === "string" && { "mcp-name": headerValue(name) }),
+  };
+}
+
+function headerValue(text: string): string {
+  const plain = /^[\x20-\x7e]+$/.test(text) && text === text.trim() && !text.startsWith("=?base64?");
+  return plain ? text : `=?base64?${Buffer.from(text).toString("base64")}?=`;
+}

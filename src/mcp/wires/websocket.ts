@@ -1,0 +1,55 @@
+import { WebSocket } from "ws";
+import { untilAborted, waitAtMost } from "../../core/abort.ts";
+import { Failure, tooLarge } from "../failure.ts";
+import { failureOf, headersOf, unreachable, urlOf } from "./http.ts";
+import { deliver, type OpenWire } from "./wire.ts";
+
+/** Keeps proxies from ending a silent connection, and makes a dead one show. */
+const PING_MS = 25_000;
+
+export const openWebSocket: OpenWire = async (settings, events, opening) => {
+  const { maxMessageBytes, secrets } = settings;
+  const url = urlOf(settings);
+  const headers = await headersOf(settings);
+  // Offered as a header, since `ws` would otherwise turn away the servers that name no subprotocol in return.
+  const socket = new WebSocket(url, {
+    headers: { "sec-websocket-protocol": "mcp", ...headers },
+    maxPayload: maxMessageBytes,
+  });
+  socket.once("upgrade", (response) => delete response.headers["sec-websocket-protocol"]);
+  const opened = new Promise((resolve, reject) => {
+    socket.once("open", resolve);
+    socket.on("error", (error) => reject(unreachable(url, error)));
+    socket.once("unexpected-response", (_request, response) => failureOf(response, settings).then(reject));
+  });
+  socket.on("message", (data) => deliver(data.toString(), settings, events.message));
+  await untilAborted(opened, opening).catch((error: unknown) => {
+    socket.terminate();
+    throw error;
+  });
+
+  const pings = setInterval(() => socket.ping(), PING_MS).unref();
+  socket.on("error", ({ code }: NodeJS.ErrnoException) => {
+    if (code === "WS_ERR_UNSUPPORTED_MESSAGE_LENGTH") events.closed(tooLarge(maxMessageBytes));
+  });
+  const closed = new Promise<void>((resolve) => {
+    socket.once("close", (code, reason) => {
+      clearInterval(pings);
+      events.closed(
+        new Failure("cut", `closed the connection (${`${code} ${secrets.quote(reason.toString())}`.trim()})`),
+      );
+      resolve();
+    });
+  });
+  return {
+    async send(message) {
+      if (socket.readyState !== WebSocket.OPEN) throw new Failure("unreachable", "has closed the connection");
+      socket.send(JSON.stringify(message));
+    },
+    async close() {
+      socket.close(1000);
+      await waitAtMost(closed, 500);
+      socket.terminate();
+    },
+  };
+};

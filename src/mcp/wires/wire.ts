@@ -1,0 +1,70 @@
+import type { JSONRPCMessage, RequestId } from "@modelcontextprotocol/client";
+import { isObject } from "../../core/json.ts";
+import type { Logger } from "../../core/logger.ts";
+import type { Credential } from "../credentials.ts";
+import type { Failure } from "../failure.ts";
+import type { Secrets } from "../secrets.ts";
+import type { ServerEntry } from "../settings.ts";
+
+export interface SendOptions {
+  headers?: Readonly<Record<string, string>>;
+  /** The protocol version that was agreed. */
+  version?: string;
+  /** Aborts once nobody waits for the reply. */
+  signal?: AbortSignal;
+  /** Set for a request that could not be sent again. */
+  unrepeatable?: boolean;
+}
+
+/**
+ * Carries messages to and from one server. These stand in for the SDK's transports, whose errors do not tell whether
+ * a request left this process, nor their messages which request they belong to.
+ */
+export interface Wire {
+  /** Sends once, and rejects with a `Failure` that says if the server may have got the message. */
+  send(message: JSONRPCMessage, options: SendOptions): Promise<void>;
+  close(): Promise<void>;
+}
+
+export interface WireEvents {
+  /** `during` is the request on whose stream the message came, on wires that have such streams. */
+  message(message: JSONRPCMessage, during?: RequestId): void;
+  /** Notifications may have been missed. */
+  missed(): void;
+  /** New requests are of no use, but those under way may yet be answered. */
+  lost(failure: Failure): void;
+  /** Nothing more will come. */
+  closed(failure: Failure): void;
+}
+
+export interface WireSettings {
+  entry: ServerEntry;
+  credential: Credential | undefined;
+  secrets: Secrets;
+  log: Logger;
+  maxMessageBytes: number;
+}
+
+/** Opens a wire, or rejects with a `Failure`. `signal` gives up the opening, and means nothing after it. */
+export type OpenWire = (settings: WireSettings, events: WireEvents, signal: AbortSignal) => Promise<Wire>;
+
+/** The messages in `text`: one, a batch, or none if it is not JSON-RPC. The SDK checks their shapes further. */
+export function parseMessages(text: string): JSONRPCMessage[] {
+  try {
+    return [JSON.parse(text)].flat().filter((value) => isObject(value) && value.jsonrpc === "2.0");
+  } catch {
+    return [];
+  }
+}
+
+/** Hands on the messages in `text`. Anything else, such as a banner on stdout, is logged and skipped. */
+export function deliver(
+  text: string,
+  { log, secrets }: WireSettings,
+  onMessage: (message: JSONRPCMessage) => void,
+): void {
+  const messages = parseMessages(text);
+  if (messages.length === 0 && text.trim())
+    log.warn({ text: secrets.quote(text) }, "[MCP] skipped output that is not MCP");
+  for (const message of messages) onMessage(message);
+}
