@@ -1,6 +1,7 @@
 import { isObject, type JsonObject } from "../core/json.ts";
+import { toBoolean, valueAt } from "./lenient.ts";
 import type { Path } from "./problem.ts";
-import { fold } from "./suggest.ts";
+import { closest, fold } from "./suggest.ts";
 
 /** A server's entry as it stands in its file. */
 export interface WrittenEntry {
@@ -12,24 +13,35 @@ export interface WrittenEntry {
 /** An entry in Belay's own keys, not yet validated. */
 export interface Translation {
   entry: JsonObject;
-  /** For each key of `entry` that was written under another name, that name. */
+  /** For each key of `entry`, the key that was written. */
   origins: Map<string, string>;
-  notes: { severity: "error" | "warning"; key: string; message: string }[];
+  /** Two written keys that say different things about one setting. */
+  conflict?: [string, string];
+  warnings: { key: string; message: string }[];
 }
 
-// Where each client keeps its servers: most, VS Code and Fred, Codex, Zed, VS Code's settings.json, OpenCode.
-const CONTAINERS = [["mcpServers"], ["servers"], ["mcp_servers"], ["context_servers"], ["mcp", "servers"], ["mcp"]];
+// Where clients keep their servers: most of them, VS Code and Fred, VS Code's settings.json, and others.
+const CONTAINERS = [["mcpServers"], ["servers"], ["mcp", "servers"], ["mcp_servers"], ["context_servers"], ["mcp"]];
 
-const SYNONYMS: Record<string, string> = {
-  transport: "type",
-  transportType: "type",
-  serverUrl: "url",
-  httpUrl: "url",
-  environment: "env",
-  requestHeaders: "headers",
-};
-
-const TRANSPORTS: Record<string, string> = { streamablehttp: "http", ws: "websocket", local: "stdio" };
+const SYNONYMS = new Map([
+  ["transport", "type"],
+  ["transportType", "type"],
+  ["serverUrl", "url"],
+  ["httpUrl", "url"],
+  ["environment", "env"],
+  ["workingDirectory", "cwd"],
+]);
+const TRANSPORTS = new Map([
+  ["streamablehttp", "http"],
+  ["ws", "websocket"],
+  ["local", "stdio"],
+  ["remote", undefined],
+]);
+const FILTERS = new Map([
+  ["includeTools", "include"],
+  ["excludeTools", "exclude"],
+  ["disabledTools", "exclude"],
+]);
 const CONSENTS = ["autoApprove", "alwaysAllow", "trust"];
 // Keys that only concern another client's own workings or display.
 const IGNORED = ["id", "name", "source", "gallery", "version", "dev", "icon", "encoding", "sse_read_timeout"];
@@ -37,93 +49,107 @@ const ENDPOINTS = ["command", "url", "serverUrl", "httpUrl", "builtin"];
 
 /** The entries of a file in any client's layout, or `undefined` if it has none of those layouts. */
 export function findEntries(root: unknown): WrittenEntry[] | undefined {
-  const found = CONTAINERS.flatMap((steps) => {
-    const container = steps.reduce<{ path: string[]; value: unknown } | undefined>(
-      (at, step) => {
-        const key = isObject(at?.value) && Object.keys(at.value).find((written) => written.trim() === step);
-        return key && isObject(at?.value) ? { path: [...at.path, key], value: at.value[key] } : undefined;
-      },
-      { path: [], value: root },
-    );
-    if (!container || isEntry(container.value)) return [];
-    const entries = entriesOf(container.value, container.path);
+  const lists = CONTAINERS.flatMap((keys) => {
+    const path = pathAsWritten(root, keys);
+    const container = valueAt(root, path);
+    if (typeof container !== "object" || isEntry(container)) return [];
+    const entries = entriesOf(container, path);
     // "mcp" also holds settings that are not servers.
-    if (steps.at(-1) === "mcp") return [entries.filter(({ value }) => isEntry(value))];
-    return container.value === null || typeof container.value === "object" ? [entries] : [];
+    return [keys.at(-1) === "mcp" ? entries.filter(({ value }) => isEntry(value)) : entries];
   });
-  if (found.length > 0) return found.flat();
+  if (lists.length > 0) return lists.flat();
   const bare = entriesOf(root, []).filter(({ name }) => name !== "$schema" && name !== "inputs");
-  const isBlank = root === null || (typeof root === "object" && bare.length === 0);
-  return isBlank || bare.some(({ value }) => isEntry(value)) ? bare : undefined;
+  const isEmpty = typeof root === "object" && bare.length === 0;
+  return isEmpty || bare.some(({ value }) => isEntry(value)) ? bare : undefined;
 }
 
-/** Rewrites the keys of other MCP clients as Belay's. What it does not know, it leaves for validation to name. */
-export function translate(written: JsonObject): Translation {
-  const result: Translation = { entry: {}, origins: new Map(), notes: [] };
-  const { entry, origins, notes } = result;
-  const set = (key: string, value: unknown, origin: string): void => {
-    if (Object.hasOwn(entry, key) && entry[key] !== value) {
-      notes.push({ severity: "error", key: origin, message: `has both ${origins.get(key)} and ${origin}; keep one` });
-    }
-    Object.defineProperty(entry, key, { value, enumerable: true, writable: true, configurable: true });
-    origins.set(key, origin);
-  };
-  const warn = (key: string, message: string): void => void notes.push({ severity: "warning", key, message });
+/**
+ * Rewrites the keys of other MCP clients as Belay's `own`. A key that resembles one of those is left for validation
+ * to refuse, since it may have been meant as a safeguard; any other is dropped with a warning.
+ */
+export function translate(written: JsonObject, own: string[]): Translation {
+  const result: Translation = { entry: {}, origins: new Map(), warnings: [] };
+  const { entry, origins, warnings } = result;
   const filters: JsonObject = {};
 
   for (const [origin, value] of Object.entries(written)) {
     const key = origin.trim();
+    const warn = (message: string): void => void warnings.push({ key: origin, message: `has ${key}, ${message}` });
+    const set = (name: string, setting: unknown): void => {
+      const earlier = origins.get(name);
+      if (earlier !== undefined && entry[name] !== setting) result.conflict = [earlier, origin];
+      entry[name] = setting;
+      origins.set(name, origin);
+    };
+    const [synonym, filter] = [SYNONYMS.get(key) ?? key, FILTERS.get(key)];
+
     if (IGNORED.includes(key) || value === null) continue;
-    if (CONSENTS.includes(key)) {
-      const grants = Array.isArray(value) ? value.length > 0 : flag(value) !== false;
-      if (grants)
-        warn(origin, `has ${key}, which Belay does not inherit; set approval to choose which calls ask first`);
-    } else if (key === "enabled" || key === "disabled") {
-      const on = flag(value);
-      set("disabled", on === undefined ? value : on === (key === "disabled"), origin);
-    } else if (key === "includeTools") filters.include = value;
-    else if (key === "excludeTools" || key === "disabledTools") filters.exclude = value;
-    else if (key === "timeout") {
-      if ("timeoutMs" in written) continue;
-      // Seconds in Cline, milliseconds in Gemini CLI. Nobody means under a second, and few mean over a quarter hour.
+    if (filter) filters[filter] = value;
+    else if (synonym === "type") set("type", transportOf(value));
+    else if (key === "enabled" || key === "disabled") {
+      const on = toBoolean(value);
+      set("disabled", on === undefined ? value : on === (key === "disabled"));
+    } else if (CONSENTS.includes(key)) {
+      const grants = Array.isArray(value) ? value.length > 0 : toBoolean(value) !== false;
+      if (grants) warn("which Belay does not inherit; set approval to choose which calls ask first");
+    } else if (key === "timeout") {
+      if ("timeoutMs" in written || value === 0) continue;
+      // Seconds in Cline, where an hour is the most; milliseconds in Gemini CLI, where whole seconds are usual.
       const amount = Number(value);
-      const seconds = amount < 1000;
-      set("timeoutMs", seconds ? Math.round(amount * 1000) : value, origin);
-      const unit = seconds ? "seconds" : "milliseconds";
-      if (amount > 0) warn(origin, `has timeout, whose unit differs between clients; read as ${unit}. Use timeoutMs`);
-    } else if (Object.hasOwn(SYNONYMS, key)) set(SYNONYMS[key] ?? key, value, origin);
-    else set(key, value, origin);
+      const seconds = amount < 1000 || (amount <= 3600 && amount % 500 !== 0);
+      set("timeoutMs", seconds ? Math.round(amount * 1000) : value);
+      if (amount > 0)
+        warn(`whose unit differs between clients; read as ${seconds ? "" : "milli"}seconds. Use timeoutMs`);
+    } else if (closest(synonym, own)) set(synonym, value);
+    else warn("which Belay does not know, and ignores");
   }
 
-  if (Object.keys(filters).length > 0) entry.tools = { ...filters, ...(isObject(entry.tools) && entry.tools) };
-  if (typeof entry.type === "string") {
-    const type = fold(entry.type);
-    entry.type = type === "remote" ? undefined : Object.hasOwn(TRANSPORTS, type) ? TRANSPORTS[type] : type;
-  } else if (origins.get("url")?.trim() === "httpUrl") entry.type ??= "http";
+  if (Object.keys(filters).length > 0) {
+    entry.tools = isObject(entry.tools) ? { ...filters, ...entry.tools } : (entry.tools ?? filters);
+  }
+  if (origins.get("url") === "httpUrl") entry.type ??= "http";
   if (Array.isArray(entry.command) && entry.args === undefined) {
     [entry.command, entry.args] = [entry.command[0], entry.command.slice(1)];
   }
   return result;
 }
 
+/** Gemini CLI also takes `$NAME`. It counts only at the end of a value in `env` or `headers`: `args` may be a shell's. */
+export function withBracedVariables(entry: JsonObject): JsonObject {
+  const brace = ([name, value]: [string, unknown]): [string, unknown] => [
+    name,
+    typeof value === "string" ? value.replace(/(?<=^| )\$([A-Z_][A-Z\d_]*)\s*$/, "$${$1}") : value,
+  ];
+  const maps = Object.entries(entry).flatMap(([key, map]) =>
+    /^(env|headers)$/.test(key.trim()) && isObject(map)
+      ? [[key, Object.fromEntries(Object.entries(map).map(brace))]]
+      : [],
+  );
+  return { ...entry, ...Object.fromEntries(maps) };
+}
+
+function transportOf(value: unknown): unknown {
+  const name = fold(String(value));
+  return TRANSPORTS.has(name) ? TRANSPORTS.get(name) : name;
+}
+
+/** `keys` with the stray spaces that they have in the file. */
+function pathAsWritten(value: unknown, [key, ...rest]: string[]): string[] {
+  if (key === undefined) return [];
+  const written = Object.keys(Object(value)).find((name) => name.trim() === key) ?? key;
+  return [written, ...pathAsWritten(valueAt(value, [written]), rest)];
+}
+
 function entriesOf(container: unknown, path: Path): WrittenEntry[] {
-  if (Array.isArray(container)) {
-    return container.map((value, i) => {
-      const name = isObject(value) ? (value.id ?? value.name ?? "") : "";
-      return { name: String(name).trim(), path: [...path, i], value };
-    });
+  if (isObject(container)) {
+    return Object.entries(container).map(([key, value]) => ({ name: key.trim(), path: [...path, key], value }));
   }
-  if (!isObject(container)) return [];
-  return Object.entries(container).map(([key, value]) => ({ name: key.trim(), path: [...path, key], value }));
+  return (Array.isArray(container) ? container : []).map((value, i) => {
+    const [name = ""] = ["id", "name"].flatMap((key) => valueAt(value, pathAsWritten(value, [key])) ?? []);
+    return { name: String(name).trim(), path: [...path, i], value };
+  });
 }
 
 function isEntry(value: unknown): boolean {
-  return (
-    isObject(value) && Object.entries(value).some(([key, item]) => ENDPOINTS.includes(key.trim()) && !isObject(item))
-  );
-}
-
-function flag(value: unknown): boolean | undefined {
-  const text = String(value).trim();
-  return /^(true|yes|on|1)$/i.test(text) || (/^(false|no|off|0)$/i.test(text) ? false : undefined);
+  return isObject(value) && Object.keys(value).some((key) => ENDPOINTS.includes(key.trim()) && !isObject(value[key]));
 }

@@ -1,4 +1,4 @@
-import { failure, type Locator, type Outcome, type Path } from "./problem.ts";
+import { failure, type Locator, type Outcome, type Path, type Problem, problemAt } from "./problem.ts";
 import { lineAt, readText } from "./text.ts";
 
 /** The content of a JSON or YAML file, and the way back from any part of it to its line. */
@@ -6,11 +6,17 @@ export interface Document {
   /** `null` for an empty file. */
   value: unknown;
   locate: Locator;
+  /** JSON keys that were written twice. As in other programs, the last counts. */
+  warnings?: Problem[];
 }
 
 /** What a parser makes of a text: its value and where the parts are, or the first fault. */
 export type Parsed =
-  | { value: unknown; find(path: Path): { offset: number; spelling?: string } | undefined }
+  | {
+      value: unknown;
+      repeats?: { key: string; offset: number }[];
+      find(path: Path): { offset: number; spelling?: string } | undefined;
+    }
   | { fault: string; offset: number };
 
 /** Reads YAML, or JSON with comments, as the extension says. `file` is its name in messages. */
@@ -30,5 +36,8 @@ export async function readDocument(path: string, file: string): Promise<Outcome<
     if (found) return { file, line: lineAt(text, found.offset), spelling: found.spelling };
     return { file, line: path.length > 0 ? locate(path.slice(0, -1)).line : 1 };
   };
-  return { ok: true, value: { value: parsed.value, locate } };
+  const warnings = parsed.repeats?.map(({ key, offset }) =>
+    problemAt({ file, line: lineAt(text, offset) }, `"${key}" appears twice, and only this one counts`, "warning"),
+  );
+  return { ok: true, value: { value: parsed.value, locate, warnings } };
 }

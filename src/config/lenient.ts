@@ -22,11 +22,10 @@ export function soften(schema: Schema, value: unknown, locate: Locator, path: Pa
   if (inner instanceof z.ZodObject || inner instanceof z.ZodRecord) {
     if (!isObject(value)) return value ?? {};
     const entries = Object.entries(value).flatMap(([written, item]) => {
-      const key = written.trim() in value ? written : written.trim();
+      const key = Object.hasOwn(value, written.trim()) ? written : written.trim();
       const field = fieldOf(inner, key);
       if (!field) return [[key, item]];
       const softened = child(field, item, written);
-      if (z.safeParse(field, softened).success && item !== null) return [[key, softened]];
       return isBlank(field, item) ? [] : [[key, softened]];
     });
     return Object.fromEntries(entries);
@@ -35,6 +34,7 @@ export function soften(schema: Schema, value: unknown, locate: Locator, path: Pa
     // As typed: the tenant 007 is not 7, nor the version 1.10 the same as 1.1.
     return locate(path).spelling ?? String(value);
   }
+  if (inner._zod.def.type === "boolean") return toBoolean(value) ?? value;
   return typeof value === "string" ? fromText(inner, value.trim() || value) : value;
 }
 
@@ -50,6 +50,13 @@ export function keysAt(schema: Schema, value: unknown, [key, ...rest]: Path): st
   return field ? keysAt(field, valueAt(value, [key]), rest) : [];
 }
 
+/** Reads `true`, `"yes"`, `"on"` and `1`, and their opposites. */
+export function toBoolean(value: unknown): boolean | undefined {
+  const text = String(value).trim();
+  return /^(true|yes|on|1)$/i.test(text) || (/^(false|no|off|0)$/i.test(text) ? false : undefined);
+}
+
+/** What lies at `path` in `value`, if anything. */
 export function valueAt(value: unknown, path: Path): unknown {
   return path.reduce<unknown>(
     (item, key) => (item && typeof item === "object" ? Reflect.get(item, key) : undefined),
@@ -57,25 +64,20 @@ export function valueAt(value: unknown, path: Path): unknown {
   );
 }
 
-/** A key with nothing after it counts as left out; so does `""`, except for a list, which may be one of who is allowed. */
+/** A key with nothing after it counts as left out. So does a refused `""`, unless for a list, which may limit access. */
 function isBlank(field: Schema, item: unknown): boolean {
-  if (item === null) return z.safeParse(field, undefined).success || !z.safeParse(field, {}).success;
-  return item === "" && !(unwrap(field) instanceof z.ZodArray) && z.safeParse(field, undefined).success;
+  const takes = (value: unknown): boolean => z.safeParse(field, value).success;
+  if (item === null) return !takes(null) && (takes(undefined) || !takes({}));
+  return item === "" && !takes("") && takes(undefined) && !(unwrap(field) instanceof z.ZodArray);
 }
 
 function fromText(schema: Schema, text: string): unknown {
   if (schema instanceof z.ZodEnum || schema instanceof z.ZodLiteral) {
     return [...schema._zod.values].find((allowed) => fold(String(allowed)) === fold(text)) ?? text;
   }
-  switch (schema._zod.def.type) {
-    case "number":
-      // Not "1,500", which is 1.5 to half the world.
-      return /^[+-]?(\d+(_\d{3})*(\.\d*)?|\.\d+)(e[+-]?\d+)?$/i.test(text) ? Number(text.replaceAll("_", "")) : text;
-    case "boolean":
-      return /^(true|yes|on|1)$/i.test(text) || (/^(false|no|off|0)$/i.test(text) ? false : text);
-    default:
-      return text;
-  }
+  // Not "1,500", which is 1.5 to half the world.
+  const isNumber = schema._zod.def.type === "number" && /^[+-]?(\d+(_\d{3})*(\.\d*)?|\.\d+)(e[+-]?\d+)?$/i.test(text);
+  return isNumber ? Number(text.replaceAll("_", "")) : text;
 }
 
 /** The first option that the value fits, preferring one that does not have to make a list of it. */

@@ -1,13 +1,60 @@
-import type { ModelSettings } from "../models/settings.ts";
+import { type ModelSettings, modelSettingsFromEnv } from "../models/settings.ts";
 import type { BelayConfig } from "./settings.ts";
 import type { Env } from "./variables.ts";
 
-/** The default model, an entry of `models`, or a bare model id on the default endpoint. */
-export function resolveModel(config: Pick<BelayConfig, "models">, env: Env, name?: string): ModelSettings {
-  const { default: written = {} } = config.models;
-  const baseUrl = env.OPENAI_BASE_URL || written.baseUrl;
-  const ownKey = env.OPENAI_BASE_URL || !(written.baseUrl || written.provider) ? env.OPENAI_API_KEY : undefined;
-  const base = { ...written, baseUrl, model: env.BELAY_MODEL || written.model, apiKey: ownKey || written.apiKey };
-  if (name === undefined || name === "default") return base;
-  return Object.hasOwn(config.models, name) ? { ...config.models[name] } : { ...base, model: name };
+/**
+ * The settings of the default model, of an entry in `models`, or of a bare model id on the default endpoint.
+ * A key never follows a request to an endpoint other than the one that it was given for.
+ */
+export function resolveModel(config: Pick<BelayConfig, "models">, env: Env, name = "default"): ModelSettings {
+  const base = defaultModel(config.models.default ?? {}, env);
+  const named = Object.hasOwn(config.models, name) ? config.models[name] : { model: name };
+  const { fallback, ...model } = name === "default" ? base : onEndpoint(named ?? {}, base, env);
+  return fallback ? { ...model, fallback: onEndpoint(fallback, model, env) } : model;
+}
+
+function defaultModel(written: ModelSettings, env: Env): ModelSettings {
+  const { apiKey, ...given } = modelSettingsFromEnv(env);
+  if (given.provider === "offline") return given;
+  const moved =
+    given.baseUrl !== undefined && written.baseUrl !== undefined && !sameUrl(given.baseUrl, written.baseUrl);
+  const merged = { ...(moved ? split(written).rest : written), ...given };
+  if (merged.provider === "offline" && (given.model ?? given.baseUrl)) delete merged.provider;
+  const key = given.baseUrl ? apiKey : keyFor(merged, env);
+  return key ? { ...merged, apiKey: key } : merged;
+}
+
+/** Settings that name no endpoint of their own use that of `parent`. */
+function onEndpoint(settings: ModelSettings, parent: ModelSettings, env: Env): ModelSettings {
+  const { baseUrl, provider, apiKey } = settings;
+  if (!baseUrl && !apiKey && (!provider || provider === parent.provider)) {
+    return { ...split(parent).endpoint, ...(parent.model && { model: parent.model }), ...settings };
+  }
+  const url = baseUrl ?? (provider ? undefined : env.OPENAI_BASE_URL?.trim());
+  const placed = url ? { ...settings, baseUrl: url } : settings;
+  const key = apiKey || keyFor(placed, env);
+  return key ? { ...placed, apiKey: key } : placed;
+}
+
+/** The key that the environment holds for this endpoint, if any. */
+function keyFor({ provider, baseUrl }: ModelSettings, env: Env): string | undefined {
+  if (provider === "offline") return undefined;
+  if (provider === "azure") {
+    return sameUrl(baseUrl, env.AZURE_OPENAI_ENDPOINT) ? env.AZURE_OPENAI_API_KEY?.trim() : undefined;
+  }
+  const isOpenAI = baseUrl === undefined || /^https:\/\/([a-z]+\.)?api\.openai\.com(\/|$)/i.test(baseUrl);
+  return isOpenAI || sameUrl(baseUrl, env.OPENAI_BASE_URL) ? env.OPENAI_API_KEY?.trim() : undefined;
+}
+
+/** Parts the settings that belong to an endpoint from those that belong to a model. */
+function split(settings: ModelSettings): { endpoint: ModelSettings; rest: ModelSettings } {
+  const { provider, api, baseUrl, apiKey, apiVersion, headers, ...rest } = settings;
+  const endpoint = Object.entries({ provider, api, baseUrl, apiKey, apiVersion, headers });
+  return { endpoint: Object.fromEntries(endpoint.filter(([, value]) => value !== undefined)), rest };
+}
+
+/** The path counts too: a gateway may serve several providers under one host. */
+function sameUrl(a: string | undefined, b: string | undefined): boolean {
+  const plain = (url: string): string => url.trim().replace(/\/+$/, "");
+  return a !== undefined && b !== undefined && plain(a) === plain(b);
 }

@@ -25,9 +25,9 @@ export function parse(text: string): Parsed {
   }
   const repeats: Node[] = [];
   const value = root ? build(root, repeats) : null;
-  if (repeats[0]) return { fault: `"${repeats[0].value}" appears twice; keep one`, offset: repeats[0].offset };
   return {
     value,
+    repeats: repeats.map(({ value: key, offset }) => ({ key, offset })),
     find(path) {
       const steps = path.filter((key) => typeof key !== "symbol");
       const node = root && findNodeAtLocation(root, steps);

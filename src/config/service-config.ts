@@ -59,7 +59,8 @@ async function readConfigFile(files: string[], dir: string): Promise<Document> {
   if (file === undefined) return { value: {}, locate: () => ({ file: "belay.yaml" }) };
   if (other !== undefined) throw errorFrom("invalid_config", [problemAt({ file }, `${other} exists too; keep one`)]);
   if (/\.txt\s*$/i.test(file)) throw errorFrom("invalid_config", [problemAt({ file }, "rename it to belay.yaml")]);
-  const { value, locate } = orThrow("invalid_config", await readDocument(join(dir, file), file));
+  const { value, locate, warnings } = orThrow("invalid_config", await readDocument(join(dir, file), file));
+  if (warnings?.length) throw errorFrom("invalid_config", warnings);
   if (value === null || isObject(value)) return { value: withoutSchemaKey(value ?? {}), locate };
   throw errorFrom("invalid_config", [problemAt(locate([]), 'must be made of "key: value" lines, with the space')]);
 }

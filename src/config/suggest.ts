@@ -9,7 +9,7 @@ export function closest(name: string, known: Iterable<string>): string | undefin
   const scored = Array.from(known, (candidate) => {
     const meant = fold(candidate);
     const edits = distance(typed, meant);
-    if (edits <= Math.max(1, Math.floor(meant.length / 4))) return { candidate, score: edits };
+    if (edits <= Math.max(1, Math.floor(meant.length / 3))) return { candidate, score: edits };
     const related = Math.min(typed.length, meant.length) >= 3 && (meant.includes(typed) || typed.includes(meant));
     return { candidate, score: related ? 100 + edits : Infinity };
   });

@@ -1,0 +1,31 @@
+import { z } from "zod";
+import type { JsonObject } from "../core/json.ts";
+import { expertDefinitionSchema } from "./expert-file.ts";
+import { writtenEntrySchema } from "./server-entry.ts";
+import { configSchema } from "./settings.ts";
+
+/** The content of `schemas/`, by file name. They describe Belay's own form, and so are stricter than its reader. */
+export function editorSchemas(): Record<string, JsonObject> {
+  const $schema = z.string().optional();
+  const servers = z.looseObject({ $schema, mcpServers: z.record(z.string(), writtenEntrySchema) });
+  return {
+    "belay.schema.json": forEditors("belay.yaml", configSchema.extend({ $schema })),
+    "expert.schema.json": forEditors("A Belay expert", expertDefinitionSchema.extend({ $schema })),
+    "mcp-config.schema.json": forEditors("MCP servers for Belay", servers),
+  };
+}
+
+function forEditors(title: string, schema: z.ZodType): JsonObject {
+  const json = z.toJSONSchema(schema, { io: "input", target: "draft-7" });
+  return { title, ...JSON.parse(JSON.stringify(json), allowVariables) };
+}
+
+/** Lets a `${VARIABLE}` stand wherever plain text would be refused. */
+function allowVariables(_key: string, node: JsonObject | null): unknown {
+  if (typeof node?.type !== "string") return node;
+  const { description, default: byDefault, ...rule } = node;
+  const isNarrow = /^(number|integer|boolean)$/.test(node.type) || ["enum", "format", "pattern"].some((k) => k in node);
+  if (!isNarrow && Number(node.minLength ?? 0) <= 1) return node;
+  if (rule.maximum === Number.MAX_SAFE_INTEGER) delete rule.maximum;
+  return { description, default: byDefault, anyOf: [rule, { type: "string", pattern: "\\$\\{" }] };
+}

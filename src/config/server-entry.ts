@@ -1,0 +1,116 @@
+import { existsSync } from "node:fs";
+import { z } from "zod";
+import { isObject } from "../core/json.ts";
+import { type ServerEntry, serverEntrySchema } from "../mcp/settings.ts";
+import { type Translation, translate, withBracedVariables } from "./dialects.ts";
+import { readDotenv } from "./dotenv.ts";
+import { displayName, resolvePath } from "./folders.ts";
+import { valueAt } from "./lenient.ts";
+import { failure, formatProblem, type Locator, type Outcome, type Problem, problemAt } from "./problem.ts";
+import { check } from "./validate.ts";
+import { expand, needs, type Scope, type Unset } from "./variables.ts";
+
+/** An entry as a file in `mcp-config/` may hold it. */
+export const writtenEntrySchema = serverEntrySchema.safeExtend({
+  envFile: z.string().min(1).optional().describe("A .env file with variables for the command."),
+});
+
+// What is kept of an unusable entry, so that it is listed only to those who could have used it.
+const keptSchema = z
+  .object(serverEntrySchema.shape)
+  .pick({ builtin: true, description: true, tenants: true, roles: true });
+
+/** Reads one server's entry, in any dialect. One that cannot be used comes back disabled, with the reason. */
+export async function loadEntry(
+  name: string,
+  value: unknown,
+  asWritten: Locator,
+  scope: Scope,
+): Promise<{ entry: ServerEntry; problems: Problem[] }> {
+  const { value: expanded, unset } = expand(isObject(value) ? withBracedVariables(value) : {}, scope);
+  const translation = translate(isObject(expanded) ? expanded : {}, Object.keys(writtenEntrySchema.shape));
+  const { entry, origins } = translation;
+  const locate: Locator = (path) => asWritten(path.map((key, i) => (i === 0 && origins.get(String(key))) || key));
+  const disabled = (): ServerEntry => {
+    const kept = check(keptSchema, entry, locate);
+    return { ...(kept.ok && kept.value), disabled: true };
+  };
+  if (entry.disabled === true) return { entry: disabled(), problems: [] };
+
+  const outcome = unset.length > 0 ? lacking(unset, asWritten) : await complete(translation, locate, scope);
+  const warnings = translation.warnings.map(({ key, message }) =>
+    about(name, problemAt(asWritten([key]), message, "warning")),
+  );
+  if (outcome.ok) return { entry: outcome.value, problems: warnings };
+  const causes = outcome.problems.map((problem) => about(name, problem));
+  return {
+    entry: { ...disabled(), disabledReason: causes.map(formatProblem).join("; ") },
+    problems: [...causes, ...warnings],
+  };
+}
+
+/** Makes `server "name"` the subject of a problem's message. */
+export function about(server: string, problem: Problem): Problem {
+  return { ...problem, message: `server "${server}" ${problem.message}`, server };
+}
+
+/** Only a warning: a server that is on where its variable is set is a common arrangement. */
+function lacking(unset: Unset[], locate: Locator): Outcome<never> {
+  const distinct = unset.filter(({ name }, i) => unset.findIndex((other) => other.name === name) === i);
+  return { ok: false, problems: distinct.map(({ name, path }) => problemAt(locate(path), needs(name), "warning")) };
+}
+
+async function complete(
+  { entry, conflict }: Translation,
+  locate: Locator,
+  scope: Scope,
+): Promise<Outcome<ServerEntry>> {
+  if (conflict) return failure(locate([]), `has both ${conflict.join(" and ")}; keep one`);
+  const checked = check(writtenEntrySchema, entry, locate);
+  if (!checked.ok) {
+    return {
+      ok: false,
+      problems: checked.problems.map((cause) => ({ ...cause, message: `is invalid: ${cause.message}` })),
+    };
+  }
+  const { envFile, ...server } = checked.value;
+  const mismatch = endpointMismatch(server);
+  if (mismatch) return failure(locate([]), mismatch);
+  if (envFile !== undefined) {
+    const path = resolvePath(scope.dir, envFile);
+    const read = await readDotenv(path, displayName(path, scope.dir), scope);
+    if (!read.ok)
+      return failure(locate(["envFile"]), `has a bad envFile: ${read.problems.map(formatProblem).join("; ")}`);
+    server.env = { ...read.value, ...server.env };
+  }
+  anchorPaths(server, scope.dir);
+  return { ok: true, value: { ...server, ...commandLine(server, scope.dir) } };
+}
+
+function endpointMismatch({ builtin, command, url, type }: ServerEntry): string | undefined {
+  const given = Object.entries({ command, url, builtin }).flatMap(([key, value]) => (value === undefined ? [] : [key]));
+  if (given.length === 0) return "needs a command, a url or a builtin";
+  if (given.length > 1) return `has both ${given[0]} and ${given[1]}; keep one`;
+  const wanted = type === "stdio" ? "command" : "url";
+  return type && !builtin && given[0] !== wanted ? `has type ${type}, which needs a ${wanted}` : undefined;
+}
+
+function anchorPaths(server: ServerEntry, dir: string): void {
+  if (server.url === undefined) server.cwd = resolvePath(dir, server.cwd ?? ".");
+  const perTenant = Object.values(Object(valueAt(server.auth, ["perTenant"])));
+  for (const credential of [server.auth, ...perTenant]) {
+    if (isObject(credential) && typeof credential.file === "string")
+      credential.file = resolvePath(dir, credential.file);
+  }
+}
+
+/** Cursor lets `command` hold the arguments too. A path with spaces in it is not that. */
+function commandLine({ command, args = [], cwd }: ServerEntry, dir: string): Pick<ServerEntry, "command" | "args"> {
+  if (command === undefined) return {};
+  const exists = (path: string): boolean => existsSync(resolvePath(cwd ?? dir, path));
+  const home = (path: string): string => (path.startsWith("~") ? resolvePath(dir, path) : path);
+  const words = command.match(/(?:"[^"]*"|'[^']*'|\S)+/g) ?? [];
+  const [program = command, ...rest] = words.map((word) => word.replace(/"([^"]*)"|'([^']*)'/g, "$1$2"));
+  const isLine = rest.length > 0 && !exists(command) && (!/[\\/]/.test(program) || exists(program));
+  return isLine ? { command: home(program), args: [...rest, ...args] } : { command: home(command) };
+}
