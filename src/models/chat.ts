@@ -116,7 +116,8 @@ class CallAssembler {
     let call = slot.findLast(({ id }) => id && id === piece.id) ?? slot.at(-1);
 
     // Some servers close a call by sending all of it once more.
-    const echo = piece.id && piece.id === call?.id && piece.name === call.name && piece.arguments === call.arguments;
+    const same = piece.id && piece.id === call?.id && piece.name === call.name && piece.arguments === call.arguments;
+    const echo = same && parseObject(piece.arguments);
     if (call && (echo || !startsAnother(piece, call))) {
       call.name ||= piece.name;
       call.id ||= piece.id;
@@ -139,6 +140,6 @@ function startsAnother(piece: PartialCall, call: PartialCall): boolean {
   const whole = (): boolean => parseObject(call.arguments) !== undefined;
   if (piece.name && call.name && piece.name !== call.name) return true;
   // A few servers give every piece of the arguments an id of its own.
-  if (piece.id && call.id && piece.id !== call.id) return piece.name !== "" || (piece.arguments === "" && whole());
+  if (piece.id && call.id && piece.id !== call.id) return piece.name !== "" || whole();
   return (piece.name !== "" || call.renamed) && piece.arguments.trimStart().startsWith("{") && whole();
 }

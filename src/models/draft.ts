@@ -36,10 +36,12 @@ export class Draft {
   }
 
   /** The finished message, with what makes it less than whole. Throws if there is no answer at all. */
-  finish(provider: string): { message: AssistantMessage; caveats: string[] } {
+  finish(provider: string, maxTokens?: number): { message: AssistantMessage; caveats: string[] } {
     if (this.refusal) throw new BelayError("model_refused", `declined to answer: ${this.refusal}`);
-    const cut = this.ending !== "stop";
-    const toolCalls = this.calls.map((call) => toolCallFrom(call, cut && call === this.calls.at(-1)));
+    // llama.cpp's Responses API calls a reply complete even when it ran into the limit.
+    const cut = this.ending !== "stop" || this.usage.outputTokens === maxTokens;
+    const calls = this.calls.filter((call) => call.name || call.arguments);
+    const toolCalls = calls.map((call) => toolCallFrom(call, cut && call === calls.at(-1)));
     const empty = toolCalls.length === 0 && !this.text.trim();
     const cause = this.ending === "filter" ? "the provider's content filter" : "the token limit (maxOutputTokens)";
     if (cut && empty) throw new BelayError("model_refused", `was stopped by ${cause} before it answered`);

@@ -4,7 +4,7 @@ import { createParser } from "eventsource-parser";
 import { BelayError, messageOf } from "../core/errors.ts";
 import { abridge } from "../core/text.ts";
 import { Draft, parseObject } from "./draft.ts";
-import { transient } from "./failure.ts";
+import { providerFailure, transient } from "./failure.ts";
 import type { Protocol } from "./protocol.ts";
 
 const MAX_BYTES = 256 * 2 ** 20;
@@ -38,6 +38,7 @@ export function readReply(body: Readable, protocol: Protocol, listener: ReplyLis
   const parser = createParser({
     onEvent({ event, data }) {
       if (draft.closed || !data.trim() || event === "ping" || event === "keepalive") return;
+      if (event === "error") throw providerFailure(parseObject(data) ?? data);
       if (data.startsWith("[DONE]")) draft.closed = true;
       else onData(data);
     },

@@ -10,7 +10,7 @@ import { RequestWriter } from "./request-writer.ts";
 import { responses } from "./responses.ts";
 import type { ModelSettings } from "./settings.ts";
 
-const MAX_CUTS = 6;
+const MAX_CUTS = 10;
 
 /** One model at one provider. It learns, from refusals, how much the server takes and which optional fields. */
 export class RemoteModel implements Answerer {
@@ -73,8 +73,8 @@ export class RemoteModel implements Answerer {
               throw error;
             }),
         });
-        if (cuts > 0) this.#window.remember(maxBytes);
-        const { message, caveats } = draft.finish(provider);
+        if (cuts > 0) this.#window.remember(Math.max(maxBytes, written.bytes));
+        const { message, caveats } = draft.finish(provider, this.#settings.maxOutputTokens);
         const all = [...written.caveats, ...caveats];
         return { message, usage: draft.usage, model, ...(all.length > 0 && { caveats: all }) };
       } catch (error) {

@@ -9,8 +9,10 @@ const MAX_NODES = 2000;
 
 const TYPES = new Set(["object", "array", "string", "number", "integer", "boolean", "null"]);
 const BOUND = /^(m(in|ax)(imum|Length|Items|Properties)|exclusiveM(in|ax)imum|multipleOf)$/;
-/** Servers compile a pattern into a grammar, and refuse the request over any but the plainest. */
-const PLAIN_PATTERN = /^\^(?!.*(\\[a-zA-Z\d]|\(\?|[*+?}]\?)).*\$$/;
+// Some servers compile the schema into a grammar, which fails on a long repetition and on all but the plainest
+// patterns. The model is told of those in words.
+const MAX_REPEATS = 500;
+const PLAIN_PATTERN = /^\^(?!.*(\\|\(\?|[*+?}]\?|\d{3}\})).*\$$/;
 
 const repaired = new WeakMap<JsonSchema, JsonSchema>();
 
@@ -22,7 +24,7 @@ export function repairSchema(schema: JsonSchema): JsonSchema {
   let copy = repaired.get(schema);
   if (!copy) {
     const { enum: _values, const: _value, items: _items, ...root } = flatten(new Repair(schema).node(schema, []));
-    copy = { ...root, type: "object", properties: root.properties ?? {} };
+    copy = complete({ properties: {}, ...root, type: "object" });
     repaired.set(schema, copy);
   }
   return copy;
@@ -74,19 +76,22 @@ class Repair {
 /** The keywords that hold no subschema, where their values have the right type. */
 function keywordsOf(source: JsonObject): JsonSchema {
   const kept = typeOf(source);
+  const inWords: string[] = [];
   for (const [key, value] of Object.entries(source)) {
+    const tooHard =
+      (key === "pattern" && typeof value === "string" && !isPlain(value)) ||
+      (/^m(in|ax)(Length|Items)$/.test(key) && typeof value === "number" && value > MAX_REPEATS);
     const fits =
       (BOUND.test(key) && typeof value === "number" && (value >= 0 || key.endsWith("imum"))) ||
-      (["title", "description", "format"].includes(key) && typeof value === "string") ||
+      (["title", "description", "format", "pattern"].includes(key) && typeof value === "string") ||
       (key === "enum" && listOf(value).length > 0) ||
       (key === "uniqueItems" && value === true) ||
       key === "const" ||
       key === "default";
-    if (fits) kept[key] = value;
+    if (tooHard) inWords.push(`${key}: ${value}`);
+    else if (fits) kept[key] = value;
   }
-  const pattern = asText(source.pattern);
-  if (isPlain(pattern)) kept.pattern = pattern;
-  else if (pattern) kept.description = `${asText(kept.description)} Must match /${pattern}/.`.trim();
+  if (inWords.length > 0) kept.description = `${asText(kept.description)} (${inWords.join("; ")})`.trim();
   const required = listOf(source.required).filter((name) => typeof name === "string");
   return required.length > 0 ? { ...kept, required: [...new Set(required)] } : kept;
 }
@@ -111,9 +116,12 @@ function typeOf({ type, nullable, properties, items }: JsonObject): JsonSchema {
 function complete(schema: JsonSchema): JsonSchema {
   const types = [schema.type].flat();
   if (types.includes("array")) schema.items ??= {};
+  if (!types.includes("object")) return schema;
   // Empty `properties` alone would make a grammar allow only `{}`.
-  if (types.includes("object") && !schema.properties) return { additionalProperties: true, ...schema, properties: {} };
-  return schema;
+  if (!schema.properties) schema.additionalProperties ??= true;
+  const properties = asObject(schema.properties);
+  const undeclared = listOf(schema.required).filter((name) => !Object.hasOwn(properties, asText(name)));
+  return { ...schema, properties: { ...properties, ...Object.fromEntries(undeclared.map((name) => [name, {}])) } };
 }
 
 /** What two schemas demand together; where they differ, the second has its way. */

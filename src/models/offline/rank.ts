@@ -27,17 +27,19 @@ export function rankTools(question: string, tools: readonly ToolSpec[]): { calls
 
   let terms = [...new Set(words(prose).flatMap((word) => stem(word) ?? []))];
   const matches = search(terms);
-  const floor = (matches[0]?.score ?? 0) * MIN_SHARE;
+  // MiniSearch multiplies a score by the number of words matched, which would hide a tool that answers just one.
+  const weight = ({ score, queryTerms }: SearchResult): number => score / queryTerms.length ** 2;
+  const floor = matches[0] ? weight(matches[0]) * MIN_SHARE : 0;
   const calls: PlannedCall[] = [];
   while (calls.length < MAX_CALLS) {
     const best = search(terms).find(({ id }) => plans[id]);
     const call = best && plans[best.id];
-    if (!call || best.score < floor / Math.max(1, calls.length > 0 ? (matches[0]?.queryTerms.length ?? 1) : 1)) break;
+    if (!call || weight(best) < floor) break;
     calls.push(call);
     plans[best.id] = undefined;
     terms = terms.filter((term) => !best.queryTerms.includes(term));
   }
-  return { calls, related: matches.filter(({ score }) => score >= floor).flatMap(({ id }) => tools[id] ?? []) };
+  return { calls, related: matches.filter((match) => weight(match) >= floor).flatMap(({ id }) => tools[id] ?? []) };
 }
 
 function indexOf(tools: readonly ToolSpec[]): MiniSearch {
@@ -69,21 +71,16 @@ function indexOf(tools: readonly ToolSpec[]): MiniSearch {
 function plan(tool: ToolSpec, pairs: Map<string, string>, prose: string): PlannedCall | undefined {
   if (!tool.readOnly) return undefined;
   const { properties, required } = parametersOf(tool);
-  const args = argumentsFor(
-    tool,
-    [...pairs].filter(([key]) => properties.has(key)),
-  );
+  const given = [...pairs].filter(([key]) => properties.has(key));
+  const args = argumentsFor(tool, given);
   const said = words(prose);
   for (const [key, schema] of properties) {
     if (key in args) continue;
     // "by tool" picks `tool` among a parameter's values; a bare mention is enough only where a value is required.
-    const named = (Array.isArray(schema.enum) ? schema.enum : []).filter((value) =>
-      said.some(
-        (word, at) =>
-          stem(word) === stem(String(value).toLowerCase()) &&
-          (required.includes(key) || /^(by|per)$/.test(said[at - 1] ?? "")),
-      ),
-    );
+    const offered = required.includes(key) ? said : said.filter((_, at) => /^(by|per)$/.test(said[at - 1] ?? ""));
+    const stems = new Set(offered.flatMap((word) => stem(word) ?? []));
+    const values: unknown[] = Array.isArray(schema.enum) ? schema.enum : [];
+    const named = values.filter((value) => stems.has(stem(asText(value).toLowerCase()) ?? ""));
     if (named.length === 1) args[key] = named[0];
     else if (required.includes(key) && schema.default !== undefined) args[key] = schema.default;
   }
@@ -91,18 +88,12 @@ function plan(tool: ToolSpec, pairs: Map<string, string>, prose: string): Planne
 }
 
 function words(text: string): string[] {
-  return (
-    text
-      .replace(/(\p{Ll})(\p{Lu})/gu, "$1 $2")
-      .toLowerCase()
-      .match(/[\p{L}\p{N}]+/gu) ?? []
-  );
+  const spaced = text.replace(/(\p{Ll})(\p{Lu})/gu, "$1 $2").toLowerCase();
+  return spaced.match(/[\p{L}\p{N}]+/gu) ?? [];
 }
 
 /** Enough English for "disks", "indexes" and "healthy" to meet "disk", "indices" and "health". */
 function stem(word: string): string | undefined {
   if (STOP_WORDS.has(word)) return undefined;
-  return word
-    .replace(/ices$/, (ending) => (word === "indices" ? "ex" : ending))
-    .replace(/(?<=.{3})(ies|ing|ed|es|(?<!s)s|e|y)$/, "");
+  return word === "indices" ? "index" : word.replace(/(?<=.{3})(ies|ing|ed|es|(?<!s)s|e|y)$/, "");
 }
