@@ -3,17 +3,8 @@ import type { JsonObject } from "../core/json.ts";
 import type { Message } from "../core/message.ts";
 import { type Draft, type DraftCall, parseObject } from "./draft.ts";
 import { providerFailure, transient } from "./failure.ts";
-import {
-  asArguments,
-  asCount,
-  asObject,
-  asObjects,
-  asText,
-  dataUrl,
-  type Protocol,
-  wireCall,
-  wireId,
-} from "./protocol.ts";
+import { asArguments, asCount, asObject, asObjects, asText } from "./fields.ts";
+import { dataUrl, type Protocol, wireCall, wireId } from "./protocol.ts";
 
 /** Chat Completions, as the many servers that imitate it really speak it. */
 export const chat: Protocol = {

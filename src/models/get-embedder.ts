@@ -2,7 +2,8 @@ import { BelayError } from "../core/errors.ts";
 import type { Incoming } from "./client.ts";
 import { Endpoint, readJson } from "./endpoint.ts";
 import { providerFailure, transient } from "./failure.ts";
-import { asCount, asObject, asObjects, toJson } from "./protocol.ts";
+import { asCount, asObject, asObjects } from "./fields.ts";
+import { toJson } from "./protocol.ts";
 import { isOffline, type ModelSettings, readModelSettings } from "./settings.ts";
 
 /** Within what the common servers take in one request. */

@@ -1,5 +1,5 @@
 import { createHash } from "node:crypto";
-import { isObject, type JsonObject } from "../core/json.ts";
+import type { JsonObject } from "../core/json.ts";
 import type { Image, Message, ToolCall } from "../core/message.ts";
 import type { ModelRequest } from "../core/model.ts";
 import type { JsonSchema } from "../core/schema.ts";
@@ -57,27 +57,4 @@ export function toJson(value: object): string {
 
 export function dataUrl({ mimeType, base64 }: Image): string {
   return `data:${mimeType};base64,${base64}`;
-}
-
-// Servers leave out any field, or send null or another type in its place. These read such a field as empty.
-
-export function asText(value: unknown): string {
-  return typeof value === "string" ? value : "";
-}
-
-export function asObject(value: unknown): JsonObject {
-  return isObject(value) ? value : {};
-}
-
-export function asObjects(value: unknown): JsonObject[] {
-  return Array.isArray(value) ? value.filter(isObject) : [];
-}
-
-export function asCount(value: unknown): number {
-  return typeof value === "number" && Number.isSafeInteger(value) && value > 0 ? value : 0;
-}
-
-/** A call's arguments as text, also where the server sent them as an object. */
-export function asArguments(value: unknown): string {
-  return typeof value === "string" || value === null || value === undefined ? (value ?? "") : JSON.stringify(value);
 }

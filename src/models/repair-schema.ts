@@ -1,7 +1,7 @@
 import { unescape as unescaped } from "node:querystring";
 import { fingerprint, isObject, type JsonObject } from "../core/json.ts";
 import type { JsonSchema } from "../core/schema.ts";
-import { asObject, asText } from "./protocol.ts";
+import { asObject, asText } from "./fields.ts";
 
 /** Past these, a subschema is left open. Inlined references can otherwise grow without bound. */
 const MAX_DEPTH = 24;

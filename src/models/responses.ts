@@ -3,17 +3,8 @@ import type { JsonObject } from "../core/json.ts";
 import type { Message } from "../core/message.ts";
 import type { Draft } from "./draft.ts";
 import { providerFailure, transient } from "./failure.ts";
-import {
-  asArguments,
-  asCount,
-  asObject,
-  asObjects,
-  asText,
-  dataUrl,
-  type Protocol,
-  wireCall,
-  wireId,
-} from "./protocol.ts";
+import { asArguments, asCount, asObject, asObjects, asText } from "./fields.ts";
+import { dataUrl, type Protocol, wireCall, wireId } from "./protocol.ts";
 
 /** The Responses API, used without state on the provider's side: the thread's log is the only history. */
 export const responses: Protocol = {

@@ -3,7 +3,7 @@ import type { ToolCall } from "../../core/message.ts";
 import type { JsonSchema } from "../../core/schema.ts";
 import type { ToolSpec } from "../../core/tool.ts";
 import { parseObject } from "../draft.ts";
-import { asObject, asObjects } from "../protocol.ts";
+import { asObject, asObjects } from "../fields.ts";
 import { repairSchema } from "../repair-schema.ts";
 
 export type PlannedCall = Omit<ToolCall, "id">;

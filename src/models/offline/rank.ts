@@ -1,6 +1,6 @@
 import MiniSearch, { type SearchResult } from "minisearch";
 import type { ToolSpec } from "../../core/tool.ts";
-import { asText } from "../protocol.ts";
+import { asText } from "../fields.ts";
 import { argumentsFor, type PlannedCall, parametersOf, splitPairs } from "./commands.ts";
 
 const MAX_CALLS = 4;
@@ -35,6 +35,8 @@ export function rankTools(question: string, tools: readonly ToolSpec[]): { calls
     const best = search(terms).find(({ id }) => plans[id]);
     const call = best && plans[best.id];
     if (!call || weight(best) < floor) break;
+    // If what was really asked for cannot be called, saying so beats calling something else.
+    if (calls.length === 0 && best.score < (matches[0]?.score ?? 0) * MIN_SHARE ** 2) break;
     calls.push(call);
     plans[best.id] = undefined;
     terms = terms.filter((term) => !best.queryTerms.includes(term));

@@ -1,0 +1,24 @@
+import { isObject, type JsonObject } from "../core/json.ts";
+
+// Servers leave out any field, or send null or another type in its place. These read such a field as empty.
+
+export function asText(value: unknown): string {
+  return typeof value === "string" ? value : "";
+}
+
+export function asObject(value: unknown): JsonObject {
+  return isObject(value) ? value : {};
+}
+
+export function asObjects(value: unknown): JsonObject[] {
+  return Array.isArray(value) ? value.filter(isObject) : [];
+}
+
+export function asCount(value: unknown): number {
+  return typeof value === "number" && Number.isSafeInteger(value) && value > 0 ? value : 0;
+}
+
+/** A call's arguments as text, also where the server sent them as an object. */
+export function asArguments(value: unknown): string {
+  return typeof value === "string" || value === null || value === undefined ? (value ?? "") : JSON.stringify(value);
+}
