@@ -8,6 +8,9 @@ const MAX_QUESTION = 2000;
 /** A further tool is called only if the words that it alone accounts for score this share of the best match. */
 const MIN_SHARE = 0.3;
 
+/** Tools that can take the question itself as their query. */
+const SEARCHES = /search|find|retriev|recall/i;
+
 const STOP_WORDS = new Set(
   `a about all also am an and any are as at be been by can could did do does doing each for from get give has have hello
   hi how i if in is it its just like look many me much my no not now of on one or our please s see should show so some t
@@ -75,16 +78,22 @@ function plan(tool: ToolSpec, pairs: Map<string, string>, prose: string): Planne
   const { properties, required } = parametersOf(tool);
   const given = [...pairs].filter(([key]) => properties.has(key));
   const args = argumentsFor(tool, given);
-  const said = words(prose);
+  const said = phrase(prose);
   for (const [key, schema] of properties) {
     if (key in args) continue;
     // "by tool" picks `tool` among a parameter's values; a bare mention is enough only where a value is required.
-    const offered = required.includes(key) ? said : said.filter((_, at) => /^(by|per)$/.test(said[at - 1] ?? ""));
-    const stems = new Set(offered.flatMap((word) => stem(word) ?? []));
+    const leads = required.includes(key) ? [""] : ["by ", "per "];
     const values: unknown[] = Array.isArray(schema.enum) ? schema.enum : [];
-    const named = values.filter((value) => stems.has(stem(asText(value).toLowerCase()) ?? ""));
+    const named = values.filter((value) => leads.some((lead) => said.includes(phrase(`${lead}${value}`))));
     if (named.length === 1) args[key] = named[0];
     else if (required.includes(key) && schema.default !== undefined) args[key] = schema.default;
+    else if (
+      schema.type === "string" &&
+      /^(q|query|question)$/.test(key) &&
+      SEARCHES.test(tool.name) &&
+      required.includes(key)
+    )
+      args[key] = prose.trim();
   }
   return required.every((key) => key in args) ? { name: tool.name, arguments: args } : undefined;
 }
@@ -92,6 +101,12 @@ function plan(tool: ToolSpec, pairs: Map<string, string>, prose: string): Planne
 function words(text: string): string[] {
   const spaced = text.replace(/(\p{Ll})(\p{Lu})/gu, "$1 $2").toLowerCase();
   return spaced.match(/[\p{L}\p{N}]+/gu) ?? [];
+}
+
+/** Text in a form in which one phrase can be found inside another. */
+function phrase(text: string): string {
+  const stems = words(text).map((word) => stem(word) ?? word);
+  return ` ${stems.join(" ")} `;
 }
 
 /** Enough English for "disks", "indexes" and "healthy" to meet "disk", "indices" and "health". */

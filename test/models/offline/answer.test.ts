@@ -29,6 +29,8 @@ const tools = [
   tool("search__os_mapping", "Field mappings of an index.", typed, ["index"]),
   tool("search__os_set_replicas", "Sets the number of replicas.", typed, [], false),
   tool("kpi__runs", "Latency and error rates of runs.", { groupBy: { enum: ["expert", "day"] } }),
+  tool("weather", "Forecast.", { city: { enum: ["York", "San José"] } }, ["city"]),
+  tool("find_runbook", "Finds a runbook.", { query: { type: "string" } }, ["query"]),
 ];
 
 const replyTo = async (question, offered = tools) =>
@@ -44,6 +46,8 @@ describe("choosing tools", () => {
     ["top proceses limit=3", { system__processes: { limit: 3 } }],
     ["Show the mapping for index=logs", { search__os_mapping: { index: "logs" } }],
     ["latency by expert", { kpi__runs: { groupBy: "expert" } }],
+    ["weather in San José", { weather: { city: "San José" } }],
+    ["a runbook for outages", { find_runbook: { query: "a runbook for outages" } }],
     ["latency over the last day", { kpi__runs: {} }],
   ])("for %j", async (question, calls) => {
     expect(Object.fromEntries(await callsFor(question))).toEqual(calls);
