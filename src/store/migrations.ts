@@ -87,7 +87,7 @@ async function createFirstTables(db: Db): Promise<void> {
     "index threads_by_owner on threads (tenant, owner, updated_at, thread_id)",
     "index threads_by_age on threads (updated_at)",
     "index runs_by_thread on runs (tenant, thread_id, seq)",
-    "index runs_open on runs (tenant, thread_id, seq, status) where ended_at is null",
+    "index runs_open on runs (tenant, thread_id, seq, status, ended_at) where ended_at is null",
     "index runs_by_end on runs (tenant, ended_at) where ended_at is not null",
     "unique index runs_by_key on runs (tenant, caller, idempotency_key) where idempotency_key is not null",
     "index tool_calls_by_end on tool_calls (tenant, ended_at)",

@@ -1,0 +1,77 @@
+import { CompiledQuery } from "kysely";
+import { afterAll, beforeAll, expect, it, vi } from "vitest";
+import type { Store } from "../../src/core/store.ts";
+import type { Engine } from "../../src/store/database.ts";
+import { sqlStore } from "../../src/store/sql-store.ts";
+import { openSqlite } from "../../src/store/sqlite.ts";
+import { accepted, answer, at, finished, key, log, question, started, toolCall } from "./entries.ts";
+
+// Belay never runs ANALYZE, so SQLite plans a query the same way for two threads as for a million.
+let engine: Engine;
+let store: Store;
+const t = key("t");
+const page = { tenant: "acme", limit: 1 };
+const window = { tenant: "acme", since: at(0), until: at(9) };
+
+beforeAll(async () => {
+  engine = await openSqlite(":memory:");
+  store = sqlStore(engine);
+  for (const id of ["t", "u"]) await log(store, key(id), id, [accepted(), question("q")]);
+});
+afterAll(() => store.close());
+
+/** The steps of the plans of all queries that `work` runs. */
+async function planOf(work: () => Promise<unknown>): Promise<string> {
+  const spy = vi.spyOn(Object.getPrototypeOf(engine.db), "executeQuery");
+  await work();
+  const queries = spy.mock.calls.map(([query]) => query as CompiledQuery);
+  spy.mockRestore();
+  const plans = await Promise.all(
+    queries.map(({ sql, parameters }) =>
+      engine.db.executeQuery(CompiledQuery.raw(`explain query plan ${sql}`, [...parameters])),
+    ),
+  );
+  return plans.flatMap(({ rows }) => rows.map((row) => row.detail)).join("\n");
+}
+
+const nextPage = async (list, query) => list({ ...query, cursor: (await list(query)).nextCursor });
+
+it.each([
+  [
+    "a run's entries",
+    () => store.read(t, { runId: "t", after: 1 }),
+    "(tenant=? AND thread_id=? AND run_id=? AND seq>?)",
+  ],
+  ["a whole run", () => store.read(t, { runId: "t" }), "(tenant=? AND thread_id=? AND run_id=?)"],
+  ["a thread's tail", () => store.read(t, { after: 1 }), "(tenant=? AND thread_id=? AND seq>?)"],
+  ["a thread's status", () => store.thread(t), "runs_open (tenant=? AND thread_id=?)"],
+  ["threads", () => nextPage(store.threads, page), "threads_by_tenant (tenant=? AND (updated_at,thread_id)<(?,?))"],
+  ["a user's threads", () => nextPage(store.threads, { ...page, user: "ann" }), "owner=? AND (updated_at,thread_id)<"],
+  ["an expert's threads", () => store.threads({ ...page, expert: "x" }), "threads_by_expert (tenant=? AND expert=?)"],
+  ["a user's threads with an expert", () => store.threads({ ...page, user: "a", expert: "x" }), "threads_by_owner"],
+  ["a run", () => store.run("acme", "t"), "(tenant=? AND run_id=?)"],
+  ["a run by its key", () => store.runByIdempotencyKey("acme", "ann", "k"), "caller=? AND idempotency_key=?)"],
+  ["questions", () => nextPage(store.interrupts, page), "(tenant=? AND (created_at,thread_id,seq)>(?,?,?))"],
+  ["expired questions", () => store.threadsWithExpiredQuestions(at(1)), "interrupts_by_expiry (expires_at<?)"],
+  ["idle threads", () => store.idleThreads(at(1), 9), "threads_by_age (updated_at<?)"],
+  ["unfinished threads", () => store.unfinishedThreads(), "INDEX runs_open"],
+])("finds %s through an index, without sorting", async (_what, work, step) => {
+  const plan = await planOf(work);
+  expect(plan).toContain(step);
+  expect(plan).not.toMatch(/TEMP B-TREE|SCAN (?!.*runs_open)/);
+});
+
+it("reads only the window's rows for KPIs", async () => {
+  for (const groupBy of [undefined, "expert", "hour"] as const) {
+    for (const kpi of [store.kpi.runs, store.kpi.tools]) {
+      const plan = await planOf(() => kpi({ ...window, expert: "sentinel", groupBy }));
+      expect(plan).toContain("_by_end (tenant=? AND ended_at>? AND ended_at<?)");
+    }
+  }
+});
+
+it("touches only one thread's or one run's rows in order to append or delete", async () => {
+  const facts = [accepted(), started, toolCall(), question("q"), finished("interrupted"), answer("q"), finished()];
+  const steps = await planOf(() => log(store, key("new"), "r", facts).then(() => store.deleteThread(key("new"))));
+  for (const step of steps.split("\n")) expect(step).toMatch(/^SEARCH .*\(tenant=\? AND (thread|run)_id=\?/);
+});
