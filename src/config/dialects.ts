@@ -74,7 +74,8 @@ export function translate(written: JsonObject, own: string[]): Translation {
 
   for (const [origin, value] of Object.entries(written)) {
     const key = origin.trim();
-    const warn = (message: string): void => void warnings.push({ key: origin, message: `has ${key}, ${message}` });
+    const warn = (message: string): void =>
+      void warnings.push({ key: origin, message: `has ${key.split(/[:=]/)[0]}, ${message}` });
     const set = (name: string, setting: unknown): void => {
       const earlier = origins.get(name);
       if (earlier !== undefined && entry[name] !== setting) result.conflict = [earlier, origin];

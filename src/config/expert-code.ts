@@ -3,9 +3,12 @@ import { createRequire } from "node:module";
 import { tmpdir } from "node:os";
 import { dirname, join } from "node:path";
 import type { ModuleCache } from "jiti";
+import { waitAtMost } from "../core/abort.ts";
 import { within } from "./folders.ts";
 import { locateError } from "./locate-error.ts";
 import { decodeText } from "./text.ts";
+
+const LOAD_SECONDS = 30;
 
 /** What `import "name"` gives an expert: the module, or a function that loads it when first asked for. */
 export type Modules = Record<string, unknown>;
@@ -23,19 +26,24 @@ export async function importExpert(file: string, dir: string, modules: Modules):
     const run = (filename: string): unknown => {
       const source = decodeText(readFileSync(filename));
       // CommonJS must be ready by the time `require` returns.
-      const async = /\b(import|export|await)\b/.test(source);
+      const async = /^\s*(import|export)\s/m.test(source) || !/\bmodule\.exports\b|\bexports\.\w/.test(source);
       const exports = jiti.evalModule(source, { filename, cache, async, forceTranspile: true });
       if (!(exports instanceof Promise) || filename === entry) return exports;
       return exports.catch((error: unknown) => Promise.reject(locateError(error, filename, dir)));
     };
+    const runOnUse = (path: string): object => Object.defineProperty({}, "exports", { get: () => run(path) });
     // Left to itself jiti hands JavaScript to Node, which never forgets a module and knows nothing of `modules`.
     // It looks in this cache first, so the project's own files are run from here.
     const cache = new Proxy<ModuleCache>(
       {},
-      { get: (loaded, path: string) => loaded[path] ?? (isOwn(path) ? { exports: run(path) } : undefined) },
+      { get: (loaded, path: string) => loaded[path] ?? (isOwn(path) ? runOnUse(path) : undefined) },
     );
 
-    const exports = Object(await run(entry));
+    const running = Promise.resolve(run(entry));
+    if (!(await waitAtMost(running, LOAD_SECONDS * 1000))) {
+      throw new Error(`did not load within ${LOAD_SECONDS} s; move slow work from the top level into build()`);
+    }
+    const exports = Object(await running);
     if (typeof exports === "function" || Reflect.getOwnPropertyDescriptor(exports, "default")) return exports.default;
     throw new Error('has no default export; write "export default class ...", or start a helper\'s file name with _');
   } catch (error) {

@@ -34,6 +34,11 @@ export function soften(schema: Schema, value: unknown, locate: Locator, path: Pa
     // As typed: the tenant 007 is not 7, nor the version 1.10 the same as 1.1.
     return locate(path).spelling ?? String(value);
   }
+  if (inner instanceof z.ZodNumber && inner.format?.includes("int")) {
+    // As a whole number, 30.000 was probably not meant to be 30. Left as text, it is refused.
+    const typed = typeof value === "string" ? value : locate(path).spelling;
+    if (typed !== undefined && /\.000\s*$/.test(typed)) return typed;
+  }
   if (inner._zod.def.type === "boolean") return toBoolean(value) ?? value;
   return typeof value === "string" ? fromText(inner, value.trim() || value) : value;
 }

@@ -10,7 +10,9 @@ export function resolveModel(config: Pick<BelayConfig, "models">, env: Env, name
   const base = defaultModel(config.models.default ?? {}, env);
   const named = Object.hasOwn(config.models, name) ? config.models[name] : { model: name };
   const { fallback, ...model } = name === "default" ? base : onEndpoint(named ?? {}, base, env);
-  return fallback ? { ...model, fallback: onEndpoint(fallback, model, env) } : model;
+  if (!fallback) return model;
+  // One that names no endpoint is given the first model's later.
+  return { ...model, fallback: (fallback.baseUrl ?? fallback.provider) ? withKey(fallback, env) : fallback };
 }
 
 function defaultModel(written: ModelSettings, env: Env): ModelSettings {
@@ -31,9 +33,12 @@ function onEndpoint(settings: ModelSettings, parent: ModelSettings, env: Env): M
     return { ...split(parent).endpoint, ...(parent.model && { model: parent.model }), ...settings };
   }
   const url = baseUrl ?? (provider ? undefined : env.OPENAI_BASE_URL?.trim());
-  const placed = url ? { ...settings, baseUrl: url } : settings;
-  const key = apiKey || keyFor(placed, env);
-  return key ? { ...placed, apiKey: key } : placed;
+  return withKey(url ? { ...settings, baseUrl: url } : settings, env);
+}
+
+function withKey(settings: ModelSettings, env: Env): ModelSettings {
+  const apiKey = settings.apiKey || keyFor(settings, env);
+  return apiKey ? { ...settings, apiKey } : settings;
 }
 
 /** The key that the environment holds for this endpoint, if any. */

@@ -33,6 +33,8 @@ export function parse(text: string): Parsed {
   }));
   visit(document, {
     Scalar(_key, node) {
+      // `password: &abc` is an anchor on nothing.
+      if (node.anchor && node.value === null) faults.push({ fault: QUOTE, offset: node.range?.[0] ?? 0 });
       if (typeof node.value === "string") node.value = reveal(node.type === "PLAIN" ? uncurl(node.value) : node.value);
     },
     Alias(_key, node, ancestors) {

@@ -5,7 +5,6 @@ import { type ServerEntry, serverEntrySchema } from "../mcp/settings.ts";
 import { type Translation, translate, withBracedVariables } from "./dialects.ts";
 import { readDotenv } from "./dotenv.ts";
 import { displayName, resolvePath } from "./folders.ts";
-import { valueAt } from "./lenient.ts";
 import { failure, formatProblem, type Locator, type Outcome, type Problem, problemAt } from "./problem.ts";
 import { check } from "./validate.ts";
 import { expand, needs, type Scope, type Unset } from "./variables.ts";
@@ -18,7 +17,7 @@ export const writtenEntrySchema = serverEntrySchema.safeExtend({
 // What is kept of an unusable entry, so that it is listed only to those who could have used it.
 const keptSchema = z
   .object(serverEntrySchema.shape)
-  .pick({ builtin: true, description: true, tenants: true, roles: true });
+  .pick({ builtin: true, description: true, disabledReason: true, tenants: true, roles: true });
 
 /** Reads one server's entry, in any dialect. One that cannot be used comes back disabled, with the reason. */
 export async function loadEntry(
@@ -97,8 +96,7 @@ function endpointMismatch({ builtin, command, url, type }: ServerEntry): string 
 
 function anchorPaths(server: ServerEntry, dir: string): void {
   if (server.url === undefined) server.cwd = resolvePath(dir, server.cwd ?? ".");
-  const perTenant = Object.values(Object(valueAt(server.auth, ["perTenant"])));
-  for (const credential of [server.auth, ...perTenant]) {
+  for (const credential of [server.auth, ...Object.values(server.auth?.perTenant ?? {})]) {
     if (isObject(credential) && typeof credential.file === "string")
       credential.file = resolvePath(dir, credential.file);
   }

@@ -9,7 +9,7 @@ import { check } from "./validate.ts";
 import { type Env, expand, needs, type Scope } from "./variables.ts";
 
 /** The variables that stand for a key of `belay.yaml`. */
-export const VARIABLES: Record<string, string> = {
+const VARIABLES: Record<string, string> = {
   BELAY_HOST: "host",
   BELAY_PORT: "port",
   BELAY_ALLOWED_HOSTS: "allowedHosts",

@@ -1,6 +1,9 @@
 /** A name with its case and punctuation taken out, so that `streamable_http` equals `streamableHttp`. */
 export function fold(name: string): string {
-  return name.toLowerCase().replace(/[\s_-]/g, "");
+  return name
+    .normalize("NFKC")
+    .toLowerCase()
+    .replace(/[\s_-]/g, "");
 }
 
 /** The known name that `name` was probably meant to be: a slip of the fingers away, or a longer or shorter form. */

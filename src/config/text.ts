@@ -13,7 +13,7 @@ export function decodeText(bytes: Buffer): string {
     .replace(/\r*\n|\r/g, "\n");
 }
 
-/** Reads a settings file, undoing what pasting from a web page does to spaces. `file` is its name in messages. */
+/** Reads a settings file, without the odd spaces and code fence that pasting brings. `file` is its name in messages. */
 export async function readText(path: string, file: string): Promise<Outcome<string>> {
   let text: string;
   try {
@@ -26,7 +26,8 @@ export async function readText(path: string, file: string): Promise<Outcome<stri
   }
   // The last of these is the end-of-file mark that `copy` appends on Windows.
   const visible = text.replace(/[\u200b\u200e\u200f\u2060\ufeff]/g, "").replaceAll("\x1a", "");
-  return { ok: true, value: visible.replace(/\p{Zs}/gu, " ") };
+  const unfenced = visible.replace(/^(\s*)```\w*(?=\s)([\s\S]*\n)```\s*$/, "$1$2");
+  return { ok: true, value: unfenced.replace(/\p{Zs}/gu, " ") };
 }
 
 /** Takes off the curly quotes that word processors and chat tools put in place of straight ones. */

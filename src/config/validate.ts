@@ -25,7 +25,7 @@ export function check<S extends z.ZodType>(
   prefix: Path = [],
 ): Outcome<z.output<S>> {
   const softened = soften(schema, value, locate);
-  const result = schema.safeParse(softened, { error: (issue) => wording(issue) });
+  const result = schema.safeParse(softened, { error: wording });
   if (result.success) return { ok: true, value: result.data };
 
   const issues = result.error.issues.flatMap(narrow);
@@ -73,7 +73,7 @@ function unknownKey(parent: Path, key: string, known: string[]): string {
   if (word && glued) return `${formatPath([...parent, word])} needs ": " after it, with the space`;
   const hint = didYouMean(key, known);
   const name =
-    word && (hint || word.length < 16) ? formatPath([...parent, word]) : `${formatPath(parent)} has a key that`;
+    word && (hint || word.length < 16) ? formatPath([...parent, word]) : `${formatPath(parent)} has something that`;
   return `${name} is not a known key${hint || `; the keys are ${quoted(known)}`}`.trim();
 }
 
