@@ -1,0 +1,194 @@
+import { randomUUID } from "node:crypto";
+import { once } from "node:events";
+import { createServer, type IncomingMessage, type ServerResponse } from "node:http";
+import type { AddressInfo } from "node:net";
+import { json } from "node:stream/consumers";
+import { NodeStreamableHTTPServerTransport } from "@modelcontextprotocol/node";
+import { type CallToolResult, isInitializeRequest, isSpecType, Server } from "@modelcontextprotocol/server";
+import { messageOf } from "../core/errors.ts";
+import { isObject, type JsonObject } from "../core/json.ts";
+import { compileSchema, type Schema } from "../core/schema.ts";
+
+export interface TestTool {
+  description?: string;
+  /** Any object, if not given. */
+  schema?: Schema;
+  /** A tool that is neither read-only nor destructive is a write that needs no approval. */
+  readOnly?: boolean;
+  destructive?: boolean;
+  /** Returns text, or an object as structured content. What it throws is the tool's own error. */
+  run(args: JsonObject, call: TestCall): unknown;
+}
+
+/** A call that the server ran. */
+export interface TestCall {
+  tool: string;
+  arguments: JsonObject;
+  meta: JsonObject;
+  /** Whose token came with it, if the server has `auth`. */
+  clientId?: string;
+}
+
+/**
+ * An HTTP status turns the call away without running it. `lose_reply` runs it and drops the connection, and `hang`
+ * runs it and never answers.
+ */
+export type TestFault = number | "lose_reply" | "hang";
+
+export interface TestServerOptions {
+  tools: Record<string, TestTool>;
+  /** Demands a token from its own token endpoint, which issues one to any client id. */
+  auth?: boolean;
+}
+
+/** How to reach a test server, in the form of an `mcpServers` entry. */
+export interface TestServerEntry {
+  type: "http";
+  url: string;
+  auth?: { type: "client_credentials"; tokenUrl: string; clientId: string; clientSecret: string };
+}
+
+/** Starts an MCP server in this process, on a loopback port, that records what it runs and fails on request. */
+export async function testMcpServer(options: TestServerOptions): Promise<TestMcpServer> {
+  const server = new TestMcpServer(options);
+  await server.start();
+  return server;
+}
+
+export class TestMcpServer {
+  /** Every call that ran, in order, also those whose reply was lost. */
+  readonly calls: TestCall[] = [];
+  sessionsOpened = 0;
+  tokensIssued = 0;
+  readonly #options: TestServerOptions;
+  readonly #sessions = new Map<string, NodeStreamableHTTPServerTransport>();
+  /** Each valid token's client id. */
+  readonly #tokens = new Map<string, string>();
+  readonly #faults: { fault: TestFault; times: number; tool?: string }[] = [];
+  readonly #http = createServer((request, response) => {
+    this.#handle(request, response).catch(() => response.destroy());
+  });
+  #port = 0;
+
+  constructor(options: TestServerOptions) {
+    this.#options = options;
+  }
+
+  get entry(): TestServerEntry {
+    const origin = `http://127.0.0.1:${this.#port}`;
+    const auth = {
+      type: "client_credentials",
+      tokenUrl: `${origin}/token`,
+      clientId: "test",
+      clientSecret: "test-secret",
+    } as const;
+    return { type: "http", url: `${origin}/mcp`, ...(this.#options.auth && { auth }) };
+  }
+
+  /** Makes the next call fail, or the next `times` calls; of one tool, if that is given. Faults queue up. */
+  fail(fault: TestFault, { times = 1, tool }: { times?: number; tool?: string } = {}): void {
+    this.#faults.push({ fault, times, tool });
+  }
+
+  /** Drops the faults that are still queued. */
+  recover(): void {
+    this.#faults.length = 0;
+  }
+
+  expireSessions(): void {
+    this.#sessions.clear();
+  }
+
+  expireTokens(): void {
+    this.#tokens.clear();
+  }
+
+  /** After `stop`, starts again on the same port, with no sessions. */
+  async start(): Promise<void> {
+    await once(this.#http.listen(this.#port, "127.0.0.1"), "listening");
+    this.#port = (this.#http.address() as AddressInfo).port;
+  }
+
+  /** Cuts every connection, as a crash would. */
+  async stop(): Promise<void> {
+    const closed = new Promise((resolve) => this.#http.close(resolve));
+    this.#http.closeAllConnections();
+    this.expireSessions();
+    await closed;
+  }
+
+  async #handle(request: IncomingMessage, response: ServerResponse): Promise<unknown> {
+    const { authorization = "", "mcp-session-id": sessionId } = request.headers;
+    const credential = authorization.replace(/^\w+ /, "");
+    if (request.url === "/token") return this.#issueToken(credential, response);
+    const clientId = this.#tokens.get(credential);
+    if (this.#options.auth && !clientId) return response.writeHead(401).end("The token is not valid");
+
+    const body = request.method === "POST" ? await json(request) : undefined;
+    const session = isInitializeRequest(body) ? await this.#openSession() : this.#sessions.get(String(sessionId));
+    if (!session) return response.writeHead(sessionId ? 404 : 400).end("No such session");
+
+    const params = isSpecType.CallToolRequest(body) ? body.params : undefined;
+    const fault = params && this.#nextFault(params.name);
+    if (typeof fault === "number") return response.writeHead(fault).end("A fault that the test asked for");
+    if (params && fault) {
+      await this.#run(params, clientId);
+      return fault === "lose_reply" && response.destroy();
+    }
+    const auth = clientId ? { token: credential, clientId, scopes: [] } : undefined;
+    return session.handleRequest(Object.assign(request, { auth }), response, body);
+  }
+
+  #issueToken(basic: string, response: ServerResponse): void {
+    const token = randomUUID();
+    this.#tokens.set(token, decodeURIComponent(atob(basic).split(":")[0] ?? ""));
+    this.tokensIssued++;
+    response
+      .setHeader("content-type", "application/json")
+      .end(JSON.stringify({ access_token: token, token_type: "Bearer" }));
+  }
+
+  #nextFault(tool: string): TestFault | undefined {
+    const next = this.#faults.find((queued) => queued.times > 0 && (queued.tool ?? tool) === tool);
+    if (next) next.times--;
+    return next?.fault;
+  }
+
+  async #openSession(): Promise<NodeStreamableHTTPServerTransport> {
+    const server = new Server({ name: "belay-test", version: "1" }, { capabilities: { tools: {} } });
+    server.setRequestHandler("tools/list", () => ({
+      tools: Object.entries(this.#options.tools).map(([name, { description, schema = {}, readOnly, destructive }]) => ({
+        name,
+        description,
+        inputSchema: { ...compileSchema(schema).json, type: "object" as const },
+        annotations: { readOnlyHint: readOnly ?? false, destructiveHint: destructive ?? false },
+      })),
+    }));
+    server.setRequestHandler("tools/call", ({ params }, { http }) => this.#run(params, http?.authInfo?.clientId));
+    const id = randomUUID();
+    const session = new NodeStreamableHTTPServerTransport({ sessionIdGenerator: () => id });
+    session.onclose = () => this.#sessions.delete(id);
+    await server.connect(session);
+    this.#sessions.set(id, session);
+    this.sessionsOpened++;
+    return session;
+  }
+
+  async #run(
+    params: { name: string; arguments?: JsonObject; _meta?: JsonObject },
+    clientId?: string,
+  ): Promise<CallToolResult> {
+    const { progressToken: _token, ...meta } = params._meta ?? {};
+    const call = { tool: params.name, arguments: params.arguments ?? {}, meta, ...(clientId && { clientId }) };
+    try {
+      const tool = this.#options.tools[call.tool];
+      if (!tool) throw new Error(`There is no tool named "${call.tool}"`);
+      this.calls.push(call);
+      const value = await tool.run(call.arguments, call);
+      const text = typeof value === "string" ? value : (JSON.stringify(value) ?? "");
+      return { content: [{ type: "text", text }], ...(isObject(value) && { structuredContent: value }) };
+    } catch (error) {
+      return { isError: true, content: [{ type: "text", text: messageOf(error) }] };
+    }
+  }
+}
