@@ -1,0 +1,59 @@
+import type { McpServer } from "@modelcontextprotocol/server";
+import { BelayError } from "../core/errors.ts";
+import type { KpiSource } from "../core/kpi.ts";
+import { quoted } from "../core/text.ts";
+import { kpiTools } from "./kpi.ts";
+import { openSearchTools } from "./opensearch/tools.ts";
+import type { Address, Serving } from "./serve-http.ts";
+import { systemTools } from "./system.ts";
+import type { OpsTool } from "./tool.ts";
+
+export const OPS_NAMES = ["opensearch", "kpi", "system"] as const;
+export type OpsName = (typeof OPS_NAMES)[number];
+
+export interface OpsOptions {
+  /** Where `opensearch` finds its settings. An empty value counts as unset. */
+  env: Record<string, string | undefined>;
+  /** What `kpi` reports on. */
+  kpi?: KpiSource;
+}
+
+function toolsOf(name: OpsName, { env, kpi }: OpsOptions): OpsTool[] {
+  switch (name) {
+    case "opensearch":
+      return openSearchTools(env);
+    case "system":
+      return systemTools;
+    case "kpi":
+      if (kpi) return kpiTools(kpi);
+      throw new BelayError("invalid_config", 'The "kpi" server reads Belay\'s store, and was given none.');
+    default:
+      throw new BelayError("invalid_config", `There is no bundled server "${name}". Choose from ${quoted(OPS_NAMES)}.`);
+  }
+}
+
+async function serverFactory(name: OpsName, options: OpsOptions): Promise<() => McpServer> {
+  const tools = toolsOf(name, options);
+  const { McpServer } = await import("@modelcontextprotocol/server");
+  return () => {
+    // The version is that of these tools' arguments and results.
+    const server = new McpServer(
+      { name: `belay-${name}`, version: "1.0.0" },
+      { capabilities: { tools: { listChanged: false } } },
+    );
+    for (const addTo of tools) addTo(server);
+    return server;
+  };
+}
+
+/** A new instance of a bundled server, not yet connected. Throws `invalid_config` if its settings are wrong. */
+export async function createOpsServer(name: OpsName, options: OpsOptions): Promise<McpServer> {
+  return (await serverFactory(name, options))();
+}
+
+/** Runs a bundled server alone, for clients of either protocol generation: on `http` if given, or else on stdio. */
+export async function serveOps(name: OpsName, options: OpsOptions & { http?: Address }): Promise<Serving> {
+  const factory = await serverFactory(name, options);
+  if (options.http) return (await import("./serve-http.ts")).serveHttp(factory, options.http);
+  return (await import("@modelcontextprotocol/server/stdio")).serveStdio(factory);
+}

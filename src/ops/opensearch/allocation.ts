@@ -1,0 +1,52 @@
+import { z } from "zod";
+import type { Ask } from "./cluster.ts";
+import type { Shard } from "./state.ts";
+
+export type ShardId = Pick<Shard, "index" | "shard" | "primary">;
+
+/** OpenSearch's account of where a shard is, or of why it is nowhere. */
+export type Allocation = ShardId & {
+  state: string;
+  node?: string;
+  unassignedReason?: string;
+  unassignedSince?: string;
+  /** The error that it last failed with. */
+  failure?: string;
+  /** OpenSearch's verdict: `no`, `throttled`, `allocation_delayed`, `no_valid_shard_copy` and so on. */
+  canAllocate?: string;
+  explanation?: string;
+  /** For each node, the rules that keep the shard off it. */
+  nodes: { node: string; refusals: { decider: string; explanation: string }[] }[];
+};
+
+const optional = z.string().optional();
+const decider = z.object({ decider: z.string(), explanation: z.string() });
+const reply = z.object({
+  current_state: z.string(),
+  current_node: z.object({ name: z.string() }).optional(),
+  unassigned_info: z.object({ reason: optional, at: optional, details: optional }).optional(),
+  can_allocate: optional,
+  allocate_explanation: optional,
+  move_explanation: optional,
+  rebalance_explanation: optional,
+  explanation: optional,
+  node_allocation_decisions: z
+    .array(z.object({ node_name: z.string(), deciders: z.array(decider).default([]) }))
+    .default([]),
+});
+
+export async function explainAllocation(ask: Ask, { index, shard, primary }: ShardId): Promise<Allocation> {
+  const body = { index, shard, primary };
+  const told = await ask({ method: "POST", path: "/_cluster/allocation/explain", body, reply });
+  return {
+    ...body,
+    state: told.current_state,
+    node: told.current_node?.name,
+    unassignedReason: told.unassigned_info?.reason,
+    unassignedSince: told.unassigned_info?.at,
+    failure: told.unassigned_info?.details,
+    canAllocate: told.can_allocate,
+    explanation: told.allocate_explanation ?? told.move_explanation ?? told.rebalance_explanation ?? told.explanation,
+    nodes: told.node_allocation_decisions.map((node) => ({ node: node.node_name, refusals: node.deciders })),
+  };
+}

@@ -1,0 +1,111 @@
+import { readFile } from "node:fs/promises";
+import { unescape as unescapeUrl } from "node:querystring";
+import type { Client } from "@opensearch-project/opensearch";
+import { z } from "zod";
+import { untilAborted } from "../../core/abort.ts";
+import { BelayError, coded, messageOf } from "../../core/errors.ts";
+import { isObject, type JsonObject } from "../../core/json.ts";
+import { abridge } from "../../core/text.ts";
+
+export interface Request<Reply> {
+  method?: "GET" | "POST" | "PUT";
+  path: string;
+  query?: Record<string, string | number | boolean>;
+  body?: JsonObject;
+  reply: z.ZodType<Reply>;
+  /** Whether it changes the cluster. */
+  write?: true;
+}
+
+/** Sends one request, once. */
+export type Ask = <Reply>(request: Request<Reply>) => Promise<Reply>;
+
+export interface Cluster {
+  /** Holds no credentials. */
+  url: string;
+  auth?: { username: string; password: string };
+  caFile?: string;
+}
+
+const TIMEOUT_MS = 20_000;
+
+/** Where the cluster is and how to get in, from `OPENSEARCH_*` variables. */
+export function clusterFrom(env: Record<string, string | undefined>): Cluster {
+  const given = env.OPENSEARCH_URL?.trim();
+  const url = given ? URL.parse(given) : null;
+  if (!url || !/^https?:$/.test(url.protocol)) {
+    // The value is not quoted, since it may hold a password.
+    const fault = given ? "is not an http or https address" : "is not set";
+    throw new BelayError("invalid_config", `OPENSEARCH_URL ${fault}. Give one such as https://search.internal:9200.`);
+  }
+  const username = env.OPENSEARCH_USERNAME || unescapeUrl(url.username);
+  const password = env.OPENSEARCH_PASSWORD || unescapeUrl(url.password);
+  if (Boolean(username) !== Boolean(password)) {
+    throw new BelayError("invalid_config", "Set both OPENSEARCH_USERNAME and OPENSEARCH_PASSWORD, or neither.");
+  }
+  return {
+    url: url.origin + url.pathname.replace(/\/+$/, ""),
+    auth: username ? { username, password } : undefined,
+    caFile: env.OPENSEARCH_CA_FILE || undefined,
+  };
+}
+
+const failedReply = z.object({ meta: z.object({ statusCode: z.number().min(300), body: z.unknown() }) });
+const cause = z.object({ type: z.string(), reason: z.string().nullish() });
+const errorBody = z.object({ error: cause.extend({ root_cause: z.array(cause).optional() }) });
+
+/** Why a request failed. Only OpenSearch's own errors are quoted: a proxy's page may echo the credentials. */
+function explain(error: unknown, { url }: Cluster, write: boolean): string {
+  const unsure = write ? " The change may have been applied all the same: check before you ask for it again." : "";
+  const { statusCode, body } = failedReply.safeParse(error).data?.meta ?? {};
+  if (statusCode === 401)
+    return `OpenSearch at ${url} refused the login (401). Check OPENSEARCH_USERNAME and OPENSEARCH_PASSWORD.`;
+  if (statusCode) {
+    const found = errorBody.safeParse(body).data?.error;
+    const { type, reason } = found?.root_cause?.[0] ?? found ?? {};
+    const why = type ? ` (${type}): ${abridge(reason ?? "no reason given", 600)}` : "";
+    return `OpenSearch at ${url} answered ${statusCode}${why}.${statusCode >= 500 ? unsure : ""}`;
+  }
+  const message = messageOf(error);
+  if (/certificate/i.test(message)) {
+    return `The certificate of OpenSearch at ${url} is not trusted: ${message}. Check OPENSEARCH_CA_FILE and the host name.`;
+  }
+  const neverSent = /ECONNREFUSED|ENOTFOUND|EAI_AGAIN/.test(message);
+  return `No answer from OpenSearch at ${url}: ${message}. Check that it is up, and OPENSEARCH_URL.${neverSent ? "" : unsure}`;
+}
+
+/** A client for one request. It leaves no socket to close or go stale, and a rotated CA file takes effect at once. */
+async function clientFor(cluster: Cluster): Promise<Client> {
+  const { Client } = await import("@opensearch-project/opensearch");
+  const ca =
+    cluster.caFile &&
+    (await readFile(cluster.caFile).catch((error: unknown) => {
+      throw coded(error, "invalid_config", "Cannot read OPENSEARCH_CA_FILE");
+    }));
+  return new Client({
+    node: cluster.url,
+    auth: cluster.auth,
+    ssl: { ca },
+    agent: { keepAlive: false },
+    // The client would send a write again by itself. Whether to repeat a call is for the caller to judge.
+    maxRetries: 0,
+    requestTimeout: TIMEOUT_MS,
+    // A document may have a field named __proto__. Replies are never merged into other objects.
+    disablePrototypePoisoningProtection: true,
+  });
+}
+
+export async function send<Reply>(cluster: Cluster, request: Request<Reply>, signal: AbortSignal): Promise<Reply> {
+  const { method = "GET", path, query, body, reply, write } = request;
+  const { transport } = await clientFor(cluster);
+  signal.throwIfAborted();
+  const pending = transport.request({ method, path, querystring: query, body });
+  const response: unknown = await untilAborted(pending, signal).catch((error: unknown) => {
+    if (signal.aborted) pending.abort();
+    throw new BelayError(write ? "tool_may_have_run" : "tool_not_run", explain(error, cluster, write === true));
+  });
+  const parsed = reply.safeParse(isObject(response) && response.body);
+  if (parsed.success) return parsed.data;
+  const message = `The reply of ${cluster.url} to ${path} is not what OpenSearch sends. Check that OPENSEARCH_URL names its REST API.`;
+  throw new BelayError("invalid_config", message);
+}

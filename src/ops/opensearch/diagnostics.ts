@@ -1,0 +1,151 @@
+import type { JsonObject } from "../../core/json.ts";
+import { abridge } from "../../core/text.ts";
+import { type Allocation, explainAllocation } from "./allocation.ts";
+import type { Ask } from "./cluster.ts";
+import { readHealth, readShards, type Shard } from "./state.ts";
+
+export interface Diagnosis {
+  cause: string;
+  fix: string;
+  /** A call to one of this server's tools that carries out the fix. */
+  remedy?: { tool: string; arguments: JsonObject };
+  /** In OpenSearch's own words. */
+  evidence?: string;
+}
+
+/** Each costs the cluster manager a request, and a cluster in trouble can have thousands of unassigned shards. */
+const MAX_FINDINGS = 10;
+
+const ON_ITS_WAY: Diagnosis = {
+  cause: "The shard is being recovered, or is waiting its turn.",
+  fix: "Wait, and follow it with os.shards.",
+};
+
+const BY_VERDICT: Record<string, Diagnosis> = {
+  no_valid_shard_copy: {
+    cause: "No node in the cluster has a sound, current copy of this primary shard.",
+    fix: "Bring back the node that held it, or restore the index from a snapshot. Forcing a stale or empty primary loses data.",
+  },
+  allocation_delayed: {
+    cause: "A node has left, and OpenSearch is waiting for it before it copies the shard elsewhere.",
+    fix: "Bring the node back, or wait for index.unassigned.node_left.delayed_timeout to pass.",
+  },
+  awaiting_info: ON_ITS_WAY,
+  throttled: ON_ITS_WAY,
+  yes: ON_ITS_WAY,
+};
+
+/** In the order in which they are worth fixing. */
+const BY_DECIDER: Record<string, Diagnosis> = {
+  enable: {
+    cause: "Shard allocation is switched off, as it often is for a rolling restart.",
+    fix: "Set cluster.routing.allocation.enable, or the index's index.routing.allocation.enable, back to all.",
+  },
+  disk_threshold: {
+    cause: "The nodes that could take the shard are over a disk watermark.",
+    fix: "Free disk space, for instance by deleting old indices, or add disks or data nodes.",
+  },
+  filter: {
+    cause: "An allocation filter rules out the nodes that could take the shard.",
+    fix: "Correct or remove the routing.allocation require, include or exclude setting that the evidence names.",
+  },
+  awareness: {
+    cause: "Allocation awareness wants this copy in a zone that has no node for it.",
+    fix: "Add or bring back a node in that zone, or change cluster.routing.allocation.awareness.",
+  },
+  shards_limit: {
+    cause: "The nodes already hold as many shards as they are allowed.",
+    fix: "Raise total_shards_per_node, add data nodes, or delete indices.",
+  },
+  node_version: {
+    cause: "The free nodes run an older version than the node with the primary.",
+    fix: "Finish the upgrade.",
+  },
+  restore_in_progress: {
+    cause: "Restoring the shard from a snapshot failed.",
+    fix: "Close or delete the index, and restore it again.",
+  },
+  max_retry: {
+    cause: "Allocation failed several times in a row, and OpenSearch has stopped trying.",
+    fix: "Mend the failure that the evidence names, then retry the allocation.",
+    remedy: { tool: "os.retry_allocation", arguments: {} },
+  },
+};
+
+function tooFewNodes({ index, unassignedReason }: Allocation, copies: number): Diagnosis {
+  const more = unassignedReason === "NODE_LEFT" ? "Bring back the node that left" : "Add a data node";
+  return {
+    cause: "The index has more replicas than there are nodes for: two copies of a shard never share a node.",
+    fix: `${more}, or lower the index's replicas to ${copies - 1}${copies === 1 ? ", which leaves it no spare copy" : ""}.`,
+    remedy: { tool: "os.set_replicas", arguments: { index, replicas: copies - 1 } },
+  };
+}
+
+/** Why a shard is not running. `copies` is how many copies of it do have a node. */
+export function diagnoseShard(allocation: Allocation, copies: number): Diagnosis {
+  const { state, canAllocate = "", explanation, nodes } = allocation;
+  const byVerdict = state === "unassigned" ? BY_VERDICT[canAllocate] : ON_ITS_WAY;
+  if (byVerdict) return { ...byVerdict, evidence: explanation };
+
+  // A node that holds a copy could not take another whatever else is mended, so its other refusals are no cause.
+  const free = nodes.filter((node) => !node.refusals.some((refusal) => refusal.decider === "same_shard"));
+  if (free.length === 0 && nodes.length > 0 && copies > 0) {
+    const evidence = nodes[0]?.refusals.find((refusal) => refusal.decider === "same_shard")?.explanation;
+    return { ...tooFewNodes(allocation, copies), evidence };
+  }
+  const refusals = free.flatMap((node) => node.refusals);
+  for (const [decider, diagnosis] of Object.entries(BY_DECIDER)) {
+    const refusal = refusals.find((each) => each.decider === decider);
+    if (refusal) return { ...diagnosis, evidence: refusal.explanation };
+  }
+  return {
+    cause: "No node will take the shard.",
+    fix: "Check with os.nodes that data nodes are up, and read each one's reasons with os.allocation_explain.",
+    evidence: refusals[0]?.explanation ?? explanation,
+  };
+}
+
+/** Shards that are likely to share a cause, each kind as one example and a count. Primaries come first. */
+function troubles(shards: Shard[]): { example: Shard; count: number }[] {
+  const down = shards.filter(({ state }) => state === "unassigned" || state === "initializing");
+  const id = ({ index, shard }: Shard): string => `${index}/${shard}`;
+  const primariesDown = new Set(down.filter((shard) => shard.primary).map(id));
+  const kinds = new Map<string, { example: Shard; count: number }>();
+  for (const shard of down) {
+    // Such a replica only waits for its primary.
+    if (!shard.primary && primariesDown.has(id(shard))) continue;
+    const kind = [shard.index, shard.primary, shard.state, shard.unassignedReason].join("/");
+    const { example = shard, count = 0 } = kinds.get(kind) ?? {};
+    kinds.set(kind, { example, count: count + 1 });
+  }
+  return [...kinds.values()].sort((a, b) => Number(b.example.primary) - Number(a.example.primary));
+}
+
+const MEANING: Record<string, string> = {
+  green: "Every shard is assigned. There is nothing to fix.",
+  yellow: "All data can be searched, but some of it has fewer copies than it should.",
+  red: "Some primary shards are not running, so their data can be neither searched nor written.",
+};
+
+/** The cluster's colour, and for each index that is not green the cause and the fix. */
+export async function diagnose(ask: Ask): Promise<JsonObject> {
+  const { cluster, status, dataNodes, unassignedShards } = await readHealth(ask);
+  const shards = status === "green" ? [] : await readShards(ask);
+  const all = troubles(shards);
+  const findings = all.slice(0, MAX_FINDINGS).map(async ({ example, count }) => {
+    const { index, shard, primary } = example;
+    const copies = shards.filter((each) => each.index === index && each.shard === shard && each.node).length;
+    const { evidence, ...diagnosis } = diagnoseShard(await explainAllocation(ask, example), copies);
+    const problem = `${count} ${primary ? "primary" : "replica"} shard${count === 1 ? "" : "s"} ${example.state}`;
+    return { index, problem, ...diagnosis, evidence: evidence && abridge(evidence, 1000) };
+  });
+  return {
+    cluster,
+    status,
+    meaning: MEANING[status],
+    dataNodes,
+    unassignedShards,
+    findings: await Promise.all(findings),
+    ...(all.length > MAX_FINDINGS && { findingsLeftOut: all.length - MAX_FINDINGS }),
+  };
+}

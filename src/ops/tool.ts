@@ -1,0 +1,63 @@
+import type { CallToolResult, McpServer, ToolAnnotations } from "@modelcontextprotocol/server";
+import { z } from "zod";
+import { isObject, type JsonObject } from "../core/json.ts";
+import { abridge } from "../core/text.ts";
+
+/** Adds one tool to a server. */
+export type OpsTool = (server: McpServer) => void;
+
+interface Definition<Shape extends z.ZodRawShape> {
+  name: string;
+  description: string;
+  input: Shape;
+  /** Only for a tool that changes something; the others are marked read-only. */
+  effects?: Pick<ToolAnnotations, "destructiveHint" | "idempotentHint">;
+  /** What it throws reaches the client as the tool's error. */
+  run(input: z.output<z.ZodObject<Shape, z.core.$strict>>, signal: AbortSignal): Promise<JsonObject>;
+}
+
+/** In UTF-16 units of JSON. */
+export const MAX_RESULT_LENGTH = 32_000;
+/** However hard a result is cut, a record keeps this many fields. */
+const MIN_FIELDS = 20;
+
+/** `value` with at most `size` items in each list, and texts and maps cut to match. */
+function prune(value: unknown, size: number): unknown {
+  if (typeof value === "string") return abridge(value, Math.max(200, size * 20));
+  if (Array.isArray(value)) return value.slice(0, size).map((item) => prune(item, size));
+  if (!isObject(value)) return value;
+  const fields = Object.entries(value).slice(0, Math.max(MIN_FIELDS, size));
+  return Object.fromEntries(fields.map(([name, item]) => [name, prune(item, size)]));
+}
+
+function toResult(whole: JsonObject): CallToolResult {
+  let text = JSON.stringify(whole);
+  for (let size = 256; text.length > MAX_RESULT_LENGTH; size >>= 1) {
+    if (size === 0) throw new Error("The result is too large to show, even in part. Ask for less.");
+    const truncated = "Long lists and texts were cut to fit. Ask for less to see them whole.";
+    text = JSON.stringify(Object.assign({ truncated }, prune(whole, size)));
+  }
+  return { content: [{ type: "text", text }], structuredContent: JSON.parse(text) };
+}
+
+/** A tool that refuses unknown arguments, and gives a bounded result both as data and as JSON text. */
+export function opsTool<Shape extends z.ZodRawShape>(definition: Definition<Shape>): OpsTool {
+  const { name, description, input, effects, run } = definition;
+  const inputSchema: z.ZodType<Parameters<typeof run>[0]> = z.strictObject(input);
+  const annotations = { readOnlyHint: !effects, openWorldHint: false, ...effects };
+  return (server) => {
+    server.registerTool(name, { description, inputSchema, annotations }, async (values, ctx) =>
+      toResult(await run(values, ctx.mcpReq.signal)),
+    );
+  };
+}
+
+/** The argument that bounds a list. */
+export function limit(usual: number, most = 200): z.ZodDefault<z.ZodInt> {
+  return z.int().min(1).max(most).default(usual).describe("How many to list at most.");
+}
+
+/** `part` of `whole`, from 0 to 100, to one decimal place. */
+export function percent(part: number, whole: number): number {
+  return whole > 0 ? Math.round((part / whole) * 1000) / 10 : 0;
+}
