@@ -44,7 +44,7 @@ function nextMessage({ messages, tools = [], toolChoice }: ModelRequest): Assist
     return reply("No tools are available here, and without a model that leaves no way to answer.");
   if (related.length > 0)
     return reply("These tools match, but need arguments or may change something.", ...menu(related));
-  return reply("No tool matches those words. Ask about one of these, or name it.", ...menu(usable));
+  return reply("No available tool matches those words. Ask about one of these, or name it.", ...menu(usable));
 }
 
 function reply(...blocks: string[]): AssistantMessage {

@@ -16,7 +16,7 @@ const UNITS: Unit[] = [
     format: (ms) => (ms > 1e12 && ms < 1e13 ? new Date(ms).toISOString() : duration(ms)),
   },
   { key: /((?: in)?(?<! per) (?:seconds|secs))$/, format: (seconds) => duration(seconds * 1000) },
-  { key: /( (?:percent|percentage|pct))(?: as number)?$|^percent\b/, format: (share) => `${number(share)}%` },
+  { key: /\b(?:percent|percentage|pct)\b/, format: (share) => `${number(share)}%` },
   {
     key: /\b(?:error|failure|success|hit) rate$/,
     format: (rate) => (rate <= 1 ? `${number(rate * 100)}%` : number(rate)),
@@ -25,16 +25,17 @@ const UNITS: Unit[] = [
 ];
 
 /** A key path as a heading: `["heapUsedInBytes"]` is "Heap used". */
-export function label(path: readonly string[]): string {
+export function label(path: readonly string[], capital = true): string {
   const text = path
     .map((key) => {
       if (!isIdentifier(key)) return key;
       const words = wordsOf(key);
       const unit = UNITS.map((known) => known.key.exec(words)).find(Boolean)?.[1];
-      return (unit ? words.replace(unit, "") : words).replace(ACRONYMS, (word) => word.toUpperCase());
+      const short = (unit ? words.replace(unit, "") : words).replace(/ (percent(age)?|pct)$/, " %");
+      return short.replace(ACRONYMS, (word) => word.toUpperCase());
     })
     .join(" ");
-  return isIdentifier(path[0] ?? "") ? text.charAt(0).toUpperCase() + text.slice(1) : text;
+  return capital && isIdentifier(path[0] ?? "") ? text.charAt(0).toUpperCase() + text.slice(1) : text;
 }
 
 /** A scalar as a person would write it, in the unit that its key names, or else the nearest enclosing key. */

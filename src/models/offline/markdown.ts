@@ -6,6 +6,7 @@ import { humanise, label } from "./humanise.ts";
 
 const MAX_ROWS = 20;
 const MAX_FIELDS = 40;
+const MAX_INLINE_FIELDS = 4;
 const MAX_COLUMNS = 14;
 const MAX_CELL = 100;
 const MAX_DEPTH = 8;
@@ -54,7 +55,7 @@ function render(value: object, path: string[], depth: number): string[] {
   if (depth >= MAX_DEPTH) return [...title, "…"];
   if (Array.isArray(value)) return [...title, ...renderList(value, path, depth)];
 
-  const entries = Object.entries(value);
+  const entries = Object.entries(value).filter(([key, item]) => !countsSibling(key, item, value));
   if (isKeyedList(entries))
     return [
       ...title,
@@ -95,7 +96,7 @@ function renderRecords(records: JsonObject[], path: string[], depth: number): st
   const columns = [...new Map(rows.flatMap((row) => [...row].map(([id, [keys]]): [string, string[]] => [id, keys])))];
   const bulky = ([keys, value]: Field): boolean =>
     !fitsInline(value) || cell(value, keys, MAX_CELL + 1).length > MAX_CELL;
-  const wide = columns.length > MAX_COLUMNS || (records.length === 1 && columns.length > 8);
+  const wide = columns.length > (records.length === 1 ? 8 : MAX_COLUMNS);
   if (columns.length === 0 || (records.length <= 5 && (wide || rows.some((row) => [...row.values()].some(bulky))))) {
     return records
       .slice(0, MAX_ROWS)
@@ -114,6 +115,12 @@ function renderRecords(records: JsonObject[], path: string[], depth: number): st
   ];
 }
 
+/** Whether a field only says how long the list beside it is, which the reader can see. */
+function countsSibling(key: string, count: unknown, parent: object): boolean {
+  const lists = /^(total|count)$/.test(key) ? Object.values(parent).filter(Array.isArray) : [];
+  return lists.length === 1 && lists[0]?.length === count && Object.keys(parent).length === 2;
+}
+
 /** Whether an object is really a list of like records, keyed by name. */
 function isKeyedList(entries: [string, unknown][]): boolean {
   const shapes = new Set(entries.map(([, item]) => (isObject(item) ? Object.keys(item).join() : "")));
@@ -128,9 +135,10 @@ function fieldsOf(record: JsonObject, path: string[]): Field[] {
 
 function fitsInline(value: unknown): boolean {
   if (typeof value === "string") return !value.trim().includes("\n");
-  if (Array.isArray(value))
-    return value.length <= MAX_ROWS && value.every((item) => typeof item !== "object" && String(item).length <= 40);
-  return !isObject(value) || Object.keys(value).length === 0;
+  if (typeof value !== "object" || value === null) return true;
+  const items = Object.values(value);
+  const short = items.every((item) => typeof item !== "object" && String(item).length <= 40);
+  return short && items.length <= (Array.isArray(value) ? MAX_ROWS : MAX_INLINE_FIELDS);
 }
 
 function cell(value: unknown, path: string[], length: number, depth = 0): string {
@@ -142,7 +150,7 @@ function cell(value: unknown, path: string[], length: number, depth = 0): string
     .map(([key, item]) =>
       Array.isArray(value)
         ? cell(item, path, length, depth + 1)
-        : `${key}: ${cell(item, [...path, key], length, depth + 1)}`,
+        : `${label([key], false)} ${cell(item, [...path, key], length, depth + 1)}`,
     );
   return inline(parts.join(", "), length) || "none";
 }

@@ -35,14 +35,17 @@ export function rankTools(question: string, tools: readonly ToolSpec[]): { calls
   const floor = matches[0] ? weight(matches[0]) * MIN_SHARE : 0;
   const calls: PlannedCall[] = [];
   while (calls.length < MAX_CALLS) {
-    const best = search(terms).find(({ id }) => plans[id]);
+    const [best, next] = search(terms).filter(({ id }) => plans[id]);
     const call = best && plans[best.id];
     if (!call || weight(best) < floor) break;
     // If what was really asked for cannot be called, saying so beats calling something else.
     if (calls.length === 0 && best.score < (matches[0]?.score ?? 0) * MIN_SHARE ** 2) break;
     calls.push(call);
     plans[best.id] = undefined;
-    terms = terms.filter((term) => !best.queryTerms.includes(term));
+    // A broad question, such as one about "this machine", fits several tools equally, and none by its name.
+    const named = Object.values(best.match).flat().includes("name");
+    const tied = !named && next?.queryTerms.join() === best.queryTerms.join() && next.score > best.score * 0.75;
+    if (!tied) terms = terms.filter((term) => !best.queryTerms.includes(term));
   }
   return { calls, related: matches.filter((match) => weight(match) >= floor).flatMap(({ id }) => tools[id] ?? []) };
 }

@@ -41,6 +41,7 @@ const callsFor = async (question) =>
 describe("choosing tools", () => {
   test.each([
     ["How are the disks and memory on this machine?", { system__disks: {}, system__memory: {} }],
+    ["How is this machine?", { system__cpu: {}, system__memory: {}, system__disks: {} }],
     ["Is the cluster healthy?", { search__os_health: {} }],
     ["which indexes do we have", { search__os_indices: {} }],
     ["top proceses limit=3", { system__processes: { limit: 3 } }],
