@@ -49,7 +49,7 @@ async function fromProc(signal: AbortSignal): Promise<ProcessFigures[]> {
 }
 
 /** For macOS and the BSDs. */
-export async function fromPs(signal: AbortSignal): Promise<ProcessFigures[]> {
+async function fromPs(signal: AbortSignal): Promise<ProcessFigures[]> {
   const columns = ["pid", "pcpu", "rss", "ucomm"].flatMap((column) => ["-o", `${column}=`]);
   const options = { signal, env: { PATH: process.env.PATH, LC_ALL: "C" } };
   const { stdout } = await promisify(execFile)("ps", ["-A", ...columns], options).catch((error: unknown) => {

@@ -76,7 +76,7 @@ const disks = opsTool({
 const processes = opsTool({
   name: "processes",
   description:
-    "Top processes running on this machine (host): which programs consume the most. Names only, no command lines.",
+    "Top processes running on this machine (host): which are using the most CPU or memory. Names only, no command lines.",
   input: { sort_by: z.enum(["cpu", "memory"]).default("cpu"), limit: limit(10) },
   async run(input, signal) {
     const all = (await listProcesses(signal)).sort((a, b) => b.memoryBytes - a.memoryBytes);

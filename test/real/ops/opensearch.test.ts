@@ -1,6 +1,8 @@
-import { chmodSync } from "node:fs";
+import { chmodSync, mkdtempSync, rmSync } from "node:fs";
+import { tmpdir } from "node:os";
 import { join } from "node:path";
-import { afterAll, afterEach, beforeAll, beforeEach, describe, expect, it } from "vitest";
+import { afterAll, afterEach, beforeAll, beforeEach, describe, expect, it, onTestFinished } from "vitest";
+import { createBelay } from "../../../src/index.ts";
 import { opsClient } from "../../ops/client.ts";
 import { startOpenSearch } from "./opensearch-node.ts";
 
@@ -142,5 +144,42 @@ describe("diagnosing and mending", () => {
     expect(await colour()).toBe("red");
     await call("os.retry_allocation");
     await expect.poll(colour).toBe("yellow");
+  });
+});
+
+describe("Sentinel, as packaged and with no model", () => {
+  it("finds the unassigned replica and its cause, and turns the cluster green only once that is approved", async () => {
+    const dir = mkdtempSync(join(tmpdir(), "belay-sentinel-"));
+    onTestFinished(() => rmSync(dir, { recursive: true }));
+    const belay = await createBelay({ dir, env: { OPENSEARCH_URL: node.url }, port: 0, logLevel: "error" });
+    onTestFinished(() => belay.close());
+    const url = await belay.listen();
+    const post = async (path: string, body: object) => {
+      const request = { method: "POST", headers: { "content-type": "application/json" }, body: JSON.stringify(body) };
+      return (await fetch(`${url}/api/v1/${path}`, request)).json();
+    };
+    const chat = (message: string, threadId?: string) => post("experts/sentinel/chat", { message, threadId });
+
+    const found = await chat("Why is the cluster yellow?");
+    expect(found).toMatchObject({ status: "completed", gaps: [] });
+    expect(found.answer).toContain("1 replica shard unassigned");
+    expect(found.answer).toContain("two copies of a shard never share a node");
+    const { remedy } = found.toolCalls.find((call) => call.name === "opensearch__os_diagnostics").data.findings[0];
+
+    const decide = async (approved: boolean) => {
+      const paused = await chat(`${remedy.tool} ${JSON.stringify(remedy.arguments)}`, found.threadId);
+      expect(paused).toMatchObject({
+        status: "interrupted",
+        interrupts: [{ toolCall: { arguments: { index: "logs", replicas: 0 } } }],
+      });
+      expect(await colour()).toBe("yellow");
+      return post(`threads/${found.threadId}/resume`, { answers: { [paused.interrupts[0].id]: { approved } } });
+    };
+    expect(await decide(false)).toMatchObject({ status: "completed", toolCalls: [{ outcome: "denied" }] });
+    expect(await decide(true)).toMatchObject({ status: "completed", toolCalls: [{ outcome: "ok", attempts: 1 }] });
+    expect(await colour()).toBe("green");
+
+    const usage = await chat("tool_calls tool=opensearch__os_set_replicas");
+    expect(usage.toolCalls).toMatchObject([{ data: { calls: 2, outcomes: { denied: 1, ok: 1 } } }]);
   });
 });
