@@ -45,18 +45,22 @@ export interface Background {
   cancelAll(): void;
 }
 
-/** The only carrier of request state. Nodes, tools, prompts and middleware all get one. */
-export interface RunContext extends Identity {
+/** What is known of a run before it is accepted. */
+export interface CallerContext extends Identity {
   /** What the caller sent along with the message. It cannot set the tenant or the user. */
   readonly context: Readonly<JsonObject>;
   readonly expert: string;
   readonly threadId: string;
   readonly runId: string;
+  /** Its lines carry the thread and run ids. */
+  readonly log: Logger;
+}
+
+/** The only carrier of request state. Nodes, tools, prompts and middleware all get one. */
+export interface RunContext extends CallerContext {
   /** `main`, or a path below it inside a sub-agent or a nested graph. */
   readonly branch: string;
   readonly signal: AbortSignal;
-  /** Its lines carry the thread and run ids. */
-  readonly log: Logger;
   /** The state as it was when this step began. */
   readonly state: Readonly<AnyState>;
   /** Changes the state once this node or tool call has finished. */
@@ -83,4 +87,18 @@ export class Paused extends Error {
   constructor() {
     super("the run is paused until a person answers");
   }
+}
+
+/** Unwinds work that is no longer wanted here: its run was cancelled, or goes on in another process. */
+export class Stopped extends Error {
+  override readonly name = "AbortError";
+
+  constructor() {
+    super("the run was stopped");
+  }
+}
+
+/** Whether `error` is the engine's way of leaving a run, and not a failure. */
+export function isUnwinding(error: unknown): error is Paused | Stopped {
+  return error instanceof Paused || error instanceof Stopped;
 }

@@ -5,6 +5,7 @@ export type ErrorCode =
   | "invalid_answer"
   | "input_refused"
   | "unauthenticated"
+  | "auth_unavailable"
   | "forbidden"
   | "not_found"
   | "method_not_allowed"

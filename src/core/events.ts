@@ -8,6 +8,11 @@ import type { Progress } from "./tool.ts";
 
 export const MAIN_BRANCH = "main";
 
+/** Whether a branch is inside a sub-agent, whose text is addressed to the expert that called it and not to the user. */
+export function isSubAgentBranch(branch: string): boolean {
+  return branch.includes("/@");
+}
+
 /** Something that an answer lacks: a server that was down, or a call that failed or was cut short. */
 export interface Gap {
   server?: string;

@@ -5,3 +5,7 @@ export function newId(prefix: string): string {
   const uuid = randomUUID();
   return `${prefix}_${uuid.slice(0, 8)}${uuid.slice(9, 13)}${uuid.slice(24)}`;
 }
+
+export function isOwnId(id: string): boolean {
+  return /^[a-z]+_[0-9a-f]{24}$/.test(id);
+}

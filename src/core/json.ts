@@ -7,6 +7,11 @@ export function isObject(value: unknown): value is JsonObject {
   return typeof value === "object" && value !== null && !Array.isArray(value);
 }
 
+/** `value` as it will read back from the log. Throws if JSON cannot hold it. */
+export function asStored<T>(value: T): T {
+  return value === undefined ? value : JSON.parse(JSON.stringify(value));
+}
+
 /** A digest that is equal for equal JSON values, whatever the order of their keys. */
 export function fingerprint(value: unknown): string {
   const sorted = JSON.stringify(value, (_key, item: unknown) =>

@@ -7,7 +7,7 @@ import type { Effects, Jump, StateUpdate, Task } from "./state.ts";
 /** The version of the entries below. Each is stored with it, so that later releases can tell how to read it. */
 export const LOG_FORMAT = 1;
 
-interface CallFacts {
+export interface CallFacts {
   callId: string;
   name: string;
   server?: string;
@@ -36,6 +36,8 @@ export type Fact =
   | { type: "run.finished"; status: EndStatus; error?: RunError; usage: Usage; durationMs: number }
   | { type: "message"; message: StoredMessage }
   | { type: "state.updated"; update: StateUpdate }
+  /** A graph begins inside a step of `parent`: as a sub-agent of a call, or else as a node that shares its state. */
+  | { type: "branch.started"; parent: string; step: number; callId?: string }
   /** One of several tasks of a step is done. Its effects apply when all are. */
   | ({ type: "task.finished"; index: number } & Effects)
   /** The checkpoint: the branch's state is whole, and `next` is what runs now. `exit` leaves for an outer graph. */

@@ -1,8 +1,99 @@
+import type { Identity, Question, RunContext } from "./context.ts";
+import type { Gap, Interrupt, LiveEvent, RunEvent } from "./events.ts";
+import type { CallFacts, Fact, FactOf } from "./log.ts";
+import type { MemoryStore } from "./memory.ts";
+import type { Message, ToolCall } from "./message.ts";
+import type { Middleware } from "./middleware.ts";
+import type { Infer, Schema } from "./schema.ts";
+import type { AnyState, Effects, StateUpdate } from "./state.ts";
+import type { ToolSource } from "./tool.ts";
+
 /** The key under which a context carries the engine's side of the run. Not exported from the package. */
 export const RUNTIME: unique symbol = Symbol("belay.runtime");
 
-/** What Belay's own nodes and tools need from the engine. */
+/** What the log knows about a call whose intent it holds. */
+export interface SentCall extends CallFacts {
+  /** `sent` may have run. A call that is held on a `question`, or was `not_run`, may be entered again. */
+  state: "sent" | "question" | "not_run";
+  safe: boolean;
+  resumable: boolean;
+  attempts: number;
+  /** Whether it has ever paused on a question of its own. */
+  asked: boolean;
+  /** The `seq` and the time of its first intent. */
+  seq: number;
+  time: string;
+}
+
+export type CallResult = FactOf<"tool.finished">;
+
+/** How a graph is entered from inside a run. */
+export type Entry = { name: string; expert?: string } & (
+  | /** As a node: it starts from the state around it. */ { shares: Readonly<AnyState> }
+  | /** As a sub-agent: it starts from nothing but this. */ { input: StateUpdate; watch?(event: RunEvent): void }
+);
+
+/** A graph, as far as one that contains it is concerned. */
+export interface Subgraph {
+  enter(entry: Entry, ctx: RunContext): Promise<Effects & { state: AnyState }>;
+}
+
+/** The experts that a run can hand over to. */
+export interface ExpertDirectory {
+  /** Throws `not_found` if there is no such expert that `caller` may use. */
+  graphOf(name: string, caller: Identity): Promise<Subgraph>;
+}
+
+/** What a run gets from whatever hosts it. A graph that is invoked on its own has none of it. */
+export interface Services {
+  experts?: ExpertDirectory;
+  memory?: MemoryStore;
+  /** For graphs that set none of their own. */
+  stepLimit?: number;
+}
+
+/** What Belay's own nodes and tools need from the engine, for one task or one call. */
 export interface Runtime {
   /** The caller's bearer token, for servers with `forward` authentication. */
   readonly callerToken: string | undefined;
+  readonly services: Services;
+  /** For model and tool calls. */
+  readonly middleware: readonly Middleware[];
+  /** How many graphs are around this one. */
+  readonly depth: number;
+  /** The tools that came with this one `invoke`. */
+  readonly extraTools: ToolSource;
+  /** What `ctx.update` has been given here. */
+  readonly updates: StateUpdate[];
+  /** The gaps reported here, and the run's calls that failed or were cut short. */
+  gaps(): Gap[];
+
+  /** Resolves once the facts are on disk. Throws `Stopped` if the run has ended or is no longer ours. */
+  record(...facts: Fact[]): Promise<void>;
+  /** Logs `fact` along with the next `record`. */
+  note(fact: Fact): void;
+  publish(event: LiveEvent): void;
+  /** Throws `Stopped` if no new work may begin, because the run has ended or the process is about to. */
+  throwIfStopping(): void;
+
+  /** `ctx.interrupt`, for a question that is about a call. */
+  ask<S extends Schema>(key: string, question: Question<S>, about?: Interrupt["toolCall"]): Promise<Infer<S>>;
+  /** Whether a question whose key starts so was asked here. */
+  hasAsked(prefix: string): boolean;
+  /** Whether a question asked here, or anywhere below, has no answer yet. */
+  isWaiting(): boolean;
+
+  /** A context whose keys and updates belong to one call. */
+  forCall(callId: string): RunContext;
+  sent(callId: string): Readonly<SentCall> | undefined;
+  /** The names of the calls that this call's sub-agent has sent, and that may have changed something. */
+  writesBelow(): Set<string>;
+  result(callId: string): CallResult | undefined;
+  /** Whether the thread has an earlier call of this tool, with these arguments, whose outcome is still `unknown`. */
+  isInDoubt(call: Pick<ToolCall, "name" | "arguments">): boolean;
+  /** `messages`, with the results that the log will give their open calls if no tools node does. */
+  withCallsClosed(messages: readonly Message[]): readonly Message[];
+  /** The whole text of a result that this branch saw only the start of. */
+  wholeResult(callId: string): Promise<string | undefined>;
+  readonly hasCutResults: boolean;
 }

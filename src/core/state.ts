@@ -8,6 +8,8 @@ export type StateUpdate = Record<string, unknown>;
 export interface Task {
   node: string;
   input?: AnyState;
+  /** Set if no graph has this node, and the expert of that name takes over. */
+  expert?: true;
 }
 
 /** Where a graph goes next, in place of following its edges. */
@@ -22,3 +24,6 @@ export interface Effects {
   updates: StateUpdate[];
   jump?: Jump;
 }
+
+/** The node that `exitLoopTool` leads to. If no graph has one, they all end. */
+export const EXIT_LOOP = "exit_loop";

@@ -36,6 +36,8 @@ export interface ToolContext extends RunContext {
   readonly callId: string;
   /** Whether this call paused earlier, and is being entered again. */
   readonly resumed: boolean;
+  /** Entries for the `_meta` of an MCP call, such as a trace context. Tool middleware may set them. */
+  readonly meta?: Readonly<Record<string, string>>;
   /** Tells the run's listeners, and extends the call's deadline. */
   progress(progress: Progress): void;
 }

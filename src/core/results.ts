@@ -1,0 +1,53 @@
+import type { Outcome, ToolMessage } from "./message.ts";
+import type { SettledResult } from "./middleware.ts";
+import type { CallResult } from "./runtime.ts";
+import { head } from "./text.ts";
+
+/** How many characters of one result, and of all results of one step, a model is shown. */
+export const RESULT_CHARS = 30_000;
+export const STEP_CHARS = 80_000;
+
+/** The tool with which a model reads on in a result that was cut. */
+export const READ_RESULT = "read_result";
+
+const ADVICE: Record<Exclude<Outcome, "ok" | "error">, string> = {
+  invalid: "Nothing was sent. Correct the call and try again.",
+  unavailable: "Do not guess what it would have returned: tell the user what could not be checked or done.",
+  unknown:
+    "It may or may not have taken effect. Do not repeat it: check the actual state with a read-only tool, or tell the user.",
+  denied: "Do not try it again unless the user asks for it.",
+  cancelled: "Call it again only if it is still needed.",
+};
+
+/** The result of a call that did not return one: the true cause, and what the model should do next. */
+export function fallback(outcome: keyof typeof ADVICE, cause: string): SettledResult {
+  return { outcome, text: `[${outcome}] ${cause.replace(/[.\s]*$/, ".")}\n${ADVICE[outcome]}` };
+}
+
+/** A step's results as the model sees them. Short ones stay whole, and long ones share what room is left. */
+export function toolMessages(results: readonly CallResult[]): ToolMessage[] {
+  const room = roomEach(results.map(({ text }) => text.length));
+  return results.map(({ callId, outcome, text, images }) => {
+    const message: ToolMessage = {
+      role: "tool",
+      toolCallId: callId,
+      outcome,
+      content: text,
+      ...(images && { images }),
+    };
+    if (text.length <= room) return message;
+    const shown = head(text, room);
+    const mark = `[Cut after ${shown.length} of ${text.length} characters. To read on or search it, call ${READ_RESULT} with id "${callId}".]`;
+    return { ...message, content: `${shown}\n${mark}`, truncated: true };
+  });
+}
+
+function roomEach(lengths: number[]): number {
+  let left = STEP_CHARS;
+  for (const [index, length] of lengths.sort((a, b) => a - b).entries()) {
+    const share = Math.min(RESULT_CHARS, Math.floor(left / (lengths.length - index)));
+    if (length > share) return share;
+    left -= length;
+  }
+  return RESULT_CHARS;
+}

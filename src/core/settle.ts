@@ -1,0 +1,28 @@
+import { Paused, Stopped } from "./context.ts";
+
+/**
+ * Runs `work` on every item, `limit` at a time, and lets all of them end, so that one that fails or pauses never cuts
+ * its siblings short. Then throws the most serious thing that any threw: a failure, a stop, or a pause.
+ */
+export async function settleAll<Item, Result>(
+  items: readonly Item[],
+  limit: number,
+  work: (item: Item, index: number) => Promise<Result>,
+): Promise<Result[]> {
+  const results: Result[] = [];
+  const thrown: unknown[] = [];
+  const queue = items.entries();
+  const worker = async (): Promise<void> => {
+    for (const [index, item] of queue) {
+      try {
+        results[index] = await work(item, index);
+      } catch (error) {
+        thrown.push(error);
+      }
+    }
+  };
+  await Promise.all(Array.from({ length: Math.min(limit, items.length) }, worker));
+  if (thrown.length === 0) return results;
+  const weight = (error: unknown): number => (error instanceof Paused ? 0 : error instanceof Stopped ? 1 : 2);
+  throw thrown.reduce((worst, error) => (weight(error) > weight(worst) ? error : worst));
+}

@@ -1,0 +1,122 @@
+import { untilAborted } from "../core/abort.ts";
+import { type CallerContext, Paused, type RunContext, Stopped } from "../core/context.ts";
+import { BelayError, coded } from "../core/errors.ts";
+import type { StartReason } from "../core/events.ts";
+import { asStored } from "../core/json.ts";
+import { inOrder, type Middleware, type RunCall, type RunInput, type RunResult, through } from "../core/middleware.ts";
+import type { Entry, Services, Subgraph } from "../core/runtime.ts";
+import type { Execution, Program } from "../runs/execution.ts";
+import { type Frame, Scope } from "../runs/scope.ts";
+import { parseMessages } from "../runs/transcript.ts";
+import { type Plan, Walk } from "./walk.ts";
+
+/** How many graphs may be around another, as sub-agents or as nodes. */
+const MAX_DEPTH = 16;
+
+/** A graph with its middleware, ready to be a run's program, or to be entered from inside another. */
+export class GraphProgram implements Program, Subgraph {
+  readonly #middleware: readonly Middleware[];
+
+  constructor(
+    readonly plan: Plan,
+    middleware: readonly Middleware[],
+    readonly services: Services = {},
+  ) {
+    this.#middleware = inOrder(middleware);
+  }
+
+  /** The same graph inside further middleware. */
+  within(middleware: readonly Middleware[], services: Services): GraphProgram {
+    return new GraphProgram(this.plan, [...middleware, ...this.#middleware], services);
+  }
+
+  async accept(given: RunInput, ctx: CallerContext): Promise<RunInput> {
+    const layers = this.#middleware.map((layer) => layer.input);
+    const check = (input: RunInput): RunInput => {
+      const { messages } = this.plan.schema.checked(input, "the input");
+      if (messages !== undefined) parseMessages(messages, "the input");
+      return input;
+    };
+    try {
+      return check(await through(layers, check(given), ctx, (input) => input));
+    } catch (error) {
+      throw coded(error, "input_refused", "the input was refused");
+    }
+  }
+
+  run(execution: Execution, reason: StartReason): Promise<RunResult["status"]> {
+    const { run, signal, attachment } = execution;
+    const frame = this.#frame({
+      execution,
+      signal,
+      branch: run.main,
+      expert: run.accepted.expert,
+      services: this.services,
+      middleware: this.#middleware,
+      extraTools: attachment.tools ?? [],
+      depth: 0,
+    });
+    return this.#walk(new Walk(this.plan, frame, this.#middleware, ""), frame, { reason, input: run.accepted.input });
+  }
+
+  async enter(entry: Entry, ctx: RunContext): ReturnType<Subgraph["enter"]> {
+    const outer = Scope.of(ctx);
+    const { execution, depth, services } = outer.frame;
+    const isSubAgent = "input" in entry;
+    const expert = entry.expert ?? ctx.expert;
+    if (depth >= MAX_DEPTH) throw new BelayError("depth_limit", `graphs are nested more than ${MAX_DEPTH} deep`);
+
+    const id = `${ctx.branch}/${isSubAgent ? "@" : ""}${entry.name.replaceAll("/", "_")}`;
+    const isNew = !execution.run.branches.get(id)?.step;
+    const input = isSubAgent && isNew ? await this.accept(entry.input, { ...ctx, expert }) : {};
+    const branch = await outer.openBranch(id);
+    const frame = this.#frame({
+      execution,
+      services,
+      branch,
+      expert,
+      signal: ctx.signal,
+      middleware: inOrder([...outer.middleware, ...this.#middleware]),
+      extraTools: isSubAgent ? [] : outer.extraTools,
+      depth: depth + 1,
+    });
+    const walk = new Walk(this.plan, frame, this.#middleware, outer.path, isSubAgent ? undefined : entry.shares);
+    const stopWatching = execution.stage.subscribers.listen(ctx.runId, (event) => {
+      if (isSubAgent && event.branch.startsWith(id)) entry.watch?.(event);
+    });
+    const status = await this.#walk(walk, frame, { reason: isNew ? "start" : "resume", input }).finally(stopWatching);
+    if (status !== "completed") throw status === "interrupted" ? new Paused() : new Stopped();
+    return { updates: branch.history.updates, jump: branch.exit, state: walk.state };
+  }
+
+  #frame(frame: Omit<Frame, "checkUpdate">): Frame {
+    return { ...frame, checkUpdate: (update) => this.plan.schema.checked(update, "the update given to ctx.update") };
+  }
+
+  /** The steps, inside the `run` middleware. What that gives to `ctx.update` is logged before and after them. */
+  async #walk(walk: Walk, frame: Frame, call: RunCall): Promise<RunResult["status"]> {
+    const { run } = frame.execution;
+    const scope = walk.scope("run");
+    const statusOf = (error: unknown): RunResult["status"] => {
+      if (error instanceof Paused) return "interrupted";
+      if (!(error instanceof Stopped)) throw error;
+      return run.status === "cancelled" ? "cancelled" : "suspended";
+    };
+    const steps = async ({ input }: RunCall): Promise<RunResult> => {
+      const updates = scope.updates.splice(0);
+      if (frame.branch.step > 0) await walk.update(updates);
+      const status = await walk.run([asStored(input), ...updates]).then((): "completed" => "completed", statusOf);
+      return { status, state: walk.state, interrupts: run.pending.map((question) => question.interrupt) };
+    };
+    try {
+      const layers = this.#middleware.map((layer) => layer.run);
+      const result = await untilAborted(through(layers, call, scope.ctx, steps), frame.signal);
+      if (!result?.status) throw new BelayError("node_failed", "run middleware must return what next() gave it");
+      return result.status;
+    } catch (error) {
+      return statusOf(error);
+    } finally {
+      if (frame.branch.step > 0 && !frame.signal.aborted) await walk.update(scope.updates);
+    }
+  }
+}

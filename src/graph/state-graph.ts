@@ -1,0 +1,103 @@
+import type { RunContext } from "../core/context.ts";
+import type { Command, Destination, End, Start } from "../core/control.ts";
+import { BelayError } from "../core/errors.ts";
+import type { ThreadLog } from "../core/log.ts";
+import type { Logger } from "../core/logger.ts";
+import type { Middleware } from "../core/middleware.ts";
+import type { Subgraph } from "../core/runtime.ts";
+import type { Channels, StateOf, UpdateOf } from "./channels.ts";
+import { CompiledGraph } from "./compiled-graph.ts";
+import { Definition, type NodeFunction, type Router } from "./definition.ts";
+import { GraphProgram } from "./graph-program.ts";
+import { StateSchema } from "./state-schema.ts";
+
+type Awaitable<T> = T | Promise<T>;
+
+/** One piece of a graph's work. It gets the state, and returns an update, a `Command`, or nothing. */
+export type Node<State, Update = Partial<State>, Goto extends string = never> = (
+  state: State,
+  ctx: RunContext,
+  // biome-ignore lint/suspicious/noConfusingVoidType: a node with no `return` must fit too.
+) => Awaitable<Update | Command<Update, Goto> | undefined | void>;
+
+/** A router only chooses: it cannot pause, or change the state. */
+type RouterContext = Omit<RunContext, "interrupt" | "once" | "update">;
+
+/** A map must give a node for each outcome that is not itself the name of one. */
+type Targets<Outcome extends string, Name extends string> = [Exclude<Outcome, Name>] extends [never]
+  ? [targets?: { [Key in Outcome]?: Name } | readonly Name[]]
+  : [targets: { [Key in Exclude<Outcome, Name>]: Name } & { [Key in Outcome]?: Name }];
+
+export interface CompileOptions<Name extends string = string> {
+  /** What the log, and `ctx.expert`, call the graph. */
+  name?: string;
+  /** Where threads are kept. Without one, the last 1,000 are held in memory. */
+  store?: ThreadLog;
+  middleware?: readonly Middleware[];
+  /** How many steps one run may take; 100 if not given. */
+  stepLimit?: number;
+  /** How many tasks of one step may be at work at once; 16 if not given. */
+  maxConcurrency?: number;
+  /** Pauses at these nodes. Answering `false` or `{ approved: false }` cancels the run. */
+  interruptBefore?: readonly Name[];
+  interruptAfter?: readonly Name[];
+  logger?: Logger;
+}
+
+/**
+ * Builds a graph. The compiler knows the nodes that were added so far (`Name`), so add them before their edges; where
+ * their `Command`s lead (`Goto`) is checked at `compile`.
+ */
+export class StateGraph<C extends Channels, Name extends string = never, Goto extends string = never> {
+  readonly #definition = new Definition();
+
+  constructor(private readonly channels: C) {}
+
+  /** A compiled graph is a node too: it starts from the keys that both graphs have, and its updates to them come back. */
+  addNode<New extends string, Private = unknown, To extends string = never>(
+    name: New,
+    node: Node<StateOf<C> & Private, UpdateOf<C>, To> | Subgraph,
+    options?: { /** Where it may go with a `Command`. */ ends?: readonly To[] },
+  ): StateGraph<C, Name | New, Goto | To>;
+  addNode(name: string, node: NodeFunction | Subgraph, { ends = [] }: { ends?: readonly string[] } = {}): unknown {
+    this.#definition.addNode(name, node, ends);
+    return this;
+  }
+
+  /** Several edges from one node run their targets side by side. A node with none ends its path. */
+  addEdge(from: Name | Start, to: Name | End): this {
+    this.#definition.addEdge(from, to);
+    return this;
+  }
+
+  /** `targets` maps what the router returns to nodes, or lists the nodes that it can choose. */
+  addConditionalEdges<Outcome extends string>(
+    from: Name | Start,
+    router: (state: StateOf<C>, ctx: RouterContext) => Awaitable<Destination<Outcome>>,
+    ...targets: Targets<NoInfer<Outcome>, Name | End>
+  ): this;
+  addConditionalEdges(from: string, router: Router, ...[targets = {}]: (object | undefined)[]): this {
+    const pairs = Object.entries(targets).map(([key, to]): [string, string] => [Array.isArray(targets) ? to : key, to]);
+    this.#definition.addEdge(from, { router, targets: new Map(pairs) });
+    return this;
+  }
+
+  /** Throws `invalid_graph` for an unknown name, or a node that nothing leads to. */
+  compile(
+    this: [Goto] extends [Name | End]
+      ? unknown
+      : { "a Command goes to a node that was never added": Exclude<Goto, Name | End> },
+    options?: CompileOptions<Name>,
+  ): CompiledGraph<C>;
+  compile(options: CompileOptions = {}): CompiledGraph<C> {
+    const { middleware = [], stepLimit, maxConcurrency = 16, interruptBefore = [], interruptAfter = [] } = options;
+    const definition = this.#definition.copy();
+    definition.validate([...interruptBefore, ...interruptAfter]);
+    for (const [name, limit] of Object.entries({ stepLimit, maxConcurrency })) {
+      if (limit !== undefined && !(limit >= 1)) throw new BelayError("invalid_graph", `${name} must be 1 or more`);
+    }
+    const schema = new StateSchema(this.channels);
+    const plan = { definition, schema, stepLimit, maxConcurrency, interruptBefore, interruptAfter };
+    return new CompiledGraph(new GraphProgram(plan, middleware), options);
+  }
+}

@@ -1,0 +1,167 @@
+import { z } from "zod";
+import type { RunContext } from "../core/context.ts";
+import { END, effectsOf, START } from "../core/control.ts";
+import { BelayError } from "../core/errors.ts";
+import { asStored } from "../core/json.ts";
+import type { Fact } from "../core/log.ts";
+import type { Message } from "../core/message.ts";
+import { type Middleware, type NodeCall, through } from "../core/middleware.ts";
+import type { Subgraph } from "../core/runtime.ts";
+import { settleAll } from "../core/settle.ts";
+import { type AnyState, type Effects, EXIT_LOOP, type Jump, type StateUpdate, type Task } from "../core/state.ts";
+import { type Frame, Scope } from "../runs/scope.ts";
+import { parseMessages, Transcript } from "../runs/transcript.ts";
+import type { Definition, NodeFunction } from "./definition.ts";
+import type { StateSchema } from "./state-schema.ts";
+
+export interface Plan {
+  definition: Definition;
+  schema: StateSchema;
+  stepLimit: number | undefined;
+  maxConcurrency: number;
+  interruptBefore: readonly string[];
+  interruptAfter: readonly string[];
+}
+
+const DEFAULT_STEP_LIMIT = 100;
+
+const goOn = z.union([z.boolean(), z.object({ approved: z.boolean(), reason: z.string().optional() })]);
+
+/** Takes one graph through its steps, on one branch of a run. It holds no progress of its own: that is in the log. */
+export class Walk {
+  /** `seed` is the state that a nested graph starts from. */
+  constructor(
+    private readonly plan: Plan,
+    private readonly frame: Frame,
+    private readonly ownMiddleware: readonly Middleware[],
+    private readonly path: string,
+    private readonly seed?: Readonly<AnyState>,
+  ) {}
+
+  get state(): AnyState {
+    return this.plan.schema.of(this.frame.branch.history, this.seed);
+  }
+
+  scope(place: string, state = this.state): Scope {
+    return new Scope(this.frame, `${this.path}${place}/`, state);
+  }
+
+  /** Returns once nothing is left to run. Throws `Paused` if a task waits for a person. */
+  async run(input: readonly StateUpdate[]): Promise<void> {
+    const { branch, services } = this.frame;
+    const stepLimit = this.plan.stepLimit ?? services.stepLimit ?? DEFAULT_STEP_LIMIT;
+    if (branch.step === 0) await this.#commit([{ node: START }], [{ updates: [...input] }]);
+    for (;;) {
+      await this.#stopAtBreakpoints();
+      const { step, next: tasks } = branch;
+      if (tasks.length === 0) return;
+      if (step > stepLimit) {
+        const limit = `the run reached its limit of ${stepLimit} steps with "${tasks[0]?.node}" still to run`;
+        throw new BelayError("step_limit", limit);
+      }
+      const effects = await settleAll(tasks, this.plan.maxConcurrency, async (task, index) => {
+        return branch.finished.get(index) ?? this.#runTask(task, index, tasks.length > 1);
+      });
+      await this.#commit(tasks, effects);
+    }
+  }
+
+  /** Logs updates that were made between steps. */
+  async update(updates: readonly StateUpdate[]): Promise<void> {
+    if (updates.length > 0) await this.scope("update").recordAll(this.#prepare(updates, "middleware").facts);
+  }
+
+  async #runTask(task: Task, index: number, hasSiblings: boolean): Promise<Effects> {
+    const { step } = this.frame.branch;
+    const state = task.input ? { ...this.state, ...task.input } : this.state;
+    const scope = this.scope(`${step}.${index}`, state);
+    scope.throwIfStopping();
+    const layers = this.ownMiddleware.map((layer) => layer.node);
+    const done = await scope.attempt(`node "${task.node}"`, async () => {
+      const node = await this.#find(task, scope.ctx);
+      const { updates, jump } = await through(layers, { node: task.node, step, index, state }, scope.ctx, (call, ctx) =>
+        this.#enter(node, task, call, ctx),
+      );
+      return asStored({ updates: [...scope.updates, ...updates], jump });
+    });
+    if (hasSiblings) await scope.record({ type: "task.finished", index, ...done });
+    return done;
+  }
+
+  async #find({ node: name, expert }: Task, ctx: RunContext): Promise<NodeFunction | Subgraph> {
+    const node = expert
+      ? await this.frame.services.experts?.graphOf(name, ctx)
+      : this.plan.definition.nodes.get(name)?.run;
+    if (node) return node;
+    if (expert) throw new BelayError("invalid_graph", `there is no node or expert named "${name}" to hand over to`);
+    throw new BelayError("expert_changed", `the run was to go on at "${name}", and its graph no longer has that node`);
+  }
+
+  async #enter(node: NodeFunction | Subgraph, task: Task, call: NodeCall, ctx: RunContext): Promise<Effects> {
+    const { schema } = this.plan;
+    if (typeof node !== "function") {
+      const name = `${call.step}.${call.index}.${call.node}`;
+      const { updates, jump } = await node.enter({ name, expert: task.expert && call.node, shares: call.state }, ctx);
+      return { updates: updates.map((update) => schema.pick(update)), jump };
+    }
+    const { updates, jump } = effectsOf(await node(call.state, ctx));
+    return { updates: updates.map((update) => schema.checked(update, `what node "${call.node}" returned`)), jump };
+  }
+
+  /** Ends a step: its updates, in the order of its tasks, and what runs next, land in the log together. */
+  async #commit(tasks: readonly Task[], effects: readonly Effects[]): Promise<void> {
+    const source = tasks[0]?.node === START ? "the input" : `node "${tasks[0]?.node}"`;
+    const { facts, state } = this.#prepare(
+      effects.flatMap(({ updates }) => updates),
+      source,
+    );
+    const scope = this.scope(`${this.frame.branch.step}.edges`, state);
+    const next: Task[] = [];
+    const followed = new Set<string>();
+    let exit: Jump | undefined;
+    for (const [index, { node, expert }] of tasks.entries()) {
+      const jump = effects[index]?.jump;
+      if (!jump && (expert || followed.has(node))) continue;
+      if (!jump) followed.add(node);
+      for (const task of jump?.to ?? (await this.plan.definition.follow(node, state, scope.ctx))) {
+        if (jump?.escalate && !this.plan.definition.nodes.has(task.node)) {
+          if (this.seed) exit ??= { to: [task], escalate: true };
+          else if (task.node !== EXIT_LOOP && task.node !== END) next.push({ ...task, expert: true });
+          continue;
+        }
+        this.plan.definition.checkTarget(task, node);
+        const isListed = !task.input && next.some((other) => other.node === task.node && !other.input);
+        if (task.node !== END && !isListed) next.push(task);
+      }
+    }
+    await scope.recordAll([...facts, { type: "step", next: exit ? [] : next, exit }]);
+    if (this.frame.execution.attachment.snapshots) scope.publish({ type: "state.snapshot", state: this.state });
+  }
+
+  /** The facts that log `updates`, and the state that they lead to. Throws before anything is logged if one is bad. */
+  #prepare(updates: readonly StateUpdate[], source: string): { facts: Fact[]; state: AnyState } {
+    const inherited: readonly Message[] = Array.isArray(this.seed?.messages) ? this.seed.messages : [];
+    const transcript = new Transcript(this.frame.execution.run, this.frame.branch.history, inherited);
+    for (const update of updates) {
+      const { messages = [], ...rest } = this.plan.schema.checked(update, `an update from ${source}`);
+      for (const message of parseMessages(messages, source)) transcript.add(message);
+      if (Object.keys(rest).length > 0) transcript.facts.push({ type: "state.updated", update: asStored(rest) });
+    }
+    const logged = transcript.facts.flatMap((fact) =>
+      fact.type === "message" ? [{ messages: [fact.message] }] : fact.type === "state.updated" ? [fact.update] : [],
+    );
+    return { facts: transcript.facts, state: this.plan.schema.apply(this.state, logged) };
+  }
+
+  async #stopAtBreakpoints(): Promise<void> {
+    const { step, previous, next } = this.frame.branch;
+    const stops = [
+      ...previous.filter(({ node }) => this.plan.interruptAfter.includes(node)).map(({ node }) => `after "${node}"`),
+      ...next.filter(({ node }) => this.plan.interruptBefore.includes(node)).map(({ node }) => `before "${node}"`),
+    ];
+    for (const stop of new Set(stops)) {
+      const answer = await this.scope(`${step}.stop`).ask(stop, { text: `Paused ${stop}. Go on?`, schema: goOn });
+      if (!(typeof answer === "boolean" ? answer : answer.approved)) await this.frame.execution.decline();
+    }
+  }
+}

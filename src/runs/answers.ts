@@ -1,0 +1,48 @@
+import { BelayError } from "../core/errors.ts";
+import { type Interrupt, MAIN_BRANCH } from "../core/events.ts";
+import type { Draft } from "../core/log.ts";
+import { compileSchema } from "../core/schema.ts";
+import type { AskedQuestion, RunRecord } from "./run-record.ts";
+import type { ThreadState } from "./thread-state.ts";
+
+export interface Answers {
+  /** By interrupt id. */
+  answers: Readonly<Record<string, unknown>>;
+  by: string;
+  /** Throws if `by` may not answer this question. */
+  permit?(interrupt: Interrupt, thread: ThreadState): void;
+}
+
+const hasExpired = ({ interrupt }: AskedQuestion): boolean =>
+  interrupt.expiresAt !== undefined && Date.parse(interrupt.expiresAt) <= Date.now();
+
+function answered(run: RunRecord, { interrupt }: AskedQuestion, answer: unknown, by: string | null): Draft {
+  return { type: "answer", runId: run.id, branch: MAIN_BRANCH, interruptId: interrupt.id, answer, by };
+}
+
+/** The entries that log all of these answers. Throws, and so logs none, if any is not acceptable. */
+export function acceptAnswers(thread: ThreadState, { answers, by, permit }: Answers): Draft[] {
+  const [run] = thread.openRuns;
+  return Object.entries(answers).map(([id, answer]) => {
+    const question = run?.pending.find(({ interrupt }) => interrupt.id === id);
+    if (!run || !question) {
+      throw thread.interrupts.has(id)
+        ? new BelayError("already_settled", `question ${id} has already been answered or withdrawn`)
+        : new BelayError("not_found", `this thread has no question ${id}`);
+    }
+    permit?.(question.interrupt, thread);
+    if (hasExpired(question)) {
+      throw new BelayError("already_settled", `question ${id} expired at ${question.interrupt.expiresAt}`);
+    }
+    const checked = compileSchema(question.interrupt.schema).check(answer);
+    if (checked.ok) return answered(run, question, answer, by);
+    throw new BelayError("invalid_answer", `the answer to ${id} does not fit its schema: ${checked.problem}`, {
+      details: { field: `answers.${id}` },
+    });
+  });
+}
+
+/** The entries that give each expired question its default answer. */
+export function expireQuestions({ openRuns: [run] }: ThreadState): Draft[] {
+  return run?.pending.filter(hasExpired).map((question) => answered(run, question, question.expiryAnswer, null)) ?? [];
+}

@@ -1,0 +1,49 @@
+import { type EndStatus, MAIN_BRANCH, type RunError } from "../core/events.ts";
+import type { Draft } from "../core/log.ts";
+import type { Message } from "../core/message.ts";
+import type { Branch, RunRecord } from "./run-record.ts";
+import { parseMessages, Transcript } from "./transcript.ts";
+import type { Cause } from "./unfinished.ts";
+
+export interface Ending {
+  status: Exclude<EndStatus, "interrupted">;
+  /** What the calls that are still open are told. */
+  cause: Cause;
+  error?: RunError;
+  /** Whether the run's message enters the thread even if the run never began. */
+  keepInput?: boolean;
+}
+
+export function finished(run: RunRecord, status: EndStatus, error?: RunError): Draft {
+  const durationMs = run.workedMs(Date.now());
+  return { type: "run.finished", runId: run.id, branch: MAIN_BRANCH, status, error, usage: run.usage, durationMs };
+}
+
+/**
+ * The entries that end a run, from its log alone, so that this works whether it is running, paused or queued. Every
+ * open call is closed, and a nested graph that was cut off hands its messages up: the thread remembers what it did.
+ */
+export function end(run: RunRecord, { status, cause, error, keepInput }: Ending): Draft[] {
+  const drafts: Draft[] = [];
+  const handedUp = new Map<string, Message[]>();
+  if (run.main.step === 0) {
+    if (!keepInput) return [finished(run, status, error)];
+    handedUp.set(MAIN_BRANCH, parseMessages(run.accepted.input.messages ?? [], "the input"));
+  }
+  for (const branch of [...run.branches.values()].reverse()) {
+    if (isMerged(branch, run)) continue;
+    const transcript = new Transcript(run, branch.history);
+    for (const message of handedUp.get(branch.id) ?? []) transcript.add(message);
+    transcript.closeCalls(cause);
+    drafts.push(...transcript.facts.map((fact) => ({ ...fact, runId: run.id, branch: branch.id })));
+    if (!branch.origin || branch.origin.callId) continue;
+    const added = transcript.facts.flatMap((fact) => (fact.type === "message" ? [fact.message] : []));
+    const { parent } = branch.origin;
+    handedUp.set(parent, [...branch.history.messages, ...added, ...(handedUp.get(parent) ?? [])]);
+  }
+  return [...drafts, finished(run, status, error)];
+}
+
+function isMerged({ origin }: Branch, run: RunRecord): boolean {
+  return origin !== undefined && !origin.callId && run.branches.get(origin.parent)?.step !== origin.step;
+}

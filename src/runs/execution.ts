@@ -1,0 +1,181 @@
+import { setMaxListeners } from "node:events";
+import { type Background, type CallerContext, Stopped } from "../core/context.ts";
+import { BelayError, coded } from "../core/errors.ts";
+import { type Gap, type LiveEvent, MAIN_BRANCH, type StartReason } from "../core/events.ts";
+import type { Draft } from "../core/log.ts";
+import type { Logger } from "../core/logger.ts";
+import type { RunInput, RunResult } from "../core/middleware.ts";
+import type { RetryPolicy } from "../core/retry.ts";
+import type { Services } from "../core/runtime.ts";
+import type { ToolSource } from "../core/tool.ts";
+import type { BackgroundJobs } from "./background.ts";
+import { type Ending, end, finished } from "./ending.ts";
+import type { History } from "./history.ts";
+import type { RunRecord } from "./run-record.ts";
+import type { Subscribers } from "./subscribers.ts";
+import type { Thread } from "./thread.ts";
+
+/** A run that has taken the process down this often in a row, with no progress between, is failed. */
+export const MAX_CRASHES = 4;
+
+/** What a run executes: a graph, and what it may use. */
+export interface Program {
+  readonly services: Services;
+  /** Checks the input before it is stored, and gives what to store. */
+  accept(input: RunInput, ctx: CallerContext): Promise<RunInput>;
+  /** Takes the run as far as it can go, from wherever its log says that it stands. */
+  run(execution: Execution, reason: StartReason): Promise<RunResult["status"]>;
+}
+
+/** What a run is given beyond its log. A restart loses it. */
+export interface Attachment {
+  /** Asked each time the run starts or resumes. */
+  load(): Program | Promise<Program>;
+  callerToken?: string;
+  tools?: ToolSource;
+  snapshots?: boolean;
+  /** Called as the run ends or pauses, before the thread moves on. `failure` is what was thrown, with its cause. */
+  onStop?(history: History, failure: BelayError | undefined): void;
+}
+
+/** What all executions of a process share. */
+export interface Stage {
+  readonly subscribers: Subscribers;
+  readonly background: BackgroundJobs;
+  readonly logger: Logger;
+  /** How long a run waits for a failing store. */
+  readonly patience: RetryPolicy;
+  /** Set once the process is about to end: work in flight may finish, but none begins. */
+  readonly isDraining: boolean;
+}
+
+const STOPPED = new Stopped();
+
+/** One stretch of work on a run by this process, from its start or resume to its end or next pause. */
+export class Execution {
+  readonly caller: CallerContext;
+  readonly background: Background;
+  failure: BelayError | undefined;
+  readonly #controller = new AbortController();
+  readonly signal: AbortSignal = this.#controller.signal;
+  #lease = -1;
+  readonly #notes: Draft[] = [];
+  readonly #gaps: Gap[] = [];
+
+  constructor(
+    readonly thread: Thread,
+    readonly run: RunRecord,
+    readonly attachment: Attachment,
+    readonly stage: Stage,
+  ) {
+    const { user, roles, context, expert } = run.accepted;
+    const { tenant, threadId } = thread.key;
+    const log = stage.logger.child({ tenant, threadId, runId: run.id });
+    this.caller = { tenant, user, roles, context, expert, threadId, runId: run.id, log };
+    this.background = stage.background.of(run.id, log);
+    setMaxListeners(0, this.signal);
+  }
+
+  /** Claims the run, runs its program, and logs how that ended. Throws only if the store will not take it. */
+  async perform(): Promise<void> {
+    const reason = await this.#claim();
+    if (!reason) return;
+    let outcome: RunResult["status"] | Ending;
+    try {
+      if (this.run.crashes >= MAX_CRASHES) {
+        throw new BelayError("crash_loop", `the process died ${MAX_CRASHES} times in a row at this point of the run`);
+      }
+      outcome = await (await this.attachment.load()).run(this, reason);
+    } catch (error) {
+      outcome = this.#outcomeOf(error);
+    }
+    await this.flush();
+    await this.#writeIfOurs(() => this.#conclusion(outcome));
+    this.abort();
+  }
+
+  /** Throws `Stopped` if the run has ended or changed hands, or if `isWanted` says no when the write's turn comes. */
+  async record(drafts: Draft[], isWanted: () => boolean): Promise<void> {
+    if ((await this.#writeIfOurs(() => (isWanted() ? drafts : []))) !== drafts) throw new Stopped();
+  }
+
+  /** Logs `draft` with the next write, or with one of its own if it is `urgent` and no other comes first. */
+  note(draft: Draft, urgent = false): void {
+    this.#notes.push(draft);
+    if (urgent) queueMicrotask(() => void this.flush());
+  }
+
+  /** A server is listed once, however many steps find it down and however its error is worded. */
+  noteGap(gap: Gap): void {
+    const known = [...this.run.gaps, ...this.#gaps];
+    if (known.some(({ server, reason }) => server === gap.server && (server !== undefined || reason === gap.reason)))
+      return;
+    this.#gaps.push(gap);
+    this.note({ type: "gap", gap, runId: this.run.id, branch: MAIN_BRANCH });
+  }
+
+  /** Never throws: notes are not worth failing a run for. */
+  async flush(): Promise<void> {
+    if (this.#notes.length > 0) await this.#writeIfOurs(() => []).catch(() => {});
+  }
+
+  publish(branch: string, event: LiveEvent): void {
+    if (this.signal.aborted) return;
+    const { threadId, runId } = this.caller;
+    this.stage.subscribers.publish({ ...event, threadId, runId, branch, time: new Date().toISOString() });
+  }
+
+  /** Ends the run from inside, because a person has said that it must not go on. */
+  async decline(): Promise<never> {
+    await this.#writeIfOurs(() => end(this.run, { status: "cancelled", cause: "refused" }));
+    throw STOPPED;
+  }
+
+  abort(): void {
+    this.#controller.abort(STOPPED);
+  }
+
+  async #claim(): Promise<StartReason | undefined> {
+    const { run } = this;
+    const reason = run.main.step === 0 ? "start" : run.hasNewAnswers ? "resume" : "recover";
+    const [started] = await this.thread.write(
+      (state) =>
+        state.openRuns[0] === run && run.status !== "interrupted"
+          ? [{ type: "run.started", reason, runId: run.id, branch: MAIN_BRANCH }]
+          : [],
+      this.stage.patience,
+    );
+    this.#lease = started?.seq ?? -1;
+    return started && reason;
+  }
+
+  /** Returns what `decide` gave, or nothing if the run is no longer ours. */
+  async #writeIfOurs(decide: () => Draft[]): Promise<Draft[] | undefined> {
+    const notes = this.#notes.splice(0);
+    let drafts: Draft[] | undefined;
+    await this.thread.write((state) => {
+      const isOurs = state.openRuns[0] === this.run && this.run.owner === this.#lease && this.run.status === "running";
+      drafts = isOurs ? decide() : undefined;
+      return drafts ? [...notes, ...drafts] : [];
+    }, this.stage.patience);
+    if (!drafts) this.abort();
+    return drafts;
+  }
+
+  #outcomeOf(error: unknown): "suspended" | Ending {
+    if (error instanceof Stopped || this.signal.aborted) return "suspended";
+    this.failure = coded(error, "node_failed", "the run failed");
+    const { code, message, cause } = this.failure;
+    this.caller.log.warn({ code, err: code === "node_failed" ? cause : undefined }, message);
+    return { status: "failed", cause: code === "step_limit" ? code : "failed", error: { code, message } };
+  }
+
+  #conclusion(outcome: RunResult["status"] | Ending): Draft[] {
+    const { run } = this;
+    if (outcome === "completed") return end(run, { status: outcome, cause: "skipped" });
+    if (typeof outcome === "object") return end(run, outcome);
+    // An answer that came while other calls were still at work is acted on at once.
+    if (outcome === "interrupted" && !run.hasNewAnswers) return [finished(run, outcome)];
+    return [{ type: "run.suspended", runId: run.id, branch: MAIN_BRANCH }];
+  }
+}

@@ -1,0 +1,104 @@
+import { type Gap, MAIN_BRANCH, type Reply, type RunEvent, type ToolCallReport } from "../core/events.ts";
+import type { EntryOf, LogEntry, ThreadKey, ThreadLog } from "../core/log.ts";
+import type { StoredMessage } from "../core/message.ts";
+import { abridge } from "../core/text.ts";
+import { RunRecord } from "./run-record.ts";
+
+const INLINE_DATA_BYTES = 64 * 1024;
+const REASON_CHARS = 300;
+
+/** A call as callers see it, with all of its data however large. */
+export function wholeReport(result: EntryOf<"tool.finished">): ToolCallReport {
+  const { callId: id, name, server, outcome, attempts, durationMs, text, images } = result;
+  const { data = images ? { text, images } : text } = result;
+  const branch = result.branch === MAIN_BRANCH ? undefined : result.branch;
+  return { id, name, server, branch, arguments: result.arguments, outcome, attempts, durationMs, data };
+}
+
+function report(result: EntryOf<"tool.finished">): ToolCallReport {
+  const { data, ...rest } = wholeReport(result);
+  return Buffer.byteLength(JSON.stringify(data)) > INLINE_DATA_BYTES
+    ? { ...rest, dataOmitted: true }
+    : { ...rest, data };
+}
+
+/** The calls that failed or were cut short. The text of a tool's own error is given only if `quote` is set. */
+export function callGaps(run: RunRecord, quote: boolean): Gap[] {
+  return [...run.results.values()].flatMap(({ callId, name: tool, server, outcome, text }) => {
+    if (outcome === "ok") {
+      return run.cut.has(callId)
+        ? [{ server, tool, callId, reason: "the model was shown only the start of the result" }]
+        : [];
+    }
+    const [cause = ""] = text.split("\n", 1);
+    const reason = !quote ? outcome : cause.startsWith(`[${outcome}]`) ? cause : `[${outcome}] ${cause}`;
+    return [{ server, tool, callId, reason: abridge(reason, REASON_CHARS) }];
+  });
+}
+
+export function replyOf(run: RunRecord, threadId: string): Reply {
+  const results = [...new Set([...run.asked.keys(), ...run.results.keys()])].flatMap((id) => run.results.get(id) ?? []);
+  return {
+    threadId,
+    runId: run.id,
+    status: run.status,
+    answer: run.answer,
+    ...(run.output !== undefined && { output: run.output }),
+    toolCalls: results.map(report),
+    gaps: [...run.gaps, ...callGaps(run, true)],
+    interrupts: run.pending.map((question) => question.interrupt),
+    usage: { ...run.usage },
+    ...(run.error && { error: run.error }),
+  };
+}
+
+/** A message without what is kept only for the model: a provider's reasoning, and the bytes of images. */
+export function forCallers(message: StoredMessage): StoredMessage {
+  if (message.role === "assistant" && message.replay) return { ...message, replay: undefined };
+  return message.role === "tool" && message.images ? { ...message, images: undefined } : message;
+}
+
+/** What listeners are told of an entry that has just been applied to `run`; nothing, for the engine's own entries. */
+export function eventOf(entry: LogEntry, run: RunRecord, threadId: string): RunEvent | undefined {
+  const where = { threadId, runId: entry.runId, branch: entry.branch, time: entry.time, seq: entry.seq };
+  switch (entry.type) {
+    case "run.started":
+      return { type: entry.type, ...where, expert: run.accepted.expert, reason: entry.reason };
+    case "run.finished":
+      return { type: entry.type, ...where, ...replyOf(run, threadId) };
+    case "tool.started": {
+      const { type, callId, name, server } = entry;
+      return { type, ...where, callId, name, server, arguments: entry.arguments };
+    }
+    case "tool.finished": {
+      const { id: callId, branch: _branch, ...rest } = report(entry);
+      return { type: entry.type, ...where, callId, ...rest };
+    }
+    case "interrupt":
+      return { type: entry.type, ...where, interrupt: entry.interrupt };
+    case "message":
+      return { type: entry.type, ...where, message: forCallers(entry.message) };
+    case "state.updated":
+    case "custom":
+      return { ...entry, threadId };
+    default:
+      return undefined;
+  }
+}
+
+/** Folds one run from the log, showing `visit` each entry as it is applied. */
+export async function readRun(
+  log: ThreadLog,
+  thread: ThreadKey,
+  runId: string,
+  visit?: (entry: LogEntry, run: RunRecord) => void,
+): Promise<RunRecord | undefined> {
+  const [first, ...rest] = await log.read(thread, { runId });
+  if (first?.type !== "run.accepted") return undefined;
+  const run = new RunRecord(first);
+  for (const entry of rest) {
+    run.apply(entry);
+    visit?.(entry, run);
+  }
+  return run;
+}

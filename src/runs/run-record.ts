@@ -1,0 +1,183 @@
+import {
+  type Gap,
+  type Interrupt,
+  isSubAgentBranch,
+  MAIN_BRANCH,
+  type RunError,
+  type RunStatus,
+} from "../core/events.ts";
+import type { EntryOf, FactOf, LogEntry } from "../core/log.ts";
+import type { Usage } from "../core/model.ts";
+import type { SentCall } from "../core/runtime.ts";
+import type { Effects, Jump, Task } from "../core/state.ts";
+import { History } from "./history.ts";
+
+/** Where one graph of a run stands. */
+export class Branch {
+  /** The number of the step that runs next; 0 until the graph has its input. */
+  step = 0;
+  next: Task[] = [];
+  previous: Task[] = [];
+  exit: Jump | undefined;
+  /** The tasks of this step that are done, by their place in `next`. */
+  readonly finished = new Map<number, Effects>();
+
+  constructor(
+    readonly id: string,
+    readonly history: History,
+    readonly origin?: FactOf<"branch.started">,
+  ) {}
+}
+
+export interface AskedQuestion {
+  interrupt: Interrupt;
+  expiryAnswer?: unknown;
+  answered?: { answer: unknown };
+}
+
+/** One run, folded from its entries. */
+export class RunRecord {
+  readonly id: string;
+  /** A paused run is `queued` again as soon as it has an answer to act on. */
+  status: RunStatus = "queued";
+  error: RunError | undefined;
+  /** The `seq` of the latest `run.started`: only its writer may log for this run. */
+  owner = 0;
+  /** How often it was started again after a crash, with no progress since. */
+  crashes = 0;
+  /** Whether an answer has come since it was last started. */
+  hasNewAnswers = false;
+  answer = "";
+  output: unknown;
+  readonly usage: Usage = { inputTokens: 0, outputTokens: 0 };
+  readonly gaps: Gap[] = [];
+  readonly sent = new Map<string, SentCall & { branch: string }>();
+  readonly results = new Map<string, EntryOf<"tool.finished">>();
+  /** Every call that was asked for, in order, with the id of the message that asked. */
+  readonly asked = new Map<string, string>();
+  /** The calls whose result the model saw only the start of. */
+  readonly cut = new Set<string>();
+  readonly questions = new Map<string, AskedQuestion>();
+  readonly once = new Map<string, unknown>();
+  /** Each branch comes after the one that contains it. */
+  readonly branches = new Map<string, Branch>();
+  readonly main: Branch;
+  #workedMs = 0;
+  #workingSince: number | undefined;
+
+  constructor(
+    readonly accepted: EntryOf<"run.accepted">,
+    history: History = new History(),
+  ) {
+    this.id = accepted.runId;
+    this.main = new Branch(MAIN_BRANCH, history);
+    this.branches.set(MAIN_BRANCH, this.main);
+  }
+
+  /** Whether it has ended for good, as a paused run has not. */
+  get isOver(): boolean {
+    return this.status === "completed" || this.status === "cancelled" || this.status === "failed";
+  }
+
+  get pending(): AskedQuestion[] {
+    return this.isOver ? [] : [...this.questions.values()].filter((question) => !question.answered);
+  }
+
+  workedMs(now: number): number {
+    return this.#workedMs + Math.max(0, now - (this.#workingSince ?? now));
+  }
+
+  apply(entry: LogEntry): void {
+    const branch = this.branches.get(entry.branch) ?? this.main;
+    switch (entry.type) {
+      case "run.started":
+        if (this.status === "running") this.crashes++;
+        this.status = "running";
+        this.owner = entry.seq;
+        this.hasNewAnswers = false;
+        this.#workingSince = Date.parse(entry.time);
+        break;
+      case "run.suspended":
+      case "run.finished":
+        this.status = entry.type === "run.finished" ? entry.status : "queued";
+        this.error = entry.type === "run.finished" ? entry.error : undefined;
+        this.#workedMs = this.workedMs(Date.parse(entry.time));
+        this.#workingSince = undefined;
+        break;
+      case "branch.started":
+        this.branches.set(entry.branch, new Branch(entry.branch, new History(), entry));
+        break;
+      case "message":
+        this.#addMessage(entry, branch);
+        break;
+      case "state.updated":
+        branch.history.updates.push(entry.update);
+        if (branch === this.main && branch.step > 0 && "output" in entry.update) this.output = entry.update.output;
+        break;
+      case "task.finished":
+        branch.finished.set(entry.index, { updates: entry.updates, jump: entry.jump });
+        this.crashes = 0;
+        break;
+      case "step":
+        branch.step++;
+        branch.previous = branch.next;
+        branch.next = entry.next;
+        branch.exit = entry.exit;
+        branch.finished.clear();
+        this.crashes = 0;
+        break;
+      case "model.finished":
+        this.usage.inputTokens += entry.usage.inputTokens;
+        this.usage.outputTokens += entry.usage.outputTokens;
+        break;
+      case "gap":
+        this.gaps.push(entry.gap);
+        break;
+      case "tool.started":
+        this.sent.set(entry.callId, {
+          ...entry,
+          resumable: !!entry.resumable,
+          state: "sent",
+          attempts: 1,
+          asked: false,
+        });
+        break;
+      case "tool.held":
+      case "tool.continued":
+        this.#moveCall(entry);
+        break;
+      case "tool.finished":
+        this.results.set(entry.callId, entry);
+        this.crashes = 0;
+        break;
+      case "interrupt":
+        this.questions.set(entry.key, { interrupt: entry.interrupt, expiryAnswer: entry.expiryAnswer });
+        break;
+      case "answer":
+        for (const question of this.pending) if (question.interrupt.id === entry.interruptId) question.answered = entry;
+        this.hasNewAnswers = true;
+        if (this.status === "interrupted") this.status = "queued";
+        break;
+      case "once":
+        this.once.set(entry.key, entry.value);
+        break;
+    }
+  }
+
+  #addMessage({ message }: EntryOf<"message">, branch: Branch): void {
+    branch.history.add(message, this.id);
+    if (message.role === "tool" && message.truncated) this.cut.add(message.toolCallId);
+    if (message.role !== "assistant") return;
+    for (const call of message.toolCalls ?? []) this.asked.set(call.id, message.id);
+    // What comes before the first step is input, even if it is in an assistant's voice.
+    if (message.content && branch.step > 0 && !isSubAgentBranch(branch.id)) this.answer = message.content;
+  }
+
+  #moveCall(entry: EntryOf<"tool.held" | "tool.continued">): void {
+    const call = this.sent.get(entry.callId);
+    if (!call) return;
+    if (entry.type === "tool.continued" && call.state !== "question" && !call.resumable) call.attempts++;
+    call.state = entry.type === "tool.held" ? entry.why : "sent";
+    call.asked ||= call.state === "question";
+  }
+}

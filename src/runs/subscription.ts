@@ -1,0 +1,90 @@
+import { BelayError } from "../core/errors.ts";
+import type { Reply, RunEvent } from "../core/events.ts";
+
+/** A reader that is further behind than this is served from the log instead, and skips live-only events. */
+export const MAX_BUFFERED = 1000;
+
+export interface Feed {
+  /** The run's logged events after `seq`, and whether it has stopped. */
+  replay(after: number): Promise<{ events: RunEvent[]; hasStopped: boolean }>;
+  /** Events that give a late reader the text that is being written now. */
+  textSoFar(): RunEvent[];
+  detach(): void;
+}
+
+/** One reader's view of a run: its events in order, a batch at a time, until it ends or pauses. */
+export class Subscription implements AsyncIterable<RunEvent[]> {
+  #buffer: RunEvent[] = [];
+  #isBehind: boolean;
+  #last: number;
+  #closed: { error?: unknown } | undefined;
+  #wake: (() => void) | undefined;
+
+  /** Events up to `after` are left out. With `isBehind`, the log may already hold later ones. */
+  constructor(
+    readonly threadId: string,
+    readonly runId: string,
+    private readonly feed: Feed,
+    start: { after: number; isBehind: boolean },
+  ) {
+    this.#last = start.after;
+    this.#isBehind = start.isBehind;
+  }
+
+  push(event: RunEvent): void {
+    if (!this.#isBehind && this.#buffer.push(event) > MAX_BUFFERED) {
+      this.#buffer = [];
+      this.#isBehind = true;
+    }
+    this.#wake?.();
+  }
+
+  /** Ends the iteration after what has already come, by throwing `error` if there is one. The run goes on. */
+  close(error?: unknown): void {
+    this.#closed ??= { error };
+    this.feed.detach();
+    this.#wake?.();
+  }
+
+  async *[Symbol.asyncIterator](): AsyncGenerator<RunEvent[]> {
+    try {
+      for (;;) {
+        const { events, hasStopped } = this.#isBehind ? await this.#catchUp() : this.#take();
+        this.#last = events.findLast((event) => event.seq)?.seq ?? this.#last;
+        if (events.length > 0) yield events;
+        if (hasStopped) return;
+        if (this.#isBehind || this.#buffer.length > 0) continue;
+        if (this.#closed?.error) throw this.#closed.error;
+        if (this.#closed) return;
+        await new Promise<void>((resolve) => {
+          this.#wake = resolve;
+        });
+      }
+    } finally {
+      this.feed.detach();
+    }
+  }
+
+  /** The stream, collected. */
+  async reply(): Promise<Reply> {
+    let last: RunEvent | undefined;
+    for await (const events of this) last = events.at(-1);
+    if (last?.type !== "run.finished") throw new BelayError("not_found", `run ${this.runId} has no reply to wait for`);
+    const { type: _type, branch: _branch, time: _time, seq: _seq, ...reply } = last;
+    return reply;
+  }
+
+  #take(): { events: RunEvent[]; hasStopped: boolean } {
+    const events = this.#buffer.splice(0).filter((event) => !event.seq || event.seq > this.#last);
+    const end = events.findIndex((event) => event.type === "run.finished");
+    return end < 0 ? { events, hasStopped: false } : { events: events.slice(0, end + 1), hasStopped: true };
+  }
+
+  async #catchUp(): Promise<{ events: RunEvent[]; hasStopped: boolean }> {
+    this.#isBehind = false;
+    const replayed = await this.feed.replay(this.#last);
+    // Text that came meanwhile may belong to a message that was just replayed, so it is taken afresh.
+    this.#buffer = [...this.#buffer.filter((event) => event.seq), ...this.feed.textSoFar()];
+    return replayed;
+  }
+}

@@ -1,0 +1,56 @@
+import { fingerprint } from "../core/json.ts";
+import type { EntryOf, LogEntry } from "../core/log.ts";
+import type { ToolCall } from "../core/message.ts";
+import { History } from "./history.ts";
+import { RunRecord } from "./run-record.ts";
+
+type Intent = Pick<ToolCall, "name" | "arguments">;
+
+const identify = (call: Intent): string => fingerprint([call.name, call.arguments]);
+
+/** A thread, folded from its log. Of runs that are over it keeps only what later runs need. */
+export class ThreadState {
+  seq = 0;
+  /** Whoever sent the first message; missing while the thread does not exist. */
+  owner: string | undefined;
+  readonly history = new History();
+  /** Oldest first. Only the first may be running or paused. */
+  readonly openRuns: RunRecord[] = [];
+  /** The id of every question that was ever asked, with the role that it was for. */
+  readonly interrupts = new Map<string, string | undefined>();
+  updatedAt = "";
+  /** Roughly how many bytes this holds. */
+  weight = 1000;
+  /** Calls whose outcome is `unknown`, with the `seq` that said so. */
+  readonly #doubts = new Map<string, number>();
+
+  /** Returns the run that the entry is about. */
+  apply(entry: LogEntry): RunRecord | undefined {
+    this.seq = entry.seq;
+    this.updatedAt = entry.time;
+    if (entry.type === "run.accepted") {
+      this.owner ??= entry.user;
+      this.openRuns.push(new RunRecord(entry, this.history));
+    }
+    const run = this.openRuns.find(({ id }) => id === entry.runId);
+    if (!run) return undefined;
+    run.apply(entry);
+    if (entry.type === "interrupt") this.interrupts.set(entry.interrupt.id, entry.interrupt.role);
+    if (entry.type === "tool.finished") this.#weighDoubt(entry, run);
+    if (entry.type === "message" || entry.type === "state.updated") this.weight += 2 * JSON.stringify(entry).length;
+    if (run.isOver) this.openRuns.splice(this.openRuns.indexOf(run), 1);
+    return run;
+  }
+
+  isInDoubt(call: Intent): boolean {
+    return this.#doubts.size > 0 && this.#doubts.has(identify(call));
+  }
+
+  /** A doubt ends only when the same call, sent after it arose and so with a person's consent, succeeds. */
+  #weighDoubt(result: EntryOf<"tool.finished">, run: RunRecord): void {
+    if (result.outcome === "unknown") this.#doubts.set(identify(result), result.seq);
+    if (result.outcome !== "ok" || this.#doubts.size === 0) return;
+    const sentAt = run.sent.get(result.callId)?.seq ?? 0;
+    if (sentAt > (this.#doubts.get(identify(result)) ?? Infinity)) this.#doubts.delete(identify(result));
+  }
+}

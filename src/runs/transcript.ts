@@ -1,0 +1,107 @@
+import { z } from "zod";
+import { BelayError } from "../core/errors.ts";
+import { newId } from "../core/ids.ts";
+import type { Fact } from "../core/log.ts";
+import { type AssistantMessage, type Message, openCalls, type ToolCall, type ToolMessage } from "../core/message.ts";
+import { toolMessages } from "../core/results.ts";
+import type { CallResult } from "../core/runtime.ts";
+import { describeIssues } from "../core/schema.ts";
+import { type History, lastStep } from "./history.ts";
+import type { RunRecord } from "./run-record.ts";
+import { type Cause, unfinishedResult } from "./unfinished.ts";
+
+const base = { id: z.string().optional(), content: z.string(), createdAt: z.string().optional() };
+const call = z.looseObject({ id: z.string(), name: z.string(), arguments: z.record(z.string(), z.unknown()) });
+const outcome = z.enum(["ok", "error", "invalid", "unavailable", "unknown", "denied", "cancelled"]);
+
+const messagesSchema = z.array(
+  z.discriminatedUnion("role", [
+    z.looseObject({ ...base, role: z.literal("user") }),
+    z.looseObject({ ...base, role: z.literal("system") }),
+    z.looseObject({ ...base, role: z.literal("assistant"), toolCalls: z.array(call).optional() }),
+    z.looseObject({ ...base, role: z.literal("tool"), toolCallId: z.string(), outcome: outcome.default("ok") }),
+  ]),
+);
+
+/** The value of the `messages` key of an update, checked. `source` names whoever gave it. */
+export function parseMessages(value: unknown, source: string): Message[] {
+  const parsed = messagesSchema.safeParse(value);
+  if (parsed.success) return parsed.data;
+  throw new BelayError("invalid_update", `${source} gave bad messages: ${describeIssues(parsed.error.issues)}`);
+}
+
+/**
+ * Turns messages into facts for one branch, such that every call gets exactly one result before anything else follows
+ * it. All messages reach the log this way, which is why no graph can leave a call dangling.
+ */
+export class Transcript {
+  readonly facts: Fact[] = [];
+  #open: ToolCall[];
+  readonly #ids = new Set<string>();
+  /** Calls that were given a new id, because theirs was taken. */
+  readonly #renamed = new Map<string, string>();
+
+  /** `inherited` are the messages that a nested graph started from. */
+  constructor(
+    private readonly run: RunRecord,
+    private readonly history: History,
+    inherited: readonly Message[] = [],
+  ) {
+    this.#open = openCalls([...lastStep(inherited), ...lastStep(history.messages)]);
+  }
+
+  /** A message that is already there is skipped, and so is a second result for a call. */
+  add(message: Message): void {
+    if (message.id && this.#has(message.id)) return;
+    if (message.role === "tool") {
+      this.#addResult(message);
+      return;
+    }
+    this.closeCalls("skipped");
+    this.#push(message.role === "assistant" ? this.#openCallsOf(message) : message);
+  }
+
+  /** Gives each open call its logged result, or else the one that says why it has none. */
+  closeCalls(cause: Cause): void {
+    const results = resultsOf(this.#open, this.run, cause);
+    this.facts.push(...results.filter(({ callId }) => !this.run.results.has(callId)));
+    for (const message of toolMessages(results)) this.#push(message);
+    this.#open = [];
+  }
+
+  #addResult(message: ToolMessage): void {
+    const callId = this.#renamed.get(message.toolCallId) ?? message.toolCallId;
+    if (this.#open.some(({ id }) => id === callId)) {
+      this.#open = this.#open.filter(({ id }) => id !== callId);
+      this.#push({ ...message, toolCallId: callId });
+    } else if (!this.#has(callId)) {
+      throw new BelayError("invalid_update", `a tool message answers the call "${callId}", which nobody made`);
+    }
+  }
+
+  #openCallsOf(message: AssistantMessage): AssistantMessage {
+    if (!message.toolCalls) return message;
+    this.#open = message.toolCalls.map((call) => {
+      const askedBy = this.run.asked.get(call.id);
+      const isTaken = !call.id || this.#has(call.id) || (askedBy !== undefined && askedBy !== message.id);
+      const id = isTaken ? newId("call") : call.id;
+      this.#renamed.set(call.id, id);
+      this.#ids.add(id);
+      return { ...call, id };
+    });
+    return { ...message, toolCalls: this.#open };
+  }
+
+  #has(id: string): boolean {
+    return this.#ids.has(id) || this.history.ids.has(id);
+  }
+
+  #push({ id = newId("msg"), createdAt = new Date().toISOString(), ...rest }: Message): void {
+    this.#ids.add(id);
+    this.facts.push({ type: "message", message: { id, ...rest, createdAt } });
+  }
+}
+
+export function resultsOf(calls: readonly ToolCall[], run: RunRecord, cause: Cause): CallResult[] {
+  return calls.map((call) => run.results.get(call.id) ?? unfinishedResult(call, run, cause));
+}
