@@ -1,0 +1,44 @@
+import { z } from "zod";
+import { fingerprint } from "../core/json.ts";
+import type { ToolCall } from "../core/message.ts";
+import type { SettledResult } from "../core/middleware.ts";
+import { fallback } from "../core/results.ts";
+import { RUNTIME } from "../core/runtime.ts";
+import { abridge } from "../core/text.ts";
+import type { Tool, ToolContext } from "../core/tool.ts";
+
+const schema = z.object({ approved: z.boolean(), reason: z.string().optional() });
+
+const IN_DOUBT =
+  "An earlier call with these same arguments may already have taken effect: its outcome is unknown. Approving sends it again.";
+
+/** Gives nothing if the call may go out, and its `denied` result if a person said no. Pauses until it knows which. */
+export async function seekApproval(
+  call: ToolCall,
+  tool: Tool,
+  args: unknown,
+  ctx: ToolContext,
+): Promise<SettledResult | undefined> {
+  const runtime = ctx[RUNTIME];
+  const demand = await tool.approval?.(args, ctx);
+  const isRepeat = !runtime.sent(call.id) && runtime.isInDoubt(call);
+  // Once asked, the answer counts, even if the rule that asked has been lifted since.
+  if (!demand && !isRepeat && !runtime.hasAsked("approve/")) return undefined;
+
+  // The key binds the answer to these arguments, and its scope to this one call.
+  const key = `approve/${fingerprint([tool.name, call.arguments])}`;
+  const text = [
+    `Run ${tool.name} with ${abridge(JSON.stringify(call.arguments), 2000)}?`,
+    isRepeat && IN_DOUBT,
+    demand?.note,
+  ];
+  const expiry = demand?.expiresInMs
+    ? { afterMs: demand.expiresInMs, answer: { approved: false, reason: "nobody answered before the request expired" } }
+    : undefined;
+  const question = { text: text.filter(Boolean).join("\n"), schema, role: demand?.role, expiry };
+  const about = { id: call.id, name: tool.name, server: tool.server, arguments: call.arguments };
+  const { approved, reason } = await runtime.ask(key, question, about);
+  return approved
+    ? undefined
+    : fallback("denied", `${tool.name} was not approved, and was not run${reason ? `: ${reason}` : ""}`);
+}

@@ -1,0 +1,107 @@
+import { Deadline, untilAborted } from "../core/abort.ts";
+import { isUnwinding } from "../core/context.ts";
+import { BelayError, hasCode, messageOf } from "../core/errors.ts";
+import type { ToolCall } from "../core/message.ts";
+import type { SettledResult } from "../core/middleware.ts";
+import { fallback } from "../core/results.ts";
+import { retry } from "../core/retry.ts";
+import { RUNTIME } from "../core/runtime.ts";
+import type { RefreshRequest, Tool, ToolContext } from "../core/tool.ts";
+
+export type Refresh = (request: RefreshRequest) => Promise<unknown>;
+
+const DEFAULT_TIMEOUT_MS = 60_000;
+const DEFAULT_RETRIES = 4;
+/** No attempt begins later than this, plus one time-out, after the first. */
+const RETRY_BUDGET_MS = 15_000;
+/** Progress extends an attempt to at most this many time-outs. */
+const MAX_TIMEOUTS = 10;
+
+/** Sends a call, and sends it again only if that is known to be harmless. This is the one place that retries tools. */
+export async function send(
+  call: ToolCall,
+  tool: Tool,
+  args: unknown,
+  ctx: ToolContext,
+  refresh?: Refresh,
+): Promise<SettledResult> {
+  const runtime = ctx[RUNTIME];
+  const { id: callId } = call;
+  const { name, server, timeoutMs = DEFAULT_TIMEOUT_MS, retries = DEFAULT_RETRIES } = tool;
+  // A call stays as unsafe as it was when it first went out, whatever the tool says now.
+  const safe = runtime.sent(callId)?.safe ?? tool.safe ?? tool.readOnly ?? false;
+  const renew = async ({ details: { stale } }: BelayError): Promise<void> => {
+    if (stale !== undefined) await refresh?.({ server, ctx, stale }).catch(() => {}); // The next attempt says what is wrong.
+  };
+
+  const attempt = async (): Promise<SettledResult> => {
+    runtime.throwIfStopping();
+    await runtime.record(
+      runtime.sent(callId)
+        ? { type: "tool.continued", callId }
+        : {
+            type: "tool.started",
+            callId,
+            name,
+            server,
+            arguments: call.arguments,
+            safe,
+            resumable: tool.resumable || undefined,
+          },
+    );
+    const updatesBefore = runtime.updates.length;
+    try {
+      return await callWithin(timeoutMs, tool, args, ctx);
+    } catch (error) {
+      runtime.updates.length = updatesBefore;
+      if (hasCode(error, "tool_not_run")) await runtime.record({ type: "tool.held", callId, why: "not_run" });
+      throw error;
+    }
+  };
+
+  let spent = 0;
+  const beforeRetry = async (error: BelayError): Promise<boolean> => {
+    const isHarmless = error.code === "tool_not_run" || (error.code === "tool_may_have_run" && safe);
+    // Renewing an expired token or session is not a retry that `retries: 0` forbids.
+    const isRenewal = error.code === "tool_not_run" && error.details.stale !== undefined && spent === 0;
+    if (!isHarmless || (spent++ >= retries && !isRenewal)) return false;
+    await renew(error);
+    return true;
+  };
+
+  try {
+    const budgetMs = timeoutMs + RETRY_BUDGET_MS;
+    return await retry(attempt, { retries: retries + 1, budgetMs, signal: ctx.signal, beforeRetry });
+  } catch (error) {
+    if (!hasCode(error, "tool_not_run", "tool_may_have_run")) throw error;
+    void renew(error);
+    const tries = runtime.sent(callId)?.attempts ?? 1;
+    const after = tries > 1 ? ` after ${tries} attempts` : "";
+    if (error.code === "tool_not_run")
+      return fallback("unavailable", `${name} could not be run${after}: ${error.message}`);
+    return fallback(safe ? "unavailable" : "unknown", `${name} was sent, but gave no result${after}: ${error.message}`);
+  }
+}
+
+/** One attempt. A tool that ignores its signal is left behind at the deadline. */
+async function callWithin(timeoutMs: number, tool: Tool, args: unknown, ctx: ToolContext): Promise<SettledResult> {
+  const began = performance.now();
+  const late = (): BelayError =>
+    new BelayError("tool_may_have_run", `it timed out, with no reply for ${timeoutMs} ms`, { retryable: true });
+  const deadline = new Deadline(timeoutMs, late, ctx.signal);
+  const progress: ToolContext["progress"] = (report) => {
+    if (deadline.signal.aborted) return;
+    if (performance.now() - began < timeoutMs * (MAX_TIMEOUTS - 1)) deadline.extend();
+    ctx.progress(report);
+  };
+  try {
+    deadline.signal.throwIfAborted();
+    const result = await untilAborted(tool.call(args, { ...ctx, signal: deadline.signal, progress }), deadline.signal);
+    return { ...result, outcome: result.outcome ?? "ok" };
+  } catch (error) {
+    if (isUnwinding(error) || hasCode(error, "tool_not_run", "tool_may_have_run", "store_unavailable")) throw error;
+    return { outcome: "error", text: `${tool.name} failed: ${messageOf(error)}` };
+  } finally {
+    deadline.release();
+  }
+}

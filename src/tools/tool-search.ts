@@ -1,0 +1,78 @@
+import type MiniSearch from "minisearch";
+import { z } from "zod";
+import type { Message } from "../core/message.ts";
+import { abridge } from "../core/text.ts";
+import type { Tool } from "../core/tool.ts";
+import { defineTool } from "./define-tool.ts";
+
+export const FIND_TOOLS = "find_tools";
+
+const MATCHES = 10;
+const QUERY_CHARS = 2000;
+const RECENT_MESSAGES = 60;
+
+const schema = z.object({ query: z.string().min(1).describe("Words for what the tool should do.") });
+
+/** Found by a set's first tool, and reused while the set is the same. */
+const indexes = new WeakMap<Tool, { tools: readonly Tool[]; index: MiniSearch }>();
+
+async function search(tools: readonly Tool[], query: string): Promise<Tool[]> {
+  const [first] = tools;
+  if (!first) return [];
+  let kept = indexes.get(first);
+  if (kept?.tools.length !== tools.length || kept.tools.some((tool, at) => tool !== tools[at])) {
+    const { default: Index } = await import("minisearch");
+    const tokenize = (text: string): string[] => text.split(/[^\p{L}\p{N}]+|(?<=\p{Ll})(?=\p{Lu})/u);
+    kept = { tools, index: new Index({ fields: ["name", "description", "tags"], tokenize }) };
+    kept.index.addAll(
+      tools.map(({ name, description, tags }, id) => ({ id, name, description, tags: tags?.join(" ") })),
+    );
+    indexes.set(first, kept);
+  }
+  const hits = kept.index.search(abridge(query, QUERY_CHARS), {
+    boost: { name: 2 },
+    prefix: (term) => term.length > 3,
+  });
+  return hits.flatMap(({ id }) => tools[id] ?? []);
+}
+
+/** Lets a model look among tools that were not offered. What it finds is offered from the next step on. */
+export function findTools(tools: readonly Tool[]): Tool {
+  return defineTool({
+    name: FIND_TOOLS,
+    description: `You are shown only some of your ${tools.length} tools. This searches all of them, and lets you call the matches.`,
+    schema,
+    readOnly: true,
+    async run({ query }) {
+      const matches = (await search(tools, query)).slice(0, MATCHES);
+      return (
+        matches.map(({ name, description }) => `${name}: ${abridge(description, 200)}`).join("\n") || "No tool matches."
+      );
+    },
+  });
+}
+
+/** First what the model has lately called or searched for, then what matches the question, then the rest. */
+export async function mostRelevant(
+  tools: readonly Tool[],
+  messages: readonly Message[],
+  count: number,
+): Promise<Tool[]> {
+  const chosen = new Set<Tool>();
+  const recentCalls = messages
+    .slice(-RECENT_MESSAGES)
+    .flatMap((message) => (message.role === "assistant" && message.toolCalls) || []);
+  const used: Tool[] = [];
+  for (const call of recentCalls.reverse()) {
+    const query = call.name === FIND_TOOLS && schema.safeParse(call.arguments).data?.query;
+    used.push(
+      ...(query ? (await search(tools, query)).slice(0, MATCHES) : tools.filter(({ name }) => name === call.name)),
+    );
+  }
+  const question = messages.findLast(({ role }) => role === "user")?.content ?? "";
+  const forUse = [...new Set(used)].slice(0, Math.ceil(count / 2));
+  for (const tool of [...forUse, ...(await search(tools, question)), ...tools])
+    if (chosen.size < count) chosen.add(tool);
+  // In their own order, so that a provider's prompt cache is not lost to a mere change of rank.
+  return tools.filter((tool) => chosen.has(tool));
+}

@@ -1,0 +1,33 @@
+import type { RunContext } from "../core/context.ts";
+import { Command } from "../core/control.ts";
+import { type Message, openCalls } from "../core/message.ts";
+import { toolMessages } from "../core/results.ts";
+import { settleAll } from "../core/settle.ts";
+import type { ToolSource } from "../core/tool.ts";
+import { runCall } from "./run-call.ts";
+import type { Refresh } from "./send.ts";
+import { Toolset } from "./toolset.ts";
+
+const MAX_PARALLEL_CALLS = 64;
+
+export interface ToolsNodeOptions {
+  getTools: ToolSource;
+  /** Renews a connection after a failure that this can help with, such as an expired token. */
+  refresh?: Refresh;
+}
+
+/** A node that runs the open calls of the last assistant message, each on its own, and adds one result for each. */
+export function makeResilientToolsNode(
+  options: ToolsNodeOptions,
+): (state: { readonly messages: readonly Message[] }, ctx: RunContext) => Promise<Command>;
+export function makeResilientToolsNode({ getTools, refresh }: ToolsNodeOptions): unknown {
+  return async (state: { readonly messages: readonly Message[] }, ctx: RunContext): Promise<unknown> => {
+    const tools = await Toolset.of(getTools, ctx);
+    const results = await settleAll(openCalls(state.messages), MAX_PARALLEL_CALLS, (call) =>
+      runCall(call, tools.find(call.name), ctx, refresh),
+    );
+    const jump = results.find(({ effects }) => effects?.jump)?.effects?.jump;
+    const update = [{ messages: toolMessages(results) }, ...results.flatMap(({ effects }) => effects?.updates ?? [])];
+    return Command({ update, goto: jump?.to, escalate: jump?.escalate });
+  };
+}

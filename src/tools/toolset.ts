@@ -1,0 +1,67 @@
+import type { RunContext } from "../core/context.ts";
+import { BelayError } from "../core/errors.ts";
+import type { Message } from "../core/message.ts";
+import { READ_RESULT } from "../core/results.ts";
+import { RUNTIME } from "../core/runtime.ts";
+import type { Tool, ToolSource } from "../core/tool.ts";
+import { readResult } from "./read-result.ts";
+import { FIND_TOOLS, findTools, mostRelevant } from "./tool-search.ts";
+
+/** The tools of one step. If two have the same name, the later one counts, so an `invoke` can replace an expert's. */
+export class Toolset {
+  readonly #byName: Map<string, Tool>;
+
+  private constructor(
+    tools: readonly Tool[],
+    private readonly ctx: RunContext,
+  ) {
+    this.#byName = new Map(tools.map((tool) => [tool.name, tool]));
+  }
+
+  static async of(source: ToolSource, ctx: RunContext): Promise<Toolset> {
+    return new Toolset(await flatten([source, ctx[RUNTIME].extraTools], ctx), ctx);
+  }
+
+  get all(): Tool[] {
+    return [...this.#byName.values()];
+  }
+
+  find(name: string): Tool | undefined {
+    const own = this.#byName.get(name);
+    if (own) return own;
+    return name === READ_RESULT ? readResult : name === FIND_TOOLS ? findTools(this.all) : undefined;
+  }
+
+  /** What a model that takes `max` tools is offered. If there are more, it gets the likeliest, and a search for the rest. */
+  async offer(messages: readonly Message[], max: number): Promise<Tool[]> {
+    const { all } = this;
+    const reader = this.ctx[RUNTIME].hasCutResults && !this.#byName.has(READ_RESULT) ? [readResult] : [];
+    if (all.length + reader.length <= max) return [...all, ...reader];
+    const others = all.filter(({ name }) => name !== FIND_TOOLS);
+    const helpers = [this.#byName.get(FIND_TOOLS) ?? findTools(all), ...reader].slice(0, max);
+    return [...(await mostRelevant(others, messages, max - helpers.length)), ...helpers];
+  }
+}
+
+export async function flatten(source: ToolSource, ctx: RunContext): Promise<Tool[]> {
+  if (typeof source === "function") return flatten(await source(ctx), ctx);
+  if (!isList(source)) return [checked(source)];
+  if (source.every(isTool)) return [...source];
+  return (await Promise.all(source.map((item) => flatten(item, ctx)))).flat();
+}
+
+function isList(source: ToolSource): source is readonly ToolSource[] {
+  return Array.isArray(source);
+}
+
+function isTool(source: ToolSource): source is Tool {
+  return typeof source === "object" && source !== null && "call" in source && "parse" in source;
+}
+
+function checked(source: Tool): Tool {
+  if (isTool(source)) return source;
+  throw new BelayError(
+    "invalid_tool",
+    `${JSON.stringify(source)} is not a tool: make one with defineTool or functionTool`,
+  );
+}
