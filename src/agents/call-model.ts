@@ -1,0 +1,59 @@
+import type { RunContext } from "../core/context.ts";
+import { BelayError } from "../core/errors.ts";
+import { isOwnId, newId } from "../core/ids.ts";
+import type { AssistantMessage } from "../core/message.ts";
+import { type ModelCall, through } from "../core/middleware.ts";
+import type { ModelResponse } from "../core/model.ts";
+import { RUNTIME } from "../core/runtime.ts";
+
+/**
+ * Asks a model from inside a run: through the middleware, with its text streamed to the run's listeners, its usage
+ * counted and no call left open. Give `silent` for a step whose text is not meant for the user, such as a plan.
+ */
+export async function callModel(
+  { silent = false, ...call }: ModelCall & { silent?: boolean },
+  ctx: RunContext,
+): Promise<AssistantMessage> {
+  const runtime = ctx[RUNTIME];
+  let shown = "";
+  const show = (text: string): void => {
+    if (silent || !text) return;
+    shown += text;
+    runtime.publish({ type: "text.delta", text });
+  };
+  const retract = (): void => {
+    if (shown) runtime.publish({ type: "text.reset" });
+    shown = "";
+  };
+
+  const ask = async ({ model, ...request }: ModelCall, { signal }: RunContext): Promise<ModelResponse> => {
+    retract();
+    for await (const event of model.stream({ ...request, signal })) {
+      if (event.type === "text") show(event.text);
+      else if (event.type === "reset") retract();
+      else {
+        runtime.note({ type: "model.finished", model: event.model, usage: event.usage });
+        return event;
+      }
+    }
+    throw new BelayError("model_unavailable", `the model ${model.name} ended its stream without an answer`);
+  };
+
+  const layers = runtime.middleware.map((layer) => layer.model);
+  const messages = runtime.withCallsClosed(call.messages);
+  const { message, caveats = [] } = await through(layers, { ...call, messages }, ctx, ask).catch((error: unknown) => {
+    retract();
+    throw error;
+  });
+  // Middleware may have changed the text since it was streamed.
+  if (shown !== message.content) {
+    retract();
+    show(message.content);
+  }
+  for (const reason of caveats) ctx.reportGap({ reason });
+  if (!message.toolCalls) return message;
+  return {
+    ...message,
+    toolCalls: message.toolCalls.map((each) => (isOwnId(each.id) ? each : { ...each, id: newId("call") })),
+  };
+}

@@ -1,0 +1,58 @@
+import type { RunContext } from "../core/context.ts";
+import type { Gap } from "../core/events.ts";
+import type { Message } from "../core/message.ts";
+import type { Model } from "../core/model.ts";
+import { RUNTIME } from "../core/runtime.ts";
+import type { ToolSource } from "../core/tool.ts";
+import { Toolset } from "../tools/toolset.ts";
+import { callModel } from "./call-model.ts";
+
+const DEFAULT_MAX_TOOLS = 128;
+const MAX_GAPS_TOLD = 20;
+
+export type Prompt = string | ((ctx: RunContext) => string | Promise<string>);
+
+export type Reasoner = (
+  state: { readonly messages: readonly Message[] },
+  ctx: RunContext,
+) => Promise<{ messages: Message[] }>;
+
+/** A node that shows a model the thread and the tools of this step, and adds its message. */
+export function makeReasonerNode({
+  model,
+  prompt = "",
+  tools = [],
+}: {
+  model: Model;
+  prompt?: Prompt;
+  tools?: ToolSource;
+}): Reasoner {
+  return async ({ messages }, ctx) => {
+    // Tools first: reading them is what finds the servers that are down.
+    const offered = await (await Toolset.of(tools, ctx)).offer(messages, model.maxTools ?? DEFAULT_MAX_TOOLS);
+    const system = await systemPrompt(prompt, ctx);
+    return {
+      messages: [await callModel({ model, system, messages, tools: offered.length > 0 ? offered : undefined }, ctx)],
+    };
+  };
+}
+
+/** The author's prompt, today's date, and what the run has found missing so far. */
+export async function systemPrompt(prompt: Prompt, ctx: RunContext): Promise<string> {
+  const own = typeof prompt === "function" ? await prompt(ctx) : prompt;
+  const today = `Today is ${new Date().toISOString().slice(0, 10)} (UTC).`;
+  return [own, today, describeGaps(ctx[RUNTIME].gaps())].filter(Boolean).join("\n\n");
+}
+
+function describeGaps(gaps: Gap[]): string {
+  const lines = new Set(
+    gaps.map(
+      ({ server, tool, reason }) => `- ${tool ? `A call of ${tool}: ` : server ? `Server ${server}: ` : ""}${reason}`,
+    ),
+  );
+  if (lines.size === 0) return "";
+  return [
+    "What you have to go on has gaps. Say so wherever they bear on your answer:",
+    ...[...lines].slice(0, MAX_GAPS_TOLD),
+  ].join("\n");
+}

@@ -1,0 +1,82 @@
+import { admits, type Identity, type RunContext } from "../core/context.ts";
+import { BelayError } from "../core/errors.ts";
+import { type ExpertDirectory, RUNTIME, type Subgraph } from "../core/runtime.ts";
+import type { ToolSource } from "../core/tool.ts";
+import { modelSettingsFromEnv } from "../models/settings.ts";
+import type { AgentFlow, ExpertClass } from "./agent-flow.ts";
+import type { Settings } from "./settings.ts";
+
+/** An expert, its class, or the name that it is registered under. */
+export type ExpertRef = string | ExpertClass | AgentFlow;
+
+/** The experts that each sub-agent or hand-off tool leads to. */
+const mentioned = new WeakMap<object, readonly ExpertRef[]>();
+
+/** Lets a roster know of `experts` before `source` is first used, as it must to go on with a hand-off after a restart. */
+export function leadingTo<Source extends ToolSource>(experts: readonly ExpertRef[], source: Source): Source {
+  mentioned.set(source, experts);
+  return source;
+}
+
+/** The experts that can call on each other: those that are registered by name, and those that their tools bring. */
+export class Roster implements ExpertDirectory {
+  static #standalone: Roster | undefined;
+  readonly #registered = new Map<string, AgentFlow>();
+  readonly #adopted = new Map<ExpertClass | AgentFlow, AgentFlow>();
+
+  /** `configure` sees each expert before it is used, and says whether it may be. */
+  constructor(
+    private readonly settings: Settings,
+    private readonly configure: (expert: AgentFlow) => boolean = () => true,
+  ) {}
+
+  /** The run's; for a graph that is invoked on its own, one with settings from the environment. */
+  static of(ctx: RunContext): Roster {
+    const { experts } = ctx[RUNTIME].services;
+    if (experts instanceof Roster) return experts;
+    Roster.#standalone ??= new Roster(modelSettingsFromEnv(process.env));
+    return Roster.#standalone;
+  }
+
+  get all(): AgentFlow[] {
+    return [...new Set([...this.#registered.values(), ...this.#adopted.values()])];
+  }
+
+  register(expert: AgentFlow): void {
+    this.#registered.set(expert.name, expert);
+    this.#adoptMentioned(expert.tools);
+  }
+
+  /** The one instance of a class. Throws whatever its constructor does. */
+  adopt(ref: ExpertClass | AgentFlow): AgentFlow {
+    const known = this.#adopted.get(ref);
+    if (known) return known;
+    const expert = typeof ref === "function" ? new ref(this.settings) : ref;
+    if (!this.configure(expert)) expert.tenants = [];
+    this.#adopted.set(ref, expert);
+    this.#adoptMentioned(expert.tools);
+    return expert;
+  }
+
+  /** Whoever may use it or not. */
+  lookUp(ref: ExpertRef): AgentFlow | undefined {
+    if (typeof ref !== "string") return this.adopt(ref);
+    return this.#registered.get(ref) ?? [...this.#adopted.values()].find(({ name }) => name === ref);
+  }
+
+  async graphOf(name: string, caller: Identity): Promise<Subgraph> {
+    const expert = this.lookUp(name);
+    if (expert && admits(expert, caller)) return expert.program();
+    throw new BelayError("not_found", `there is no expert named "${name}" that this user may use`);
+  }
+
+  /** Closes its experts, but for those that someone else still uses. */
+  async close(...kept: AgentFlow[]): Promise<void> {
+    await Promise.allSettled(this.all.filter((expert) => !kept.includes(expert)).map(async (expert) => expert.close()));
+  }
+
+  #adoptMentioned(source: ToolSource): void {
+    if (Array.isArray(source)) for (const item of source) this.#adoptMentioned(item);
+    for (const ref of mentioned.get(source) ?? []) if (typeof ref !== "string") this.adopt(ref);
+  }
+}

@@ -1,0 +1,58 @@
+import { isObject } from "../core/json.ts";
+import type { Middleware } from "../core/middleware.ts";
+
+const SECRET_NAME = "(?:password|passwd|secret|token|api[_-]?key|(?:secret|access|private)[_-]?key|authorization)";
+const SECRET_KEY = new RegExp(`${SECRET_NAME}$`, "i");
+
+/** A pattern's `keep` group stays, so that the reader still sees what was there. */
+const SECRETS: readonly RegExp[] = [
+  /-----BEGIN [A-Z ]{0,20}PRIVATE KEY-----[\s\S]*?(?:-----END [A-Z ]{0,20}PRIVATE KEY-----|$)/g,
+  /(?<![\w-])eyJ[\w-]{8,}\.[\w-]{8,}\.[\w-]*/g,
+  /\b(?:sk-[\w-]{20,}|gh[pousr]_\w{30,}|github_pat_\w{30,}|glpat-[\w-]{20,}|xox[abprs]-[\w-]{10,}|(?:AKIA|ASIA)[A-Z0-9]{16}|AIza[\w-]{35})/g,
+  /(?<keep>\bBearer |\bAuthorization: Basic )[\w.~+/-]{12,}=*/gi,
+  /(?<keep>:\/\/[^\s:/@]{0,100}:)[^\s/]{1,200}(?=@)/g,
+  new RegExp(`(?<keep>${SECRET_NAME}\\\\?["']?[ \\t]{0,4}[:=][ \\t]{0,4}\\\\?["'])[^"'\\\\\\n]+`, "gi"),
+  new RegExp(`(?<keep>${SECRET_NAME}[ \\t]{0,4}[:=][ \\t]{0,4})(?!Bearer |Basic )[^\\s"',;&]+`, "gi"),
+];
+
+export interface RedactOptions {
+  /** Further things to remove: a pattern, or the text itself. */
+  patterns?: readonly (RegExp | string)[];
+  /** Whether common kinds of keys, tokens and passwords are removed too; they are unless this is `false`. */
+  secrets?: boolean;
+  replacement?: string;
+}
+
+/** Removes secrets from incoming messages and from tool results, before they are stored or shown to a model. */
+export function redact({ patterns = [], secrets = true, replacement = "[redacted]" }: RedactOptions = {}): Middleware {
+  const own = patterns
+    .filter(Boolean)
+    .map((each) => (typeof each === "string" || each.global ? each : new RegExp(each, `${each.flags}g`)));
+  const all = secrets ? [...own, ...SECRETS] : own;
+  const mask = (...match: unknown[]): string => {
+    const groups = match.at(-1);
+    return `${(isObject(groups) && groups.keep) || ""}${replacement}`;
+  };
+  const inText = (text: string): string =>
+    all.reduce<string>((clean, pattern) => clean.replaceAll(pattern, mask), text);
+  const inData = (data: unknown): unknown =>
+    JSON.parse(JSON.stringify(data), (key, value: unknown) => {
+      if (typeof value !== "string") return value;
+      return secrets && SECRET_KEY.test(key) ? replacement : inText(value);
+    });
+
+  return {
+    input(input, _ctx, next) {
+      const messages = input.messages?.map((message) => ({ ...message, content: inText(message.content) }));
+      return next(messages ? { ...input, messages } : input);
+    },
+    async tool(_invocation, _ctx, next) {
+      const result = await next();
+      return {
+        ...result,
+        text: inText(result.text),
+        data: result.data === undefined ? undefined : inData(result.data),
+      };
+    },
+  };
+}

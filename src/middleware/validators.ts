@@ -1,0 +1,33 @@
+import type { CallerContext } from "../core/context.ts";
+import { BelayError } from "../core/errors.ts";
+import type { Message } from "../core/message.ts";
+import type { Middleware } from "../core/middleware.ts";
+import { quoted } from "../core/text.ts";
+
+/** Returns why the message is refused, or nothing to let it pass. */
+export type Validator = (message: Message, ctx: CallerContext) => string | undefined | Promise<string | undefined>;
+
+/** Checks each incoming message before it is stored or shown to a model. A refusal leaves the thread as it was. */
+export function validator(check: Validator): Middleware {
+  return {
+    // So that it judges what other middleware has made of the input, and validation hooks see its verdict.
+    innermost: true,
+    async input({ messages = [] }, ctx, next) {
+      for (const message of messages) {
+        const problem = await check(message, ctx);
+        if (problem) throw new BelayError("input_refused", `the message was refused: ${problem}`);
+      }
+      return next();
+    },
+  };
+}
+
+/** Refuses messages of other roles than `user` and `assistant` unless told otherwise, and blank or over-long ones. */
+export function validateMessages(options: { roles?: readonly Message["role"][]; maxChars?: number } = {}): Middleware {
+  const { roles = ["user", "assistant"], maxChars = Infinity } = options;
+  return validator(({ role, content }) => {
+    if (!roles.includes(role)) return `its role is "${role}", and only ${quoted(roles)} may be sent`;
+    if (role === "user" && !content.trim()) return "it is empty";
+    return content.length > maxChars ? `it has ${content.length} characters, and the limit is ${maxChars}` : undefined;
+  });
+}
