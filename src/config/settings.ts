@@ -78,7 +78,6 @@ const limits = z.strictObject({
   idChars: limit(200, "The length of an id that a client chooses."),
   queuedPerThread: limit(100, "Messages waiting on one thread."),
   concurrentRunsPerTenant: limit(256, "Runs of one tenant in progress at once."),
-  queuedPerTenant: limit(10_000, "Runs of one tenant that wait their turn."),
   requestsPerMinute: limit(60_000, "Requests of one tenant in a minute."),
   steps: limit(100, "Steps in one run."),
   mcpMessageBytes: limit(32 * MB, "The size of one message from an MCP server."),

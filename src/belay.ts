@@ -1,0 +1,140 @@
+import type { RequestListener } from "node:http";
+import { pino } from "pino";
+import * as zod from "zod";
+import type { AgentFlow, ExpertClass } from "./agents/agent-flow.ts";
+import { within } from "./config/folders.ts";
+import type { Problem } from "./config/problem.ts";
+import { loadProject, type Project } from "./config/project.ts";
+import type { ConfigOverrides } from "./config/settings.ts";
+import { type Identity, LOCAL_IDENTITY } from "./core/context.ts";
+import type { Reply, RunEvent } from "./core/events.ts";
+import type { JsonObject } from "./core/json.ts";
+import type { Logger } from "./core/logger.ts";
+import type { Middleware } from "./core/middleware.ts";
+import type { Model } from "./core/model.ts";
+import type { Store } from "./core/store.ts";
+import type { ChatRequest } from "./host/chats.ts";
+import { Host } from "./host/host.ts";
+import type { ServerEntry } from "./mcp/settings.ts";
+import { createApp } from "./server/app.ts";
+import { type Listener, listen } from "./server/listen.ts";
+import { openStore } from "./store/open-store.ts";
+
+/** Besides these, any key of `belay.yaml`, such as `port`, `database`, `auth` or `limits`, which beats the file. */
+export interface BelayOptions extends Omit<ConfigOverrides, "experts"> {
+  /** The project folder; the current one if not given. */
+  dir?: string;
+  /** `process.env` if not given. */
+  env?: Readonly<Record<string, string | undefined>>;
+  /** Served beside those in the project's `experts/`, and in place of the packaged ones. */
+  experts?: readonly (ExpertClass | AgentFlow)[];
+  /** Beside those in `mcp-config/`. */
+  mcpServers?: Record<string, ServerEntry>;
+  /** Takes the place of the configured default model. */
+  model?: Model;
+  /** Around every expert's own. */
+  middleware?: readonly Middleware[];
+  /** Takes the place of the configured database. It is yours to close. */
+  store?: Store;
+  logger?: Logger;
+}
+
+export interface ChatOptions extends Omit<ChatRequest, "message"> {
+  /** Who the run is for; the local user if not given. */
+  as?: Identity;
+}
+
+/** A running Belay. It has gone on with any runs that were left open, and takes requests once it listens. */
+export interface Belay {
+  /** Starts the HTTP service, and gives its address. */
+  listen(): Promise<string>;
+  /** The same service, for a server of your own. */
+  readonly handler: RequestListener;
+  /** What was wrong in the project's files, as of the last reload. */
+  readonly problems: readonly Problem[];
+  chat(expert: string, message: string, options?: ChatOptions): Promise<Reply>;
+  stream(expert: string, message: string, options?: ChatOptions): AsyncGenerator<RunEvent>;
+  /** `answers` are by interrupt id. */
+  resume(threadId: string, answers: JsonObject, options?: { as?: Identity }): Promise<Reply>;
+  reload(): Promise<readonly Problem[]>;
+  /** Lets calls in flight finish, for up to `drainMs`. Runs that are still open go on at the next start. */
+  close(): Promise<void>;
+}
+
+/** Reads the project, opens the store, connects the MCP servers and loads the experts. */
+export async function createBelay(options: BelayOptions = {}): Promise<Belay> {
+  return (await assemble(options)).belay;
+}
+
+/** `createBelay`, and the host behind it, for Belay's own commands. */
+export async function assemble(options: BelayOptions): Promise<{ belay: Belay; host: Host }> {
+  const {
+    dir = ".",
+    env = process.env,
+    experts,
+    mcpServers,
+    model,
+    middleware,
+    store: givenStore,
+    logger: givenLogger,
+    ...overrides
+  } = options;
+  const readProject = async (): Promise<Project> => {
+    const project = await loadProject({ dir, env, overrides });
+    const expertFiles = project.expertFiles.filter((file) => !experts || within(project.dir, file));
+    return { ...project, expertFiles, servers: { ...project.servers, ...mcpServers } };
+  };
+  const project = await readProject();
+  const logger =
+    givenLogger ??
+    pino({ level: project.config.logLevel, base: undefined, timestamp: pino.stdTimeFunctions.isoTime }, process.stderr);
+  const store = givenStore ?? (await openStore({ file: project.config.database }));
+  const modules = {
+    belay: await import("./index.ts"),
+    "belay/tools": () => import("./tools.ts"),
+    "belay/testing": () => import("./testing.ts"),
+    zod,
+  };
+  const host = new Host({ project, readProject, store, logger, modules, experts, model, middleware });
+  const handler = createApp(host);
+
+  let listener: Promise<Listener> | undefined;
+  let closed: Promise<void> | undefined;
+  const close = async (): Promise<void> => {
+    await host.close();
+    await listener?.then(
+      (open) => open.close(),
+      () => {},
+    );
+    if (!givenStore) await store.close();
+  };
+  const belay: Belay = {
+    handler,
+    get problems() {
+      return host.registry.problems;
+    },
+    async listen() {
+      listener ??= listen(handler, host.config);
+      return (await listener).url;
+    },
+    async chat(expert, message, { as = LOCAL_IDENTITY, ...request } = {}) {
+      return (await host.chats.start(as, expert, { ...request, message })).reply();
+    },
+    async *stream(expert, message, { as = LOCAL_IDENTITY, ...request } = {}) {
+      for await (const events of await host.chats.start(as, expert, { ...request, message })) yield* events;
+    },
+    async resume(threadId, answers, { as = LOCAL_IDENTITY } = {}) {
+      return (await host.chats.resume(as, threadId, answers)).run.reply();
+    },
+    reload: async () => (await host.reload(LOCAL_IDENTITY)).problems,
+    close() {
+      closed ??= close();
+      return closed;
+    },
+  };
+  await host.start().catch(async (error: unknown) => {
+    await belay.close();
+    throw error;
+  });
+  return { belay, host };
+}

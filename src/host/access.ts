@@ -1,0 +1,31 @@
+import type { Identity } from "../core/context.ts";
+import { BelayError } from "../core/errors.ts";
+import type { Interrupt } from "../core/events.ts";
+
+/** An authenticated caller. `token` is their own bearer token, which goes only to servers that ask for it. */
+export interface Caller extends Identity {
+  readonly token?: string;
+}
+
+/** Tenants are kept apart by the store's keys. Within one, a thread is its owner's and the admins'. */
+export function mayUseThread(caller: Identity, owner: string | undefined): boolean {
+  return owner !== undefined && (owner === caller.user || isAdmin(caller));
+}
+
+export function isAdmin(caller: Identity): boolean {
+  return caller.roles.includes("admin");
+}
+
+/** The same for what does not exist as for what is someone else's, so that neither can be told from the other. */
+export function notFound(kind: "thread" | "run" | "expert" | "tool call" | "MCP server", id: string): BelayError {
+  return new BelayError("not_found", `there is no ${kind} "${id}"`);
+}
+
+export function requireOperator(caller: Identity): void {
+  if (!caller.roles.includes("operator")) throw new BelayError("forbidden", 'this needs the "operator" role');
+}
+
+/** A question that names a role is for those who hold it, in any thread of their tenant, and for nobody else. */
+export function mayAnswer(caller: Identity, { role }: Interrupt, owner: string | undefined): boolean {
+  return role === undefined ? mayUseThread(caller, owner) : caller.roles.includes(role);
+}

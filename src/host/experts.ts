@@ -1,0 +1,87 @@
+import type { AgentFlow } from "../agents/agent-flow.ts";
+import { admits, type Identity } from "../core/context.ts";
+import { START } from "../core/control.ts";
+import type { Gap } from "../core/events.ts";
+import type { Message } from "../core/message.ts";
+import { quoted } from "../core/text.ts";
+import type { Tool } from "../core/tool.ts";
+import { list } from "../graph/channels.ts";
+import { CompiledGraph } from "../graph/compiled-graph.ts";
+import { toMermaid } from "../graph/mermaid.ts";
+import { StateGraph } from "../graph/state-graph.ts";
+import { Toolset } from "../tools/toolset.ts";
+import { notFound } from "./access.ts";
+import type { Served } from "./lineup.ts";
+import type { Registry } from "./registry.ts";
+
+export type ExpertSummary = Pick<
+  AgentFlow,
+  "name" | "description" | "nickname" | "role" | "icon" | "categories" | "tag"
+> & {
+  mcpServers: readonly string[];
+};
+
+export interface ExpertDetail extends ExpertSummary {
+  tools: Pick<Tool, "name" | "description" | "parameters" | "kind" | "server" | "tags" | "readOnly">[];
+  /** Why tools may be missing from the list. */
+  gaps: Gap[];
+  /** A Mermaid flowchart. */
+  graph: string;
+}
+
+/** The experts, as each caller may see them. */
+export class Experts {
+  constructor(private readonly registry: Registry) {}
+
+  list(caller: Identity): ExpertSummary[] {
+    const open = [...this.registry.served.values()].filter(({ expert }) => admits(expert, caller));
+    return open.map(({ expert }) => this.#summarise(expert, caller)).sort((a, b) => a.name.localeCompare(b.name));
+  }
+
+  find(caller: Identity, name: string): Served {
+    const served = this.registry.served.get(name);
+    if (served && admits(served.expert, caller)) return served;
+    const error = notFound("expert", name);
+    error.message += `; there are ${quoted(this.list(caller).map((expert) => expert.name))}`;
+    throw error;
+  }
+
+  async describe(caller: Identity, name: string): Promise<ExpertDetail> {
+    const { expert, program } = this.find(caller, name);
+    const { tools, gaps } = await this.toolsOf(caller, name);
+    return {
+      ...this.#summarise(expert, caller),
+      tools: tools.map(({ name, description, parameters, kind, server, tags, readOnly = false }) => ({
+        ...{ name, description, parameters, kind, server, tags, readOnly },
+      })),
+      gaps,
+      graph: toMermaid(program.plan.definition),
+    };
+  }
+
+  /** A tool set is a function of a run, so this reads it inside one that is thrown away. */
+  async toolsOf(caller: Identity, name: string): Promise<{ tools: Tool[]; gaps: Gap[] }> {
+    const { expert, program } = this.find(caller, name);
+    let tools: Tool[] = [];
+    const reader = new StateGraph({ messages: list<Message>() })
+      .addNode("tools", async (_state, ctx) => {
+        tools = (await Toolset.of(expert.getTools, ctx)).all;
+      })
+      .addEdge(START, "tools")
+      .compile();
+    const { tenant, user, roles } = caller;
+    const { gaps } = await new CompiledGraph(reader.program.within([], program.services), { name }).invoke(
+      {},
+      { tenant, user, roles },
+    );
+    return { tools, gaps };
+  }
+
+  #summarise(
+    { name, description, nickname, role, icon, categories, tag, mcp }: AgentFlow,
+    caller: Identity,
+  ): ExpertSummary {
+    const mcpServers = (mcp?.servers ?? []).filter((server) => admits(this.registry.pool.entry(server) ?? {}, caller));
+    return { name, description, nickname, role, icon, categories, tag, mcpServers };
+  }
+}

@@ -1,0 +1,136 @@
+import type { Problem } from "../config/problem.ts";
+import type { BelayConfig } from "../config/settings.ts";
+import type { Identity } from "../core/context.ts";
+import type { LogEntry, ThreadKey } from "../core/log.ts";
+import type { Logger } from "../core/logger.ts";
+import type { Store } from "../core/store.ts";
+import type { ServerSnapshot } from "../mcp/snapshot.ts";
+import { Dispatcher } from "../runs/dispatcher.ts";
+import type { RunRecord } from "../runs/run-record.ts";
+import { notFound, requireOperator } from "./access.ts";
+import { Chats } from "./chats.ts";
+import { Experts } from "./experts.ts";
+import { Housekeeping } from "./housekeeping.ts";
+import { Quotas } from "./quotas.ts";
+import { Registry, type RegistryOptions } from "./registry.ts";
+import { Seal } from "./seal.ts";
+import { Threads } from "./threads.ts";
+
+export type { Subscription } from "../runs/subscription.ts";
+export type Config = BelayConfig;
+
+/** Sees each entry of every thread once it is on disk. It must not throw. */
+export type LogObserver = (entry: LogEntry, run: RunRecord, thread: ThreadKey) => void;
+
+/** Everything that the service does, with no protocol. Each method that takes a caller checks what they may do. */
+export class Host {
+  readonly experts: Experts;
+  readonly chats: Chats;
+  readonly threads: Threads;
+  readonly quotas: Quotas;
+  readonly registry: Registry;
+  readonly store: Store;
+  readonly logger: Logger;
+  readonly observers = new Set<LogObserver>();
+  readonly #dispatcher: Dispatcher;
+  readonly #housekeeping: Housekeeping;
+
+  constructor(options: RegistryOptions) {
+    const { store, logger } = options;
+    const { secretKey } = options.project.config;
+    const registry = new Registry(options);
+    const dispatcher = new Dispatcher({
+      log: store,
+      logger,
+      patienceMs: Infinity,
+      restore: (run, thread) => this.chats.restore(run, thread),
+      observe: (...seen) => {
+        for (const observer of this.observers) observer(...seen);
+      },
+    });
+    this.store = store;
+    this.logger = logger;
+    this.registry = registry;
+    this.experts = new Experts(registry);
+    this.threads = new Threads(store, dispatcher);
+    this.quotas = new Quotas(
+      () => this.config.limits,
+      (tenant) => dispatcher.scheduler.busyThreads(tenant),
+    );
+    const seal = secretKey ? new Seal(secretKey) : undefined;
+    this.chats = new Chats({ store, registry, dispatcher, seal, experts: this.experts, quotas: this.quotas });
+    this.#dispatcher = dispatcher;
+    this.#housekeeping = new Housekeeping(store, dispatcher, logger, () => this.config.retention.days);
+    this.observers.add((...seen) => logEntry(logger, ...seen));
+  }
+
+  /** As of the latest reload. */
+  get config(): BelayConfig {
+    return this.registry.project.config;
+  }
+
+  get runsAtWork(): number {
+    return this.#dispatcher.scheduler.runsAtWork;
+  }
+
+  /** Loads the experts, and goes on with the runs that the last process left open. */
+  async start(): Promise<void> {
+    await this.registry.start();
+    this.#housekeeping.start();
+  }
+
+  /** Throws unless a message would be accepted now. */
+  async checkReady(): Promise<void> {
+    this.#dispatcher.scheduler.throwUnlessReady();
+    await this.store.probe();
+  }
+
+  servers(caller: Identity): ServerSnapshot[] {
+    return this.registry.pool.snapshot(caller);
+  }
+
+  /** An operator may renew any server, but is shown only one that they could use. */
+  async refreshServer(caller: Identity, name: string): Promise<ServerSnapshot | { name: string }> {
+    requireOperator(caller);
+    if (!this.registry.pool.entry(name)) throw notFound("MCP server", name);
+    await this.registry.pool.refresh(name);
+    return this.servers(caller).find((server) => server.name === name) ?? { name };
+  }
+
+  async reload(caller: Identity): Promise<{ experts: string[]; servers: string[]; problems: Problem[] }> {
+    requireOperator(caller);
+    const problems = await this.registry.reload(() => this.#dispatcher.scheduler.settled());
+    return { experts: [...this.registry.served.keys()], servers: this.registry.pool.names, problems };
+  }
+
+  /** Lets calls in flight finish, then ends every connection and child process. Open runs stay in the log. */
+  async close(): Promise<void> {
+    await Promise.all([this.#housekeeping.stop(), this.#dispatcher.scheduler.close(this.config.drainMs)]);
+    await this.registry.close();
+  }
+}
+
+/** Ids and outcomes only: what people and tools wrote stays out of the service's log. */
+function logEntry(logger: Logger, entry: LogEntry, run: RunRecord, { tenant, threadId }: ThreadKey): void {
+  const { runId } = entry;
+  if (entry.type === "run.finished") {
+    const { status, durationMs, error } = entry;
+    logger.info(
+      { tenant, threadId, runId, expert: run.accepted.expert, durationMs, code: error?.code },
+      `run ${status}`,
+    );
+  } else if (entry.type === "run.started" && entry.reason === "recover") {
+    logger.info({ tenant, threadId, runId }, "run goes on after a restart");
+  } else if (entry.type === "answer") {
+    logger.info(
+      { tenant, threadId, runId, interruptId: entry.interruptId, by: entry.by },
+      entry.by ? "question answered" : "question expired",
+    );
+  } else if (entry.type === "tool.finished") {
+    const { callId, name: tool, outcome, attempts, durationMs } = entry;
+    logger[outcome === "ok" ? "debug" : "warn"](
+      { tenant, threadId, runId, callId, tool, attempts, durationMs },
+      `tool call ${outcome}`,
+    );
+  }
+}

@@ -1,0 +1,80 @@
+import { setTimeout as sleep } from "node:timers/promises";
+import { BelayError, hasCode, messageOf } from "../core/errors.ts";
+import type { ThreadKey } from "../core/log.ts";
+import type { Logger } from "../core/logger.ts";
+import type { Store } from "../core/store.ts";
+import type { Dispatcher, Guard } from "../runs/dispatcher.ts";
+
+const EXPIRY_EVERY_MS = 500;
+const RECOVERY_EVERY_MS = 30_000;
+const RETENTION_EVERY_MS = 10 * 60_000;
+const RETENTION_BATCH = 200;
+const DAY_MS = 86_400_000;
+
+/** What the host does unasked: resumes open runs, expires questions, and deletes old threads. */
+export class Housekeeping {
+  readonly #stop = new AbortController();
+  #loops: Promise<void>[] = [];
+
+  constructor(
+    private readonly store: Store,
+    private readonly dispatcher: Dispatcher,
+    private readonly logger: Logger,
+    private readonly retentionDays: () => number | undefined,
+  ) {}
+
+  start(): void {
+    this.#loops = [
+      // Not only at start: a save can land although its caller was told that it failed.
+      this.#every(RECOVERY_EVERY_MS, async () => this.#wake(await this.store.unfinishedThreads())),
+      this.#every(EXPIRY_EVERY_MS, async () =>
+        this.#wake(await this.store.threadsWithExpiredQuestions(new Date().toISOString())),
+      ),
+      this.#every(RETENTION_EVERY_MS, () => this.#deleteOldThreads()),
+    ];
+  }
+
+  async stop(): Promise<void> {
+    this.#stop.abort();
+    await Promise.all(this.#loops);
+  }
+
+  async #every(ms: number, chore: () => Promise<void>): Promise<void> {
+    const { signal } = this.#stop;
+    while (!signal.aborted) {
+      await chore().catch((error: unknown) => this.logger.warn({}, `housekeeping will try again: ${messageOf(error)}`));
+      await sleep(ms, undefined, { signal, ref: false }).catch(() => {});
+    }
+  }
+
+  async #wake(threads: ThreadKey[]): Promise<void> {
+    for (const thread of threads) {
+      if (this.#stop.signal.aborted) return;
+      await this.dispatcher.wake(thread).catch((error: unknown) => {
+        this.logger.warn(thread, `the thread cannot go on yet: ${messageOf(error)}`);
+      });
+    }
+  }
+
+  async #deleteOldThreads(): Promise<void> {
+    const days = this.retentionDays();
+    if (days === undefined) return;
+    const cutOff = new Date(Date.now() - days * DAY_MS).toISOString();
+    const stillOld: Guard = ({ openRuns, updatedAt }) => {
+      if (openRuns.length > 0 || updatedAt >= cutOff) throw new BelayError("thread_busy", "the thread is in use again");
+    };
+    for (let count = RETENTION_BATCH; count === RETENTION_BATCH && !this.#stop.signal.aborted; ) {
+      const threads = await this.store.idleThreads(cutOff, RETENTION_BATCH);
+      count = 0;
+      for (const thread of threads) {
+        try {
+          await this.dispatcher.erase(thread, stillOld, () => this.store.deleteThread(thread));
+          count++;
+        } catch (error) {
+          if (!hasCode(error, "thread_busy")) throw error;
+        }
+      }
+      if (count > 0) this.logger.info({ count }, `deleted threads that were idle for ${days} days`);
+    }
+  }
+}

@@ -1,0 +1,123 @@
+import { AgentFlow, type ExpertClass } from "../agents/agent-flow.ts";
+import { Roster } from "../agents/roster.ts";
+import type { Settings } from "../agents/settings.ts";
+import type { Modules } from "../config/expert-code.ts";
+import { loadExpertFile } from "../config/expert-file.ts";
+import { displayName } from "../config/folders.ts";
+import { locateError } from "../config/locate-error.ts";
+import { type Problem, problemAt } from "../config/problem.ts";
+import type { Project } from "../config/project.ts";
+import { BelayError } from "../core/errors.ts";
+import type { Middleware } from "../core/middleware.ts";
+import type { Services } from "../core/runtime.ts";
+import { quoted } from "../core/text.ts";
+import type { GraphProgram } from "../graph/graph-program.ts";
+import { yamlExpert } from "./yaml-expert.ts";
+
+const EXPERT_NAME = /^[a-zA-Z0-9_-]{1,48}$/;
+
+export interface Served {
+  expert: AgentFlow;
+  program: GraphProgram;
+  /** Missing for one that was given in code. */
+  file?: string;
+}
+
+/** The experts that are served, as of one reading of the project. */
+export interface Lineup {
+  served: ReadonlyMap<string, Served>;
+  roster: Roster;
+  problems: Problem[];
+}
+
+export interface LineupOptions {
+  project: Project;
+  settings: Settings;
+  given: readonly (ExpertClass | AgentFlow)[];
+  modules: Modules;
+  middleware: readonly Middleware[];
+  services: Services;
+  /** Its experts stand in for files that no longer load. */
+  previous?: Lineup;
+}
+
+/** A file that fails costs only itself. An expert that was given in code and fails is the program's error, and is thrown. */
+export async function loadLineup(options: LineupOptions): Promise<Lineup> {
+  const { project, settings, previous } = options;
+  const configure = (expert: AgentFlow): boolean => {
+    const { disabled, ...profile } = project.config.experts[expert.name] ?? {};
+    Object.assign(expert, profile);
+    return !disabled;
+  };
+  const roster = new Roster(settings, configure);
+  const services = { ...options.services, experts: roster };
+  const served = new Map<string, Served>();
+  const problems: Problem[] = [];
+  const names = new Set<string>();
+
+  const prepare = async (made: unknown): Promise<AgentFlow> => {
+    const expert = instanceOf(made, settings);
+    if (configure(expert)) await expert.program();
+    return expert;
+  };
+  const enlist = async (expert: AgentFlow, file?: string): Promise<void> => {
+    const rival = served.get(expert.name);
+    if (rival) {
+      const where = rival.file ? displayName(rival.file, project.dir) : "code";
+      throw new BelayError("invalid_expert", `the name "${expert.name}" is taken by the expert in ${where}`);
+    }
+    names.add(expert.name);
+    if (!configure(expert)) return;
+    roster.register(expert);
+    served.set(expert.name, { expert, file, program: (await expert.program()).within(options.middleware, services) });
+  };
+  const read = async (file: string): Promise<AgentFlow> => {
+    const loaded = await loadExpertFile(file, { ...project, modules: options.modules });
+    return prepare(loaded.kind === "code" ? loaded.exported : await yamlExpert(loaded, settings));
+  };
+
+  const reading = Promise.allSettled(project.expertFiles.map(read));
+  for (const expert of await Promise.all(options.given.map(prepare))) await enlist(expert);
+  for (const [index, result] of (await reading).entries()) {
+    const file = project.expertFiles[index] ?? "";
+    try {
+      if (result.status === "rejected") throw result.reason;
+      await enlist(result.value, file);
+    } catch (error) {
+      problems.push(problemOf(error, file, project.dir));
+      const lastGood = [...(previous?.served.values() ?? [])].find((each) => each.file === file)?.expert;
+      if (lastGood && !served.has(lastGood.name)) await enlist(lastGood, file);
+    }
+  }
+  for (const name of Object.keys(project.config.experts)) {
+    if (names.has(name) || roster.lookUp(name)) continue;
+    problems.push(
+      problemAt({ file: "belay.yaml" }, `experts.${name} names no expert; there are ${quoted(names)}`, "warning"),
+    );
+  }
+  return { served, roster, problems };
+}
+
+function instanceOf(made: unknown, settings: Settings): AgentFlow {
+  const isClass = (value: unknown): value is ExpertClass =>
+    typeof value === "function" && value.prototype instanceof AgentFlow;
+  const expert = isClass(made) ? new made(settings) : made;
+  if (!(expert instanceof AgentFlow))
+    throw new BelayError("invalid_expert", "an expert must be a class that extends AgentFlow");
+  if (typeof expert.name !== "string" || !EXPERT_NAME.test(expert.name)) {
+    throw new BelayError(
+      "invalid_expert",
+      `an expert needs a name of 1 to 48 letters, digits, "_" or "-", not ${JSON.stringify(expert.name)}`,
+    );
+  }
+  if (typeof expert.prompt !== "function")
+    throw new BelayError("invalid_expert", `"${expert.name}" needs a prompt() method`);
+  expert.description ??= "";
+  return expert;
+}
+
+function problemOf(error: unknown, file: string, dir: string): Problem {
+  const { message, details } = locateError(error, file, dir);
+  const place = { file: displayName(file, dir), line: typeof details.line === "number" ? details.line : undefined };
+  return problemAt(place, message.replace(`${place.file}${place.line ? `:${place.line}` : ""}: `, ""));
+}

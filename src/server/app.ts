@@ -1,0 +1,55 @@
+import express, { type ErrorRequestHandler, type Express, type Request, type Response } from "express";
+import { BelayError } from "../core/errors.ts";
+import { abridge } from "../core/text.ts";
+import type { Host } from "../host/host.ts";
+import { authenticate } from "./authenticate.ts";
+import { parsed, readJson } from "./body.ts";
+import { refuseForeignPages } from "./origin.ts";
+import { sendJson, sendProblem } from "./problem.ts";
+import type { Route } from "./route.ts";
+import { chatRoutes } from "./routes/chat.ts";
+import { consoleRoutes } from "./routes/console.ts";
+import { serviceRoutes } from "./routes/service.ts";
+import { threadRoutes } from "./routes/threads.ts";
+
+/** Every route of the service. There is no other way in. */
+export const routes: readonly Route[] = [...chatRoutes, ...threadRoutes, ...serviceRoutes, ...consoleRoutes];
+
+export function createApp(host: Host): Express {
+  const app = express().disable("x-powered-by").disable("etag");
+  app.use((req, res, next) => {
+    res.setHeader("x-content-type-options", "nosniff").setHeader("cache-control", "no-store");
+    if (!host.config.auth) refuseForeignPages(req, host.config);
+    next();
+  });
+  for (const route of routes) app[route.method](route.path, (req, res) => serve(route, host, req, res));
+  for (const path of new Set(routes.map((route) => route.path))) {
+    const allowed = routes.filter((route) => route.path === path).map(({ method }) => method.toUpperCase());
+    app.all(path, (req, res) => {
+      res.setHeader("allow", allowed.join(", "));
+      throw new BelayError("method_not_allowed", `${path} takes ${allowed.join(" or ")}, not ${req.method}`);
+    });
+  }
+  app.use((req) => {
+    throw new BelayError("not_found", `there is no route ${abridge(req.path, 200)}; /openapi.json lists them`);
+  });
+  const onError: ErrorRequestHandler = (error, _req, res, _next) => sendProblem(res, error, host.logger);
+  return app.use(onError);
+}
+
+async function serve(route: Route, host: Host, req: Request, res: Response): Promise<void> {
+  const read = async (): Promise<Parameters<Extract<Route, { public: true }>["handle"]>[0]> => ({
+    ...{ host, req, res, param: (name) => String(req.params[name]) },
+    query: route.query && parsed(route.query, req.query),
+    body: route.body && parsed(route.body, await readJson(req, host.config.limits)),
+  });
+  let result: unknown;
+  if (route.public) {
+    result = await route.handle(await read());
+  } else {
+    const caller = await authenticate(req, host.config.auth);
+    host.quotas.countRequest(caller.tenant);
+    result = await route.handle({ ...(await read()), caller });
+  }
+  if (!res.headersSent) sendJson(res, 200, result);
+}

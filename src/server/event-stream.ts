@@ -1,0 +1,61 @@
+import type { ServerResponse } from "node:http";
+import type { RunEvent } from "../core/events.ts";
+import type { Logger } from "../core/logger.ts";
+import type { Subscription } from "../host/host.ts";
+import { problemOf } from "./problem.ts";
+
+const KEEP_ALIVE_MS = 10_000;
+
+/** How a protocol writes a run as server-sent events. */
+export interface Framing {
+  event(event: RunEvent): string;
+  error(error: unknown): string;
+}
+
+/** Belay's own: the type is the event's name, and the sequence number its id. */
+export function nativeFraming(logger: Logger): Framing {
+  return {
+    event: (event) =>
+      `${event.seq ? `id: ${event.seq}\n` : ""}event: ${event.type}\ndata: ${JSON.stringify(event)}\n\n`,
+    error: (error) => `event: error\ndata: ${JSON.stringify(problemOf(error, logger))}\n\n`,
+  };
+}
+
+/** Streams a run until it ends or pauses. A slow reader holds back only itself, and one that leaves stops nothing. */
+export async function streamRun(res: ServerResponse, run: Subscription, framing: Framing): Promise<void> {
+  res.writeHead(200, {
+    "x-run-id": run.runId,
+    "content-type": "text/event-stream; charset=utf-8",
+    "x-accel-buffering": "no",
+  });
+  res.flushHeaders();
+  const keepAlive = setInterval(() => res.writableNeedDrain || res.write(": keep-alive\n\n"), KEEP_ALIVE_MS);
+  try {
+    for await (const events of whileOpen(res, run)) {
+      if (!res.write(events.map(framing.event).join(""))) await drained(res);
+    }
+  } catch (error) {
+    res.write(framing.error(error));
+  } finally {
+    clearInterval(keepAlive);
+    res.end();
+  }
+}
+
+/** `run`, closed when the client leaves. */
+export function whileOpen(res: ServerResponse, run: Subscription): Subscription {
+  if (res.destroyed) run.close();
+  res.once("close", () => run.close());
+  return run;
+}
+
+function drained(res: ServerResponse): Promise<void> {
+  return new Promise((resolve) => {
+    const done = (): void => {
+      res.off("drain", done).off("close", done);
+      resolve();
+    };
+    if (res.destroyed) resolve();
+    else res.on("drain", done).on("close", done);
+  });
+}

@@ -1,0 +1,77 @@
+import { createRemoteJWKSet, errors, type JWTPayload, type JWTVerifyGetKey, jwtVerify } from "jose";
+import { z } from "zod";
+import type { Identity } from "../core/context.ts";
+import { BelayError, messageOf } from "../core/errors.ts";
+import { isObject } from "../core/json.ts";
+import type { Config } from "../host/host.ts";
+
+type Oidc = NonNullable<NonNullable<Config["auth"]>["oidc"]>;
+
+const DISCOVERY_TIMEOUT_MS = 5000;
+const CLOCK_TOLERANCE_S = 30;
+/** A token that names a key we lack makes us read the keys again, at most this often. */
+const KEYS_COOLDOWN_MS = 1000;
+
+/** Checks a bearer token's signature, issuer, audience and expiry, and reads the caller from its claims. */
+export function oidcVerifier(oidc: Oidc): (token: string) => Promise<Identity> {
+  let keys: Promise<JWTVerifyGetKey> | undefined;
+  const getKey: JWTVerifyGetKey = async (header, token) => {
+    keys ??= findKeys(oidc).catch((error: unknown) => {
+      keys = undefined;
+      throw error;
+    });
+    try {
+      return await (await keys)(header, token);
+    } catch (cause) {
+      const isTokensFault = [errors.JWKSNoMatchingKey, errors.JWKSMultipleMatchingKeys, errors.JOSENotSupported];
+      if (isTokensFault.some((kind) => cause instanceof kind)) throw cause;
+      throw new BelayError("auth_unavailable", `the keys of ${oidc.issuer} cannot be read: ${messageOf(cause)}`, {
+        cause,
+      });
+    }
+  };
+  // Providers differ on the last slash, and people cannot be expected to know which way theirs goes.
+  const issuer = [oidc.issuer.replace(/\/$/, ""), oidc.issuer.replace(/\/?$/, "/")];
+  const expected = { issuer, audience: oidc.audience, requiredClaims: ["exp"], clockTolerance: CLOCK_TOLERANCE_S };
+
+  return async (token) => {
+    const { payload } = await jwtVerify(token, getKey, expected).catch((error: unknown) => {
+      throw error instanceof BelayError
+        ? error
+        : new BelayError("unauthenticated", `the token is not valid: ${messageOf(error)}`);
+    });
+    const roles = claimAt(payload, oidc.claims.roles);
+    return {
+      tenant: oidc.tenant ?? nameAt(payload, oidc.claims.tenant),
+      user: nameAt(payload, oidc.claims.user),
+      roles:
+        typeof roles === "string" ? roles.split(/[\s,]+/) : [roles].flat().filter((role) => typeof role === "string"),
+    };
+  };
+}
+
+async function findKeys({ issuer, jwksUrl }: Oidc): Promise<JWTVerifyGetKey> {
+  return createRemoteJWKSet(new URL(jwksUrl ?? (await discover(issuer))), { cooldownDuration: KEYS_COOLDOWN_MS });
+}
+
+async function discover(issuer: string): Promise<string> {
+  const url = `${issuer.replace(/\/$/, "")}/.well-known/openid-configuration`;
+  const response = await fetch(url, { signal: AbortSignal.timeout(DISCOVERY_TIMEOUT_MS) });
+  if (!response.ok)
+    throw new Error(`${url} answered ${response.status}; set auth.oidc.jwksUrl if there is no discovery`);
+  return z.object({ jwks_uri: z.url() }).parse(await response.json()).jwks_uri;
+}
+
+/** A claim's own name may have dots in it, as a URL does, so the whole path is tried first. */
+function claimAt(claims: unknown, path: string): unknown {
+  if (!isObject(claims)) return undefined;
+  if (Object.hasOwn(claims, path)) return claims[path];
+  const key = Object.keys(claims).find((name) => path.startsWith(`${name}.`));
+  return key === undefined ? undefined : claimAt(claims[key], path.slice(key.length + 1));
+}
+
+function nameAt(claims: JWTPayload, path: string): string {
+  const [name, ...more] = [claimAt(claims, path)].flat();
+  if (more.length === 0 && (typeof name === "number" || (typeof name === "string" && name))) return String(name);
+  throw new BelayError("unauthenticated", `the token's "${path}" claim must hold one name`);
+}

@@ -1,0 +1,84 @@
+import { z } from "zod";
+import { type Route, route } from "../route.ts";
+
+const DAY_MS = 86_400_000;
+const time = z.iso.datetime({ offset: true }).transform((text) => new Date(text).toISOString());
+
+const kpiQuery = z.object({
+  since: time.optional().describe("Default: a day before until."),
+  until: time.optional().describe("Default: now."),
+  period: z.enum(["minute", "hour", "day"]).default("hour"),
+  expert: z.string().optional(),
+});
+
+export const serviceRoutes: Route[] = [
+  route({
+    public: true,
+    method: "get",
+    path: "/healthz",
+    summary: "Whether the process is up.",
+    handle: () => ({ status: "ok" }),
+  }),
+  route({
+    public: true,
+    method: "get",
+    path: "/readyz",
+    summary: "Whether a message would be accepted: 503 while the store fails, or the service shuts down.",
+    handle: ({ host }) => host.checkReady().then(() => ({ status: "ready" })),
+  }),
+  route({
+    method: "get",
+    path: "/api/v1/me",
+    summary: "Who the service takes you for.",
+    handle: ({ caller: { tenant, user, roles } }) => ({ tenant, user, roles }),
+  }),
+  route({
+    method: "get",
+    path: "/api/v1/experts",
+    summary: "The experts that you may use.",
+    handle: ({ host, caller }) => ({ experts: host.experts.list(caller) }),
+  }),
+  route({
+    method: "get",
+    path: "/api/v1/experts/:name",
+    summary: "An expert, with its tools and its graph as Mermaid.",
+    handle: ({ host, caller, param }) => host.experts.describe(caller, param("name")),
+  }),
+  route({
+    method: "get",
+    path: "/api/v1/mcp/servers",
+    summary: "The state of the MCP connections that you may use.",
+    handle: ({ host, caller }) => ({ servers: host.servers(caller) }),
+  }),
+  route({
+    method: "post",
+    path: "/api/v1/mcp/servers/:name/refresh",
+    summary: "Renew a server's connections. For operators.",
+    handle: ({ host, caller, param }) => host.refreshServer(caller, param("name")),
+  }),
+  route({
+    method: "post",
+    path: "/api/v1/reload",
+    summary: "Read the project's files again. For operators.",
+    handle: ({ host, caller }) => host.reload(caller),
+  }),
+  route({
+    method: "get",
+    path: "/api/v1/kpi",
+    summary: "Your tenant's runs, latency, errors and tokens: in all, by period, by expert and by tool.",
+    query: kpiQuery,
+    async handle({ host, caller, query: { period, expert, ...window } }) {
+      const until = window.until ?? new Date(Date.now() + 1).toISOString();
+      const since = window.since ?? new Date(Date.parse(until) - DAY_MS).toISOString();
+      const { kpi } = host.store;
+      const query = { tenant: caller.tenant, since, until, expert };
+      return {
+        ...{ since, until, period },
+        total: (await kpi.runs(query))[0],
+        byPeriod: await kpi.runs({ ...query, groupBy: period }),
+        byExpert: await kpi.runs({ ...query, groupBy: "expert" }),
+        byTool: await kpi.tools({ ...query, groupBy: "tool" }),
+      };
+    },
+  }),
+];

@@ -1,0 +1,85 @@
+import { z } from "zod";
+import { parsed } from "../body.ts";
+import { nativeFraming, streamRun } from "../event-stream.ts";
+import { type Route, route } from "../route.ts";
+
+const page = z.object({
+  limit: z.coerce.number().int().min(1).max(1000).default(100),
+  cursor: z.string().optional().describe("The nextCursor of the page before."),
+});
+
+const seq = z
+  .string()
+  .regex(/^\d{0,9}$/, "must be the id of an event")
+  .optional();
+
+export const threadRoutes: Route[] = [
+  route({
+    method: "get",
+    path: "/api/v1/threads",
+    summary: "Your threads, or for an admin the tenant's; most recently updated first.",
+    query: page.extend({ expert: z.string().optional() }),
+    async handle({ host, caller, query }) {
+      const { items, nextCursor } = await host.threads.list(caller, query);
+      return { threads: items, nextCursor };
+    },
+  }),
+  route({
+    method: "get",
+    path: "/api/v1/threads/:id",
+    summary: "A thread, with its open runs and questions.",
+    handle: ({ host, caller, param }) => host.threads.get(caller, param("id")),
+  }),
+  route({
+    method: "get",
+    path: "/api/v1/threads/:id/messages",
+    summary: "A thread's messages, oldest first.",
+    query: page,
+    async handle({ host, caller, param, query }) {
+      const { items, nextCursor } = await host.threads.messages(caller, param("id"), query);
+      return { messages: items, nextCursor };
+    },
+  }),
+  route({
+    method: "delete",
+    path: "/api/v1/threads/:id",
+    summary: "Cancel a thread's open runs, and delete all of it.",
+    async handle({ host, caller, param, res }) {
+      await host.threads.delete(caller, param("id"));
+      res.status(204).end();
+    },
+  }),
+  route({
+    method: "get",
+    path: "/api/v1/interrupts",
+    summary: "The questions that wait for you, oldest first.",
+    query: page,
+    async handle({ host, caller, query }) {
+      const { items, nextCursor } = await host.threads.interrupts(caller, query);
+      return { interrupts: items, nextCursor };
+    },
+  }),
+  route({
+    method: "get",
+    path: "/api/v1/runs/:id",
+    summary: "A run's reply, as far as it has come.",
+    handle: ({ host, caller, param }) => host.threads.reply(caller, param("id")),
+  }),
+  route({
+    method: "get",
+    path: "/api/v1/runs/:id/events",
+    summary: "A run's events, until it ends or pauses. The Last-Event-ID header picks a stream up again.",
+    query: z.object({ after: seq.describe("As Last-Event-ID, for clients that cannot set headers.") }),
+    async handle({ host, caller, param, query, req, res }) {
+      const header = parsed(z.object({ "Last-Event-ID": seq }), { "Last-Event-ID": req.get("last-event-id") });
+      const run = await host.threads.follow(caller, param("id"), Number(header["Last-Event-ID"] || query.after || 0));
+      await streamRun(res, run, nativeFraming(host.logger));
+    },
+  }),
+  route({
+    method: "get",
+    path: "/api/v1/runs/:id/tool-calls/:callId",
+    summary: "One tool call's whole result, however large.",
+    handle: ({ host, caller, param }) => host.threads.toolCall(caller, param("id"), param("callId")),
+  }),
+];
