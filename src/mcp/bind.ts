@@ -4,7 +4,6 @@ import { isObject, type JsonObject } from "../core/json.ts";
 import { type Checked, compileSchema } from "../core/schema.ts";
 import { quoted } from "../core/text.ts";
 import type { Tool, ToolContext, ToolResult } from "../core/tool.ts";
-import type { Connection } from "./connection.ts";
 import { Failure } from "./failure.ts";
 import { injectedValues, withoutParameters } from "./inject.ts";
 import type { McpPool } from "./pool.ts";
@@ -71,17 +70,12 @@ export function bindTool(tool: RemoteTool, binding: Binding): Tool {
       arguments: { ...withoutHidden(isObject(args) ? args : {}), ...(await injected(ctx)) },
       _meta: { ...ctx.meta, ...identity },
     };
-    let connection: Connection | undefined;
     const reply = await binding.pool.conversations.hold(tool, ctx, (continuation, flight) => {
-      const found = binding.pool.connectionFor(server, ctx);
-      if (found instanceof Failure) throw found.toToolError(server);
-      connection = found;
-      return found.call({ params: { ...params, ...continuation }, inputSchema: tool.inputSchema, safe }, flight);
+      const connection = binding.pool.connectionFor(server, ctx);
+      if (connection instanceof Failure) throw connection.toToolError(server);
+      return connection.call({ params: { ...params, ...continuation }, inputSchema: tool.inputSchema, safe }, flight);
     });
-    const result = toToolResult(reply);
-    return result.outcome === "error" && connection
-      ? { ...result, text: connection.secrets.hide(result.text) }
-      : result;
+    return toToolResult(reply);
   }
 
   const { retries } = entry;

@@ -1,15 +1,16 @@
 import {
   type JSONRPCMessage,
   METHOD_NOT_FOUND,
+  ProtocolError,
   type RequestId,
   type Transport,
   type TransportSendOptions,
 } from "@modelcontextprotocol/client";
-import type { JsonObject } from "../core/json.ts";
+import { isObject, type JsonObject } from "../core/json.ts";
 import { Failure } from "./failure.ts";
 import type { OpenWire, SendOptions, Wire, WireEvents, WireSettings } from "./wires/wire.ts";
 
-/** What the SDK's client is given in place of a result that `Channel.exchange` takes for itself. */
+/** What the SDK's client is given in place of a reply that `Channel.exchange` takes for itself. */
 const BLANK_RESULT = { resultType: "complete", content: [], tools: [], ttlMs: 0, cacheScope: "private" };
 const NO_SUCH_METHOD = { code: METHOD_NOT_FOUND, message: "Method not found" };
 
@@ -20,7 +21,7 @@ export interface Exchange extends Pick<SendOptions, "signal" | "unrepeatable"> {
 
 interface Open extends Exchange {
   id?: RequestId;
-  result?: JsonObject;
+  reply?: JsonObject;
 }
 
 /** A wire, as the transport that the SDK's client expects. */
@@ -34,7 +35,8 @@ export class Channel implements Transport {
   failure: Failure | undefined;
   readonly #events: Pick<WireEvents, "lost" | "missed">;
   readonly #byTicket = new Map<RequestId | undefined, Open>();
-  readonly #byId = new Map<RequestId | undefined, Open>();
+  /** By the id as text, since some servers send a number back as a string. */
+  readonly #byId = new Map<string, Open>();
   #wire: Wire | undefined;
   #version: string | undefined;
   #tickets = 0;
@@ -76,10 +78,13 @@ export class Channel implements Transport {
     this.#byTicket.set(ticket, open);
     try {
       await ask({ relatedRequestId: ticket });
-      return open.result ?? {};
+      const { result, error } = open.reply ?? {};
+      if (isObject(error)) throw new ProtocolError(Number(error.code), String(error.message ?? JSON.stringify(error)));
+      if (isObject(result)) return result;
+      throw new Failure("unusable", "replied with neither a result nor an error");
     } finally {
       this.#byTicket.delete(ticket);
-      this.#byId.delete(open.id);
+      this.#byId.delete(String(open.id));
     }
   }
 
@@ -89,7 +94,7 @@ export class Channel implements Transport {
     const open = request && this.#byTicket.get(options.relatedRequestId);
     if (open) {
       open.id = request.id;
-      this.#byId.set(open.id, open);
+      this.#byId.set(String(open.id), open);
     }
     const sent = this.#wire.send(message, {
       headers: options.headers,
@@ -114,12 +119,13 @@ export class Channel implements Transport {
 
   #receive(message: JSONRPCMessage, during: RequestId | undefined): void {
     if (this.#closed) return;
-    if ("method" in message && "id" in message) this.#byId.get(during)?.onRequest?.(message.id);
-    const open = "result" in message ? this.#byId.get(message.id) : undefined;
-    if (open && "result" in message) {
-      open.result ??= message.result;
-      this.onmessage?.({ jsonrpc: "2.0", id: message.id, result: BLANK_RESULT });
-    } else this.onmessage?.(message);
+    if ("method" in message && "id" in message) this.#byId.get(String(during))?.onRequest?.(message.id);
+    const open = "method" in message ? undefined : this.#byId.get(String(message.id));
+    if (open?.id === undefined) this.onmessage?.(message);
+    else {
+      open.reply ??= message;
+      this.onmessage?.({ jsonrpc: "2.0", id: open.id, result: BLANK_RESULT });
+    }
   }
 
   /** Older servers meet the probe with silence or with any HTTP error. The SDK is told that they do not know it. */
@@ -128,7 +134,7 @@ export class Channel implements Transport {
     const refuse = (error = NO_SUCH_METHOD): void => listener?.({ jsonrpc: "2.0", id, error });
     if (this.probeMs) setTimeout(refuse, this.probeMs).unref();
     await sent.catch((error: unknown) => {
-      if (!(error instanceof Failure) || ["unreachable", "unauthorized", "busy"].includes(error.kind)) throw error;
+      if (!(error instanceof Failure) || error.barsAccess) throw error;
       refuse(error.particulars.rpcError);
     });
   }

@@ -15,8 +15,10 @@ import { McpToolkit } from "./toolkit.ts";
 
 /** The longest that start-up, or a step, waits for a server that was not known to be down. */
 const PATIENCE_MS = 3000;
-/** For a server that is known to be down: how long a step waits for a new attempt, and how often it makes one. */
+/** How long a step waits for a new attempt at a server that is known to be down. */
 const GLANCE_MS = 250;
+/** The least time between such attempts. Starting a process costs far more than a refused connection. */
+const PAUSE_MS = { network: 50, command: 1000 };
 const RECONNECT_MS = 2000;
 
 export interface ConnectionOptions extends Pick<DialOptions, "entry" | "log" | "maxMessageBytes" | "builtin" | "wrap"> {
@@ -28,7 +30,6 @@ export interface ConnectionOptions extends Pick<DialOptions, "entry" | "log" | "
 
 /** One server under one credential: the current session and toolkit, and their replacement when they fail. */
 export class Connection {
-  readonly secrets: Secrets;
   readonly breaker = new Breaker();
   readonly counters = { refreshes: 0, failedRefreshes: 0 };
   /** The last one known. It stays while the server is down. */
@@ -36,6 +37,7 @@ export class Connection {
   session: Session | undefined;
   lastError: { message: string; at: string } | undefined;
   readonly #options: ConnectionOptions;
+  readonly #secrets: Secrets;
   readonly #log: Logger;
   readonly #credential: Credential | undefined;
   readonly #lock = new Mutex();
@@ -51,8 +53,8 @@ export class Connection {
   constructor(options: ConnectionOptions) {
     this.#options = options;
     this.#log = options.log;
-    this.secrets = new Secrets(options.entry);
-    this.#credential = options.tokenSource && new Credential(options.tokenSource, this.secrets);
+    this.#secrets = new Secrets(options.entry);
+    this.#credential = options.tokenSource && new Credential(options.tokenSource, this.#secrets);
   }
 
   /** Why no call can be sent, if so. */
@@ -109,7 +111,7 @@ export class Connection {
     try {
       const result = await session.call(request, flight);
       this.breaker.succeeded();
-      return result;
+      return result.isError ? this.#secrets.hideIn(result) : result;
     } catch (error) {
       if (!(error instanceof Failure)) throw error;
       // A session that only ever hangs would never be replaced otherwise.
@@ -126,19 +128,27 @@ export class Connection {
     await Promise.all(sessions.map((session) => (drain ? session.drain() : session.close())));
   }
 
-  async #replace(renewToken: boolean): Promise<void> {
+  async #replace(forced: boolean): Promise<void> {
     const old = this.session;
     const wasDown = this.#lastAttempt?.failure;
     // A server that stays down is tried every few seconds, which is not worth a line each time.
-    const level = wasDown && !renewToken ? "debug" : "info";
+    const level = wasDown && !forced ? "debug" : "info";
     clearTimeout(this.#timer);
     if (old) this.#logSnapshot(level, "before refresh");
     try {
-      const { session, listing } = await this.#dial(renewToken || (old?.failure?.kind === "unauthorized" && !wasDown));
+      const { dial } = await import("./dial.ts");
+      const { session, listing } = await dial({
+        ...this.#options,
+        credential: this.#credential,
+        secrets: this.#secrets,
+        previous: old,
+        renewToken: forced || (old?.failure?.kind === "unauthorized" && !wasDown),
+        signal: this.#closing.signal,
+      });
       this.toolkit = new McpToolkit(this.#options, listing, this.toolkit);
       this.session = session;
       session.onLost = (failure) => this.#onLost(failure);
-      this.#lastAttempt = { notBefore: performance.now() };
+      this.#lastAttempt = { notBefore: 0 };
       if (wasDown) this.breaker.succeeded();
       if (old) this.#retire(old);
       this.#logSnapshot("info", old ? "after refresh" : "connected");
@@ -147,8 +157,8 @@ export class Connection {
       const failure =
         error instanceof Failure
           ? error
-          : new Failure("unreachable", `failed: ${this.secrets.quote(messageOf(error))}`);
-      const pauseMs = failure.particulars.retryAfterMs ?? (this.#options.entry.command ? RECONNECT_MS : GLANCE_MS);
+          : new Failure("unreachable", `failed: ${this.#secrets.quote(messageOf(error))}`);
+      const pauseMs = failure.particulars.retryAfterMs ?? PAUSE_MS[this.#options.entry.command ? "command" : "network"];
       this.#lastAttempt = { failure, notBefore: performance.now() + pauseMs };
       this.counters.failedRefreshes++;
       if (failure.message !== wasDown?.message) this.#log.warn({ reason: failure.message }, "[MCP] could not connect");
@@ -158,24 +168,6 @@ export class Connection {
       this.#generation = newId("generation");
       this.#attempt = undefined;
       if (this.problem !== undefined) this.#reconnectLater();
-    }
-  }
-
-  async #dial(renewFirst: boolean): Promise<{ session: Session; listing: unknown[] }> {
-    const { dial } = await import("./dial.ts");
-    const credential = this.#credential;
-    const { signal } = this.#closing;
-    const options = { ...this.#options, credential, secrets: this.secrets, previous: this.session, signal };
-    // If this fails, the token in hand is still worth a try.
-    const renewal = renewFirst ? credential?.renew() : undefined;
-    await renewal?.catch(() => {});
-    try {
-      return await dial(options);
-    } catch (error) {
-      if (!credential || !(error instanceof Failure && error.kind === "unauthorized")) throw error;
-      await (renewal ?? credential.renew());
-      if (renewal) throw error;
-      return dial(options);
     }
   }
 
@@ -200,6 +192,7 @@ export class Connection {
   #onLost(failure: Failure): void {
     this.#log.warn({ reason: failure.message }, "[MCP] lost the connection");
     this.lastError = { message: failure.message, at: new Date().toISOString() };
+    this.#lastAttempt = { notBefore: 0 };
     this.#reconnectLater();
   }
 

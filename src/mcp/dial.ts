@@ -1,4 +1,4 @@
-import { Deadline } from "../core/abort.ts";
+import { Deadline, untilAborted } from "../core/abort.ts";
 import { Failure } from "./failure.ts";
 import { type Route, Session } from "./session.ts";
 import { type ServerEntry, type TransportName, transportOf } from "./settings.ts";
@@ -14,16 +14,37 @@ export interface DialOptions extends WireSettings {
   wrap: ((open: OpenWire) => OpenWire) | undefined;
   /** The session that this one replaces. The route that it took is tried first. */
   previous: Session | undefined;
+  renewToken: boolean;
   signal: AbortSignal;
 }
 
-/** Makes a session by the first route that works, and lists its tools. A failure leaves no socket or process behind. */
-export async function dial(options: DialOptions): Promise<{ session: Session; listing: unknown[] }> {
+interface Dialled {
+  session: Session;
+  listing: unknown[];
+}
+
+/** Makes a session and lists its tools, renewing the token at most once. A failure leaves no socket or process. */
+export async function dial(options: DialOptions): Promise<Dialled> {
+  const { credential, renewToken, signal } = options;
+  const renewal = renewToken ? credential?.renew() : undefined;
+  // If this fails, the token in hand is still worth a try.
+  if (renewal) await untilAborted(renewal, signal).catch(() => {});
+  try {
+    return await tryRoutes(options);
+  } catch (error) {
+    if (!credential || !(error instanceof Failure && error.kind === "unauthorized")) throw error;
+    await untilAborted(renewal ?? credential.renew(), signal);
+    if (renewal) throw error;
+    return tryRoutes(options);
+  }
+}
+
+async function tryRoutes(options: DialOptions): Promise<Dialled> {
   const { entry, previous, signal } = options;
   const ms = entry.connectTimeoutMs ?? (entry.url ? NETWORK_HANDSHAKE_MS : LOCAL_HANDSHAKE_MS);
   const late = (): Failure =>
     new Failure("unreachable", `did not answer within ${ms} ms ("connectTimeoutMs" sets this)`);
-  await options.credential?.token();
+  if (options.credential) await untilAborted(options.credential.token(), signal);
   let first: unknown;
   for (const route of routesOf(entry, previous)) {
     const open = await wireOf(route.transport, options.builtin);
@@ -37,7 +58,7 @@ export async function dial(options: DialOptions): Promise<{ session: Session; li
       return { session, listing: await session.listTools() };
     } catch (error) {
       await session.close();
-      if (!anotherRouteMayWork(error) || session.protocolVersion) throw error;
+      if (!(error instanceof Failure) || error.barsAccess || session.protocolVersion) throw error;
       first ??= error;
     } finally {
       deadline.release();
@@ -50,18 +71,10 @@ export async function dial(options: DialOptions): Promise<{ session: Session; li
 function routesOf(entry: ServerEntry, previous: Session | undefined): Route[] {
   const transport = transportOf(entry);
   if (transport === "builtin" || transport === "sse") return [{ transport, era: "legacy" }];
-  if (transport === "http") {
-    const http: Route = { transport, era: "modern" };
-    return entry.type ? [http] : [http, { transport: "sse", era: "legacy" }];
-  }
-  // Some older servers exit when they are probed, and a slow modern one may miss a short probe.
-  const eras = new Set<Route["era"]>([previous?.era ?? "unknown", "legacy", "modern"]);
-  return Array.from(eras, (era) => ({ transport, era }));
-}
-
-function anotherRouteMayWork(error: unknown): boolean {
-  if (!(error instanceof Failure) || error.particulars.status === 403) return false;
-  return !["unreachable", "unauthorized", "busy"].includes(error.kind);
+  // A slow modern server may miss the short probe, and some older commands exit when they are probed.
+  const eras = transport === "http" ? (["unknown"] as const) : ([previous?.era ?? "unknown", "legacy"] as const);
+  const routes = Array.from(new Set([...eras, "modern"] as const), (era): Route => ({ transport, era }));
+  return transport === "http" && !entry.type ? [...routes, { transport: "sse", era: "legacy" }] : routes;
 }
 
 async function wireOf(transport: TransportName, builtin: BuiltinFactory | undefined): Promise<OpenWire> {

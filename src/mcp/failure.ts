@@ -49,6 +49,16 @@ export class Failure extends Error {
     this.particulars = particulars;
   }
 
+  /** Whether the request was turned away for a reason that holds for all others on its session. */
+  get endsSession(): boolean {
+    return this.traits.stale && !this.traits.mayHaveRun;
+  }
+
+  /** Whether the server is out of reach for now, whichever transport or revision is tried. */
+  get barsAccess(): boolean {
+    return ["unreachable", "unauthorized", "busy"].includes(this.kind) || this.particulars.status === 403;
+  }
+
   /** This failure as `Tool.call` throws it. `generation` is that of the connection that failed. */
   toToolError(server: string, generation?: string): BelayError {
     const { mayHaveRun, retryable, stale } = this.traits;

@@ -33,7 +33,20 @@ export function withoutParameters(root: JsonSchema, names: readonly string[]): {
     return copy;
   }
   const schema = names.length > 0 ? strip(root, 0) : root;
-  return { schema: found.size > 0 ? schema : root, found: [...found] };
+  return { schema: found.size > 0 ? withoutUnusedDefinitions(schema) : root, found: [...found] };
+}
+
+/** A definition that has been copied into its place would still show the parameter. */
+function withoutUnusedDefinitions(schema: JsonSchema): JsonSchema {
+  const text = JSON.stringify(schema);
+  const pruned = ["$defs", "definitions"].flatMap((key) => {
+    const definitions = schema[key];
+    if (!isObject(definitions)) return [];
+    const used = ([name, body]: [string, unknown]): boolean =>
+      text.includes(`#/${key}/${name}`) || /\W/.test(name) || /"\$(id|anchor)"/.test(JSON.stringify(body));
+    return [[key, Object.fromEntries(Object.entries(definitions).filter(used))]];
+  });
+  return { ...schema, ...Object.fromEntries(pruned) };
 }
 
 function resolve(root: JsonSchema, ref: unknown): JsonSchema | undefined {

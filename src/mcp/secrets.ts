@@ -1,3 +1,4 @@
+import type { JsonObject } from "../core/json.ts";
 import { abridge } from "../core/text.ts";
 import type { ServerEntry } from "./settings.ts";
 
@@ -12,13 +13,14 @@ export class Secrets {
   readonly #configured: string[];
   #tokens: string[] = [];
 
-  constructor({ url, headers = {}, env = {}, args = [] }: ServerEntry) {
+  constructor({ url, auth, headers = {}, env = {}, args = [] }: ServerEntry) {
     const flags = args.map((arg, i) => /^([\w-]+)[=:]\s*(.+)/.exec(arg)?.slice(1) ?? [args[i - 1] ?? "", arg]);
     const named = [...Object.entries(headers), ...Object.entries(env), ...flags];
     const values = named.flatMap(([name = "", value = ""]) =>
       SECRET_NAME.test(name) ? [value, value.replace(/^\w+ /, "")] : [],
     );
-    const inUrls = [url ?? "", ...named.map(([, value = ""]) => value)].flatMap(secretsInUrl);
+    const tokenUrl = auth?.type === "client_credentials" ? auth.tokenUrl : undefined;
+    const inUrls = [url ?? "", tokenUrl ?? "", ...named.map(([, value = ""]) => value)].flatMap(secretsInUrl);
     this.#configured = [...values, ...inUrls];
   }
 
@@ -32,6 +34,13 @@ export class Secrets {
       .filter((secret) => secret.length >= MIN_LENGTH)
       .sort((a, b) => b.length - a.length)
       .reduce((rest, secret) => rest.replaceAll(secret, "[hidden]"), text);
+  }
+
+  /** `hide`, for each string in a JSON value. */
+  hideIn(value: JsonObject): JsonObject {
+    return JSON.parse(JSON.stringify(value), (_key, item: unknown) =>
+      typeof item === "string" ? this.hide(item) : item,
+    );
   }
 
   /** A server's own words, as one short line. */

@@ -8,8 +8,9 @@ import type { JsonObject } from "../core/json.ts";
 import { Channel } from "./channel.ts";
 import { Failure } from "./failure.ts";
 import { type Flight, Flights } from "./flights.ts";
+import { withSoundHeaders } from "./header-parameters.ts";
 import type { TransportName } from "./settings.ts";
-import type { OpenWire, WireSettings } from "./wires/wire.ts";
+import { type OpenWire, UNSUPPORTED_VERSION, type WireSettings } from "./wires/wire.ts";
 
 const PROBE_MS = 1500;
 const LIST_MS = 30_000;
@@ -17,7 +18,6 @@ const MAX_PAGES = 1000;
 const RELISTEN_MS = 1000;
 /** The caller's signal is the deadline, so the SDK's own is set as far off as a timer allows. */
 const NEVER_MS = 2 ** 31 - 1;
-const UNSUPPORTED_VERSION = -32022;
 
 /** One way to reach a server. `era` is the protocol generation to expect: `unknown` asks, but not for long. */
 export interface Route {
@@ -111,7 +111,9 @@ export class Session {
         cursor = page.nextCursor;
         seen.add(cursor);
       }
-      return tools;
+      return this.era === "modern" && this.route.transport === "http"
+        ? withSoundHeaders(tools, this.#settings.log)
+        : tools;
     } catch (error) {
       if (error instanceof ProtocolError && !this.#client.getServerCapabilities()?.tools) return [];
       throw this.#failed(error);
@@ -178,7 +180,7 @@ export class Session {
   /** A request that was turned away for the session's sake ends the session's use. */
   #failed(error: unknown): Failure {
     const failure = this.#explain(error);
-    if (failure.traits.stale && !failure.traits.mayHaveRun && !this.failure) this.#lose(failure);
+    if (failure.endsSession && !this.failure) this.#lose(failure);
     return failure;
   }
 

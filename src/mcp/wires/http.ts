@@ -1,15 +1,12 @@
 import http, { type IncomingMessage } from "node:http";
 import https from "node:https";
 import { createParser, type EventSourceMessage } from "eventsource-parser";
-import { z } from "zod";
 import { messageOf } from "../../core/errors.ts";
-import { parseRetryAfter } from "../../core/retry.ts";
-import { Failure, type FailureKind, tooLarge } from "../failure.ts";
+import { Failure, tooLarge } from "../failure.ts";
 import type { WireSettings } from "./wire.ts";
 
 const CONNECT_MS = 4000;
 const MAX_REDIRECTS = 3;
-const MAX_ERROR_BYTES = 64 * 1024;
 
 // Idle sockets are closed before a server would close them.
 const POOLED = { keepAlive: true, timeout: 1500 };
@@ -63,12 +60,18 @@ function requestOnce(url: URL, { method, headers, body, signal, unrepeatable }: 
     let timer: NodeJS.Timeout | undefined;
     const agent = unrepeatable ? false : secure ? agents.https : agents.http;
     let outgoing: http.ClientRequest;
+    let incoming: IncomingMessage | undefined;
     try {
-      outgoing = (secure ? https : http).request(url, { method, headers, agent }, resolve);
+      outgoing = (secure ? https : http).request(url, { method, headers, agent });
     } catch (error) {
       return reject(new Failure("refused", `has settings that HTTP does not allow: ${messageOf(error)}`));
     }
-    const abort = (): void => void outgoing.destroy(new Error("given up"));
+    // Once the response is whole, its socket may be on its way to another request.
+    const abort = (): void => void (incoming?.complete || outgoing.destroy());
+    outgoing.on("response", (response) => {
+      incoming = response;
+      resolve(response);
+    });
     outgoing.on("socket", (socket) => {
       connected = outgoing.reusedSocket;
       if (connected) return;
@@ -153,60 +156,5 @@ async function read(response: IncomingMessage, onChunk: (chunk: Buffer) => void)
     for await (const chunk of response) onChunk(chunk);
   } catch (error) {
     throw cut(error);
-  }
-}
-
-const rpcErrorBody = z.object({
-  id: z.unknown().optional(),
-  error: z.object({ code: z.number(), message: z.string(), data: z.unknown().optional() }),
-});
-
-const STATUSES: Record<number, [FailureKind, string]> = {
-  307: ["refused", 'redirects to another origin, which its "url" should name'],
-  308: ["refused", 'redirects to another origin, which its "url" should name'],
-  400: ["forgotten", "did not accept the request or its session"],
-  401: ["unauthorized", "rejected the credentials"],
-  403: ["refused", "denied access"],
-  404: ["forgotten", "does not know the address or the session"],
-  405: ["refused", "does not take this kind of request"],
-  406: ["refused", "does not take this kind of request"],
-  410: ["forgotten", "has ended the session"],
-  413: ["refused", "found the request too large"],
-  415: ["refused", "does not take this kind of request"],
-  429: ["busy", "is limiting the rate of requests"],
-  431: ["refused", "found the request's headers too large"],
-};
-
-/** What an error status says about the request. Only the statuses listed above prove that it was not acted on. */
-export async function failureOf(
-  response: IncomingMessage,
-  { secrets }: WireSettings,
-  requestId?: unknown,
-): Promise<Failure> {
-  const status = response.statusCode ?? 0;
-  const timer = setTimeout(() => response.destroy(), 1000);
-  const body = await readBody(response, MAX_ERROR_BYTES).catch(() => "");
-  clearTimeout(timer);
-  const rpc = rpcErrorBody.safeParse(jsonIn(body)).data;
-  let [kind, what]: [FailureKind, string] =
-    STATUSES[status] ?? (status >= 500 ? ["faulty", "failed"] : ["unusable", "gave no usable reply"]);
-  // An error addressed to this very request comes from its handler, unless it is about the session or the protocol.
-  const addressed = requestId !== undefined && rpc?.id === requestId;
-  if (kind === "forgotten" && addressed && !/session|initiali[sz]|version|header/i.test(rpc.error.message)) {
-    [kind, what] = ["unusable", "reported an error"];
-  }
-  const said = /html/.test(response.headers["content-type"] ?? "") ? "" : secrets.quote(rpc?.error.message ?? body);
-  return new Failure(kind, `${what} (HTTP ${status}${said && `: ${said}`})`, {
-    status,
-    retryAfterMs: parseRetryAfter(response.headers["retry-after"]),
-    rpcError: rpc?.error,
-  });
-}
-
-function jsonIn(text: string): unknown {
-  try {
-    return JSON.parse(text);
-  } catch {
-    return undefined;
   }
 }

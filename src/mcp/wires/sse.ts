@@ -1,7 +1,8 @@
 import { setMaxListeners } from "node:events";
 import { untilAborted } from "../../core/abort.ts";
 import { Failure } from "../failure.ts";
-import { failureOf, isEventStream, isOk, readEvents, request, urlOf } from "./http.ts";
+import { isEventStream, isOk, readEvents, request, urlOf } from "./http.ts";
+import { failureOf } from "./http-status.ts";
 import { deliver, type OpenWire } from "./wire.ts";
 
 /** The HTTP transport of revision 2024-11-05. The stream is the session, so the wire ends when it does. */

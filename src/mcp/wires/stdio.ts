@@ -35,8 +35,6 @@ export const openStdio: OpenWire = async (settings, events) => {
   const drained = new Promise((resolve) => child.once("close", resolve));
   const { stdin, stdout, stderr } = child;
   if (!stdin || !stdout || !stderr) throw new Failure("unreachable", "could not be started: no pipes were left");
-  // Each write reports its own error.
-  stdin.on("error", () => {});
   child.on("error", (error) => log.warn({ error: error.message }, "[MCP] the server's process failed"));
 
   let lastWords: string[] = [];
@@ -50,20 +48,24 @@ export const openStdio: OpenWire = async (settings, events) => {
     else deliver(line, settings, events.message);
   });
 
-  const gone = new Promise((resolve) => stdout.once("close", resolve));
-  const ended = Promise.race([exited, gone]).then(async () => {
+  const broken = new Promise((resolve) => {
+    stdin.on("error", resolve);
+    stdout.on("close", resolve);
+  });
+  const ended = Promise.race([exited, broken]).then(async () => {
     events.lost(new Failure("unreachable", "has exited"));
     await waitAtMost(drained, GRACE_MS);
     const how = child.signalCode ?? child.exitCode;
     const said = lastWords.length > 0 ? `; its last output was: ${lastWords.join(" | ")}` : "";
-    events.closed(new Failure("cut", `${how === null ? "closed its output" : `exited (${how})`}${said}`));
+    events.closed(new Failure("cut", `${how === null ? "closed its pipes" : `exited (${how})`}${said}`));
   });
 
   return {
-    send: (message) =>
+    // A failed write proves that the request did not arrive. Where that is of no use, the exit tells more.
+    send: (message, { unrepeatable }) =>
       new Promise((resolve, reject) => {
         stdin.write(`${JSON.stringify(message)}\n`, (error) =>
-          error ? reject(new Failure("unreachable", "has exited")) : resolve(),
+          error && unrepeatable ? reject(new Failure("unreachable", "has exited")) : resolve(),
         );
       }),
     async close() {

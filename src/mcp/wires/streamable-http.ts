@@ -2,8 +2,10 @@ import { setMaxListeners } from "node:events";
 import type { IncomingMessage } from "node:http";
 import { setTimeout as sleep } from "node:timers/promises";
 import { type JSONRPCMessage, PROTOCOL_VERSION_META_KEY, type RequestId } from "@modelcontextprotocol/client";
+import { waitAtMost } from "../../core/abort.ts";
 import { Failure } from "../failure.ts";
-import { failureOf, isEventStream, isOk, readBody, readEvents, request, urlOf } from "./http.ts";
+import { isEventStream, isOk, readBody, readEvents, request, urlOf } from "./http.ts";
+import { failureOf } from "./http-status.ts";
 import {
   deliver,
   type OpenWire,
@@ -67,9 +69,10 @@ class StreamableHttp implements Wire {
     this.#closing.abort();
     if (!this.#headers["mcp-session-id"]) return;
     const signal = AbortSignal.timeout(GOODBYE_MS);
-    await request(this.#settings, this.#url, { method: "DELETE", headers: this.#headers, signal }).then(
-      (response) => response.destroy(),
-      () => {},
+    const goodbye = request(this.#settings, this.#url, { method: "DELETE", headers: this.#headers, signal });
+    await waitAtMost(
+      goodbye.then((response) => response.destroy()),
+      GOODBYE_MS,
     );
   }
 
@@ -78,7 +81,7 @@ class StreamableHttp implements Wire {
     let stream: IncomingMessage | undefined = response;
     const onMessage = (message: JSONRPCMessage): void => {
       this.#events.message(message, id);
-      if ("method" in message || message.id !== id) return;
+      if ("method" in message || String(message.id) !== String(id)) return;
       answered = true;
       // Some servers leave the stream open after the reply.
       setImmediate(() => stream?.complete || stream?.destroy());
@@ -115,9 +118,9 @@ class StreamableHttp implements Wire {
         offered = true;
         await this.#readStream(stream, position, this.#events.message);
       } catch (error) {
-        if (!(error instanceof Failure) || !error.traits.retryable) return;
-        if (error.traits.stale && !error.traits.mayHaveRun) return offered ? this.#events.lost(error) : undefined;
-        if (!offered) return;
+        // Many servers offer no such stream, and say so with any status.
+        if (!offered || !(error instanceof Failure) || !error.traits.retryable) return;
+        if (error.endsSession) return this.#events.lost(error);
       }
       await sleep(Math.max(position.retryMs ?? 0, REOPEN_MS), undefined, { signal }).catch(() => {});
     }
@@ -143,6 +146,7 @@ class StreamableHttp implements Wire {
     await readEvents(stream, this.#settings.maxMessageBytes, {
       onEvent: ({ id, event = "message", data }) => {
         position.lastEventId = id || position.lastEventId;
+        if (event === "endpoint") throw new Failure("unusable", 'speaks the older SSE transport: set "type" to "sse"');
         if (event === "message") deliver(data, this.#settings, onMessage);
       },
       onRetry(ms) {

@@ -1,7 +1,8 @@
 import { WebSocket } from "ws";
 import { untilAborted, waitAtMost } from "../../core/abort.ts";
 import { Failure, tooLarge } from "../failure.ts";
-import { failureOf, headersOf, unreachable, urlOf } from "./http.ts";
+import { headersOf, unreachable, urlOf } from "./http.ts";
+import { failureOf } from "./http-status.ts";
 import { deliver, type OpenWire } from "./wire.ts";
 
 /** Keeps proxies from ending a silent connection, and makes a dead one show. */

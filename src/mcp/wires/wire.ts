@@ -6,6 +6,10 @@ import type { Failure } from "../failure.ts";
 import type { Secrets } from "../secrets.ts";
 import type { ServerEntry } from "../settings.ts";
 
+/** The JSON-RPC errors with which a 2026 server turns a request away before any handler sees it. */
+export const HEADER_MISMATCH = -32020;
+export const UNSUPPORTED_VERSION = -32022;
+
 export interface SendOptions {
   headers?: Readonly<Record<string, string>>;
   /** The protocol version that was agreed. */

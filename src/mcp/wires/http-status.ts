@@ -1,0 +1,67 @@
+import type { IncomingMessage } from "node:http";
+import { z } from "zod";
+import { parseRetryAfter } from "../../core/retry.ts";
+import { Failure, type FailureKind } from "../failure.ts";
+import { readBody } from "./http.ts";
+import { HEADER_MISMATCH, UNSUPPORTED_VERSION, type WireSettings } from "./wire.ts";
+
+const MAX_ERROR_BYTES = 64 * 1024;
+
+const rpcErrorBody = z.object({
+  id: z.unknown().optional(),
+  error: z.object({ code: z.number(), message: z.string(), data: z.unknown().optional() }),
+});
+
+const STATUSES: Record<number, [FailureKind, string]> = {
+  307: ["refused", 'redirects to another origin, which its "url" should name'],
+  308: ["refused", 'redirects to another origin, which its "url" should name'],
+  400: ["forgotten", "did not accept the request or its session"],
+  401: ["unauthorized", "rejected the credentials"],
+  403: ["refused", "denied access"],
+  404: ["forgotten", "does not know the address or the session"],
+  405: ["refused", "does not take this kind of request"],
+  406: ["refused", "does not take this kind of request"],
+  410: ["forgotten", "has ended the session"],
+  413: ["refused", "found the request too large"],
+  415: ["refused", "does not take this kind of request"],
+  429: ["busy", "is limiting the rate of requests"],
+  431: ["refused", "found the request's headers too large"],
+};
+
+/** What an error status says about the request. Only the statuses listed above prove that it was not acted on. */
+export async function failureOf(
+  response: IncomingMessage,
+  { secrets }: WireSettings,
+  requestId?: unknown,
+): Promise<Failure> {
+  const status = response.statusCode ?? 0;
+  const timer = setTimeout(() => response.destroy(), 1000);
+  const body = await readBody(response, MAX_ERROR_BYTES).catch(() => "");
+  clearTimeout(timer);
+  const rpc = rpcErrorBody.safeParse(jsonIn(body)).data;
+  let [kind, what]: [FailureKind, string] =
+    STATUSES[status] ?? (status >= 500 ? ["faulty", "failed"] : ["unusable", "gave no usable reply"]);
+  // An error addressed to this very request comes from its handler, unless it is about the session or the protocol.
+  const addressed = requestId !== undefined && rpc?.id === requestId;
+  if (kind === "forgotten" && addressed && !isAboutSession(rpc.error)) {
+    [kind, what] = ["unusable", "reported an error"];
+  }
+  const said = /html/.test(response.headers["content-type"] ?? "") ? "" : secrets.quote(rpc?.error.message ?? body);
+  return new Failure(kind, `${what} (HTTP ${status}${said && `: ${said}`})`, {
+    status,
+    retryAfterMs: parseRetryAfter(response.headers["retry-after"]),
+    rpcError: rpc?.error,
+  });
+}
+
+function isAboutSession({ code, message }: { code: number; message: string }): boolean {
+  return code === HEADER_MISMATCH || code === UNSUPPORTED_VERSION || /session|not initiali[sz]ed/i.test(message);
+}
+
+function jsonIn(text: string): unknown {
+  try {
+    return JSON.parse(text);
+  } catch {
+    return undefined;
+  }
+}
