@@ -51,7 +51,7 @@ export class Database {
     });
   }
 
-  /** A write that deletes what a user wants gone, leaving no copy in the engine's own files. */
+  /** A write that deletes what a user wants gone. The engine is then asked to drop its own copies too. */
   async erase<T>(work: (tx: Db) => Promise<T>): Promise<T> {
     const result = await this.write(work);
     await this.#engine.purge();

@@ -68,6 +68,7 @@ function sqliteEngine(db: Db, lock?: Connection): Engine {
     name: "SQLite",
     db,
     // Deleted rows are overwritten in the file, but older copies of their pages stay in the write-ahead log.
+    // (A row that SQLite once moved between pages can leave a fragment in unused space. A backup has none.)
     async purge() {
       const emptied = await sql<{ busy: number }>`pragma wal_checkpoint(truncate)`.execute(db).then(
         ({ rows }) => rows[0]?.busy === 0,
