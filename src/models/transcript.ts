@@ -72,6 +72,9 @@ export function fit(steps: Step[], room: number, sizeOf: (step: Step) => number)
   let size = room === Number.POSITIVE_INFINITY ? 0 : steps.reduce((sum, step) => sum + sizeOf(step), 0);
   if (size <= room) return { steps, caveats: [] };
 
+  // Cutting in strides keeps the start of the request the same for several steps, which prompt caches depend on.
+  const stride = Math.max(1, room / 5);
+  const target = size - Math.ceil((size - room) / stride) * stride;
   let start = 0;
   let question: Step | undefined;
   for (const step of steps) {
@@ -79,15 +82,14 @@ export function fit(steps: Step[], room: number, sizeOf: (step: Step) => number)
       size -= question ? sizeOf(question) : 0;
       question = undefined;
     }
-    if (size <= room || start === steps.length - 1) break;
+    if (size <= target || start === steps.length - 1) break;
     if (step.lead.role === "user") question = step;
     else size -= sizeOf(step);
     start++;
   }
   const kept = [...(question ? [question] : []), ...steps.slice(start)];
-  const dropped = steps.slice(0, start).filter((step) => step !== question);
-  const count = dropped.reduce((sum, step) => sum + 1 + step.results.length, 0);
-  const caveats = count > 0 ? [`${count} earlier message(s) were left out to fit the model's context window.`] : [];
+  const dropped = kept.length < steps.length;
+  const caveats = dropped ? ["Earlier messages were left out to fit the model's context window."] : [];
 
   const last = kept.at(-1);
   const cut = last && size > room ? cutResults(last, size - room) : undefined;
@@ -104,7 +106,7 @@ export function fit(steps: Step[], room: number, sizeOf: (step: Step) => number)
   return {
     steps: kept,
     caveats,
-    note: count > 0 ? `Earlier messages were left out for lack of room.${made}` : undefined,
+    note: dropped ? `Earlier messages were left out for lack of room.${made}` : undefined,
   };
 }
 

@@ -35,9 +35,7 @@ test("shrinks a refused thread, says so to both sides, and remembers the size", 
   const asked = model();
   const { caveats } = await ask(asked, { messages: thread });
   const { messages } = requests.at(-1).body;
-  expect(caveats).toEqual([
-    `${thread.length - messages.length + 1} earlier message(s) were left out to fit the model's context window.`,
-  ]);
+  expect(caveats).toEqual([expect.stringContaining("Earlier messages were left out")]);
   expect(messages.slice(0, 2)).toMatchObject([{ content: expect.stringContaining("left out") }, { role: "user" }]);
   expect(messages.at(-1)).toEqual(user("now"));
 
@@ -51,13 +49,19 @@ test("shrinks in one go by the figures in llama-server's refusal", async () => {
   await ask(model(), { messages: thread });
   const [before, after] = requests.map(({ body }) => JSON.stringify(body).length);
   expect(after / before).toBeLessThan(4096 / 13911);
-  expect(after / before).toBeGreaterThan(0.2);
+  expect(after / before).toBeGreaterThan(0.15);
 });
 
 test("fits a configured window before the first request", async () => {
   const { model, requests } = await provider(limitedTo(8000));
   expect((await ask(model({ contextTokens: 2000 }), { messages: thread })).caveats).toHaveLength(1);
   expect(requests).toHaveLength(1);
+});
+
+test("moves the cut only now and then as a thread grows, so that prompt caches hold", () => {
+  const steps = stepsOf(thread);
+  const starts = Array.from({ length: 30 }, (_, n) => fit(steps.slice(0, 90 + n), 75, () => 1).steps[1]);
+  expect(new Set(starts).size).toBeLessThanOrEqual(3);
 });
 
 test("cuts a result that is too large by itself, and names the calls that went", async () => {

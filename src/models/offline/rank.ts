@@ -20,7 +20,7 @@ const STOP_WORDS = new Set(
 
 /**
  * Picks the read-only tools that cover the question's words: the best match, and then the best for the words still
- * unaccounted for. `related` are the matches that offline mode may not call by itself.
+ * unaccounted for. If it picks none, `related` are the matches that it may not call by itself.
  */
 export function rankTools(question: string, tools: readonly ToolSpec[]): { calls: PlannedCall[]; related: ToolSpec[] } {
   const { pairs, prose } = splitPairs(question.slice(0, MAX_QUESTION));
@@ -32,14 +32,18 @@ export function rankTools(question: string, tools: readonly ToolSpec[]): { calls
   const matches = search(terms);
   // MiniSearch multiplies a score by the number of words matched, which would hide a tool that answers just one.
   const weight = ({ score, queryTerms }: SearchResult): number => score / queryTerms.length ** 2;
-  const floor = matches[0] ? weight(matches[0]) * MIN_SHARE : 0;
+  const top = matches[0]?.score ?? 0;
+  const first = matches.find(({ id }) => plans[id]);
+  // If what was really asked for cannot be called, saying so beats calling something far off.
+  if (!first || first.score < top * MIN_SHARE ** 2) {
+    const near = matches.filter(({ score }) => score >= top * MIN_SHARE);
+    return { calls: [], related: near.flatMap(({ id }) => tools[id] ?? []) };
+  }
   const calls: PlannedCall[] = [];
   while (calls.length < MAX_CALLS) {
     const [best, next] = search(terms).filter(({ id }) => plans[id]);
     const call = best && plans[best.id];
-    if (!call || weight(best) < floor) break;
-    // If what was really asked for cannot be called, saying so beats calling something else.
-    if (calls.length === 0 && best.score < (matches[0]?.score ?? 0) * MIN_SHARE ** 2) break;
+    if (!call || weight(best) < weight(first) * MIN_SHARE) break;
     calls.push(call);
     plans[best.id] = undefined;
     // A broad question, such as one about "this machine", fits several tools equally, and none by its name.
@@ -47,7 +51,7 @@ export function rankTools(question: string, tools: readonly ToolSpec[]): { calls
     const tied = !named && next?.queryTerms.join() === best.queryTerms.join() && next.score > best.score * 0.75;
     if (!tied) terms = terms.filter((term) => !best.queryTerms.includes(term));
   }
-  return { calls, related: matches.filter((match) => weight(match) >= floor).flatMap(({ id }) => tools[id] ?? []) };
+  return { calls, related: [] };
 }
 
 function indexOf(tools: readonly ToolSpec[]): MiniSearch {

@@ -23,7 +23,7 @@ const tools = [
   tool("system__memory", "Memory and swap of this machine."),
   tool("system__disks", "Size and free space of each disk of this machine."),
   tool("system__processes", "The processes that use the most CPU or memory.", { limit: { type: "integer" } }),
-  tool("search__os_health", "Cluster health: green, yellow or red."),
+  tool("search__os_health", "Cluster health: green, yellow or red, and unassigned shards."),
   tool("search__os_nodes", "The cluster's nodes, with heap memory and disk use."),
   tool("search__os_indices", "Lists indices."),
   tool("search__os_mapping", "Field mappings of an index.", typed, ["index"]),
@@ -42,6 +42,7 @@ describe("choosing tools", () => {
   test.each([
     ["How are the disks and memory on this machine?", { system__disks: {}, system__memory: {} }],
     ["How is this machine?", { system__cpu: {}, system__memory: {}, system__disks: {} }],
+    ["why are replicas unassigned?", { search__os_health: {} }],
     ["Is the cluster healthy?", { search__os_health: {} }],
     ["which indexes do we have", { search__os_indices: {} }],
     ["top proceses limit=3", { system__processes: { limit: 3 } }],
