@@ -21,8 +21,8 @@ export interface McpLimits {
   maxMessageBytes: number;
 }
 
-export const DEFAULT_MCP_LIMITS: McpLimits = {
-  maxConnections: 256,
+const DEFAULT_MCP_LIMITS: McpLimits = {
+  maxConnections: 500,
   idleMs: 10 * 60_000,
   maxMessageBytes: 32 * 1024 * 1024,
 };

@@ -80,6 +80,11 @@ describe.each(NETWORK)("over %s", (kind) => {
   });
 });
 
+it("keeps a silent response open for longer than an idle socket", async () => {
+  const { call } = connect((await serve("http")).entry);
+  expect(await call("slow", { steps: 1, stepMs: 1800 })).toMatchObject({ outcome: "ok", attempts: 1 });
+});
+
 describe("a bare URL", () => {
   it("falls back to SSE", async () => {
     const { call, status } = connect({ url: (await serve("sse")).entry.url });
