@@ -49,6 +49,13 @@ interface Server {
   entry: ServerEntry;
   /** By `connectionKey`. */
   slots: Map<string, Slot>;
+  /** What its closed connections had counted. */
+  past: Connection["counters"];
+}
+
+/** A server's connections over all callers. The counters never fall while its entry stays the same. */
+export interface ServerTotals extends Pick<ServerSnapshot, "name" | "refreshes" | "failedRefreshes"> {
+  connections: { state: Connection["state"]; breaker: ServerSnapshot["breaker"] }[];
 }
 
 /** The connections of all experts, by server and credential. */
@@ -120,6 +127,14 @@ export class McpPool {
       });
   }
 
+  totals(): ServerTotals[] {
+    return Array.from(this.#servers, ([name, { slots, past }]) => {
+      const open = Array.from(slots.values(), ({ connection }) => connection);
+      const connections = open.map(({ state, breaker }) => ({ state, breaker: breaker.state }));
+      return { name, connections, ...open.reduce(addCounters, past) };
+    });
+  }
+
   /** Renews all of a server's connections. One that cannot be renewed keeps what it had, and its snapshot says why. */
   async refresh(name: string, stale?: unknown): Promise<void> {
     const server = this.#servers.get(name);
@@ -132,7 +147,7 @@ export class McpPool {
   async close(): Promise<void> {
     this.#state = "closed";
     clearInterval(this.#sweeper);
-    for (const { slots } of this.#servers.values()) for (const key of slots.keys()) this.#retire(slots, key);
+    for (const server of this.#servers.values()) for (const key of server.slots.keys()) this.#retire(server, key);
     await Promise.all(Array.from(this.#retiring, (connection) => connection.close()));
   }
 
@@ -141,11 +156,12 @@ export class McpPool {
     this.#servers = new Map(
       Object.entries(entries).map(([name, entry]) => {
         const known = before.get(name);
-        return [name, known && fingerprint(known.entry) === fingerprint(entry) ? known : { entry, slots: new Map() }];
+        if (known && fingerprint(known.entry) === fingerprint(entry)) return [name, known];
+        return [name, { entry, slots: new Map(), past: { refreshes: 0, failedRefreshes: 0 } }];
       }),
     );
-    for (const [name, { slots }] of before) {
-      if (this.#servers.get(name)?.slots !== slots) for (const key of slots.keys()) this.#retire(slots, key);
+    for (const [name, server] of before) {
+      if (this.#servers.get(name) !== server) for (const key of server.slots.keys()) this.#retire(server, key);
     }
   }
 
@@ -186,7 +202,9 @@ export class McpPool {
   /** The connections that count towards the cap, least recently used first. */
   #owned(): (Slot & { retire(): void })[] {
     return [...this.#servers.values()]
-      .flatMap(({ slots }) => Array.from(slots, ([key, slot]) => ({ ...slot, retire: () => this.#retire(slots, key) })))
+      .flatMap((server) =>
+        Array.from(server.slots, ([key, slot]) => ({ ...slot, retire: () => this.#retire(server, key) })),
+      )
       .filter(({ owner }) => owner !== SHARED)
       .sort((a, b) => a.usedAt - b.usedAt);
   }
@@ -209,11 +227,19 @@ export class McpPool {
     return oldest !== undefined;
   }
 
-  #retire(slots: Server["slots"], key: string): void {
-    const connection = slots.get(key)?.connection;
+  #retire(server: Server, key: string): void {
+    const connection = server.slots.get(key)?.connection;
     if (!connection) return;
-    slots.delete(key);
+    server.slots.delete(key);
+    server.past = addCounters(server.past, connection);
     this.#retiring.add(connection);
     void connection.close({ drain: true }).then(() => this.#retiring.delete(connection));
   }
+}
+
+function addCounters(sum: Connection["counters"], { counters }: Connection): Connection["counters"] {
+  return {
+    refreshes: sum.refreshes + counters.refreshes,
+    failedRefreshes: sum.failedRefreshes + counters.failedRefreshes,
+  };
 }
