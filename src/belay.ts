@@ -15,7 +15,10 @@ import type { Model } from "./core/model.ts";
 import type { Store } from "./core/store.ts";
 import type { ChatRequest } from "./host/chats.ts";
 import { Host } from "./host/host.ts";
+import type { RegistryOptions } from "./host/registry.ts";
 import type { ServerEntry } from "./mcp/settings.ts";
+import { Metrics } from "./middleware/metrics.ts";
+import { startTracing } from "./middleware/tracing.ts";
 import { createApp } from "./server/app.ts";
 import { type Listener, listen } from "./server/listen.ts";
 import { openStore } from "./store/open-store.ts";
@@ -67,22 +70,25 @@ export async function createBelay(options: BelayOptions = {}): Promise<Belay> {
 }
 
 /** `createBelay`, and the host behind it, for Belay's own commands. */
-export async function assemble(options: BelayOptions): Promise<{ belay: Belay; host: Host }> {
+export async function assemble(
+  options: BelayOptions,
+  wrapWire?: RegistryOptions["wrapWire"],
+): Promise<{ belay: Belay; host: Host }> {
   const {
     dir = ".",
     env = process.env,
     experts,
     mcpServers,
     model,
-    middleware,
+    middleware: given = [],
     store: givenStore,
     logger: givenLogger,
     ...overrides
   } = options;
   const readProject = async (): Promise<Project> => {
-    const project = await loadProject({ dir, env, overrides });
+    const project = await loadProject({ dir, env, overrides, servers: mcpServers });
     const expertFiles = project.expertFiles.filter((file) => !experts || within(project.dir, file));
-    return { ...project, expertFiles, servers: { ...project.servers, ...mcpServers } };
+    return { ...project, expertFiles };
   };
   const project = await readProject();
   const logger =
@@ -95,8 +101,16 @@ export async function assemble(options: BelayOptions): Promise<{ belay: Belay; h
     "belay/testing": () => import("./testing.ts"),
     zod,
   };
-  const host = new Host({ project, readProject, store, logger, modules, experts, model, middleware });
-  const handler = createApp(host);
+  const tracing = await startTracing(project.env, logger);
+  const middleware = tracing ? [tracing.middleware, ...given] : given;
+  const host = new Host({ project, readProject, store, logger, modules, experts, model, middleware, wrapWire });
+  const metrics = new Metrics(() => ({
+    experts: host.registry.served.keys(),
+    runsAtWork: host.runsAtWork,
+    servers: host.registry.pool.totals(),
+  }));
+  host.observers.add((entry, run) => metrics.observe(entry, run.accepted.expert));
+  const handler = createApp({ host, metrics });
 
   let listener: Promise<Listener> | undefined;
   let closed: Promise<void> | undefined;
@@ -107,6 +121,7 @@ export async function assemble(options: BelayOptions): Promise<{ belay: Belay; h
       () => {},
     );
     if (!givenStore) await store.close();
+    await tracing?.close();
   };
   const belay: Belay = {
     handler,

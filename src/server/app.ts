@@ -1,28 +1,51 @@
 import express, { type ErrorRequestHandler, type Express, type Request, type Response } from "express";
 import { BelayError } from "../core/errors.ts";
 import { abridge } from "../core/text.ts";
-import type { Host } from "../host/host.ts";
 import { authenticate } from "./authenticate.ts";
 import { parsed, readJson } from "./body.ts";
 import { refuseForeignPages } from "./origin.ts";
 import { sendJson, sendProblem } from "./problem.ts";
-import type { Route } from "./route.ts";
+import type { Replies } from "./replies.ts";
+import { type Route, route, type Service } from "./route.ts";
 import { chatRoutes } from "./routes/chat.ts";
 import { consoleRoutes } from "./routes/console.ts";
+import { mcpRoutes } from "./routes/mcp.ts";
+import { openAiRoutes } from "./routes/openai.ts";
 import { serviceRoutes } from "./routes/service.ts";
 import { threadRoutes } from "./routes/threads.ts";
 
-/** Every route of the service. There is no other way in. */
-export const routes: readonly Route[] = [...chatRoutes, ...threadRoutes, ...serviceRoutes, ...consoleRoutes];
+let description: Replies["OpenApi"] | undefined;
 
-export function createApp(host: Host): Express {
+/** Every route of the service. There is no other way in. */
+export const routes: readonly Route[] = [
+  ...chatRoutes,
+  ...threadRoutes,
+  ...serviceRoutes,
+  ...openAiRoutes,
+  ...mcpRoutes,
+  route({
+    public: true,
+    method: "get",
+    path: "/openapi.json",
+    summary: "This description.",
+    reply: "OpenApi",
+    async handle() {
+      description ??= (await import("./openapi.ts")).describeApi(routes);
+      return description;
+    },
+  }),
+  ...consoleRoutes,
+];
+
+export function createApp(service: Service): Express {
+  const { host } = service;
   const app = express().disable("x-powered-by").disable("etag");
   app.use((req, res, next) => {
     res.setHeader("x-content-type-options", "nosniff").setHeader("cache-control", "no-store");
     if (!host.config.auth) refuseForeignPages(req, host.config);
     next();
   });
-  for (const route of routes) app[route.method](route.path, (req, res) => serve(route, host, req, res));
+  for (const route of routes) app[route.method](route.path, (req, res) => serve(route, service, req, res));
   for (const path of new Set(routes.map((route) => route.path))) {
     const allowed = routes.filter((route) => route.path === path).map(({ method }) => method.toUpperCase());
     app.all(path, (req, res) => {
@@ -33,13 +56,13 @@ export function createApp(host: Host): Express {
   app.use((req) => {
     throw new BelayError("not_found", `there is no route ${abridge(req.path, 200)}; /openapi.json lists them`);
   });
-  const onError: ErrorRequestHandler = (error, _req, res, _next) => sendProblem(res, error, host.logger);
+  const onError: ErrorRequestHandler = (error, req, res, _next) => sendProblem(req.path, res, error, host.logger);
   return app.use(onError);
 }
 
-async function serve(route: Route, host: Host, req: Request, res: Response): Promise<void> {
+async function serve(route: Route, { host, metrics }: Service, req: Request, res: Response): Promise<void> {
   const read = async (): Promise<Parameters<Extract<Route, { public: true }>["handle"]>[0]> => ({
-    ...{ host, req, res, param: (name) => String(req.params[name]) },
+    ...{ host, metrics, req, res, param: (name) => String(req.params[name]) },
     query: route.query && parsed(route.query, req.query),
     body: route.body && parsed(route.body, await readJson(req, host.config.limits)),
   });

@@ -8,6 +8,8 @@ const KEEP_ALIVE_MS = 10_000;
 
 /** How a protocol writes a run as server-sent events. */
 export interface Framing {
+  /** What comes before any event. */
+  start?: string;
   event(event: RunEvent): string;
   error(error: unknown): string;
 }
@@ -22,13 +24,14 @@ export function nativeFraming(logger: Logger): Framing {
 }
 
 /** Streams a run until it ends or pauses. A slow reader holds back only itself, and one that leaves stops nothing. */
-export async function streamRun(res: ServerResponse, run: Subscription, framing: Framing): Promise<void> {
+export async function streamRun(res: ServerResponse, run: Subscription, framing: Framing): Promise<undefined> {
   res.writeHead(200, {
     "x-run-id": run.runId,
     "content-type": "text/event-stream; charset=utf-8",
     "x-accel-buffering": "no",
   });
   res.flushHeaders();
+  if (framing.start) res.write(framing.start);
   const keepAlive = setInterval(() => res.writableNeedDrain || res.write(": keep-alive\n\n"), KEEP_ALIVE_MS);
   try {
     for await (const events of whileOpen(res, run)) {

@@ -1,6 +1,7 @@
 import { type ServerResponse, STATUS_CODES } from "node:http";
 import { BelayError, type ErrorCode } from "../core/errors.ts";
 import type { Logger } from "../core/logger.ts";
+import { isOpenAiPath, openAiError } from "./openai/errors.ts";
 
 const STATUS: Partial<Record<ErrorCode, number>> = {
   invalid_request: 400,
@@ -44,26 +45,28 @@ export function problemOf(error: unknown, logger: Logger): Problem {
 }
 
 /** Sets the headers that go with `error`, for a body of any shape. */
-export function setErrorHeaders(res: ServerResponse, error: unknown, status: number): void {
+function setErrorHeaders(res: ServerResponse, error: unknown, status: number): void {
   if (status === 401) res.setHeader("www-authenticate", 'Bearer realm="belay"');
   if (status !== 429 && status !== 503) return;
   const waitMs = (error instanceof BelayError && error.retryAfterMs) || 1000;
   res.setHeader("retry-after", Math.ceil(waitMs / 1000));
 }
 
-export function sendJson(res: ServerResponse, status: number, body: unknown, type = "application/json"): void {
+export function sendJson(res: ServerResponse, status: number, body: unknown, type = "application/json"): undefined {
   const text = JSON.stringify(body);
   res
     .writeHead(status, { "content-type": `${type}; charset=utf-8`, "content-length": Buffer.byteLength(text) })
     .end(text);
 }
 
-export function sendProblem(res: ServerResponse, error: unknown, logger: Logger): void {
+/** Answers a request for `path` with `error`, in the shape that the clients of that path can read. */
+export function sendProblem(path: string, res: ServerResponse, error: unknown, logger: Logger): void {
   const problem = problemOf(error, logger);
   if (res.headersSent) {
     res.destroy();
     return;
   }
   setErrorHeaders(res, error, problem.status);
-  sendJson(res, problem.status, problem, "application/problem+json");
+  if (isOpenAiPath(path)) sendJson(res, problem.status, openAiError(problem));
+  else sendJson(res, problem.status, problem, "application/problem+json");
 }

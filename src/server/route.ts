@@ -2,9 +2,15 @@ import type { Request, Response } from "express";
 import type { z } from "zod";
 import type { Caller } from "../host/access.ts";
 import type { Host } from "../host/host.ts";
+import type { Replies } from "./replies.ts";
 
-interface Exchange<Body, Query> {
+/** What the routes of one service work on. */
+export interface Service {
   host: Host;
+  metrics: { text(): Promise<string> };
+}
+
+interface Exchange<Body, Query> extends Service {
   body: Body;
   query: Query;
   /** A part of the path. */
@@ -13,25 +19,41 @@ interface Exchange<Body, Query> {
   res: Response;
 }
 
-interface RouteBase<Body extends z.ZodType, Query extends z.ZodType> {
+interface RouteBase<Body extends z.ZodType, Query extends z.ZodType, Name> {
   method: "get" | "post" | "delete";
   path: string;
   summary: string;
   body?: Body;
   query?: Query;
+  /** The request headers that it reads, each with its meaning. */
+  headers?: Record<string, string>;
+  /** The schema of what `handle` returns. */
+  reply?: Name;
+  /** The media types in which it answers by itself. */
+  produces?: readonly string[];
 }
+
+type Handler<Given, Name extends keyof Replies> = {
+  handle(exchange: Given): Replies[NoInfer<Name>] | Promise<Replies[NoInfer<Name>] | undefined> | Promise<void>;
+};
 
 /**
  * One route of the service. Only a route that says `public` runs without a caller; any other is authenticated and
  * counted against its tenant first. What `handle` returns is sent as JSON, unless it has answered by itself.
  */
-export type Route<Body extends z.ZodType = z.ZodType, Query extends z.ZodType = z.ZodType> = RouteBase<Body, Query> &
+export type Route<
+  Body extends z.ZodType = z.ZodType,
+  Query extends z.ZodType = z.ZodType,
+  Name extends keyof Replies = keyof Replies,
+> = RouteBase<Body, Query, Name> &
   (
-    | { public: true; handle(exchange: Exchange<z.output<Body>, z.output<Query>>): unknown }
-    | { public?: false; handle(exchange: Exchange<z.output<Body>, z.output<Query>> & { caller: Caller }): unknown }
+    | ({ public: true } & Handler<Exchange<z.output<Body>, z.output<Query>>, Name>)
+    | ({ public?: false } & Handler<Exchange<z.output<Body>, z.output<Query>> & { caller: Caller }, Name>)
   );
 
 /** Gives a handler the types of its own schemas. */
-export function route<Body extends z.ZodType, Query extends z.ZodType>(definition: Route<Body, Query>): Route {
+export function route<Body extends z.ZodType, Query extends z.ZodType, Name extends keyof Replies = never>(
+  definition: Route<Body, Query, Name>,
+): Route {
   return definition;
 }

@@ -27,8 +27,11 @@ export const chatRoutes: Route[] = [
   route({
     method: "post",
     path: "/api/v1/experts/:name/chat",
-    summary: "Send a message. With an Idempotency-Key header, a repeat gets the first request's run.",
+    summary: "Send a message.",
     body: chatBody,
+    headers: { "Idempotency-Key": "A repeat with the same key gets the first request's run." },
+    reply: "Reply",
+    produces: ["text/event-stream"],
     async handle({ host, caller, param, body: { stream, ...request }, req, res }) {
       const run = await host.chats.start(caller, param("name"), {
         ...request,
@@ -42,6 +45,8 @@ export const chatRoutes: Route[] = [
     path: "/api/v1/threads/:id/resume",
     summary: "Answer a paused run's questions, and let it go on.",
     body: resumeBody,
+    reply: "Reply",
+    produces: ["text/event-stream"],
     async handle({ host, caller, param, body, res }) {
       const { run, mayRead } = await host.chats.resume(caller, param("id"), body.answers);
       return mayRead ? answer(host, res, run, body.stream) : statusOnly(await whileOpen(res, run).reply());
@@ -52,6 +57,7 @@ export const chatRoutes: Route[] = [
     path: "/api/v1/threads/:id/cancel",
     summary: "Cancel the thread's current run, or the one named. Messages queued behind it go on.",
     body: z.strictObject({ runId: optional(z.string()) }),
+    reply: "Cancellation",
     async handle({ host, caller, param, body }) {
       const reply = await host.threads.cancel(caller, param("id"), body.runId);
       return { threadId: param("id"), ...reply, cancelled: reply?.status === "cancelled" };
@@ -59,7 +65,7 @@ export const chatRoutes: Route[] = [
   }),
 ];
 
-function answer(host: Host, res: Response, run: Subscription, stream = false): Promise<unknown> {
+function answer(host: Host, res: Response, run: Subscription, stream = false): Promise<Reply | undefined> {
   return stream ? streamRun(res, run, nativeFraming(host.logger)) : whileOpen(res, run).reply();
 }
 

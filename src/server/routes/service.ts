@@ -1,4 +1,5 @@
 import { z } from "zod";
+import { requireOperator } from "../../host/access.ts";
 import { type Route, route } from "../route.ts";
 
 const DAY_MS = 86_400_000;
@@ -17,6 +18,7 @@ export const serviceRoutes: Route[] = [
     method: "get",
     path: "/healthz",
     summary: "Whether the process is up.",
+    reply: "Health",
     handle: () => ({ status: "ok" }),
   }),
   route({
@@ -24,42 +26,63 @@ export const serviceRoutes: Route[] = [
     method: "get",
     path: "/readyz",
     summary: "Whether a message would be accepted: 503 while the store fails, or the service shuts down.",
-    handle: ({ host }) => host.checkReady().then(() => ({ status: "ready" })),
+    reply: "Health",
+    async handle({ host }) {
+      await host.checkReady();
+      return { status: "ready" };
+    },
+  }),
+  route({
+    method: "get",
+    path: "/metrics",
+    summary: "This process's figures, for Prometheus. For operators.",
+    produces: ["text/plain"],
+    async handle({ metrics, caller, res }) {
+      requireOperator(caller);
+      const text = await metrics.text();
+      res.setHeader("content-type", "text/plain; version=0.0.4; charset=utf-8").end(text);
+    },
   }),
   route({
     method: "get",
     path: "/api/v1/me",
     summary: "Who the service takes you for.",
+    reply: "Identity",
     handle: ({ caller: { tenant, user, roles } }) => ({ tenant, user, roles }),
   }),
   route({
     method: "get",
     path: "/api/v1/experts",
     summary: "The experts that you may use.",
+    reply: "ExpertList",
     handle: ({ host, caller }) => ({ experts: host.experts.list(caller) }),
   }),
   route({
     method: "get",
     path: "/api/v1/experts/:name",
     summary: "An expert, with its tools and its graph as Mermaid.",
+    reply: "Expert",
     handle: ({ host, caller, param }) => host.experts.describe(caller, param("name")),
   }),
   route({
     method: "get",
     path: "/api/v1/mcp/servers",
     summary: "The state of the MCP connections that you may use.",
+    reply: "ServerList",
     handle: ({ host, caller }) => ({ servers: host.servers(caller) }),
   }),
   route({
     method: "post",
     path: "/api/v1/mcp/servers/:name/refresh",
     summary: "Renew a server's connections. For operators.",
+    reply: "RefreshedServer",
     handle: ({ host, caller, param }) => host.refreshServer(caller, param("name")),
   }),
   route({
     method: "post",
     path: "/api/v1/reload",
     summary: "Read the project's files again. For operators.",
+    reply: "Reload",
     handle: ({ host, caller }) => host.reload(caller),
   }),
   route({
@@ -67,6 +90,7 @@ export const serviceRoutes: Route[] = [
     path: "/api/v1/kpi",
     summary: "Your tenant's runs, latency, errors and tokens: in all, by period, by expert and by tool.",
     query: kpiQuery,
+    reply: "Kpi",
     async handle({ host, caller, query: { period, expert, ...window } }) {
       const until = window.until ?? new Date(Date.now() + 1).toISOString();
       const since = window.since ?? new Date(Date.parse(until) - DAY_MS).toISOString();

@@ -19,6 +19,7 @@ export const threadRoutes: Route[] = [
     path: "/api/v1/threads",
     summary: "Your threads, or for an admin the tenant's; most recently updated first.",
     query: page.extend({ expert: z.string().optional() }),
+    reply: "ThreadPage",
     async handle({ host, caller, query }) {
       const { items, nextCursor } = await host.threads.list(caller, query);
       return { threads: items, nextCursor };
@@ -28,6 +29,7 @@ export const threadRoutes: Route[] = [
     method: "get",
     path: "/api/v1/threads/:id",
     summary: "A thread, with its open runs and questions.",
+    reply: "Thread",
     handle: ({ host, caller, param }) => host.threads.get(caller, param("id")),
   }),
   route({
@@ -35,6 +37,7 @@ export const threadRoutes: Route[] = [
     path: "/api/v1/threads/:id/messages",
     summary: "A thread's messages, oldest first.",
     query: page,
+    reply: "MessagePage",
     async handle({ host, caller, param, query }) {
       const { items, nextCursor } = await host.threads.messages(caller, param("id"), query);
       return { messages: items, nextCursor };
@@ -54,6 +57,7 @@ export const threadRoutes: Route[] = [
     path: "/api/v1/interrupts",
     summary: "The questions that wait for you, oldest first.",
     query: page,
+    reply: "InterruptPage",
     async handle({ host, caller, query }) {
       const { items, nextCursor } = await host.threads.interrupts(caller, query);
       return { interrupts: items, nextCursor };
@@ -63,13 +67,16 @@ export const threadRoutes: Route[] = [
     method: "get",
     path: "/api/v1/runs/:id",
     summary: "A run's reply, as far as it has come.",
+    reply: "Reply",
     handle: ({ host, caller, param }) => host.threads.reply(caller, param("id")),
   }),
   route({
     method: "get",
     path: "/api/v1/runs/:id/events",
-    summary: "A run's events, until it ends or pauses. The Last-Event-ID header picks a stream up again.",
+    summary: "A run's events, until it ends or pauses.",
     query: z.object({ after: seq.describe("As Last-Event-ID, for clients that cannot set headers.") }),
+    headers: { "Last-Event-ID": "Picks a stream up again after this event." },
+    produces: ["text/event-stream"],
     async handle({ host, caller, param, query, req, res }) {
       const header = parsed(z.object({ "Last-Event-ID": seq }), { "Last-Event-ID": req.get("last-event-id") });
       const run = await host.threads.follow(caller, param("id"), Number(header["Last-Event-ID"] || query.after || 0));
@@ -80,6 +87,7 @@ export const threadRoutes: Route[] = [
     method: "get",
     path: "/api/v1/runs/:id/tool-calls/:callId",
     summary: "One tool call's whole result, however large.",
+    reply: "WholeToolCall",
     handle: ({ host, caller, param }) => host.threads.toolCall(caller, param("id"), param("callId")),
   }),
 ];

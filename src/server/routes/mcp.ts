@@ -1,0 +1,16 @@
+import { z } from "zod";
+import { type Route, route } from "../route.ts";
+
+export const mcpRoutes: Route[] = [
+  route({
+    method: "post",
+    path: "/mcp",
+    summary: "Each of your experts as an MCP tool, over Streamable HTTP.",
+    body: z.unknown().describe("A JSON-RPC message."),
+    produces: ["application/json", "text/event-stream"],
+    async handle({ host, caller, body, req, res }) {
+      const { serveMcp } = await import("../mcp/http.ts");
+      await serveMcp(host, caller, body, req, res);
+    },
+  }),
+];

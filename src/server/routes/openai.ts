@@ -1,0 +1,92 @@
+import type { Response } from "express";
+import { z } from "zod";
+import { BelayError, messageOf } from "../../core/errors.ts";
+import type { Caller } from "../../host/access.ts";
+import type { ExpertSummary } from "../../host/experts.ts";
+import type { Host, Subscription } from "../../host/host.ts";
+import { streamRun, whileOpen } from "../event-stream.ts";
+import { Completion } from "../openai/completion.ts";
+import { failureOf, openAiError } from "../openai/errors.ts";
+import { clientMessage, threadFrom } from "../openai/history.ts";
+import { sendJson } from "../problem.ts";
+import type { Replies } from "../replies.ts";
+import { addressOf } from "../reply-text.ts";
+import { type Route, route } from "../route.ts";
+
+const STARTED = Math.floor(performance.timeOrigin / 1000);
+
+const completionBody = z
+  .looseObject({
+    model: z.string().describe("An expert's name."),
+    messages: z.array(clientMessage).min(1),
+    stream: z.boolean().nullish(),
+    stream_options: z.looseObject({ include_usage: z.boolean().nullish() }).nullish(),
+  })
+  .describe("Other fields are accepted and ignored: the expert has its own tools and model settings.");
+
+export const openAiRoutes: Route[] = [
+  route({
+    method: "get",
+    path: "/v1/models",
+    summary: "Your experts, as OpenAI models.",
+    reply: "OpenAiModelList",
+    handle: ({ host, caller }) => ({ object: "list" as const, data: host.experts.list(caller).map(asModel) }),
+  }),
+  route({
+    method: "get",
+    path: "/v1/models/:name",
+    summary: "An expert, as an OpenAI model.",
+    reply: "OpenAiModel",
+    handle: ({ host, caller, param }) => findModel(host, caller, param("name")),
+  }),
+  route({
+    method: "post",
+    path: "/v1/chat/completions",
+    summary: "Run an expert on the history that you send, in a new thread.",
+    body: completionBody,
+    headers: { "Idempotency-Key": "A repeat gets the first request's run, and a disconnect does not cancel it." },
+    reply: "OpenAiCompletion",
+    produces: ["text/event-stream"],
+    async handle({ host, caller, body, req, res }) {
+      const { id: expert } = findModel(host, caller, body.model);
+      const { messages, gaps } = threadFrom(body.messages);
+      const idempotencyKey = req.get("idempotency-key");
+      const run = await host.chats.start(caller, expert, { message: messages, idempotencyKey });
+      // OpenAI's SDKs repeat a request that fails. From here on, that would be a second run, with its writes.
+      res.setHeader("x-should-retry", "false").setHeader("x-run-id", run.runId);
+      if (idempotencyKey === undefined) cancelOnDisconnect(host, caller, run, res);
+
+      const completion = new Completion(run.runId, expert, gaps, addressOf(req));
+      const includeUsage = body.stream_options?.include_usage ?? false;
+      if (body.stream) return streamRun(res, run, completion.framing(includeUsage, host.logger));
+      const reply = await whileOpen(res, run).reply();
+      const failure = failureOf(reply);
+      return failure ? sendJson(res, failure.status, openAiError(failure)) : completion.whole(reply);
+    },
+  }),
+];
+
+function asModel({ name, description }: Pick<ExpertSummary, "name" | "description">): Replies["OpenAiModel"] {
+  return { id: name, object: "model", created: STARTED, owned_by: "belay", description };
+}
+
+function findModel(host: Host, caller: Caller, name: string): Replies["OpenAiModel"] {
+  try {
+    return asModel(host.experts.find(caller, name).expert);
+  } catch (error) {
+    throw new BelayError("not_found", messageOf(error), { details: { field: "model" } });
+  }
+}
+
+/** Closing the connection is all that a stop button can do in this protocol, and nobody could come back for the answer. */
+function cancelOnDisconnect(host: Host, caller: Caller, { threadId, runId }: Subscription, res: Response): void {
+  const cancel = async (): Promise<void> => {
+    try {
+      if (!res.writableEnded) await host.threads.cancel(caller, threadId, runId);
+    } catch (error) {
+      host.logger.warn({ threadId, runId }, `the client left, but its run was not cancelled: ${messageOf(error)}`);
+    }
+  };
+  if (res.destroyed) void cancel();
+  else res.once("close", cancel);
+}
