@@ -12,7 +12,10 @@ type Verify = (token: string) => Promise<Identity>;
 const verifiers = new WeakMap<Auth, Verify>();
 
 /** Who sent the request. This is the only place where an identity comes from. */
-export async function authenticate({ headers }: IncomingMessage, auth: Auth | undefined): Promise<Caller> {
+export async function authenticate(
+  { headers }: Pick<IncomingMessage, "headers">,
+  auth: Auth | undefined,
+): Promise<Caller> {
   const token = /^Bearer +(\S+) *$/i.exec(headers.authorization ?? "")?.[1];
   if (!auth) return { ...LOCAL_IDENTITY, token };
   if (!token) throw new BelayError("unauthenticated", 'send an API key or a token, as "Authorization: Bearer …"');
