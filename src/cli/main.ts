@@ -1,16 +1,19 @@
 #!/usr/bin/env node
-import { Command } from "commander";
-import { BelayError } from "../core/errors.ts";
-import { addServe } from "./serve.ts";
+import { Console } from "node:console";
+import { exit, handleSignals } from "./lifetime.ts";
+import { program } from "./program.ts";
+import { printError } from "./terminal.ts";
 
-const program = new Command("belay").description(
-  "AI experts that work through MCP servers, and hold when things fail.",
-);
-addServe(program);
+program.hook("preAction", (_program, command) => {
+  // What an expert logs must not end up in output that another program reads.
+  if (command.parent !== program || command.name() !== "serve") globalThis.console = new Console(process.stderr);
+});
+// A reader that has left, as `head` does, is no failure.
+for (const stream of [process.stdout, process.stderr]) stream.on("error", () => {});
+handleSignals();
 
-try {
-  await program.parseAsync();
-} catch (error) {
-  console.error(error instanceof BelayError ? `belay: ${error.message}` : error);
-  process.exit(1);
-}
+await program.parseAsync().catch((error: unknown) => {
+  printError(error);
+  process.exitCode = 1;
+});
+await exit();

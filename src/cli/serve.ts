@@ -1,9 +1,14 @@
-import type { Command } from "commander";
-import { InvalidArgumentError } from "commander";
+import { assemble } from "../belay.ts";
 import { formatProblem } from "../config/problem.ts";
+import { loadProject } from "../config/project.ts";
+import { watchProject } from "../config/watch.ts";
 import { LOCAL_IDENTITY } from "../core/context.ts";
 import { messageOf } from "../core/errors.ts";
 import type { Host } from "../host/host.ts";
+import { checkExposure } from "../server/listen.ts";
+import { announce } from "./address.ts";
+import { held, onExit, stopOnSignal } from "./lifetime.ts";
+import { out } from "./terminal.ts";
 
 interface ServeFlags {
   dir: string;
@@ -13,50 +18,22 @@ interface ServeFlags {
   allowUnauthenticated?: boolean;
 }
 
-export function addServe(program: Command): void {
-  program
-    .command("serve")
-    .description("start the service")
-    .option("--dir <folder>", "the project folder", ".")
-    .option("--port <number>", "the port to listen on (default: 8787)", parsePort)
-    .option("--host <address>", "the address to listen on (default: 127.0.0.1)")
-    .option("--watch", "reload when experts, servers or settings change")
-    .option("--allow-unauthenticated", "listen beyond loopback although no authentication is configured")
-    .action(serve);
-}
-
-export function parsePort(text: string): number {
-  if (/^\d+$/.test(text.trim()) && Number(text) <= 65_535) return Number(text);
-  throw new InvalidArgumentError("A port is a number from 0 to 65535.");
-}
-
-async function serve({ watch, ...options }: ServeFlags): Promise<void> {
-  const { assemble } = await import("../belay.ts");
-  const starting = assemble(options);
-  let isStopping = false;
-  const stop = async (): Promise<void> => {
-    if (isStopping) process.exit(130);
-    isStopping = true;
-    await (await starting).belay.close();
-    // Whatever an expert has left running must not keep the process.
-    process.exit(0);
-  };
-  for (const signal of ["SIGTERM", "SIGINT", "SIGHUP"]) process.on(signal, () => void stop());
-
-  const { belay, host } = await starting;
+/** `belay serve`. */
+export async function serve({ dir, watch, ...overrides }: ServeFlags): Promise<never> {
+  const stopped = stopOnSignal();
+  // Before any server is started, or any run resumed.
+  checkExposure((await loadProject({ dir, env: process.env, overrides })).config);
+  const { belay, host } = await held(assemble({ dir, ...overrides }), ({ belay }) => belay.close());
   // One expert's forgotten promise must not end everyone's runs.
   process.on("unhandledRejection", (error) =>
     host.logger.error({ err: error }, "a promise was rejected, and nothing handled it"),
   );
-  const url = await belay.listen().catch(async (error: unknown) => {
-    await belay.close();
-    throw error;
-  });
-  if (watch) {
-    const { watchProject } = await import("../config/watch.ts");
-    watchProject(host.registry.project.dir, () => void reload(host));
-  }
-  console.log(banner(host, url));
+  const url = await belay.listen();
+  const { project } = host.registry;
+  onExit(announce(project, url));
+  if (watch) onExit(watchProject(project.dir, () => void reload(host)).close);
+  out.line(banner(host, url));
+  return stopped;
 }
 
 async function reload(host: Host): Promise<void> {

@@ -10,12 +10,12 @@ import type { Logger } from "../core/logger.ts";
 import type { Middleware } from "../core/middleware.ts";
 import type { Model } from "../core/model.ts";
 import type { Store } from "../core/store.ts";
-import { McpPool } from "../mcp/pool.ts";
+import { McpPool, type McpPoolOptions } from "../mcp/pool.ts";
 import type { ServerEntry } from "../mcp/settings.ts";
 import { getModel } from "../models/get-model.ts";
 import { type Lineup, loadLineup } from "./lineup.ts";
 
-export interface RegistryOptions {
+export interface RegistryOptions extends Pick<McpPoolOptions, "wrapWire"> {
   /** As it was read at start. */
   project: Project;
   /** Reads it again. */
@@ -53,6 +53,7 @@ export class Registry {
       servers: project.servers,
       logger,
       limits: { maxConnections, idleMs, maxMessageBytes },
+      wrapWire: options.wrapWire,
       builtin: async ({ builtin = "system", env = {} }) =>
         (await import("../ops/index.ts")).createOpsServer(builtin, { env, kpi: store.kpi }),
     });

@@ -1,0 +1,33 @@
+import { mkdirSync, readFileSync, rmSync, writeFileSync } from "node:fs";
+import { dirname, join } from "node:path";
+import type { Project } from "../config/project.ts";
+import { fingerprint } from "../core/json.ts";
+
+function fileOf({ dir, config }: Project): string {
+  return join(dir, ".belay", `service-${fingerprint(config.database)}`);
+}
+
+/** Notes where the service that holds the project's database listens. Gives the means to take that back. */
+export function announce(project: Project, url: string): () => void {
+  const file = fileOf(project);
+  const local = url.replace("//0.0.0.0:", "//127.0.0.1:").replace("//[::]:", "//[::1]:");
+  try {
+    mkdirSync(dirname(file), { recursive: true, mode: 0o700 });
+    writeFileSync(file, `${process.pid} ${local}\n`, { mode: 0o600 });
+    return () => rmSync(file, { force: true });
+  } catch {
+    // In a read-only project, `belay chat` has to be given --url.
+    return () => {};
+  }
+}
+
+/** The address that a service has announced, unless its process has ended since. */
+export function announced(project: Project): string | undefined {
+  try {
+    const [pid, url] = readFileSync(fileOf(project), "utf8").trim().split(" ");
+    process.kill(Number(pid), 0);
+    return url;
+  } catch {
+    return undefined;
+  }
+}

@@ -1,0 +1,55 @@
+import type { Identity } from "../core/context.ts";
+import { Command, START } from "../core/control.ts";
+import { BelayError } from "../core/errors.ts";
+import type { Interrupt, ToolCallReport } from "../core/events.ts";
+import { newId } from "../core/ids.ts";
+import type { JsonObject } from "../core/json.ts";
+import type { CallResult } from "../core/runtime.ts";
+import type { Tool } from "../core/tool.ts";
+import { StateGraph } from "../graph/state-graph.ts";
+import { bindTool } from "../mcp/bind.ts";
+import { Failure } from "../mcp/failure.ts";
+import type { McpPool } from "../mcp/pool.ts";
+import { MCPRuntime } from "../mcp/runtime.ts";
+import { runCall } from "../tools/run-call.ts";
+
+export type ServerTool = Tool & { server: string; remoteName: string };
+
+/** A connected server's tools as a model is offered them: without the parameters that Belay fills in. */
+export function boundTools(pool: McpPool, server: string, caller: Identity): ServerTool[] {
+  const connection = pool.connectionFor(server, caller);
+  const tools = connection instanceof Failure ? [] : (connection.toolkit?.tools ?? []);
+  const binding = { pool, contextProvider: undefined, provided: [] };
+  return tools.map((tool) => ({ ...bindTool(tool, binding), server, remoteName: tool.remoteName }));
+}
+
+interface Request {
+  tool: ServerTool;
+  args: JsonObject;
+  caller: Identity;
+  context?: JsonObject;
+  /** Gives the answer to an approval, or to a question from the server. */
+  answer(question: Interrupt): Promise<unknown>;
+}
+
+/** Calls a tool under the same policy as an expert's call: validated, injected, approved, and retried only if safe. */
+export async function callTool(pool: McpPool, request: Request): Promise<ToolCallReport & { text: string }> {
+  const { tool, args, caller, context, answer } = request;
+  const call = { id: newId("call"), name: tool.name, arguments: args };
+  const { refresh } = new MCPRuntime({ pool }, { servers: [tool.server] });
+  const results: CallResult[] = [];
+  const graph = new StateGraph({})
+    .addNode("call", async (_state, ctx) => void results.push(await runCall(call, tool, ctx, refresh)))
+    .addEdge(START, "call")
+    .compile();
+  const options = { ...caller, context, threadId: newId("thread") };
+  for (let reply = await graph.invoke({}, options); reply.status === "interrupted"; ) {
+    const resume: JsonObject = {};
+    for (const question of reply.interrupts) resume[question.id] = await answer(question);
+    reply = await graph.invoke(Command({ resume }), options);
+  }
+  const [result] = results;
+  if (!result) throw new BelayError("internal", `the call of ${tool.name} ended without a result`);
+  const { callId: id, name, server, outcome, attempts, durationMs, data, text } = result;
+  return { id, name, server, arguments: args, outcome, attempts, durationMs, data, text };
+}

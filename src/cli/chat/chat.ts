@@ -1,0 +1,122 @@
+import { text as readAll } from "node:stream/consumers";
+import { BelayError, hasCode } from "../../core/errors.ts";
+import type { Reply } from "../../core/events.ts";
+import { newId } from "../../core/ids.ts";
+import type { JsonObject } from "../../core/json.ts";
+import { quoted } from "../../core/text.ts";
+import type { ExpertSummary } from "../../host/experts.ts";
+import type { ThreadDetail } from "../../host/threads.ts";
+import { INTERRUPTED } from "../lifetime.ts";
+import { ask, Dismissed, isInteractive } from "../prompt.ts";
+import { showQuestion } from "../questions.ts";
+import { aside, oneLine, out, type Part, printError } from "../terminal.ts";
+import { Client } from "./client.ts";
+import { Conversation } from "./conversation.ts";
+
+const EXIT_STATUS: Partial<Record<Reply["status"], number>> = { completed: 0, interrupted: 3, cancelled: INTERRUPTED };
+
+interface ChatFlags {
+  dir: string;
+  url?: string;
+  thread?: string;
+  context?: JsonObject;
+  json?: boolean;
+}
+
+/** `belay chat`. */
+export async function chat(name: string | undefined, words: string[], flags: ChatFlags): Promise<void> {
+  const { thread: threadId = newId("thread"), context, json = false } = flags;
+  const canAsk = isInteractive() && !json && !words.includes("-");
+  const message = words.length === 0 && canAsk ? undefined : await messageIn(words);
+  const client =
+    flags.url === undefined
+      ? await (await import("./local.ts")).localClient(flags.dir)
+      : Client.at(flags.url, process.env.BELAY_API_KEY?.trim());
+  const thread = flags.thread === undefined ? undefined : await findThread(client, threadId);
+  const expert = await chooseExpert(client, name ?? thread?.expert, canAsk).catch(ifDismissed);
+  if (!expert) return;
+
+  const conversation = new Conversation(client, { expert: expert.name, threadId, context, shown: !json });
+  const again = `belay chat --thread ${threadId}${placeOf(flags)}`;
+  if (message === undefined) {
+    aside.line(["bold", expert.nickname ?? expert.name], expert.description && `: ${oneLine(expert.description)}`);
+    aside.line(["dim", "Ctrl-C cancels a run. Ctrl-D leaves."]);
+    await converse(conversation, thread).catch(ifDismissed);
+    if (await findThread(client, threadId).catch(() => {})) aside.line(["dim", `To go on: ${again}`]);
+    return;
+  }
+
+  let reply = await conversation.send(message);
+  if (reply.status === "interrupted" && canAsk) {
+    reply = (await conversation.settle(reply.interrupts, reply.runId).catch(ifDismissed)) ?? reply;
+  }
+  process.exitCode = EXIT_STATUS[reply.status] ?? 1;
+  if (json) out.json(reply);
+  else if (reply.status === "interrupted") {
+    if (!canAsk) for (const question of reply.interrupts) showQuestion(question);
+    aside.line(`The run waits for an answer. Give it in the console, or at a terminal with: ${again}`);
+  }
+}
+
+/** Ends only by throwing: `Dismissed`, when the person leaves. */
+async function converse(conversation: Conversation, thread: ThreadDetail | undefined): Promise<never> {
+  const goOnAfter = (error: unknown): void => {
+    if (error instanceof Dismissed) throw error;
+    printError(error);
+  };
+  const [open] = thread?.openRuns ?? [];
+  if (open && thread?.interrupts.length) await conversation.settle(thread.interrupts, open.id).catch(goOnAfter);
+  for (const history: string[] = []; ; ) {
+    aside.line();
+    const message = await ask([["cyan", "> "]], history);
+    if (/^\/?(exit|quit)$/i.test(message)) throw new Dismissed("end");
+    if (!message) continue;
+    await conversation
+      .send(message)
+      .then((reply) => (reply.status === "interrupted" ? conversation.settle(reply.interrupts, reply.runId) : reply))
+      .catch(goOnAfter);
+  }
+}
+
+function ifDismissed(error: unknown): undefined {
+  if (!(error instanceof Dismissed)) throw error;
+}
+
+/** Standard input is read only if asked for or needed, since a script may have inherited one that never ends. */
+async function messageIn(words: string[]): Promise<string> {
+  const given = words.length > 0 || process.stdin.isTTY ? words : ["-"];
+  const input = given.includes("-") ? await readAll(process.stdin) : "";
+  const message = given.map((word) => (word === "-" ? `\n${input}\n` : word)).join(" ");
+  if (message.trim()) return message.trim();
+  throw new BelayError("invalid_request", "there is no message: give it after the expert's name, or on standard input");
+}
+
+function findThread(client: Client, id: string): Promise<ThreadDetail | undefined> {
+  return client.get<ThreadDetail>(`/threads/${encodeURIComponent(id)}`).catch((error: unknown) => {
+    if (hasCode(error, "not_found")) return undefined;
+    throw error;
+  });
+}
+
+async function chooseExpert(client: Client, name: string | undefined, canAsk: boolean): Promise<ExpertSummary> {
+  const { experts } = await client.get<{ experts: ExpertSummary[] }>("/experts");
+  const names = quoted(experts.map((expert) => expert.name));
+  const chosen = name === undefined && experts.length === 1 ? experts[0] : experts.find((each) => each.name === name);
+  if (chosen) return chosen;
+  if (name !== undefined) throw new BelayError("not_found", `there is no expert "${name}"; there are ${names}`);
+  if (experts.length === 0) throw new BelayError("not_found", 'there is no expert for you; "belay new" makes one');
+  if (!canAsk) throw new BelayError("invalid_request", `say which expert to ask; there are ${names}`);
+
+  aside.table(
+    experts.map(({ name, description }, i): Part[] => [`${i + 1}`, ["bold", name], oneLine(description, 80)]),
+  );
+  for (;;) {
+    const answer = await ask(["Which expert? "]);
+    const picked = experts.find((expert) => expert.name === answer) ?? experts[Number(answer) - 1];
+    if (picked) return picked;
+  }
+}
+
+function placeOf({ url, dir }: ChatFlags): string {
+  return url !== undefined ? ` --url ${url}` : dir === "." ? "" : ` --dir ${JSON.stringify(dir)}`;
+}

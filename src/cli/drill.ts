@@ -1,0 +1,63 @@
+import { assemble } from "../belay.ts";
+import { loadProject } from "../config/project.ts";
+import { admits } from "../core/context.ts";
+import { BelayError } from "../core/errors.ts";
+import type { JsonObject } from "../core/json.ts";
+import { silentLogger } from "../core/logger.ts";
+import { Drill, type Finding } from "../drill/drill.ts";
+import { held } from "./lifetime.ts";
+import { identityOf, type LookFlags, scratchStore } from "./look.ts";
+import { oneLine, out, printErrors } from "./terminal.ts";
+
+const VERDICTS = {
+  held: ["green", "held"],
+  failed: ["red", "did not hold"],
+  not_tried: ["yellow", "not tried"],
+  not_applicable: ["dim", "does not apply"],
+} as const;
+
+type DrillFlags = LookFlags & { tool?: string; args?: JsonObject; context?: JsonObject };
+
+/** `belay drill`. */
+export async function drill(expert: string, flags: DrillFlags): Promise<void> {
+  const { dir, tool, args, context, json } = flags;
+  if (args && tool === undefined) throw new BelayError("invalid_request", "--args needs --tool");
+  // No model is asked, so the experts must load without a model's key.
+  const env = { ...process.env, BELAY_MODEL: "offline" };
+  const project = await loadProject({ dir, env });
+  const drill = new Drill();
+  const options = {
+    dir,
+    env,
+    store: await scratchStore(project),
+    logger: silentLogger,
+    middleware: [drill.middleware],
+  };
+  const { belay, host } = await held(assemble(options, drill.wrapWire), ({ belay }) => belay.close());
+  printErrors(belay.problems);
+  const caller = { ...identityOf(flags), token: project.env.BELAY_API_KEY?.trim() };
+  if (!admits(host.registry.served.get(expert)?.expert ?? {}, caller)) {
+    throw new BelayError("forbidden", `"${expert}" is only for some callers: say whom with --tenant and --roles`);
+  }
+
+  const findings: Finding[] = [];
+  for await (const finding of drill.run({ host, expert, caller, context, tool, args })) {
+    if (!json) show(finding, findings.at(-1));
+    findings.push(finding);
+  }
+  const count = (verdict: string): number => findings.filter((finding) => finding.verdict === verdict).length;
+  const ok = count("held") > 0 && count("failed") === 0;
+  if (json) out.json({ expert, ok, findings });
+  else if (count("held") + count("failed") === 0) out.line(["red", "\nNo fault could be tried."]);
+  else out.line(`\n${count("held")} held, ${count("failed")} did not hold, ${count("not_tried")} not tried.`);
+  if (!ok) process.exitCode = 1;
+}
+
+function show({ server, tool, fault, verdict, detail }: Finding, previous: Finding | undefined): void {
+  if (server !== previous?.server) {
+    out.line(previous ? "\n" : "", ["bold", oneLine(server)], ["dim", tool ? `, calling ${tool}` : ""]);
+  }
+  const [style, word] = VERDICTS[verdict];
+  const isOwnLine = tool !== undefined || verdict === "failed";
+  out.line("  ", [style, word.padEnd(16)], isOwnLine ? `${fault}: ` : "", oneLine(detail, 400));
+}

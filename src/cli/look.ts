@@ -1,0 +1,57 @@
+import { setTimeout as sleep } from "node:timers/promises";
+import type { Project } from "../config/project.ts";
+import { type Identity, LOCAL_IDENTITY } from "../core/context.ts";
+import { hasCode } from "../core/errors.ts";
+import type { Store } from "../core/store.ts";
+import { Failure } from "../mcp/failure.ts";
+import type { McpPool } from "../mcp/pool.ts";
+import type { ServerSnapshot } from "../mcp/snapshot.ts";
+import { openStore } from "../store/open-store.ts";
+import { readStore } from "./database.ts";
+import { held } from "./lifetime.ts";
+
+// For the commands that only look: they work beside a running service, and leave its runs alone.
+
+export interface LookFlags {
+  dir: string;
+  tenant: string;
+  user: string;
+  roles?: string[];
+  json?: boolean;
+}
+
+/** No key is asked for: whoever can read the project folder has its servers' credentials anyway. */
+export function identityOf({ tenant, user, roles }: LookFlags): Identity {
+  return { tenant, user, roles: roles ?? LOCAL_IDENTITY.roles };
+}
+
+/** A store in memory, but for its KPIs, which are read from the project's database if there is one yet. */
+export async function scratchStore({ config }: Project): Promise<Store> {
+  const scratch = await held(openStore({ file: ":memory:" }), (store) => store.close());
+  let real: Promise<Store> | undefined;
+  const figures = async (): Promise<Store["kpi"]> => {
+    real ??= readStore(config.database).catch((error: unknown) => {
+      if (hasCode(error, "not_found")) return scratch;
+      throw error;
+    });
+    return (await real).kpi;
+  };
+  return {
+    ...scratch,
+    kpi: {
+      runs: async (query) => (await figures()).runs(query),
+      tools: async (query) => (await figures()).tools(query),
+    },
+  };
+}
+
+/** Connects to a server that is open to `caller`, and waits until it is known whether that works. */
+export async function reach(pool: McpPool, name: string, caller: Identity): Promise<ServerSnapshot | undefined> {
+  const connection = pool.connectionFor(name, caller);
+  if (!(connection instanceof Failure)) {
+    await connection.ready();
+    while (connection.state === "connecting") await sleep(50);
+  }
+  const snapshot = pool.snapshot(caller).find((server) => server.name === name);
+  return snapshot && connection instanceof Failure ? { ...snapshot, reason: connection.message } : snapshot;
+}

@@ -1,0 +1,168 @@
+import { createRequire } from "node:module";
+import { Argument, Command, InvalidArgumentError } from "commander";
+import { isObject, type JsonObject } from "../core/json.ts";
+
+// Only arguments and help are here. Each command loads its work when it is run, so that none pays for another's.
+
+const { version, description } = createRequire(import.meta.url)("../../package.json");
+
+export const program: Command = new Command("belay")
+  .description(description)
+  .version(version)
+  .showHelpAfterError("Add --help for usage.");
+
+function inProject(parent: Command, name: string, summary: string): Command {
+  return parent.command(name).description(summary).option("--dir <folder>", "the project folder", ".");
+}
+
+function asSomeone(command: Command): Command {
+  return command
+    .option("--tenant <name>", "the tenant to act for", named, "local")
+    .option("--user <name>", "the user to act as", named, "local")
+    .option("--roles <list>", "their roles, with commas (default: admin,operator)", list);
+}
+
+function withContext(command: Command): Command {
+  return command.option("--context <json>", "values for injected parameters and prompts", jsonObject);
+}
+
+function examples(...lines: string[]): string {
+  return `\nExamples:\n${lines.map((line) => `  belay ${line}`).join("\n")}`;
+}
+
+function port(text: string): number {
+  if (/^\d+$/.test(text.trim()) && Number(text) <= 65_535) return Number(text);
+  throw new InvalidArgumentError("A port is a number from 0 to 65535.");
+}
+
+function named(text: string): string {
+  if (text.trim()) return text.trim();
+  throw new InvalidArgumentError("It cannot be empty.");
+}
+
+function list(text: string, before: string[] = []): string[] {
+  return [...before, ...text.split(",").map((item) => item.trim())].filter(Boolean);
+}
+
+function jsonObject(text: string): JsonObject {
+  try {
+    const value: unknown = JSON.parse(text);
+    if (isObject(value)) return value;
+  } catch {
+    // The same advice does for text that is not JSON.
+  }
+  throw new InvalidArgumentError(`Write a JSON object, such as '{"name": "value"}'.`);
+}
+
+program.commandsGroup("Use:");
+
+inProject(program, "serve", "start the service")
+  .option("--port <number>", "the port to listen on (default: 8787)", port)
+  .option("--host <address>", "the address to listen on (default: 127.0.0.1)")
+  .option("--watch", "reload when experts, servers or settings change")
+  .option("--allow-unauthenticated", "listen beyond loopback although no authentication is configured")
+  .action(async (flags) => (await import("./serve.ts")).serve(flags));
+
+withContext(inProject(program, "chat", "talk to an expert"))
+  .argument("[expert]", "whom to ask; you can choose from a list")
+  .argument("[message...]", 'ask this and end; "-" stands for standard input')
+  .option("--thread <id>", "go on with this thread, or begin it", named)
+  .option("--url <address>", "use the service that runs there")
+  .option("--json", "print the whole reply as JSON, and ask no questions")
+  .addHelpText(
+    "after",
+    `${examples("chat sentinel", 'chat sentinel "How are the disks?" --json', 'chat generalist "Explain this:" - < error.log')}
+
+Ctrl-C cancels the run. Where there is authentication, put your key in BELAY_API_KEY.
+Exit status: 0 completed, 1 failed, 3 waiting for a person, 130 cancelled.`,
+  )
+  .action(async (expert, words, flags) => (await import("./chat/chat.ts")).chat(expert, words, flags));
+
+program.commandsGroup("Build:");
+
+program
+  .command("init")
+  .description("make a project folder; files that exist are kept")
+  .argument("[folder]", "where; the same as --dir")
+  .option("--dir <folder>", "the project folder", ".")
+  .action(async (folder, { dir }) => (await import("./init.ts")).init(folder ?? dir));
+
+inProject(program, "new", "add an expert")
+  .argument("<name>", "its name in URLs and on the command line")
+  .option("--mcp <servers>", "the MCP servers that it uses, with commas", list)
+  .option("--description <text>", "what it is for")
+  .option("--yaml", "write YAML instead of TypeScript")
+  .addHelpText("after", examples("new triage --mcp system,kpi"))
+  .action(async (name, flags) => (await import("./new-expert.ts")).newExpert(name, flags));
+
+const mcp = program.command("mcp").description("list and call MCP servers, or serve the experts as one");
+
+asSomeone(inProject(mcp, "list", "show each server's state"))
+  .option("--json", "print JSON")
+  .action(async (flags) => (await import("./mcp.ts")).listServers(flags));
+
+asSomeone(inProject(mcp, "tools", "show the tools that experts get"))
+  .argument("[server]", "only this server's")
+  .argument("[tool]", "only this one, with its parameters")
+  .option("--json", "print JSON, with each tool's schema")
+  .action(async (server, tool, flags) => (await import("./mcp.ts")).listTools(server, tool, flags));
+
+withContext(asSomeone(inProject(mcp, "call", "call a tool, as an expert would")))
+  .argument("<server>")
+  .argument("<tool>")
+  .argument("[arguments...]", "key=value pairs, or one JSON object")
+  .option("-y, --yes", "approve the call if it needs approval")
+  .option("--json", "print the outcome and the raw data as JSON")
+  .addHelpText("after", examples("mcp call system disks", "mcp call opensearch os.mapping index=logs"))
+  .action(async (server, tool, words, flags) => (await import("./mcp.ts")).call(server, tool, words, flags));
+
+inProject(mcp, "serve", "offer the experts to an MCP client, over stdio")
+  .addHelpText("after", "\nWhere there is authentication, put the caller's key in BELAY_API_KEY.")
+  .action(async (flags) => (await import("./mcp-serve.ts")).serveExperts(flags));
+
+program.commandsGroup("Check:");
+
+inProject(program, "doctor", "check the settings, database, models, servers and experts")
+  .option("--no-model", "send no request to a model")
+  .option("--json", "print JSON")
+  .addHelpText("after", "\nEach model gets one short request. The exit status is 1 if a check fails.")
+  .action(async (flags) => (await import("./doctor/doctor.ts")).doctor(flags));
+
+withContext(asSomeone(inProject(program, "drill", "put an expert's connections through faults, and see what holds")))
+  .argument("<expert>")
+  .option("--tool <name>", "the read-only tool to call (default: for each server, one that needs no arguments)")
+  .option("--args <json>", "that tool's arguments", jsonObject)
+  .option("--json", "print JSON")
+  .addHelpText(
+    "after",
+    `${examples("drill sentinel", `drill sentinel --tool opensearch__os_mapping --args '{"index": "logs"}'`)}
+
+The faults are made up inside this process. The servers get only read-only calls, and no model is asked.
+The exit status is 1 if something did not hold, or if nothing could be tried.`,
+  )
+  .action(async (expert, flags) => (await import("./drill.ts")).drill(expert, flags));
+
+program.commandsGroup("Operate:");
+
+program
+  .command("key")
+  .description("make an API key, and the lines for belay.yaml")
+  .option("--tenant <name>", "the tenant that it belongs to", named, "local")
+  .option("--user <name>", "the user that it stands for", named, "local")
+  .option("--roles <list>", "their roles, with commas, such as admin or operator", list)
+  .option("--json", "print JSON")
+  .action(async (flags) => (await import("./key.ts")).makeKey(flags));
+
+inProject(program, "backup", "copy the SQLite database, also while the service runs")
+  .argument("<file>", "a new file for the copy")
+  .action(async (file, flags) => (await import("./database.ts")).backup(file, flags));
+
+inProject(program, "ops", "run a bundled MCP server alone, for any MCP client")
+  .addArgument(new Argument("<name>", "the server").choices(["opensearch", "kpi", "system"]))
+  .option("--port <number>", "serve HTTP on this port, instead of stdio", port)
+  .option("--host <address>", "with --port, the address to listen on (default: 127.0.0.1)")
+  .option("--allow-unauthenticated", "listen beyond loopback, although these servers have no authentication")
+  .addHelpText("after", examples("ops system", "ops opensearch --port 9300"))
+  .action(async (name, flags) => (await import("./ops.ts")).ops(name, flags));
+
+program.commandsGroup("Help:").helpCommand(true);
