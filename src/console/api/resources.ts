@@ -1,0 +1,78 @@
+import { useEffect } from "react";
+import useSWR, { mutate, type SWRConfiguration, type SWRResponse } from "swr";
+import useSWRInfinite, { type SWRInfiniteResponse } from "swr/infinite";
+import type { Identity } from "../../core/context.ts";
+import type { PendingInterrupt, ThreadSummary } from "../../core/store.ts";
+import type { ExpertDetail, ExpertSummary } from "../../host/experts.ts";
+import type { ServerSnapshot } from "../../mcp/snapshot.ts";
+import { get, isPassing, path } from "./client.ts";
+
+/** How often what is on the screen is read again, since other people and programs change it too. */
+export const POLL_MS = 3000;
+
+/** For every resource: keep trying through an outage, at an even pace, so that the page is back when the service is. */
+export const fetching: SWRConfiguration = {
+  fetcher: get,
+  dedupingInterval: 500,
+  // A laptop with no network can still reach a service of its own.
+  isOnline: () => true,
+  onErrorRetry(error, _key, _config, retry, options) {
+    if (isPassing(error)) setTimeout(() => void retry(options), POLL_MS / 2);
+  },
+};
+
+/** Reads everything on the screen again, after a change. */
+export async function refreshAll(): Promise<void> {
+  await Promise.allSettled([mutate(() => true), ...Array.from(pagedLists, (refresh) => refresh())]);
+}
+
+/** SWR's `mutate` passes over paged lists, so those on the screen enter themselves here. */
+const pagedLists = new Set<() => Promise<unknown>>();
+
+export function useMe(): SWRResponse<Identity> {
+  return useSWR("/me");
+}
+
+export function useHasRole(role: string | undefined): boolean {
+  const { data } = useMe();
+  return role === undefined || (data?.roles.includes(role) ?? false);
+}
+
+export function useExperts(): SWRResponse<{ experts: ExpertSummary[] }> {
+  return useSWR("/experts", { refreshInterval: POLL_MS * 5 });
+}
+
+/** An expert by its name, with a stand-in for one that is no longer served. */
+export function useExpertSummary(name: string): Pick<ExpertSummary, "name"> & Partial<ExpertSummary> {
+  return useExperts().data?.experts.find((expert) => expert.name === name) ?? { name };
+}
+
+export function useExpert(name: string): SWRResponse<ExpertDetail> {
+  return useSWR(path`/experts/${name}`);
+}
+
+export function useServers(): SWRResponse<{ servers: ServerSnapshot[] }> {
+  return useSWR("/mcp/servers", { refreshInterval: POLL_MS });
+}
+
+export function useInbox(): SWRResponse<{ interrupts: PendingInterrupt[]; nextCursor?: string }> {
+  // Its count is in the tab's title, which is read while the tab is hidden.
+  return useSWR("/interrupts", { refreshInterval: POLL_MS, refreshWhenHidden: true });
+}
+
+interface ThreadPage {
+  threads: ThreadSummary[];
+  nextCursor?: string;
+}
+
+export function useThreads(): SWRInfiniteResponse<ThreadPage> {
+  const pageAfter = (_index: number, before: ThreadPage | null): string | undefined =>
+    before ? before.nextCursor && path`/threads?limit=50&cursor=${before.nextCursor}` : "/threads?limit=50";
+  const list = useSWRInfinite<ThreadPage>(pageAfter, { refreshInterval: POLL_MS, revalidateAll: true });
+  const { mutate: refresh } = list;
+  useEffect(() => {
+    pagedLists.add(refresh);
+    return () => void pagedLists.delete(refresh);
+  }, [refresh]);
+  return list;
+}

@@ -1,0 +1,21 @@
+import "./experts.css";
+import type { ReactNode } from "react";
+import type { ExpertSummary } from "../../host/experts.ts";
+
+type Named = Pick<ExpertSummary, "name" | "nickname" | "icon">;
+
+/** An expert as people call it. */
+export function titleOf({ name, nickname }: Named): string {
+  return nickname || name;
+}
+
+/** The expert's icon if that is an emoji, and else its initial. An address is never loaded. */
+export function Avatar({ expert }: { expert: Named }): ReactNode {
+  const { icon = "" } = expert;
+  const [first] = new Intl.Segmenter().segment(/^\P{ASCII}/u.test(icon) ? icon : titleOf(expert).toUpperCase());
+  return (
+    <span className="avatar" aria-hidden="true">
+      {first?.segment}
+    </span>
+  );
+}

@@ -1,0 +1,56 @@
+import type { RunKpi, ToolKpi } from "../../core/kpi.ts";
+
+export const PERIOD_MS = { minute: 60_000, hour: 3_600_000, day: 86_400_000 };
+
+export type Period = keyof typeof PERIOD_MS;
+
+/** The reply of `GET /api/v1/kpi`. It has no `total` if no run ended in the window. */
+export interface Kpis {
+  since: string;
+  until: string;
+  period: Period;
+  total?: RunKpi;
+  byPeriod: RunKpi[];
+  byExpert: RunKpi[];
+  byTool: ToolKpi[];
+}
+
+/** One period of the window. It has no `row` if no run ended in it. */
+export interface Slot {
+  start: number;
+  row?: RunKpi;
+}
+
+/** The start of a window of `count` whole periods, the last of which is the present one. */
+export function windowStart(period: Period, count: number, now: number): string {
+  return new Date((Math.floor(now / PERIOD_MS[period]) - count + 1) * PERIOD_MS[period]).toISOString();
+}
+
+/** Every period of the window, so that a quiet one shows as a hole and not as nothing. */
+export function slotsOf({
+  since,
+  until,
+  period,
+  byPeriod,
+}: Pick<Kpis, "since" | "until" | "period" | "byPeriod">): Slot[] {
+  const size = PERIOD_MS[period];
+  const rows = new Map(byPeriod.map((row) => [Date.parse(row.group), row]));
+  const first = Math.floor(Date.parse(since) / size) * size;
+  return Array.from({ length: Math.ceil((Date.parse(until) - first) / size) }, (_, i) => ({
+    start: first + i * size,
+    row: rows.get(first + i * size),
+  }));
+}
+
+/** The top of an axis that holds `max`: a round number whose half is whole. */
+export function axisTop(max: number): number {
+  const unit = 10 ** Math.floor(Math.log10(Math.max(max, 1)));
+  return unit * ([2, 4, 6, 8, 10].find((times) => times * unit >= max) ?? 10);
+}
+
+/** The service's days are UTC's; shorter periods are told in local time. */
+export function labelOf(start: number, period: Period): string {
+  const style: Intl.DateTimeFormatOptions =
+    period === "day" ? { month: "short", day: "numeric", timeZone: "UTC" } : { hour: "2-digit", minute: "2-digit" };
+  return new Date(start).toLocaleString(undefined, period === "hour" ? { ...style, weekday: "short" } : style);
+}

@@ -1,0 +1,84 @@
+import "./shell.css";
+import { Component, type ReactNode, useSyncExternalStore } from "react";
+import { SWRConfig } from "swr";
+import { currentLink, watchLink } from "../api/client.ts";
+import { fetching, useMe } from "../api/resources.ts";
+import { NewThreadPage } from "../chat/new-thread-page.tsx";
+import { ThreadPage } from "../chat/thread-page.tsx";
+import { ExpertPage } from "../experts/expert-page.tsx";
+import { ExpertsPage } from "../experts/experts-page.tsx";
+import { KpiPage } from "../kpi/kpi-page.tsx";
+import { InboxPage } from "../questions/inbox-page.tsx";
+import { ServersPage } from "../servers/servers-page.tsx";
+import { Icon } from "../ui/icon.tsx";
+import { Page } from "../ui/page.tsx";
+import { Empty, Loaded } from "../ui/parts.tsx";
+import { href, useRoute } from "./route.ts";
+import { Sidebar } from "./sidebar.tsx";
+import { SignIn } from "./sign-in.tsx";
+
+export function App(): ReactNode {
+  const link = useSyncExternalStore(watchLink, currentLink);
+  return (
+    <SWRConfig value={fetching}>{link === "signed-out" ? <SignIn /> : <Shell isDown={link === "down"} />}</SWRConfig>
+  );
+}
+
+function Shell({ isDown }: { isDown: boolean }): ReactNode {
+  const route = useRoute();
+  return (
+    <Loaded from={useMe()}>
+      {(me) => (
+        <div className="shell">
+          <button type="button" className="skip" onClick={() => document.querySelector("h1")?.focus()}>
+            Skip to the page
+          </button>
+          <Sidebar me={me} />
+          <main>
+            {isDown && (
+              <p className="outage" role="alert">
+                <Icon name="spinner" /> Belay is not answering. Reconnecting…
+              </p>
+            )}
+            <Contained key={href(...route)}>{pageAt(route)}</Contained>
+          </main>
+        </div>
+      )}
+    </Loaded>
+  );
+}
+
+function pageAt([section = "new", name]: string[]): ReactNode {
+  if (section === "new") return <NewThreadPage expert={name} />;
+  if (section === "threads" && name) return <ThreadPage id={name} />;
+  if (section === "inbox") return <InboxPage />;
+  if (section === "experts") return name ? <ExpertPage name={name} /> : <ExpertsPage />;
+  if (section === "servers") return <ServersPage />;
+  if (section === "kpi") return <KpiPage />;
+  return <DeadEnd title="Not found" reason="The console has no page at this address." />;
+}
+
+function DeadEnd({ title, reason }: { title: string; reason: string }): ReactNode {
+  return (
+    <Page title={title}>
+      <Empty icon="alert" title={title}>
+        <p>{reason}</p>
+        <a href={href()}>Start a new thread</a>
+      </Empty>
+    </Page>
+  );
+}
+
+/** Keeps a page that cannot be drawn from taking the others with it. */
+class Contained extends Component<{ children: ReactNode }, { reason?: string }> {
+  override state: { reason?: string } = {};
+
+  static getDerivedStateFromError(error: unknown): { reason: string } {
+    return { reason: String(error) };
+  }
+
+  override render(): ReactNode {
+    const { reason } = this.state;
+    return reason ? <DeadEnd title="This page could not be shown" reason={reason} /> : this.props.children;
+  }
+}

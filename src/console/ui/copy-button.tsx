@@ -1,0 +1,33 @@
+import { type ReactNode, useState } from "react";
+import { Icon } from "./icon.tsx";
+
+export function CopyButton({ text, label }: { text: string; label: string }): ReactNode {
+  const [result, setResult] = useState<"Copied" | "Not copied">();
+  const onClick = async (): Promise<void> => {
+    setResult((await copy(text)) ? "Copied" : "Not copied");
+    setTimeout(() => setResult(undefined), 1500);
+  };
+  return (
+    <button type="button" className="quiet small" aria-label={label} title={label} onClick={onClick}>
+      <Icon name={result === "Copied" ? "check" : "copy"} />
+      {result && <span role="status">{result}</span>}
+    </button>
+  );
+}
+
+async function copy(text: string): Promise<boolean> {
+  try {
+    await navigator.clipboard.writeText(text);
+    return true;
+  } catch {
+    // A page that is served over plain HTTP has no clipboard API.
+    const write = (event: ClipboardEvent): void => {
+      event.clipboardData?.setData("text/plain", text);
+      event.preventDefault();
+    };
+    document.addEventListener("copy", write);
+    const isCopied = document.execCommand("copy");
+    document.removeEventListener("copy", write);
+    return isCopied;
+  }
+}

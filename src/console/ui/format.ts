@@ -1,0 +1,43 @@
+const compact = new Intl.NumberFormat("en", { notation: "compact", maximumFractionDigits: 1 });
+const percent = new Intl.NumberFormat("en", { style: "percent", maximumFractionDigits: 1 });
+const relative = new Intl.RelativeTimeFormat("en", { style: "narrow" });
+
+export const formatCount = (count: number): string => compact.format(count);
+export const formatPercent = (share: number): string => percent.format(share);
+
+/** `1 tool`, `2 tools`. */
+export function counted(count: number, noun: string): string {
+  return `${count.toLocaleString("en")} ${noun}${count === 1 ? "" : "s"}`;
+}
+
+export function formatDuration(ms: number): string {
+  if (ms < 999.5) return `${Math.round(ms)} ms`;
+  if (ms < 59_950) return `${Number((ms / 1000).toFixed(1))} s`;
+  const seconds = Math.round(ms / 1000);
+  return `${Math.floor(seconds / 60)} min${seconds % 60 ? ` ${seconds % 60} s` : ""}`;
+}
+
+/** `5m ago`, `in 2h`. */
+export function formatRelative(time: string, now: number): string {
+  const seconds = (Date.parse(time) - now) / 1000;
+  const units = [
+    ["day", 86_400],
+    ["hour", 3600],
+    ["minute", 60],
+  ] as const;
+  const found = units.find(([, size]) => Math.abs(seconds) >= size);
+  if (found) return relative.format(Math.trunc(seconds / found[1]), found[0]);
+  return seconds > 5 ? "in under a minute" : "just now";
+}
+
+/** A message of the API, which begins in lower case, as a sentence. One that begins with a name is left as it is. */
+export function sentence(text: string): string {
+  return /^[a-z]+ /.test(text) ? text.replace(/^./, (first) => first.toUpperCase()).replace(/[^.?!]$/, "$&.") : text;
+}
+
+/** Indented JSON. Characters that hide or reorder text are escaped, so that what is approved is what is seen. */
+export function showJson(value: unknown, indent = 2): string {
+  const escaped = (char: string): string =>
+    char.replace(/[\s\S]/g, (unit) => `\\u${unit.charCodeAt(0).toString(16).padStart(4, "0")}`);
+  return (JSON.stringify(value, null, indent) ?? "").replace(/[\p{Cf}\p{Zl}\p{Zp}]/gu, escaped);
+}

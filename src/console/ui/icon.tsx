@@ -1,0 +1,40 @@
+import type { ReactNode } from "react";
+
+const RING = "M3 12a9 9 0 1 0 18 0a9 9 0 1 0-18 0";
+
+const PATHS = {
+  alert: "M12 4 3 20h18zM12 10v4M12 17v.1",
+  chart: "M4 4v16h16M9 16v-4M13.5 16V7M18 16v-6",
+  check: "m5 12.5 4.5 4.5L19 7.5",
+  chevron: "m9 6 6 6-6 6",
+  copy: "M9 9h11v11H9zM15 5V4H4v11h1",
+  cross: "m6 6 12 12M18 6 6 18",
+  down: "M12 5v14M6 13l6 6 6-6",
+  experts: "M9 3h6v5H9zM3 16h6v5H3zM15 16h6v5h-6zM12 8v4M6 16v-4h12v4",
+  inbox: "M3 13 6 5h12l3 8v6H3zM3 13h5l1.5 3h5l1.5-3h5",
+  leave: "M10 4H5v16h5M10 12h10M16 8l4 4-4 4",
+  menu: "M4 7h16M4 12h16M4 17h16",
+  moon: "M20 14.5A8.5 8.5 0 0 1 9.5 4 8.5 8.5 0 1 0 20 14.5",
+  pause: `${RING}M10 9v6M14 9v6`,
+  plus: "M12 5v14M5 12h14",
+  refresh: "M19.5 14a7.7 7.7 0 1 1-1.7-7.2L20 9M20 4v5h-5",
+  screen: "M3 5h18v11H3zM9 20h6M12 16v4",
+  servers: "M4 4h16v7H4zM4 13h16v7H4zM8 7.5v.1M8 16.5v.1",
+  spinner: "M21 12a9 9 0 1 1-9-9",
+  stop: "M7 7h10v10H7z",
+  sun: "M8 12a4 4 0 1 0 8 0a4 4 0 1 0-8 0M12 3v1M12 20v1M3 12h1M20 12h1M5.6 5.6l.7.7M17.7 17.7l.7.7M5.6 18.4l.7-.7M17.7 6.3l.7-.7",
+  trash: "M4 7h16M9 7V4h6v3M6 7l1 13h10l1-13",
+  up: "M12 19V5M6 11l6-6 6 6",
+  void: `${RING}M6 6l12 12`,
+};
+
+export type IconName = keyof typeof PATHS;
+
+/** Decoration only: the text or label beside it carries the meaning. */
+export function Icon({ name }: { name: IconName }): ReactNode {
+  return (
+    <svg className={`icon icon-${name}`} viewBox="0 0 24 24" aria-hidden="true">
+      <path d={PATHS[name]} />
+    </svg>
+  );
+}
