@@ -2,9 +2,9 @@ import { type Message, openCalls } from "./message.ts";
 import type { Jump, Task } from "./state.ts";
 
 /** Where a graph begins. */
-export const START = "__start__";
+export const START = "__start__" as const;
 /** Where a path through a graph ends. */
-export const END = "__end__";
+export const END = "__end__" as const;
 
 export type Start = typeof START;
 export type End = typeof END;
@@ -43,13 +43,15 @@ export class Instruction<Update = never, Node extends string = never> {
 export type Command<Update = never, Node extends string = never> = Instruction<Update, Node>;
 
 type MakeCommand = {
-  <Update = never, Node extends string = never>(options: CommandOptions<Update, Node>): Command<Update, Node>;
-  new <Update = never, Node extends string = never>(options: CommandOptions<Update, Node>): Command<Update, Node>;
+  <Update = never, Node extends string = never>(options: CommandOptions<Update, Node>): Command<Update, NoInfer<Node>>;
+  new <Update = never, Node extends string = never>(
+    options: CommandOptions<Update, Node>,
+  ): Command<Update, NoInfer<Node>>;
 };
 
 type MakeSend = {
-  <Node extends string>(node: Node, input: object): Send<Node>;
-  new <Node extends string>(node: Node, input: object): Send<Node>;
+  <Node extends string>(node: Node, input: object): Send<NoInfer<Node>>;
+  new <Node extends string>(node: Node, input: object): Send<NoInfer<Node>>;
 };
 
 // Plain functions that return an object work with and without `new`, which TypeScript cannot infer.

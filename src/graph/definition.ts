@@ -55,7 +55,7 @@ export class Definition {
     for (const { from, to } of links) if (to !== END) this.#require(to, `an edge from "${from}" leads to`);
     if (!links.some(({ from }) => from === START)) throw invalid("the graph has no edge from START");
 
-    const reached = new Set([START]);
+    const reached = new Set<string>([START]);
     for (const name of reached) for (const { from, to } of links) if (from === name) reached.add(to);
     const unreachable = [...this.nodes.keys()].filter((name) => !reached.has(name));
     if (unreachable.length === 0) return;

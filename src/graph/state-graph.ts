@@ -21,17 +21,19 @@ export type Node<State, Update = Partial<State>, Goto extends string = never> = 
 ) => Awaitable<Update | Command<Update, Goto> | undefined | void>;
 
 /** A router only chooses: it cannot pause, or change the state. */
-type RouterContext = Omit<RunContext, "interrupt" | "once" | "update">;
+type Choose<State, Outcome extends string> = (
+  state: State,
+  ctx: Omit<RunContext, "interrupt" | "once" | "update">,
+) => Awaitable<Destination<Outcome>>;
 
-/** A map must give a node for each outcome that is not itself the name of one. */
-type Targets<Outcome extends string, Name extends string> = [Exclude<Outcome, Name>] extends [never]
-  ? [targets?: { [Key in Outcome]?: Name } | readonly Name[]]
-  : [targets: { [Key in Exclude<Outcome, Name>]: Name } & { [Key in Outcome]?: Name }];
+/** A node for each outcome that is not itself the name of one, and for any other that is to lead elsewhere. */
+type Targets<Outcome extends string, Name extends string> = Record<Exclude<Outcome, Name>, Name> &
+  Partial<Record<Outcome, Name>>;
 
 export interface CompileOptions<Name extends string = string> {
   /** What the log, and `ctx.expert`, call the graph. */
   name?: string;
-  /** Where threads are kept. Without one, the last 1,000 are held in memory. */
+  /** Where threads are kept. Without one, memory holds those with an open run and the last 1,000 others. */
   store?: ThreadLog;
   middleware?: readonly Middleware[];
   /** How many steps one run may take; 100 if not given. */
@@ -70,13 +72,19 @@ export class StateGraph<C extends Channels, Name extends string = never, Goto ex
     return this;
   }
 
-  /** `targets` maps what the router returns to nodes, or lists the nodes that it can choose. */
-  addConditionalEdges<Outcome extends string>(
+  /** Goes where the router says. `choices` lists what it can say, for `compile`'s checks and for the drawing. */
+  addConditionalEdges(
     from: Name | Start,
-    router: (state: StateOf<C>, ctx: RouterContext) => Awaitable<Destination<Outcome>>,
-    ...targets: Targets<NoInfer<Outcome>, Name | End>
+    router: Choose<StateOf<C>, Name | End>,
+    choices?: readonly (Name | End)[],
   ): this;
-  addConditionalEdges(from: string, router: Router, ...[targets = {}]: (object | undefined)[]): this {
+  /** Goes where `targets` maps what the router says. */
+  addConditionalEdges<const Outcome extends string>(
+    from: Name | Start,
+    router: Choose<StateOf<C>, Outcome>,
+    targets: NoInfer<Targets<Outcome, Name | End>>,
+  ): this;
+  addConditionalEdges(from: string, router: Router, targets: object = {}): this {
     const pairs = Object.entries(targets).map(([key, to]): [string, string] => [Array.isArray(targets) ? to : key, to]);
     this.#definition.addEdge(from, { router, targets: new Map(pairs) });
     return this;

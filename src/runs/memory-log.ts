@@ -2,17 +2,32 @@ import { LRUCache } from "lru-cache";
 import { BelayError } from "../core/errors.ts";
 import type { LogEntry, LogQuery, ThreadKey, ThreadLog } from "../core/log.ts";
 
+const IDLE_THREADS = 1000;
+
+interface Kept {
+  entries: LogEntry[];
+  openRuns: number;
+}
+
 const idOf = ({ tenant, threadId }: ThreadKey): string => JSON.stringify([tenant, threadId]);
 
-/** The log of a graph that was compiled without a store. It forgets the threads that were used longest ago. */
+/** The log of a graph that was compiled without a store. Of threads with no open run, it keeps the latest. */
 export class MemoryLog implements ThreadLog {
-  readonly #threads = new LRUCache<string, LogEntry[]>({ max: 1000 });
+  readonly #open = new Map<string, Kept>();
+  readonly #idle = new LRUCache<string, Kept>({ max: IDLE_THREADS });
 
   async append(thread: ThreadKey, entries: readonly LogEntry[]): Promise<void> {
-    const log = this.#threads.get(idOf(thread)) ?? [];
-    if (entries[0]?.seq !== log.length + 1) throw new BelayError("store_conflict", "the thread has moved on");
-    for (const entry of entries) log.push(entry);
-    this.#threads.set(idOf(thread), log);
+    const id = idOf(thread);
+    const kept = this.#find(id);
+    if (entries[0]?.seq !== kept.entries.length + 1) throw new BelayError("store_conflict", "the thread has moved on");
+    for (const entry of entries) {
+      kept.entries.push(entry);
+      if (entry.type === "run.accepted") kept.openRuns++;
+      if (entry.type === "run.finished" && entry.status !== "interrupted") kept.openRuns--;
+    }
+    const [home, other] = kept.openRuns > 0 ? [this.#open, this.#idle] : [this.#idle, this.#open];
+    home.set(id, kept);
+    other.delete(id);
   }
 
   async read(thread: ThreadKey, { after = 0, limit, runId, branch, type }: LogQuery = {}): Promise<LogEntry[]> {
@@ -20,6 +35,10 @@ export class MemoryLog implements ThreadLog {
       entry.runId === (runId ?? entry.runId) &&
       entry.branch === (branch ?? entry.branch) &&
       entry.type === (type ?? entry.type);
-    return (this.#threads.get(idOf(thread)) ?? []).slice(after).filter(matches).slice(0, limit);
+    return this.#find(idOf(thread)).entries.slice(after).filter(matches).slice(0, limit);
+  }
+
+  #find(id: string): Kept {
+    return this.#open.get(id) ?? this.#idle.get(id) ?? { entries: [], openRuns: 0 };
   }
 }

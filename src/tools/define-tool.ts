@@ -83,7 +83,7 @@ export function functionTool<S extends Schema = JsonObject>(
 export function createTools<Schemas extends Record<string, unknown>>(
   definitions: {
     [Name in keyof Schemas]: { schema?: Schemas[Name] } & Omit<
-      ToolDefinition<Extract<Schemas[Name], Schema>>,
+      ToolDefinition<Schemas[Name] extends Schema ? Schemas[Name] : JsonObject>,
       "name" | "schema"
     >;
   },

@@ -36,6 +36,15 @@ describe("state", () => {
     await store.close();
   });
 
+  it("runs more threads at once than it remembers idle ones", async () => {
+    const graph = counter()
+      .addNode("add", ({ count }) => ({ count: count + 1 }))
+      .addEdge(START, "add")
+      .compile();
+    const results = await Promise.all(Array.from({ length: 1200 }, (_, count) => graph.invoke({ count })));
+    expect(results.every(({ state }, count) => state.count === count + 1)).toBe(true);
+  });
+
   it("gives a node the same values before a restart as after one", async () => {
     const graph = new StateGraph({ at: value<unknown>(), kind: value("") })
       .addNode("write", () => ({ at: new Date(0) }))

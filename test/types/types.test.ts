@@ -1,0 +1,10 @@
+import { spawnSync } from "node:child_process";
+import { expect, it } from "vitest";
+
+it("compiles what is right, and refuses wrong node names, state keys and tool arguments", () => {
+  const { status, stdout } = spawnSync(`npx --no-install tsc -p "${import.meta.dirname}"`, {
+    shell: true,
+    encoding: "utf8",
+  });
+  expect([status, stdout]).toEqual([0, ""]);
+});
