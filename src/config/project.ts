@@ -27,6 +27,8 @@ export interface ProjectOptions {
   dir: string;
   env: Env;
   overrides?: ConfigOverrides;
+  /** Given in code, beside those in `mcp-config/`. */
+  servers?: Record<string, ServerEntry>;
 }
 
 /** Reads a project folder. Throws `invalid_config` for a bad `belay.yaml` or `.env`, which may hold its authentication. */
@@ -46,10 +48,8 @@ export async function loadProject(options: ProjectOptions): Promise<Project> {
     });
   const { servers, problems: serverProblems } = await loadServers(await list("mcp-config"), { env, dir });
   problems.push(...serverProblems);
-  for (const server of Object.values(servers)) {
-    // It shows the machine, which is no one tenant's.
-    if (config.auth && server.builtin === "system") server.roles ??= ["operator"];
-  }
+  for (const [name, entry] of Object.entries({ ...servers, ...options.servers }))
+    servers[name] = guarded(entry, config);
 
   const candidates = (await list("experts")).filter((path) => !/\.(d|test|spec)\.\w+$/i.test(path));
   for (const path of candidates.filter((name) => /\.(c[jt]s|[jt]sx|(m?[jt]s|ya?ml)\.txt)$/i.test(name))) {
@@ -66,4 +66,11 @@ async function withDotenv(files: string[], dir: string, given: Env): Promise<Env
   // A folder of that name is a Python environment.
   if (!files.includes(".env") || (await isFolder(path))) return env;
   return { ...orThrow("invalid_config", await readDotenv(path, ".env", { env, dir })), ...env };
+}
+
+/** What a bundled server's entry must say for tenants to stay apart, whether or not its author thought of it. */
+function guarded(entry: ServerEntry, { auth }: BelayConfig): ServerEntry {
+  if (entry.builtin === "kpi") return { ...entry, inject: { ...entry.inject, tenant_id: "tenant" } };
+  // It shows the machine, which is no one tenant's.
+  return auth && entry.builtin === "system" ? { ...entry, roles: entry.roles ?? ["operator"] } : entry;
 }
