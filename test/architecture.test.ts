@@ -1,0 +1,85 @@
+import { readdirSync, readFileSync } from "node:fs";
+import { dirname, join, relative, resolve, sep } from "node:path";
+import { expect, it } from "vitest";
+
+const ROOT = resolve(import.meta.dirname, "..");
+const PARTS = [
+  "core",
+  "runs",
+  "graph",
+  "models",
+  "tools",
+  "mcp",
+  "store",
+  "middleware",
+  "toolbox",
+  "ops",
+  "agents",
+  "config",
+];
+
+/** What each folder of `src/` may import, besides itself. docs/architecture.md explains it. */
+const MAY_IMPORT: Record<string, string[]> = {
+  core: [],
+  runs: ["core"],
+  graph: ["core", "runs"],
+  models: ["core"],
+  tools: ["core"],
+  mcp: ["core"],
+  store: ["core"],
+  middleware: ["core"],
+  toolbox: ["core", "tools"],
+  ops: ["core"],
+  agents: ["core", "graph", "models", "tools", "mcp"],
+  config: ["core", "models/settings.ts", "mcp/settings.ts"],
+  host: PARTS,
+  cluster: ["core", "host"],
+  server: ["core", "host"],
+  testing: ["core"],
+  drill: [...PARTS, "host"],
+  top: [...PARTS, "host", "cluster", "server", "testing"],
+  cli: [...PARTS, "host", "server", "drill", "top"],
+  console: [],
+};
+
+function importsUnder(folder: string) {
+  const files = readdirSync(join(ROOT, folder), { recursive: true }).map((name) => join(ROOT, folder, String(name)));
+  return files
+    .filter((file) => /\.tsx?$/.test(file) && !file.includes("node_modules"))
+    .flatMap((file) => {
+      const found = readFileSync(file, "utf8").matchAll(
+        /^(?:import|export) (type )?[^;"`]*?(?:from )?"([^"]+)";|\bimport\("([^"]+)"\)/gm,
+      );
+      return Array.from(found, ([, type, still, lazy]) => ({
+        file,
+        name: still ?? lazy ?? "",
+        isType: type !== undefined,
+      }));
+    });
+}
+
+const inSource = (path: string) => relative(join(ROOT, "src"), path).replaceAll(sep, "/");
+const partOf = (path: string) => (path.includes("/") ? path.split("/")[0] : "top") ?? "";
+
+it("keeps each folder to the imports that it is allowed", () => {
+  const own = importsUnder("src").filter(({ name }) => name.startsWith("."));
+  const breaches = own.flatMap(({ file, name, isType }) => {
+    const [from, to] = [inSource(file), inSource(resolve(dirname(file), name))];
+    const allowed = [partOf(from), ...(MAY_IMPORT[partOf(from)] ?? expect.fail(`${from} is in no known part`))];
+    const isFine = allowed.includes(partOf(to)) || allowed.includes(to) || (partOf(from) === "console" && isType);
+    return isFine ? [] : [`${from} imports ${to}`];
+  });
+  expect(own.length).toBeGreaterThan(500);
+  expect(breaches).toEqual([]);
+});
+
+it("keeps the MCP client SDK inside mcp/", () => {
+  const users = importsUnder("src").filter(({ name }) => name.startsWith("@modelcontextprotocol/client"));
+  expect(new Set(users.map(({ file }) => partOf(inSource(file))))).toEqual(new Set(["mcp"]));
+});
+
+it("lets experts and examples import only what users can", () => {
+  const names = ["experts", "examples"].flatMap(importsUnder).map(({ name }) => name);
+  expect(names).toContain("belay");
+  expect(names.filter((name) => !/^(belay(\/tools|\/testing)?|zod|node:.*|\.\/.*)$/.test(name))).toEqual([]);
+});

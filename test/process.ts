@@ -1,0 +1,47 @@
+import { spawn } from "node:child_process";
+import { once } from "node:events";
+import { createServer } from "node:http";
+import { resolve } from "node:path";
+import { json } from "node:stream/consumers";
+import { onTestFinished } from "vitest";
+import { clientOf } from "./service.ts";
+
+const BIN = resolve(import.meta.dirname, "../dist/cli/main.js");
+
+/** The built `belay serve` as a process of its own, killed after the test. */
+export async function spawnService(dir: string, env: Record<string, string> = {}) {
+  const child = spawn(process.execPath, [BIN, "serve", "--dir", dir, "--port", "0"], {
+    env: { PATH: process.env.PATH, BELAY_LOG_LEVEL: "silent", ...env },
+    stdio: ["ignore", "pipe", "inherit"],
+  });
+  const exited = once(child, "exit");
+  const kill = () => child.kill("SIGKILL") && exited;
+  onTestFinished(async () => void (await kill()));
+  const [banner] = await Promise.race([once(child.stdout, "data"), exited]);
+  const [url] = /http:\/\/[\d.:]+/.exec(String(banner)) ?? [];
+  if (!url) throw new Error(`the service did not start: ${banner}`);
+  return { pid: child.pid, kill, ...clientOf(url) };
+}
+
+/** `planningModel` as a Chat Completions server. Gives the environment that points a service at it. */
+export async function servePlanningModel() {
+  const server = createServer(async (req, res) => {
+    const { messages } = await json(req).catch(() => ({ messages: [] }));
+    const turn = messages.slice(messages.findLastIndex(({ role }) => role === "user"));
+    const step = (turn[0]?.content.startsWith("[") ? JSON.parse(turn[0].content) : [])[
+      turn.filter(({ role }) => role === "assistant").length
+    ];
+    const tool_calls = step?.map((call, index) => ({
+      index,
+      id: `c${index}`,
+      function: { name: call.name, arguments: JSON.stringify(call.arguments ?? {}) },
+    }));
+    const chunk = {
+      choices: [{ index: 0, delta: step ? { tool_calls } : { content: "done" }, finish_reason: "stop" }],
+    };
+    res.setHeader("content-type", "text/event-stream").end(`data: ${JSON.stringify(chunk)}\n\ndata: [DONE]\n\n`);
+  }).listen(0, "127.0.0.1");
+  onTestFinished(() => server.close().closeAllConnections());
+  await once(server, "listening");
+  return { OPENAI_BASE_URL: `http://127.0.0.1:${server.address().port}/v1`, BELAY_MODEL: "planning" };
+}

@@ -1,0 +1,64 @@
+import { once } from "node:events";
+import { createServer } from "node:http";
+import { exportJWK, generateKeyPair, SignJWT, UnsecuredJWT } from "jose";
+import { expect, it, onTestFinished } from "vitest";
+import { startService } from "../service.ts";
+
+async function setUp(settings: object = {}) {
+  const { publicKey, privateKey } = await generateKeyPair("ES256");
+  const jwk = { ...(await exportJWK(publicKey)), kid: "one" };
+  const provider = { isUp: true };
+  const server = createServer((req, res) => {
+    res.statusCode = provider.isUp ? 200 : 500;
+    res.end(JSON.stringify(req.url === "/keys" ? { keys: [jwk] } : { jwks_uri: `${issuer}/keys` }));
+  }).listen(0, "127.0.0.1");
+  onTestFinished(() => server.close().closeAllConnections());
+  await once(server, "listening");
+  const issuer = `http://127.0.0.1:${server.address().port}`;
+  const service = await startService({ auth: { oidc: { issuer, audience: "belay", ...settings } } });
+  const claims = { iss: issuer, aud: "belay", exp: Date.now() / 1000 + 600, sub: "u1", tenant: "acme" };
+  const sign = (changes: object = {}, key = privateKey, alg = "ES256") =>
+    new SignJWT({ ...claims, ...changes }).setProtectedHeader({ alg, kid: "one" }).sign(key);
+  return { provider, claims, sign, me: (token: string) => service.as(token).get("/me") };
+}
+
+it("finds the issuer's keys, and maps claims to tenant, user and roles", async () => {
+  const { me, sign } = await setUp({
+    claims: { tenant: "https://example.test/org", user: "email", roles: "realm_access.roles" },
+  });
+  const token = await sign({
+    "https://example.test/org": "globex",
+    email: "ops@example.test",
+    realm_access: { roles: ["admin"] },
+  });
+  expect((await me(token)).body).toEqual({ tenant: "globex", user: "ops@example.test", roles: ["admin"] });
+});
+
+it("refuses every token that is not the issuer's, for this audience, in date and with a tenant", async () => {
+  const { me, sign, claims } = await setUp();
+  const tokens = [
+    await sign({ iss: "https://other.example" }),
+    await sign({ aud: "another-service" }),
+    await sign({ exp: 1 }),
+    await sign({ exp: undefined }),
+    await sign({ tenant: undefined }),
+    await sign({ tenant: ["acme", "globex"] }),
+    await sign({}, (await generateKeyPair("ES256")).privateKey),
+    await sign({}, new Uint8Array(32), "HS256"),
+    new UnsecuredJWT(claims).encode(),
+    "a.b.c",
+  ];
+  for (const token of tokens) {
+    const { status, text } = await me(token);
+    expect([status, text.includes(token)]).toEqual([401, false]);
+  }
+  expect((await me(await sign())).status).toBe(200);
+});
+
+it("answers 503, not 401, while the issuer is down, and recovers", async () => {
+  const { me, sign, provider } = await setUp({ tenant: "fixed" });
+  provider.isUp = false;
+  expect(await me(await sign())).toMatchObject({ status: 503, body: { code: "auth_unavailable" } });
+  provider.isUp = true;
+  expect((await me(await sign())).body.tenant).toBe("fixed");
+});
