@@ -1,1 +1,9 @@
-export {};
+export { calculatorTool } from "./toolbox/calculator.ts";
+export { folderRetriever } from "./toolbox/documents/folder-retriever.ts";
+export { skillsTool } from "./toolbox/documents/skills.ts";
+export { fileTools } from "./toolbox/files/tools.ts";
+export { memoryTool } from "./toolbox/memory.ts";
+export { shellTools } from "./toolbox/shell/tools.ts";
+export { fetchUrlTool } from "./toolbox/web/fetch-url.ts";
+export { vertexAiSearchTool } from "./toolbox/web/vertex-ai-search.ts";
+export { webSearchTool } from "./toolbox/web/web-search.ts";

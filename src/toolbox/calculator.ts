@@ -1,0 +1,129 @@
+import { z } from "zod";
+import { quoted } from "../core/text.ts";
+import type { Tool } from "../core/tool.ts";
+import { defineTool, toolResult } from "../tools/define-tool.ts";
+
+const TOKEN = /(?:\d+(?:_\d+)*\.?\d*|\.\d+)(?:e[+-]?\d+)?|[a-z]\w*|\*\*|\S/g;
+const SPELLINGS: Record<string, string> = { "**": "^", "×": "*", "÷": "/", "−": "-", π: "pi" };
+
+const CONSTANTS = new Map(Object.entries({ pi: Math.PI, e: Math.E }));
+
+type Definition = [least: number, most: number, apply: (...args: number[]) => number];
+
+const sum = (...args: number[]): number => args.reduce((total, each) => total + each, 0);
+const ofOne = "abs acos asin atan cbrt ceil cos exp floor log10 log2 sin sqrt tan trunc" as const;
+
+const FUNCTIONS = new Map<string, Definition>([
+  ...ofOne.split(" ").map((name): [string, Definition] => [name, [1, 1, Reflect.get(Math, name)]]),
+  ["ln", [1, 1, Math.log]],
+  ["log", [1, 2, (x, base = Math.E) => Math.log(x) / Math.log(base)]],
+  ["pow", [2, 2, Math.pow]],
+  // Halves go away from zero, and 1.005 is taken as written, not as its binary neighbour.
+  ["round", [1, 2, (x, places = 0) => (Math.sign(x) * Math.round(tidy(Math.abs(x) * 10 ** places))) / 10 ** places]],
+  ["min", [1, Infinity, Math.min]],
+  ["max", [1, Infinity, Math.max]],
+  ["sum", [1, Infinity, sum]],
+  ["mean", [1, Infinity, (...args) => sum(...args) / args.length]],
+]);
+
+/** `calculator`: arithmetic, read by a parser of its own. Nothing is ever run as code. */
+export function calculatorTool(): Tool {
+  return defineTool({
+    name: "calculator",
+    description: `Calculates an arithmetic expression with + - * / % (remainder) ^, brackets, pi, e and the functions ${[...FUNCTIONS.keys()].join(", ")}.`,
+    schema: z.object({ expression: z.string().min(1).max(2000).describe("Such as (1200 - 950) / 1200 * 100.") }),
+    readOnly: true,
+    run({ expression }) {
+      const value = tidy(new Calculation(expression).result());
+      const note = Math.abs(value) > Number.MAX_SAFE_INTEGER ? " (rounded to 15 digits)" : "";
+      return toolResult({ text: `${value}${note}`, data: { value } });
+    },
+  });
+}
+
+/** Without the noise of binary fractions: 0.1 + 0.2 is 0.3. */
+function tidy(value: number): number {
+  return Number.isSafeInteger(value) ? value + 0 : Number(value.toPrecision(15));
+}
+
+/** Each method reads one level of precedence, from the loosest to the tightest. */
+class Calculation {
+  readonly #tokens: string[];
+
+  constructor(expression: string) {
+    this.#tokens = (expression.toLowerCase().match(TOKEN) ?? []).map((token) =>
+      Object.hasOwn(SPELLINGS, token) ? String(SPELLINGS[token]) : token,
+    );
+  }
+
+  result(): number {
+    const value = this.#sum();
+    if (this.#tokens.length > 0) throw this.#unexpected("an operator");
+    return value;
+  }
+
+  #sum(): number {
+    let value = this.#product();
+    for (let sign = this.#take("+", "-"); sign; sign = this.#take("+", "-")) {
+      value = finite(sign === "+" ? value + this.#product() : value - this.#product());
+    }
+    return value;
+  }
+
+  #product(): number {
+    let value = this.#signed();
+    for (let sign = this.#take("*", "/", "%"); sign; sign = this.#take("*", "/", "%")) {
+      const right = this.#signed();
+      if (sign !== "*" && right === 0) throw new Error("it divides by zero");
+      value = finite(sign === "*" ? value * right : sign === "/" ? value / right : value % right);
+    }
+    return value;
+  }
+
+  #signed(): number {
+    const sign = this.#take("+", "-");
+    if (sign) return sign === "-" ? -this.#signed() : this.#signed();
+    const base = this.#atom();
+    return this.#take("^") ? finite(base ** this.#signed()) : base;
+  }
+
+  #atom(): number {
+    if (this.#take("(")) return this.#closed(this.#sum());
+    const [token = ""] = this.#tokens;
+    if (!/^(\.?\d|[a-z])/.test(token)) throw this.#unexpected("a number");
+    this.#tokens.shift();
+    if (!/^[a-z]/.test(token)) return finite(Number(token.replaceAll("_", "")));
+    return CONSTANTS.get(token) ?? this.#call(token);
+  }
+
+  #call(name: string): number {
+    const [least, most, apply] = FUNCTIONS.get(name) ?? [0, 0];
+    if (!apply)
+      throw new Error(`"${name}" is unknown; the names are ${quoted([...CONSTANTS.keys(), ...FUNCTIONS.keys()])}`);
+    if (!this.#take("(")) throw this.#unexpected(`"(" after ${name}`);
+    const args = [this.#sum()];
+    while (this.#take(",")) args.push(this.#sum());
+    if (args.length < least || args.length > most) throw new Error(`${name} cannot take ${args.length} argument(s)`);
+    return this.#closed(finite(apply(...args)));
+  }
+
+  #closed(value: number): number {
+    if (!this.#take(")")) throw this.#unexpected('")"');
+    return value;
+  }
+
+  #take(...wanted: string[]): string | undefined {
+    return wanted.includes(this.#tokens[0] ?? "") ? this.#tokens.shift() : undefined;
+  }
+
+  #unexpected(wanted: string): Error {
+    const [found] = this.#tokens;
+    const hint = found === "," ? "; write numbers without separators, and with a point for decimals" : "";
+    return new Error(`expected ${wanted}, but found ${found ? `"${found}"` : "the end"}${hint}`);
+  }
+}
+
+function finite(value: number): number {
+  if (Number.isFinite(value)) return value;
+  throw new Error(Number.isNaN(value) ? "the result is not a real number" : "the result is infinite, or too large");
+}

@@ -1,0 +1,41 @@
+import { homedir } from "node:os";
+import { resolve } from "node:path";
+import { z } from "zod";
+import { BelayError } from "../core/errors.ts";
+import { describeIssues } from "../core/schema.ts";
+
+/** The part of an expert's `this.settings` that tools read. Without it they use the process's folder and environment. */
+export interface ProjectSettings {
+  dir?: string;
+  env?: Readonly<Record<string, string | undefined>>;
+}
+
+export const word = z.string().min(1);
+
+/** Node's timers fire at once when given more than this. */
+export const durationMs = z
+  .int()
+  .min(1)
+  .max(2 ** 31 - 1);
+
+export const approvalOption = z.union([
+  z.boolean(),
+  z.strictObject({ note: word.optional(), role: word.optional(), expiresInMs: durationMs.optional() }),
+]);
+
+/** Options that were given in code, with their defaults filled in. `owner` names the function that took them. */
+export function readOptions<S extends z.ZodType>(schema: S, given: unknown, owner: string): z.output<S> {
+  const { data, error } = schema.safeParse(given);
+  if (!error) return data;
+  throw new BelayError("invalid_tool", `${owner} was given bad options: ${describeIssues(error.issues)}`);
+}
+
+/** An empty variable counts as unset. */
+export function variable({ env = process.env }: ProjectSettings, name: string): string | undefined {
+  return env[name]?.trim() || undefined;
+}
+
+/** A path from a setting, made absolute: it starts from the project folder, and `~` is the home folder. */
+export function projectPath({ dir = "." }: ProjectSettings, path: string): string {
+  return resolve(dir, path === "~" || path.startsWith("~/") ? homedir() + path.slice(1) : path);
+}
