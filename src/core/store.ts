@@ -66,8 +66,8 @@ export interface Store extends ThreadLog {
   threadsWithExpiredQuestions(time: string): Promise<ThreadKey[]>;
   /** Threads of every tenant with no open run, last updated before `time`. */
   idleThreads(time: string, limit: number): Promise<ThreadKey[]>;
-  /** Removes the thread's entries, and everything derived from them. */
-  deleteThread(thread: ThreadKey): Promise<void>;
+  /** Removes the thread's entries, and all derived from them. Throws `thread_busy` if its log has grown past `seq`. */
+  deleteThread(thread: ThreadKey, seq?: number): Promise<void>;
   /** Resolves if a write would succeed now; throws `store_unavailable` if not. */
   probe(): Promise<void>;
   readonly kpi: KpiSource;
