@@ -1,29 +1,29 @@
-import { setImmediate as nextTurn } from "node:timers/promises";
 import { BelayError, messageOf } from "../core/errors.ts";
 import type { Db } from "./query.ts";
+
+/** Names what a write reads and changes, such as one thread. */
+export type Scope = readonly string[];
 
 /** What differs between database engines. The SQL does not. */
 export interface Engine {
   /** For error messages, which API clients may see: no path and no credentials. */
   readonly name: string;
-  /** Migrated, and with every commit synced to disk. */
+  /** Migrated. */
   readonly db: Db;
+  /**
+   * Runs `work` atomically, and resolves once it is on disk. Writes of one scope take turns, also between processes.
+   * `work` may be rolled back and run again, so it must do nothing but query.
+   */
+  write<T>(scope: Scope | undefined, work: (tx: Db) => Promise<T>): Promise<T>;
   /** Removes what the engine still keeps of deleted rows, as far as it can. Never fails. */
   purge(): Promise<void>;
   close(): Promise<void>;
 }
 
-interface Write {
-  work(tx: Db): Promise<unknown>;
-  resolve(value: unknown): void;
-  reject(error: BelayError): void;
-}
-
-/** The one way to an engine: it groups writes into commits, and gives every failure a code. */
+/** The one way to an engine: it gives every failure a code, and closes in good order. */
 export class Database {
   readonly #engine: Engine;
-  #waiting: Write[] = [];
-  #writing: Promise<void> | undefined;
+  readonly #writes = new Set<Promise<unknown>>();
   #closing: Promise<void> | undefined;
 
   constructor(engine: Engine) {
@@ -39,54 +39,30 @@ export class Database {
     }
   }
 
-  /**
-   * Runs `work` atomically, and resolves once it is on disk. The writes of one turn of the event loop share a commit,
-   * and so the wait for the disk. `work` may be rolled back and run again, so it must do nothing but query.
-   */
-  write<T>(work: (tx: Db) => Promise<T>): Promise<T> {
-    return new Promise<T>((resolve, reject) => {
-      this.#checkOpen();
-      this.#waiting.push({ work, resolve, reject });
-      this.#writing ??= this.#drain();
-    });
+  async write<T>(scope: Scope | undefined, work: (tx: Db) => Promise<T>): Promise<T> {
+    this.#checkOpen();
+    const writing = this.#engine.write(scope, work);
+    this.#writes.add(writing);
+    try {
+      return await writing;
+    } catch (error) {
+      throw this.#coded(error);
+    } finally {
+      this.#writes.delete(writing);
+    }
   }
 
   /** A write that deletes what a user wants gone. The engine is then asked to drop its own copies too. */
-  async erase<T>(work: (tx: Db) => Promise<T>): Promise<T> {
-    const result = await this.write(work);
+  async erase<T>(scope: Scope, work: (tx: Db) => Promise<T>): Promise<T> {
+    const result = await this.write(scope, work);
     await this.#engine.purge();
     return result;
   }
 
   /** Finishes the writes that were asked for, and takes no more. */
   close(): Promise<void> {
-    this.#closing ??= Promise.resolve(this.#writing).then(() => this.#engine.close());
+    this.#closing ??= Promise.allSettled(this.#writes).then(() => this.#engine.close());
     return this.#closing;
-  }
-
-  async #drain(): Promise<void> {
-    while (this.#waiting.length > 0) {
-      await nextTurn();
-      await this.#commit(this.#waiting.splice(0));
-    }
-    this.#writing = undefined;
-  }
-
-  async #commit(writes: Write[]): Promise<void> {
-    const results: unknown[] = [];
-    try {
-      await this.#engine.db.transaction().execute(async (tx) => {
-        for (const write of writes) results.push(await write.work(tx));
-      });
-      for (const [index, write] of writes.entries()) write.resolve(results[index]);
-    } catch (error) {
-      // One write failed, and not the commit: that is rare, so the others are run again instead of each having a savepoint.
-      if (writes.length > 1 && results.length < writes.length) {
-        for (const write of writes) await this.#commit([write]);
-      } else {
-        for (const write of writes) write.reject(this.#coded(error));
-      }
-    }
   }
 
   #checkOpen(): void {

@@ -1,3 +1,4 @@
+import { sql } from "kysely";
 import { BelayError, coded } from "../core/errors.ts";
 import { LOG_FORMAT, type LogEntry, type LogQuery, type ThreadKey } from "../core/log.ts";
 import { derive } from "./derive.ts";
@@ -9,12 +10,22 @@ export interface Encoded {
   body: string;
 }
 
-const selectLastSeq = prepared((db, { tenant, threadId }: ThreadKey) =>
+const selectLast = prepared((db, { tenant, threadId }: ThreadKey) =>
   db
     .selectFrom("entries")
-    .select((eb) => eb.fn.max<number | null>("seq").as("seq"))
+    .select(["seq", "run_id as runId"])
     .where("tenant", "=", tenant)
-    .where("thread_id", "=", threadId),
+    .where("thread_id", "=", threadId)
+    .orderBy("seq", "desc")
+    .limit(sql.lit(1)),
+);
+
+const selectOneOfRun = prepared((db, { tenant, threadId, runId }: ThreadKey & { runId: string }) =>
+  db
+    .selectFrom("entries")
+    .select("seq")
+    .where((eb) => eb.and({ tenant, thread_id: threadId, run_id: runId }))
+    .limit(sql.lit(1)),
 );
 
 type EntryValues = ThreadKey & Pick<LogEntry, "seq" | "runId" | "branch" | "type"> & { body: string };
@@ -22,8 +33,7 @@ type EntryValues = ThreadKey & Pick<LogEntry, "seq" | "runId" | "branch" | "type
 const insertEntry = prepared((db, { tenant, threadId, seq, runId, branch, type, body }: EntryValues) =>
   db
     .insertInto("entries")
-    .values({ tenant, thread_id: threadId, seq, format: LOG_FORMAT, run_id: runId, branch, type, body })
-    .onConflict((conflict) => conflict.doNothing()),
+    .values({ tenant, thread_id: threadId, seq, format: LOG_FORMAT, run_id: runId, branch, type, body }),
 );
 
 export function encode(entry: LogEntry): Encoded {
@@ -37,14 +47,21 @@ export function encode(entry: LogEntry): Encoded {
 /** Adds entries to a thread's log, and their effects to the index tables. */
 export async function appendEntries(tx: Db, thread: ThreadKey, entries: readonly Encoded[]): Promise<void> {
   const { tenant, threadId } = thread;
-  let last = (await selectLastSeq(tx, thread)).rows[0]?.seq ?? 0;
+  let [last] = (await selectLast(tx, thread)).rows;
   for (const { entry, body } of entries) {
     const { seq, runId, branch, type } = entry;
-    // The key has the last word, for engines where another writer can get in after the look at the last entry.
-    if (seq !== ++last || !(await insertEntry(tx, { tenant, threadId, seq, runId, branch, type, body })).changed) {
+    // A writer that slept while its thread was deleted and begun again may find the next number right by chance.
+    const isStray =
+      last !== undefined &&
+      last.runId !== runId &&
+      type !== "run.accepted" &&
+      (await selectOneOfRun(tx, { tenant, threadId, runId })).rows.length === 0;
+    if (isStray || seq !== (last?.seq ?? 0) + 1) {
       const message = `Entry ${seq} does not follow the last one of thread "${threadId}". Read the thread again.`;
       throw new BelayError("store_conflict", message);
     }
+    await insertEntry(tx, { tenant, threadId, seq, runId, branch, type, body });
+    last = entry;
     await derive(tx, thread, entry);
   }
 }
@@ -70,7 +87,9 @@ export async function readEntries(db: Db, thread: ThreadKey, filter: LogQuery): 
 }
 
 /** Removes a thread's entries, and all that was derived from them. */
-export async function deleteEntries(tx: Db, { tenant, threadId }: ThreadKey): Promise<void> {
+export async function deleteEntries(tx: Db, { tenant, threadId }: ThreadKey, seq = Infinity): Promise<void> {
+  const [last] = (await selectLast(tx, { tenant, threadId })).rows;
+  if (last && last.seq > seq) throw new BelayError("thread_busy", "the thread got a new message meanwhile");
   for (const table of ["entries", "threads", "runs", "tool_calls", "interrupts"] as const) {
     await execute(tx, tx.deleteFrom(table).where("tenant", "=", tenant).where("thread_id", "=", threadId));
   }

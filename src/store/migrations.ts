@@ -116,13 +116,11 @@ export async function readFormat(db: Db, name: string): Promise<number> {
   );
 }
 
-/** Brings a database from `format` (0 if it is empty) up to date, wholly or not at all. */
-export function migrate(db: Db, format: number): Promise<void> {
-  return db.transaction().execute(async (tx) => {
-    for (const [index, step] of MIGRATIONS.slice(format).entries()) {
-      await step(tx);
-      const row = { version: format + index + 1, applied_at: new Date().toISOString() };
-      await tx.insertInto("belay_migrations").values(row).execute();
-    }
-  });
+/** Brings a database from `format` (0 if it is empty) up to date, in the caller's transaction. */
+export async function migrate(tx: Db, format: number): Promise<void> {
+  for (const [index, step] of MIGRATIONS.slice(format).entries()) {
+    await step(tx);
+    const row = { version: format + index + 1, applied_at: new Date().toISOString() };
+    await tx.insertInto("belay_migrations").values(row).execute();
+  }
 }

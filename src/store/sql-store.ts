@@ -1,5 +1,6 @@
+import type { ThreadKey } from "../core/log.ts";
 import type { Store } from "../core/store.ts";
-import { Database, type Engine } from "./database.ts";
+import { Database, type Engine, type Scope } from "./database.ts";
 import { appendEntries, deleteEntries, encode, readEntries } from "./entries.ts";
 import { runKpis, toolKpis } from "./kpi.ts";
 import {
@@ -17,6 +18,8 @@ import { type Db, execute } from "./query.ts";
 /** About what a turn writes. A few bytes would still fit on a disk that has no room for a real entry. */
 const PROBE_BYTES = 64 * 1024;
 
+const scopeOf = ({ tenant, threadId }: ThreadKey): Scope => ["thread", tenant, threadId];
+
 async function probe(tx: Db): Promise<void> {
   await execute(tx, tx.insertInto("probes").values({ padding: " ".repeat(PROBE_BYTES) }));
   await execute(tx, tx.deleteFrom("probes"));
@@ -28,7 +31,7 @@ export function sqlStore(engine: Engine): Store {
   return {
     async append(thread, entries) {
       const encoded = entries.map(encode);
-      if (encoded.length > 0) await database.write((tx) => appendEntries(tx, thread, encoded));
+      if (encoded.length > 0) await database.write(scopeOf(thread), (tx) => appendEntries(tx, thread, encoded));
     },
     read: (thread, query = {}) => database.read((db) => readEntries(db, thread, query)),
     thread: (thread) => database.read((db) => findThread(db, thread)),
@@ -40,8 +43,8 @@ export function sqlStore(engine: Engine): Store {
     unfinishedThreads: () => database.read(unfinishedThreads),
     threadsWithExpiredQuestions: (time) => database.read((db) => threadsWithExpiredQuestions(db, time)),
     idleThreads: (time, limit) => database.read((db) => idleThreads(db, time, limit)),
-    deleteThread: (thread) => database.erase((tx) => deleteEntries(tx, thread)),
-    probe: () => database.write(probe),
+    deleteThread: (thread, seq) => database.erase(scopeOf(thread), (tx) => deleteEntries(tx, thread, seq)),
+    probe: () => database.write(undefined, probe),
     kpi: {
       runs: (query) => database.read((db) => runKpis(db, query)),
       tools: (query) => database.read((db) => toolKpis(db, query)),

@@ -3,6 +3,7 @@ import { dirname } from "node:path";
 import { sql } from "kysely";
 import { BelayError, messageOf } from "../core/errors.ts";
 import type { Engine } from "./database.ts";
+import { groupCommits } from "./group-commit.ts";
 import { migrate, readFormat, STORE_FORMAT } from "./migrations.ts";
 import type { Db } from "./query.ts";
 import { type Connection, connect, isSqliteError, kyselyOn } from "./sqlite-driver.ts";
@@ -67,6 +68,7 @@ function sqliteEngine(db: Db, lock?: Connection): Engine {
   return {
     name: "SQLite",
     db,
+    write: groupCommits(db),
     // Deleted rows are overwritten in the file, but older copies of their pages stay in the write-ahead log.
     // (A row that SQLite once moved between pages can leave a fragment in unused space. A backup has none.)
     async purge() {
@@ -119,7 +121,7 @@ export async function openSqlite(file: string, readOnly = false): Promise<Engine
       pragma temp_store = memory;
       pragma journal_size_limit = ${16 * 2 ** 20}`);
     // Read again: until the lock was ours, another service could have migrated it.
-    await migrate(db, await inspect(db, file));
+    await db.transaction().execute(async (tx) => migrate(tx, await inspect(tx, file)));
     // Waiting for a lock would stop the event loop. From here on a busy database is a failure that can be retried.
     connection.exec("pragma busy_timeout = 20");
     const engine = sqliteEngine(db, lock);

@@ -1,0 +1,77 @@
+import { existsSync } from "node:fs";
+import { sql } from "kysely";
+import { BelayError } from "../core/errors.ts";
+import type { Db } from "./query.ts";
+import { openSqlite } from "./sqlite.ts";
+import type { Tables } from "./tables.ts";
+
+const BATCH_ROWS = 500;
+const BATCH_CHARS = 8 * 1024 * 1024;
+
+/** How many rows each table has. */
+export type RowCounts = Record<Exclude<keyof Tables, "belay_migrations" | "probes">, number>;
+type Table = keyof RowCounts;
+
+export interface MigrateOptions {
+  /** A SQLite file that no service is using. */
+  from: string;
+  /** The URL of a PostgreSQL database that holds no threads or memories. */
+  to: string;
+  onProgress?(progress: { table: Table; copied: number; total: number }): void;
+}
+
+async function countRows(db: Db): Promise<RowCounts> {
+  const counts: RowCounts = { threads: 0, runs: 0, entries: 0, tool_calls: 0, interrupts: 0, memories: 0 };
+  for (const table of tablesOf(counts)) {
+    const { rows } = await sql<{ n: number | string }>`select count(*) as n from ${sql.table(table)}`.execute(db);
+    counts[table] = Number(rows[0]?.n);
+  }
+  return counts;
+}
+
+const tablesOf = (counts: RowCounts): Table[] => Object.keys(counts) as Table[];
+
+/** Rows as they are stored, since both engines store text in the same way. */
+async function* batchesOf(db: Db, table: Table): AsyncGenerator<object[]> {
+  let [batch, chars]: [object[], number] = [[], 0];
+  for await (const row of db.selectFrom(table).selectAll().stream()) {
+    chars += Object.values(row).join("").length;
+    if (batch.push(row) < BATCH_ROWS && chars < BATCH_CHARS) continue;
+    yield batch;
+    [batch, chars] = [[], 0];
+  }
+  if (batch.length > 0) yield batch;
+}
+
+async function copy(source: Db, tx: Db, onProgress: MigrateOptions["onProgress"]): Promise<RowCounts> {
+  if (Object.values(await countRows(tx)).some(Boolean)) {
+    throw new BelayError("invalid_request", "The PostgreSQL database already has data. Name an empty one.");
+  }
+  const counts = await countRows(source);
+  for (const table of tablesOf(counts)) {
+    const name = sql.table(table);
+    let copied = 0;
+    for await (const rows of batchesOf(source, table)) {
+      const typed = sql`json_populate_recordset(null::${name}, ${JSON.stringify(rows)})`;
+      await sql`insert into ${name} select * from ${typed}`.execute(tx);
+      copied += rows.length;
+      onProgress?.({ table, copied, total: counts[table] });
+    }
+    await sql`analyze ${name}`.execute(tx);
+  }
+  return counts;
+}
+
+/** Copies a SQLite store into PostgreSQL, wholly or not at all. No service can open either meanwhile. */
+export async function migrateStore({ from, to, onProgress }: MigrateOptions): Promise<RowCounts> {
+  if (!existsSync(from)) throw new BelayError("not_found", `There is no database at ${from}.`);
+  const { openPostgres } = await import("./postgres/engine.ts");
+  const source = await openSqlite(from);
+  try {
+    const target = await openPostgres(to);
+    const copying = target.db.transaction().execute((tx) => copy(source.db, tx, onProgress));
+    return await copying.finally(() => target.close());
+  } finally {
+    await source.close();
+  }
+}
