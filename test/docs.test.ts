@@ -1,0 +1,55 @@
+import { spawnSync } from "node:child_process";
+import { existsSync, mkdirSync, readdirSync, readFileSync, rmSync, writeFileSync } from "node:fs";
+import { basename, dirname, join, resolve } from "node:path";
+import { afterAll, beforeAll, expect, it } from "vitest";
+
+const ROOT = resolve(import.meta.dirname, "..");
+const SCRATCH = join(ROOT, ".belay", "docs");
+const pages = [join(ROOT, "README.md"), ...readdirSync(join(ROOT, "docs")).map((name) => join(ROOT, "docs", name))]
+  .filter((path) => path.endsWith(".md"))
+  .map((path) => ({ path, text: readFileSync(path, "utf8") }));
+
+/** Every block marked `ts`; those marked `ts run` check their own results. */
+const blocks = pages.flatMap(({ path, text }) =>
+  Array.from(text.matchAll(/^```ts( run)?\n(.*?)^```/gms), ([, runs, code], index) => ({
+    file: `${basename(path, ".md")}-${index + 1}.ts`,
+    code: `${code}export {};\n`,
+    runs: runs !== undefined,
+  })),
+);
+
+beforeAll(() => {
+  mkdirSync(SCRATCH, { recursive: true });
+  writeFileSync(join(SCRATCH, "tsconfig.json"), JSON.stringify({ extends: "../../tsconfig.json", include: ["*.ts"] }));
+  for (const { file, code } of blocks) writeFileSync(join(SCRATCH, file), code);
+});
+afterAll(() => rmSync(SCRATCH, { recursive: true }));
+
+it("compiles the code in the docs", () => {
+  const { status, stdout } = spawnSync(`npx --no-install tsc -p "${SCRATCH}"`, { shell: true, encoding: "utf8" });
+  expect(blocks.length).toBeGreaterThan(10);
+  expect([status, stdout]).toEqual([0, ""]);
+});
+
+it.each(blocks.filter(({ runs }) => runs))("runs $file", async ({ file }) => {
+  await expect(import(join(SCRATCH, file))).resolves.toBeDefined();
+});
+
+it("links only to files and headings that exist", () => {
+  const anchorsIn = (path: string) =>
+    Array.from(readFileSync(path, "utf8").matchAll(/^#+ (.*)/gm), ([, title = ""]) =>
+      title
+        .toLowerCase()
+        .replace(/[^\w -]/g, "")
+        .replaceAll(" ", "-"),
+    );
+  const broken = pages.flatMap(({ path, text }) =>
+    Array.from(text.matchAll(/\]\((?!https?:)([^)#\s]*)(?:#([^)]+))?\)/g)).flatMap(([link, file, anchor]) => {
+      const target = file ? resolve(dirname(path), file) : path;
+      return existsSync(target) && (!anchor || anchorsIn(target).includes(anchor))
+        ? []
+        : [`${basename(path)}: ${link}`];
+    }),
+  );
+  expect(broken).toEqual([]);
+});
