@@ -45,9 +45,10 @@ function describeQuestion({ id, text, role }: Interrupt): string {
 }
 
 function whereToAnswer(threadId: string, address: string | undefined): string {
-  const route = `\`POST ${address ?? ""}/api/v1/threads/${encodeURIComponent(threadId)}/resume\``;
+  const thread = `threads/${encodeURIComponent(threadId)}`;
+  const route = `\`POST ${address ?? ""}/api/v1/${thread}/resume\``;
   const where = address
-    ? `Answer in Belay's console at <${address}/>, or with ${route}.`
+    ? `Answer in Belay's console at <${address}/#/${thread}>, or with ${route}.`
     : `Close this server, start \`belay serve\` on the same project, and answer in its console or with ${route}.`;
   return `A message here does not answer it. ${where} The run then goes on there.`;
 }

@@ -104,6 +104,7 @@ describe.each(["v1", "v2", "v2 without negotiation"])("the %s client", (generati
     expect((await call({ message: "guess" })).content[0].text).toMatch(/Gaps in this answer.*\n- `guess`: \[invalid\]/);
     const paused = await call({ message: "wipe", threadId: "a/b" });
     expect(paused).toMatchObject({ isError: false, structuredContent: { status: "interrupted", interrupts: [{}] } });
+    expect(paused.content[0].text).toContain(`<${url}/#/threads/a%2Fb>`);
     expect(paused.content[0].text).toContain(`POST ${url}/api/v1/threads/a%2Fb/resume`);
     expect(await call({ message: "fail" })).toMatchObject({
       isError: true,
