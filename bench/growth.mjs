@@ -1,0 +1,138 @@
+// Belay at a usual size and at a multiple of it.
+import { pathToFileURL } from "node:url";
+import { atLength, repeat, request, turn, underLoad } from "./client.mjs";
+import { startMock } from "./mock.mjs";
+import { figure, median, printTable } from "./report.mjs";
+import { inFolder, withService } from "./service.mjs";
+
+const STEPS_PER_TURN = 3;
+
+/** Each measures one size. `serve(work, config)` starts Belay, on the same folder each time. */
+const DIMENSIONS = {
+  messages: {
+    usual: 500,
+    title: "Messages in a thread",
+    async measure(size, serve, options) {
+      const thread = { id: "long", messages: 0 };
+      const warm = await serve(async (service) => {
+        await underLoad(service, options);
+        return atLength(service, thread, size);
+      });
+      const cold = await serve(async (service) => {
+        // So that the figure is for reading the thread, and not for loading the code that any first turn needs.
+        await turn(service);
+        return service.measure("restart", 1, () => turn(service, thread));
+      });
+      return {
+        "CPU ms per turn": warm.cpuMs,
+        "Bytes stored per step": warm.bytes / STEPS_PER_TURN,
+        "CPU ms, its first turn after a restart": cold.cpuMs,
+        "Latency of that turn, ms": cold.latencies,
+      };
+    },
+  },
+  threads: {
+    usual: 10_000,
+    title: "Threads stored",
+    async measure(size, serve, options) {
+      const database = await serve((service) =>
+        turn(service, { id: "first", messages: 0 }).then(() => service.database),
+      );
+      await copyThread(options.belay, database, "first", size - 1);
+      return serve(async (service) => {
+        const { cpuMs, bytes } = await underLoad(service, options);
+        const lists = await repeat(50, 1, async () => (await request(`${service.url}/api/v1/threads`)).ms);
+        return {
+          "CPU ms per turn": cpuMs,
+          "Bytes stored per step": bytes / STEPS_PER_TURN,
+          "Listing 100 threads, ms": median(lists),
+          "Start-up, ms": service.startMs,
+          "Peak MB": await service.ask("peakMb"),
+        };
+      });
+    },
+  },
+  tools: {
+    usual: 100,
+    title: "Tools on the server",
+    mock: (size) => ({ tools: size }),
+    measure: (_size, serve, options) =>
+      serve(async (service) => ({
+        "CPU ms per turn": (await underLoad(service, options)).cpuMs,
+        "Start-up, ms": service.startMs,
+        "Peak MB": await service.ask("peakMb"),
+      })),
+  },
+  streams: {
+    usual: 100,
+    title: "Open streams",
+    mock: () => ({ wordMs: 20 }),
+    measure: (size, serve, options, mock) =>
+      serve(
+        async (service) => {
+          await repeat(options.turns >> 1, size, () => turn(service));
+          const idleKb = await service.ask("liveKb");
+          const openKb = await allAtOnce(service, mock, size, () => service.ask("liveKb"));
+          const { cpuMs } = await service.measure("open", size, () => allAtOnce(service, mock, size, () => {}));
+          return {
+            "CPU ms per stream": cpuMs,
+            "Live KB per stream": (openKb - idleKb) / size,
+            "Peak MB": await service.ask("peakMb"),
+          };
+        },
+        { limits: { concurrentRunsPerTenant: Math.max(size, 256) } },
+      ),
+  },
+};
+
+/** Holds `count` turns in the middle of their answers, and gives what `look` then sees. */
+async function allAtOnce(service, mock, count, look) {
+  const allOpen = Promise.withResolvers();
+  const seen = allOpen.promise.then(look);
+  let open = 0;
+  mock.gate = () => {
+    if (++open === count) allOpen.resolve();
+    return seen;
+  };
+  await repeat(count, count, () => turn(service));
+  return seen;
+}
+
+/** Writes copies of a real thread through the store, which is far quicker than holding that many chats. */
+async function copyThread(root, file, threadId, copies) {
+  const { openStore } = await import(pathToFileURL(`${root}/dist/index.js`));
+  const store = await openStore({ file });
+  const original = JSON.stringify(await store.read({ tenant: "local", threadId }));
+  await repeat(copies, 1000, () => {
+    const random = crypto.randomUUID().slice(-12);
+    const log = original.replace(/(?<="[a-z]+_)[0-9a-f]{12}/g, random);
+    const time = new Date().toISOString();
+    const entries = JSON.parse(log).map((entry) => ({ ...entry, time }));
+    return store.append({ tenant: "local", threadId: `thread_${random}${random}` }, entries);
+  });
+  await store.close();
+}
+
+export async function run(options) {
+  for (const name of options.grow) {
+    const { usual, title, measure, mock: mockFor } = DIMENSIONS[name];
+    const sizes = [usual, usual * options.factor];
+    const results = [];
+    for (const size of sizes) {
+      console.error(`${title}: ${size}`);
+      const mock = await startMock(mockFor?.(size));
+      const label = `${name}-${size}`;
+      const figures = inFolder((dir) => {
+        const serve = (work, config) => withService("belay", { ...options, dir, mock, label, config }, work);
+        return measure(size, serve, options, mock);
+      });
+      results.push(await figures.finally(mock.close));
+    }
+    const [small, large] = results;
+    const rows = Object.keys(small).map((key) => [
+      key,
+      ...[small[key], large[key], large[key] / small[key]].map(figure),
+    ]);
+    printTable(`${title}:`, ["", ...sizes.map((size) => size.toLocaleString("en-US")), "Ratio"], rows);
+  }
+}
