@@ -71,9 +71,8 @@ async function adviceOn(dir: string, name: string): Promise<string> {
 
 /** These name paths on this machine, so they are kept out of the files that a team shares. */
 async function writeEditorSupport(folder: string): Promise<void> {
-  const nodeTypes = require.resolve
-    .paths("@types/node")
-    ?.map((modules) => join(modules, "@types"))
+  const nodeTypes = [join(folder, "../node_modules"), ...(require.resolve.paths("@types/node") ?? [])]
+    .map((modules) => join(modules, "@types"))
     .find((root) => existsSync(join(root, "node")));
   const zod = dirname(require.resolve("zod/package.json"));
   const compilerOptions = {
@@ -84,7 +83,7 @@ async function writeEditorSupport(folder: string): Promise<void> {
     noEmit: true,
     allowImportingTsExtensions: true,
     skipLibCheck: true,
-    ...(nodeTypes && { types: ["node"], typeRoots: ["../node_modules/@types", nodeTypes] }),
+    ...(nodeTypes && { types: ["node"], typeRoots: [nodeTypes] }),
     // As when an expert is loaded, these are the running copies, whether or not the project has node_modules.
     paths: {
       belay: [packaged("dist/index.d.ts")],

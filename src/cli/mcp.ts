@@ -16,7 +16,7 @@ import { outcomeLine } from "./chat/transcript.ts";
 import { exit, held, INTERRUPTED } from "./lifetime.ts";
 import { identityOf, type LookFlags, reach, scratchStore } from "./look.ts";
 import { Dismissed, isInteractive } from "./prompt.ts";
-import { answerTo, showQuestion } from "./questions.ts";
+import { answerTo, kindOf, showQuestion } from "./questions.ts";
 import { aside, oneLine, out, type Part, printErrors } from "./terminal.ts";
 
 const STATE_STYLE = { connected: "green", down: "red", connecting: "yellow", idle: "yellow", disabled: "dim" } as const;
@@ -161,7 +161,7 @@ function describeTool(tool: ServerTool): void {
   out.table(
     Array.from(properties, ([name, schema]): Part[] => [
       name,
-      [schema.enum ?? schema.type ?? "JSON"].flat().join("|"),
+      kindOf(schema),
       required.includes(name) ? "required" : ["dim", "optional"],
       String(schema.description ?? ""),
     ]),

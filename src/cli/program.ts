@@ -9,6 +9,7 @@ const { version, description } = createRequire(import.meta.url)("../../package.j
 export const program: Command = new Command("belay")
   .description(description)
   .version(version)
+  .configureHelp({ subcommandTerm: (command) => command.name() })
   .showHelpAfterError("Add --help for usage.");
 
 function inProject(parent: Command, name: string, summary: string): Command {
@@ -156,6 +157,12 @@ program
 inProject(program, "backup", "copy the SQLite database, also while the service runs")
   .argument("<file>", "a new file for the copy")
   .action(async (file, flags) => (await import("./database.ts")).backup(file, flags));
+
+inProject(program, "migrate-store", "copy the SQLite database into an empty PostgreSQL one")
+  .option("--from <file>", "the SQLite file (default: the project's)")
+  .option("--to <url>", "the postgres:// URL (default: the project's, as from BELAY_DATABASE_URL)")
+  .addHelpText("after", "\nStop the service first. The copy is made wholly or not at all, and the file is kept.")
+  .action(async (flags) => (await import("./database.ts")).migrate(flags));
 
 inProject(program, "ops", "run a bundled MCP server alone, for any MCP client")
   .addArgument(new Argument("<name>", "the server").choices(["opensearch", "kpi", "system"]))

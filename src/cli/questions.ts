@@ -1,6 +1,7 @@
 import type { Interrupt } from "../core/events.ts";
-import { isObject, type JsonObject } from "../core/json.ts";
+import type { JsonObject } from "../core/json.ts";
 import { compileSchema, type JsonSchema } from "../core/schema.ts";
+import { asObject, asObjects } from "../models/fields.ts";
 import { argumentsFor, parametersOf } from "../models/offline/commands.ts";
 import { ask, discardTypedAhead } from "./prompt.ts";
 import { aside, oneLine } from "./terminal.ts";
@@ -21,11 +22,10 @@ export async function answerTo(question: Interrupt): Promise<unknown> {
   showQuestion(question);
   const { schema } = question;
   if (question.toolCall) return approval();
+  if (Object.keys(asObject(schema.properties)).length === 0) return field("Answer", schema, true);
   for (;;) {
-    const answer = isObject(schema.properties) ? await form(schema) : await field("Answer", schema, true);
-    const checked = compileSchema(schema).check(answer);
-    if (checked.ok) return answer;
-    aside.line(["red", `  That does not fit: ${checked.problem}`]);
+    const answer = await form(schema);
+    if (fits(schema, answer)) return answer;
   }
 }
 
@@ -35,24 +35,51 @@ async function approval(): Promise<JsonObject> {
   return text === "" || NO.test(text) ? { approved: false } : { approved: false, reason: text };
 }
 
-async function form(parameters: JsonSchema): Promise<JsonObject> {
-  const { properties, required } = parametersOf({ name: "", description: "", parameters });
+async function form(schema: JsonSchema): Promise<JsonObject> {
+  const names = Object.keys(asObject(schema.properties));
+  // A form from an MCP server is either filled in, or declined through its last field.
+  const [filled = schema, declined] = asObjects(schema.anyOf);
+  const decline = declined && names.findLast((name) => /^_?decline$/.test(name));
+  if (decline && NO.test(await ask(["  Answer it? ", ["dim", "[Y/n] "]]))) return { [decline]: true };
+
+  // Repaired, so that each field's schema stands alone.
+  const { properties } = parametersOf({ name: "", description: "", parameters: { ...schema, anyOf: undefined } });
+  const required = [schema.required, decline && filled.required].flat();
   const answers: [string, unknown][] = [];
-  for (const [name, schema] of properties) answers.push([name, await field(name, schema, required.includes(name))]);
+  for (const [name, property] of properties) {
+    if (name !== decline) answers.push([name, await field(name, property, required.includes(name))]);
+  }
   return Object.fromEntries(answers.filter(([, value]) => value !== undefined));
 }
 
-/** One value, of the type that its schema asks for. Nothing, if it may be left out and was. */
+/** One value that fits `schema`. Nothing, if it may be left out and was. */
 async function field(name: string, schema: JsonSchema, isRequired: boolean): Promise<unknown> {
-  const isYesOrNo = [schema, ...[schema.anyOf].flat()].some((choice) => isObject(choice) && choice.type === "boolean");
-  const kind = isYesOrNo ? "y/n" : [schema.enum ?? schema.type ?? "text or JSON"].flat().join(" | ");
+  const isYesOrNo = [schema, ...asObjects(schema.anyOf)].some(({ type }) => type === "boolean");
+  const otherwise =
+    "default" in schema ? `, default ${JSON.stringify(schema.default)}` : isRequired ? "" : ", optional";
+  const hint = oneLine(`${isYesOrNo ? "y/n" : kindOf(schema)}${otherwise}`);
+  const holder = { name, description: "", parameters: { type: "object", properties: { value: schema } } };
   if (typeof schema.description === "string") aside.line(["dim", `  ${oneLine(schema.description)}`]);
   for (;;) {
-    const text = await ask([`  ${oneLine(name)} `, ["dim", `[${oneLine(kind)}${isRequired ? "" : ", optional"}] `]]);
+    const text = await ask([`  ${oneLine(name)} `, ["dim", `[${hint}] `]]);
+    if (!text && ("default" in schema || !isRequired)) return schema.default;
     if (isYesOrNo && (YES.test(text) || NO.test(text))) return YES.test(text);
-    const parameters = { type: "object", properties: { value: schema } };
-    if (text) return argumentsFor({ name, description: "", parameters }, [["value", text]]).value;
-    if (!isRequired) return undefined;
-    if ("default" in schema) return schema.default;
+    const { value } = argumentsFor(holder, [["value", text]]);
+    if (text && fits(schema, value)) return value;
   }
+}
+
+/** What a value must be, in a few words. */
+export function kindOf(schema: JsonSchema): string {
+  const choices = asObjects(schema.oneOf ?? schema.anyOf).map(kindOf);
+  if (choices.length > 0) return choices.join("|");
+  if (schema.type === "array") return `list of ${kindOf(asObject(schema.items))}`;
+  return [schema.enum ?? schema.const ?? schema.type ?? "JSON"].flat().join("|");
+}
+
+/** Says why, if it does not. */
+function fits(schema: JsonSchema, value: unknown): boolean {
+  const checked = compileSchema(schema).check(value);
+  if (!checked.ok) aside.line(["red", `  That does not fit: ${checked.problem}`]);
+  return checked.ok;
 }

@@ -55,8 +55,7 @@ export class Conversation {
       const transcript = this.options.shown ? new Transcript() : undefined;
       const { runId, events } = await this.client.run(path, body);
       const cancel = (): void => {
-        // The terminal has echoed "^C".
-        if (aside.isTerminal) transcript?.note();
+        transcript?.breakLine();
         this.client.cancel(this.options.threadId, runId).catch(printError);
       };
       if (signal.aborted) cancel();

@@ -28,7 +28,7 @@ export class Transcript {
   show(event: Happening): void {
     if (event.type === "reconnecting") {
       this.#live = undefined;
-      this.note(["yellow", "The connection was lost. The run goes on; reconnecting…"]);
+      this.#note(["yellow", "The connection was lost. The run goes on; reconnecting…"]);
       return;
     }
     const isForUser = !isSubAgentBranch(event.branch);
@@ -46,21 +46,26 @@ export class Transcript {
         }
         break;
       case "tool.started":
-        this.note(indent, ["dim", oneLine(`→ ${event.name} ${JSON.stringify(event.arguments)}`, LINE_CHARS)]);
+        this.#note(indent, ["dim", oneLine(`→ ${event.name} ${JSON.stringify(event.arguments)}`, LINE_CHARS)]);
         break;
       case "tool.progress":
-        if (event.message) this.note(indent, ["dim", `  ${oneLine(event.message, LINE_CHARS)}`]);
+        if (event.message) this.#note(indent, ["dim", `  ${oneLine(event.message, LINE_CHARS)}`]);
         break;
       case "tool.finished":
-        this.note(indent, ...outcomeLine(event));
+        this.#note(indent, ...outcomeLine(event));
         break;
       case "run.finished":
         this.#finish(event);
     }
   }
 
-  /** A line beside the answer. */
-  note(...parts: Part[]): void {
+  /** Leaves the line on which the terminal has echoed "^C". */
+  breakLine(): void {
+    if (this.#isMidLine) this.#endLine();
+    else if (aside.isTerminal) aside.line();
+  }
+
+  #note(...parts: Part[]): void {
     this.#endLine();
     aside.line(...parts);
   }
@@ -74,7 +79,7 @@ export class Transcript {
 
   #withdraw(): void {
     this.#live = undefined;
-    this.note(["yellow", "(The text above was withdrawn.)"]);
+    this.#note(["yellow", "(The text above was withdrawn.)"]);
   }
 
   #complete(branch: string, content: string): void {
@@ -91,11 +96,11 @@ export class Transcript {
     if (!out.isTerminal && status === "completed" && answer) out.line(answer);
     if (status === "interrupted") return;
     for (const { server, tool, reason } of gaps) {
-      const subject = tool ?? server;
-      this.note(["yellow", "Gap: "], oneLine(`${subject ? `${subject}: ` : ""}${reason}`));
+      const subject = tool ?? server ?? "";
+      this.#note(["yellow", "Gap: "], oneLine(reason.includes(subject) ? reason : `${subject}: ${reason}`));
     }
-    if (status === "cancelled") this.note(["yellow", "Cancelled."]);
-    if (error) this.note(["red", "Failed: "], `${error.message} (${error.code})`);
+    if (status === "cancelled") this.#note(["yellow", "Cancelled."]);
+    if (error) this.#note(["red", "Failed: "], `${error.message} (${error.code})`);
   }
 
   #write(text: string): void {

@@ -7,7 +7,7 @@ import { loadProject, type Project } from "../../config/project.ts";
 import { hasCode, messageOf } from "../../core/errors.ts";
 import type { Served } from "../../host/lineup.ts";
 import { checkExposure } from "../../server/listen.ts";
-import { isPostgres, readStore } from "../database.ts";
+import { isUrl, readStore } from "../database.ts";
 import { held } from "../lifetime.ts";
 import { scratchStore } from "../look.ts";
 import { counted, oneLine, out } from "../terminal.ts";
@@ -94,7 +94,7 @@ async function checkDatabase({ config: { database }, dir }: Project): Promise<Ch
   const subject = "database";
   if (database === ":memory:")
     return { status: "note", subject, detail: "is in memory, so no thread outlasts the process" };
-  const isFile = !isPostgres(database);
+  const isFile = !isUrl(database);
   const name = isFile ? displayName(database, dir) : "PostgreSQL";
   try {
     if (isFile) {

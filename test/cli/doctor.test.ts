@@ -1,0 +1,98 @@
+import { expect, test } from "vitest";
+import { openStore } from "../../src/store/open-store.ts";
+import { faulty, listen } from "../mcp/servers.ts";
+import { fails, provider, says } from "../models/provider.ts";
+import { projectFolder, startService } from "../service.ts";
+import { belay, yamlExpert } from "./binary.ts";
+
+const look = { readOnly: true, run: () => "seen" };
+
+test("passes a sound project, and leaves a run that a crash left open as it is", async () => {
+  const server = await faulty({ tools: { look } });
+  const files = {
+    "experts/probe.yaml": yamlExpert("probe", "s"),
+    "mcp-config/s.json": { mcpServers: { s: server.entry } },
+  };
+  const { dir, chat, belay: service } = await startService({ files });
+  server.fail("hang");
+  const asking = chat("look").catch(() => {});
+  await expect.poll(() => server.calls).toHaveLength(1);
+  await Promise.all([service.close(), asking]);
+  const store = await openStore({ file: `${dir}/.belay/belay.db` });
+
+  const { baseUrl, requests } = await provider(says("ok"));
+  const { code, stdout } = await belay(["doctor"], { cwd: dir, env: { OPENAI_BASE_URL: baseUrl, BELAY_MODEL: "m" } });
+  expect(stdout).toContain("✓ database: .belay/belay.db\n✓ expert probe");
+  expect(stdout).toMatch(/✓ server s: http, .* 1 tool: look\n✓ model default: m answered/);
+  expect(code).toBe(0);
+  expect(requests).toHaveLength(1);
+  expect(server.calls).toHaveLength(1);
+  expect(await store.unfinishedThreads()).toHaveLength(1);
+  await store.close();
+});
+
+test("names each failure with its fix, and no secret", async () => {
+  const guarded = await faulty({ tools: { look }, auth: true });
+  const { entry } = await faulty({ tools: { look } });
+  const gone = await listen(() => {});
+  await gone.stop();
+  const [refusing, working] = [await provider(fails(401, "bad key sk-model-secret")), await provider(says("ok"))];
+  const { dir } = projectFolder({
+    "belay.yaml": {
+      host: "192.0.2.1",
+      database: "notes.txt",
+      models: {
+        default: {
+          baseUrl: refusing.baseUrl,
+          model: "m",
+          apiKey: "sk-model-secret",
+          fallback: { baseUrl: working.baseUrl, model: "f" },
+        },
+      },
+    },
+    "notes.txt": "This is no database, and is long enough for that to show.",
+    "experts/good.yaml": yamlExpert("good"),
+    "experts/lost.yaml": yamlExpert("lost", "nowhere"),
+    "mcp-config/s.json": {
+      mcpServers: {
+        gone: { url: gone.url },
+        missing: { command: "no-such-program" },
+        unset: { url: `\${NOT_SET}` },
+        tenanted: {
+          ...guarded.entry,
+          auth: { type: "bearer", perTenant: { acme: { token: "server-secret" } } },
+        },
+        typo: { ...entry, tools: { exclude: ["lok"] } },
+        cluster: { builtin: "opensearch", retries: 0, env: { OPENSEARCH_URL: gone.url } },
+      },
+    },
+  });
+  const { code, stdout } = await belay(["doctor", "--json"], { cwd: dir });
+  const { ok, checks } = JSON.parse(stdout);
+  const lines = checks.map(({ status, subject, detail, fix }) => `${status} ${subject}: ${detail} => ${fix}`);
+  expect(lines).toEqual(
+    [
+      /^fail settings: .*no authentication.* => .*belay key/,
+      /^fail database: .*not a Belay database.* => .*name another/,
+      /^fail experts\/lost.yaml.*"nowhere".* => Add the server/,
+      /^ok expert good/,
+      /^fail server gone: .*connection refused => Start the server/,
+      /^fail server missing: .*was not found => Install/,
+      /^fail server unset: .*NOT_SET.* => Set the variable/,
+      /^fail server tenanted for acme: .*401.* => Check "auth"/,
+      /^ok server typo/,
+      /^fail server cluster: .* => Check OPENSEARCH_URL/,
+      /^note server typo: .*match none.*lok => Correct/,
+      /^fail model default: .*401.* => Set a key/,
+      /^ok model default's fallback: f answered/,
+    ].map((pattern) => expect.stringMatching(pattern)),
+  );
+  expect(stdout).not.toMatch(/-secret/);
+  expect({ code, ok }).toEqual({ code: 1, ok: false });
+});
+
+test("reports settings that cannot be read by file and line", async () => {
+  const { code, stdout } = await belay(["doctor"], { cwd: projectFolder({ "belay.yaml": "prot: 1" }).dir });
+  expect(stdout).toMatch(/^✗ settings: belay.yaml:1: .*did you mean "port"\?\n +Fix: .*\n\n1 check failed/);
+  expect(code).toBe(1);
+});
