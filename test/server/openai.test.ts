@@ -112,16 +112,18 @@ describe.each([false, true])("a chat completion with stream: %s", (stream) => {
     expect(await failure).toMatchObject({ code: "cancelled" });
   });
 
-  it("cancels the run when the client leaves", async () => {
+  it("lets the run go on when the client leaves", async () => {
     const held = heldTool();
-    const { openai, get } = await start({ model: scriptedModel([call("hold")]), tools: [held.tool] });
+    const { openai, get } = await start({ model: scriptedModel([call("hold"), "Done."]), tools: [held.tool] });
     const stop = new AbortController();
     const left = complete(openai, {}, { signal: stop.signal }).catch(() => {});
     await expect.poll(() => held.signals).toHaveLength(1);
     stop.abort();
     await left;
-    await expect.poll(async () => (await get("/threads")).body.threads[0].status).toBe("cancelled");
-    expect(held.signals[0]?.aborted).toBe(true);
+    await openai.models.list();
+    expect(held.signals[0]?.aborted).toBe(false);
+    held.release();
+    await expect.poll(async () => (await get("/threads")).body.threads[0].status).toBe("completed");
   });
 
   it("keeps the run for a client that can come back by its idempotency key", async () => {

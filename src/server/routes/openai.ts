@@ -1,9 +1,8 @@
-import type { Response } from "express";
 import { z } from "zod";
 import { BelayError, messageOf } from "../../core/errors.ts";
 import type { Caller } from "../../host/access.ts";
 import type { ExpertSummary } from "../../host/experts.ts";
-import type { Host, Subscription } from "../../host/host.ts";
+import type { Host } from "../../host/host.ts";
 import { streamRun, whileOpen } from "../event-stream.ts";
 import { Completion } from "../openai/completion.ts";
 import { failureOf, openAiError } from "../openai/errors.ts";
@@ -44,7 +43,7 @@ export const openAiRoutes: Route[] = [
     path: "/v1/chat/completions",
     summary: "Run an expert on the history that you send, in a new thread.",
     body: completionBody,
-    headers: { "Idempotency-Key": "A repeat gets the first request's run, and a disconnect does not cancel it." },
+    headers: { "Idempotency-Key": "A repeat gets the first request's run." },
     reply: "OpenAiCompletion",
     produces: ["text/event-stream"],
     async handle({ host, caller, body, req, res }) {
@@ -54,7 +53,6 @@ export const openAiRoutes: Route[] = [
       const run = await host.chats.start(caller, expert, { message: messages, idempotencyKey });
       // OpenAI's SDKs repeat a request that fails. From here on, that would be a second run, with its writes.
       res.setHeader("x-should-retry", "false").setHeader("x-run-id", run.runId);
-      if (idempotencyKey === undefined) cancelOnDisconnect(host, caller, run, res);
 
       const completion = new Completion(run.runId, expert, gaps, addressOf(req));
       const includeUsage = body.stream_options?.include_usage ?? false;
@@ -76,17 +74,4 @@ function findModel(host: Host, caller: Caller, name: string): Replies["OpenAiMod
   } catch (error) {
     throw new BelayError("not_found", messageOf(error), { details: { field: "model" } });
   }
-}
-
-/** Closing the connection is all that a stop button can do in this protocol, and nobody could come back for the answer. */
-function cancelOnDisconnect(host: Host, caller: Caller, { threadId, runId }: Subscription, res: Response): void {
-  const cancel = async (): Promise<void> => {
-    try {
-      if (!res.writableEnded) await host.threads.cancel(caller, threadId, runId);
-    } catch (error) {
-      host.logger.warn({ threadId, runId }, `the client left, but its run was not cancelled: ${messageOf(error)}`);
-    }
-  };
-  if (res.destroyed) void cancel();
-  else res.once("close", cancel);
 }
