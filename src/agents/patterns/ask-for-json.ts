@@ -1,0 +1,54 @@
+import type { RunContext } from "../../core/context.ts";
+import { messageOf } from "../../core/errors.ts";
+import type { AssistantMessage } from "../../core/message.ts";
+import type { ModelCall } from "../../core/middleware.ts";
+import type { Checked, CompiledSchema } from "../../core/schema.ts";
+import { callModel } from "../call-model.ts";
+import { cued } from "./turn.ts";
+
+/** A value, or what was still wrong with it; or else the model's message, if it wants tools first. */
+export type JsonAnswer<T> = Checked<T> | { ok: false; problem: string; calling: AssistantMessage };
+
+/**
+ * Asks for a value that fits `schema`. An answer that does not is sent back with what is wrong, up to `maxRepairs`
+ * times. Neither the user nor the thread sees those answers.
+ */
+export async function askForJson<T>(
+  first: ModelCall,
+  { schema, maxRepairs }: { schema: CompiledSchema<T>; maxRepairs: number },
+  ctx: RunContext,
+): Promise<JsonAnswer<T>> {
+  let call = first;
+  for (let repairs = 0; ; repairs++) {
+    const message = await callModel({ ...call, responseSchema: schema.json, silent: true }, ctx);
+    if (message.toolCalls?.length && call.toolChoice !== "none") {
+      return { ok: false, problem: "the model called tools", calling: message };
+    }
+    const answer = valueIn(message.content, schema);
+    if (answer.ok || repairs === maxRepairs) return answer;
+    const complaint = `That answer cannot be used: ${answer.problem}. Give the corrected JSON, and nothing else.`;
+    const messages = cued(
+      [...call.messages, { role: "assistant", content: message.content || "(nothing)" }],
+      complaint,
+    );
+    call = { ...call, messages, toolChoice: "none" };
+  }
+}
+
+/** The JSON may stand in a code fence, or amid prose. It is never mended: a guess could pass for the model's word. */
+function valueIn<T>(text: string, schema: CompiledSchema<T>): Checked<T> {
+  const fenced = text.split("```").findLast((_part, index) => index % 2 === 1);
+  const [open, close] = schema.json.type === "array" ? ["[", "]"] : ["{", "}"];
+  const bracketed = text.slice(text.indexOf(open), text.lastIndexOf(close) + 1);
+  const readings = [text, fenced?.replace(/^json\w?/i, ""), bracketed].flatMap((part) => (part ? [parse(part)] : []));
+  const json = readings.find(({ ok }) => ok) ?? readings.at(-1) ?? { ok: false, problem: "it is empty" };
+  return json.ok ? schema.check(json.value) : json;
+}
+
+function parse(text: string): Checked {
+  try {
+    return { ok: true, value: JSON.parse(text) };
+  } catch (error) {
+    return { ok: false, problem: `it is not JSON (${messageOf(error)})` };
+  }
+}

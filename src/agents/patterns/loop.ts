@@ -1,0 +1,67 @@
+import { z } from "zod";
+import { Command, Send, START } from "../../core/control.ts";
+import type { Message } from "../../core/message.ts";
+import { EXIT_LOOP } from "../../core/state.ts";
+import { list, value } from "../../graph/channels.ts";
+import { StateGraph } from "../../graph/state-graph.ts";
+import type { ExpertGraph } from "../agent-flow.ts";
+import { exitLoopTool } from "../handoff.ts";
+import { expertList, Pattern, patternOptions } from "./pattern.ts";
+import { lastText, leave, memberOf, say, takeTurn } from "./turn.ts";
+
+export const loopOptions = patternOptions.extend({
+  experts: expertList.default([]).describe("They work in this order in each round, and this expert then reviews."),
+  maxRounds: z.int().min(1).default(3),
+});
+
+const WORK = "It is your turn. Go on with my request in the light of what was said since, and give your whole result.";
+const REVIEW = `Review the latest result against my request. If it will do, call ${EXIT_LOOP}. If not, say what must change.`;
+const ALONE = `You work in rounds. Once the work is done, give the result and call ${EXIT_LOOP}.`;
+
+/** It travels with each `Send`, and so ends with the run. */
+interface Progress {
+  messages: readonly Message[];
+  /** How many turns have been taken. */
+  turns?: number;
+  /** The latest result of the experts that work. */
+  draft?: string;
+}
+
+/**
+ * Repeats a round until `exit_loop` is called. In each, the `experts` work in order and this one reviews; the answer
+ * is their latest result. With no `experts`, this one does the work.
+ */
+export abstract class LoopExpert extends Pattern {
+  pattern: z.input<typeof loopOptions> = {};
+
+  override build(): ExpertGraph {
+    const { experts, maxRounds, maxToolRounds } = this.readPattern(loopOptions);
+    this.tools = [...this.tools, exitLoopTool()];
+    const own = this.toolLoop({ maxToolRounds, guidance: experts.length > 0 ? undefined : ALONE });
+    const maxTurns = maxRounds * (experts.length + 1);
+
+    return new StateGraph({ messages: list<Message>(), output: value<unknown>() })
+      .addNode(
+        "take a turn",
+        async ({ messages, turns = 0, draft }: Progress, ctx) => {
+          const worker = experts[turns % (experts.length + 1)];
+          const by = worker ? memberOf(worker, ctx) : own;
+          const cue = turns === 0 ? undefined : worker || experts.length === 0 ? WORK : REVIEW;
+          const { said, exit } = await takeTurn({ id: `turn${turns + 1}`, by, messages, cue }, ctx);
+          if (exit && exit !== EXIT_LOOP) return leave(said, exit);
+
+          const isOver = turns + 1 === maxTurns;
+          if (isOver && !exit)
+            ctx.reportGap({ reason: `${this.name} did not find the work done after ${maxRounds} round(s)` });
+          const progress = { turns: turns + 1, draft: (worker && lastText(said.messages)) || draft };
+          return Command({ update: said, goto: Send(exit || isOver ? EXIT_LOOP : "take a turn", progress) });
+        },
+        { ends: ["take a turn", EXIT_LOOP] },
+      )
+      .addNode(EXIT_LOOP, ({ messages, draft }: Progress, ctx) => ({
+        messages: draft && draft !== lastText(messages) ? [say(draft, ctx)] : [],
+      }))
+      .addEdge(START, "take a turn")
+      .compile({ stepLimit: maxTurns + 1 });
+  }
+}

@@ -1,0 +1,88 @@
+import { z } from "zod";
+import type { RunContext } from "../../core/context.ts";
+import { Command, Send, START } from "../../core/control.ts";
+import type { Message } from "../../core/message.ts";
+import { compileSchema } from "../../core/schema.ts";
+import { quoted } from "../../core/text.ts";
+import { list } from "../../graph/channels.ts";
+import { StateGraph } from "../../graph/state-graph.ts";
+import type { ExpertGraph } from "../agent-flow.ts";
+import { callModel } from "../call-model.ts";
+import { askForJson } from "./ask-for-json.ts";
+import { Pattern, patternOptions } from "./pattern.ts";
+import { cued, leave, takeTurn } from "./turn.ts";
+
+export const planActReflectOptions = patternOptions.extend({
+  maxTasks: z.int().min(1).default(6).describe("How many tasks are carried out for one message."),
+});
+
+const plan = compileSchema(z.object({ tasks: z.array(z.string().trim().min(1)) }));
+
+/** It travels with each `Send`, and so ends with the turn. */
+interface Progress {
+  messages: readonly Message[];
+  done: string[];
+  todo: string[];
+}
+
+/** Plans tasks, carries out one, and revises the rest in the light of it, until none is left. Then it answers. */
+export abstract class PlanActReflectExpert extends Pattern {
+  pattern: z.input<typeof planActReflectOptions> = {};
+
+  override build(): ExpertGraph {
+    const { maxTasks, maxToolRounds } = this.readPattern(planActReflectOptions);
+    const worker = this.toolLoop({ maxToolRounds });
+    const goOn = (done: string[], todo: string[], ctx: RunContext): Command<never, "act" | "conclude"> => {
+      ctx.emit("plan", { done, todo });
+      return Command({ goto: Send(todo.length > 0 && done.length < maxTasks ? "act" : "conclude", { done, todo }) });
+    };
+
+    return new StateGraph({ messages: list<Message>() })
+      .addNode(
+        "plan",
+        async ({ messages }, ctx) => {
+          const cue = `Do not act yet. List the tasks that my request needs, in order: ${maxTasks} at most, and none if you can answer at once.`;
+          const request = messages.findLast(({ role }) => role === "user")?.content ?? "";
+          return goOn([], (await this.#askForTasks(messages, cue, ctx)) ?? [request], ctx);
+        },
+        { ends: ["act", "conclude"] },
+      )
+      .addNode(
+        "act",
+        async ({ messages, done, todo: [task = "", ...todo] }: Progress, ctx) => {
+          const cue = `Carry out this task, and only this one. Then say briefly what you found.\n${task}`;
+          const { said, exit } = await takeTurn({ id: `task${done.length + 1}`, by: worker, messages, cue }, ctx);
+          return exit
+            ? leave(said, exit)
+            : Command({ update: said, goto: Send("reflect", { done: [...done, task], todo }) });
+        },
+        { ends: ["reflect"] },
+      )
+      .addNode(
+        "reflect",
+        async ({ messages, done, todo }: Progress, ctx) => {
+          const cue = `Tried so far: ${quoted(done)}. Still planned: ${quoted(todo)}.\nJudge the results, and list the tasks that my request still needs: none if you can now answer it.`;
+          return goOn(done, (await this.#askForTasks(messages, cue, ctx)) ?? todo, ctx);
+        },
+        { ends: ["act", "conclude"] },
+      )
+      .addNode("conclude", async ({ messages, done, todo }: Progress, ctx) => {
+        if (todo.length > 0)
+          ctx.reportGap({ reason: `${this.name} stopped after ${maxTasks} task(s), before ${quoted(todo)}` });
+        const cue = done.length > 0 ? "Now answer my request in full, from what you found." : undefined;
+        const request = await this.request(cued(messages, cue), undefined, ctx);
+        return { messages: [await callModel({ ...request, toolChoice: "none" }, ctx)] };
+      })
+      .addEdge(START, "plan")
+      .compile({ stepLimit: 2 * maxTasks + 2 });
+  }
+
+  /** Nothing, if the model cannot write a plan. The work then goes on without a new one. */
+  async #askForTasks(messages: readonly Message[], cue: string, ctx: RunContext): Promise<string[] | undefined> {
+    const request = await this.request(cued(messages, cue), undefined, ctx);
+    const answer = await askForJson({ ...request, toolChoice: "none" }, { schema: plan, maxRepairs: 1 }, ctx);
+    if (answer.ok) return answer.value.tasks;
+    ctx.reportGap({ reason: `the model of ${this.name} gave a plan that could not be read` });
+    return undefined;
+  }
+}

@@ -1,0 +1,41 @@
+import { z } from "zod";
+import { BelayError, messageOf } from "../../core/errors.ts";
+import { isObject } from "../../core/json.ts";
+import { compileSchema, type Schema } from "../../core/schema.ts";
+import type { ExpertGraph } from "../agent-flow.ts";
+import { askForJson } from "./ask-for-json.ts";
+import { Pattern, patternOptions } from "./pattern.ts";
+import { say } from "./turn.ts";
+
+export const structuredOutputOptions = patternOptions.extend({
+  schema: z.custom<Schema>(isObject, "must be a JSON Schema, or in code a zod schema").superRefine((schema, ctx) => {
+    try {
+      compileSchema(schema).check(undefined);
+    } catch (error) {
+      ctx.addIssue({ code: "custom", message: `cannot be used: ${messageOf(error)}` });
+    }
+  }),
+  maxRepairs: z.int().min(0).default(2).describe("How often an answer that does not fit is sent back."),
+});
+
+/** Answers with a value that fits a schema, as the reply's `output`, or fails with `invalid_output`. It may use tools first. */
+export abstract class StructuredOutputExpert extends Pattern {
+  abstract override pattern: z.input<typeof structuredOutputOptions>;
+
+  override build(): ExpertGraph {
+    const { maxToolRounds, maxRepairs, ...options } = this.readPattern(structuredOutputOptions);
+    const schema = compileSchema(options.schema);
+    return this.toolLoop({
+      maxToolRounds,
+      async ask(call, ctx) {
+        const answer = await askForJson(call, { schema, maxRepairs }, ctx);
+        if (answer.ok) return { messages: [say(JSON.stringify(answer.value), ctx)], output: answer.value };
+        if ("calling" in answer) return { messages: [answer.calling] };
+        throw new BelayError(
+          "invalid_output",
+          `the answer did not fit its schema after ${maxRepairs} repair(s): ${answer.problem}`,
+        );
+      },
+    });
+  }
+}

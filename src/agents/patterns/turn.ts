@@ -1,0 +1,80 @@
+import { admits, type RunContext } from "../../core/context.ts";
+import { Command } from "../../core/control.ts";
+import { BelayError } from "../../core/errors.ts";
+import { isSubAgentBranch } from "../../core/events.ts";
+import type { Message } from "../../core/message.ts";
+import type { Middleware } from "../../core/middleware.ts";
+import { RUNTIME } from "../../core/runtime.ts";
+import type { Tool } from "../../core/tool.ts";
+import type { AgentFlow, ExpertGraph } from "../agent-flow.ts";
+import { type ExpertRef, Roster } from "../roster.ts";
+import type { Said } from "./pattern.ts";
+
+export interface Turn {
+  /** Differs from that of the graph's other turns in this run. */
+  id: string;
+  /** Another expert, or a graph of this one. */
+  by: AgentFlow | ExpertGraph;
+  messages: readonly Message[];
+  /** Says what is wanted now. The model gets it as the user's last message, but the thread does not keep it. */
+  cue?: string;
+  /** Offered beside the expert's own. */
+  lent?: readonly Tool[];
+}
+
+/**
+ * As `expertNode`, from inside a node, for a graph that chooses who speaks as it runs. Only the messages are shared,
+ * so patterns can be nested. `exit` is where a hand-off or `exit_loop` wants to go.
+ */
+export async function takeTurn(turn: Turn, ctx: RunContext): Promise<{ said: Said; exit: string | undefined }> {
+  const { id, by, cue, lent = [] } = turn;
+  const messages = cued(turn.messages, cue);
+  const [program, expert] = "name" in by ? [await by.program(), by.name] : [by.program];
+  const graph = lent.length > 0 ? program.within([lending(lent, ctx.branch)], {}) : program;
+  const { state, jump } = await graph.enter({ name: id, expert, shares: { messages } }, ctx);
+  const added: Message[] = Array.isArray(state.messages) ? state.messages.slice(messages.length) : [];
+  const { output } = state;
+  return { said: { messages: added, ...(output !== undefined && { output }) }, exit: jump?.to[0]?.node };
+}
+
+export function cued(messages: readonly Message[], cue: string | undefined): readonly Message[] {
+  return cue ? [...messages, { role: "user", content: cue }] : messages;
+}
+
+/** Passes on an `exit` that is not this graph's business, to a graph around it or to an expert. */
+export function leave(said: Said, exit: string): Command<Said>;
+export function leave(said: Said, exit: string): unknown {
+  return Command({ update: said, goto: exit, escalate: true });
+}
+
+/** Throws unless the expert is loaded, and open to this user. */
+export function memberOf(ref: ExpertRef, ctx: RunContext): AgentFlow {
+  const expert = Roster.of(ctx).lookUp(ref);
+  if (expert && admits(expert, ctx)) return expert;
+  throw new BelayError("not_found", `there is no expert named "${expert?.name ?? ref}" that this user may use`);
+}
+
+export function lastText(messages: readonly Message[]): string | undefined {
+  return messages.findLast(({ role, content }) => role === "assistant" && content)?.content;
+}
+
+/** An answer that no model has just streamed. The run's listeners get it as if one had. */
+export function say(content: string, ctx: RunContext): Message {
+  ctx[RUNTIME].publish({ type: "text.delta", text: content });
+  return { role: "assistant", content };
+}
+
+/** The expert's sub-agents get none of it: they answer the expert, and have no conversation to hand over. */
+function lending(lent: readonly Tool[], branch: string): Middleware {
+  const offerTo = (ctx: RunContext): readonly Tool[] => (isSubAgentBranch(ctx.branch.slice(branch.length)) ? [] : lent);
+  return {
+    model(call, ctx, next) {
+      const { tools: own = [], toolChoice, model } = call;
+      const extra = offerTo(ctx).filter(({ name }) => !own.some((tool) => tool.name === name));
+      if (toolChoice === "none" || extra.length === 0) return next();
+      return next({ ...call, tools: [...own, ...extra].slice(-(model.maxTools ?? 128)) });
+    },
+    tool: ({ call, tool }, ctx, next) =>
+      next({ call, tool: tool ?? offerTo(ctx).find(({ name }) => name === call.name) }),
+  };
+}

@@ -1,0 +1,46 @@
+import type { z } from "zod";
+import { formatPath, type Path } from "../config/problem.ts";
+import { didYouMean } from "../config/suggest.ts";
+import { validate } from "../config/validate.ts";
+import { BelayError, hasCode, messageOf } from "../core/errors.ts";
+import { quoted } from "../core/text.ts";
+
+/** A tool or a pattern as a YAML expert names it: `name`, or `name: settings`. Its errors start with the file and line. */
+export class Choice {
+  readonly name: string;
+  readonly value: unknown;
+
+  constructor(
+    written: string | Record<string, unknown>,
+    private readonly path: Path,
+    private readonly locate: (path: Path) => string,
+  ) {
+    [this.name, this.value] = typeof written === "string" ? [written, undefined] : (Object.entries(written)[0] ?? [""]);
+  }
+
+  /** Its settings. */
+  read<S extends z.ZodType>(schema: S): z.output<S> {
+    return validate(schema, this.value ?? {}, { locate: this.locate, path: [...this.path, this.name] });
+  }
+
+  /** What its entry in `catalogue` makes of it. */
+  async make<T>(catalogue: Record<string, (choice: Choice) => T | Promise<T>>): Promise<T> {
+    const known = Object.keys(catalogue);
+    const name = known.find((each) => each === this.name.trim());
+    const maker = name && catalogue[name];
+    if (!maker)
+      throw this.error(`"${this.name}" is not known${didYouMean(this.name, known) || `; there are ${quoted(known)}`}`);
+    try {
+      return await maker(this);
+    } catch (error) {
+      throw hasCode(error, "invalid_expert") && error.details.file ? error : this.error(messageOf(error));
+    }
+  }
+
+  error(message: string): BelayError {
+    const place = this.locate(this.path);
+    const [, file, line] = /^(.*):(\d+)$/.exec(place) ?? [];
+    const details = { file: file ?? place, line: line ? Number(line) : undefined };
+    return new BelayError("invalid_expert", `${place}: ${formatPath(this.path)}: ${message}`, { details });
+  }
+}
