@@ -19,6 +19,8 @@ const PATIENCE_MS = 3000;
 const GLANCE_MS = 250;
 /** The least time between such attempts. Starting a process costs far more than a refused connection. */
 const PAUSE_MS = { network: 50, command: 1000 };
+/** Whatever `Retry-After` asks for. */
+const MAX_PAUSE_MS = 60_000;
 const RECONNECT_MS = 2000;
 
 export interface ConnectionOptions extends Pick<DialOptions, "entry" | "log" | "maxMessageBytes" | "builtin" | "wrap"> {
@@ -104,7 +106,7 @@ export class Connection {
     const { server } = this.#options;
     const generation = this.#generation;
     if (problem === undefined ? !this.breaker.admit() : this.breaker.state === "open") {
-      const message = `keeps failing, so calls to it are held back for now; it last ${this.lastError?.message}`;
+      const message = `keeps failing, so calls to it are held back for now; the last time, it ${this.lastError?.message}`;
       throw new Failure("refused", message).toToolError(server);
     }
     if (!session || problem) throw new Failure("unreachable", `${problem}`).toToolError(server, generation);
@@ -141,7 +143,7 @@ export class Connection {
         ...this.#options,
         credential: this.#credential,
         secrets: this.#secrets,
-        previous: old,
+        lastEra: old?.era,
         renewToken: forced || (old?.failure?.kind === "unauthorized" && !wasDown),
         signal: this.#closing.signal,
       });
@@ -159,7 +161,7 @@ export class Connection {
           ? error
           : new Failure("unreachable", `failed: ${this.#secrets.quote(messageOf(error))}`);
       const pauseMs = failure.particulars.retryAfterMs ?? PAUSE_MS[this.#options.entry.command ? "command" : "network"];
-      this.#lastAttempt = { failure, notBefore: performance.now() + pauseMs };
+      this.#lastAttempt = { failure, notBefore: performance.now() + Math.min(pauseMs, MAX_PAUSE_MS) };
       this.counters.failedRefreshes++;
       if (failure.message !== wasDown?.message) this.#log.warn({ reason: failure.message }, "[MCP] could not connect");
       this.#note(failure);
@@ -203,7 +205,7 @@ export class Connection {
       (this.#lastAttempt?.notBefore ?? 0) - performance.now(),
     );
     clearTimeout(this.#timer);
-    this.#timer = setTimeout(() => this.problem && void this.refresh(this.#generation), Math.min(ms, 60_000)).unref();
+    this.#timer = setTimeout(() => this.problem && void this.refresh(this.#generation), ms).unref();
   }
 
   /** Says whether the failure opened the breaker. */

@@ -12,8 +12,8 @@ const LOCAL_HANDSHAKE_MS = 60_000;
 export interface DialOptions extends WireSettings {
   builtin: BuiltinFactory | undefined;
   wrap: ((open: OpenWire) => OpenWire) | undefined;
-  /** The session that this one replaces. The route that it took is tried first. */
-  previous: Session | undefined;
+  /** What the server spoke the last time, which is tried first. */
+  lastEra: Route["era"] | undefined;
   renewToken: boolean;
   signal: AbortSignal;
 }
@@ -40,13 +40,15 @@ export async function dial(options: DialOptions): Promise<Dialled> {
 }
 
 async function tryRoutes(options: DialOptions): Promise<Dialled> {
-  const { entry, previous, signal } = options;
+  const { entry, lastEra = "unknown", signal } = options;
   const ms = entry.connectTimeoutMs ?? (entry.url ? NETWORK_HANDSHAKE_MS : LOCAL_HANDSHAKE_MS);
   const late = (): Failure =>
     new Failure("unreachable", `did not answer within ${ms} ms ("connectTimeoutMs" sets this)`);
   if (options.credential) await untilAborted(options.credential.token(), signal);
-  let first: unknown;
-  for (const route of routesOf(entry, previous)) {
+  let first: Failure | undefined;
+  for (const route of routesOf(entry, lastEra)) {
+    // It has said that it speaks only the newer revision, and each start of a command takes time.
+    if (route.transport === "stdio" && route.era === "legacy" && first?.kind === "forgotten") continue;
     const open = await wireOf(route.transport, options.builtin);
     signal.throwIfAborted();
     const session = new Session(route, options);
@@ -68,11 +70,11 @@ async function tryRoutes(options: DialOptions): Promise<Dialled> {
   throw first;
 }
 
-function routesOf(entry: ServerEntry, previous: Session | undefined): Route[] {
+function routesOf(entry: ServerEntry, lastEra: Route["era"]): Route[] {
   const transport = transportOf(entry);
   if (transport === "builtin" || transport === "sse") return [{ transport, era: "legacy" }];
   // A slow modern server may miss the short probe, and some older commands exit when they are probed.
-  const eras = transport === "http" ? (["unknown"] as const) : ([previous?.era ?? "unknown", "legacy"] as const);
+  const eras = transport === "http" ? (["unknown"] as const) : ([lastEra, "legacy"] as const);
   const routes = Array.from(new Set([...eras, "modern"] as const), (era): Route => ({ transport, era }));
   return transport === "http" && !entry.type ? [...routes, { transport: "sse", era: "legacy" }] : routes;
 }

@@ -1,4 +1,4 @@
-import { onTestFinished } from "vitest";
+import { expect, onTestFinished } from "vitest";
 import { LOCAL_IDENTITY } from "../../src/core/context.ts";
 import { Command, END, START } from "../../src/core/control.ts";
 import { newId } from "../../src/core/ids.ts";
@@ -46,21 +46,29 @@ export function connect(entry: ServerEntry, { servers: others, contextProvider, 
     .addEdge(START, "tools")
     .addEdge("tools", END)
     .compile({ store });
+  /** A run waits only 3 s for a first connection, which a busy machine may overrun. */
+  async function started() {
+    await pool.start(["ops"]);
+    const isStarting = () => mcp.snapshot()[0]?.state === "connecting";
+    if (isStarting()) await expect.poll(isStarting).toBe(false);
+  }
+  const tools = (ctx?) => started().then(() => mcp.getTools(ctx));
   const summary = (reply) => ({ ...reply, ...reply.toolCalls[0], text: reply.state.messages.at(-1).content });
-  const tool = async (name: string, ctx?) => (await mcp.getTools(ctx)).find((tool) => tool.name === `ops__${name}`);
+  const tool = async (name: string, ctx?) => (await tools(ctx)).find((tool) => tool.name === `ops__${name}`);
   return {
     pool,
     mcp,
     logs,
     graph,
     tool,
-    names: async (ctx?) => (await mcp.getTools(ctx)).map(({ name }) => name),
+    names: async (ctx?) => (await tools(ctx)).map(({ name }) => name),
     status: () => mcp.snapshot()[0],
     /** One attempt, with no retry: its result, or what it threw. */
     attempt: async (name: string, args = {}, ctx = contextOf()) =>
       (await tool(name, ctx)).call(args, ctx).catch((error) => error),
     /** One call as a run makes it, with retries, refreshes and pauses. */
     async call(name: string, args = {}, invoke = {}) {
+      await started();
       const toolCalls = [{ id: newId("call"), name: `ops__${name}`, arguments: args }];
       return summary(await graph.invoke({ messages: [{ role: "assistant", content: "", toolCalls }] }, invoke));
     },

@@ -114,8 +114,7 @@ describe("a command", () => {
     ["exits when it is asked for its revisions", ["touchy"]],
     ["is modern, and too slow for the first probe", ["modern", "slow"]],
   ])("is reached even if it %s", async (_what, flags) => {
-    const { mcp, call } = connect(stdioEntry(...flags));
-    await mcp.refresh();
+    const { call } = connect(stdioEntry(...flags));
     expect((await call("echo")).outcome).toBe("ok");
   });
 

@@ -12,21 +12,22 @@ const rpcErrorBody = z.object({
   error: z.object({ code: z.number(), message: z.string(), data: z.unknown().optional() }),
 });
 
-const STATUSES: Record<number, [FailureKind, string]> = {
-  307: ["refused", 'redirects to another origin, which its "url" should name'],
-  308: ["refused", 'redirects to another origin, which its "url" should name'],
-  400: ["forgotten", "did not accept the request or its session"],
-  401: ["unauthorized", "rejected the credentials"],
-  403: ["refused", "denied access"],
-  404: ["forgotten", "does not know the address or the session"],
-  405: ["refused", "does not take this kind of request"],
-  406: ["refused", "does not take this kind of request"],
-  410: ["forgotten", "has ended the session"],
-  413: ["refused", "found the request too large"],
-  415: ["refused", "does not take this kind of request"],
-  429: ["busy", "is limiting the rate of requests"],
-  431: ["refused", "found the request's headers too large"],
-};
+const REFUSALS: [statuses: number[], kind: FailureKind, what: string][] = [
+  [[307, 308], "refused", 'redirects to another origin, which its "url" should name'],
+  [[400], "forgotten", "did not accept the request or its session"],
+  [[401], "unauthorized", "rejected the credentials"],
+  [[403], "refused", "denied access"],
+  [[404, 410], "forgotten", "does not know the address or the session"],
+  [[405, 406, 415], "refused", "does not take this kind of request"],
+  [[413, 431], "refused", "found the request too large"],
+  [[429], "busy", "is limiting the rate of requests"],
+];
+
+function meaningOf(status: number): [FailureKind, string] {
+  const [, kind, what] = REFUSALS.find(([statuses]) => statuses.includes(status)) ?? [];
+  if (kind && what) return [kind, what];
+  return status >= 500 ? ["faulty", "failed"] : ["unusable", "gave no usable reply"];
+}
 
 /** What an error status says about the request. Only the statuses listed above prove that it was not acted on. */
 export async function failureOf(
@@ -39,8 +40,7 @@ export async function failureOf(
   const body = await readBody(response, MAX_ERROR_BYTES).catch(() => "");
   clearTimeout(timer);
   const rpc = rpcErrorBody.safeParse(jsonIn(body)).data;
-  let [kind, what]: [FailureKind, string] =
-    STATUSES[status] ?? (status >= 500 ? ["faulty", "failed"] : ["unusable", "gave no usable reply"]);
+  let [kind, what] = meaningOf(status);
   // An error addressed to this very request comes from its handler, unless it is about the session or the protocol.
   const addressed = requestId !== undefined && rpc?.id === requestId;
   if (kind === "forgotten" && addressed && !isAboutSession(rpc.error)) {
