@@ -16,6 +16,9 @@ export interface ToolSpec {
 
 export const TOOL_NAME: RegExp = /^[a-zA-Z0-9_-]{1,64}$/;
 
+/** In the `_meta` of an MCP error result: the server itself does not know whether the call took effect. */
+export const OUTCOME_UNKNOWN = "belay/outcomeUnknown";
+
 /** A demand that a person approves a call before it is sent. */
 export interface Approval {
   /** Shown below the question. */

@@ -1,7 +1,8 @@
 import { z } from "zod";
-import type { JsonObject } from "../core/json.ts";
+import { BelayError } from "../core/errors.ts";
+import { isObject, type JsonObject } from "../core/json.ts";
 import type { Image } from "../core/message.ts";
-import type { ToolResult } from "../core/tool.ts";
+import { OUTCOME_UNKNOWN, type ToolResult } from "../core/tool.ts";
 
 const words = z.string().optional().catch(undefined);
 const resource = z.looseObject({ uri: words, mimeType: words, text: words, blob: words });
@@ -19,9 +20,11 @@ const contentBlock = z.looseObject({
 type Block = z.infer<typeof contentBlock>;
 
 /** An MCP result for the model and the caller. Base64 appears only in `images`. */
-export function toToolResult({ content, structuredContent: structured, isError }: JsonObject): ToolResult {
+export function toToolResult({ content, structuredContent: structured, isError, _meta }: JsonObject): ToolResult {
   const blocks = [content ?? []].flat().map(toBlock);
   const lines = blocks.map(textOf).filter((line) => line.trim());
+  if (isError && isObject(_meta) && _meta[OUTCOME_UNKNOWN] === true)
+    throw new BelayError("tool_may_have_run", lines.join("\n"));
   const others = blocks.filter((block) => block.type !== "text");
   const images = others.flatMap(imageOf);
   const hasText = blocks.some((block) => block.type === "text" && block.text?.trim());

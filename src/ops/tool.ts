@@ -1,7 +1,9 @@
 import type { CallToolResult, McpServer, ToolAnnotations } from "@modelcontextprotocol/server";
 import { z } from "zod";
+import { hasCode } from "../core/errors.ts";
 import { isObject, type JsonObject } from "../core/json.ts";
 import { abridge } from "../core/text.ts";
+import { OUTCOME_UNKNOWN } from "../core/tool.ts";
 
 /** Adds one tool to a server. */
 export type OpsTool = (server: McpServer) => void;
@@ -46,10 +48,16 @@ export function opsTool<Shape extends z.ZodRawShape>(definition: Definition<Shap
   const inputSchema: z.ZodType<Parameters<typeof run>[0]> = z.strictObject(input);
   const annotations = { readOnlyHint: !effects, openWorldHint: false, ...effects };
   return (server) => {
-    server.registerTool(name, { description, inputSchema, annotations }, async (values, ctx) =>
-      toResult(await run(values, ctx.mcpReq.signal)),
+    server.registerTool(name, { description, inputSchema, annotations }, (values, ctx) =>
+      run(values, ctx.mcpReq.signal).then(toResult, toDoubt),
     );
   };
+}
+
+/** The SDK makes a result of any other error. */
+function toDoubt(error: unknown): CallToolResult {
+  if (!hasCode(error, "tool_may_have_run")) throw error;
+  return { isError: true, content: [{ type: "text", text: error.message }], _meta: { [OUTCOME_UNKNOWN]: true } };
 }
 
 /** The argument that bounds a list. */

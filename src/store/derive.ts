@@ -99,8 +99,9 @@ const dropQuestions = prepared((db, at: Where) =>
 const whole = (figure: number): number => (Number.isFinite(figure) ? Math.round(figure) : 0);
 
 function titleOf(input: StateUpdate): string {
-  const first = [input.messages].flat().find((message) => isObject(message) && message.role === "user");
-  return isObject(first) && typeof first.content === "string" ? head(first.content, TITLE_LENGTH) : "";
+  // The last, since a client that keeps its own history sends that ahead of the question.
+  const asked = [input.messages].flat().findLast((message) => isObject(message) && message.role === "user");
+  return isObject(asked) && typeof asked.content === "string" ? head(asked.content, TITLE_LENGTH) : "";
 }
 
 async function accepted(tx: Db, at: Where, entry: EntryOf<"run.accepted">): Promise<void> {

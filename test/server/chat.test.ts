@@ -1,4 +1,4 @@
-import { defineTool, MCPRuntime, openStore, type Store } from "belay";
+import { defineModel, defineTool, MCPRuntime, openStore, type Store } from "belay";
 import { testMcpServer } from "belay/testing";
 import { describe, expect, it, onTestFinished, vi } from "vitest";
 import { expectWhole, gate, plan, planningModel } from "../harness.ts";
@@ -100,6 +100,45 @@ describe("chat", () => {
     expect(logged.at(-1)).toMatchObject({ status: "completed", answer: "saw: slow done" });
     expect(logged).toEqual((await get(`/runs/${runId}/events`)).events.filter(({ seq }) => seq > 3));
     expect((await get(`/runs/${runId}/events?after=${logged.at(-1).seq}`)).events).toEqual([]);
+  });
+
+  it("keeps a silent stream alive", async () => {
+    const { open, release } = await setUp();
+    vi.useFakeTimers({ toFake: ["setInterval"] });
+    onTestFinished(() => void vi.useRealTimers());
+    const response = await open("POST", "/api/v1/experts/probe/chat", { message: ask("slow"), stream: true });
+    vi.advanceTimersByTime(25_000);
+    release();
+    expect((await response.text()).match(/^: keep-alive$/gm)).toHaveLength(2);
+  });
+
+  it("gives a late reader the text that is being written", async () => {
+    const [written, finish] = [gate(), gate()];
+    const model = defineModel({
+      name: "slow",
+      async *stream() {
+        yield { type: "text", text: "so " };
+        yield { type: "text", text: "far" };
+        written.open();
+        await finish.opened;
+        yield {
+          type: "done",
+          model: "slow",
+          usage: { inputTokens: 0, outputTokens: 0 },
+          message: { role: "assistant", content: "so far" },
+        };
+      },
+    });
+    const { open } = await startService({ experts: [expertWith({ model })] });
+    const first = await open("POST", "/api/v1/experts/probe/chat", { message: "go", stream: true });
+    await written.opened;
+    const late = await open("GET", `/api/v1/runs/${first.headers.get("x-run-id")}/events`);
+    finish.open();
+    expect(eventsIn(await late.text()).slice(2, 5)).toMatchObject([
+      { type: "text.reset" },
+      { text: "so far" },
+      { type: "message" },
+    ]);
   });
 
   it("gives a repeat of an Idempotency-Key the first run, at once or later, and refuses another use of it", async () => {

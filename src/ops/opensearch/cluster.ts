@@ -55,8 +55,7 @@ const cause = z.object({ type: z.string(), reason: z.string().nullish() });
 const errorBody = z.object({ error: cause.extend({ root_cause: z.array(cause).optional() }) });
 
 /** Why a request failed. Only OpenSearch's own errors are quoted: a proxy's page may echo the credentials. */
-function explain(error: unknown, { url }: Cluster, write: boolean): string {
-  const unsure = write ? " The change may have been applied all the same: check before you ask for it again." : "";
+function explain(error: unknown, { url }: Cluster): string {
   const { statusCode, body } = failedReply.safeParse(error).data?.meta ?? {};
   if (statusCode === 401)
     return `OpenSearch at ${url} refused the login (401). Check OPENSEARCH_USERNAME and OPENSEARCH_PASSWORD.`;
@@ -64,14 +63,18 @@ function explain(error: unknown, { url }: Cluster, write: boolean): string {
     const found = errorBody.safeParse(body).data?.error;
     const { type, reason } = found?.root_cause?.[0] ?? found ?? {};
     const why = type ? ` (${type}): ${abridge(reason ?? "no reason given", 600)}` : "";
-    return `OpenSearch at ${url} answered ${statusCode}${why}.${statusCode >= 500 ? unsure : ""}`;
+    return `OpenSearch at ${url} answered ${statusCode}${why}.`;
   }
   const message = messageOf(error);
   if (/certificate/i.test(message)) {
     return `The certificate of OpenSearch at ${url} is not trusted: ${message}. Check OPENSEARCH_CA_FILE and the host name.`;
   }
-  const neverSent = /ECONNREFUSED|ENOTFOUND|EAI_AGAIN/.test(message);
-  return `No answer from OpenSearch at ${url}: ${message}. Check that it is up, and OPENSEARCH_URL.${neverSent ? "" : unsure}`;
+  return `No answer from OpenSearch at ${url}: ${message}. Check that it is up, and OPENSEARCH_URL.`;
+}
+
+function wasTurnedAway(error: unknown): boolean {
+  const statusCode = failedReply.safeParse(error).data?.meta.statusCode;
+  return statusCode ? statusCode < 500 : /certificate|ECONNREFUSED|ENOTFOUND|EAI_AGAIN/i.test(messageOf(error));
 }
 
 /** A client for one request. It leaves no socket to close or go stale, and a rotated CA file takes effect at once. */
@@ -102,7 +105,9 @@ export async function send<Reply>(cluster: Cluster, request: Request<Reply>, sig
   const pending = transport.request({ method, path, querystring: query, body });
   const response: unknown = await untilAborted(pending, signal).catch((error: unknown) => {
     if (signal.aborted) pending.abort();
-    throw new BelayError(write ? "tool_may_have_run" : "tool_not_run", explain(error, cluster, write === true));
+    const why = explain(error, cluster);
+    if (!write || wasTurnedAway(error)) throw new BelayError("tool_not_run", why);
+    throw new BelayError("tool_may_have_run", `${why} The change may have been applied all the same.`);
   });
   const parsed = reply.safeParse(isObject(response) && response.body);
   if (parsed.success) return parsed.data;

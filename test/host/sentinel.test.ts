@@ -1,0 +1,34 @@
+import { once } from "node:events";
+import { createServer } from "node:http";
+import { pino } from "pino";
+import { expect, it, onTestFinished, vi } from "vitest";
+import SentinelExpert from "../../experts/sentinel.ts";
+import { startService } from "../service.ts";
+
+it("marks a remedy whose reply OpenSearch lost as unknown, and logs ids but no content", async () => {
+  const lose = vi.fn((_request, response) => response.destroy());
+  const cluster = createServer(lose).listen(0, "127.0.0.1");
+  onTestFinished(() => void cluster.close());
+  await once(cluster, "listening");
+  const lines: object[] = [];
+  const { belay } = await startService({
+    experts: [SentinelExpert],
+    logger: pino({}, { write: (line) => void lines.push(JSON.parse(line)) }),
+    mcpServers: {
+      opensearch: { builtin: "opensearch", env: { OPENSEARCH_URL: `http://127.0.0.1:${cluster.address().port}` } },
+      kpi: { builtin: "kpi" },
+      system: { builtin: "system" },
+    },
+  });
+  const { threadId, runId, interrupts } = await belay.chat(
+    "sentinel",
+    "os.set_replicas index=customer-list replicas=0",
+  );
+  const reply = await belay.resume(threadId, { [`${interrupts[0]?.id}`]: { approved: true } });
+  expect(reply.toolCalls).toMatchObject([{ outcome: "unknown", attempts: 1 }]);
+  expect(lose).toHaveBeenCalledOnce();
+  for (const msg of ["question answered", "tool call unknown", "run completed"]) {
+    expect(lines).toContainEqual(expect.objectContaining({ msg, threadId, runId, tenant: "local" }));
+  }
+  expect(JSON.stringify(lines)).not.toContain("customer-list");
+});
