@@ -2,6 +2,7 @@ import type { RequestListener } from "node:http";
 import { pino } from "pino";
 import * as zod from "zod";
 import type { AgentFlow, ExpertClass } from "./agents/agent-flow.ts";
+import { openBackend } from "./backend.ts";
 import { within } from "./config/folders.ts";
 import type { Problem } from "./config/problem.ts";
 import { loadProject, type Project } from "./config/project.ts";
@@ -21,7 +22,6 @@ import { Metrics } from "./middleware/metrics.ts";
 import { startTracing } from "./middleware/tracing.ts";
 import { createApp } from "./server/app.ts";
 import { type Listener, listen } from "./server/listen.ts";
-import { openStore } from "./store/open-store.ts";
 
 /** Besides these, any key of `belay.yaml`, such as `port`, `database`, `auth` or `limits`, which beats the file. */
 export interface BelayOptions extends Omit<ConfigOverrides, "experts"> {
@@ -94,7 +94,7 @@ export async function assemble(
   const logger =
     givenLogger ??
     pino({ level: project.config.logLevel, base: undefined, timestamp: pino.stdTimeFunctions.isoTime }, process.stderr);
-  const store = givenStore ?? (await openStore({ file: project.config.database }));
+  const { store, cluster } = await openBackend(project, logger, givenStore);
   const modules = {
     belay: await import("./index.ts"),
     "belay/tools": () => import("./tools.ts"),
@@ -103,7 +103,10 @@ export async function assemble(
   };
   const tracing = await startTracing(project.env, logger);
   const middleware = tracing ? [tracing.middleware, ...given] : given;
-  const host = new Host({ project, readProject, store, logger, modules, experts, model, middleware, wrapWire });
+  const host = new Host(
+    { project, readProject, store, logger, modules, experts, model, middleware, wrapWire },
+    cluster,
+  );
   const metrics = new Metrics(() => ({
     experts: host.registry.served.keys(),
     runsAtWork: host.runsAtWork,

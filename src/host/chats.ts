@@ -1,12 +1,12 @@
 import { admits, type Identity } from "../core/context.ts";
-import { BelayError } from "../core/errors.ts";
+import { BelayError, hasCode } from "../core/errors.ts";
 import type { Interrupt } from "../core/events.ts";
 import { fingerprint, type JsonObject } from "../core/json.ts";
 import type { ThreadKey } from "../core/log.ts";
 import type { Message } from "../core/message.ts";
 import type { Store } from "../core/store.ts";
 import type { Answers } from "../runs/answers.ts";
-import type { Dispatcher, Submission } from "../runs/dispatcher.ts";
+import { type Dispatcher, type Submission, sealedTokenOf } from "../runs/dispatcher.ts";
 import type { Attachment, Program } from "../runs/execution.ts";
 import type { RunRecord } from "../runs/run-record.ts";
 import type { Subscription } from "../runs/subscription.ts";
@@ -85,14 +85,18 @@ export class Chats {
       run.accepted.user === caller.user && this.#tokenOf(caller)
         ? this.#attachment(caller, run.accepted.expert, caller.token)
         : undefined;
-    const run = await this.parts.dispatcher.answer(key, choose, attach);
+    const reseal = (run: RunRecord): string | undefined =>
+      run.accepted.user === caller.user ? this.#sealedTokenOf(caller) : undefined;
+    const run = await this.parts.dispatcher.answer(key, choose, attach, reseal);
     return { run, mayRead };
   }
 
   /** What a run that this process did not accept goes on with. */
-  restore({ accepted }: RunRecord, { tenant }: ThreadKey): Attachment {
+  restore(run: RunRecord, { tenant }: ThreadKey): Attachment {
+    const { accepted } = run;
     const starter = { tenant, user: accepted.user, roles: accepted.roles };
-    const token = accepted.sealedToken && this.parts.seal?.open(accepted.sealedToken, nameOf(starter));
+    const sealed = sealedTokenOf(run);
+    const token = sealed && this.parts.seal?.open(sealed, nameOf(starter));
     return this.#attachment(starter, accepted.expert, token);
   }
 
@@ -102,8 +106,16 @@ export class Chats {
     request: ChatRequest,
     idempotency: { key: string; fingerprint: string },
   ): Promise<Subscription> {
-    const first = await this.parts.store.runByIdempotencyKey(caller.tenant, caller.user, idempotency.key);
-    if (!first) return this.#submit(caller, expert, request, idempotency);
+    const findFirst = (): ReturnType<Store["runByIdempotencyKey"]> =>
+      this.parts.store.runByIdempotencyKey(caller.tenant, caller.user, idempotency.key);
+    let first = await findFirst();
+    try {
+      if (!first) return await this.#submit(caller, expert, request, idempotency);
+    } catch (error) {
+      // Another replica may have accepted the same request since we looked.
+      first = hasCode(error, "idempotency_mismatch") ? await findFirst() : undefined;
+      if (!first) throw error;
+    }
     if (first.fingerprint !== idempotency.fingerprint) {
       throw new BelayError("idempotency_mismatch", "this Idempotency-Key was already used for a different request");
     }
@@ -119,16 +131,20 @@ export class Chats {
     idempotency?: Submission["idempotency"],
   ): Promise<Subscription> {
     const { message, threadId, context, onBusy } = request;
-    const token = this.#tokenOf(caller);
+    const hasSameKey = ({ accepted }: RunRecord): boolean =>
+      accepted.user === caller.user && accepted.idempotency?.key === idempotency?.key;
     return this.parts.quotas.admitRun(caller.tenant, (checkQuotas) =>
       this.parts.dispatcher.submit({
         ...{ caller, expert, threadId, context, onBusy, idempotency },
         input: { messages: typeof message === "string" ? [{ role: "user", content: message }] : message },
-        sealedToken: token && this.parts.seal?.seal(token, nameOf(caller)),
-        attachment: this.#attachment(caller, expert, token),
+        sealedToken: this.#sealedTokenOf(caller),
+        attachment: this.#attachment(caller, expert, this.#tokenOf(caller)),
         guard: (thread) => {
           if (thread.owner !== undefined && !mayUseThread(caller, thread.owner))
             throw notFound("thread", threadId ?? "");
+          // Before `onBusy` can act on the very run that this request repeats.
+          if (idempotency && thread.openRuns.some(hasSameKey))
+            throw new BelayError("idempotency_mismatch", "this Idempotency-Key is already in use");
           if (onBusy !== "cancel" || thread.openRuns.length === 0) checkQuotas(thread);
         },
       }),
@@ -137,6 +153,11 @@ export class Chats {
 
   #tokenOf(caller: Caller): string | undefined {
     return this.parts.registry.pool.forwardsToken ? caller.token : undefined;
+  }
+
+  #sealedTokenOf(caller: Caller): string | undefined {
+    const token = this.#tokenOf(caller);
+    return token && this.parts.seal?.seal(token, nameOf(caller));
   }
 
   #attachment({ tenant, user, roles }: Identity, name: string, callerToken: string | undefined): Attachment {

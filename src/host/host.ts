@@ -1,6 +1,7 @@
 import type { Problem } from "../config/problem.ts";
 import type { BelayConfig } from "../config/settings.ts";
 import type { Identity } from "../core/context.ts";
+import { BelayError } from "../core/errors.ts";
 import type { LogEntry, ThreadKey } from "../core/log.ts";
 import type { Logger } from "../core/logger.ts";
 import type { Store } from "../core/store.ts";
@@ -9,6 +10,7 @@ import { Dispatcher } from "../runs/dispatcher.ts";
 import type { RunRecord } from "../runs/run-record.ts";
 import { notFound, requireOperator } from "./access.ts";
 import { Chats } from "./chats.ts";
+import type { Cluster } from "./cluster.ts";
 import { Experts } from "./experts.ts";
 import { Housekeeping } from "./housekeeping.ts";
 import { Quotas } from "./quotas.ts";
@@ -19,7 +21,7 @@ import { Threads } from "./threads.ts";
 export type { Subscription } from "../runs/subscription.ts";
 export type Config = BelayConfig;
 
-/** Sees each entry of every thread once it is on disk. It must not throw. */
+/** Sees each entry that this process writes, once it is on disk. It must not throw. */
 export type LogObserver = (entry: LogEntry, run: RunRecord, thread: ThreadKey) => void;
 
 /** Everything that the service does, with no protocol. Each method that takes a caller checks what they may do. */
@@ -34,14 +36,16 @@ export class Host {
   readonly observers = new Set<LogObserver>();
   readonly #dispatcher: Dispatcher;
   readonly #housekeeping: Housekeeping;
+  readonly #cluster: Cluster | undefined;
 
-  constructor(options: RegistryOptions) {
+  constructor(options: RegistryOptions, cluster?: Cluster) {
     const { store, logger } = options;
     const { secretKey } = options.project.config;
     const registry = new Registry(options);
     const dispatcher = new Dispatcher({
       log: store,
       logger,
+      peers: cluster,
       patienceMs: Infinity,
       restore: (run, thread) => this.chats.restore(run, thread),
       observe: (...seen) => {
@@ -60,6 +64,7 @@ export class Host {
     const seal = secretKey ? new Seal(secretKey) : undefined;
     this.chats = new Chats({ store, registry, dispatcher, seal, experts: this.experts, quotas: this.quotas });
     this.#dispatcher = dispatcher;
+    this.#cluster = cluster;
     this.#housekeeping = new Housekeeping(store, dispatcher, logger, () => this.config.retention.days);
     this.observers.add((...seen) => logEntry(logger, ...seen));
   }
@@ -76,7 +81,14 @@ export class Host {
   /** Loads the experts, and goes on with the runs that the last process left open. */
   async start(): Promise<void> {
     await this.registry.start();
-    this.#housekeeping.start();
+    if (this.#cluster && this.registry.pool.forwardsToken && !this.config.secretKey) {
+      throw new BelayError(
+        "invalid_config",
+        "an MCP server has forward authentication, and a caller's token reaches other replicas only sealed. Give all of them the same BELAY_SECRET_KEY",
+      );
+    }
+    await this.#cluster?.join(this.#dispatcher.scheduler);
+    this.#housekeeping.start(this.#cluster);
   }
 
   /** Throws unless a message would be accepted now. */
@@ -105,7 +117,9 @@ export class Host {
 
   /** Lets calls in flight finish, then ends every connection and child process. Open runs stay in the log. */
   async close(): Promise<void> {
+    this.#cluster?.retire();
     await Promise.all([this.#housekeeping.stop(), this.#dispatcher.scheduler.close(this.config.drainMs)]);
+    await this.#cluster?.close();
     await this.registry.close();
   }
 }

@@ -4,9 +4,11 @@ import type { ThreadKey } from "../core/log.ts";
 import type { Logger } from "../core/logger.ts";
 import type { Store } from "../core/store.ts";
 import type { Dispatcher, Guard } from "../runs/dispatcher.ts";
+import type { Cluster } from "./cluster.ts";
 
 const EXPIRY_EVERY_MS = 500;
 const RECOVERY_EVERY_MS = 30_000;
+const SWEEP_EVERY_MS = 5000;
 const RETENTION_EVERY_MS = 10 * 60_000;
 const RETENTION_BATCH = 200;
 const DAY_MS = 86_400_000;
@@ -23,10 +25,13 @@ export class Housekeeping {
     private readonly retentionDays: () => number | undefined,
   ) {}
 
-  start(): void {
+  /** Every replica may expire and delete: the log lets only one of them do each. Open runs are the cluster's to find. */
+  start(cluster?: Cluster): void {
     this.#loops = [
       // Not only at start: a save can land although its caller was told that it failed.
-      this.#every(RECOVERY_EVERY_MS, async () => this.#wake(await this.store.unfinishedThreads())),
+      cluster
+        ? this.#every(SWEEP_EVERY_MS, () => cluster.sweep())
+        : this.#every(RECOVERY_EVERY_MS, async () => this.#wake(await this.store.unfinishedThreads())),
       this.#every(EXPIRY_EVERY_MS, async () =>
         this.#wake(await this.store.threadsWithExpiredQuestions(new Date().toISOString())),
       ),
@@ -68,7 +73,7 @@ export class Housekeeping {
       count = 0;
       for (const thread of threads) {
         try {
-          await this.dispatcher.erase(thread, stillOld, () => this.store.deleteThread(thread));
+          await this.dispatcher.erase(thread, stillOld, (seq) => this.store.deleteThread(thread, seq));
           count++;
         } catch (error) {
           if (!hasCode(error, "thread_busy")) throw error;

@@ -19,6 +19,15 @@ import type { ThreadState } from "./thread-state.ts";
 /** A caller is told soon that the store is failing; only runs that were already accepted wait for it. */
 const BRIEFLY: RetryPolicy = { retries: 2, budgetMs: 1000, pauseMs: 20 };
 
+/** A `once` key that no node can have, since theirs all hold a colon. */
+const FRESH_TOKEN = "sealedToken";
+
+/** The latest token of whoever started the run, if it could be sealed. */
+export function sealedTokenOf(run: RunRecord): string | undefined {
+  const fresh = run.once.get(FRESH_TOKEN);
+  return typeof fresh === "string" ? fresh : run.accepted.sealedToken;
+}
+
 /** Throws if the caller may not do this to the thread. It is asked at the moment of the write. */
 export type Guard = (thread: ThreadState) => void;
 
@@ -82,15 +91,27 @@ export class Dispatcher {
     return this.scheduler.threads.use({ tenant, threadId }, accept, submission.threadId === undefined);
   }
 
-  /** Logs the answers, and lets the run go on as whoever started it. `choose` may throw, as a `Guard` does. */
+  /**
+   * Logs the answers, and lets the run go on as whoever started it. `choose` may throw, as a `Guard` does. A token that
+   * `reseal` gives for the run is logged with them, and takes the place of the one that it was accepted with.
+   */
   answer(
     key: ThreadKey,
     choose: (thread: ThreadState) => Answers,
     attach: (run: RunRecord) => Attachment | undefined,
+    reseal?: (run: RunRecord) => string | undefined,
   ): Promise<Subscription> {
     this.scheduler.throwUnlessReady();
+    const decide = (state: ThreadState): Draft[] => {
+      const answers = acceptAnswers(state, choose(state));
+      const run = answers.length > 0 ? state.openRuns[0] : undefined;
+      const value = run && reseal?.(run);
+      return value
+        ? [...answers, { type: "once", key: FRESH_TOKEN, value, runId: run.id, branch: MAIN_BRANCH }]
+        : answers;
+    };
     return this.scheduler.threads.use(key, async (thread) => {
-      const [first] = await thread.write((state) => acceptAnswers(state, choose(state)), BRIEFLY);
+      const [first] = await thread.write(decide, BRIEFLY);
       if (!first)
         throw new BelayError("invalid_request", "answers: give at least one", { details: { field: "answers" } });
       const [run] = thread.state.openRuns;
@@ -133,7 +154,7 @@ export class Dispatcher {
   }
 
   /** Cancels what is open, unless `guard` throws, and has `remove` delete the log. */
-  erase(key: ThreadKey, guard: Guard, remove: () => Promise<void>): Promise<void> {
+  erase(key: ThreadKey, guard: Guard, remove: (seq: number) => Promise<void>): Promise<void> {
     this.scheduler.throwIfStalled();
     return this.scheduler.threads.use(key, async (thread) => {
       await this.#cancelAll(thread, guard);

@@ -1,7 +1,7 @@
 import { setMaxListeners } from "node:events";
 import { type Background, type CallerContext, Stopped } from "../core/context.ts";
 import { BelayError, coded } from "../core/errors.ts";
-import { type Gap, type LiveEvent, MAIN_BRANCH, type StartReason } from "../core/events.ts";
+import { type Gap, type LiveEvent, MAIN_BRANCH, type RunEvent, type StartReason } from "../core/events.ts";
 import type { Draft } from "../core/log.ts";
 import type { Logger } from "../core/logger.ts";
 import type { RunInput, RunResult } from "../core/middleware.ts";
@@ -47,6 +47,8 @@ export interface Stage {
   readonly patience: RetryPolicy;
   /** Set once the process is about to end: work in flight may finish, but none begins. */
   readonly isDraining: boolean;
+  readonly maxCrashes: number;
+  publish(event: RunEvent, thread: Thread): void;
 }
 
 const STOPPED = new Stopped();
@@ -82,8 +84,11 @@ export class Execution {
     if (!reason) return;
     let outcome: RunResult["status"] | Ending;
     try {
-      if (this.run.crashes >= MAX_CRASHES) {
-        throw new BelayError("crash_loop", `the process died ${MAX_CRASHES} times in a row at this point of the run`);
+      if (this.run.crashes >= this.stage.maxCrashes) {
+        throw new BelayError(
+          "crash_loop",
+          `the process died ${this.run.crashes} times in a row at this point of the run`,
+        );
       }
       outcome = await (await this.attachment.load()).run(this, reason);
     } catch (error) {
@@ -122,7 +127,7 @@ export class Execution {
   publish(branch: string, event: LiveEvent): void {
     if (this.signal.aborted) return;
     const { threadId, runId } = this.caller;
-    this.stage.subscribers.publish({ ...event, threadId, runId, branch, time: new Date().toISOString() });
+    this.stage.publish({ ...event, threadId, runId, branch, time: new Date().toISOString() }, this.thread);
   }
 
   /** Ends the run from inside, because a person has said that it must not go on. */
@@ -135,12 +140,14 @@ export class Execution {
     this.#controller.abort(STOPPED);
   }
 
+  /** Gives nothing if the run has ended, paused or been claimed by another process meanwhile. */
   async #claim(): Promise<StartReason | undefined> {
     const { run } = this;
+    const { owner } = run;
     const reason = run.main.step === 0 ? "start" : run.hasNewAnswers ? "resume" : "recover";
     const [started] = await this.thread.write(
       (state) =>
-        state.openRuns[0] === run && run.status !== "interrupted"
+        state.openRuns[0] === run && run.status !== "interrupted" && run.owner === owner
           ? [{ type: "run.started", reason, runId: run.id, branch: MAIN_BRANCH }]
           : [],
       this.stage.patience,

@@ -2,11 +2,13 @@ import { setMaxListeners } from "node:events";
 import { Mutex } from "async-mutex";
 import { waitAtMost } from "../core/abort.ts";
 import { BelayError, messageOf } from "../core/errors.ts";
+import type { RunEvent } from "../core/events.ts";
 import type { LogEntry, ThreadKey, ThreadLog } from "../core/log.ts";
 import { type Logger, silentLogger } from "../core/logger.ts";
 import type { RetryPolicy } from "../core/retry.ts";
 import { BackgroundJobs } from "./background.ts";
-import { type Attachment, Execution, type Stage } from "./execution.ts";
+import { type Attachment, Execution, MAX_CRASHES, type Stage } from "./execution.ts";
+import type { Peers } from "./peers.ts";
 import { eventOf } from "./reply.ts";
 import type { RunRecord } from "./run-record.ts";
 import { Subscribers } from "./subscribers.ts";
@@ -18,16 +20,27 @@ export interface SchedulerOptions {
   logger?: Logger;
   /** Whether others may write to the same log. */
   shared?: boolean;
+  /** With these, a run may be worked on anywhere, so `restore` gives it all that it has. */
+  peers?: Peers;
   /** How long an accepted run waits for a failing store before this process gives it up. */
   patienceMs: number;
   /** For a run that has nothing attached, as after a restart. Without this, it borrows from a run queued behind it. */
   restore?(run: RunRecord, thread: ThreadKey): Attachment;
-  /** Sees each entry once it is on disk. It must not throw. */
+  /** Sees each entry that this process writes, once it is on disk. It must not throw. */
   observe?(entry: LogEntry, run: RunRecord, thread: ThreadKey): void;
 }
 
 /** On close, runs get this share of the time to end by themselves, before they are stopped between steps. */
 const GRACE_SHARE = 0.2;
+/** A run makes its last attempts before it is failed as a crash loop in quarantine. */
+const QUARANTINED_ATTEMPTS = 3;
+
+type Permit = (run: RunRecord) => Promise<boolean>;
+
+function nextRun({ state }: Thread): RunRecord | undefined {
+  const [run] = state.openRuns;
+  return run?.status === "interrupted" ? undefined : run;
+}
 
 /** Runs each thread's open runs, oldest first and one at a time. It is the same work after a message as after a crash. */
 export class Scheduler implements Stage {
@@ -36,6 +49,7 @@ export class Scheduler implements Stage {
   readonly subscribers: Subscribers;
   readonly background = new BackgroundJobs();
   readonly patience: RetryPolicy;
+  readonly maxCrashes: number;
   isDraining = false;
   #isClosing = false;
   /** The store's latest failure, until a write succeeds or nobody waits for one any more. */
@@ -44,13 +58,15 @@ export class Scheduler implements Stage {
   readonly #drivers = new Map<Thread, Promise<void>>();
   readonly #executions = new Map<string, Execution>();
   readonly #attachments = new Map<string, Attachment>();
-  /** Runs that were at work in more than one crash go one at a time, so that only the guilty one is failed. */
+  /** Runs that were at work in crash after crash go one at a time, so that only the guilty one is failed. */
   readonly #quarantine = new Mutex();
 
   constructor(private readonly options: SchedulerOptions) {
+    const { log, peers, shared = peers !== undefined } = options;
     this.logger = options.logger ?? silentLogger;
-    this.subscribers = new Subscribers(options.log);
-    this.threads = new ThreadCache(options.log, (...seen) => this.#onEntry(...seen), options.shared ?? false);
+    this.maxCrashes = peers?.maxCrashes ?? MAX_CRASHES;
+    this.subscribers = new Subscribers(log, peers);
+    this.threads = new ThreadCache(log, (...seen) => this.#onEntry(...seen), shared);
     setMaxListeners(0, this.#closed.signal);
     this.patience = {
       retries: Infinity,
@@ -93,20 +109,37 @@ export class Scheduler implements Stage {
   }
 
   attach(runId: string, attachment: Attachment): void {
-    this.#attachments.set(runId, attachment);
+    if (!this.options.peers) this.#attachments.set(runId, attachment);
   }
 
   detach(runId: string): void {
     this.#attachments.delete(runId);
   }
 
+  publish(event: RunEvent, thread: Thread): void {
+    this.subscribers.publish(event);
+    this.options.peers?.tell(thread, event);
+  }
+
   /** Makes sure that the thread is being worked on, if it has a run that can go on. */
   drive(thread: Thread): void {
-    if (this.#drivers.has(thread) || !this.#nextRun(thread)) return;
-    this.#drivers.set(
-      thread,
-      this.threads.use(thread.key, () => this.#workOff(thread)),
-    );
+    const { peers } = this.options;
+    // Whoever has a run at work cannot end it without reading what was written meanwhile, and so needs no telling.
+    if (peers && nextRun(thread)?.status === "queued") peers.dispatch(thread.key);
+    if (!peers && this.#nextRun(thread)) void this.#driver(thread);
+  }
+
+  /**
+   * Takes the thread's next run as far as it goes here, and says whether there is then more to do. A run that the log
+   * shows at work elsewhere is taken only if `mayTakeOver` says so, and nobody else has taken it by then.
+   */
+  workOn(key: ThreadKey, mayTakeOver: Permit): Promise<boolean> {
+    return this.threads.use(key, async (thread) => {
+      await this.#driver(thread, mayTakeOver);
+      // Whoever had the run before may have died between writing and telling.
+      this.options.peers?.tell(thread);
+      return nextRun(thread) !== undefined;
+    });
   }
 
   /** Stops taking work, and lets calls in flight finish for up to `drainMs`. What is left stays open in the log. */
@@ -118,6 +151,8 @@ export class Scheduler implements Stage {
     await waitAtMost(this.settled(), deadline - Date.now());
     for (const execution of this.#executions.values()) execution.abort();
     await waitAtMost(this.settled(), 1000);
+    // Peers go on with what was left, so those who wait here can still get their replies.
+    if (this.options.peers) await waitAtMost(this.subscribers.noneLeft(), deadline - Date.now());
     this.#closed.abort();
     this.subscribers.fail(({ threadId, runId }) => {
       const message = `the service is shutting down; run ${runId} is stored, and goes on when it is back`;
@@ -126,9 +161,8 @@ export class Scheduler implements Stage {
     await this.background.drain(deadline - Date.now());
   }
 
-  #nextRun({ state }: Thread): RunRecord | undefined {
-    const [run] = state.openRuns;
-    return this.#isClosing || run?.status === "interrupted" ? undefined : run;
+  #nextRun(thread: Thread): RunRecord | undefined {
+    return this.#isClosing ? undefined : nextRun(thread);
   }
 
   #attachmentOf(run: RunRecord, { key, state }: Thread): Attachment | undefined {
@@ -138,14 +172,29 @@ export class Scheduler implements Stage {
     return lender && { load: lender.load };
   }
 
-  async #workOff(thread: Thread): Promise<void> {
+  /** A thread has one driver at a time in a process. */
+  #driver(thread: Thread, mayTakeOver?: Permit): Promise<void> {
+    const driver =
+      this.#drivers.get(thread) ?? this.threads.use(thread.key, () => this.#workOff(thread, mayTakeOver), true);
+    this.#drivers.set(thread, driver);
+    return driver;
+  }
+
+  async #workOff(thread: Thread, mayTakeOver?: Permit): Promise<void> {
     try {
       for (let next = this.#nextRun(thread); next; next = this.#nextRun(thread)) {
         const run = next;
         const attachment = this.#attachmentOf(run, thread);
         if (!attachment) return;
-        const work = (): Promise<void> => this.#execute(thread, run, attachment);
-        await (run.status === "running" && run.crashes > 0 ? this.#quarantine.runExclusive(work) : work());
+        const { owner, status, crashes } = run;
+        const work = async (): Promise<void> => {
+          if (status === "running" && mayTakeOver && !(await mayTakeOver(run))) return;
+          if (this.#nextRun(thread) === run && run.owner === owner) await this.#execute(thread, run, attachment);
+        };
+        const isSuspect = status === "running" && crashes >= this.maxCrashes - QUARANTINED_ATTEMPTS;
+        await (isSuspect ? this.#quarantine.runExclusive(work) : work());
+        // Among peers each turn must be given anew, or a process that had lost its run would take it back.
+        if (this.options.peers) return;
       }
     } catch (error) {
       if (this.#closed.signal.aborted) return;
@@ -157,7 +206,6 @@ export class Scheduler implements Stage {
   }
 
   async #execute(thread: Thread, run: RunRecord, attachment: Attachment): Promise<void> {
-    if (this.#nextRun(thread) !== run) return;
     const execution = new Execution(thread, run, attachment, this);
     this.#executions.set(run.id, execution);
     try {
@@ -169,9 +217,14 @@ export class Scheduler implements Stage {
     }
   }
 
-  #onEntry(entry: LogEntry, run: RunRecord, thread: Thread): void {
-    this.#stall = undefined;
-    this.options.observe?.(entry, run, thread.key);
+  #onEntry(entry: LogEntry, run: RunRecord, thread: Thread, isOwn: boolean): void {
+    if (isOwn) {
+      this.#stall = undefined;
+      this.options.observe?.(entry, run, thread.key);
+      this.options.peers?.tell(thread);
+    } else if (entry.type === "run.started") {
+      this.#executions.get(run.id)?.abort();
+    }
     if (entry.type === "run.finished") {
       const execution = this.#executions.get(run.id);
       execution?.abort();

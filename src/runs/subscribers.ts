@@ -1,5 +1,6 @@
 import type { RunEvent } from "../core/events.ts";
 import type { ThreadKey, ThreadLog } from "../core/log.ts";
+import type { Peers } from "./peers.ts";
 import { eventOf, readRun } from "./reply.ts";
 import { type Feed, Subscription } from "./subscription.ts";
 
@@ -12,12 +13,30 @@ export class Subscribers {
   readonly #subscriptions = new Set<Subscription>();
   /** For each run and branch, the text since its last message, as one delta. */
   readonly #drafts = new Map<string, Map<string, Delta>>();
+  /** Runs whose drafts came from another process, and so are kept only while someone here listens. */
+  readonly #foreign = new Set<string>();
+  #onNoneLeft: (() => void) | undefined;
 
-  constructor(private readonly log: ThreadLog) {}
+  constructor(
+    private readonly log: ThreadLog,
+    private readonly peers?: Peers,
+  ) {}
 
   publish(event: RunEvent): void {
+    // Text that is left at a start was cut off with the run's last owner, and will be written anew.
+    if (event.type === "run.started") this.forgetText(event.runId);
     this.#keepDraft(event);
     for (const listener of this.#listeners.get(event.runId) ?? []) listener(event);
+  }
+
+  /** Publishes a live event of a run that is at work in another process. */
+  passOn(event: RunEvent): void {
+    this.#foreign.add(event.runId);
+    this.publish(event);
+  }
+
+  isFollowed(runId: string): boolean {
+    return this.#listeners.has(runId);
   }
 
   /** Returns the function that stops it. */
@@ -25,22 +44,29 @@ export class Subscribers {
     const listeners = this.#listeners.get(runId) ?? new Set();
     this.#listeners.set(runId, listeners.add(listener));
     return () => {
-      if (listeners.delete(listener) && listeners.size === 0) this.#listeners.delete(runId);
+      if (!listeners.delete(listener) || listeners.size > 0) return;
+      this.#listeners.delete(runId);
+      if (this.#foreign.has(runId)) this.forgetText(runId);
     };
   }
 
   /** The run's events after the sequence number `after`. `isBehind` says that the log may already hold some. */
   subscribe(thread: ThreadKey, runId: string, after = 0, isBehind = false): Subscription {
+    const watch = this.peers?.watch(thread, isBehind);
     const feed: Feed = {
-      replay: (from) => this.#replay(thread, runId, from),
+      replay: async (from) => {
+        await watch?.ready;
+        return this.#replay(thread, runId, from);
+      },
       textSoFar: () =>
-        [...(this.#drafts.get(runId)?.values() ?? [])].flatMap(({ text, ...where }): RunEvent[] => [
+        this.draftsOf(runId).flatMap(({ text, ...where }): RunEvent[] => [
           { ...where, type: "text.reset" },
           { ...where, text },
         ]),
       detach: () => {
         stop();
-        this.#subscriptions.delete(subscription);
+        if (this.#subscriptions.delete(subscription)) watch?.release();
+        if (this.#subscriptions.size === 0) this.#onNoneLeft?.();
       },
     };
     const subscription = new Subscription(thread.threadId, runId, feed, { after, isBehind });
@@ -59,7 +85,23 @@ export class Subscribers {
     }
   }
 
+  /** Resolves once nobody is waiting for a run. */
+  noneLeft(): Promise<void> {
+    return new Promise((resolve) => {
+      this.#onNoneLeft = resolve;
+      if (this.#subscriptions.size === 0) resolve();
+    });
+  }
+
+  /** The text that each branch of the run has written since its last message. */
+  draftsOf(runId: string): Delta[] {
+    return [...(this.#drafts.get(runId)?.values() ?? [])];
+  }
+
+  /** Takes back the text that no message will follow. */
   forgetText(runId: string): void {
+    for (const { text: _text, ...where } of this.draftsOf(runId)) this.publish({ ...where, type: "text.reset" });
+    this.#foreign.delete(runId);
     this.#drafts.delete(runId);
   }
 

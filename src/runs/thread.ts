@@ -3,16 +3,22 @@ import { BelayError, hasCode, messageOf } from "../core/errors.ts";
 import { asStored, fingerprint } from "../core/json.ts";
 import type { Draft, LogEntry, ThreadKey, ThreadLog } from "../core/log.ts";
 import { type RetryPolicy, retry } from "../core/retry.ts";
+import { end } from "./ending.ts";
 import type { RunRecord } from "./run-record.ts";
 import { ThreadState } from "./thread-state.ts";
 
 const PAGE = 2000;
 
-export type Observer = (entry: LogEntry, run: RunRecord, thread: Thread) => void;
+/** `isOwn` is false for an entry that another process wrote. */
+export type Observer = (entry: LogEntry, run: RunRecord, thread: Thread, isOwn: boolean) => void;
+
+const markOf = (entry: LogEntry | undefined): string | undefined => entry && `${entry.runId} ${entry.time}`;
 
 /** One thread's log, and its fold, kept in step. */
 export class Thread {
   state = new ThreadState();
+  /** Of the last entry. It tells this thread from one that was begun under the same id after this was deleted. */
+  #mark: string | undefined;
   readonly #lock = new Mutex();
 
   constructor(
@@ -21,9 +27,11 @@ export class Thread {
     private readonly observe: Observer,
   ) {}
 
-  /** Reads what the log has gained since this copy last looked. */
-  catchUp(): Promise<unknown> {
-    return this.#lock.runExclusive(() => this.#readTail());
+  /** Reads what the log has gained since this copy last looked, as far as the sequence number `upTo`. */
+  catchUp(upTo = Infinity): Promise<void> {
+    return this.#lock.runExclusive(async () => {
+      if (this.state.seq < upTo) await this.#readTail(upTo);
+    });
   }
 
   /**
@@ -36,28 +44,33 @@ export class Thread {
       for (;;) {
         const entries = this.#number(decide(this.state));
         if (entries.length === 0) return entries;
+        let attempts = 0;
+        const save = (attempt: number): Promise<void> => {
+          attempts = attempt;
+          return this.log.append(this.key, entries).catch(asStoreFailure);
+        };
         try {
-          await retry(() => this.log.append(this.key, entries).catch(asStoreFailure), patience);
+          await retry(save, patience);
         } catch (error) {
           if (!hasCode(error, "store_conflict")) throw error;
-          const first = await retry(() => this.#readTail(), patience);
           // A save that reported failure may have landed all the same, and then the retry ran into it.
-          if (first && fingerprint(first) === fingerprint(entries[0])) return entries;
-          if (!first) await this.#reload();
+          const maybeOurs = new Set(attempts > 1 ? entries.map(fingerprint) : []);
+          await retry(() => this.#readTail(Infinity, maybeOurs), patience);
+          if (attempts > 1 && maybeOurs.size === 0) return entries;
           continue;
         }
-        for (const entry of entries) this.#apply(entry, true);
+        for (const entry of entries) this.#apply(entry, true, true);
         return entries;
       }
     });
   }
 
-  /** Has `remove` delete the log, unless `check` throws, with no write in between. */
-  erase(check: (state: ThreadState) => void, remove: () => Promise<void>): Promise<void> {
+  /** Has `remove` delete the log, which `check` has passed as far as `seq`, with no write of ours in between. */
+  erase(check: (state: ThreadState) => void, remove: (seq: number) => Promise<void>): Promise<void> {
     return this.#lock.runExclusive(async () => {
       check(this.state);
-      await remove();
-      this.state = new ThreadState();
+      await remove(this.state.seq);
+      this.#forget();
     });
   }
 
@@ -70,27 +83,39 @@ export class Thread {
     }
   }
 
-  #apply(entry: LogEntry, isNews: boolean): void {
+  #apply(entry: LogEntry, isNews: boolean, isOwn: boolean): void {
     const run = this.state.apply(entry);
-    if (run && isNews) this.observe(entry, run, this);
+    this.#mark = markOf(entry);
+    if (run && (isNews || isOwn)) this.observe(entry, run, this, isOwn);
   }
 
-  /** Returns the first entry that was new. */
-  async #readTail(): Promise<LogEntry | undefined> {
+  /** Takes the fingerprints of the entries that it finds out of `maybeOurs`. */
+  async #readTail(upTo: number, maybeOurs?: Set<string>): Promise<void> {
     const isNews = this.state.seq > 0;
-    let first: LogEntry | undefined;
     for (;;) {
-      const page = await this.log.read(this.key, { after: this.state.seq, limit: PAGE }).catch(asStoreFailure);
-      for (const entry of page) this.#apply(entry, isNews);
-      first ??= page[0];
-      if (page.length < PAGE) return first;
+      // From one entry back, to see that it is still there.
+      const after = Math.max(0, this.state.seq - 1);
+      const limit = Math.min(PAGE, upTo - after);
+      const page = await this.log.read(this.key, { after, limit }).catch(asStoreFailure);
+      if (this.#mark !== undefined && this.#mark !== markOf(page[0])) {
+        this.#forget();
+        return this.#readTail(Infinity, maybeOurs);
+      }
+      for (const entry of page.slice(this.state.seq - after)) {
+        this.#apply(entry, isNews, !!maybeOurs?.size && maybeOurs.delete(fingerprint(entry)));
+      }
+      if (page.length < PAGE) return;
     }
   }
 
-  /** The log is shorter than this copy, so someone else deleted the thread. */
-  async #reload(): Promise<void> {
+  /** Whoever deleted the thread cancelled its runs first. If that has gone unseen here, it is shown now. */
+  #forget(): void {
+    for (const run of [...this.state.openRuns]) {
+      const ending = this.#number(end(run, { status: "cancelled", cause: "cancelled" }));
+      for (const entry of ending) this.#apply(entry, true, false);
+    }
     this.state = new ThreadState();
-    await this.#readTail();
+    this.#mark = undefined;
   }
 }
 

@@ -1,0 +1,32 @@
+import { readFile, writeFile } from "node:fs/promises";
+import { extname } from "node:path";
+import { fileURLToPath } from "node:url";
+import { loadSdk, placesFor, type Sdk } from "./sdk.ts";
+
+const WORKFLOWS = fileURLToPath(new URL(`workflows${extname(import.meta.url)}`, import.meta.url));
+
+/** A bundle works only with the version of the SDK that made it. */
+const savedFor = (sdk: Sdk): URL => new URL(`workflows-${sdk.version}.bundle`, import.meta.url);
+
+async function bundle({ worker, folders }: Sdk): Promise<string> {
+  const { code } = await worker.bundleWorkflowCode({
+    workflowsPath: WORKFLOWS,
+    logger: new worker.DefaultLogger("ERROR"),
+    webpackConfigHook: <Config extends { resolve?: { modules?: string[] } }>(config: Config): Config => {
+      config.resolve?.modules?.push(...folders);
+      return config;
+    },
+  });
+  return code;
+}
+
+/** The workflows in the form that a worker runs: as `saveBundle` left them, or else bundled now, which takes seconds. */
+export function workflowBundle(sdk: Sdk): Promise<string> {
+  return readFile(savedFor(sdk), "utf8").catch(() => bundle(sdk));
+}
+
+/** For the build of an image. */
+export async function saveBundle(): Promise<void> {
+  const sdk = loadSdk(placesFor("."));
+  await writeFile(savedFor(sdk), await bundle(sdk));
+}

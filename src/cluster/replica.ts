@@ -1,0 +1,123 @@
+import { setMaxListeners } from "node:events";
+import { setTimeout as sleep } from "node:timers/promises";
+import { untilAborted, waitAtMost } from "../core/abort.ts";
+import { BelayError, messageOf } from "../core/errors.ts";
+import type { RunEvent } from "../core/events.ts";
+import type { ThreadKey } from "../core/log.ts";
+import type { Logger } from "../core/logger.ts";
+import type { Store } from "../core/store.ts";
+import type { Cluster, Hold, RunRecord, Scheduler, Thread } from "../host/cluster.ts";
+import { type Bus, Relay } from "./relay.ts";
+
+/** Twice that of one machine: replicas are also ended by deploys and lost nodes, which no run is to blame for. */
+const MAX_CRASHES = 8;
+/** After this many crashes with no progress, a run waits before each further attempt, for twice as long each time. */
+const PROMPT_TAKEOVERS = 3;
+const FIRST_PAUSE_MS = 2000;
+const SWEEP_BATCH = 20;
+const LAST_DISPATCHES_MS = 2000;
+
+/** What a replica does when the foreman says so. */
+export interface Duties {
+  /** Says whether the thread has more to do. `isCurrent` asks whether this is still the one call that has the thread. */
+  work(thread: ThreadKey, isCurrent: () => Promise<boolean>): Promise<boolean>;
+  sweep(): Promise<void>;
+}
+
+/** Decides which replica works on which thread, and when one is to be taken for dead. */
+export interface Foreman {
+  /** Has `work` called for the thread after this, and again until it says that there is no more. */
+  wake(thread: ThreadKey): Promise<void>;
+  /** As `wake`, but does nothing if the thread is being seen to. */
+  ensure(thread: ThreadKey): Promise<void>;
+  /** Has one replica sweep, unless one has just done so. */
+  sweep(): Promise<void>;
+  /** Resolves once this replica is on duty. */
+  serve(duties: Duties, until: AbortSignal): Promise<void>;
+  close(): Promise<void>;
+}
+
+export interface ReplicaParts {
+  foreman: Foreman;
+  bus: Bus;
+  store: Pick<Store, "unfinishedThreads">;
+  logger: Logger;
+}
+
+/** This process's part in a cluster. */
+export class Replica implements Cluster {
+  readonly maxCrashes = MAX_CRASHES;
+  #relay: Relay | undefined;
+  readonly #retired = new AbortController();
+  readonly #dispatches = new Set<Promise<unknown>>();
+
+  constructor(private readonly parts: ReplicaParts) {
+    setMaxListeners(0, this.#retired.signal);
+  }
+
+  async join(scheduler: Scheduler): Promise<void> {
+    this.#relay = new Relay(this.parts.bus, scheduler);
+    await this.#relay.open();
+    const duties: Duties = {
+      work: (thread, isCurrent) => scheduler.workOn(thread, (run) => this.#mayTakeOver(run, isCurrent)),
+      sweep: () => this.#dispatchAll(),
+    };
+    await this.parts.foreman.serve(duties, this.#retired.signal);
+  }
+
+  dispatch(thread: ThreadKey): void {
+    const waking = this.parts.foreman
+      .wake(thread)
+      .catch((error: unknown) => {
+        this.parts.logger.warn(thread, `the run is stored, and starts when Temporal is back: ${messageOf(error)}`);
+      })
+      .finally(() => this.#dispatches.delete(waking));
+    this.#dispatches.add(waking);
+  }
+
+  tell(thread: Thread, event?: RunEvent): void {
+    this.#relay?.tell(thread, event);
+  }
+
+  watch(thread: ThreadKey, isBehind: boolean): Hold {
+    if (this.#relay) return this.#relay.watch(thread, isBehind);
+    throw new BelayError("internal", "this replica has not joined its cluster yet");
+  }
+
+  async sweep(): Promise<void> {
+    const { signal } = this.#retired;
+    await untilAborted(this.parts.foreman.sweep(), signal).catch((error: unknown) => {
+      if (!signal.aborted) throw error;
+    });
+  }
+
+  retire(): void {
+    this.#retired.abort();
+  }
+
+  async close(): Promise<void> {
+    this.retire();
+    await waitAtMost(Promise.all(this.#dispatches), LAST_DISPATCHES_MS);
+    await Promise.all([this.parts.foreman.close(), this.#relay?.close()]);
+  }
+
+  /**
+   * The pause lets a spell of kills pass without using up the run's attempts. The question comes last: a replica that
+   * was frozen on its way here must not take the run from the one that has replaced it.
+   */
+  async #mayTakeOver({ crashes }: RunRecord, isCurrent: () => Promise<boolean>): Promise<boolean> {
+    const { signal } = this.#retired;
+    if (crashes >= PROMPT_TAKEOVERS) {
+      await sleep(FIRST_PAUSE_MS * 2 ** Math.min(4, crashes - PROMPT_TAKEOVERS), undefined, { signal }).catch(() => {});
+    }
+    return untilAborted(isCurrent(), signal).catch(() => false);
+  }
+
+  /** Finds the runs whose replica died, or could not reach Temporal, between storing and dispatching them. */
+  async #dispatchAll(): Promise<void> {
+    const threads = await this.parts.store.unfinishedThreads();
+    while (threads.length > 0 && !this.#retired.signal.aborted) {
+      await Promise.all(threads.splice(0, SWEEP_BATCH).map((thread) => this.parts.foreman.ensure(thread)));
+    }
+  }
+}

@@ -1,0 +1,44 @@
+import { createRequire } from "node:module";
+import { join } from "node:path";
+import { fileURLToPath } from "node:url";
+import { BelayError } from "../core/errors.ts";
+
+const HERE = fileURLToPath(new URL(".", import.meta.url));
+/** Where a checkout of Belay, and its image, keep the packages. */
+const IN_CHECKOUT = join(HERE, "../../deploy/temporal");
+
+export interface Sdk {
+  worker: typeof import("@temporalio/worker");
+  client: typeof import("@temporalio/client");
+  activity: typeof import("@temporalio/activity");
+  version: string;
+  /** The `node_modules` folders in which its other packages are found. */
+  folders: string[];
+}
+
+/** Temporal's SDK, from the first of `places` that has it. The worker package brings the others, in its own version. */
+export function loadSdk(places: string[]): Sdk {
+  let entry: string;
+  try {
+    entry = createRequire(import.meta.url).resolve("@temporalio/worker", { paths: places });
+  } catch {
+    throw new BelayError(
+      "invalid_config",
+      'BELAY_TEMPORAL_ADDRESS needs Temporal\'s SDK, which is not installed. Run "npm install @temporalio/worker" in ' +
+        'your project, or "npm ci --prefix deploy/temporal" in a checkout of Belay.',
+    );
+  }
+  const require = createRequire(entry);
+  return {
+    worker: require(entry),
+    client: require("@temporalio/client"),
+    activity: require("@temporalio/activity"),
+    version: require("../package.json").version,
+    folders: require.resolve.paths("@temporalio/workflow") ?? [],
+  };
+}
+
+/** Beside Belay, in its checkout, or in the project's folder. */
+export function placesFor(dir: string): string[] {
+  return [HERE, IN_CHECKOUT, dir];
+}

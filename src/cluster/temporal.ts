@@ -1,0 +1,124 @@
+import { setTimeout as sleep } from "node:timers/promises";
+import { waitAtMost } from "../core/abort.ts";
+import { BelayError, messageOf } from "../core/errors.ts";
+import { fingerprint } from "../core/json.ts";
+import type { ThreadKey } from "../core/log.ts";
+import type { Logger } from "../core/logger.ts";
+import type { Config } from "../host/host.ts";
+import { workflowBundle } from "./bundle.ts";
+import type { Duties, Foreman } from "./replica.ts";
+import type { Sdk } from "./sdk.ts";
+
+const HEARTBEAT_MS = 500;
+const CONNECT_MS = 15_000;
+const LAST_REPORTS_MS = 3000;
+/** Runs at work on one replica. Further ones wait in Temporal, for any replica that has room. */
+const MAX_RUNS = 1000;
+/** Each poll that a frozen replica has left open can swallow a task for one heartbeat time-out, so there are few. */
+const POLLS = { type: "simple-maximum", maximum: 2 } as const;
+
+type Settings = NonNullable<Config["temporal"]>;
+
+/** Sends the SDK's warnings to our log, and keeps it from handling signals: Belay ends its worker itself. */
+function installRuntime({ worker }: Sdk, logger: Logger): void {
+  const forward = ({ message, meta }: { message: string; meta?: Record<string, unknown> }): void =>
+    logger.warn({ reason: meta?.error ? messageOf(meta.error) : undefined }, `Temporal: ${message}`);
+  try {
+    worker.Runtime.install({
+      logger: new worker.DefaultLogger("WARN", forward),
+      telemetryOptions: { logging: { filter: { core: "WARN", other: "ERROR" }, forward: {} } },
+      shutdownSignals: [],
+    });
+  } catch {
+    // The process already has a runtime: an earlier Belay's, or that of the program around it.
+  }
+}
+
+/** Temporal as the cluster's foreman. All that it is ever given is the tenant and the id of a thread. */
+export async function connectTemporal(sdk: Sdk, settings: Settings, logger: Logger): Promise<Foreman> {
+  const { address, namespace, taskQueue, apiKey, tls } = settings;
+  const unreachable = (cause: unknown): never => {
+    const advice = "Check BELAY_TEMPORAL_ADDRESS, and the namespace, TLS and API key settings.";
+    const message = `Cannot use namespace "${namespace}" of Temporal at ${address}: ${messageOf(cause)}. ${advice}`;
+    throw new BelayError("invalid_config", message, { cause });
+  };
+  installRuntime(sdk, logger);
+  const connection = await sdk.worker.NativeConnection.connect({ address, apiKey, tls }).catch(unreachable);
+  const client = new sdk.client.Client({ connection, namespace });
+  await connection
+    .withDeadline(Date.now() + CONNECT_MS, () => client.workflowService.describeNamespace({ namespace }))
+    .catch(async (cause: unknown) => {
+      await connection.close();
+      unreachable(cause);
+    });
+
+  // The time-out is what it costs if a replica dies with one of the workflow's own short tasks in hand.
+  const workflow = (name: string) => ({ workflowId: `${taskQueue}/${name}`, taskQueue, workflowTaskTimeout: 3000 });
+  const workflowOf = ({ tenant, threadId }: ThreadKey) => ({
+    ...workflow(`thread/${fingerprint([tenant, threadId])}`),
+    args: [{ tenant, threadId }],
+  });
+  const unlessRunning = { workflowIdConflictPolicy: "USE_EXISTING" } as const;
+
+  async function heartbeating<T>(work: (isCurrent: () => Promise<boolean>) => Promise<T>): Promise<T> {
+    const context = sdk.activity.Context.current();
+    // A heartbeat sent by hand gets an answer: the server refuses it once it has given the activity to another.
+    const isCurrent = (): Promise<boolean> =>
+      client.activity.heartbeat(context.info.taskToken).then(
+        () => true,
+        () => false,
+      );
+    const beating = setInterval(() => context.heartbeat(), HEARTBEAT_MS);
+    return work(isCurrent).finally(() => clearInterval(beating));
+  }
+
+  const createWorker = (duties: Duties, code: string) =>
+    sdk.worker.Worker.create({
+      ...{ connection, namespace, taskQueue },
+      workflowBundle: { code },
+      activities: {
+        work: (key: ThreadKey) => heartbeating((isCurrent) => duties.work(key, isCurrent)),
+        sweep: () => heartbeating(() => duties.sweep()),
+      },
+      maxConcurrentActivityTaskExecutions: MAX_RUNS,
+      maxCachedWorkflows: MAX_RUNS,
+      maxHeartbeatThrottleInterval: HEARTBEAT_MS,
+      stickyQueueScheduleToStartTimeout: "1s",
+      activityTaskPollerBehavior: POLLS,
+    });
+
+  let serving: Promise<void> | undefined;
+  return {
+    async wake(key) {
+      await client.workflow.signalWithStart("thread", { ...workflowOf(key), signal: "wake" });
+    },
+    async ensure(key) {
+      await client.workflow.start("thread", { ...workflowOf(key), ...unlessRunning });
+    },
+    async sweep() {
+      await client.workflow.start("sweep", { ...workflow("sweep"), ...unlessRunning });
+    },
+    async serve(duties, until) {
+      const code = await workflowBundle(sdk);
+      let first: ReturnType<typeof createWorker> | undefined = createWorker(duties, code);
+      await first.catch(unreachable);
+      const retired = new Promise((resolve) => until.addEventListener("abort", resolve));
+      serving = (async () => {
+        // A worker outlasts an outage by itself, but gives up on some refusals, such as that of an expired key.
+        do {
+          try {
+            await (await (first ?? createWorker(duties, code))).runUntil(retired);
+          } catch (error) {
+            logger.error({}, `this replica takes no runs until Temporal's worker is back: ${messageOf(error)}`);
+          }
+          first = undefined;
+          await sleep(1000, undefined, { signal: until }).catch(() => {});
+        } while (!until.aborted);
+      })();
+    },
+    async close() {
+      const closing = Promise.resolve(serving).then(() => connection.close());
+      await waitAtMost(closing, LAST_REPORTS_MS);
+    },
+  };
+}
