@@ -40,10 +40,10 @@ export function Turn({ run, thread, onWithdraw }: { run: ThreadRun; thread: Thre
   const texts = [...view.steps.values()].flatMap((step) => (step.kind === "text" && !step.owner ? [step] : []));
   const [first] = texts;
   const opening = first?.role === "user" ? first : undefined;
-  const asked = opening?.text ?? run.waiting?.at(-1);
+  const asked = opening?.text ?? run.waiting;
   const answer = texts.findLast(({ role }) => role === "assistant");
   const status = live.status ?? run.status;
-  const isAtWork = isCurrent && (status === "running" || run.status === "queued") && !live.error;
+  const isAtWork = isCurrent && (status === "running" || status === "queued");
   const tokens = live.usage ? live.usage.inputTokens + live.usage.outputTokens : 0;
   return (
     <article className="turn" ref={watch}>

@@ -14,7 +14,7 @@ export interface ThreadRun {
   /** Given while the run is open. */
   status?: RunStatus;
   /** What the user wrote, while that has not entered the thread. */
-  waiting?: string[];
+  waiting?: string;
 }
 
 export interface Thread extends ThreadDetail {
@@ -59,9 +59,7 @@ function runsOf({ openRuns }: ThreadDetail, messages: RunMessage[]): ThreadRun[]
   };
   for (const message of messages) runOf(message.runId).messages.push(message);
   for (const { id, status, messages: input } of openRuns) {
-    const waiting = Array.isArray(input)
-      ? input.filter(({ role }) => role === "user").map(({ content }) => content)
-      : [];
+    const waiting = Array.isArray(input) ? input.findLast(({ role }) => role === "user")?.content : undefined;
     Object.assign(runOf(id), { status, waiting });
   }
   return [...runs.values()];

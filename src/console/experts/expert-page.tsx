@@ -44,10 +44,10 @@ function Profile({ expert }: { expert: ExpertDetail }): ReactNode {
       <section className="card panel">
         <header>
           <h2>Graph</h2>
-          <small>A dotted arrow is chosen at run time.</small>
           <CopyButton text={expert.graph} label="Copy as Mermaid" />
         </header>
         <Flowchart source={expert.graph} />
+        <small>A dotted arrow is chosen at run time.</small>
       </section>
       <section className="card panel">
         <header>

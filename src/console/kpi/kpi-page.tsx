@@ -40,7 +40,7 @@ const CHARTS: ChartSpec[] = [
     ],
     overlaps: true,
     format: formatDuration,
-    headline: (total) => formatDuration(total.latencyMs.p50),
+    headline: (total) => `${formatDuration(total.latencyMs.p50)} median`,
   },
   {
     title: "Errors",

@@ -44,7 +44,7 @@ export function slotsOf({
 
 /** The top of an axis that holds `max`: a round number whose half is whole. */
 export function axisTop(max: number): number {
-  const unit = 10 ** Math.floor(Math.log10(Math.max(max, 1)));
+  const unit = 10 ** (Math.ceil(Math.log10(Math.max(max, 2))) - 1);
   return unit * ([2, 4, 6, 8, 10].find((times) => times * unit >= max) ?? 10);
 }
 

@@ -1,5 +1,5 @@
 import "./questions.css";
-import { type ReactNode, useMemo, useState } from "react";
+import { type MouseEvent, type ReactNode, useMemo, useState } from "react";
 import type { Interrupt } from "../../core/events.ts";
 import { ApiError, launch, path } from "../api/client.ts";
 import { refreshAll, useHasRole } from "../api/resources.ts";
@@ -69,7 +69,10 @@ export function Question({ interrupt, threadId, children, onSettled }: QuestionP
 /** Not a form, so that Enter in the reason's box approves nothing. */
 function Approval({ send }: { send: Send }): ReactNode {
   const [reason, setReason] = useState("");
-  const decide = (approved: boolean): void => send.run({ approved, reason: reason.trim() || undefined });
+  const decide = (approved: boolean, { detail: clicks }: MouseEvent): void => {
+    // The second half of a double click may land on the next approval, which has just moved up.
+    if (clicks < 2) send.run({ approved, reason: reason.trim() || undefined });
+  };
   return (
     <fieldset className="buttons" disabled={send.isBusy}>
       <input
@@ -79,10 +82,10 @@ function Approval({ send }: { send: Send }): ReactNode {
         value={reason}
         onChange={(event) => setReason(event.target.value)}
       />
-      <button type="button" onClick={() => decide(false)}>
+      <button type="button" onClick={(event) => decide(false, event)}>
         Deny
       </button>
-      <button type="button" className="primary" onClick={() => decide(true)}>
+      <button type="button" className="primary" onClick={(event) => decide(true, event)}>
         Approve
       </button>
     </fieldset>

@@ -3,7 +3,7 @@ import type { ReactNode } from "react";
 import type { ServerSnapshot } from "../../mcp/snapshot.ts";
 import { path, post } from "../api/client.ts";
 import { refreshAll, useHasRole, useServers } from "../api/resources.ts";
-import { counted, sentence } from "../ui/format.ts";
+import { counted } from "../ui/format.ts";
 import { Icon } from "../ui/icon.tsx";
 import { Page } from "../ui/page.tsx";
 import { Badge, Empty, Failure, Loaded, Notice, Time, type Tone } from "../ui/parts.tsx";
@@ -11,13 +11,19 @@ import { ToolList } from "../ui/tool-list.tsx";
 import { useAction } from "../ui/use-action.ts";
 import { useReload } from "./reload.tsx";
 
+/** In the order in which servers are listed: trouble first. */
 const TONES: Record<ServerSnapshot["state"], Tone> = {
-  connected: "good",
-  connecting: "warn",
   down: "bad",
+  connecting: "warn",
+  connected: "good",
   idle: "plain",
   disabled: "plain",
 };
+
+function byUrgency(a: ServerSnapshot, b: ServerSnapshot): number {
+  const states = Object.keys(TONES);
+  return states.indexOf(a.state) - states.indexOf(b.state) || a.name.localeCompare(b.name);
+}
 
 export function ServersPage(): ReactNode {
   const reload = useReload();
@@ -27,7 +33,7 @@ export function ServersPage(): ReactNode {
       <Loaded from={useServers()}>
         {({ servers }) =>
           servers.length > 0 ? (
-            servers.map((server) => <Server key={server.name} server={server} />)
+            servers.toSorted(byUrgency).map((server) => <Server key={server.name} server={server} />)
           ) : (
             <Empty icon="servers" title="There is no MCP server that you may use">
               <p>
@@ -75,10 +81,12 @@ function Server({ server }: { server: ServerSnapshot }): ReactNode {
       {server.description && <p className="muted">{server.description}</p>}
       <Failure title="It was not refreshed" error={refresh.error} />
       {state === "idle" && <p>It connects when you first use it.</p>}
-      {reason && reason !== lastError?.message && <Notice tone={TONES[state]}>{sentence(reason)}</Notice>}
+      {reason && reason !== lastError?.message && (
+        <Notice tone={TONES[state]}>{state === "disabled" ? reason : `${name} ${reason}`}</Notice>
+      )}
       {lastError && (
         <Notice tone={state === "down" ? "bad" : "plain"}>
-          Last error, <Time at={lastError.at} />: {lastError.message}
+          Last error, <Time at={lastError.at} />: {name} {lastError.message}
         </Notice>
       )}
       {state !== "disabled" && (

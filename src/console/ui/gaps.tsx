@@ -1,6 +1,5 @@
 import type { ReactNode } from "react";
 import type { Gap } from "../../core/events.ts";
-import { sentence } from "./format.ts";
 import { Notice } from "./parts.tsx";
 
 /** Nothing, unless there are gaps. */
@@ -12,7 +11,7 @@ export function Gaps({ title, gaps }: { title: string; gaps: Gap[] }): ReactNode
       <ul>
         {Array.from(distinct, ([key, { server, tool = server, reason }]) => (
           <li key={key}>
-            {tool && !reason.includes(tool) && <code>{tool}</code>} {sentence(reason.replace(/^\[\w+\] /, ""))}
+            {tool && !reason.split(/[\s"]/).includes(tool) && <code>{tool}</code>} {reason.replace(/^\[\w+\] /, "")}
           </li>
         ))}
       </ul>

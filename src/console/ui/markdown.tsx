@@ -82,8 +82,10 @@ function one(token: MarkedToken): ReactNode {
   }
 }
 
-function cell({ header, align, tokens }: Tokens.TableCell): ReactNode {
-  return createElement(header ? "th" : "td", { className: align ?? undefined }, all(tokens));
+/** A figure stays on one line with its unit, and prose keeps a width that can be read. */
+function cell({ header, align, text, tokens }: Tokens.TableCell): ReactNode {
+  const className = [text.length > 24 ? "prose" : "brief", align].filter(Boolean).join(" ");
+  return createElement(header ? "th" : "td", { className }, all(tokens));
 }
 
 function link(address: string, label: ReactNode): ReactNode {

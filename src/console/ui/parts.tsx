@@ -27,6 +27,13 @@ export function Notice({ tone, title, children }: { tone: Tone; title?: string; 
 /** Nothing, unless there is an error. `title` says what did not happen. */
 export function Failure({ title, error }: { title: string; error: unknown }): ReactNode {
   if (!error) return null;
+  if (error instanceof ApiError && error.code === "unreachable") {
+    return (
+      <Notice tone="bad" title={error.message}>
+        The request may or may not have arrived. It is safe to try again.
+      </Notice>
+    );
+  }
   return (
     <Notice tone="bad" title={title}>
       {sentence(error instanceof Error ? error.message : String(error))}
