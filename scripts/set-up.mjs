@@ -17,9 +17,10 @@ function digest(inputs) {
   return hash.digest("hex");
 }
 
-function ensure({ doing, stamp, inputs, command }) {
+function ensure({ doing, stamp, inputs, command, isDone = false }) {
   const wanted = digest(inputs);
   if (fs.existsSync(at(stamp)) && fs.readFileSync(at(stamp), "utf8") === wanted) return;
+  if (isDone) return fs.writeFileSync(at(stamp), wanted);
   console.error(`${doing}…`);
   const { status } = spawnSync(command, { cwd: root, shell: true, stdio: ["ignore", 2, 2] });
   if (status !== 0) {
@@ -29,11 +30,21 @@ function ensure({ doing, stamp, inputs, command }) {
   fs.writeFileSync(at(stamp), wanted);
 }
 
+// This is also the `prepare` script, which npm runs before it packs, and after it installs here or in a git clone.
+const npm = (setting) => process.env[`npm_config_${setting}`];
+const justInstalled = /^(install|ci)$/.test(process.env.npm_command) && npm("local_prefix") === root && !npm("global");
+if (justInstalled && (npm("package_lock_only") || npm("dry_run") || !fs.existsSync(at("node_modules/typescript")))) {
+  console.error("Not building, because npm did not install the development dependencies.");
+  process.exit(0);
+}
+
 ensure({
   doing: "Installing dependencies",
   stamp: "node_modules/.installed",
   inputs: ["package-lock.json"],
-  command: "npm ci --include=dev --ignore-scripts --no-audit --no-fund",
+  // The flags of an outer npm are inherited, so those that would spoil this are undone.
+  command: "npm ci --include=dev --ignore-scripts --no-audit --no-fund --no-global --no-dry-run --no-json",
+  isDone: justInstalled,
 });
 ensure({
   doing: "Building",

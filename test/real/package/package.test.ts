@@ -1,0 +1,152 @@
+import { execFile } from "node:child_process";
+import { cpSync, existsSync, mkdirSync, mkdtempSync, readdirSync, realpathSync, rmSync, writeFileSync } from "node:fs";
+import { tmpdir } from "node:os";
+import { join } from "node:path";
+import { fileURLToPath, pathToFileURL } from "node:url";
+import { afterAll, beforeAll, describe, expect, it, onTestFinished, vi } from "vitest";
+import { startProcess } from "../components.ts";
+
+const INSTALL_MS = 1_200_000;
+vi.setConfig({ hookTimeout: INSTALL_MS });
+
+const CHECKOUT = fileURLToPath(new URL("../../..", import.meta.url));
+const TSC = join(CHECKOUT, "node_modules/.bin/tsc");
+const LISTENING = /listening on (http:\S+)\s/;
+
+const scratch = realpathSync(mkdtempSync(join(tmpdir(), "belay-package-")));
+const clone = join(scratch, "clone");
+afterAll(() => rmSync(scratch, { recursive: true, force: true }));
+
+/** Without the settings of whoever runs the suite, so that the model is the offline one. */
+const env = {
+  ...Object.fromEntries(
+    Object.entries(process.env).map(([name, value]) => [
+      name,
+      /^(BELAY|OPENAI|AZURE|OPENSEARCH|OTEL|GIT)_|^NODE_(ENV|PATH)$/.test(name) ? undefined : value,
+    ]),
+  ),
+  npm_config_prefer_offline: "true",
+};
+
+function run(cwd: string, program: string, ...args: string[]) {
+  return new Promise<{ stdout: string; stderr: string }>((resolve, reject) => {
+    execFile(program, args, { cwd, env, timeout: INSTALL_MS }, (error, stdout, stderr) =>
+      error ? reject(new Error(`${error.message}\n${stdout}`)) : resolve({ stdout, stderr }),
+    );
+  });
+}
+
+/** What `npm start` prints in the clone until it listens. */
+async function npmStart() {
+  const args = ["start", "--", "--port", "0"];
+  const service = await startProcess("npm", args, { cwd: clone, env, ready: LISTENING, timeoutMs: INSTALL_MS });
+  await service.stop();
+  return service.output();
+}
+
+let firstStart: string;
+let packing: string;
+let tarball: { filename: string; files: { path: string }[] };
+
+// Packing rebuilds dist/, so it is done on a repository of its own, which has the checkout's uncommitted work too.
+beforeAll(async () => {
+  const { stdout: files } = await run(CHECKOUT, "git", "ls-files", "-z", "--cached", "--others", "--exclude-standard");
+  for (const file of files.split("\0")) {
+    if (file && existsSync(join(CHECKOUT, file))) cpSync(join(CHECKOUT, file), join(clone, file));
+  }
+  const author = ["-c", "user.name=test", "-c", "user.email=test@example.com", "-c", "commit.gpgSign=false"];
+  await run(clone, "git", "init", "--quiet");
+  await run(clone, "git", "add", ".");
+  await run(clone, "git", ...author, "commit", "--quiet", "--no-verify", "--message", "Copy");
+
+  firstStart = await npmStart();
+  const { stdout, stderr } = await run(clone, "npm", "pack", "--json", "--pack-destination", scratch);
+  packing = stderr;
+  [tarball] = Object.values(JSON.parse(stdout));
+});
+
+describe("a bare clone", () => {
+  it("is installed and built once by npm start", () => {
+    expect(firstStart.match(/^\S.*…$/gm)).toEqual(["Installing dependencies…", "Building…"]);
+  });
+
+  it("is neither installed nor built again, to start or to be packed", async () => {
+    expect(packing + (await npmStart())).not.toMatch(/Installing|Building/);
+  });
+
+  it("packs what runs, its types and its licence, and nothing else", () => {
+    const wanted = [
+      /^(package\.json|README\.md|LICENSE)$/,
+      /^dist\/(?!console\/).*\.(js|d\.ts)$/,
+      /^dist\/console\/(index\.html|licenses\.md|assets\/[^/]+\.(js|css|svg))$/,
+      /^experts\/[^/]+\.(ts|yaml)$/,
+      /^(mcp-config|schemas)\/.*\.json$/,
+    ];
+    const paths = tarball.files.map(({ path }) => path);
+    expect(paths.filter((path) => !wanted.some((pattern) => pattern.test(path)))).toEqual([]);
+    expect(paths).toContain("LICENSE");
+  });
+});
+
+describe.each([
+  ["the tarball", () => join(scratch, tarball.filename)],
+  ["a git URL", () => `git+${pathToFileURL(clone)}`],
+])("installed from %s", (_name, source) => {
+  let folder: string;
+  let belay: string;
+
+  beforeAll(async () => {
+    folder = mkdtempSync(join(scratch, "user-"));
+    belay = join(folder, "node_modules/.bin/belay");
+    await run(folder, "npm", "install", "--prefix", ".", "--no-audit", "--no-fund", source());
+  });
+
+  async function serve(cwd: string) {
+    const service = await startProcess(belay, ["serve", "--port", "0"], { cwd, env, ready: LISTENING });
+    onTestFinished(() => service.stop());
+    return service.output().match(LISTENING)?.[1];
+  }
+
+  it("runs Sentinel", async () => {
+    const response = await fetch(`${await serve(folder)}/api/v1/experts/sentinel/chat`, {
+      method: "POST",
+      headers: { "content-type": "application/json" },
+      body: JSON.stringify({ message: "How are the disks and memory?" }),
+    });
+    const { status, toolCalls } = await response.json();
+    expect(status).toBe("completed");
+    expect(toolCalls).toContainEqual(expect.objectContaining({ server: "system", outcome: "ok" }));
+  });
+
+  it("serves the console, with each file that its page names", async () => {
+    const url = await serve(folder);
+    const page = await (await fetch(`${url}/`)).text();
+    const assets = [...page.matchAll(/(?:src|href)="([^"]+)"/g)].map(([, path]) => new URL(path, url));
+    const types = await Promise.all(assets.map(async (asset) => (await fetch(asset)).headers.get("content-type")));
+    expect(types.map((type) => type?.split(";")[0]).sort()).toEqual(["image/svg+xml", "text/css", "text/javascript"]);
+  });
+
+  it("makes a project, away from any node_modules, whose experts type-check and are served", async () => {
+    const project = mkdtempSync(join(scratch, "project-"));
+    await run(project, belay, "init");
+    await run(project, belay, "new", "probe");
+    expect(readdirSync(join(project, "experts"))).toEqual(expect.arrayContaining(["probe.ts", "sentinel.ts"]));
+    await run(project, TSC);
+    expect((await fetch(`${await serve(project)}/api/v1/experts/probe`)).status).toBe(200);
+
+    // Belay's and Node's types are both really there: neither has become `any`.
+    const mistakes = 'import { END } from "belay";\nexport const wrong: number[] = [END, process.cwd()];\n';
+    writeFileSync(join(project, "experts/_mistakes.ts"), mistakes);
+    await expect(run(project, TSC)).rejects.toThrow(/(_mistakes\.ts\(2,\d+\): error TS2322.*\n){2}/);
+  });
+
+  it("has entry points that load, and types that need nothing but its own dependencies", async () => {
+    mkdirSync(join(folder, "src"));
+    const entries = ["belay", "belay/tools", "belay/testing"].map((name, at) => `export * as m${at} from "${name}";`);
+    for (const file of ["src/all.mjs", "src/types.mts"]) writeFileSync(join(folder, file), entries.join("\n"));
+    await run(folder, process.execPath, "src/all.mjs");
+    const strictly = "--noEmit --strict --skipLibCheck false --module nodenext --target es2023 --types node";
+    const { stdout } = await run(folder, TSC, ...strictly.split(" "), "--listFiles", "src/types.mts");
+    expect(stdout).toContain("node_modules/belay/dist/testing.d.ts");
+  });
+});
