@@ -69,10 +69,10 @@ export async function createBelay(options: BelayOptions = {}): Promise<Belay> {
   return (await assemble(options)).belay;
 }
 
-/** `createBelay`, and the host behind it, for Belay's own commands. */
+/** `createBelay`, and the host behind it, for Belay's own commands. One that is `apart` joins no cluster. */
 export async function assemble(
   options: BelayOptions,
-  wrapWire?: RegistryOptions["wrapWire"],
+  { wrapWire, apart }: Pick<RegistryOptions, "wrapWire"> & { apart?: boolean } = {},
 ): Promise<{ belay: Belay; host: Host }> {
   const {
     dir = ".",
@@ -88,7 +88,7 @@ export async function assemble(
   const readProject = async (): Promise<Project> => {
     const project = await loadProject({ dir, env, overrides, servers: mcpServers });
     const expertFiles = project.expertFiles.filter((file) => !experts || within(project.dir, file));
-    return { ...project, expertFiles };
+    return { ...project, expertFiles, config: apart ? { ...project.config, temporal: undefined } : project.config };
   };
   const project = await readProject();
   const logger =

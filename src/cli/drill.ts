@@ -1,12 +1,10 @@
-import { assemble } from "../belay.ts";
 import { loadProject } from "../config/project.ts";
 import { admits } from "../core/context.ts";
 import { BelayError } from "../core/errors.ts";
 import type { JsonObject } from "../core/json.ts";
 import { silentLogger } from "../core/logger.ts";
 import { Drill, type Finding } from "../drill/drill.ts";
-import { held } from "./lifetime.ts";
-import { identityOf, type LookFlags, scratchStore } from "./look.ts";
+import { identityOf, type LookFlags, scratchHost } from "./look.ts";
 import { oneLine, out, printErrors } from "./terminal.ts";
 
 const VERDICTS = {
@@ -26,15 +24,9 @@ export async function drill(expert: string, flags: DrillFlags): Promise<void> {
   const env = { ...process.env, BELAY_MODEL: "offline" };
   const project = await loadProject({ dir, env });
   const drill = new Drill();
-  const options = {
-    dir,
-    env,
-    store: await scratchStore(project),
-    logger: silentLogger,
-    middleware: [drill.middleware],
-  };
-  const { belay, host } = await held(assemble(options, drill.wrapWire), ({ belay }) => belay.close());
-  printErrors(belay.problems);
+  const options = { env, logger: silentLogger, middleware: [drill.middleware] };
+  const host = await scratchHost(project, options, drill.wrapWire);
+  printErrors(host.registry.problems);
   const caller = { ...identityOf(flags), token: project.env.BELAY_API_KEY?.trim() };
   if (!admits(host.registry.served.get(expert)?.expert ?? {}, caller)) {
     throw new BelayError("forbidden", `"${expert}" is only for some callers: say whom with --tenant and --roles`);

@@ -1,10 +1,12 @@
 import { setTimeout as sleep } from "node:timers/promises";
+import type { BelayOptions } from "../belay.ts";
 import type { Project } from "../config/project.ts";
 import { type Identity, LOCAL_IDENTITY } from "../core/context.ts";
 import { hasCode } from "../core/errors.ts";
 import type { Store } from "../core/store.ts";
+import type { Host } from "../host/host.ts";
 import { Failure } from "../mcp/failure.ts";
-import type { McpPool } from "../mcp/pool.ts";
+import type { McpPool, McpPoolOptions } from "../mcp/pool.ts";
 import type { ServerSnapshot } from "../mcp/snapshot.ts";
 import { openStore } from "../store/open-store.ts";
 import { readStore } from "./database.ts";
@@ -43,6 +45,18 @@ export async function scratchStore({ config }: Project): Promise<Store> {
       tools: async (query) => (await figures()).tools(query),
     },
   };
+}
+
+/** The project's experts and servers, on a scratch store and outside any cluster. */
+export async function scratchHost(
+  project: Project,
+  options: BelayOptions,
+  wrapWire?: McpPoolOptions["wrapWire"],
+): Promise<Host> {
+  const { assemble } = await import("../belay.ts");
+  const store = await scratchStore(project);
+  const starting = assemble({ ...options, dir: project.dir, store }, { wrapWire, apart: true });
+  return (await held(starting, ({ belay }) => belay.close())).host;
 }
 
 /** Connects to a server that is open to `caller`, and waits until it is known whether that works. */

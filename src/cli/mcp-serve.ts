@@ -1,10 +1,10 @@
-import { assemble } from "../belay.ts";
 import { loadProject } from "../config/project.ts";
-import { BelayError, hasCode, messageOf } from "../core/errors.ts";
+import { BelayError, messageOf } from "../core/errors.ts";
 import { authenticate } from "../server/authenticate.ts";
 import { serveExpertsOverStdio } from "../server/mcp/stdio.ts";
 import { announced } from "./address.ts";
-import { held, stopOnSignal } from "./lifetime.ts";
+import { stopOnSignal } from "./lifetime.ts";
+import { takeOver } from "./take-over.ts";
 import { aside } from "./terminal.ts";
 
 /** `belay mcp serve`. Standard output is the protocol's alone. */
@@ -20,13 +20,12 @@ export async function serveExperts({ dir }: { dir: string }): Promise<void> {
       );
     },
   );
-  const { host } = await held(assemble({ dir }), ({ belay }) => belay.close()).catch((error: unknown) => {
-    if (!hasCode(error, "store_locked")) throw error;
-    const endpoint = `${announced(project) ?? "its address, with "}/mcp`;
-    const advice = `Point the client at ${endpoint}, or give this one a database of its own in BELAY_DATABASE_URL`;
-    throw new BelayError("store_locked", `another Belay process holds this project's database. ${advice}`);
-  });
-  const { closed } = await serveExpertsOverStdio(host, caller);
+  const taken = await takeOver(project);
+  if ("refusal" in taken) {
+    const endpoint = `${announced(project) ?? "the service's "}/mcp`;
+    throw new BelayError("store_locked", `${taken.refusal}. Point the client at ${endpoint}`);
+  }
+  const { closed } = await serveExpertsOverStdio(taken.host, caller);
   if (process.stdin.isTTY) aside.line("Waiting for an MCP client on standard input.");
   await Promise.race([closed, stopped]);
 }

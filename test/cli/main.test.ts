@@ -1,6 +1,6 @@
 import { readFileSync } from "node:fs";
 import { join } from "node:path";
-import { expect, test } from "vitest";
+import { expect, test, vi } from "vitest";
 import { program } from "../../src/cli/program.ts";
 import { faulty, listen } from "../mcp/servers.ts";
 import { projectFolder, startService } from "../service.ts";
@@ -64,6 +64,24 @@ test("with PostgreSQL out of reach, says what to do and shows no password", asyn
   expect(doctor).toMatchObject({ code: 1, stdout: expect.stringMatching(/✗ database: .*\n +Fix: .*PostgreSQL/) });
   expect(migration).toMatchObject({ code: 1, stderr: expect.stringMatching(/^belay: .*PostgreSQL.*\n$/) });
   expect(backup.screen + doctor.screen + migration.screen).not.toContain("hunter2");
+});
+
+test("no command but serve joins a project's cluster", async () => {
+  const temporal = await listen(() => {});
+  const connected = vi.fn();
+  temporal.http.on("connection", connected);
+  const address = new URL(temporal.url).host;
+  const { dir: cwd } = projectFolder({
+    "belay.yaml": { temporal: { address }, database: `postgres://${address}/belay` },
+    "experts/probe.yaml": yamlExpert("probe"),
+  });
+  const [chat, drill] = await Promise.all([
+    belay(["chat", "probe", "hi"], { cwd }),
+    belay(["drill", "probe"], { cwd }),
+  ]);
+  expect(chat.stderr).toMatch(/belong to its replicas.* --url/);
+  expect(drill.stderr).toContain('"probe" uses no MCP server');
+  expect(connected).not.toHaveBeenCalled();
 });
 
 test("drill fails when something does not hold, beside a running service and with no key for the model", async () => {

@@ -21,7 +21,7 @@ async function drilled(entry, { fields = {}, ...plan } = {}) {
       ...{ dir: projectFolder().dir, env: {}, database: ":memory:", logger: silentLogger, experts: [expert] },
       ...{ mcpServers: { s: { ...BRISK, ...entry } }, middleware: [drill.middleware] },
     },
-    drill.wrapWire,
+    { wrapWire: drill.wrapWire },
   );
   onTestFinished(() => belay.close());
   const [verdicts, details] = [{}, {}];

@@ -1,9 +1,8 @@
-import { assemble } from "../../belay.ts";
 import { loadProject } from "../../config/project.ts";
-import { BelayError, hasCode } from "../../core/errors.ts";
+import { BelayError } from "../../core/errors.ts";
 import { silentLogger } from "../../core/logger.ts";
 import { announced } from "../address.ts";
-import { held } from "../lifetime.ts";
+import { takeOver } from "../take-over.ts";
 import { aside, printErrors } from "../terminal.ts";
 import { Client } from "./client.ts";
 
@@ -12,19 +11,16 @@ export async function localClient(dir: string): Promise<Client> {
   const project = await loadProject({ dir, env: process.env });
   const key = project.env.BELAY_API_KEY?.trim();
   // The service's log would run through the conversation, so it is off unless asked for.
-  const logger = project.env.BELAY_LOG_LEVEL ? undefined : silentLogger;
-  try {
-    const { belay } = await held(assemble({ dir, logger }), ({ belay }) => belay.close());
-    printErrors(belay.problems);
-    return Client.within(belay.handler, key);
-  } catch (error) {
-    if (!hasCode(error, "store_locked")) throw error;
-    const url = announced(project);
-    if (!url) {
-      const advice = 'If that is a service, give its --url. For several chats at once, start "belay serve" first';
-      throw new BelayError("store_locked", `another Belay process holds this project's database. ${advice}`);
-    }
-    aside.line(["dim", `Using the service at ${url}`]);
-    return Client.at(url, key);
+  const taken = await takeOver(project, project.env.BELAY_LOG_LEVEL ? undefined : silentLogger);
+  if ("belay" in taken) {
+    printErrors(taken.belay.problems);
+    return Client.within(taken.belay.handler, key);
   }
+  const url = announced(project);
+  if (!url) {
+    const advice = `Give a service's --url; or start "belay serve" here, which any number of chats can use`;
+    throw new BelayError("store_locked", `${taken.refusal}. ${advice}`);
+  }
+  aside.line(["dim", `Using the service at ${url}`]);
+  return Client.at(url, key);
 }

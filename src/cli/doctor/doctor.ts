@@ -1,6 +1,5 @@
 import { accessSync, constants, existsSync } from "node:fs";
 import { dirname } from "node:path";
-import { assemble } from "../../belay.ts";
 import { displayName } from "../../config/folders.ts";
 import { formatPlace, type Problem } from "../../config/problem.ts";
 import { loadProject, type Project } from "../../config/project.ts";
@@ -8,8 +7,7 @@ import { hasCode, messageOf } from "../../core/errors.ts";
 import type { Served } from "../../host/lineup.ts";
 import { checkExposure } from "../../server/listen.ts";
 import { isUrl, readStore } from "../database.ts";
-import { held } from "../lifetime.ts";
-import { scratchStore } from "../look.ts";
+import { scratchHost } from "../look.ts";
 import { counted, oneLine, out } from "../terminal.ts";
 import { type Check, type Fixes, failure } from "./check.ts";
 import { checkModels } from "./models.ts";
@@ -56,8 +54,7 @@ async function* examine(dir: string, askModels: boolean): AsyncGenerator<Check> 
   yield await checkDatabase(project);
 
   const notes = new Map<string, Check>();
-  const starting = assemble({ dir, store: await scratchStore(project), logger: noteTaker(notes) });
-  const { registry } = (await held(starting, ({ belay }) => belay.close())).host;
+  const { registry } = await scratchHost(project, { logger: noteTaker(notes) });
   const experts = [...registry.served.values()];
   // What has disabled a server is reported with that server.
   const isTold = ({ server = "", message }: Problem): boolean =>
