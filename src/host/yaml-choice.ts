@@ -18,9 +18,10 @@ export class Choice {
     [this.name, this.value] = typeof written === "string" ? [written, undefined] : (Object.entries(written)[0] ?? [""]);
   }
 
-  /** Its settings. */
-  read<S extends z.ZodType>(schema: S): z.output<S> {
-    return validate(schema, this.value ?? {}, { locate: this.locate, path: [...this.path, this.name] });
+  /** Its settings. If they have a `mainKey`, one word can stand for them. */
+  read<S extends z.ZodType>(schema: S, mainKey?: string): z.output<S> {
+    const settings = mainKey && /^(string|number)$/.test(typeof this.value) ? { [mainKey]: this.value } : this.value;
+    return validate(schema, settings ?? {}, { locate: this.locate, path: [...this.path, this.name] });
   }
 
   /** What its entry in `catalogue` makes of it. */
@@ -38,7 +39,7 @@ export class Choice {
   }
 
   error(message: string): BelayError {
-    const place = this.locate(this.path);
+    const place = this.locate([...this.path, this.name]);
     const [, file, line] = /^(.*):(\d+)$/.exec(place) ?? [];
     const details = { file: file ?? place, line: line ? Number(line) : undefined };
     return new BelayError("invalid_expert", `${place}: ${formatPath(this.path)}: ${message}`, { details });

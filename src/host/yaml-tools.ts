@@ -58,8 +58,6 @@ function catalogueFor(choices: readonly Choice[], settings: Settings): Catalogue
   const oneFileTool = (choice: Choice): Tool[] =>
     only(fileTools(settings, { ...choice.read(fileOptions.omit({ write: true })), write: true }), choice.name);
   const shell = (choice: Choice): Tool[] => shellTools(settings, choice.read(shellOptions));
-  const named = <S extends z.ZodType>(choice: Choice, schema: S): z.output<S> =>
-    choice.read(z.preprocess((given) => (typeof given === "string" ? { name: given } : given), schema));
   return {
     files: (choice) => fileTools(settings, choice.read(fileOptions)),
     ...Object.fromEntries(
@@ -76,15 +74,18 @@ function catalogueFor(choices: readonly Choice[], settings: Settings): Catalogue
     fetch_url: (choice) => fetchUrlTool(choice.read(fetchUrlOptions)),
     web_search: (choice) => webSearchTool(choice.read(webSearchOptions)),
     vertex_ai_search: (choice) => vertexAiSearchTool(settings, choice.read(vertexAiSearchOptions)),
-    calculator: (choice) => choice.read(z.strictObject({}).transform(calculatorTool)),
+    calculator(choice) {
+      choice.read(z.strictObject({}));
+      return calculatorTool();
+    },
     memory: (choice) => memoryTool(choice.read(memoryOptions)),
-    skills: (choice) => skillsTool(settings, choice.read(skillsOptions)),
+    skills: (choice) => skillsTool(settings, choice.read(skillsOptions, "folder")),
     expert(choice) {
-      const { name, ...options } = named(choice, expertOptions);
+      const { name, ...options } = choice.read(expertOptions, "name");
       return agentTool(name, options);
     },
     handoff(choice) {
-      const { name, ...options } = named(choice, handoffOptions);
+      const { name, ...options } = choice.read(handoffOptions, "name");
       return handoffTool(name, options);
     },
     exit_loop: (choice) => exitLoopTool(choice.read(described)),

@@ -11,7 +11,7 @@ const CONSTANTS = new Map(Object.entries({ pi: Math.PI, e: Math.E }));
 type Definition = [least: number, most: number, apply: (...args: number[]) => number];
 
 const sum = (...args: number[]): number => args.reduce((total, each) => total + each, 0);
-const ofOne = "abs acos asin atan cbrt ceil cos exp floor log10 log2 sin sqrt tan trunc" as const;
+const ofOne = "abs acos asin atan cbrt ceil cos exp floor log10 log2 sin sqrt tan trunc";
 
 const FUNCTIONS = new Map<string, Definition>([
   ...ofOne.split(" ").map((name): [string, Definition] => [name, [1, 1, Reflect.get(Math, name)]]),

@@ -115,10 +115,13 @@ export class Folder {
 
   /** With those above it. One that exists is left as it is. */
   async makeFolder(path: string): Promise<void> {
-    const real = await this.locate(path);
-    if (real === this.root) return;
-    await this.makeFolder(relative(this.root, dirname(real)));
-    await this.#at(path, (pinned) => mkdir(pinned, { recursive: true }));
+    let above = this.root;
+    for (const name of relative(above, await this.locate(path))
+      .split(sep)
+      .filter(Boolean)) {
+      await this.#in(above, path, (pinned) => mkdir(join(pinned, name), { recursive: true }));
+      above = join(above, name);
+    }
   }
 
   async *#below(

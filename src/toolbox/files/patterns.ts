@@ -2,7 +2,7 @@ import { messageOf } from "../../core/errors.ts";
 
 const MAX_INSTRUCTIONS = 2000;
 /** Instructions times characters: what one match may cost at worst. */
-const MAX_WORK = 2_000_000;
+const MAX_WORK = 500_000;
 
 export interface Pattern {
   test(text: string): boolean;

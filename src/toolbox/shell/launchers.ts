@@ -29,7 +29,7 @@ const LAUNCHING: Record<string, RegExp> = {
   scp: /^-[a-zA-Z]*[SoFD]/,
   sort: /^--co/,
   split: /^--f/,
-  tar: /^(-[a-zA-Z]*[IF]|[a-zA-Z]*[IF][a-zA-Z]*$|--(checkpoint-|to-c|use|rsh|rmt|info|new-v))/,
+  tar: /^(-[a-zA-Z]*[IF]|--(checkpoint-|to-c|use|rsh|rmt|info|new-v))/,
   zip: /^(-TT|--unzip-c)/,
 };
 
@@ -45,5 +45,7 @@ export function launcherKind(program: string): "shell" | "wrapper" | "interprete
 /** The argument that would make `program` start another, if there is one. */
 export function launchingArgument(program: string, args: readonly string[]): string | undefined {
   const name = basename(program).toLowerCase();
-  return Object.hasOwn(LAUNCHING, name) ? args.find((arg) => LAUNCHING[name]?.test(arg)) : undefined;
+  const pattern = Object.hasOwn(LAUNCHING, name) ? LAUNCHING[name] : undefined;
+  // The first argument of tar is a group of options, with or without its dash.
+  return args.find((arg, at) => pattern?.test(name === "tar" && at === 0 ? arg.replace(/^-?/, "-") : arg));
 }

@@ -41,8 +41,8 @@ export const allowList = rules((text) => {
 
 /** Which commands may run. A rule is a program, and perhaps some of its arguments. */
 export class Policy {
-  /** Missing if any program will do. */
-  readonly #allow: Rule[] | undefined;
+  readonly #allowsAny: boolean;
+  readonly #allow: Rule[];
   readonly #deny: Rule[];
 
   /** `path` has the folders in which programs are looked for. */
@@ -50,12 +50,13 @@ export class Policy {
     { allow, deny }: { allow: readonly string[]; deny: readonly string[] },
     private readonly path: readonly string[],
   ) {
-    this.#allow = allow.includes(ANY) ? undefined : allow.map(ruleOf);
+    this.#allowsAny = allow.includes(ANY);
+    this.#allow = allow.filter((rule) => rule !== ANY).map(ruleOf);
     this.#deny = deny.map(ruleOf);
   }
 
   get isOpen(): boolean {
-    return !this.#allow && this.#deny.length === 0;
+    return this.#allowsAny && this.#deny.length === 0;
   }
 
   /** The steps, each with its program's full path, so that no built-in of the shell can run. Throws if any is refused. */
@@ -76,8 +77,8 @@ export class Policy {
 
   async #program(name: string, args: readonly string[]): Promise<string> {
     const fits = ([program, ...first]: Rule): boolean => program === name && first.every((arg, i) => arg === args[i]);
-    const allowed = this.#allow?.find(fits);
-    if (this.#allow && !allowed) {
+    const allowed = this.#allow.find(fits);
+    if (!this.#allowsAny && !allowed) {
       throw new Error(`this use of "${name}" is not allowed; commands must start with one of ${listed(this.#allow)}`);
     }
     if (name.includes("/") && this.isOpen) return name;
@@ -108,17 +109,15 @@ export class Policy {
 
 /** Wherever it stands, and also as `--force=yes`, cut short to `--forc`, or with `-f` among other letters. */
 function hasArgument(args: readonly string[], wanted: string): boolean {
+  if (/^-[a-zA-Z]+$/.test(wanted)) {
+    const letters = args.filter((arg) => /^-[^-]/.test(arg)).join("");
+    return [...wanted].every((letter) => letters.includes(letter));
+  }
   return args.some((arg) => {
     const [option = ""] = arg.split("=", 1);
-    if (/^--./.test(option))
-      return wanted.startsWith(option) && (!wanted.includes("=") || [wanted, option].includes(arg));
-    if (!/^-[a-zA-Z]+$/.test(wanted)) return arg === wanted;
-    return arg.startsWith("-") && [...wanted].every((letter) => hasLetter(args, letter));
+    if (!/^--./.test(option)) return arg === wanted;
+    return wanted.startsWith(option) && (!wanted.includes("=") || arg === option || arg === wanted);
   });
-}
-
-function hasLetter(args: readonly string[], letter: string): boolean {
-  return args.some((arg) => /^-[^-]/.test(arg) && arg.includes(letter));
 }
 
 function listed(all: readonly Rule[]): string {

@@ -62,20 +62,19 @@ async function tryOut(bwrap: string): Promise<Sandbox | string> {
 }
 
 async function argumentsFor({ workspace, cwd, path, mounts, hidden, blocked, network }: View): Promise<string[]> {
-  const args = network ? ["--share-net"] : [];
+  const layers = [...mounts.map((mount) => ["--ro-bind", mount, mount]), ["--bind", workspace, workspace]];
   for (const folder of path) {
     const isExtra = /\/s?bin$/.test(folder) && !SYSTEM.some((system) => isInside(system, folder));
-    if (isExtra && (await realOf(folder)) === folder) args.push("--ro-bind", folder, folder);
+    if (isExtra && (await realOf(folder)) === folder) layers.push(["--ro-bind", folder, folder]);
   }
-  // Outer folders first, so that what is said of an inner one counts.
-  const layers = [...mounts.map((mount) => ["--ro-bind", mount, mount]), ["--bind", workspace, workspace]];
   for (const folder of await Promise.all(hidden.map(realOf))) {
     if (folder && !isInside(folder, "/usr")) layers.unshift(["--tmpfs", folder]);
   }
-  args.push(...layers.sort(([, a = ""], [, b = ""]) => a.length - b.length).flat());
+  // Outer folders first, so that what is said of an inner one counts.
+  const args = layers.sort(([, a = ""], [, b = ""]) => a.length - b.length).flat();
   const shell = await realOf(SH);
   for (const file of new Set(blocked)) if (file !== shell) args.push("--ro-bind", "/dev/null", file);
-  return [...args, "--chdir", cwd];
+  return [...args, ...(network ? ["--share-net"] : []), "--chdir", cwd];
 }
 
 function realOf(path: string): Promise<string | undefined> {

@@ -3,6 +3,8 @@ import { setImmediate as yieldTurn } from "node:timers/promises";
 const CHUNK_CHARS = 8192;
 /** The parser's work for each tag grows with the depth. */
 const MAX_DEPTH = 1000;
+/** Made absolute, a short link can be far longer than it was. */
+const MAX_LINK_CHARS = 1_000_000;
 
 const UNSEEN = /^(script|style|noscript|template|svg|iframe|select)$/;
 const BLOCK =
@@ -22,6 +24,7 @@ export async function htmlToText(html: string, base?: URL): Promise<Page> {
   let line = "";
   let title: string | undefined;
   let inTitle = false;
+  let linkChars = 0;
   const endLine = (): void => {
     const text = open.at(-1)?.isPre ? line.trimEnd() : line.replace(/\s+/g, " ").trim();
     if (/^(#+|-)$/.test(text)) return;
@@ -51,11 +54,13 @@ export async function htmlToText(html: string, base?: URL): Promise<Page> {
       if (BLOCK.test(name)) endLine();
       const { href, isUnseen } = open.pop() ?? {};
       const target = href && base && !isUnseen && !href.startsWith("#") ? URL.parse(href, base.href) : undefined;
-      if (target?.protocol.startsWith("http")) line += ` (${target.href})`;
+      if (!target?.protocol.startsWith("http")) return;
+      line += ` (${target.href})`;
+      linkChars += target.href.length;
     },
   });
   let read = 0;
-  for (; read < html.length && open.length < MAX_DEPTH; read += CHUNK_CHARS) {
+  for (; read < html.length && open.length < MAX_DEPTH && linkChars < MAX_LINK_CHARS; read += CHUNK_CHARS) {
     parser.write(html.slice(read, read + CHUNK_CHARS));
     await yieldTurn();
   }
