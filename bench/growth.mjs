@@ -1,11 +1,13 @@
 // Belay at a usual size and at a multiple of it.
 import { pathToFileURL } from "node:url";
-import { atLength, repeat, request, turn, underLoad } from "./client.mjs";
+import { atLength, MESSAGES_PER_TURN, repeat, request, turn, underLoad } from "./client.mjs";
 import { startMock } from "./mock.mjs";
 import { figure, median, printTable } from "./report.mjs";
 import { inFolder, withService } from "./service.mjs";
 
 const STEPS_PER_TURN = 3;
+/** The first half of the random part of a run's, message's or call's id. */
+const ID_START = /(?<="[a-z]+_)[0-9a-f]{12}/g;
 
 /** Each measures one size. `serve(work, config)` starts Belay, on the same folder each time. */
 const DIMENSIONS = {
@@ -13,32 +15,28 @@ const DIMENSIONS = {
     usual: 500,
     title: "Messages in a thread",
     async measure(size, serve, options) {
-      const thread = { id: "long", messages: 0 };
-      const warm = await serve(async (service) => {
+      // The last turns are real ones, which bring the thread to its size.
+      const turns = size / MESSAGES_PER_TURN - 30;
+      await fill(serve, options, { threads: 1, turns });
+      const thread = { id: "copy-1", messages: turns * MESSAGES_PER_TURN };
+      return serve(async (service) => {
         await underLoad(service, options);
-        return atLength(service, thread, size);
+        const cold = await service.measure("restart", 1, () => turn(service, thread));
+        const warm = await atLength(service, thread, size);
+        return {
+          "CPU ms per turn": warm.cpuMs,
+          "Bytes stored per step": warm.bytes / STEPS_PER_TURN,
+          "CPU ms, its first turn after a restart": cold.cpuMs,
+          "Latency of that turn, ms": cold.latencies,
+        };
       });
-      const cold = await serve(async (service) => {
-        // So that the figure is for reading the thread, and not for loading the code that any first turn needs.
-        await turn(service);
-        return service.measure("restart", 1, () => turn(service, thread));
-      });
-      return {
-        "CPU ms per turn": warm.cpuMs,
-        "Bytes stored per step": warm.bytes / STEPS_PER_TURN,
-        "CPU ms, its first turn after a restart": cold.cpuMs,
-        "Latency of that turn, ms": cold.latencies,
-      };
     },
   },
   threads: {
     usual: 10_000,
     title: "Threads stored",
     async measure(size, serve, options) {
-      const database = await serve((service) =>
-        turn(service, { id: "first", messages: 0 }).then(() => service.database),
-      );
-      await copyThread(options.belay, database, "first", size - 1);
+      await fill(serve, options, { threads: size, turns: 1 });
       return serve(async (service) => {
         const { cpuMs, bytes } = await underLoad(service, options);
         const lists = await repeat(50, 1, async () => (await request(`${service.url}/api/v1/threads`)).ms);
@@ -98,17 +96,19 @@ async function allAtOnce(service, mock, count, look) {
   return seen;
 }
 
-/** Writes copies of a real thread through the store, which is far quicker than holding that many chats. */
-async function copyThread(root, file, threadId, copies) {
-  const { openStore } = await import(pathToFileURL(`${root}/dist/index.js`));
+/** Takes one real turn and stores copies of its log, which is far quicker than taking them all. */
+async function fill(serve, { belay }, { threads, turns }) {
+  const file = await serve((service) => turn(service, { id: "original", messages: 0 }).then(() => service.database));
+  const { openStore } = await import(pathToFileURL(`${belay}/dist/index.js`));
   const store = await openStore({ file });
-  const original = JSON.stringify(await store.read({ tenant: "local", threadId }));
-  await repeat(copies, 1000, () => {
-    const random = crypto.randomUUID().slice(-12);
-    const log = original.replace(/(?<="[a-z]+_)[0-9a-f]{12}/g, random);
+  const original = JSON.stringify(await store.read({ tenant: "local", threadId: "original" }));
+  const copyOfTurn = () => JSON.parse(original.replace(ID_START, crypto.randomUUID().slice(-12)));
+  let copies = 0;
+  await repeat(threads, 1000, () => {
     const time = new Date().toISOString();
-    const entries = JSON.parse(log).map((entry) => ({ ...entry, time }));
-    return store.append({ tenant: "local", threadId: `thread_${random}${random}` }, entries);
+    const log = Array.from({ length: turns }, copyOfTurn).flat();
+    const entries = log.map((entry, at) => ({ ...entry, seq: at + 1, time }));
+    return store.append({ tenant: "local", threadId: `copy-${++copies}` }, entries);
   });
   await store.close();
 }

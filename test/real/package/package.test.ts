@@ -137,7 +137,7 @@ describe.each([
     // Belay's and Node's types are both really there: neither has become `any`.
     const mistakes = 'import { END } from "belay";\nexport const wrong: number[] = [END, process.cwd()];\n';
     writeFileSync(join(project, "experts/_mistakes.ts"), mistakes);
-    await expect(run(project, TSC)).rejects.toThrow(/(_mistakes\.ts\(2,\d+\): error TS2322.*\n){2}/);
+    await expect(run(project, TSC)).rejects.toThrow(/(experts\/_mistakes\.ts\(2,\d+\): error TS2322.*\n){2}/);
   });
 
   it("has entry points that load, and types that need nothing but its own dependencies", async () => {
