@@ -63,6 +63,22 @@ describe("tools", () => {
 });
 
 describe("patterns", () => {
+  it("builds from a code file what it builds from YAML", async () => {
+    const code = `import { RagExpert } from "belay";
+import { fileTools, folderRetriever } from "belay/tools";
+export default class extends RagExpert {
+  name = "coded";
+  tools = [fileTools(this.settings)];
+  pattern = { retriever: folderRetriever(this.settings, { folder: "docs" }) };
+  prompt() { return "Answer."; }
+}`;
+    const files = { "experts/coded.ts": code, "docs/a.md": "Hello" };
+    const { get } = await serving("tools: [files]\npattern: { rag: { folder: docs } }", { files });
+    const { tools, graph } = (await get("/experts/probe")).body;
+    expect(tools).toHaveLength(5);
+    expect((await get("/experts/coded")).body).toMatchObject({ tools, graph });
+  });
+
   it("serves each one by name, with no model configured", async () => {
     const patterns = {
       react: "react",
