@@ -14,6 +14,7 @@ import type { Logger } from "./core/logger.ts";
 import type { Middleware } from "./core/middleware.ts";
 import type { Model } from "./core/model.ts";
 import type { Store } from "./core/store.ts";
+import { statusOnly } from "./host/access.ts";
 import type { ChatRequest } from "./host/chats.ts";
 import { Host } from "./host/host.ts";
 import type { RegistryOptions } from "./host/registry.ts";
@@ -142,7 +143,8 @@ export async function assemble(
       for await (const events of await host.chats.start(as, expert, { ...request, message })) yield* events;
     },
     async resume(threadId, answers, { as = LOCAL_IDENTITY } = {}) {
-      return (await host.chats.resume(as, threadId, answers)).run.reply();
+      const { run, mayRead } = await host.chats.resume(as, threadId, answers);
+      return mayRead ? run.reply() : run.reply().then(statusOnly);
     },
     reload: async () => (await host.reload(LOCAL_IDENTITY)).problems,
     close() {

@@ -6,7 +6,7 @@ import type { Middleware } from "../core/middleware.ts";
 import type { Model } from "../core/model.ts";
 import type { Store } from "../core/store.ts";
 import type { RefreshRequest, ToolSource } from "../core/tool.ts";
-import { type Channel, list } from "../graph/channels.ts";
+import { type Channel, list, value } from "../graph/channels.ts";
 import { CompiledGraph } from "../graph/compiled-graph.ts";
 import type { GraphProgram } from "../graph/graph-program.ts";
 import { StateGraph } from "../graph/state-graph.ts";
@@ -57,7 +57,7 @@ export abstract class AgentFlow {
 
   /** The reasoner and tools loop. Override it to build another graph from the same parts. */
   build(): ExpertGraph | Promise<ExpertGraph> {
-    return new StateGraph({ messages: list<Message>() })
+    return new StateGraph({ messages: list<Message>(), output: value<unknown>() })
       .addNode("reasoner", this.reasoner())
       .addNode("tools", this.toolsNode())
       .addEdge(START, "reasoner")
@@ -77,9 +77,12 @@ export abstract class AgentFlow {
     return new CompiledGraph(program, { name: this.name, store, logger: this.settings.logger });
   }
 
-  /** What `build` gave, inside the expert's middleware. Built once. */
+  /** What `build` gave, inside the expert's middleware. Built once, if that succeeds. */
   program(): Promise<GraphProgram> {
-    this.#program ??= this.#prepare();
+    this.#program ??= this.#prepare().catch((error: unknown) => {
+      this.#program = undefined;
+      throw error;
+    });
     return this.#program;
   }
 

@@ -36,7 +36,12 @@ export function agentTool(ref: ExpertRef, options: AgentToolOptions = {}): ToolF
     if (!expert) ctx.reportGap({ reason: `the expert "${ref}" is not loaded, so it cannot be asked` });
     if (!expert || !admits(expert, ctx)) return [];
     const tool = tools.get(expert) ?? {
-      ...{ kind: "agent", parameters, parse, resumable: true, timeoutMs: Infinity, retries: 0 },
+      kind: "agent",
+      parameters,
+      parse,
+      resumable: true,
+      timeoutMs: Infinity,
+      retries: 0,
       name: options.name ?? expert.name,
       description: options.description ?? expert.description,
       call: (args, inner) => delegate(expert, task.parse(args).message, options, inner),
@@ -60,14 +65,14 @@ async function delegate(
     };
   }
   const cut = new AbortController();
-  let early: ToolResult | undefined;
+  let early: { text: string } | { error: unknown } | undefined;
   const watch = (event: RunEvent): void => {
     if (early) return;
     try {
       const text = before?.(event, ctx);
       if (typeof text === "string") early = { text };
     } catch (error) {
-      early = failure(expert, error, ctx);
+      early = { error };
     }
     if (early) cut.abort(new Stopped());
   };
@@ -85,17 +90,26 @@ async function delegate(
     });
     const messages: readonly Message[] = Array.isArray(state.messages) ? state.messages : [];
     const answer = messages.findLast(({ role, content }) => role === "assistant" && content)?.content ?? "";
-    return early ?? { text: (await after?.(answer, ctx)) ?? answer, data: state.output };
+    if (!early) return { text: (await after?.(answer, ctx)) ?? answer, data: state.output };
   } catch (error) {
-    if (early) return early;
-    if (isUnwinding(error) || hasCode(error, "store_unavailable")) throw error;
-    return failure(expert, error, ctx);
+    if (!early && (isUnwinding(error) || hasCode(error, "store_unavailable"))) throw error;
+    early ??= { error };
   }
+  return unfinished(expert, early, ctx);
 }
 
-/** A sub-agent that has changed something must not be asked again as if nothing had happened. */
-function failure({ name }: AgentFlow, error: unknown, ctx: ToolContext): ToolResult {
-  const writes = ctx[RUNTIME].writesBelow();
-  if (writes.size === 0) return { outcome: "error", text: `${name} failed: ${messageOf(error)}` };
-  return fallback("unknown", `${name} had already sent ${quoted(writes)} when it failed: ${messageOf(error)}`);
+/** A sub-agent that may have changed something must not be asked again as if nothing had happened. */
+async function unfinished(
+  { name }: AgentFlow,
+  end: { text: string } | { error: unknown },
+  ctx: ToolContext,
+): Promise<ToolResult> {
+  const { writes, isInDoubt } = await ctx[RUNTIME].closeSubAgent();
+  if ("text" in end) {
+    return isInDoubt
+      ? fallback("unknown", `${name} had already sent ${quoted(writes)} when it was cut short: ${end.text}`)
+      : end;
+  }
+  if (writes.size === 0) return { outcome: "error", text: `${name} failed: ${messageOf(end.error)}` };
+  return fallback("unknown", `${name} had already sent ${quoted(writes)} when it failed: ${messageOf(end.error)}`);
 }

@@ -12,7 +12,7 @@ export function untilAborted<T>(work: Promise<T>, signal: AbortSignal): Promise<
 export async function waitAtMost(work: Promise<unknown>, ms: number): Promise<boolean> {
   let timer: NodeJS.Timeout | undefined;
   const late = new Promise<boolean>((resolve) => {
-    timer = setTimeout(resolve, ms, false);
+    timer = setTimeout(resolve, Math.max(0, ms), false);
   });
   const ended = (): boolean => true;
   return Promise.race([work.then(ended, ended), late]).finally(() => clearTimeout(timer));

@@ -12,6 +12,13 @@ export function asStored<T>(value: T): T {
   return value === undefined ? value : JSON.parse(JSON.stringify(value));
 }
 
+/** Freezes a JSON value and everything in it. */
+export function frozen<T>(value: T): T {
+  if (typeof value !== "object" || value === null) return value;
+  for (const item of Object.values(value)) frozen(item);
+  return Object.freeze(value);
+}
+
 /** A digest that is equal for equal JSON values, whatever the order of their keys. */
 export function fingerprint(value: unknown): string {
   const sorted = JSON.stringify(value, (_key, item: unknown) =>

@@ -1,6 +1,6 @@
 import type { EndStatus, Gap, Interrupt, RunError, StartReason } from "./events.ts";
 import type { JsonObject } from "./json.ts";
-import type { Image, Outcome, StoredMessage } from "./message.ts";
+import type { Image, Message, Outcome, StoredMessage } from "./message.ts";
 import type { Usage } from "./model.ts";
 import type { Effects, Jump, StateUpdate, Task } from "./state.ts";
 
@@ -38,6 +38,8 @@ export type Fact =
   | { type: "state.updated"; update: StateUpdate }
   /** A graph begins inside a step of `parent`: as a sub-agent of a call, or else as a node that shares its state. */
   | { type: "branch.started"; parent: string; step: number; callId?: string }
+  /** Messages that came between a step's calls and their results, and join the state after those. */
+  | { type: "messages.deferred"; messages: Message[] }
   /** One of several tasks of a step is done. Its effects apply when all are. */
   | ({ type: "task.finished"; index: number } & Effects)
   /** The checkpoint: the branch's state is whole, and `next` is what runs now. `exit` leaves for an outer graph. */
@@ -62,7 +64,7 @@ export type Fact =
       effects?: Effects;
     } & CallFacts)
   | { type: "interrupt"; key: string; interrupt: Interrupt; expiryAnswer?: unknown }
-  /** `by` is a user, or `null` if the question expired. */
+  /** `by` is a user, or `null` if the question expired or was withdrawn. */
   | { type: "answer"; interruptId: string; answer: unknown; by: string | null }
   | { type: "once"; key: string; value?: unknown }
   | { type: "custom"; name: string; data?: unknown };

@@ -36,6 +36,8 @@ export interface NodeCall {
   /** This task's place among those of its step. */
   index: number;
   state: Readonly<AnyState>;
+  /** The state as it is on disk, without a `Send`'s private part. */
+  checkpoint: Readonly<AnyState>;
 }
 
 export interface ModelCall extends Omit<ModelRequest, "signal"> {

@@ -20,9 +20,20 @@ export interface SentCall extends CallFacts {
   attempts: number;
   /** Whether it has ever paused on a question of its own. */
   asked: boolean;
+  branch: string;
   /** The `seq` and the time of its first intent. */
   seq: number;
   time: string;
+}
+
+/** Whether the call may have changed something. */
+export function mayHaveWritten(call: SentCall | undefined): boolean {
+  return call !== undefined && !call.safe && call.state !== "not_run";
+}
+
+/** Whether the call must never be entered again. */
+export function isSpent({ state, safe, resumable }: SentCall): boolean {
+  return state === "sent" && !safe && !resumable;
 }
 
 export type CallResult = FactOf<"tool.finished">;
@@ -52,6 +63,9 @@ export interface Services {
   stepLimit?: number;
 }
 
+/** The part of a tool's context that is each attempt's own. */
+export type Attempt = Pick<RunContext, "signal" | "update" | "emit" | "interrupt" | "once" | typeof RUNTIME>;
+
 /** What Belay's own nodes and tools need from the engine, for one task or one call. */
 export interface Runtime {
   /** The caller's bearer token, for servers with `forward` authentication. */
@@ -59,17 +73,15 @@ export interface Runtime {
   readonly services: Services;
   /** For model and tool calls. */
   readonly middleware: readonly Middleware[];
-  /** How many graphs are around this one. */
-  readonly depth: number;
   /** The tools that came with this one `invoke`. */
   readonly extraTools: ToolSource;
   /** What `ctx.update` has been given here. */
   readonly updates: StateUpdate[];
-  /** The gaps reported here, and the run's calls that failed or were cut short. */
+  /** The servers found down here, and the run's other gaps. */
   gaps(): Gap[];
 
   /** Resolves once the facts are on disk. Throws `Stopped` if the run has ended or is no longer ours. */
-  record(...facts: Fact[]): Promise<void>;
+  record(facts: Fact | readonly Fact[]): Promise<void>;
   /** Logs `fact` along with the next `record`. */
   note(fact: Fact): void;
   publish(event: LiveEvent): void;
@@ -78,16 +90,20 @@ export interface Runtime {
 
   /** `ctx.interrupt`, for a question that is about a call. */
   ask<S extends Schema>(key: string, question: Question<S>, about?: Interrupt["toolCall"]): Promise<Infer<S>>;
-  /** Whether a question whose key starts so was asked here. */
-  hasAsked(prefix: string): boolean;
+  asked(key: string): Interrupt | undefined;
   /** Whether a question asked here, or anywhere below, has no answer yet. */
   isWaiting(): boolean;
 
-  /** A context whose keys and updates belong to one call. */
+  /** A context whose keys and updates belong to one call. Throws if another task has taken that call. */
   forCall(callId: string): RunContext;
-  sent(callId: string): Readonly<SentCall> | undefined;
-  /** The names of the calls that this call's sub-agent has sent, and that may have changed something. */
-  writesBelow(): Set<string>;
+  /**
+   * Runs one attempt of this call. Only a question that it asks lets the call be entered again, its updates count only
+   * if it returns, and once it has ended it has no say.
+   */
+  inAttempt<T>(signal: AbortSignal, work: (own: Attempt) => Promise<T>): Promise<T>;
+  sent(callId: string): SentCall | undefined;
+  /** Gives up what this call's sub-agent has left open, and says which of its calls may have changed something. */
+  closeSubAgent(): Promise<{ writes: Set<string>; isInDoubt: boolean }>;
   result(callId: string): CallResult | undefined;
   /** Whether the thread has an earlier call of this tool, with these arguments, whose outcome is still `unknown`. */
   isInDoubt(call: Pick<ToolCall, "name" | "arguments">): boolean;

@@ -1,5 +1,6 @@
 import { Ajv, type ErrorObject, type Options, type ValidateFunction } from "ajv";
 import { Ajv2020 } from "ajv/dist/2020.js";
+import { LRUCache } from "lru-cache";
 import { z } from "zod";
 import { BelayError, messageOf } from "./errors.ts";
 import type { JsonObject } from "./json.ts";
@@ -51,12 +52,18 @@ function fromZod(schema: z.ZodType): CompiledSchema {
   };
 }
 
+/** By the schema's text: compiling takes milliseconds, and many questions and tools share one. */
+const validators = new LRUCache<string, ValidateFunction>({
+  max: 256,
+  memoMethod: (text) => validatorFor(JSON.parse(text)),
+});
+
 function fromJsonSchema(json: JsonSchema): CompiledSchema {
   let validate: ValidateFunction | undefined;
   return {
     json,
     check(value) {
-      validate ??= validatorFor(json);
+      validate ??= validators.memo(JSON.stringify(json));
       return validate(value)
         ? { ok: true, value }
         : { ok: false, problem: summarise((validate.errors ?? []).map(explain)) };

@@ -1,8 +1,8 @@
 import { Paused, Stopped } from "./context.ts";
 
 /**
- * Runs `work` on every item, `limit` at a time, and lets all of them end, so that one that fails or pauses never cuts
- * its siblings short. Then throws the most serious thing that any threw: a failure, a stop, or a pause.
+ * Runs `work` on every item, `limit` at a time, and lets all that have begun end, so that one that fails or pauses never cuts
+ * its siblings short. After a failure no more begin. Then throws the most serious thing that any threw: a failure, a stop, or a pause.
  */
 export async function settleAll<Item, Result>(
   items: readonly Item[],
@@ -11,13 +11,16 @@ export async function settleAll<Item, Result>(
 ): Promise<Result[]> {
   const results: Result[] = [];
   const thrown: unknown[] = [];
+  let hasFailed = false;
   const queue = items.entries();
   const worker = async (): Promise<void> => {
     for (const [index, item] of queue) {
+      if (hasFailed) return;
       try {
         results[index] = await work(item, index);
       } catch (error) {
         thrown.push(error);
+        hasFailed ||= !(error instanceof Paused);
       }
     }
   };

@@ -1,18 +1,17 @@
-import { LOCAL_IDENTITY, type RunContext } from "../core/context.ts";
+import { type Identity, LOCAL_IDENTITY, type RunContext } from "../core/context.ts";
 import { type Command, Instruction } from "../core/control.ts";
 import { BelayError } from "../core/errors.ts";
-import type { Reply, RunEvent } from "../core/events.ts";
+import type { Interrupt, Reply, RunEvent } from "../core/events.ts";
 import { isObject, type JsonObject } from "../core/json.ts";
 import type { ThreadKey, ThreadLog } from "../core/log.ts";
 import type { Logger } from "../core/logger.ts";
 import type { Entry, Subgraph } from "../core/runtime.ts";
 import type { AnyState } from "../core/state.ts";
 import type { ToolSource } from "../core/tool.ts";
+import type { Answers } from "../runs/answers.ts";
 import { Dispatcher } from "../runs/dispatcher.ts";
 import type { Attachment } from "../runs/execution.ts";
-import type { History } from "../runs/history.ts";
 import { MemoryLog } from "../runs/memory-log.ts";
-import { replyOf } from "../runs/reply.ts";
 import type { Subscription } from "../runs/subscription.ts";
 import type { ThreadState } from "../runs/thread-state.ts";
 import type { Channels, StateOf, UpdateOf } from "./channels.ts";
@@ -63,23 +62,22 @@ export class CompiledGraph<C extends Channels = Channels> implements Subgraph {
   /** Runs until the graph ends, pauses or is cancelled, as `status` then says. A failure is thrown. */
   invoke(input: GraphInput<C>, options?: InvokeOptions): Promise<GraphResult<C>>;
   async invoke(input: GraphInput<C>, options: InvokeOptions = {}): Promise<Reply & { state: AnyState }> {
-    let stop: { state: AnyState; failure?: BelayError } = { state: {} };
-    const onStop = (history: History, failure?: BelayError): void => {
+    let stop: { state: AnyState; failure?: BelayError } | undefined;
+    const { subscription, release } = await this.#begin(input, options, (history, failure) => {
       stop = { state: this.program.plan.schema.of(history), failure };
-    };
-    const { subscription, release } = await this.#begin(input, options, onStop);
-    const reply = await (subscription?.reply() ?? this.#pausedReply(options, onStop)).finally(release);
-    if (!reply.error) return { ...reply, state: stop.state };
+    });
+    const reply = await subscription.reply().finally(release);
+    if (!reply.error) return { ...reply, state: stop?.state ?? (await this.getState({ ...options, ...reply })) };
     const { code, message } = reply.error;
     const details = { threadId: reply.threadId, runId: reply.runId };
-    throw new BelayError(code, message, { cause: stop.failure?.cause, details });
+    throw new BelayError(code, message, { cause: stop?.failure?.cause, details });
   }
 
   /** The run's events. The last is `run.finished`, which also reports a failure. Leaving early does not cancel. */
   async *stream(input: GraphInput<C>, options: InvokeOptions = {}): AsyncGenerator<RunEvent> {
     const { subscription, release } = await this.#begin(input, options);
     try {
-      for await (const events of subscription ?? []) yield* events;
+      for await (const events of subscription) yield* events;
     } finally {
       release();
     }
@@ -120,12 +118,11 @@ export class CompiledGraph<C extends Channels = Channels> implements Subgraph {
     input: GraphInput<C>,
     options: InvokeOptions,
     onStop?: Attachment["onStop"],
-  ): Promise<{ subscription: Subscription | undefined; release(): void }> {
+  ): Promise<{ subscription: Subscription; release(): void }> {
     const { signal, tools, snapshots, tenant = LOCAL_IDENTITY.tenant } = options;
     signal?.throwIfAborted();
     const dispatcher = this.#dispatcher;
     const subscription = await this.#dispatch(input, options, { load: () => this.program, tools, snapshots, onStop });
-    if (!subscription) return { subscription, release: () => {} };
     const { threadId, runId } = subscription;
     const cancel = (): void => {
       dispatcher.cancel({ tenant, threadId }, { runId }).catch((error: unknown) => subscription.close(error));
@@ -138,32 +135,37 @@ export class CompiledGraph<C extends Channels = Channels> implements Subgraph {
     return { subscription, release };
   }
 
-  #dispatch(input: GraphInput<C>, options: InvokeOptions, attachment: Attachment): Promise<Subscription | undefined> {
-    const { tenant = LOCAL_IDENTITY.tenant, user = LOCAL_IDENTITY.user, roles = LOCAL_IDENTITY.roles } = options;
+  #dispatch(input: GraphInput<C>, options: InvokeOptions, attachment: Attachment): Promise<Subscription> {
     const { threadId, context } = options;
+    const caller = identityOf(options);
     if (input === null) return this.#dispatcher.rejoin(keyOf(options), attachment);
-    if (input instanceof Instruction) {
-      const { resume } = input.options;
-      return this.#dispatcher.answer(
-        keyOf(options),
-        (thread) => ({ answers: answersOf(resume, thread), by: user }),
-        () => attachment,
-      );
+    if (!(input instanceof Instruction)) {
+      return this.#dispatcher.submit({ caller, expert: this.#name, input, threadId, context, attachment });
     }
-    const caller = { tenant, user, roles };
-    return this.#dispatcher.submit({ caller, expert: this.#name, input, threadId, context, attachment });
+    const { resume, goto, update } = input.options;
+    if (resume === undefined || goto || update) {
+      throw new BelayError("invalid_request", "a Command that is given to a graph takes `resume`, and nothing else");
+    }
+    const permit = ({ id, role }: Interrupt): void => {
+      if (role === undefined || caller.roles.includes(role)) return;
+      throw new BelayError(
+        "forbidden",
+        `only someone with the role "${role}" may answer ${id}: resume with their roles`,
+      );
+    };
+    const choose = (thread: ThreadState): Answers => ({ answers: answersOf(resume, thread), by: caller.user, permit });
+    return this.#dispatcher.answer(keyOf(options), choose, () => attachment);
   }
+}
 
-  /** For `invoke(null)` on a thread that has nothing to finish. */
-  #pausedReply(options: InvokeOptions, onStop: (history: History) => void): Promise<Reply> {
-    const key = keyOf(options);
-    return this.#dispatcher.scheduler.threads.use(key, ({ state }) => {
-      const [run] = state.openRuns;
-      if (!run) throw new BelayError("not_found", `thread ${key.threadId} has no open run`);
-      onStop(state.history);
-      return replyOf(run, key.threadId);
-    });
-  }
+/** The local user's roles are not lent to anyone who is named. */
+function identityOf({ tenant, user, roles }: InvokeOptions): Identity {
+  const local = LOCAL_IDENTITY;
+  return {
+    tenant: tenant ?? local.tenant,
+    user: user ?? local.user,
+    roles: roles ?? (tenant || user ? [] : local.roles),
+  };
 }
 
 function keyOf({ tenant = LOCAL_IDENTITY.tenant, threadId }: InvokeOptions): ThreadKey {
@@ -172,8 +174,6 @@ function keyOf({ tenant = LOCAL_IDENTITY.tenant, threadId }: InvokeOptions): Thr
 }
 
 function answersOf(resume: unknown, { openRuns: [run], interrupts }: ThreadState): JsonObject {
-  if (resume === undefined)
-    throw new BelayError("invalid_request", "a Command that is given to a graph needs `resume`");
   if (isObject(resume) && Object.keys(resume).some((id) => interrupts.has(id))) return resume;
   const [only, ...others] = run?.pending ?? [];
   if (!only) throw new BelayError("already_settled", "the thread has no open question");

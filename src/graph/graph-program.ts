@@ -3,8 +3,10 @@ import { type CallerContext, Paused, type RunContext, Stopped } from "../core/co
 import { BelayError, coded } from "../core/errors.ts";
 import type { StartReason } from "../core/events.ts";
 import { asStored } from "../core/json.ts";
+import type { Message } from "../core/message.ts";
 import { inOrder, type Middleware, type RunCall, type RunInput, type RunResult, through } from "../core/middleware.ts";
 import type { Entry, Services, Subgraph } from "../core/runtime.ts";
+import type { AnyState } from "../core/state.ts";
 import type { Execution, Program } from "../runs/execution.ts";
 import { type Frame, Scope } from "../runs/scope.ts";
 import { parseMessages } from "../runs/transcript.ts";
@@ -80,13 +82,29 @@ export class GraphProgram implements Program, Subgraph {
       extraTools: isSubAgent ? [] : outer.extraTools,
       depth: depth + 1,
     });
-    const walk = new Walk(this.plan, frame, this.#middleware, outer.path, isSubAgent ? undefined : entry.shares);
+    const walk = new Walk(
+      this.plan,
+      frame,
+      this.#middleware,
+      outer.path,
+      isSubAgent ? undefined : await this.#seedFor(entry, { ...ctx, expert }),
+    );
     const stopWatching = execution.stage.subscribers.listen(ctx.runId, (event) => {
       if (isSubAgent && event.branch.startsWith(id)) entry.watch?.(event);
     });
     const status = await this.#walk(walk, frame, { reason: isNew ? "start" : "resume", input }).finally(stopWatching);
     if (status !== "completed") throw status === "interrupted" ? new Paused() : new Stopped();
     return { updates: branch.history.updates, jump: branch.exit, state: walk.state };
+  }
+
+  /** An expert that takes over judges the user's latest message as if it had been sent to it. */
+  async #seedFor({ expert, shares }: { expert?: string; shares: AnyState }, ctx: CallerContext): Promise<AnyState> {
+    const messages: Message[] = Array.isArray(shares.messages) ? shares.messages : [];
+    const at = messages.findLastIndex(({ role, id }) => role === "user" && id !== undefined);
+    const asked = messages[at];
+    if (!expert || !asked || !this.#middleware.some((layer) => layer.input)) return shares;
+    const { content = "" } = (await this.accept({ messages: [asked] }, ctx)).messages?.at(-1) ?? {};
+    return { ...shares, messages: messages.with(at, { ...asked, content }) };
   }
 
   #frame(frame: Omit<Frame, "checkUpdate">): Frame {

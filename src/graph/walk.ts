@@ -1,17 +1,18 @@
 import { z } from "zod";
 import type { RunContext } from "../core/context.ts";
-import { END, effectsOf, START } from "../core/control.ts";
+import { effectsOf, START } from "../core/control.ts";
 import { BelayError } from "../core/errors.ts";
 import { asStored } from "../core/json.ts";
 import type { Fact } from "../core/log.ts";
-import type { Message } from "../core/message.ts";
+import { type Message, openCalls } from "../core/message.ts";
 import { type Middleware, type NodeCall, through } from "../core/middleware.ts";
 import type { Subgraph } from "../core/runtime.ts";
 import { settleAll } from "../core/settle.ts";
-import { type AnyState, type Effects, EXIT_LOOP, type Jump, type StateUpdate, type Task } from "../core/state.ts";
+import type { AnyState, Effects, StateUpdate, Task } from "../core/state.ts";
 import { type Frame, Scope } from "../runs/scope.ts";
 import { parseMessages, Transcript } from "../runs/transcript.ts";
 import type { Definition, NodeFunction } from "./definition.ts";
+import { nextTasks } from "./next-tasks.ts";
 import type { StateSchema } from "./state-schema.ts";
 
 export interface Plan {
@@ -66,21 +67,40 @@ export class Walk {
     }
   }
 
-  /** Logs updates that were made between steps. */
+  /** Logs updates that were made outside any node. Messages wait while a step's calls are open, or they would close them. */
   async update(updates: readonly StateUpdate[]): Promise<void> {
-    if (updates.length > 0) await this.scope("update").recordAll(this.#prepare(updates, "middleware").facts);
+    if (updates.length === 0) return;
+    const { next, history } = this.frame.branch;
+    const mustWait = next.length > 0 && openCalls(history.messages).length > 0;
+    const waiting = mustWait ? updates.flatMap(({ messages = [] }) => parseMessages(messages, "middleware")) : [];
+    const { facts } = this.#prepare(
+      mustWait ? updates.map(({ messages: _messages, ...rest }) => rest) : updates,
+      "middleware",
+    );
+    if (waiting.length > 0) facts.push({ type: "messages.deferred", messages: waiting });
+    await this.scope("update").record(facts);
   }
 
   async #runTask(task: Task, index: number, hasSiblings: boolean): Promise<Effects> {
     const { step } = this.frame.branch;
-    const state = task.input ? { ...this.state, ...task.input } : this.state;
+    const checkpoint = this.state;
+    const state = task.input ? { ...checkpoint, ...task.input } : checkpoint;
     const scope = this.scope(`${step}.${index}`, state);
     scope.throwIfStopping();
+    scope.isMuted = hasSiblings;
     const layers = this.ownMiddleware.map((layer) => layer.node);
-    const done = await scope.attempt(`node "${task.node}"`, async () => {
+    const done = await scope.runNode(`node "${task.node}"`, async () => {
       const node = await this.#find(task, scope.ctx);
-      const { updates, jump } = await through(layers, { node: task.node, step, index, state }, scope.ctx, (call, ctx) =>
-        this.#enter(node, task, call, ctx),
+      const enter = async (call: NodeCall, ctx: RunContext): Promise<Effects> => {
+        const byMiddleware = scope.updates.length;
+        const { updates, jump } = await this.#enter(node, task, call, ctx);
+        return { updates: [...scope.updates.splice(byMiddleware), ...updates], jump };
+      };
+      const { updates, jump } = await through(
+        layers,
+        { node: task.node, step, index, state, checkpoint },
+        scope.ctx,
+        enter,
       );
       return asStored({ updates: [...scope.updates, ...updates], jump });
     });
@@ -110,31 +130,14 @@ export class Walk {
 
   /** Ends a step: its updates, in the order of its tasks, and what runs next, land in the log together. */
   async #commit(tasks: readonly Task[], effects: readonly Effects[]): Promise<void> {
-    const source = tasks[0]?.node === START ? "the input" : `node "${tasks[0]?.node}"`;
-    const { facts, state } = this.#prepare(
-      effects.flatMap(({ updates }) => updates),
-      source,
-    );
-    const scope = this.scope(`${this.frame.branch.step}.edges`, state);
-    const next: Task[] = [];
-    const followed = new Set<string>();
-    let exit: Jump | undefined;
-    for (const [index, { node, expert }] of tasks.entries()) {
-      const jump = effects[index]?.jump;
-      if (!jump && (expert || followed.has(node))) continue;
-      if (!jump) followed.add(node);
-      for (const task of jump?.to ?? (await this.plan.definition.follow(node, state, scope.ctx))) {
-        if (jump?.escalate && !this.plan.definition.nodes.has(task.node)) {
-          if (this.seed) exit ??= { to: [task], escalate: true };
-          else if (task.node !== EXIT_LOOP && task.node !== END) next.push({ ...task, expert: true });
-          continue;
-        }
-        this.plan.definition.checkTarget(task, node);
-        const isListed = !task.input && next.some((other) => other.node === task.node && !other.input);
-        if (task.node !== END && !isListed) next.push(task);
-      }
-    }
-    await scope.recordAll([...facts, { type: "step", next: exit ? [] : next, exit }]);
+    const { step, deferred } = this.frame.branch;
+    const updates = effects.flatMap((each) => each.updates);
+    if (deferred.length > 0) updates.push({ messages: deferred });
+    const { facts, state } = this.#prepare(updates, step === 0 ? "the input" : `node "${tasks[0]?.node}"`);
+    const scope = this.scope(`${step}.edges`, state);
+    const done = tasks.map((task, index) => ({ ...task, jump: effects[index]?.jump }));
+    const onward = await nextTasks(this.plan.definition, done, { isNested: this.seed !== undefined, ctx: scope.ctx });
+    await scope.record([...facts, { type: "step", ...onward }]);
     if (this.frame.execution.attachment.snapshots) scope.publish({ type: "state.snapshot", state: this.state });
   }
 

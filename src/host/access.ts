@@ -1,6 +1,6 @@
 import type { Identity } from "../core/context.ts";
 import { BelayError } from "../core/errors.ts";
-import type { Interrupt } from "../core/events.ts";
+import type { Interrupt, Reply } from "../core/events.ts";
 
 /** An authenticated caller. `token` is their own bearer token, which goes only to servers that ask for it. */
 export interface Caller extends Identity {
@@ -28,4 +28,10 @@ export function requireOperator(caller: Identity): void {
 /** A question that names a role is for those who hold it, in any thread of their tenant, and for nobody else. */
 export function mayAnswer(caller: Identity, { role }: Interrupt, owner: string | undefined): boolean {
   return role === undefined ? mayUseThread(caller, owner) : caller.roles.includes(role);
+}
+
+/** What an approver from outside a thread is told of its run. */
+export function statusOnly({ threadId, runId, status }: Reply): Reply {
+  const usage = { inputTokens: 0, outputTokens: 0 };
+  return { threadId, runId, status, answer: "", toolCalls: [], gaps: [], interrupts: [], usage };
 }

@@ -133,9 +133,15 @@ export class Chats {
     const { message, threadId, context, onBusy } = request;
     const hasSameKey = ({ accepted }: RunRecord): boolean =>
       accepted.user === caller.user && accepted.idempotency?.key === idempotency?.key;
+    let isReplacement = false;
     return this.parts.quotas.admitRun(caller.tenant, (checkQuotas) =>
       this.parts.dispatcher.submit({
-        ...{ caller, expert, threadId, context, onBusy, idempotency },
+        caller,
+        expert,
+        threadId,
+        context,
+        onBusy,
+        idempotency,
         input: { messages: typeof message === "string" ? [{ role: "user", content: message }] : message },
         sealedToken: this.#sealedTokenOf(caller),
         attachment: this.#attachment(caller, expert, this.#tokenOf(caller)),
@@ -145,7 +151,8 @@ export class Chats {
           // Before `onBusy` can act on the very run that this request repeats.
           if (idempotency && thread.openRuns.some(hasSameKey))
             throw new BelayError("idempotency_mismatch", "this Idempotency-Key is already in use");
-          if (onBusy !== "cancel" || thread.openRuns.length === 0) checkQuotas(thread);
+          isReplacement ||= onBusy === "cancel" && thread.openRuns.length > 0;
+          if (!isReplacement) checkQuotas(thread);
         },
       }),
     );

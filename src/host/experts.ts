@@ -52,7 +52,13 @@ export class Experts {
     return {
       ...this.#summarise(expert, caller),
       tools: tools.map(({ name, description, parameters, kind, server, tags, readOnly = false }) => ({
-        ...{ name, description, parameters, kind, server, tags, readOnly },
+        name,
+        description,
+        parameters,
+        kind,
+        server,
+        tags,
+        readOnly,
       })),
       gaps,
       graph: toMermaid(program.plan.definition),

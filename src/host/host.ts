@@ -138,7 +138,7 @@ function logEntry(logger: Logger, entry: LogEntry, run: RunRecord, { tenant, thr
   } else if (entry.type === "answer") {
     logger.info(
       { tenant, threadId, runId, interruptId: entry.interruptId, by: entry.by },
-      entry.by ? "question answered" : "question expired",
+      entry.by ? "question answered" : "question closed with no answer",
     );
   } else if (entry.type === "tool.finished") {
     const { callId, name: tool, outcome, attempts, durationMs } = entry;

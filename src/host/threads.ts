@@ -32,7 +32,9 @@ export class Threads {
     return this.dispatcher.scheduler.threads.use(keyOf(caller, threadId), ({ state: { openRuns } }) => ({
       ...summary,
       openRuns: openRuns.map(({ id, status, main, accepted }) => ({
-        ...{ id, status, messages: main.step === 0 ? accepted.input.messages : undefined },
+        id,
+        status,
+        messages: main.step === 0 ? accepted.input.messages : undefined,
       })),
       interrupts: openRuns.flatMap((run) => run.pending.map((question) => question.interrupt)),
     }));

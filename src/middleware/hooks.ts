@@ -75,8 +75,8 @@ export function hooks(on: Hooks): Middleware {
       else if (result.status !== "suspended") await apply(ctx, on.onRunEnd?.(result, ctx));
       return result;
     },
-    async node({ index }, ctx, next) {
-      if (index === 0) await apply(ctx, on.onCheckpoint?.(ctx.state, ctx));
+    async node({ index, checkpoint }, ctx, next) {
+      if (index === 0) await apply(ctx, on.onCheckpoint?.(checkpoint, ctx));
       const effects = await next();
       const updates = [...effects.updates];
       for (const update of effects.updates) updates.push((await on.onStateUpdate?.(update, ctx)) ?? {});

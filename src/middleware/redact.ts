@@ -1,7 +1,8 @@
 import { isObject } from "../core/json.ts";
 import type { Middleware } from "../core/middleware.ts";
 
-const SECRET_NAME = "(?:password|passwd|secret|token|api[_-]?key|(?:secret|access|private)[_-]?key|authorization)";
+const SECRET_NAME =
+  "(?:password|passwd|secret|(?<!(?:page|next|continuation)[_-]?)token|api[_-]?key|(?:secret|access|private)[_-]?key|authorization)";
 const SECRET_KEY = new RegExp(`${SECRET_NAME}$`, "i");
 
 /** A pattern's `keep` group stays, so that the reader still sees what was there. */

@@ -24,7 +24,7 @@ function answered(run: RunRecord, { interrupt }: AskedQuestion, answer: unknown,
 export function acceptAnswers(thread: ThreadState, { answers, by, permit }: Answers): Draft[] {
   const [run] = thread.openRuns;
   return Object.entries(answers).map(([id, answer]) => {
-    const question = run?.pending.find(({ interrupt }) => interrupt.id === id);
+    const question = run?.unanswered.get(id);
     if (!run || !question) {
       throw thread.interrupts.has(id)
         ? new BelayError("already_settled", `question ${id} has already been answered or withdrawn`)

@@ -1,5 +1,5 @@
 import { Deadline, untilAborted, waitAtMost } from "../core/abort.ts";
-import { type Background, Stopped } from "../core/context.ts";
+import type { Background } from "../core/context.ts";
 import { messageOf } from "../core/errors.ts";
 import type { Logger } from "../core/logger.ts";
 
@@ -42,7 +42,7 @@ export class BackgroundJobs {
 
   /** Those of one run, or all. */
   cancel(runId?: string): void {
-    for (const job of this.#of(runId)) job.controller.abort(new Stopped());
+    for (const job of this.#of(runId)) job.controller.abort();
   }
 
   /** Waits for all of them, and cancels what is left after `ms`. */

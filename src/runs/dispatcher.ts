@@ -75,6 +75,7 @@ export class Dispatcher {
     };
 
     const accept = async (thread: Thread): Promise<Subscription> => {
+      this.scheduler.throwUnlessReady();
       const subscription = this.scheduler.subscribers.subscribe(thread.key, runId);
       this.scheduler.attach(runId, submission.attachment);
       try {
@@ -127,12 +128,13 @@ export class Dispatcher {
     });
   }
 
-  /** As `wake`, for a caller who wants to follow the run. Gives nothing if there is none, or if it waits for a person. */
-  rejoin(key: ThreadKey, attachment: Attachment): Promise<Subscription | undefined> {
+  /** As `wake`, for a caller who wants to follow the run. If it waits for a person, that is all that they are told. */
+  rejoin(key: ThreadKey, attachment: Attachment): Promise<Subscription> {
     return this.scheduler.threads.use(key, async (thread) => {
       await thread.write(expireQuestions, BRIEFLY);
       const [run] = thread.state.openRuns;
-      return run && run.status !== "interrupted" ? this.#goOn(thread, run.id, thread.state.seq, attachment) : undefined;
+      if (!run) throw new BelayError("not_found", `thread ${key.threadId} has no open run`);
+      return this.#goOn(thread, run.id, run.status === "interrupted" ? run.pausedAt - 1 : thread.state.seq, attachment);
     });
   }
 
@@ -171,11 +173,12 @@ export class Dispatcher {
     await thread.write((state) => {
       guard?.(state);
       const [first] = state.openRuns;
-      const paused = first?.status === "interrupted" ? first : undefined;
+      const expired = expireQuestions(state);
+      const paused = first?.status === "interrupted" && expired.length < first.pending.length ? first : undefined;
       if (onBusy === "reject" && state.openRuns.length > (paused ? 1 : 0)) {
         throw new BelayError("thread_busy", `thread ${thread.key.threadId} is busy, and onBusy is "reject"`);
       }
-      return paused ? [...end(paused, { status: "cancelled", cause: "moved_on" }), accepted] : [accepted];
+      return paused ? [...end(paused, { status: "cancelled", cause: "moved_on" }), accepted] : [...expired, accepted];
     }, BRIEFLY);
   }
 

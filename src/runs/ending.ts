@@ -1,6 +1,7 @@
 import { type EndStatus, MAIN_BRANCH, type RunError } from "../core/events.ts";
-import type { Draft } from "../core/log.ts";
+import type { Draft, Fact } from "../core/log.ts";
 import type { Message } from "../core/message.ts";
+import type { CallResult } from "../core/runtime.ts";
 import type { Branch, RunRecord } from "./run-record.ts";
 import { parseMessages, Transcript } from "./transcript.ts";
 import type { Cause } from "./unfinished.ts";
@@ -33,7 +34,11 @@ export function end(run: RunRecord, { status, cause, error, keepInput }: Ending)
   for (const branch of [...run.branches.values()].reverse()) {
     if (isMerged(branch, run)) continue;
     const transcript = new Transcript(run, branch.history);
-    for (const message of handedUp.get(branch.id) ?? []) transcript.add(message);
+    // Nothing here may throw, or the run could never end.
+    for (const message of handedUp.get(branch.id) ?? []) if (!transcript.isOrphan(message)) transcript.add(message);
+    for (const { id } of transcript.open) transcript.facts.push(...updatesOf(run.results.get(id)));
+    transcript.closeCalls(cause);
+    for (const message of branch.deferred) if (!transcript.isOrphan(message)) transcript.add(message);
     transcript.closeCalls(cause);
     drafts.push(...transcript.facts.map((fact) => ({ ...fact, runId: run.id, branch: branch.id })));
     if (!branch.origin || branch.origin.callId) continue;
@@ -42,6 +47,14 @@ export function end(run: RunRecord, { status, cause, error, keepInput }: Ending)
     handedUp.set(parent, [...branch.history.messages, ...added, ...(handedUp.get(parent) ?? [])]);
   }
   return [...drafts, finished(run, status, error)];
+}
+
+/** What a call that had finished did to the state, which its step never came to log. */
+function updatesOf(result: CallResult | undefined): Fact[] {
+  return (result?.effects?.updates ?? []).map(({ messages: _messages, ...update }) => ({
+    type: "state.updated",
+    update,
+  }));
 }
 
 function isMerged({ origin }: Branch, run: RunRecord): boolean {

@@ -57,12 +57,14 @@ const STOPPED = new Stopped();
 export class Execution {
   readonly caller: CallerContext;
   readonly background: Background;
+  /** The run's, with those that are not yet on disk. */
+  readonly gaps: Gap[];
   failure: BelayError | undefined;
   readonly #controller = new AbortController();
   readonly signal: AbortSignal = this.#controller.signal;
   #lease = -1;
   readonly #notes: Draft[] = [];
-  readonly #gaps: Gap[] = [];
+  readonly #callers = new Map<string, string>();
 
   constructor(
     readonly thread: Thread,
@@ -75,6 +77,7 @@ export class Execution {
     const log = stage.logger.child({ tenant, threadId, runId: run.id });
     this.caller = { tenant, user, roles, context, expert, threadId, runId: run.id, log };
     this.background = stage.background.of(run.id, log);
+    this.gaps = [...run.gaps];
     setMaxListeners(0, this.signal);
   }
 
@@ -92,16 +95,27 @@ export class Execution {
       }
       outcome = await (await this.attachment.load()).run(this, reason);
     } catch (error) {
-      outcome = this.#outcomeOf(error);
+      outcome = error instanceof Stopped || this.signal.aborted ? "suspended" : this.#failed(error);
     }
     await this.flush();
     await this.#writeIfOurs(() => this.#conclusion(outcome));
     this.abort();
   }
 
-  /** Throws `Stopped` if the run has ended or changed hands, or if `isWanted` says no when the write's turn comes. */
-  async record(drafts: Draft[], isWanted: () => boolean): Promise<void> {
-    if ((await this.#writeIfOurs(() => (isWanted() ? drafts : []))) !== drafts) throw new Stopped();
+  /** Throws `Stopped` if the run has ended or changed hands, or if `decide` gives nothing when the write's turn comes. */
+  async record(decide: () => Draft[] | undefined): Promise<void> {
+    if (!(await this.#writeIfOurs(decide))) throw STOPPED;
+  }
+
+  /** Two tasks that ran the same call could each send it. */
+  claimCall(callId: string, task: string): void {
+    if ((this.#callers.get(callId) ?? task) !== task) {
+      throw new BelayError(
+        "invalid_graph",
+        "two tasks ran the same tool call; use one tools node, which runs calls side by side",
+      );
+    }
+    this.#callers.set(callId, task);
   }
 
   /** Logs `draft` with the next write, or with one of its own if it is `urgent` and no other comes first. */
@@ -112,11 +126,11 @@ export class Execution {
 
   /** A server is listed once, however many steps find it down and however its error is worded. */
   noteGap(gap: Gap): void {
-    const known = [...this.run.gaps, ...this.#gaps];
-    if (known.some(({ server, reason }) => server === gap.server && (server !== undefined || reason === gap.reason)))
-      return;
-    this.#gaps.push(gap);
-    this.note({ type: "gap", gap, runId: this.run.id, branch: MAIN_BRANCH });
+    const isSame = ({ server, reason }: Gap): boolean =>
+      server === gap.server && (server !== undefined || reason === gap.reason);
+    if (this.gaps.some(isSame)) return;
+    this.gaps.push(gap);
+    this.note({ type: "gap", gap, runId: this.run.id, branch: MAIN_BRANCH }, true);
   }
 
   /** Never throws: notes are not worth failing a run for. */
@@ -156,33 +170,42 @@ export class Execution {
     return started && reason;
   }
 
-  /** Returns what `decide` gave, or nothing if the run is no longer ours. */
-  async #writeIfOurs(decide: () => Draft[]): Promise<Draft[] | undefined> {
+  /** Says whether the run was still ours, and `decide` gave something to write. Notes go along. */
+  async #writeIfOurs(decide: () => Draft[] | undefined): Promise<boolean> {
     const notes = this.#notes.splice(0);
-    let drafts: Draft[] | undefined;
+    let isWanted = false;
     await this.thread.write((state) => {
       const isOurs = state.openRuns[0] === this.run && this.run.owner === this.#lease && this.run.status === "running";
-      drafts = isOurs ? decide() : undefined;
-      return drafts ? [...notes, ...drafts] : [];
+      if (!isOurs) this.abort();
+      const drafts = isOurs ? decide() : undefined;
+      isWanted = drafts !== undefined;
+      return isOurs ? [...notes, ...(drafts ?? [])] : [];
     }, this.stage.patience);
-    if (!drafts) this.abort();
-    return drafts;
+    return isWanted;
   }
 
-  #outcomeOf(error: unknown): "suspended" | Ending {
-    if (error instanceof Stopped || this.signal.aborted) return "suspended";
+  #failed(error: unknown): Ending {
     this.failure = coded(error, "node_failed", "the run failed");
     const { code, message, cause } = this.failure;
     this.caller.log.warn({ code, err: code === "node_failed" ? cause : undefined }, message);
-    return { status: "failed", cause: code === "step_limit" ? code : "failed", error: { code, message } };
+    return {
+      status: "failed",
+      cause: code === "step_limit" ? code : "failed",
+      error: { code, message },
+      keepInput: true,
+    };
   }
 
   #conclusion(outcome: RunResult["status"] | Ending): Draft[] {
     const { run } = this;
-    if (outcome === "completed") return end(run, { status: outcome, cause: "skipped" });
     if (typeof outcome === "object") return end(run, outcome);
+    if (outcome === "completed" || outcome === "cancelled") {
+      return end(run, { status: outcome, cause: outcome === "completed" ? "skipped" : outcome, keepInput: true });
+    }
     // An answer that came while other calls were still at work is acted on at once.
-    if (outcome === "interrupted" && !run.hasNewAnswers) return [finished(run, outcome)];
-    return [{ type: "run.suspended", runId: run.id, branch: MAIN_BRANCH }];
+    const goesOn = outcome === "interrupted" ? run.hasNewAnswers : this.signal.aborted || this.stage.isDraining;
+    if (goesOn) return [{ type: "run.suspended", runId: run.id, branch: MAIN_BRANCH }];
+    if (outcome === "interrupted" && run.pending.length > 0) return [finished(run, outcome)];
+    return end(run, this.#failed(new Error(`it was ${outcome} with nothing to wait for`)));
   }
 }

@@ -1,3 +1,4 @@
+import { frozen } from "../core/json.ts";
 import type { Message, StoredMessage } from "../core/message.ts";
 import type { StateUpdate } from "../core/state.ts";
 
@@ -12,7 +13,7 @@ export class History {
   readonly cut = new Map<string, string>();
 
   add(message: StoredMessage, runId: string): void {
-    this.messages.push(message);
+    this.messages.push(frozen(message));
     this.updates.push({ messages: [message] });
     this.ids.add(message.id);
     if (message.role === "assistant") for (const call of message.toolCalls ?? []) this.ids.add(call.id);

@@ -6,7 +6,9 @@ import {
   type RunError,
   type RunStatus,
 } from "../core/events.ts";
+import { frozen } from "../core/json.ts";
 import type { EntryOf, FactOf, LogEntry } from "../core/log.ts";
+import type { Message, ToolCall } from "../core/message.ts";
 import type { Usage } from "../core/model.ts";
 import type { SentCall } from "../core/runtime.ts";
 import type { Effects, Jump, Task } from "../core/state.ts";
@@ -21,6 +23,7 @@ export class Branch {
   exit: Jump | undefined;
   /** The tasks of this step that are done, by their place in `next`. */
   readonly finished = new Map<number, Effects>();
+  deferred: Message[] = [];
 
   constructor(
     readonly id: string,
@@ -30,6 +33,7 @@ export class Branch {
 }
 
 export interface AskedQuestion {
+  key: string;
   interrupt: Interrupt;
   expiryAnswer?: unknown;
   answered?: { answer: unknown };
@@ -43,6 +47,8 @@ export class RunRecord {
   error: RunError | undefined;
   /** The `seq` of the latest `run.started`: only its writer may log for this run. */
   owner = 0;
+  /** The `seq` at which it last paused. */
+  pausedAt = 0;
   /** How often it was started again after a crash, with no progress since. */
   crashes = 0;
   /** Whether an answer has come since it was last started. */
@@ -51,13 +57,15 @@ export class RunRecord {
   output: unknown;
   readonly usage: Usage = { inputTokens: 0, outputTokens: 0 };
   readonly gaps: Gap[] = [];
-  readonly sent = new Map<string, SentCall & { branch: string }>();
+  readonly sent = new Map<string, SentCall>();
   readonly results = new Map<string, EntryOf<"tool.finished">>();
-  /** Every call that was asked for, in order, with the id of the message that asked. */
-  readonly asked = new Map<string, string>();
+  /** Every call that was asked for, in order, as the model wrote it. */
+  readonly asked = new Map<string, { call: ToolCall; messageId: string }>();
   /** The calls whose result the model saw only the start of. */
   readonly cut = new Set<string>();
   readonly questions = new Map<string, AskedQuestion>();
+  /** Those with no answer yet, by interrupt id. */
+  readonly unanswered = new Map<string, AskedQuestion>();
   readonly once = new Map<string, unknown>();
   /** Each branch comes after the one that contains it. */
   readonly branches = new Map<string, Branch>();
@@ -80,7 +88,7 @@ export class RunRecord {
   }
 
   get pending(): AskedQuestion[] {
-    return this.isOver ? [] : [...this.questions.values()].filter((question) => !question.answered);
+    return this.isOver ? [] : [...this.unanswered.values()];
   }
 
   workedMs(now: number): number {
@@ -103,6 +111,7 @@ export class RunRecord {
         this.error = entry.type === "run.finished" ? entry.error : undefined;
         this.#workedMs = this.workedMs(Date.parse(entry.time));
         this.#workingSince = undefined;
+        if (this.status === "interrupted") this.pausedAt = entry.seq;
         break;
       case "branch.started":
         this.branches.set(entry.branch, new Branch(entry.branch, new History(), entry));
@@ -111,8 +120,11 @@ export class RunRecord {
         this.#addMessage(entry, branch);
         break;
       case "state.updated":
-        branch.history.updates.push(entry.update);
+        branch.history.updates.push(frozen(entry.update));
         if (branch === this.main && branch.step > 0 && "output" in entry.update) this.output = entry.update.output;
+        break;
+      case "messages.deferred":
+        branch.deferred.push(...entry.messages);
         break;
       case "task.finished":
         branch.finished.set(entry.index, { updates: entry.updates, jump: entry.jump });
@@ -124,6 +136,7 @@ export class RunRecord {
         branch.next = entry.next;
         branch.exit = entry.exit;
         branch.finished.clear();
+        branch.deferred = [];
         this.crashes = 0;
         break;
       case "model.finished":
@@ -150,11 +163,15 @@ export class RunRecord {
         this.results.set(entry.callId, entry);
         this.crashes = 0;
         break;
-      case "interrupt":
-        this.questions.set(entry.key, { interrupt: entry.interrupt, expiryAnswer: entry.expiryAnswer });
+      case "interrupt": {
+        const question = { key: entry.key, interrupt: entry.interrupt, expiryAnswer: entry.expiryAnswer };
+        this.questions.set(entry.key, question);
+        this.unanswered.set(entry.interrupt.id, question);
         break;
+      }
       case "answer":
-        for (const question of this.pending) if (question.interrupt.id === entry.interruptId) question.answered = entry;
+        Object.assign(this.unanswered.get(entry.interruptId) ?? {}, { answered: entry });
+        this.unanswered.delete(entry.interruptId);
         this.hasNewAnswers = true;
         if (this.status === "interrupted") this.status = "queued";
         break;
@@ -168,7 +185,7 @@ export class RunRecord {
     branch.history.add(message, this.id);
     if (message.role === "tool" && message.truncated) this.cut.add(message.toolCallId);
     if (message.role !== "assistant") return;
-    for (const call of message.toolCalls ?? []) this.asked.set(call.id, message.id);
+    for (const call of message.toolCalls ?? []) this.asked.set(call.id, { call, messageId: message.id });
     // What comes before the first step is input, even if it is in an assistant's voice.
     if (message.content && branch.step > 0 && !isSubAgentBranch(branch.id)) this.answer = message.content;
   }

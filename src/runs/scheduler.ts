@@ -30,7 +30,7 @@ export interface SchedulerOptions {
   observe?(entry: LogEntry, run: RunRecord, thread: ThreadKey): void;
 }
 
-/** On close, runs get this share of the time to end by themselves, before they are stopped between steps. */
+/** On close, runs that no peer can go on with get this share of the time to end, before they are stopped between steps. */
 const GRACE_SHARE = 0.2;
 /** A run makes its last attempts before it is failed as a crash loop in quarantine. */
 const QUARANTINED_ATTEMPTS = 3;
@@ -60,6 +60,7 @@ export class Scheduler implements Stage {
   readonly #attachments = new Map<string, Attachment>();
   /** Runs that were at work in crash after crash go one at a time, so that only the guilty one is failed. */
   readonly #quarantine = new Mutex();
+  #suspect: { run: RunRecord; release(): void } | undefined;
 
   constructor(private readonly options: SchedulerOptions) {
     const { log, peers, shared = peers !== undefined } = options;
@@ -146,7 +147,7 @@ export class Scheduler implements Stage {
   async close(drainMs: number): Promise<void> {
     const deadline = Date.now() + drainMs;
     this.#isClosing = true;
-    await waitAtMost(this.settled(), drainMs * GRACE_SHARE);
+    if (!this.options.peers) await waitAtMost(this.settled(), drainMs * GRACE_SHARE);
     this.isDraining = true;
     await waitAtMost(this.settled(), deadline - Date.now());
     for (const execution of this.#executions.values()) execution.abort();
@@ -168,8 +169,17 @@ export class Scheduler implements Stage {
   #attachmentOf(run: RunRecord, { key, state }: Thread): Attachment | undefined {
     const own = this.#attachments.get(run.id) ?? this.options.restore?.(run, key);
     if (own) return own;
-    const lender = state.openRuns.map(({ id }) => this.#attachments.get(id)).find(Boolean);
-    return lender && { load: lender.load };
+    const { expert } = run.accepted;
+    const lender = state.openRuns.find(({ id }) => this.#attachments.has(id));
+    if (!lender) return undefined;
+    const load = lender.accepted.expert === expert ? this.#attachments.get(lender.id)?.load : undefined;
+    const refuse = (): never => {
+      throw new BelayError(
+        "expert_changed",
+        `the run was left open by "${expert}", and the thread has gone on with another graph`,
+      );
+    };
+    return { load: load ?? refuse };
   }
 
   /** A thread has one driver at a time in a process. */
@@ -192,7 +202,8 @@ export class Scheduler implements Stage {
           if (this.#nextRun(thread) === run && run.owner === owner) await this.#execute(thread, run, attachment);
         };
         const isSuspect = status === "running" && crashes >= this.maxCrashes - QUARANTINED_ATTEMPTS;
-        await (isSuspect ? this.#quarantine.runExclusive(work) : work());
+        if (isSuspect) this.#suspect = { release: await this.#quarantine.acquire(), run };
+        await work().finally(() => this.#clear(run));
         // Among peers each turn must be given anew, or a process that had lost its run would take it back.
         if (this.options.peers) return;
       }
@@ -217,6 +228,12 @@ export class Scheduler implements Stage {
     }
   }
 
+  #clear(run: RunRecord): void {
+    if (this.#suspect?.run !== run) return;
+    this.#suspect.release();
+    this.#suspect = undefined;
+  }
+
   #onEntry(entry: LogEntry, run: RunRecord, thread: Thread, isOwn: boolean): void {
     if (isOwn) {
       this.#stall = undefined;
@@ -225,6 +242,7 @@ export class Scheduler implements Stage {
     } else if (entry.type === "run.started") {
       this.#executions.get(run.id)?.abort();
     }
+    if (run.crashes === 0) this.#clear(run);
     if (entry.type === "run.finished") {
       const execution = this.#executions.get(run.id);
       execution?.abort();

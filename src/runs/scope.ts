@@ -2,21 +2,21 @@ import { untilAborted } from "../core/abort.ts";
 import { isUnwinding, Paused, type Question, type RunContext, Stopped } from "../core/context.ts";
 import { BelayError, coded } from "../core/errors.ts";
 import type { Gap, Interrupt, LiveEvent } from "../core/events.ts";
-import { newId } from "../core/ids.ts";
 import { asStored } from "../core/json.ts";
 import type { Draft, Fact } from "../core/log.ts";
 import { type Message, openCalls, type ToolCall } from "../core/message.ts";
 import type { Middleware } from "../core/middleware.ts";
 import { toolMessages } from "../core/results.ts";
-import { type CallResult, RUNTIME, type Runtime, type SentCall, type Services } from "../core/runtime.ts";
-import { compileSchema, type Infer, type Schema } from "../core/schema.ts";
+import { type Attempt, type CallResult, RUNTIME, type Runtime, type SentCall, type Services } from "../core/runtime.ts";
+import type { Infer, Schema } from "../core/schema.ts";
 import type { AnyState, StateUpdate } from "../core/state.ts";
 import type { ToolSource } from "../core/tool.ts";
 import type { Execution } from "./execution.ts";
+import { lookUpQuestion } from "./questions.ts";
 import { callGaps } from "./reply.ts";
-import type { Branch } from "./run-record.ts";
+import type { AskedQuestion, Branch } from "./run-record.ts";
 import { resultsOf } from "./transcript.ts";
-import { writesWithin } from "./unfinished.ts";
+import { callsWithin, unfinishedResult, writesAmong } from "./unfinished.ts";
 
 /** One graph at work in a run: what all of its tasks and calls have in common. */
 export interface Frame {
@@ -41,7 +41,13 @@ export interface Frame {
 export class Scope implements Runtime {
   readonly ctx: RunContext;
   readonly updates: StateUpdate[] = [];
-  readonly #gaps: Gap[] = [];
+  /** Set where several tasks run side by side, whose text would come as one jumble. */
+  isMuted = false;
+  #downServers: Gap[] = [];
+  /** How often each key has been given to `ctx.interrupt`, so that a loop inside a node asks anew. */
+  readonly #uses = new Map<string, number>();
+  #attempt: "live" | "over" | undefined;
+  #asking: Promise<unknown> | undefined;
 
   constructor(
     readonly frame: Frame,
@@ -65,7 +71,7 @@ export class Scope implements Runtime {
         if (this.#isWanted()) execution.note(this.#draft({ type: "custom", name, data: asStored(data) }), true);
       },
       reportGap: (gap) => this.#reportGap(gap),
-      interrupt: (key, question) => this.ask(`:${key}`, typeof question === "string" ? { text: question } : question),
+      interrupt: (key, question) => this.#interrupt(key, typeof question === "string" ? { text: question } : question),
       once: (key, work) => this.#once(key, work),
       [RUNTIME]: this,
     };
@@ -89,10 +95,6 @@ export class Scope implements Runtime {
     return this.frame.middleware;
   }
 
-  get depth(): number {
-    return this.frame.depth;
-  }
-
   get extraTools(): ToolSource {
     return this.frame.extraTools;
   }
@@ -102,18 +104,12 @@ export class Scope implements Runtime {
   }
 
   gaps(): Gap[] {
-    return [...this.#gaps, ...callGaps(this.frame.execution.run, false)];
+    const { execution } = this.frame;
+    return [...this.#downServers, ...execution.gaps.filter(({ server }) => !server), ...callGaps(execution.run, false)];
   }
 
-  record(...facts: Fact[]): Promise<void> {
-    return this.recordAll(facts);
-  }
-
-  recordAll(facts: readonly Fact[]): Promise<void> {
-    return this.frame.execution.record(
-      facts.map((fact) => this.#draft(fact)),
-      () => this.#isWanted(),
-    );
+  record(facts: Fact | readonly Fact[]): Promise<void> {
+    return this.#write(() => [facts].flat().map((fact) => this.#draft(fact)));
   }
 
   note(fact: Fact): void {
@@ -121,6 +117,7 @@ export class Scope implements Runtime {
   }
 
   publish(event: LiveEvent): void {
+    if (this.isMuted && event.type.startsWith("text.")) return;
     if (this.#isWanted()) this.frame.execution.publish(this.frame.branch.id, event);
   }
 
@@ -130,49 +127,27 @@ export class Scope implements Runtime {
 
   ask<S extends Schema>(key: string, question: Question<S>, about?: Interrupt["toolCall"]): Promise<Infer<S>>;
   async ask(key: string, question: Question, toolCall?: Interrupt["toolCall"]): Promise<unknown> {
-    const { text, role, expiry } = question;
-    const schema = compileSchema(question.schema ?? {});
-    const asked = this.frame.execution.run.questions.get(this.path + key);
-    if (asked?.answered) {
-      const checked = schema.check(asked.answered.answer);
-      if (checked.ok) return checked.value;
-      // The answer fitted the JSON Schema, but not a rule that only zod can state.
-      return this.ask(
-        `${key}+`,
-        { ...question, text: `${text}\nThe last answer was refused: ${checked.problem}` },
-        toolCall,
-      );
-    }
-    const facts: Fact[] = [];
-    if (!asked) {
-      schema.check(undefined); // A broken schema fails the asker now, not whoever answers.
-      const expiresAt = expiry && new Date(Date.now() + expiry.afterMs).toISOString();
-      const interrupt = { id: newId("int"), text, schema: schema.json, toolCall, role, expiresAt };
-      facts.push({ type: "interrupt", key: this.path + key, interrupt, expiryAnswer: expiry?.answer });
-    }
-    if (this.callId && this.sent(this.callId)?.state === "sent") {
-      facts.push({ type: "tool.held", callId: this.callId, why: "question" });
-    }
-    await this.recordAll(facts);
+    const standing = lookUpQuestion(this.frame.execution.run, this.path + key, question, toolCall);
+    if ("answer" in standing) return standing.answer;
+    const { callId } = this;
+    const held: Fact[] = callId && this.#attempt ? [{ type: "tool.held", callId, why: "question" }] : [];
+    await this.record([...standing.toLog, ...held]);
     throw new Paused();
   }
 
-  hasAsked(prefix: string): boolean {
-    return [...this.frame.execution.run.questions.keys()].some((key) => key.startsWith(this.path + prefix));
+  asked(key: string): Interrupt | undefined {
+    return this.frame.execution.run.questions.get(this.path + key)?.interrupt;
   }
 
   isWaiting(): boolean {
-    for (const [key, { answered }] of this.frame.execution.run.questions) {
-      if (!answered && key.startsWith(this.path)) return true;
-    }
-    return false;
+    return this.#pendingBelow().length > 0;
   }
 
   /**
    * Runs a node. It is left behind if the run is stopped, and it has paused if it asked an open question, even if it
    * caught the error that said so. `what` names it in any other error.
    */
-  async attempt<T>(what: string, work: () => Promise<T>): Promise<T> {
+  async runNode<T>(what: string, work: () => Promise<T>): Promise<T> {
     try {
       const result = await untilAborted(work(), this.frame.signal);
       if (!this.isWaiting()) return result;
@@ -189,22 +164,52 @@ export class Scope implements Runtime {
     const known = execution.run.branches.get(id);
     if (known) return known;
     const started = this.#draft({ type: "branch.started", parent: parent.id, step: parent.step, callId: this.callId });
-    await execution.record([{ ...started, branch: id }], () => this.#isWanted());
+    await this.#write(() => [{ ...started, branch: id }]);
     return this.openBranch(id);
   }
 
   forCall(callId: string): RunContext {
+    this.frame.execution.claimCall(callId, this.path);
     const scope = new Scope(this.frame, `${this.path}${callId}/`, this.ctx.state, callId);
-    scope.#gaps.push(...this.#gaps);
+    scope.#downServers = [...this.#downServers];
     return scope.ctx;
+  }
+
+  async inAttempt<T>(signal: AbortSignal, work: (own: Attempt) => Promise<T>): Promise<T> {
+    const scope = new Scope({ ...this.frame, signal }, `${this.path}tool/`, this.ctx.state, this.callId);
+    const { update, emit, interrupt, once } = scope.ctx;
+    scope.#attempt = "live";
+    try {
+      const result = await untilAborted(work({ signal, update, emit, interrupt, once, [RUNTIME]: scope }), signal);
+      this.updates.push(...scope.updates);
+      return result;
+    } finally {
+      // A question that is already on its way to the log must get there.
+      await scope.#asking;
+      scope.#attempt = "over";
+    }
   }
 
   sent(callId: string): SentCall | undefined {
     return this.frame.execution.run.sent.get(callId);
   }
 
-  writesBelow(): Set<string> {
-    return this.callId ? writesWithin(this.callId, this.frame.execution.run) : new Set();
+  async closeSubAgent(): Promise<{ writes: Set<string>; isInDoubt: boolean }> {
+    const { run } = this.frame.execution;
+    const below = (): SentCall[] => callsWithin(this.callId ?? "", run);
+    await this.#write(() => [
+      ...this.#pendingBelow().map(({ interrupt }) =>
+        this.#draft({ type: "answer", interruptId: interrupt.id, answer: null, by: null }),
+      ),
+      ...below()
+        .filter(({ callId }) => !run.results.has(callId))
+        .map((call) => ({
+          ...this.#draft(unfinishedResult({ ...call, id: call.callId }, run, "abandoned")),
+          branch: call.branch,
+        })),
+    ]);
+    const isInDoubt = below().some(({ callId }) => run.results.get(callId)?.outcome === "unknown");
+    return { writes: writesAmong(below()), isInDoubt };
   }
 
   result(callId: string): CallResult | undefined {
@@ -235,7 +240,24 @@ export class Scope implements Runtime {
 
   /** Work that goes on after its deadline or its run has no say any more. */
   #isWanted(): boolean {
-    return !this.frame.signal.aborted && !(this.callId && this.result(this.callId));
+    return !this.frame.signal.aborted && this.#attempt !== "over" && !(this.callId && this.result(this.callId));
+  }
+
+  #write(decide: () => Draft[]): Promise<void> {
+    return this.frame.execution.record(() => (this.#isWanted() ? decide() : undefined));
+  }
+
+  #pendingBelow(): AskedQuestion[] {
+    return this.frame.execution.run.pending.filter(({ key }) => key.startsWith(this.path));
+  }
+
+  #interrupt<S extends Schema>(key: string, question: Question<S>): Promise<Infer<S>> {
+    const use = (this.#uses.get(key) ?? 0) + 1;
+    this.#uses.set(key, use);
+    const answer = this.ask(`${use}:${key}`, question);
+    // This also keeps a question that is never awaited from being an unhandled rejection.
+    this.#asking = answer.catch(() => {});
+    return answer;
   }
 
   #draft(fact: Fact): Draft {
@@ -243,7 +265,7 @@ export class Scope implements Runtime {
   }
 
   #reportGap(gap: Gap): void {
-    this.#gaps.push(gap);
+    if (gap.server) this.#downServers.push(gap);
     this.frame.execution.noteGap(gap);
   }
 

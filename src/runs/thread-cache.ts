@@ -59,7 +59,7 @@ export class ThreadCache {
     this.#idle.delete(id);
     this.#inUse.set(id, held);
     held.users++;
-    if (!isCurrent && (this.shared || !known)) {
+    if (!isCurrent && (this.shared || !known || thread.mayBeBehind)) {
       const loading = thread.catchUp().then(() => {
         if (held.loading === loading) held.loading = undefined;
       });

@@ -21,7 +21,7 @@ export class ThreadState {
   updatedAt = "";
   /** Roughly how many bytes this holds. */
   weight = 1000;
-  /** Calls whose outcome is `unknown`, with the `seq` that said so. */
+  /** Calls whose outcome is `unknown`, as the model wrote them, with the `seq` that said so. */
   readonly #doubts = new Map<string, number>();
 
   /** Returns the run that the entry is about. */
@@ -48,9 +48,10 @@ export class ThreadState {
 
   /** A doubt ends only when the same call, sent after it arose and so with a person's consent, succeeds. */
   #weighDoubt(result: EntryOf<"tool.finished">, run: RunRecord): void {
-    if (result.outcome === "unknown") this.#doubts.set(identify(result), result.seq);
+    const call = run.asked.get(result.callId)?.call ?? result;
+    if (result.outcome === "unknown") this.#doubts.set(identify(call), result.seq);
     if (result.outcome !== "ok" || this.#doubts.size === 0) return;
     const sentAt = run.sent.get(result.callId)?.seq ?? 0;
-    if (sentAt > (this.#doubts.get(identify(result)) ?? Infinity)) this.#doubts.delete(identify(result));
+    if (sentAt > (this.#doubts.get(identify(call)) ?? Infinity)) this.#doubts.delete(identify(call));
   }
 }

@@ -17,6 +17,8 @@ const markOf = (entry: LogEntry | undefined): string | undefined => entry && `${
 /** One thread's log, and its fold, kept in step. */
 export class Thread {
   state = new ThreadState();
+  /** Set after a save that failed, which may have landed all the same. */
+  mayBeBehind = false;
   /** Of the last entry. It tells this thread from one that was begun under the same id after this was deleted. */
   #mark: string | undefined;
   readonly #lock = new Mutex();
@@ -52,6 +54,7 @@ export class Thread {
         try {
           await retry(save, patience);
         } catch (error) {
+          this.mayBeBehind = true;
           if (!hasCode(error, "store_conflict")) throw error;
           // A save that reported failure may have landed all the same, and then the retry ran into it.
           const maybeOurs = new Set(attempts > 1 ? entries.map(fingerprint) : []);
@@ -104,8 +107,9 @@ export class Thread {
       for (const entry of page.slice(this.state.seq - after)) {
         this.#apply(entry, isNews, !!maybeOurs?.size && maybeOurs.delete(fingerprint(entry)));
       }
-      if (page.length < PAGE) return;
+      if (page.length < PAGE) break;
     }
+    if (upTo === Infinity) this.mayBeBehind = false;
   }
 
   /** Whoever deleted the thread cancelled its runs first. If that has gone unseen here, it is shown now. */

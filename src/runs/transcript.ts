@@ -50,6 +50,17 @@ export class Transcript {
     this.#open = openCalls([...lastStep(inherited), ...lastStep(history.messages)]);
   }
 
+  get open(): readonly ToolCall[] {
+    return this.#open;
+  }
+
+  /** Whether `add` would throw: it is a result, for a call that nobody made. */
+  isOrphan(message: Message): boolean {
+    if (message.role !== "tool") return false;
+    const callId = this.#renamed.get(message.toolCallId) ?? message.toolCallId;
+    return !this.#has(callId) && !this.#open.some(({ id }) => id === callId);
+  }
+
   /** A message that is already there is skipped, and so is a second result for a call. */
   add(message: Message): void {
     if (message.id && this.#has(message.id)) return;
@@ -74,7 +85,7 @@ export class Transcript {
     if (this.#open.some(({ id }) => id === callId)) {
       this.#open = this.#open.filter(({ id }) => id !== callId);
       this.#push({ ...message, toolCallId: callId });
-    } else if (!this.#has(callId)) {
+    } else if (this.isOrphan(message)) {
       throw new BelayError("invalid_update", `a tool message answers the call "${callId}", which nobody made`);
     }
   }
@@ -82,7 +93,7 @@ export class Transcript {
   #openCallsOf(message: AssistantMessage): AssistantMessage {
     if (!message.toolCalls) return message;
     this.#open = message.toolCalls.map((call) => {
-      const askedBy = this.run.asked.get(call.id);
+      const askedBy = this.run.asked.get(call.id)?.messageId;
       const isTaken = !call.id || this.#has(call.id) || (askedBy !== undefined && askedBy !== message.id);
       const id = isTaken ? newId("call") : call.id;
       this.#renamed.set(call.id, id);

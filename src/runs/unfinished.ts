@@ -1,7 +1,7 @@
 import type { ToolCall } from "../core/message.ts";
 import type { SettledResult } from "../core/middleware.ts";
 import { fallback } from "../core/results.ts";
-import type { CallResult } from "../core/runtime.ts";
+import { type CallResult, mayHaveWritten, type SentCall } from "../core/runtime.ts";
 import { quoted } from "../core/text.ts";
 import type { RunRecord } from "./run-record.ts";
 
@@ -11,6 +11,7 @@ const CAUSES = {
   refused: "a person chose not to let the run go on",
   step_limit: "the run reached its step limit",
   failed: "the run failed",
+  abandoned: "its sub-agent was cut short",
   skipped: "the graph went on without running its tools",
 };
 
@@ -40,7 +41,7 @@ function judge({ id, name }: ToolCall, run: RunRecord, cause: Cause): SettledRes
   const certain = cause === "moved_on" || cause === "refused" ? "denied" : "cancelled";
   if (!sent || sent.state === "not_run") return fallback(certain, `${name} was not run, because ${why}`);
   if (sent.resumable) {
-    const writes = writesWithin(id, run);
+    const writes = writesAmong(callsWithin(id, run));
     if (writes.size > 0) return fallback("unknown", `${name} had already sent ${quoted(writes)} when ${why}`);
   } else if (!sent.safe && (sent.state === "sent" || certain === "cancelled")) {
     return fallback("unknown", `${name} had been sent, and had not finished when ${why}`);
@@ -48,10 +49,15 @@ function judge({ id, name }: ToolCall, run: RunRecord, cause: Cause): SettledRes
   return fallback(certain, `${name} did not finish, because ${why}`);
 }
 
-/** The calls that a sub-agent sent and that may have changed something. */
-export function writesWithin(callId: string, run: RunRecord): Set<string> {
-  const writes = [...run.sent.values()].filter(
-    (call) => call.branch.includes(callId) && !call.safe && !call.resumable && call.state !== "not_run",
-  );
-  return new Set(writes.map((call) => call.name));
+/** The calls that were sent by the sub-agent of a call, however deep in it. */
+export function callsWithin(callId: string, { sent, branches }: RunRecord): SentCall[] {
+  const isWithin = (branch: string): boolean => {
+    const origin = branches.get(branch)?.origin;
+    return origin !== undefined && (origin.callId === callId || isWithin(origin.parent));
+  };
+  return [...sent.values()].filter(({ branch }) => isWithin(branch));
+}
+
+export function writesAmong(calls: readonly SentCall[]): Set<string> {
+  return new Set(calls.filter((call) => mayHaveWritten(call) && !call.resumable).map(({ name }) => name));
 }

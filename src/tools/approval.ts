@@ -1,5 +1,5 @@
 import { z } from "zod";
-import { fingerprint } from "../core/json.ts";
+import type { JsonObject } from "../core/json.ts";
 import type { ToolCall } from "../core/message.ts";
 import type { SettledResult } from "../core/middleware.ts";
 import { fallback } from "../core/results.ts";
@@ -12,21 +12,22 @@ const schema = z.object({ approved: z.boolean(), reason: z.string().optional() }
 const IN_DOUBT =
   "An earlier call with these same arguments may already have taken effect: its outcome is unknown. Approving sends it again.";
 
+const keyOf = (tool: Tool): string => `approve/${tool.name}`;
+
+/** Once a person has been shown a call's arguments, those are the only ones that it can be sent with. */
+export function approvedArguments(tool: Tool, ctx: ToolContext): JsonObject | undefined {
+  return ctx[RUNTIME].asked(keyOf(tool))?.toolCall?.arguments;
+}
+
 /** Gives nothing if the call may go out, and its `denied` result if a person said no. Pauses until it knows which. */
 export async function seekApproval(
-  call: ToolCall,
-  tool: Tool,
-  args: unknown,
+  { call, tool, args, isRepeat }: { call: ToolCall; tool: Tool; args: unknown; isRepeat: boolean },
   ctx: ToolContext,
 ): Promise<SettledResult | undefined> {
-  const runtime = ctx[RUNTIME];
   const demand = await tool.approval?.(args, ctx);
-  const isRepeat = !runtime.sent(call.id) && runtime.isInDoubt(call);
   // Once asked, the answer counts, even if the rule that asked has been lifted since.
-  if (!demand && !isRepeat && !runtime.hasAsked("approve/")) return undefined;
+  if (!demand && !isRepeat && !approvedArguments(tool, ctx)) return undefined;
 
-  // The key binds the answer to these arguments, and its scope to this one call.
-  const key = `approve/${fingerprint([tool.name, call.arguments])}`;
   const text = [
     `Run ${tool.name} with ${abridge(JSON.stringify(call.arguments), 2000)}?`,
     isRepeat && IN_DOUBT,
@@ -37,7 +38,7 @@ export async function seekApproval(
     : undefined;
   const question = { text: text.filter(Boolean).join("\n"), schema, role: demand?.role, expiry };
   const about = { id: call.id, name: tool.name, server: tool.server, arguments: call.arguments };
-  const { approved, reason } = await runtime.ask(key, question, about);
+  const { approved, reason } = await ctx[RUNTIME].ask(keyOf(tool), question, about);
   return approved
     ? undefined
     : fallback("denied", `${tool.name} was not approved, and was not run${reason ? `: ${reason}` : ""}`);

@@ -60,7 +60,16 @@ export function defineTool(definition: ToolDefinition): Tool {
     throw new BelayError("invalid_tool", `the schema of tool "${name}" must describe an object of named arguments`);
   }
   return {
-    ...{ kind: "local", name, description, parameters, parse, tags, readOnly, safe, timeoutMs, retries },
+    kind: "local",
+    name,
+    description,
+    parameters,
+    parse,
+    tags,
+    readOnly,
+    safe,
+    timeoutMs,
+    retries,
     async approval(args, ctx) {
       const demand = typeof approval === "function" ? await approval(args, ctx) : approval;
       return demand === true ? {} : demand || undefined;
@@ -97,8 +106,15 @@ function resultOf(returned: unknown, ctx: ToolContext): ToolResult {
   if (typeof returned === "string") return { text: returned };
   if (returned instanceof Instruction) {
     const { updates, jump } = effectsOf(returned);
-    for (const update of updates.filter(isObject)) ctx.update(update);
-    return { text: "Done.", jump };
+    let text = "Done.";
+    for (const { messages, ...rest } of updates.filter(isObject)) {
+      // A message for this very call is its result, as in LangGraph.
+      const all = [messages ?? []].flat();
+      const own = all.filter(isObject).find(({ toolCallId }) => toolCallId === ctx.callId);
+      if (own) text = String(own.content);
+      ctx.update(messages === undefined ? rest : { ...rest, messages: all.filter((message) => message !== own) });
+    }
+    return { text, jump };
   }
   try {
     return { text: JSON.stringify(returned) ?? "", data: returned };

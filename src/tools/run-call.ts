@@ -5,11 +5,17 @@ import { asStored } from "../core/json.ts";
 import type { ToolCall } from "../core/message.ts";
 import { type SettledResult, type ToolInvocation, through } from "../core/middleware.ts";
 import { fallback } from "../core/results.ts";
-import { type CallResult, RUNTIME } from "../core/runtime.ts";
+import { type CallResult, isSpent, mayHaveWritten, RUNTIME, type SentCall } from "../core/runtime.ts";
 import { abridge } from "../core/text.ts";
 import type { Tool, ToolContext } from "../core/tool.ts";
-import { seekApproval } from "./approval.ts";
+import { approvedArguments, seekApproval } from "./approval.ts";
 import { type Refresh, send } from "./send.ts";
+
+/**
+ * What each write came back with, for middleware that calls `next` again, or pauses, before it returns. It is not
+ * logged, since that middleware may be there to remove something from it.
+ */
+const returned = new WeakMap<SentCall, SettledResult>();
 
 /**
  * Takes one call to its logged result: validate, approve, log the intent, send, log the result. It picks up wherever
@@ -27,13 +33,19 @@ export async function runCall(
   const ctx = contextFor(asked.id, outer);
   const runtime = ctx[RUNTIME];
   const began = performance.now();
+  const inTurn = new Mutex();
+  let isInDoubt = false;
+  const core = async (invocation: ToolInvocation, inner: ToolContext): Promise<SettledResult> => {
+    const result = await inTurn.runExclusive(() => settle(asked, invocation, inner, refresh));
+    isInDoubt ||= result.outcome === "unknown";
+    return result;
+  };
   const layers = runtime.middleware.map((layer) => layer.tool);
-  const result = await through(layers, { call: asked, tool }, ctx, settler(asked.id, refresh))
+  const { outcome, text, data, images, jump } = await through(layers, { call: asStored(asked), tool }, ctx, core)
     .then(storable)
     .catch((error: unknown) => resultOfThrow(error, asked, ctx));
   if (runtime.isWaiting()) throw new Paused();
 
-  const { outcome, text, data, images, jump } = result;
   const sent = runtime.sent(asked.id);
   const updates = [...runtime.updates];
   const finished: CallResult = {
@@ -42,66 +54,69 @@ export async function runCall(
     name: sent?.name ?? asked.name,
     server: sent?.server ?? tool?.server,
     arguments: sent?.arguments ?? asked.arguments,
+    // Middleware may find out that a write worked, but not pass one that may have worked off as a failure.
+    outcome: isInDoubt && outcome !== "ok" ? "unknown" : outcome,
     attempts: sent?.attempts ?? 0,
     durationMs: Math.round(performance.now() - began),
     text:
       text || (outcome === "ok" ? "The call succeeded, and returned nothing." : "The call failed, and gave no reason."),
-    ...{ outcome, data, images, effects: updates.length > 0 || jump ? { updates, jump } : undefined },
+    data,
+    images,
+    effects: updates.length > 0 || jump ? { updates, jump } : undefined,
   };
   await runtime.record(finished);
   return finished;
 }
 
-/** `settle`, for middleware that may call it more than once: after a write went out, it gets the same result again. */
-function settler(
-  id: string,
+/** `asked` is the model's call, and `invocation` what middleware has made of it. */
+async function settle(
+  asked: ToolCall,
+  invocation: ToolInvocation,
+  ctx: ToolContext,
   refresh?: Refresh,
-): (invocation: ToolInvocation, ctx: ToolContext) => Promise<SettledResult> {
-  const inTurn = new Mutex();
-  let last: SettledResult | undefined;
-  return ({ call, tool }, ctx) =>
-    inTurn.runExclusive(async () => {
-      const sent = ctx[RUNTIME].sent(id);
-      if (!last || sent?.state !== "sent" || sent.safe)
-        last = await settle({ call: { ...call, id }, tool }, ctx, refresh);
-      return last;
-    });
-}
-
-async function settle({ call, tool }: ToolInvocation, ctx: ToolContext, refresh?: Refresh): Promise<SettledResult> {
+): Promise<SettledResult> {
   const runtime = ctx[RUNTIME];
-  const sent = runtime.sent(call.id);
-  if (sent?.state === "sent" && !sent.safe && !sent.resumable) {
-    return fallback("unknown", `Belay stopped after it had sent ${call.name}, and before the reply came`);
+  const { id, name, malformed } = { ...invocation.call, id: asked.id };
+  const { tool } = invocation;
+  const before = runtime.sent(id);
+  if (before && isSpent(before)) {
+    return (
+      returned.get(before) ?? fallback("unknown", `Belay stopped after it had sent ${name}, and has no result for it`)
+    );
   }
-  if (sent?.state === "question" && !sent.resumable && runtime.isWaiting()) throw new Paused();
-  if (!tool) return missing(call, ctx);
-  if (call.malformed !== undefined) {
-    return fallback("invalid", `The arguments of ${call.name} are not a JSON object: ${abridge(call.malformed, 200)}`);
+  if (before?.state === "question" && !before.resumable && runtime.isWaiting()) throw new Paused();
+  if (!tool) return missing(id, name, ctx);
+  if (malformed !== undefined) {
+    return fallback("invalid", `The arguments of ${name} are not a JSON object: ${abridge(malformed, 200)}`);
   }
-  const args = tool.parse(call.arguments);
-  if (!args.ok) return fallback("invalid", `The arguments do not fit the schema of ${call.name}: ${args.problem}`);
-  return (await seekApproval(call, tool, args.value, ctx)) ?? send(call, tool, args.value, ctx, refresh);
+  const call = { id, name, arguments: approvedArguments(tool, ctx) ?? invocation.call.arguments };
+  const args = tool.parse(asStored(call.arguments));
+  if (!args.ok) return fallback("invalid", `The arguments do not fit the schema of ${name}: ${args.problem}`);
+
+  const isRepeat = !before?.asked && runtime.isInDoubt(asked);
+  const result =
+    (await seekApproval({ call, tool, args: args.value, isRepeat }, ctx)) ??
+    (await send(call, tool, args.value, ctx, refresh));
+  const after = runtime.sent(id);
+  if (after && isSpent(after)) returned.set(after, result);
+  return result;
 }
 
-function missing({ id, name }: ToolCall, ctx: ToolContext): SettledResult {
-  const sent = ctx[RUNTIME].sent(id);
-  if (sent && !sent.safe && sent.state !== "not_run") {
+function missing(id: string, name: string, ctx: ToolContext): SettledResult {
+  if (mayHaveWritten(ctx[RUNTIME].sent(id))) {
     return fallback("unknown", `${name} had begun, and cannot go on because the tool is no longer there`);
   }
   const down = ctx[RUNTIME].gaps().find(({ server, callId }) => !callId && server && name.startsWith(`${server}__`));
-  if (down)
-    return fallback("unavailable", `${name} was not sent, because server "${down.server}" is down: ${down.reason}`);
-  return fallback("invalid", `There is no tool named "${abridge(name, 100)}"`);
+  return down
+    ? fallback("unavailable", `${name} was not sent, because server "${down.server}" is down: ${down.reason}`)
+    : fallback("invalid", `There is no tool named "${abridge(name, 100)}"`);
 }
 
 /** Middleware, a schema or an approval rule threw. That fails the call, not the run. */
 function resultOfThrow(error: unknown, { id, name }: ToolCall, ctx: ToolContext): SettledResult {
   if (isUnwinding(error) || hasCode(error, "store_unavailable")) throw error;
-  const sent = ctx[RUNTIME].sent(id);
-  if (!sent || sent.state === "not_run") return { outcome: "error", text: `${name} was not sent: ${messageOf(error)}` };
-  const cause = `${name} was sent, but its result could not be handled: ${messageOf(error)}`;
-  return sent.safe ? { outcome: "error", text: cause } : fallback("unknown", cause);
+  if (!mayHaveWritten(ctx[RUNTIME].sent(id))) return { outcome: "error", text: `${name} failed: ${messageOf(error)}` };
+  return fallback("unknown", `${name} was sent, but its result could not be handled: ${messageOf(error)}`);
 }
 
 function storable(result: SettledResult): SettledResult {

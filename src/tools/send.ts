@@ -1,4 +1,4 @@
-import { Deadline, untilAborted } from "../core/abort.ts";
+import { Deadline } from "../core/abort.ts";
 import { isUnwinding } from "../core/context.ts";
 import { BelayError, hasCode, messageOf } from "../core/errors.ts";
 import type { ToolCall } from "../core/message.ts";
@@ -28,50 +28,38 @@ export async function send(
   const runtime = ctx[RUNTIME];
   const { id: callId } = call;
   const { name, server, timeoutMs = DEFAULT_TIMEOUT_MS, retries = DEFAULT_RETRIES } = tool;
-  // A call stays as unsafe as it was when it first went out, whatever the tool says now.
-  const safe = runtime.sent(callId)?.safe ?? tool.safe ?? tool.readOnly ?? false;
+  const safe = tool.safe ?? tool.readOnly ?? false;
+  const intent = { callId, name, server, arguments: call.arguments, safe, resumable: tool.resumable || undefined };
   const renew = async ({ details: { stale } }: BelayError): Promise<void> => {
     if (stale !== undefined) await refresh?.({ server, ctx, stale }).catch(() => {}); // The next attempt says what is wrong.
   };
 
   const attempt = async (): Promise<SettledResult> => {
     runtime.throwIfStopping();
-    await runtime.record(
-      runtime.sent(callId)
-        ? { type: "tool.continued", callId }
-        : {
-            type: "tool.started",
-            callId,
-            name,
-            server,
-            arguments: call.arguments,
-            safe,
-            resumable: tool.resumable || undefined,
-          },
-    );
-    const updatesBefore = runtime.updates.length;
+    // Middleware may send one tool after another under the same call, and the log must know of the latest.
+    const sent = runtime.sent(callId);
+    const isKnown = sent?.name === name && sent.safe === safe;
+    await runtime.record(isKnown ? { type: "tool.continued", callId } : { type: "tool.started", ...intent });
     try {
       return await callWithin(timeoutMs, tool, args, ctx);
     } catch (error) {
-      runtime.updates.length = updatesBefore;
       if (hasCode(error, "tool_not_run")) await runtime.record({ type: "tool.held", callId, why: "not_run" });
       throw error;
     }
   };
 
-  let spent = 0;
   const beforeRetry = async (error: BelayError): Promise<boolean> => {
-    const isHarmless = error.code === "tool_not_run" || (error.code === "tool_may_have_run" && safe);
-    // Renewing an expired token or session is not a retry that `retries: 0` forbids.
-    const isRenewal = error.code === "tool_not_run" && error.details.stale !== undefined && spent === 0;
-    if (!isHarmless || (spent++ >= retries && !isRenewal)) return false;
+    const wasNotRun = error.code === "tool_not_run";
+    const isHarmless = wasNotRun || (error.code === "tool_may_have_run" && safe);
+    // With `retries: 0` there is still one, but only to renew an expired token or session.
+    if (!isHarmless || (retries === 0 && !(wasNotRun && error.details.stale))) return false;
     await renew(error);
     return true;
   };
 
   try {
     const budgetMs = timeoutMs + RETRY_BUDGET_MS;
-    return await retry(attempt, { retries: retries + 1, budgetMs, signal: ctx.signal, beforeRetry });
+    return await retry(attempt, { retries: retries || 1, budgetMs, signal: ctx.signal, beforeRetry });
   } catch (error) {
     if (!hasCode(error, "tool_not_run", "tool_may_have_run")) throw error;
     void renew(error);
@@ -96,7 +84,9 @@ async function callWithin(timeoutMs: number, tool: Tool, args: unknown, ctx: Too
   };
   try {
     deadline.signal.throwIfAborted();
-    const result = await untilAborted(tool.call(args, { ...ctx, signal: deadline.signal, progress }), deadline.signal);
+    const result = await ctx[RUNTIME].inAttempt(deadline.signal, (own) =>
+      tool.call(args, { ...ctx, ...own, progress }),
+    );
     return { ...result, outcome: result.outcome ?? "ok" };
   } catch (error) {
     if (isUnwinding(error) || hasCode(error, "tool_not_run", "tool_may_have_run", "store_unavailable")) throw error;

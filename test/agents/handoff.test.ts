@@ -6,9 +6,12 @@ import {
   handoffTool,
   list,
   type Message,
+  redact,
   START,
   StateGraph,
   transferTool,
+  validator,
+  value,
 } from "belay";
 import { scriptedModel } from "belay/testing";
 import { expect, it } from "vitest";
@@ -47,6 +50,19 @@ it("transfers along a chain of unregistered classes, and finds its way back to t
   expect(reply.answer).toBe("dropped it");
   expect(reply.toolCalls.map(({ outcome }) => outcome)).toEqual(["invalid", "ok", "ok", "ok"]);
   expectWhole(await disk.entries());
+});
+
+it("has the expert that takes over judge the user's message, and passes its output on", async () => {
+  const build = () =>
+    new StateGraph({ messages: list<Message>(), output: value("") })
+      .addNode("echo", ({ messages }) => ({ output: messages[0]?.content }))
+      .addEdge(START, "echo")
+      .compile();
+  const middleware = [redact(), validator(({ content }) => (content.includes("DROP") ? "no drops" : undefined))];
+  const tools = [handoffTool(expertWith({ name: "dba", build, middleware }))];
+  const desk = await new (expertWith({ model: scriptedModel(() => calls("transfer_to_dba")), tools }))().compile();
+  expect((await desk.invoke(say("password=hunter2"))).output).toBe("password=[redacted]");
+  await expect(desk.invoke(say("DROP TABLE"))).rejects.toMatchObject({ code: "input_refused" });
 });
 
 it("goes to a node of that name in a graph around it", async () => {

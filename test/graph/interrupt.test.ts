@@ -2,7 +2,7 @@ import { Command, defineTool, END, list, type RunContext, START, StateGraph, val
 import { scriptedModel } from "belay/testing";
 import { describe, expect, it, vi } from "vitest";
 import { z } from "zod";
-import { calls, Disk, expectWhole, loop, say } from "../harness.ts";
+import { calls, collect, Disk, expectWhole, loop, say } from "../harness.ts";
 
 const t = { threadId: "t" };
 const answers = () => new StateGraph({ answers: list<unknown>() });
@@ -46,6 +46,52 @@ describe("ctx.interrupt", () => {
     await graph.invoke({}, t);
     expect((await graph.invoke(Command({ resume: 1 }), t)).status).toBe("interrupted");
     expect((await graph.invoke(Command({ resume: 2 }), t)).state.answers).toEqual([1, 2]);
+  });
+
+  it("asks anew on each round of a loop inside a node", async () => {
+    const graph = answers()
+      .addNode("ask", async (_state, ctx) => {
+        for (const host of ["staging", "prod"])
+          ctx.update({ answers: [await ctx.interrupt("ok", `Restart ${host}?`)] });
+      })
+      .addEdge(START, "ask")
+      .compile();
+    await graph.invoke({}, t);
+    expect((await graph.invoke(Command({ resume: true }), t)).interrupts).toMatchObject([{ text: "Restart prod?" }]);
+    expect((await graph.invoke(Command({ resume: false }), t)).state.answers).toEqual([true, false]);
+  });
+
+  const asking = (question: object) =>
+    answers()
+      .addNode("ask", async (_state, ctx) => ({ answers: [await ctx.interrupt("q", { text: "Well?", ...question })] }))
+      .addEdge(START, "ask")
+      .compile();
+
+  it("keeps a question for its role, and lends a named user no roles", async () => {
+    const graph = asking({ role: "admin" });
+    await graph.invoke({}, t);
+    await expect(graph.invoke(Command({ resume: 1 }), { ...t, user: "intern" })).rejects.toMatchObject({
+      code: "forbidden",
+    });
+    expect(
+      (await graph.invoke(Command({ resume: 2 }), { ...t, user: "lead", roles: ["admin"] })).state.answers,
+    ).toEqual([2]);
+  });
+
+  it("streams a pause again on request, and refuses a resume that also steers", async () => {
+    const graph = asking({});
+    const { interrupts } = await graph.invoke({}, t);
+    expect(await collect(graph.stream(null, t))).toMatchObject([{ type: "run.finished", interrupts }]);
+    await expect(graph.invoke(Command({ resume: 1, update: { answers: [0] } }), t)).rejects.toThrow(/and nothing else/);
+  });
+
+  it("gives an expired question its default before a new input, and refuses a default that does not fit", async () => {
+    const graph = asking({ expiry: { afterMs: 0, answer: "nobody came" } });
+    await graph.invoke({}, t);
+    expect((await graph.invoke({}, t)).state.answers).toEqual(["nobody came"]);
+    await expect(
+      asking({ schema: z.boolean(), expiry: { afterMs: 0, answer: "no" } }).invoke({}),
+    ).rejects.toMatchObject({ code: "invalid_schema" });
   });
 
   it("takes the answers to parallel questions by id, one at a time", async () => {

@@ -62,6 +62,7 @@ describe("redact", () => {
     [`key sk-${"a".repeat(24)} leaked`, "key [redacted] leaked"],
     ["-----BEGIN RSA PRIVATE KEY-----\nabc\n-----END RSA PRIVATE KEY----- ok", "[redacted] ok"],
     ["ticket INC-1, INC-22 for host.example", "ticket [redacted], [redacted] for [redacted]"],
+    ["nextPageToken=p2 token=t", "nextPageToken=p2 token=[redacted]"],
     ["the token expired at http://db:9200/x", "the token expired at http://db:9200/x"],
   ])("turns %j into %j", async (text, clean) => {
     const graph = loop(scriptedModel(["ok"]), [], { middleware: [redact({ patterns: [/INC-\d+/, "host.example"] })] });

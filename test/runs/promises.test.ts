@@ -5,6 +5,7 @@ import {
   defineTool,
   list,
   type Message,
+  type Middleware,
   type Reply,
   Send,
   START,
@@ -21,7 +22,7 @@ const t = { threadId: "t" };
 const FAULTS = ["none", "refused", "lost", "error"] as const;
 
 /** Tools that count their effects, a sub-agent that has them too, and a graph that fans out over two such loops. */
-function world() {
+function world(middleware: Middleware[] = []) {
   const effects: string[] = [];
   const refused = new Set<string>();
   const schema = z.object({ key: z.string(), fault: z.enum(FAULTS).default("none") });
@@ -42,7 +43,7 @@ function world() {
   const tools = [tool("read", { readOnly: true }), tool("write", {}), tool("destroy", { approval: true })];
   const model = planningModel();
   const helper = new (expertWith({ name: "helper", model, tools }))();
-  const agent = (store?: ThreadLog) => loop(model, [tools, agentTool(helper)], { store, stepLimit: 6 });
+  const agent = (store?: ThreadLog) => loop(model, [tools, agentTool(helper)], { store, stepLimit: 6, middleware });
   const fanOut = (store: ThreadLog) =>
     new StateGraph({ messages: list<Message>() })
       .addNode("agent", agent())
@@ -146,60 +147,75 @@ describe("random scripts, faults, cancels, crashes and answers", () => {
     reactions: fc.array(fc.constantFrom("approve", "deny", "approve one"), { maxLength: 4 }),
   });
 
+  const unruly: Middleware[] = [
+    { tool: (_call, _ctx, next) => next().then(() => next()) },
+    {
+      tool: (_call, ctx, next) =>
+        next().then(async (result) => {
+          if (result.outcome !== "ok") await ctx.interrupt("seen", "Noted?");
+          return result;
+        }),
+    },
+  ];
+
   it.each(["agent", "fanOut"] as const)("keep the promises in the graph %s", async (shape) => {
-    const property = fc.asyncProperty(fc.array(turn, { minLength: 1, maxLength: 3 }), async (turns) => {
-      const [disk, setting] = [new Disk(), world()];
-      let keys = 0;
-      type Item = { name: string; fault: string } | Item[][];
-      const write = (items: Item[][]): string =>
-        plan(
-          ...items.map((step) =>
-            step.map((item) =>
-              Array.isArray(item)
-                ? delegate(`${write(item)}${" ".repeat(keys++)}`)
-                : call(item.name, `k${keys++}`, item.fault),
+    const property = fc.asyncProperty(
+      fc.array(turn, { minLength: 1, maxLength: 3 }),
+      fc.subarray(unruly),
+      async (turns, middleware) => {
+        const [disk, setting] = [new Disk(), world(middleware)];
+        let keys = 0;
+        type Item = { name: string; fault: string } | Item[][];
+        const write = (items: Item[][]): string =>
+          plan(
+            ...items.map((step) =>
+              step.map((item) =>
+                Array.isArray(item)
+                  ? delegate(`${write(item)}${" ".repeat(keys++)}`)
+                  : call(item.name, `k${keys++}`, item.fault),
+              ),
             ),
-          ),
-        );
-      const sent: string[] = [];
+          );
+        const sent: string[] = [];
 
-      for (const { scripts, mishap, afterCommits, reactions } of turns) {
-        const message = (shape === "agent" ? scripts.slice(0, 1) : scripts).map(write).join("\n");
-        const stop = new AbortController();
-        let left = afterCommits;
-        const { store, died } = disk.mountUntil(() => {
-          if (--left === 0 && mishap === "cancel") stop.abort();
-          return left === 0 && mishap === "crash";
-        });
-        const graph = setting[shape](store);
-        const converse = async () => {
-          let reply = await graph.invoke(say(message), { ...t, signal: stop.signal });
-          for (const reaction of reactions) {
-            if (reply.status !== "interrupted" || stop.signal.aborted) return;
-            const asked = reply.interrupts.slice(0, reaction === "approve one" ? 1 : undefined);
-            const resume = Object.fromEntries(asked.map(({ id }) => [id, { approved: reaction !== "deny" }]));
-            reply = await graph.invoke(Command({ resume }), { ...t, signal: stop.signal });
+        for (const { scripts, mishap, afterCommits, reactions } of turns) {
+          const message = (shape === "agent" ? scripts.slice(0, 1) : scripts).map(write).join("\n");
+          const stop = new AbortController();
+          let left = afterCommits;
+          const { store, died } = disk.mountUntil(() => {
+            if (--left === 0 && mishap === "cancel") stop.abort();
+            return left === 0 && mishap === "crash";
+          });
+          const graph = setting[shape](store);
+          const converse = async () => {
+            let reply = await graph.invoke(say(message), { ...t, signal: stop.signal });
+            for (const reaction of reactions) {
+              if (reply.status !== "interrupted" || stop.signal.aborted) return;
+              const asked = reply.interrupts.slice(0, reaction === "approve one" ? 1 : undefined);
+              const resume = Object.fromEntries(asked.map(({ id }) => [id, { approved: reaction !== "deny" }]));
+              reply = await graph.invoke(Command({ resume }), { ...t, signal: stop.signal });
+            }
+          };
+          const ended = converse().catch((error) => expect(error.code).toBe("step_limit"));
+          if ((await Promise.race([ended, died.then(() => "died")])) === "died") {
+            await setting[shape](disk.mount())
+              .invoke(null, t)
+              .catch((error) => expect(["not_found", "step_limit"]).toContain(error.code));
           }
-        };
-        const ended = converse().catch((error) => expect(error.code).toBe("step_limit"));
-        if ((await Promise.race([ended, died.then(() => "died")])) === "died") {
-          await setting[shape](disk.mount())
-            .invoke(null, t)
-            .catch((error) => expect(["not_found", "step_limit"]).toContain(error.code));
+          sent.push(message);
         }
-        sent.push(message);
-      }
-      expect((await setting[shape](disk.mount()).invoke(say("bye"), t)).status).toBe("completed");
+        expect((await setting[shape](disk.mount()).invoke(say("bye"), t)).status).toBe("completed");
 
-      const entries = await disk.entries();
-      expectPromisesKept(entries, setting);
-      const said = entries.flatMap((entry) =>
-        entry.type === "message" && entry.branch === "main" && entry.message.role === "user"
-          ? [entry.message.content]
-          : [],
-      );
-      expect(said).toEqual([...sent, "bye"]);
-    });
+        const entries = await disk.entries();
+        expectPromisesKept(entries, setting);
+        const said = entries.flatMap((entry) =>
+          entry.type === "message" && entry.branch === "main" && entry.message.role === "user"
+            ? [entry.message.content]
+            : [],
+        );
+        expect(said).toEqual([...sent, "bye"]);
+      },
+    );
     await fc.assert(property, { seed: 20261225, numRuns: 40 });
   });
 });

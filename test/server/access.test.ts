@@ -113,6 +113,14 @@ describe("roles", () => {
     expect((await as("owner").get(`/runs/${paused.runId}`)).body.answer).toContain("dropped by owner");
   });
 
+  it("keep the thread from such an approver in library use too", async () => {
+    const { belay, question } = await setUp({ role: "sre" });
+    expect(await belay.resume("t", approve(question).answers, { as: PEOPLE.sre })).toMatchObject({
+      status: "completed",
+      answer: "",
+    });
+  });
+
   it("keep reload and refresh for operators", async () => {
     const { as } = await setUp();
     const statuses = async (who: keyof typeof PEOPLE) => [

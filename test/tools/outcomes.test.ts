@@ -216,17 +216,17 @@ describe("approvals", () => {
     expect(run).toHaveBeenCalledTimes(2);
   });
 
-  it("asks again if middleware has changed the arguments since the approval", async () => {
+  it("sends the arguments that were approved, whatever middleware has made of them since", async () => {
     const { run, tool } = failing([], { approval: true });
     let target = "staging";
     const aim: Middleware = {
       tool: ({ call, tool }, _ctx, next) => next({ tool, call: { ...call, arguments: { target } } }),
     };
-    const graph = loop(scriptedModel([calls("act")]), tool, { middleware: [aim] });
+    const graph = loop(scriptedModel([calls("act"), "ok"]), tool, { middleware: [aim] });
     await graph.invoke(say("go"), t);
     target = "prod";
-    expect((await graph.invoke(approve, t)).interrupts[0]?.text).toContain("prod");
-    expect(run).not.toHaveBeenCalled();
+    expect((await graph.invoke(approve, t)).status).toBe("completed");
+    expect(run.mock.calls).toMatchObject([[{ target: "staging" }, {}]]);
   });
 
   it("honours a denial although the rule was lifted in between", async () => {

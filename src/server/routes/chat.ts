@@ -1,6 +1,7 @@
 import type { Response } from "express";
 import { z } from "zod";
 import type { Reply } from "../../core/events.ts";
+import { statusOnly } from "../../host/access.ts";
 import type { Host, Subscription } from "../../host/host.ts";
 import { nativeFraming, streamRun, whileOpen } from "../event-stream.ts";
 import { type Route, route } from "../route.ts";
@@ -67,9 +68,4 @@ export const chatRoutes: Route[] = [
 
 function answer(host: Host, res: Response, run: Subscription, stream = false): Promise<Reply | undefined> {
   return stream ? streamRun(res, run, nativeFraming(host.logger)) : whileOpen(res, run).reply();
-}
-
-function statusOnly({ threadId, runId, status }: Reply): Reply {
-  const usage = { inputTokens: 0, outputTokens: 0 };
-  return { threadId, runId, status, answer: "", toolCalls: [], gaps: [], interrupts: [], usage };
 }
