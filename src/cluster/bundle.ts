@@ -8,6 +8,8 @@ const WORKFLOWS = fileURLToPath(new URL(`workflows${extname(import.meta.url)}`, 
 /** A bundle works only with the version of the SDK that made it. */
 const savedFor = (sdk: Sdk): URL => new URL(`workflows-${sdk.version}.bundle`, import.meta.url);
 
+let bundled: Promise<string> | undefined;
+
 async function bundle({ worker, folders }: Sdk): Promise<string> {
   const { code } = await worker.bundleWorkflowCode({
     workflowsPath: WORKFLOWS,
@@ -22,7 +24,8 @@ async function bundle({ worker, folders }: Sdk): Promise<string> {
 
 /** The workflows in the form that a worker runs: as `saveBundle` left them, or else bundled now, which takes seconds. */
 export function workflowBundle(sdk: Sdk): Promise<string> {
-  return readFile(savedFor(sdk), "utf8").catch(() => bundle(sdk));
+  bundled ??= readFile(savedFor(sdk), "utf8").catch(() => bundle(sdk));
+  return bundled;
 }
 
 /** For the build of an image. */

@@ -14,6 +14,8 @@ const MAX_CRASHES = 8;
 /** After this many crashes with no progress, a run waits before each further attempt, for twice as long each time. */
 const PROMPT_TAKEOVERS = 3;
 const FIRST_PAUSE_MS = 2000;
+const PASS_ON_FOR_MS = 15_000;
+const PASS_ON_EVERY_MS = 100;
 const SWEEP_BATCH = 20;
 const LAST_DISPATCHES_MS = 2000;
 
@@ -55,11 +57,18 @@ export class Replica implements Cluster {
     setMaxListeners(0, this.#retired.signal);
   }
 
-  async join(scheduler: Scheduler): Promise<void> {
+  async join(scheduler: Scheduler, serves: (expert: string) => boolean): Promise<void> {
     this.#relay = new Relay(this.parts.bus, scheduler);
     await this.#relay.open();
     const duties: Duties = {
-      work: (thread, isCurrent) => scheduler.workOn(thread, (run) => this.#mayTakeOver(run, isCurrent)),
+      work: (key, isCurrent) =>
+        scheduler.workOn(key, async (run, { state }) => {
+          // In a rolling deploy, another replica may have an expert that this one lacks. If none has, the run fails.
+          const isForAnother =
+            !serves(run.accepted.expert) && Date.now() - Date.parse(state.updatedAt) < PASS_ON_FOR_MS;
+          if (isForAnother) return sleep(PASS_ON_EVERY_MS, false);
+          return run.status !== "running" || this.#mayTakeOver(run, isCurrent);
+        }),
       sweep: () => this.#dispatchAll(),
     };
     await this.parts.foreman.serve(duties, this.#retired.signal);

@@ -87,7 +87,7 @@ export class Host {
         "an MCP server has forward authentication, and a caller's token reaches other replicas only sealed. Give all of them the same BELAY_SECRET_KEY",
       );
     }
-    await this.#cluster?.join(this.#dispatcher.scheduler);
+    await this.#cluster?.join(this.#dispatcher.scheduler, (expert) => this.registry.served.has(expert));
     this.#housekeeping.start(this.#cluster);
   }
 

@@ -35,7 +35,7 @@ const GRACE_SHARE = 0.2;
 /** A run makes its last attempts before it is failed as a crash loop in quarantine. */
 const QUARANTINED_ATTEMPTS = 3;
 
-type Permit = (run: RunRecord) => Promise<boolean>;
+type Permit = (run: RunRecord, thread: Thread) => Promise<boolean>;
 
 function nextRun({ state }: Thread): RunRecord | undefined {
   const [run] = state.openRuns;
@@ -131,12 +131,12 @@ export class Scheduler implements Stage {
   }
 
   /**
-   * Takes the thread's next run as far as it goes here, and says whether there is then more to do. A run that the log
-   * shows at work elsewhere is taken only if `mayTakeOver` says so, and nobody else has taken it by then.
+   * Takes the thread's next run as far as it goes here, and says whether there is then more to do. The run, which the
+   * log may show at work elsewhere, is taken only if `mayTake` says so and nobody else has taken it by then.
    */
-  workOn(key: ThreadKey, mayTakeOver: Permit): Promise<boolean> {
+  workOn(key: ThreadKey, mayTake: Permit): Promise<boolean> {
     return this.threads.use(key, async (thread) => {
-      await this.#driver(thread, mayTakeOver);
+      await this.#driver(thread, mayTake);
       // Whoever had the run before may have died between writing and telling.
       this.options.peers?.tell(thread);
       return nextRun(thread) !== undefined;
@@ -183,14 +183,14 @@ export class Scheduler implements Stage {
   }
 
   /** A thread has one driver at a time in a process. */
-  #driver(thread: Thread, mayTakeOver?: Permit): Promise<void> {
+  #driver(thread: Thread, mayTake?: Permit): Promise<void> {
     const driver =
-      this.#drivers.get(thread) ?? this.threads.use(thread.key, () => this.#workOff(thread, mayTakeOver), true);
+      this.#drivers.get(thread) ?? this.threads.use(thread.key, () => this.#workOff(thread, mayTake), true);
     this.#drivers.set(thread, driver);
     return driver;
   }
 
-  async #workOff(thread: Thread, mayTakeOver?: Permit): Promise<void> {
+  async #workOff(thread: Thread, mayTake?: Permit): Promise<void> {
     try {
       for (let next = this.#nextRun(thread); next; next = this.#nextRun(thread)) {
         const run = next;
@@ -198,7 +198,7 @@ export class Scheduler implements Stage {
         if (!attachment) return;
         const { owner, status, crashes } = run;
         const work = async (): Promise<void> => {
-          if (status === "running" && mayTakeOver && !(await mayTakeOver(run))) return;
+          if (mayTake && !(await mayTake(run, thread))) return;
           if (this.#nextRun(thread) === run && run.owner === owner) await this.#execute(thread, run, attachment);
         };
         const isSuspect = status === "running" && crashes >= this.maxCrashes - QUARANTINED_ATTEMPTS;

@@ -59,6 +59,11 @@ export function describeStore(name: string, open: () => Promise<Store>): void {
       expect(await store.thread(t)).toBeUndefined();
     });
 
+    it("refuses an entry of a run that the thread never had, as from before it was deleted", async () => {
+      await log(store, t, "new", [accepted()]);
+      await expect(log(store, t, "old", [note()])).rejects.toMatchObject({ code: "store_conflict" });
+    });
+
     it("lets one of two writers win, and spares the appends made at the same moment", async () => {
       const results = await Promise.allSettled(
         ["a", "t", "t", "b"].map((id, index) => store.append(key(id), numbered(1, [accepted()], `r${index}`))),
@@ -188,6 +193,14 @@ export function describeStore(name: string, open: () => Promise<Store>): void {
       await log(store, key("new"), "r4", [accepted(), finished()], at(5));
       expect(await store.idleThreads(at(5), 9)).toEqual([key("older", "other"), key("old")]);
       expect(await store.idleThreads(at(5), 1)).toHaveLength(1);
+    });
+
+    it("keeps a thread that has grown since its deleter looked", async () => {
+      await log(store, t, "r", [accepted(), finished()]);
+      await expect(store.deleteThread(t, 1)).rejects.toMatchObject({ code: "thread_busy" });
+      expect(await store.read(t)).toHaveLength(2);
+      await store.deleteThread(t, 2);
+      expect(await store.read(t)).toEqual([]);
     });
 
     it("deletes a thread with all that was derived from it, and no other", async () => {
