@@ -48,7 +48,7 @@ function importsUnder(folder: string) {
     .filter((file) => /\.tsx?$/.test(file) && !file.includes("node_modules"))
     .flatMap((file) => {
       const found = readFileSync(file, "utf8").matchAll(
-        /^(?:import|export) (type )?[^;"`]*?(?:from )?"([^"]+)";|\bimport\("([^"]+)"\)/gm,
+        /^(?:import|export) (type )?(?:[\w\s{},*$]+ from )?"([^"]+)";|\bimport\("([^"]+)"\)/gm,
       );
       return Array.from(found, ([, type, still, lazy]) => ({
         file,

@@ -9,11 +9,14 @@ import type { Settings } from "./settings.ts";
 /** An expert, its class, or the name that it is registered under. */
 export type ExpertRef = string | ExpertClass | AgentFlow;
 
-/** The experts that each sub-agent or hand-off tool leads to. */
+/** The experts that each sub-agent tool, hand-off tool or team leads to. */
 const mentioned = new WeakMap<object, readonly ExpertRef[]>();
 
 /** Lets a roster know of `experts` before `source` is first used, as it must to go on with a hand-off after a restart. */
-export function leadingTo<Source extends ToolSource>(experts: readonly ExpertRef[], source: Source): Source {
+export function leadingTo<Source extends ToolSource | AgentFlow>(
+  experts: readonly ExpertRef[],
+  source: Source,
+): Source {
   mentioned.set(source, experts);
   return source;
 }
@@ -44,7 +47,7 @@ export class Roster implements ExpertDirectory {
 
   register(expert: AgentFlow): void {
     this.#registered.set(expert.name, expert);
-    this.#adoptMentioned(expert.tools);
+    this.#adoptMentioned(expert);
   }
 
   /** The one instance of a class. Throws whatever its constructor does. */
@@ -54,7 +57,7 @@ export class Roster implements ExpertDirectory {
     const expert = typeof ref === "function" ? new ref(this.settings) : ref;
     if (!this.configure(expert)) expert.tenants = [];
     this.#adopted.set(ref, expert);
-    this.#adoptMentioned(expert.tools);
+    this.#adoptMentioned(expert);
     return expert;
   }
 
@@ -75,8 +78,16 @@ export class Roster implements ExpertDirectory {
     await Promise.allSettled(this.all.filter((expert) => !kept.includes(expert)).map(async (expert) => expert.close()));
   }
 
-  #adoptMentioned(source: ToolSource): void {
-    if (Array.isArray(source)) for (const item of source) this.#adoptMentioned(item);
-    for (const ref of mentioned.get(source) ?? []) if (typeof ref !== "string") this.adopt(ref);
+  #adoptMentioned(expert: AgentFlow): void {
+    for (const ref of expertsNamedBy(expert)) if (typeof ref !== "string") this.adopt(ref);
   }
+}
+
+/** The experts that its tools lead to, or that are members of its pattern. */
+export function expertsNamedBy(expert: AgentFlow): ExpertRef[] {
+  const within = (source: object): ExpertRef[] => [
+    ...(mentioned.get(source) ?? []),
+    ...(Array.isArray(source) ? source.flatMap(within) : []),
+  ];
+  return [...within(expert.tools), ...within(expert)];
 }

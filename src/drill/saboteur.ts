@@ -1,4 +1,3 @@
-import type { JSONRPCMessage } from "@modelcontextprotocol/client";
 import type { Credential } from "../mcp/credentials.ts";
 import { Failure } from "../mcp/failure.ts";
 import type { OpenWire, SendOptions, Wire, WireEvents } from "../mcp/wires/wire.ts";
@@ -83,7 +82,7 @@ export class Saboteur {
     };
   }
 
-  async #send(wire: Wire, line: Line, message: JSONRPCMessage, options: SendOptions): Promise<void> {
+  async #send(wire: Wire, line: Line, message: Parameters<Wire["send"]>[0], options: SendOptions): Promise<void> {
     this.#turnAway(line);
     if (!("method" in message && "id" in message && message.method === "tools/call"))
       return wire.send(message, options);

@@ -1,5 +1,5 @@
 import { AgentFlow, type ExpertClass } from "../agents/agent-flow.ts";
-import { Roster } from "../agents/roster.ts";
+import { expertsNamedBy, Roster } from "../agents/roster.ts";
 import type { Settings } from "../agents/settings.ts";
 import type { Modules } from "../config/expert-code.ts";
 import { loadExpertFile } from "../config/expert-file.ts";
@@ -7,6 +7,7 @@ import { displayName } from "../config/folders.ts";
 import { locateError } from "../config/locate-error.ts";
 import { type Problem, problemAt } from "../config/problem.ts";
 import type { Project } from "../config/project.ts";
+import { didYouMean } from "../config/suggest.ts";
 import { BelayError } from "../core/errors.ts";
 import type { Middleware } from "../core/middleware.ts";
 import type { Services } from "../core/runtime.ts";
@@ -94,6 +95,17 @@ export async function loadLineup(options: LineupOptions): Promise<Lineup> {
     problems.push(
       problemAt({ file: "belay.yaml" }, `experts.${name} names no expert; there are ${quoted(names)}`, "warning"),
     );
+  }
+  for (const { expert, program, file } of served.values()) {
+    const isUnknown = (name: string): boolean => !roster.lookUp(name) && !program.plan.definition.nodes.has(name);
+    for (const name of new Set(
+      expertsNamedBy(expert)
+        .filter((ref) => typeof ref === "string")
+        .filter(isUnknown),
+    )) {
+      const message = `"${expert.name}" calls on the expert "${name}", which is not served${didYouMean(name, [...served.keys()])}`;
+      problems.push(problemAt({ file: file ? displayName(file, project.dir) : "code" }, message, "warning"));
+    }
   }
   return { served, roster, problems };
 }

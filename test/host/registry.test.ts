@@ -61,6 +61,17 @@ describe("at start", () => {
     ]);
   });
 
+  it("warns of an expert that another names and that is not there", async () => {
+    const files = {
+      "experts/a.yaml": { name: "desk", prompt: "Hi", tools: [{ expert: "tema" }] },
+      "experts/b.yaml": { name: "team", prompt: "Hi", pattern: { swarm: { experts: ["desk", "nobody"] } } },
+    };
+    expect((await startService({ files })).belay.problems).toMatchObject([
+      { severity: "warning", file: "experts/a.yaml", message: expect.stringMatching(/"tema".*did you mean "team"/) },
+      { severity: "warning", file: "experts/b.yaml", message: expect.stringContaining('"nobody"') },
+    ]);
+  });
+
   it("lets belay.yaml change or disable an expert, and adds the date to its prompt", async () => {
     const model = scriptedModel(["ok"]);
     const files = {

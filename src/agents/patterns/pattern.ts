@@ -11,7 +11,7 @@ import { Toolset } from "../../tools/toolset.ts";
 import { AgentFlow, type ExpertGraph } from "../agent-flow.ts";
 import { callModel } from "../call-model.ts";
 import { systemPrompt } from "../reasoner.ts";
-import type { ExpertRef } from "../roster.ts";
+import { type ExpertRef, leadingTo } from "../roster.ts";
 
 const DEFAULT_MAX_TOOLS = 128;
 
@@ -29,6 +29,8 @@ export const expertList = z.array(
     ),
   ]),
 );
+
+const team = z.object({ experts: expertList.default([]) });
 
 /** What a model's step adds to the state. */
 export interface Said {
@@ -51,8 +53,10 @@ export abstract class Pattern extends AgentFlow {
 
   protected readPattern<S extends z.ZodType>(schema: S): z.output<S> {
     const { data, error } = schema.safeParse(this.pattern ?? {});
-    if (!error) return data;
-    throw new BelayError("invalid_expert", `the pattern of "${this.name}" is wrong: ${describeIssues(error.issues)}`);
+    if (error)
+      throw new BelayError("invalid_expert", `the pattern of "${this.name}" is wrong: ${describeIssues(error.issues)}`);
+    leadingTo(team.parse(data).experts, this);
+    return data;
   }
 
   /** It takes `2 * maxToolRounds + 1` steps at most. */

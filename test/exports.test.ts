@@ -1,0 +1,37 @@
+import { readFileSync } from "node:fs";
+import { expect, it } from "vitest";
+
+/** Each of these is kept for good: add to the lists with care, and never take from them. */
+const ENTRY_POINTS = [
+  {
+    file: "index.ts",
+    values: `AgentFlow agentTool BelayError callModel Command createBelay createTools defineCommand defineModel
+      defineTool detectPromptInjection END exitLoopTool expertNode functionTool getModel handoffTool hooks
+      list LoopExpert makeReasonerNode makeResilientToolsNode MCPRuntime openStore PlanActReflectExpert
+      RagExpert ReactExpert redact reducer Send START StateGraph StructuredOutputExpert SupervisorExpert
+      SwarmExpert toolResult toolsCondition transferTool validateMessages validator value`,
+    types: `Belay BelayOptions CallerContext CompiledGraph ErrorCode Gap Hooks Identity Interrupt Message
+      Middleware Model ModelEvent ModelRequest ModelSettings Node Outcome Passage Reply Retriever
+      RunContext RunEvent ServerEntry Settings Store Tool ToolCall ToolContext ToolSource`,
+  },
+  {
+    file: "tools.ts",
+    values: `calculatorTool fetchUrlTool fileTools folderRetriever memoryTool shellTools skillsTool
+      vertexAiSearchTool webSearchTool`,
+    types: ``,
+  },
+  {
+    file: "testing.ts",
+    values: `scriptedModel testMcpServer`,
+    types: `ScriptedModel TestMcpServer`,
+  },
+];
+
+const words = (text: string) => (text.match(/\w+/g) ?? []).sort();
+
+it.each(ENTRY_POINTS)("$file exports what it has promised, and nothing else", async ({ file, values, types }) => {
+  const path = new URL(`../src/${file}`, import.meta.url);
+  expect(Object.keys(await import(path.pathname)).sort()).toEqual(words(values));
+  const named = readFileSync(path, "utf8").replace(/from ".*"|\b(export|type)\b/g, "");
+  expect(words(named)).toEqual(words(`${values} ${types}`));
+});
