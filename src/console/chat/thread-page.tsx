@@ -24,6 +24,10 @@ export function ThreadPage({ id }: { id: string }): ReactNode {
 function Conversation({ thread }: { thread: Thread }): ReactNode {
   const [isAtEnd, setAtEnd] = useState(true);
   const [current] = thread.openRuns;
+  // The sidebar should not still say "running" of a thread that is seen to have stopped.
+  useEffect(() => {
+    if (thread.status !== "running") void refreshAll();
+  }, [thread.status]);
   const cancel = useAction(async (runId: string) => {
     await post(path`/threads/${thread.id}/cancel`, { runId });
     await refreshAll();

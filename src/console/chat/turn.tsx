@@ -92,7 +92,7 @@ export function Turn({ run, thread, onWithdraw }: { run: ThreadRun; thread: Thre
 function Ending({ view: { status, error, gaps } }: { view: RunView }): ReactNode {
   return (
     <>
-      <Gaps title="Gaps in this answer" gaps={gaps} />
+      <Gaps title={status === "completed" ? "Gaps in this answer" : "Gaps so far"} gaps={gaps} />
       {status === "cancelled" && <Notice tone="plain">This run was stopped before it finished.</Notice>}
       {error && (
         <Notice tone="bad" title="This run failed">
