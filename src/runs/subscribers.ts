@@ -56,7 +56,10 @@ export class Subscribers {
     const feed: Feed = {
       replay: async (from) => {
         await watch?.ready;
-        return this.#replay(thread, runId, from);
+        const replayed = await this.#replay(thread, runId, from);
+        // What a peer has logged but not yet told of comes later, after the live events that went before it.
+        const events = replayed.events.filter(({ seq = 0 }) => !watch || seq <= watch.thread.state.seq);
+        return { events, hasStopped: replayed.hasStopped && events.length === replayed.events.length };
       },
       textSoFar: () =>
         this.draftsOf(runId).flatMap(({ text, ...where }): RunEvent[] => [

@@ -135,6 +135,8 @@ it("moves a run at SIGTERM with no unknown outcome, and still answers the client
   const drained = leaving.drain();
   await expect.poll(async () => (await leaving.request("GET", "/readyz")).status).toBe(503);
   expect((await leaving.chat("late")).body.code).toBe("shutting_down");
+  // Longer than Temporal waits for a heartbeat: a replica that is leaving must not be taken for dead.
+  await sleep(6000);
   writing.release();
   expect(replyIn(await stream.ended)).toMatchObject({ status: "completed", answer: "it was ok" });
   await drained;
