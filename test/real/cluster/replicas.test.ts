@@ -154,7 +154,8 @@ it("takes a thread's messages, answers, cancels and repeats on either replica", 
 it("runs a message that was stored but never dispatched, and keeps a busy thread's history short", async () => {
   const { replicas, store, entries, env } = await startPair(() => ({}));
   const stored = accepted({ expert: "probe", user: "local" }, "a secret");
-  for (let n = 0; n < 45; n++) await log(store, key("t", "local"), `r${n}`, [stored], new Date().toISOString());
+  const runs = Array.from({ length: 45 }, (_, n) => ({ ...stored, runId: `r${n}` }));
+  await log(store, key("t", "local"), "", runs, new Date().toISOString());
   expect(eventsIn(await (await follow(replicas[0], "r44")).ended).at(-1).status).toBe("completed");
   expectWhole(await entries("t"));
 
