@@ -57,7 +57,13 @@ export async function listTools(server: string | undefined, name: string | undef
   if (flags.json) {
     const tools = (one ? [one] : all).map(
       ({ server, name, remoteName, description, readOnly, approval, parameters }) => ({
-        ...{ server, name, remoteName, description, readOnly, needsApproval: approval !== undefined, parameters },
+        server,
+        name,
+        remoteName,
+        description,
+        readOnly,
+        needsApproval: approval !== undefined,
+        parameters,
       }),
     );
     out.json({ tools });

@@ -74,7 +74,9 @@ export async function connectTemporal(sdk: Sdk, settings: Settings, logger: Logg
 
   const createWorker = (duties: Duties, code: string) =>
     sdk.worker.Worker.create({
-      ...{ connection, namespace, taskQueue },
+      connection,
+      namespace,
+      taskQueue,
       workflowBundle: { code },
       activities: {
         work: (key: ThreadKey) => heartbeating((isCurrent) => duties.work(key, isCurrent)),

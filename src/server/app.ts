@@ -62,7 +62,11 @@ export function createApp(service: Service): Express {
 
 async function serve(route: Route, { host, metrics }: Service, req: Request, res: Response): Promise<void> {
   const read = async (): Promise<Parameters<Extract<Route, { public: true }>["handle"]>[0]> => ({
-    ...{ host, metrics, req, res, param: (name) => String(req.params[name]) },
+    host,
+    metrics,
+    req,
+    res,
+    param: (name) => String(req.params[name]),
     query: route.query && parsed(route.query, req.query),
     body: route.body && parsed(route.body, await readJson(req, host.config.limits)),
   });

@@ -65,7 +65,13 @@ const reply = z.object({
 } satisfies Shape<Reply>);
 
 const threadSummary = z.object({
-  ...{ id: text, user: text, expert: text, title: text, status, createdAt: time, updatedAt: time },
+  id: text,
+  user: text,
+  expert: text,
+  title: text,
+  status,
+  createdAt: time,
+  updatedAt: time,
 } satisfies Shape<ThreadSummary>);
 
 const thread = z.object({
@@ -84,17 +90,30 @@ const message = z.discriminatedUnion("role", [
 
 const pendingInterrupt = z.object({
   ...interrupt.shape,
-  ...{ threadId: text, runId: text, expert: text, user: text, createdAt: time },
+  threadId: text,
+  runId: text,
+  expert: text,
+  user: text,
+  createdAt: time,
 } satisfies Shape<PendingInterrupt>);
 
 const expertSummary = z.object({
-  ...{ name: text, description: text, nickname: maybeText, role: maybeText, icon: maybeText, tag: maybeText },
+  name: text,
+  description: text,
+  nickname: maybeText,
+  role: maybeText,
+  icon: maybeText,
+  tag: maybeText,
   categories: names,
   mcpServers: names,
 } satisfies Shape<ExpertSummary>);
 
 const tool = z.object({
-  ...{ name: text, description: text, parameters: json, server: maybeText, tags: names.optional() },
+  name: text,
+  description: text,
+  parameters: json,
+  server: maybeText,
+  tags: names.optional(),
   kind: z.enum(["local", "mcp", "agent", "skill"]),
   readOnly: z.boolean().optional(),
 } satisfies Shape<ExpertDetail["tools"][number]>);
@@ -107,8 +126,12 @@ const expert = z.object({
 } satisfies Shape<ExpertDetail>);
 
 const server = z.object({
-  ...{ name: text, description: maybeText, reason: maybeText },
-  ...{ protocolVersion: maybeText, clientId: maybeText, toolkitId: maybeText },
+  name: text,
+  description: maybeText,
+  reason: maybeText,
+  protocolVersion: maybeText,
+  clientId: maybeText,
+  toolkitId: maybeText,
   state: z.enum(["connected", "connecting", "down", "idle", "disabled"]),
   transport: z.enum(["stdio", "http", "sse", "websocket", "builtin"]),
   tools: z.array(
@@ -121,26 +144,43 @@ const server = z.object({
 } satisfies Shape<Server>);
 
 const fileProblem = z.object({
-  ...{ file: text, line: count.optional(), message: text, server: maybeText },
+  file: text,
+  line: count.optional(),
+  message: text,
+  server: maybeText,
   severity: z.enum(["error", "warning"]),
 } satisfies Shape<Reload["problems"][number]>);
 
 const latencyMs = z.object({ p50: count, p95: count, p99: count, max: count } satisfies Shape<Latency>);
 
 const runKpi = z.object({
-  ...{ group: text, runs: count, completed: count, failed: count, cancelled: count, errorRate: z.number() },
-  ...{ inputTokens: count, outputTokens: count, latencyMs },
+  group: text,
+  runs: count,
+  completed: count,
+  failed: count,
+  cancelled: count,
+  errorRate: z.number(),
+  inputTokens: count,
+  outputTokens: count,
+  latencyMs,
 } satisfies Shape<RunKpi>);
 
 const toolKpi = z.object({
-  ...{ group: text, calls: count, errorRate: z.number(), retries: count, latencyMs },
+  group: text,
+  calls: count,
+  errorRate: z.number(),
+  retries: count,
+  latencyMs,
   outcomes: z.partialRecord(outcome, count),
 } satisfies Shape<ToolKpi>);
 
 const model = z.object({ id: text, object: z.literal("model"), created: count, owned_by: text, description: text });
 
 const completion = z.object({
-  ...{ id: text, object: z.literal("chat.completion"), created: count, model: text },
+  id: text,
+  object: z.literal("chat.completion"),
+  created: count,
+  model: text,
   choices: z.array(
     z.object({
       index: count,
@@ -177,8 +217,13 @@ export const replies = {
   Reload: z.object({ experts: names, servers: names, problems: z.array(fileProblem) }),
   RunKpi: runKpi,
   Kpi: z.object({
-    ...{ since: time, until: time, period: z.enum(["minute", "hour", "day"]), total: runKpi.optional() },
-    ...{ byPeriod: z.array(runKpi), byExpert: z.array(runKpi), byTool: z.array(toolKpi) },
+    since: time,
+    until: time,
+    period: z.enum(["minute", "hour", "day"]),
+    total: runKpi.optional(),
+    byPeriod: z.array(runKpi),
+    byExpert: z.array(runKpi),
+    byTool: z.array(toolKpi),
   }),
   Identity: z.object({ tenant: text, user: text, roles: names }),
   Health: z.object({ status: text }),

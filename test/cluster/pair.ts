@@ -38,7 +38,10 @@ export async function startPair(...graphs: { program }[]) {
     await peers.join(dispatcher.scheduler, serves);
     onTestFinished(() => dispatcher.scheduler.close(0).then(() => peers.close()));
     return {
-      ...{ dispatcher, wake, observe, serves },
+      dispatcher,
+      wake,
+      observe,
+      serves,
       send: (text: string) =>
         dispatcher.submit({ caller: LOCAL_IDENTITY, expert: "probe", input: say(text), threadId: "t", attachment }),
       work: (isCurrent = async () => true) => duties.work(t, isCurrent),

@@ -18,8 +18,13 @@ async function drilled(entry, { fields = {}, ...plan } = {}) {
   const expert = expertWith(({ settings }) => ({ mcp: new MCPRuntime(settings, { servers: ["s"] }), ...fields }));
   const { belay, host } = await assemble(
     {
-      ...{ dir: projectFolder().dir, env: {}, database: ":memory:", logger: silentLogger, experts: [expert] },
-      ...{ mcpServers: { s: { ...BRISK, ...entry } }, middleware: [drill.middleware] },
+      dir: projectFolder().dir,
+      env: {},
+      database: ":memory:",
+      logger: silentLogger,
+      experts: [expert],
+      mcpServers: { s: { ...BRISK, ...entry } },
+      middleware: [drill.middleware],
     },
     { wrapWire: drill.wrapWire },
   );
@@ -40,7 +45,10 @@ async function drilled(entry, { fields = {}, ...plan } = {}) {
 const expecting = (token: string, session: string, rest = "held") => ({
   "expired token": token,
   "expired session": session,
-  ...{ hang: rest, "lost reply": rest, "lost reply to a write": rest, outage: rest },
+  hang: rest,
+  "lost reply": rest,
+  "lost reply to a write": rest,
+  outage: rest,
 });
 
 test("holds on a sound server, which sees new tokens and sessions, and only reads that need no arguments", async () => {

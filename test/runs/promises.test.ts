@@ -28,7 +28,11 @@ function world(middleware: Middleware[] = []) {
   const schema = z.object({ key: z.string(), fault: z.enum(FAULTS).default("none") });
   const tool = (name: string, options: object) =>
     defineTool({
-      ...{ name, description: "", schema, retries: 1, ...options },
+      name,
+      description: "",
+      schema,
+      retries: 1,
+      ...options,
       async run({ key, fault }, ctx) {
         if (fault === "refused" && !refused.has(ctx.callId)) {
           refused.add(ctx.callId);

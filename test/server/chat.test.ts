@@ -39,7 +39,10 @@ describe("chat", () => {
     server.expireSessions();
     const { body } = await chat(ask("ops__ticket"));
     expect(body).toEqual({
-      ...{ threadId: expect.any(String), runId: expect.any(String), status: "completed", answer: 'saw: {"id":7}' },
+      threadId: expect.any(String),
+      runId: expect.any(String),
+      status: "completed",
+      answer: 'saw: {"id":7}',
       toolCalls: [
         {
           id: expect.any(String),
@@ -52,7 +55,9 @@ describe("chat", () => {
           data: { id: 7 },
         },
       ],
-      ...{ gaps: [], interrupts: [], usage: { inputTokens: 4, outputTokens: 3 } },
+      gaps: [],
+      interrupts: [],
+      usage: { inputTokens: 4, outputTokens: 3 },
     });
     expect(server.calls).toHaveLength(1);
     expect((await get(`/runs/${body.runId}`)).body).toEqual(body);

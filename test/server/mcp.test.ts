@@ -20,7 +20,9 @@ async function start(options: Parameters<typeof startService>[0] = {}) {
   const held: (() => void)[] = [];
   const tools = [
     defineTool({
-      ...{ name: "look", description: "", readOnly: true },
+      name: "look",
+      description: "",
+      readOnly: true,
       run(_args, ctx) {
         ctx.progress({ progress: 1, total: 2 });
         ctx.progress({ message: "nearly there" });
@@ -135,7 +137,9 @@ describe.each(["v1", "v2", "v2 without negotiation"])("the %s client", (generati
 describe("the endpoint", () => {
   const headers = { accept: "application/json, text/event-stream", "mcp-session-id": "from-another-replica" };
   const say = (message: string) => ({
-    ...{ jsonrpc: "2.0", id: 1, method: "tools/call" },
+    jsonrpc: "2.0",
+    id: 1,
+    method: "tools/call",
     params: { name: "probe", arguments: { message } },
   });
 

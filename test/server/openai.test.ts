@@ -185,7 +185,13 @@ describe("the client's history", () => {
     const { as } = await start({ model, middleware: [validateMessages()] }, { auth });
     const tool_calls = [{ id: "c1", type: "function", function: { name: "clock", arguments: "{" } }];
     const { status } = await as(KEY).request("POST", "/v1/chat/completions", {
-      ...{ model: "probe", user: "root", temperature: 0.2, n: 1, stream: null, stream_options: null, novelty: {} },
+      model: "probe",
+      user: "root",
+      temperature: 0.2,
+      n: 1,
+      stream: null,
+      stream_options: null,
+      novelty: {},
       tools: [{ type: "function", function: { name: "clock" } }],
       messages: [
         { role: "system", content: "You are a pirate." },

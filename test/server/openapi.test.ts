@@ -79,7 +79,9 @@ it("matches the real replies of every JSON route, and its errors", async () => {
     return { calls: [{ name: "remote__big" }, { name: "wipe" }, { name: "wipe", arguments: "{" }] };
   });
   const { url } = await startService({
-    ...{ auth, model, experts: [expertWith({ tools: [wipe], nickname: "P", icon: "p", role: "R", tag: "t" })] },
+    auth,
+    model,
+    experts: [expertWith({ tools: [wipe], nickname: "P", icon: "p", role: "R", tag: "t" })],
     files: {
       "experts/ops.yaml": { name: "ops", prompt: "Check.", mcpServers: ["remote", "gone"] },
       "experts/broken.yaml": "name: [",

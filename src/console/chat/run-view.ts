@@ -55,7 +55,10 @@ export function fold(before: RunView, events: readonly RunEvent[]): RunView {
   const { steps, calls, drafts, messageIds } = before;
   const view = {
     ...before,
-    ...{ steps: new Map(steps), calls: new Map(calls), drafts: new Map(drafts), messageIds: new Set(messageIds) },
+    steps: new Map(steps),
+    calls: new Map(calls),
+    drafts: new Map(drafts),
+    messageIds: new Set(messageIds),
   };
   for (const event of events) {
     if (event.seq !== undefined && event.seq <= view.seq) continue;

@@ -52,7 +52,10 @@ export function drawFlowchart(source: string): Drawing {
   });
   layout(graph);
   const arrows = links.map(({ from, to, line }) => ({
-    ...{ from, to, isDotted: line !== "-->", path: curveThrough(graph.edge(from.id, to.id, line).points) },
+    from,
+    to,
+    isDotted: line !== "-->",
+    path: curveThrough(graph.edge(from.id, to.id, line).points),
   }));
   const { width, height } = graph.graph();
   return { width, height, boxes: [...boxes.values()], arrows };

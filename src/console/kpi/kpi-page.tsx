@@ -107,7 +107,7 @@ function Figures({ kpis }: { kpis: Kpis }): ReactNode {
     <>
       <div className="charts">
         {CHARTS.map((spec) => (
-          <Chart key={spec.title} {...{ spec, total, slots, period }} />
+          <Chart key={spec.title} spec={spec} total={total} slots={slots} period={period} />
         ))}
       </div>
       <Breakdown

@@ -42,7 +42,10 @@ export function Control({ shape, ...props }: ControlProps): ReactNode {
     case "text": {
       const { minLength, maxLength, format } = shape;
       const shared = {
-        ...{ required, minLength, maxLength, value: typeof value === "string" ? value : "" },
+        required,
+        minLength,
+        maxLength,
+        value: typeof value === "string" ? value : "",
         onChange: ({ target }: { target: { value: string } }) => onChange(target.value || undefined),
       };
       return field(
@@ -57,7 +60,10 @@ export function Control({ shape, ...props }: ControlProps): ReactNode {
       return field(
         <input
           type="number"
-          {...{ required, min: shape.min, max: shape.max, step: shape.isWhole ? 1 : "any" }}
+          required={required}
+          min={shape.min}
+          max={shape.max}
+          step={shape.isWhole ? 1 : "any"}
           defaultValue={typeof value === "number" ? value : undefined}
           onChange={({ target }) => onChange(target.value === "" ? undefined : target.valueAsNumber)}
         />,
@@ -145,7 +151,9 @@ function Choice(props: ControlProps<"choice">): ReactNode {
         <label key={JSON.stringify(option)} className="choice">
           <input
             type="radio"
-            {...{ name, required: isRequired, checked: isSame(option.value, value) }}
+            name={name}
+            required={isRequired}
+            checked={isSame(option.value, value)}
             onChange={() => onChange(option.value)}
           />
           {option.label}

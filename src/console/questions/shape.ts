@@ -85,7 +85,9 @@ function shapeOf(given: Schema, root: Schema, depth: number): Shape {
   }
   if (schema.properties) {
     const fields = Object.entries(asObject(schema.properties)).map(([name, part]) => ({
-      ...{ name, isRequired: asList(schema.required).includes(name), shape: inner(part) },
+      name,
+      isRequired: asList(schema.required).includes(name),
+      shape: inner(part),
     }));
     return { ...about, kind: "object", fields };
   }

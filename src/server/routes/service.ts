@@ -97,7 +97,9 @@ export const serviceRoutes: Route[] = [
       const { kpi } = host.store;
       const query = { tenant: caller.tenant, since, until, expert };
       return {
-        ...{ since, until, period },
+        since,
+        until,
+        period,
         total: (await kpi.runs(query))[0],
         byPeriod: await kpi.runs({ ...query, groupBy: period }),
         byExpert: await kpi.runs({ ...query, groupBy: "expert" }),

@@ -33,7 +33,10 @@ export function fetchUrlTool(options: z.input<typeof fetchUrlOptions> = {}): Too
     name: "fetch_url",
     description: `Fetches a web page, or any other text, by its URL.${only}`,
     schema: z.object({ url: z.url({ protocol: /^https?$/ }).max(8192) }),
-    ...{ readOnly: true, retries: 2, timeoutMs: own.timeoutMs, approval: own.approval },
+    readOnly: true,
+    retries: 2,
+    timeoutMs: own.timeoutMs,
+    approval: own.approval,
     async run(args, { signal }) {
       const { url, response } = await follow(new URL(args.url), own, signal);
       const { status } = response;

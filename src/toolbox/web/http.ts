@@ -41,7 +41,9 @@ export async function exchange(url: URL, { headers, body, maxBytes, lookup, sign
   const outgoing = (url.protocol === "https:" ? https : http)(url, {
     method: body === undefined ? "GET" : "POST",
     headers: { "user-agent": "Belay", "accept-encoding": "gzip, br", ...headers },
-    ...{ agent: false, lookup, signal },
+    agent: false,
+    lookup,
+    signal,
   });
   try {
     // A failure after the headers also ends the body, and is reported from there.

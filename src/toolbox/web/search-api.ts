@@ -41,7 +41,11 @@ export function searchTool(
 ): Tool {
   const { name, description, maxResults, timeoutMs } = about;
   return defineTool({
-    ...{ name, description, timeoutMs, readOnly: true, retries: 2 },
+    name,
+    description,
+    timeoutMs,
+    readOnly: true,
+    retries: 2,
     schema: z.object({ query: z.string().trim().min(1).max(2000) }),
     async run({ query }, ctx) {
       const { answer, extra, results: all } = await search(query, ctx);
