@@ -1,13 +1,12 @@
 import type { RunContext } from "../core/context.ts";
 import type { Gap } from "../core/events.ts";
 import type { Message } from "../core/message.ts";
-import type { Model } from "../core/model.ts";
+import { DEFAULT_MAX_TOOLS, type Model } from "../core/model.ts";
 import { RUNTIME } from "../core/runtime.ts";
 import type { ToolSource } from "../core/tool.ts";
 import { Toolset } from "../tools/toolset.ts";
 import { callModel } from "./call-model.ts";
 
-const DEFAULT_MAX_TOOLS = 128;
 const MAX_GAPS_TOLD = 20;
 
 export type Prompt = string | ((ctx: RunContext) => string | Promise<string>);

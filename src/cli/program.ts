@@ -1,14 +1,12 @@
-import { createRequire } from "node:module";
 import { Argument, Command, InvalidArgumentError } from "commander";
-import { isObject, type JsonObject } from "../core/json.ts";
+import { type JsonObject, parseObject } from "../core/json.ts";
+import { manifest } from "../core/manifest.ts";
 
 // Only arguments and help are here. Each command loads its work when it is run, so that none pays for another's.
 
-const { version, description } = createRequire(import.meta.url)("../../package.json");
-
 export const program: Command = new Command("belay")
-  .description(description)
-  .version(version)
+  .description(manifest.description)
+  .version(manifest.version)
   .configureHelp({ subcommandTerm: (command) => command.name() })
   .showHelpAfterError("Add --help for usage.");
 
@@ -46,12 +44,8 @@ function list(text: string, before: string[] = []): string[] {
 }
 
 function jsonObject(text: string): JsonObject {
-  try {
-    const value: unknown = JSON.parse(text);
-    if (isObject(value)) return value;
-  } catch {
-    // The same advice does for text that is not JSON.
-  }
+  const value = parseObject(text);
+  if (value) return value;
   throw new InvalidArgumentError(`Write a JSON object, such as '{"name": "value"}'.`);
 }
 

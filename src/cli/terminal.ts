@@ -15,7 +15,7 @@ const UNPRINTABLE = /[^\P{Cc}\t\n]|\p{Bidi_Control}/gu;
  * `text` with nothing that a terminal would act on. It goes a character at a time, so that a sequence split over two
  * pieces of a stream is harmless too, and writes JSON's escapes, so that JSON keeps its meaning.
  */
-export function printable(text: string): string {
+function printable(text: string): string {
   return text.replace(UNPRINTABLE, (found) =>
     found === "\r" ? "" : `\\u${found.charCodeAt(0).toString(16).padStart(4, "0")}`,
   );

@@ -1,5 +1,6 @@
 import { createHash } from "node:crypto";
 import { z } from "zod";
+import { MAX_TIMER_MS } from "../core/abort.ts";
 import { modelSettingsSchema } from "../models/settings.ts";
 
 const MB = 1024 * 1024;
@@ -7,7 +8,7 @@ const text = z.string().min(1);
 const names = z.array(text);
 const httpUrl = z.url({ protocol: /^https?$/ });
 // Node's timers fire at once when given more than this.
-const duration = z.int().max(2 ** 31 - 1);
+const duration = z.int().max(MAX_TIMER_MS);
 const limit = (byDefault: number, meaning: string): z.ZodDefault<z.ZodInt> =>
   z.int().min(1).default(byDefault).describe(meaning);
 

@@ -1,3 +1,6 @@
+/** Longer delays overflow Node's timers, which then fire at once. */
+export const MAX_TIMER_MS = 2 ** 31 - 1;
+
 /** Settles as `work` does, or rejects as soon as `signal` aborts, even if `work` ignores it. */
 export function untilAborted<T>(work: Promise<T>, signal: AbortSignal): Promise<T> {
   return new Promise((resolve, reject) => {
@@ -27,8 +30,7 @@ export class Deadline {
   readonly #follow = (): void => this.#controller.abort(this.#parent?.reason);
 
   constructor(ms: number, reason: () => unknown, parent?: AbortSignal) {
-    // Longer delays overflow Node's timers, which then fire at once.
-    this.#timer = setTimeout(() => this.#controller.abort(reason()), Math.min(ms, 2 ** 31 - 1));
+    this.#timer = setTimeout(() => this.#controller.abort(reason()), Math.min(ms, MAX_TIMER_MS));
     this.#parent = parent;
     if (parent?.aborted) this.#follow();
     else parent?.addEventListener("abort", this.#follow, { once: true });

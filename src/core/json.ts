@@ -7,6 +7,21 @@ export function isObject(value: unknown): value is JsonObject {
   return typeof value === "object" && value !== null && !Array.isArray(value);
 }
 
+/** The value that `text` spells out, or nothing if it is not JSON. */
+export function parseJson(text: string): unknown {
+  try {
+    return JSON.parse(text);
+  } catch {
+    return undefined;
+  }
+}
+
+/** The object that `text` spells out, exactly: a guess at broken JSON could run a call that nobody meant. */
+export function parseObject(text: string): JsonObject | undefined {
+  const value = parseJson(text);
+  return isObject(value) ? value : undefined;
+}
+
 /** `value` as it will read back from the log. Throws if JSON cannot hold it. */
 export function asStored<T>(value: T): T {
   return value === undefined ? value : JSON.parse(JSON.stringify(value));

@@ -1,7 +1,10 @@
 import type { JsonObject } from "./json.ts";
 
+/** Every `Outcome`, for schemas. */
+export const OUTCOMES = ["ok", "error", "invalid", "unavailable", "unknown", "denied", "cancelled"] as const;
+
 /** How a tool call ended. `unknown` means that it may have taken effect, and that Belay will not send it again. */
-export type Outcome = "ok" | "error" | "invalid" | "unavailable" | "unknown" | "denied" | "cancelled";
+export type Outcome = (typeof OUTCOMES)[number];
 
 export interface ToolCall {
   /** Belay's own id, unique across threads; never the provider's. */

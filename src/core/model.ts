@@ -2,6 +2,9 @@ import type { AssistantMessage, Message } from "./message.ts";
 import type { JsonSchema } from "./schema.ts";
 import type { ToolSpec } from "./tool.ts";
 
+/** How many tools a request may offer to a model that names no `maxTools`. */
+export const DEFAULT_MAX_TOOLS = 128;
+
 export interface Usage {
   inputTokens: number;
   outputTokens: number;

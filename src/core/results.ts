@@ -4,8 +4,8 @@ import type { CallResult } from "./runtime.ts";
 import { head } from "./text.ts";
 
 /** How many characters of one result, and of all results of one step, a model is shown. */
-export const RESULT_CHARS = 30_000;
-export const STEP_CHARS = 80_000;
+const RESULT_CHARS = 30_000;
+const STEP_CHARS = 80_000;
 
 /** The tool with which a model reads on in a result that was cut. */
 export const READ_RESULT = "read_result";

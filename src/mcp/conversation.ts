@@ -1,5 +1,6 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import type { ElicitResult } from "@modelcontextprotocol/client";
+import { MAX_TIMER_MS } from "../core/abort.ts";
 import { hasCode } from "../core/errors.ts";
 import { isObject, type JsonObject } from "../core/json.ts";
 import type { ToolContext } from "../core/tool.ts";
@@ -75,7 +76,7 @@ export class Conversations {
           this.#held.delete(id);
           sent.flight.abort(new Failure("unusable", "waited too long for an answer"));
         },
-        Math.min(HOLD_MS + (tool.entry.approvalExpiresMs ?? 0), 2 ** 31 - 1),
+        Math.min(HOLD_MS + (tool.entry.approvalExpiresMs ?? 0), MAX_TIMER_MS),
       );
       this.#held.set(id, { ...sent, timer: timer.unref() });
       return { live: true, questions: { live: sent.flight.questions[0]?.params } };

@@ -1,7 +1,7 @@
 import { setMaxListeners } from "node:events";
 import { setTimeout as sleep } from "node:timers/promises";
 import { Client, type ElicitResult, ProtocolError, type RequestId } from "@modelcontextprotocol/client";
-import { untilAborted } from "../core/abort.ts";
+import { MAX_TIMER_MS, untilAborted } from "../core/abort.ts";
 import { messageOf } from "../core/errors.ts";
 import { newId } from "../core/ids.ts";
 import type { JsonObject } from "../core/json.ts";
@@ -17,7 +17,7 @@ const LIST_MS = 30_000;
 const MAX_PAGES = 1000;
 const RELISTEN_MS = 1000;
 /** The caller's signal is the deadline, so the SDK's own is set as far off as a timer allows. */
-const NEVER_MS = 2 ** 31 - 1;
+const NEVER_MS = MAX_TIMER_MS;
 
 /** One way to reach a server. `era` is the protocol generation to expect: `unknown` asks, but not for long. */
 export interface Route {

@@ -1,7 +1,7 @@
 import type { ChatCompletionMessageParam, ChatCompletionTool } from "openai/resources/chat/completions";
-import type { JsonObject } from "../core/json.ts";
+import { type JsonObject, parseObject } from "../core/json.ts";
 import type { Message } from "../core/message.ts";
-import { type Draft, type DraftCall, parseObject } from "./draft.ts";
+import type { Draft, DraftCall } from "./draft.ts";
 import { providerFailure, transient } from "./failure.ts";
 import { asArguments, asCount, asObject, asObjects, asText } from "./fields.ts";
 import { dataUrl, type Protocol, wireCall, wireId } from "./protocol.ts";

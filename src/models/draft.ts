@@ -1,6 +1,6 @@
 import { BelayError } from "../core/errors.ts";
 import { newId } from "../core/ids.ts";
-import { isObject, type JsonObject } from "../core/json.ts";
+import { type JsonObject, parseObject } from "../core/json.ts";
 import type { AssistantMessage, ToolCall } from "../core/message.ts";
 import type { Usage } from "../core/model.ts";
 import { head } from "../core/text.ts";
@@ -51,16 +51,6 @@ export class Draft {
     if (this.replay) message.replay = { provider, data: this.replay };
     if (cut) return { message, caveats: [`The model's reply was cut short by ${cause}.`] };
     return { message, caveats: empty ? ["The model's reply was empty."] : [] };
-  }
-}
-
-/** The object that `text` spells out, exactly: a guess at broken JSON could run a call that nobody meant. */
-export function parseObject(text: string): JsonObject | undefined {
-  try {
-    const value: unknown = JSON.parse(text);
-    return isObject(value) ? value : undefined;
-  } catch {
-    return undefined;
   }
 }
 

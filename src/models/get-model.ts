@@ -1,10 +1,8 @@
-import { defineModel, type Model } from "../core/model.ts";
+import { DEFAULT_MAX_TOOLS, defineModel, type Model } from "../core/model.ts";
 import { fallbackOf } from "./address.ts";
 import { type Answerer, eventsOf, withFallback } from "./answerer.ts";
 import { RemoteModel } from "./remote-model.ts";
 import { isOffline, type ModelSettings, readModelSettings } from "./settings.ts";
-
-const MAX_TOOLS = 128;
 
 const offline: Answerer = {
   name: "offline",
@@ -20,7 +18,7 @@ export function getModel(settings: ModelSettings): Model {
   const own = readModelSettings(settings, "model settings");
   // Offline mode ranks the tools itself, and has no limit.
   if (isOffline(own)) return modelOf(offline, Number.MAX_SAFE_INTEGER);
-  const { maxTools = MAX_TOOLS } = own;
+  const { maxTools = DEFAULT_MAX_TOOLS } = own;
   const first = new RemoteModel(own);
   const fallback = fallbackOf(own);
   if (!fallback) return modelOf(first, maxTools);

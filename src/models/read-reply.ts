@@ -2,8 +2,9 @@ import type { Readable } from "node:stream";
 import { StringDecoder } from "node:string_decoder";
 import { createParser } from "eventsource-parser";
 import { BelayError, messageOf } from "../core/errors.ts";
+import { parseObject } from "../core/json.ts";
 import { abridge } from "../core/text.ts";
-import { Draft, parseObject } from "./draft.ts";
+import { Draft } from "./draft.ts";
 import { providerFailure, transient } from "./failure.ts";
 import type { Protocol } from "./protocol.ts";
 

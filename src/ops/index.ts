@@ -8,7 +8,7 @@ import type { Address, Serving } from "./serve-http.ts";
 import { systemTools } from "./system.ts";
 import type { OpsTool } from "./tool.ts";
 
-export const OPS_NAMES = ["opensearch", "kpi", "system"] as const;
+const OPS_NAMES = ["opensearch", "kpi", "system"] as const;
 export type OpsName = (typeof OPS_NAMES)[number];
 
 export interface OpsOptions {

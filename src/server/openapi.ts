@@ -1,10 +1,10 @@
 import { z } from "zod";
 import type { JsonObject } from "../core/json.ts";
+import { manifest } from "../core/manifest.ts";
 import { compileSchema } from "../core/schema.ts";
 import { isOpenAiPath } from "./openai/errors.ts";
 import { type Replies, replies } from "./replies.ts";
 import type { Route } from "./route.ts";
-import { VERSION } from "./version.ts";
 
 const PARAMETER = /:(\w+)/g;
 
@@ -21,7 +21,7 @@ export function describeApi(routes: readonly Route[]): Replies["OpenApi"] {
   const bearer = { type: "http", scheme: "bearer", description: "An API key or an OIDC token, if auth is configured." };
   return {
     openapi: "3.1.0",
-    info: { title: "Belay", version: VERSION },
+    info: { title: "Belay", version: manifest.version },
     security: [{ bearer: [] }],
     paths,
     components: { securitySchemes: { bearer }, schemas: replySchemas() },

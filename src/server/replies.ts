@@ -2,7 +2,7 @@ import { z } from "zod";
 import type { ErrorCode } from "../core/errors.ts";
 import type { Gap, Interrupt, Reply, RunError, ToolCallReport } from "../core/events.ts";
 import type { Latency, RunKpi, ToolKpi } from "../core/kpi.ts";
-import type { ToolCall } from "../core/message.ts";
+import { OUTCOMES, type ToolCall } from "../core/message.ts";
 import type { Usage } from "../core/model.ts";
 import type { PendingInterrupt, ThreadSummary } from "../core/store.ts";
 import type { ExpertDetail, ExpertSummary } from "../host/experts.ts";
@@ -24,7 +24,7 @@ const nextCursor = maybeText.describe("Given if there is a further page.");
 const code = z
   .custom<ErrorCode>((value) => typeof value === "string")
   .meta({ type: "string", description: "Stable. Later releases may add codes." });
-const outcome = z.enum(["ok", "error", "invalid", "unavailable", "unknown", "denied", "cancelled"]);
+const outcome = z.enum(OUTCOMES);
 const status = z.enum(["queued", "running", "completed", "interrupted", "cancelled", "failed"]);
 
 const gap = z.object({ server: maybeText, tool: maybeText, callId: maybeText, reason: text } satisfies Shape<Gap>);

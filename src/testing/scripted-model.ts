@@ -1,7 +1,7 @@
 import { untilAborted } from "../core/abort.ts";
 import { BelayError } from "../core/errors.ts";
 import { newId } from "../core/ids.ts";
-import { isObject, type JsonObject } from "../core/json.ts";
+import { type JsonObject, parseObject } from "../core/json.ts";
 import type { AssistantMessage, Message, ToolCall } from "../core/message.ts";
 import { defineModel, type Model, type ModelEvent, type ModelRequest } from "../core/model.ts";
 import { abridge, quoted } from "../core/text.ts";
@@ -88,13 +88,8 @@ function messageFrom(reply: Exclude<ScriptedReply, Error>): AssistantMessage {
 function callFrom({ name, arguments: given = {} }: ScriptedCall): ToolCall {
   const call = { id: newId("call"), name };
   const text = typeof given === "string" ? given : JSON.stringify(given);
-  try {
-    const parsed: unknown = JSON.parse(text.trim() || "{}");
-    if (isObject(parsed)) return { ...call, arguments: parsed };
-  } catch {
-    // Reported as `malformed`, like any other text that is not an object.
-  }
-  return { ...call, arguments: {}, malformed: text };
+  const parsed = parseObject(text.trim() || "{}");
+  return parsed ? { ...call, arguments: parsed } : { ...call, arguments: {}, malformed: text };
 }
 
 function transcriptFault(messages: readonly Message[]): string | undefined {

@@ -1,6 +1,7 @@
 import { homedir } from "node:os";
 import { resolve } from "node:path";
 import { z } from "zod";
+import { MAX_TIMER_MS } from "../core/abort.ts";
 import { BelayError } from "../core/errors.ts";
 import { describeIssues } from "../core/schema.ts";
 
@@ -12,11 +13,8 @@ export interface ProjectSettings {
 
 export const word = z.string().min(1);
 
-/** Node's timers fire at once when given more than this. */
-export const durationMs = z
-  .int()
-  .min(1)
-  .max(2 ** 31 - 1);
+/** A time that a timer can wait. */
+export const durationMs = z.int().min(1).max(MAX_TIMER_MS);
 
 export const approvalOption = z.union([
   z.boolean(),

@@ -4,6 +4,7 @@ import { Send, START, toolsCondition } from "../../core/control.ts";
 import { BelayError } from "../../core/errors.ts";
 import type { Message } from "../../core/message.ts";
 import type { ModelCall } from "../../core/middleware.ts";
+import { DEFAULT_MAX_TOOLS } from "../../core/model.ts";
 import { describeIssues } from "../../core/schema.ts";
 import { list, value } from "../../graph/channels.ts";
 import { StateGraph } from "../../graph/state-graph.ts";
@@ -12,8 +13,6 @@ import { AgentFlow, type ExpertGraph } from "../agent-flow.ts";
 import { callModel } from "../call-model.ts";
 import { systemPrompt } from "../reasoner.ts";
 import { type ExpertRef, leadingTo } from "../roster.ts";
-
-const DEFAULT_MAX_TOOLS = 128;
 
 export const patternOptions = z.strictObject({
   maxToolRounds: z.int().min(1).default(10).describe("How often the model may call tools before it must answer."),

@@ -4,6 +4,7 @@ import { BelayError } from "../../core/errors.ts";
 import { isSubAgentBranch } from "../../core/events.ts";
 import type { Message } from "../../core/message.ts";
 import type { Middleware } from "../../core/middleware.ts";
+import { DEFAULT_MAX_TOOLS } from "../../core/model.ts";
 import { RUNTIME } from "../../core/runtime.ts";
 import type { Tool } from "../../core/tool.ts";
 import type { AgentFlow, ExpertGraph } from "../agent-flow.ts";
@@ -72,7 +73,7 @@ function lending(lent: readonly Tool[], branch: string): Middleware {
       const { tools: own = [], toolChoice, model } = call;
       const extra = offerTo(ctx).filter(({ name }) => !own.some((tool) => tool.name === name));
       if (toolChoice === "none" || extra.length === 0) return next();
-      return next({ ...call, tools: [...own, ...extra].slice(-(model.maxTools ?? 128)) });
+      return next({ ...call, tools: [...own, ...extra].slice(-(model.maxTools ?? DEFAULT_MAX_TOOLS)) });
     },
     tool: ({ call, tool }, ctx, next) =>
       next({ call, tool: tool ?? offerTo(ctx).find(({ name }) => name === call.name) }),

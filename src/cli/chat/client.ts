@@ -7,7 +7,7 @@ import { createParser } from "eventsource-parser";
 import { Deadline } from "../../core/abort.ts";
 import { BelayError, messageOf } from "../../core/errors.ts";
 import type { RunEvent } from "../../core/events.ts";
-import { isObject, type JsonObject } from "../../core/json.ts";
+import { type JsonObject, parseObject } from "../../core/json.ts";
 import { retry } from "../../core/retry.ts";
 
 /** The service writes a keep-alive line every 10 s, so a longer silence than this means a dead connection. */
@@ -51,7 +51,7 @@ export class Client {
   }
 
   async get<T>(path: string): Promise<T> {
-    const body = parsed(await text(await this.#send(path)));
+    const body = parseObject(await text(await this.#send(path)));
     if (body) return body as T;
     throw this.#notBelay();
   }
@@ -97,7 +97,7 @@ export class Client {
       throw new BelayError("invalid_request", `cannot reach ${this.base}: ${why}`, { cause, retryable: true });
     });
     if (response.statusCode === 200) return response;
-    throw this.#refusal(response.statusCode ?? 0, parsed(await text(response).catch(() => "")));
+    throw this.#refusal(response.statusCode ?? 0, parseObject(await text(response).catch(() => "")));
   }
 
   #refusal(status: number, problem: JsonObject | undefined): BelayError {
@@ -113,15 +113,6 @@ export class Client {
     return new BelayError("invalid_request", `${this.base} does not answer as Belay does (HTTP ${status})`, {
       retryable,
     });
-  }
-}
-
-function parsed(json: string): JsonObject | undefined {
-  try {
-    const value: unknown = JSON.parse(json);
-    return isObject(value) ? value : undefined;
-  } catch {
-    return undefined;
   }
 }
 

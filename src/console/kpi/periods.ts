@@ -1,6 +1,6 @@
 import type { RunKpi, ToolKpi } from "../../core/kpi.ts";
 
-export const PERIOD_MS = { minute: 60_000, hour: 3_600_000, day: 86_400_000 };
+const PERIOD_MS = { minute: 60_000, hour: 3_600_000, day: 86_400_000 };
 
 export type Period = keyof typeof PERIOD_MS;
 

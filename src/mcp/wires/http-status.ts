@@ -1,5 +1,6 @@
 import type { IncomingMessage } from "node:http";
 import { z } from "zod";
+import { parseJson } from "../../core/json.ts";
 import { parseRetryAfter } from "../../core/retry.ts";
 import { Failure, type FailureKind } from "../failure.ts";
 import { readBody } from "./http.ts";
@@ -39,7 +40,7 @@ export async function failureOf(
   const timer = setTimeout(() => response.destroy(), 1000);
   const body = await readBody(response, MAX_ERROR_BYTES).catch(() => "");
   clearTimeout(timer);
-  const rpc = rpcErrorBody.safeParse(jsonIn(body)).data;
+  const rpc = rpcErrorBody.safeParse(parseJson(body)).data;
   let [kind, what] = meaningOf(status);
   // An error addressed to this very request comes from its handler, unless it is about the session or the protocol.
   const addressed = requestId !== undefined && rpc?.id === requestId;
@@ -56,12 +57,4 @@ export async function failureOf(
 
 function isAboutSession({ code, message }: { code: number; message: string }): boolean {
   return code === HEADER_MISMATCH || code === UNSUPPORTED_VERSION || /session|not initiali[sz]ed/i.test(message);
-}
-
-function jsonIn(text: string): unknown {
-  try {
-    return JSON.parse(text);
-  } catch {
-    return undefined;
-  }
 }

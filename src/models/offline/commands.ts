@@ -1,8 +1,7 @@
-import type { JsonObject } from "../../core/json.ts";
+import { type JsonObject, parseJson, parseObject } from "../../core/json.ts";
 import type { ToolCall } from "../../core/message.ts";
 import type { JsonSchema } from "../../core/schema.ts";
 import type { ToolSpec } from "../../core/tool.ts";
-import { parseObject } from "../draft.ts";
 import { asObject, asObjects } from "../fields.ts";
 import { repairSchema } from "../repair-schema.ts";
 
@@ -98,12 +97,4 @@ function typed(text: string, schema: JsonSchema): unknown {
   const list = choices.find(({ items }) => items);
   if (!list) return value;
   return (typeof value === "string" ? value : text).split(",").map((item) => typed(item.trim(), asObject(list.items)));
-}
-
-export function parseJson(text: string): unknown {
-  try {
-    return JSON.parse(text);
-  } catch {
-    return undefined;
-  }
 }

@@ -1,7 +1,6 @@
 import { parse } from "jsonc-parser";
-import { isObject, type JsonObject } from "../../core/json.ts";
+import { isObject, type JsonObject, parseJson } from "../../core/json.ts";
 import { abridge } from "../../core/text.ts";
-import { parseJson } from "./commands.ts";
 import { humanise, label } from "./humanise.ts";
 
 const MAX_ROWS = 20;

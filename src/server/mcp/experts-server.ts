@@ -10,6 +10,7 @@ import {
 import { z } from "zod";
 import { messageOf } from "../../core/errors.ts";
 import type { Reply, RunEvent } from "../../core/events.ts";
+import { manifest } from "../../core/manifest.ts";
 import { compileSchema } from "../../core/schema.ts";
 import type { Caller } from "../../host/access.ts";
 import type { Host, Subscription } from "../../host/host.ts";
@@ -17,7 +18,6 @@ import { parsed } from "../body.ts";
 import { problemOf } from "../problem.ts";
 import { replies } from "../replies.ts";
 import { answerOf, notesOn } from "../reply-text.ts";
-import { VERSION } from "../version.ts";
 
 /** Well within the minute after which clients give up on a call that shows no progress. */
 const HEARTBEAT_MS = 10_000;
@@ -41,7 +41,7 @@ export interface Link {
 
 /** An MCP server whose tools are the experts that `caller` may use, as they are at each request. */
 export function expertsServer(host: Host, caller: Caller, link: Link): Server {
-  const server = new Server({ name: "belay", version: VERSION }, { capabilities: { tools: {} } });
+  const server = new Server({ name: "belay", version: manifest.version }, { capabilities: { tools: {} } });
   server.setRequestHandler("tools/list", () => ({
     tools: host.experts
       .list(caller)

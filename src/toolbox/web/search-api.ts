@@ -1,4 +1,5 @@
 import { z } from "zod";
+import { parseJson } from "../../core/json.ts";
 import { describeIssues } from "../../core/schema.ts";
 import { abridge } from "../../core/text.ts";
 import type { Tool, ToolContext } from "../../core/tool.ts";
@@ -81,7 +82,7 @@ export async function askService<S extends z.ZodType>(
   const headers = { accept: "application/json", ...type, ...request.headers };
   const sent = isForm ? String(body) : JSON.stringify(body);
   const { status, body: bytes } = await exchange(url, { headers, body: sent, maxBytes: MAX_REPLY_BYTES, signal });
-  const json = parsed(bytes.toString());
+  const json = parseJson(bytes.toString());
   if (status >= 300) {
     const said = complaint.safeParse(json).data ?? "";
     const reason = abridge(secret ? said.replaceAll(secret, "[hidden]") : said, 500);
@@ -90,12 +91,4 @@ export async function askService<S extends z.ZodType>(
   const { data, error } = schema.safeParse(json);
   if (!error) return data;
   throw new Error(`${url.host} sent ${json ? `a reply of another shape: ${describeIssues(error.issues)}` : "no JSON"}`);
-}
-
-function parsed(text: string): unknown {
-  try {
-    return JSON.parse(text);
-  } catch {
-    return undefined;
-  }
 }
