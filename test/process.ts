@@ -1,9 +1,9 @@
 import { spawn } from "node:child_process";
 import { once } from "node:events";
-import { createServer } from "node:http";
 import { resolve } from "node:path";
 import { json } from "node:stream/consumers";
 import { onTestFinished } from "vitest";
+import { listen } from "./listen.ts";
 import { clientOf } from "./service.ts";
 
 const BIN = resolve(import.meta.dirname, "../dist/cli/main.js");
@@ -25,7 +25,7 @@ export async function spawnService(dir: string, env: Record<string, string> = {}
 
 /** `planningModel` as a Chat Completions server. Gives the environment that points a service at it. */
 export async function servePlanningModel() {
-  const server = createServer(async (req, res) => {
+  const { url } = await listen(async (req, res) => {
     const { messages } = await json(req).catch(() => ({ messages: [] }));
     const turn = messages.slice(messages.findLastIndex(({ role }) => role === "user"));
     const step = (turn[0]?.content.startsWith("[") ? JSON.parse(turn[0].content) : [])[
@@ -40,8 +40,6 @@ export async function servePlanningModel() {
       choices: [{ index: 0, delta: step ? { tool_calls } : { content: "done" }, finish_reason: "stop" }],
     };
     res.setHeader("content-type", "text/event-stream").end(`data: ${JSON.stringify(chunk)}\n\ndata: [DONE]\n\n`);
-  }).listen(0, "127.0.0.1");
-  onTestFinished(() => server.close().closeAllConnections());
-  await once(server, "listening");
-  return { OPENAI_BASE_URL: `http://127.0.0.1:${server.address().port}/v1`, BELAY_MODEL: "planning" };
+  });
+  return { OPENAI_BASE_URL: `${url}/v1`, BELAY_MODEL: "planning" };
 }

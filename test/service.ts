@@ -1,21 +1,15 @@
-import { mkdirSync, mkdtempSync, rmSync, writeFileSync } from "node:fs";
-import { tmpdir } from "node:os";
-import { dirname, join } from "node:path";
+import { mkdirSync } from "node:fs";
+import { join } from "node:path";
 import { AgentFlow, type BelayOptions, createBelay } from "belay";
 import { onTestFinished } from "vitest";
 import { silentLogger } from "../src/core/logger.ts";
+import { folder, write } from "./config/folder.ts";
 
 /** A folder with these files, removed after the test. Anything but text is written as JSON, which is YAML too. */
 export function projectFolder(files: Record<string, unknown> = {}) {
-  const dir = mkdtempSync(join(tmpdir(), "belay-test-"));
-  onTestFinished(() => rmSync(dir, { recursive: true, force: true }));
-  for (const folder of ["experts", "mcp-config"]) mkdirSync(join(dir, folder));
-  const write = (name: string, content: unknown) => {
-    mkdirSync(dirname(join(dir, name)), { recursive: true });
-    writeFileSync(join(dir, name), typeof content === "string" ? content : JSON.stringify(content, null, 2));
-  };
-  for (const [name, content] of Object.entries(files)) write(name, content);
-  return { dir, write };
+  const dir = folder(files);
+  for (const name of ["experts", "mcp-config"]) mkdirSync(join(dir, name), { recursive: true });
+  return { dir, write: (name: string, content: unknown) => write(dir, { [name]: content }) };
 }
 
 /** An expert class with these fields. */

@@ -1,6 +1,7 @@
 import { expect, test } from "vitest";
 import { openStore } from "../../src/store/open-store.ts";
-import { faulty, listen } from "../mcp/servers.ts";
+import { listen } from "../listen.ts";
+import { faulty } from "../mcp/servers.ts";
 import { fails, provider, says } from "../models/provider.ts";
 import { projectFolder, startService } from "../service.ts";
 import { belay, yamlExpert } from "./binary.ts";

@@ -2,7 +2,8 @@ import { readFileSync } from "node:fs";
 import { join } from "node:path";
 import { expect, test, vi } from "vitest";
 import { program } from "../../src/cli/program.ts";
-import { faulty, listen } from "../mcp/servers.ts";
+import { listen } from "../listen.ts";
+import { faulty } from "../mcp/servers.ts";
 import { projectFolder, startService } from "../service.ts";
 import { belay, yamlExpert } from "./binary.ts";
 

@@ -2,7 +2,8 @@ import { spawnSync } from "node:child_process";
 import { existsSync, readdirSync } from "node:fs";
 import { join } from "node:path";
 import { expect, test } from "vitest";
-import { listen, STDIO } from "../mcp/servers.ts";
+import { listen } from "../listen.ts";
+import { STDIO } from "../mcp/servers.ts";
 import { clientOf, projectFolder } from "../service.ts";
 import { belay, serving, yamlExpert } from "./binary.ts";
 

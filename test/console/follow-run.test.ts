@@ -1,25 +1,20 @@
-import { once } from "node:events";
-import { createServer } from "node:http";
 import { describe, expect, it, onTestFinished, vi } from "vitest";
 import { currentLink } from "../../src/console/api/client.ts";
 import { followRun } from "../../src/console/api/follow-run.ts";
+import { listen } from "../listen.ts";
 
 const frame = (seq, type = "custom") => `id: ${seq}\nevent: ${type}\ndata: ${JSON.stringify({ seq, type })}\n\n`;
 
 /** Follows a run at a server that meets each request with the next of `answers`. */
 async function follow(...answers) {
   const asked = [];
-  const server = createServer((request, response) => {
+  const { url } = await listen((request, response) => {
     asked.push({ after: request.headers["last-event-id"], link: currentLink() });
     answers.shift()(response);
-  }).listen(0, "127.0.0.1");
-  await once(server, "listening");
-  const { fetch } = globalThis;
-  vi.stubGlobal("fetch", (path, init) => fetch(`http://127.0.0.1:${server.address().port}/${path}`, init));
-  onTestFinished(() => {
-    vi.unstubAllGlobals();
-    server.close().closeAllConnections();
   });
+  const { fetch } = globalThis;
+  vi.stubGlobal("fetch", (path, init) => fetch(`${url}/${path}`, init));
+  onTestFinished(() => void vi.unstubAllGlobals());
   const events = [];
   const follower = {
     after: () => events.at(-1)?.seq ?? 0,

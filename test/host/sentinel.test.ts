@@ -1,21 +1,18 @@
-import { once } from "node:events";
-import { createServer } from "node:http";
 import { pino } from "pino";
-import { expect, it, onTestFinished, vi } from "vitest";
+import { expect, it, vi } from "vitest";
 import SentinelExpert from "../../experts/sentinel.ts";
+import { listen } from "../listen.ts";
 import { startService } from "../service.ts";
 
 it("marks a remedy whose reply OpenSearch lost as unknown, and logs ids but no content", async () => {
   const lose = vi.fn((_request, response) => response.destroy());
-  const cluster = createServer(lose).listen(0, "127.0.0.1");
-  onTestFinished(() => void cluster.close());
-  await once(cluster, "listening");
+  const { url } = await listen(lose);
   const lines: object[] = [];
   const { belay } = await startService({
     experts: [SentinelExpert],
     logger: pino({}, { write: (line) => void lines.push(JSON.parse(line)) }),
     mcpServers: {
-      opensearch: { builtin: "opensearch", env: { OPENSEARCH_URL: `http://127.0.0.1:${cluster.address().port}` } },
+      opensearch: { builtin: "opensearch", env: { OPENSEARCH_URL: url } },
       kpi: { builtin: "kpi" },
       system: { builtin: "system" },
     },

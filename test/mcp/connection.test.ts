@@ -1,10 +1,11 @@
-import { mkdtempSync, rmSync, writeFileSync } from "node:fs";
-import { tmpdir } from "node:os";
+import { writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { text } from "node:stream/consumers";
-import { afterEach, describe, expect, it, onTestFinished, vi } from "vitest";
+import { afterEach, describe, expect, it, vi } from "vitest";
+import { folder } from "../config/folder.ts";
+import { listen } from "../listen.ts";
 import { connect, contextOf } from "./harness.ts";
-import { faulty, listen, rawServer, serve } from "./servers.ts";
+import { faulty, rawServer, serve } from "./servers.ts";
 
 const tools = { read: { readOnly: true, run: () => "read" }, write: { run: () => "written" } };
 const times = (count, task) => Promise.all(Array.from({ length: count }, (_, i) => task(i)));
@@ -148,10 +149,7 @@ describe("a token", () => {
   });
 
   it.each(["file", "command"])("is read again from its %s on a 401, also at the first connect", async (source) => {
-    const folder = mkdtempSync(join(tmpdir(), "belay-token-"));
-    onTestFinished(() => rmSync(folder, { recursive: true }));
-    const file = join(folder, "token");
-    writeFileSync(file, "expired\n");
+    const file = join(folder({ token: "expired\n" }), "token");
     let valid = "first";
     const server = await serve("http", ({ headers }) => {
       writeFileSync(file, `${valid}\n`);

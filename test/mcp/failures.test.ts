@@ -1,7 +1,8 @@
 import { describe, expect, it, vi } from "vitest";
 import { Failure } from "../../src/mcp/failure.ts";
+import { listen } from "../listen.ts";
 import { connect, contextOf } from "./harness.ts";
-import { faulty, listen, rawServer, serve } from "./servers.ts";
+import { faulty, rawServer, serve } from "./servers.ts";
 
 const NOT_RUN = "tool_not_run";
 const MAY_HAVE_RUN = "tool_may_have_run";

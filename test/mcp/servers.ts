@@ -1,7 +1,5 @@
 import { randomUUID } from "node:crypto";
-import { once } from "node:events";
-import { createServer, type IncomingMessage, type RequestListener } from "node:http";
-import type { AddressInfo, Socket } from "node:net";
+import type { IncomingMessage } from "node:http";
 import { json } from "node:stream/consumers";
 import { fileURLToPath } from "node:url";
 import { toNodeHandler } from "@modelcontextprotocol/node";
@@ -12,34 +10,12 @@ import { onTestFinished } from "vitest";
 import { WebSocketServer } from "ws";
 import type { ServerEntry } from "../../src/mcp/settings.ts";
 import { type TestServerOptions, testMcpServer } from "../../src/testing/mcp-server.ts";
+import { listen } from "../listen.ts";
 import { legacyServer, modernServer, newWorld } from "./fixtures/tools.mjs";
 
 export const STDIO = fileURLToPath(new URL("fixtures/stdio.mjs", import.meta.url));
 
 export const stdioEntry = (...flags: string[]): ServerEntry => ({ command: process.execPath, args: [STDIO, ...flags] });
-
-/** An HTTP server on loopback that can be stopped and started again on its port. It ends with the test. */
-export async function listen(handler: RequestListener) {
-  const sockets = new Set<Socket>();
-  const http = createServer(handler).on("connection", (socket) => {
-    sockets.add(socket.on("close", () => sockets.delete(socket)));
-  });
-  let port = 0;
-  const cut = () => {
-    for (const socket of sockets) socket.destroy();
-  };
-  const start = async () => {
-    await once(http.listen(port, "127.0.0.1"), "listening");
-    port = (http.address() as AddressInfo).port;
-  };
-  const stop = () => {
-    cut();
-    return new Promise<void>((resolve) => http.close(() => resolve()));
-  };
-  await start();
-  onTestFinished(stop);
-  return { http, url: `http://127.0.0.1:${port}`, start, stop, cut };
-}
 
 export async function faulty(options: TestServerOptions) {
   const server = await testMcpServer(options);

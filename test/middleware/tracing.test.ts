@@ -1,12 +1,11 @@
-import { once } from "node:events";
-import { createServer, type IncomingHttpHeaders } from "node:http";
-import type { AddressInfo } from "node:net";
+import type { IncomingHttpHeaders } from "node:http";
 import { buffer } from "node:stream/consumers";
 import { agentTool, BelayError, defineTool, MCPRuntime } from "belay";
 import { type ScriptedStep, scriptedModel, testMcpServer } from "belay/testing";
 import { expect, it, onTestFinished } from "vitest";
 import { silentLogger } from "../../src/core/logger.ts";
 import { startTracing } from "../../src/middleware/tracing.ts";
+import { listen } from "../listen.ts";
 import { expertWith, startService } from "../service.ts";
 
 const ERROR = 2;
@@ -23,13 +22,10 @@ const flat = (attributes: Attribute[]) =>
 /** An OTLP collector on loopback. `spans` reads what came as JSON, in the order in which the spans ended. */
 async function startCollector(status = 200) {
   const requests: { url?: string; headers: IncomingHttpHeaders; body: string }[] = [];
-  const server = createServer(async (req, res) => {
+  const { url: endpoint } = await listen(async (req, res) => {
     requests.push({ url: req.url, headers: req.headers, body: String(await buffer(req)) });
     res.writeHead(status, { connection: "close" }).end();
-  }).listen(0, "127.0.0.1");
-  await once(server, "listening");
-  onTestFinished(() => void server.close());
-  const endpoint = `http://127.0.0.1:${(server.address() as AddressInfo).port}`;
+  });
   const spans = () =>
     requests
       .flatMap(({ body }): Span[] => JSON.parse(body).resourceSpans[0].scopeSpans[0].spans)

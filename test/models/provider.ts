@@ -1,9 +1,7 @@
-import { once } from "node:events";
 import { readFileSync } from "node:fs";
-import { createServer } from "node:http";
 import { json } from "node:stream/consumers";
-import { onTestFinished } from "vitest";
 import { getModel } from "../../src/models/get-model.ts";
+import { listen } from "../listen.ts";
 
 /**
  * A provider on a real socket, until the test ends. It answers each request with the next of `handlers`, and all
@@ -11,14 +9,11 @@ import { getModel } from "../../src/models/get-model.ts";
  */
 export async function provider(...handlers) {
   const requests = [];
-  const server = createServer(async (req, res) => {
+  const { url: origin } = await listen(async (req, res) => {
     const body = req.method === "POST" ? await json(req) : undefined;
     requests.push({ url: req.url, headers: req.headers, port: req.socket.remotePort, body });
     handlers[Math.min(requests.length, handlers.length) - 1](res, body);
   });
-  await once(server.listen(0, "127.0.0.1"), "listening");
-  onTestFinished(() => server.close().closeAllConnections());
-  const origin = `http://127.0.0.1:${server.address().port}`;
   const baseUrl = `${origin}/v1`;
   return { origin, baseUrl, requests, model: (settings = {}) => getModel({ baseUrl, model: "m", ...settings }) };
 }

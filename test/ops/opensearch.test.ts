@@ -1,9 +1,9 @@
 import { once } from "node:events";
-import { createServer } from "node:http";
-import { describe, expect, it, onTestFinished } from "vitest";
+import { describe, expect, it } from "vitest";
 import { createOpsServer } from "../../src/ops/index.ts";
 import { diagnoseShard } from "../../src/ops/opensearch/diagnostics.ts";
 import { MAX_RESULT_LENGTH } from "../../src/ops/tool.ts";
+import { listen } from "../listen.ts";
 import { opsClient } from "./client.ts";
 
 // What a healthy exchange looks like is tested against OpenSearch itself, in test/real/ops. These are the faults.
@@ -16,13 +16,11 @@ const json =
 /** The server, pointed at a stand-in that treats every request with `respond`. */
 async function against(respond, settings = (host) => ({ OPENSEARCH_URL: `http://${host}` })) {
   const requests = [];
-  const server = createServer((request, response) => {
+  const { http: server, port } = await listen((request, response) => {
     requests.push(request);
     respond(response, request);
-  }).listen(0, "127.0.0.1");
-  await once(server, "listening");
-  onTestFinished(() => server.close().closeAllConnections());
-  const env = settings(`127.0.0.1:${server.address().port}`);
+  });
+  const env = settings(`127.0.0.1:${port}`);
   return { server, requests, ...(await opsClient("opensearch", { env })) };
 }
 

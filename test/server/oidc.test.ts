@@ -1,20 +1,16 @@
-import { once } from "node:events";
-import { createServer } from "node:http";
 import { exportJWK, generateKeyPair, SignJWT, UnsecuredJWT } from "jose";
-import { expect, it, onTestFinished } from "vitest";
+import { expect, it } from "vitest";
+import { listen } from "../listen.ts";
 import { startService } from "../service.ts";
 
 async function setUp(settings: object = {}) {
   const { publicKey, privateKey } = await generateKeyPair("ES256");
   const jwk = { ...(await exportJWK(publicKey)), kid: "one" };
   const provider = { isUp: true };
-  const server = createServer((req, res) => {
+  const { url: issuer } = await listen((req, res) => {
     res.statusCode = provider.isUp ? 200 : 500;
     res.end(JSON.stringify(req.url === "/keys" ? { keys: [jwk] } : { jwks_uri: `${issuer}/keys` }));
-  }).listen(0, "127.0.0.1");
-  onTestFinished(() => server.close().closeAllConnections());
-  await once(server, "listening");
-  const issuer = `http://127.0.0.1:${server.address().port}`;
+  });
   const service = await startService({ auth: { oidc: { issuer, audience: "belay", ...settings } } });
   const claims = { iss: issuer, aud: "belay", exp: Date.now() / 1000 + 600, sub: "u1", tenant: "acme" };
   const sign = (changes: object = {}, key = privateKey, alg = "ES256") =>

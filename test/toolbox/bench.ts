@@ -1,8 +1,7 @@
-import { once } from "node:events";
-import { createServer } from "node:http";
 import { text } from "node:stream/consumers";
 import { list, makeResilientToolsNode, START, StateGraph } from "belay";
 import { expect, onTestFinished } from "vitest";
+import { listen } from "../listen.ts";
 
 /** Calls tools as a run does, with retries and approvals, but with no model. A result has the model's `text` too. */
 export function bench(tools, compileOptions = {}) {
@@ -31,15 +30,12 @@ export function bench(tools, compileOptions = {}) {
 /** A loopback server that keeps the requests it gets, each with its `body`. */
 export async function serve(respond, host = "127.0.0.1") {
   const requests = [];
-  const server = createServer(async (request, response) => {
+  const { url, port, http } = await listen(async (request, response) => {
     requests.push(Object.assign(request, { body: await text(request) }));
     const json = await respond(request, response, requests.length);
     if (json && json !== response) response.setHeader("content-type", "application/json").end(JSON.stringify(json));
-  }).listen(0, host);
-  onTestFinished(() => server.close().closeAllConnections());
-  await once(server, "listening");
-  const { port } = server.address();
-  return { url: `http://${host}:${port}`, port, requests, server };
+  }, host);
+  return { url, port, requests, server: http };
 }
 
 export const failure = (text) => ({ outcome: "error", text: expect.stringContaining(text) });
