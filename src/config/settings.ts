@@ -1,13 +1,13 @@
 import { createHash } from "node:crypto";
 import { z } from "zod";
 import { MAX_TIMER_MS } from "../core/abort.ts";
+import { DEFAULT_MCP_LIMITS } from "../mcp/settings.ts";
 import { modelSettingsSchema } from "../models/settings.ts";
 
 const MB = 1024 * 1024;
 const text = z.string().min(1);
 const names = z.array(text);
 const httpUrl = z.url({ protocol: /^https?$/ });
-// Node's timers fire at once when given more than this.
 const duration = z.int().max(MAX_TIMER_MS);
 const limit = (byDefault: number, meaning: string): z.ZodDefault<z.ZodInt> =>
   z.int().min(1).default(byDefault).describe(meaning);
@@ -81,9 +81,12 @@ const limits = z.strictObject({
   concurrentRunsPerTenant: limit(256, "Runs of one tenant in progress at once."),
   requestsPerMinute: limit(60_000, "Requests of one tenant in a minute."),
   steps: limit(100, "Steps in one run."),
-  mcpMessageBytes: limit(32 * MB, "The size of one message from an MCP server."),
-  mcpConnections: limit(500, "Pooled MCP connections."),
-  mcpIdleMs: duration.min(1).default(600_000).describe("How long an unused per-credential connection stays open."),
+  mcpMessageBytes: limit(DEFAULT_MCP_LIMITS.maxMessageBytes, "The size of one message from an MCP server."),
+  mcpConnections: limit(DEFAULT_MCP_LIMITS.maxConnections, "Pooled MCP connections."),
+  mcpIdleMs: duration
+    .min(1)
+    .default(DEFAULT_MCP_LIMITS.idleMs)
+    .describe("How long an unused per-credential connection stays open."),
 });
 
 /** `belay.yaml`. */

@@ -7,25 +7,10 @@ import { connectionKey, isShared, ownerOf, SHARED, tokenSourceFor } from "./acce
 import { Connection } from "./connection.ts";
 import { Conversations } from "./conversation.ts";
 import { Failure } from "./failure.ts";
-import type { ServerEntry } from "./settings.ts";
+import { DEFAULT_MCP_LIMITS, type McpLimits, type ServerEntry } from "./settings.ts";
 import { type ServerSnapshot, snapshotOf } from "./snapshot.ts";
 import type { BuiltinFactory } from "./wires/in-process.ts";
 import type { OpenWire } from "./wires/wire.ts";
-
-export interface McpLimits {
-  /** For the connections that belong to one tenant or user, over all servers. */
-  maxConnections: number;
-  /** Such a connection is closed when it has not been used for this long. */
-  idleMs: number;
-  /** For each message from a server. */
-  maxMessageBytes: number;
-}
-
-const DEFAULT_MCP_LIMITS: McpLimits = {
-  maxConnections: 500,
-  idleMs: 10 * 60_000,
-  maxMessageBytes: 32 * 1024 * 1024,
-};
 
 export interface McpPoolOptions {
   servers: Record<string, ServerEntry>;

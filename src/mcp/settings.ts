@@ -91,3 +91,20 @@ export function transportOf({ builtin, type, url }: ServerEntry): TransportName 
   if (builtin) return "builtin";
   return type ?? (url === undefined ? "stdio" : /^ws/i.test(url) ? "websocket" : "http");
 }
+
+/** What all connections together may use. */
+export interface McpLimits {
+  /** For the connections that belong to one tenant or user, over all servers. */
+  maxConnections: number;
+  /** Such a connection is closed when it has not been used for this long. */
+  idleMs: number;
+  /** For each message from a server. */
+  maxMessageBytes: number;
+}
+
+/** Also the defaults of `limits` in `belay.yaml`. */
+export const DEFAULT_MCP_LIMITS: McpLimits = {
+  maxConnections: 500,
+  idleMs: 10 * 60_000,
+  maxMessageBytes: 32 * 1024 * 1024,
+};

@@ -203,14 +203,12 @@ it.each([
     });
     const token = (await issued.json()).access_token;
     const options = {
-      ...{
-        secretKey,
-        auth: {
-          apiKeys: [
-            { key: token, ...PEOPLE.owner },
-            { key: keyOf("admin"), ...PEOPLE.admin },
-          ],
-        },
+      secretKey,
+      auth: {
+        apiKeys: [
+          { key: token, ...PEOPLE.owner },
+          { key: keyOf("admin"), ...PEOPLE.admin },
+        ],
       },
       mcpServers: { ops: { ...server.entry, auth: { type: "forward" } } } as const,
       experts: [
