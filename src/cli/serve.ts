@@ -7,6 +7,7 @@ import { messageOf } from "../core/errors.ts";
 import type { Host } from "../host/host.ts";
 import { checkExposure } from "../server/listen.ts";
 import { announce } from "./address.ts";
+import { keepHeapSmall } from "./heap.ts";
 import { held, onExit, stopOnSignal } from "./lifetime.ts";
 import { out } from "./terminal.ts";
 
@@ -21,6 +22,7 @@ interface ServeFlags {
 /** `belay serve`. */
 export async function serve({ dir, watch, ...overrides }: ServeFlags): Promise<never> {
   const stopped = stopOnSignal();
+  keepHeapSmall();
   // Before any server is started, or any run resumed.
   checkExposure((await loadProject({ dir, env: process.env, overrides })).config);
   const { belay, host } = await held(assemble({ dir, ...overrides }), ({ belay }) => belay.close());

@@ -64,8 +64,8 @@ export type Fact =
       effects?: Effects;
     } & CallFacts)
   | { type: "interrupt"; key: string; interrupt: Interrupt; expiryAnswer?: unknown }
-  /** `by` is a user, or `null` if the question expired or was withdrawn. */
-  | { type: "answer"; interruptId: string; answer: unknown; by: string | null }
+  /** `by` is a user, or `null` if the question expired or was withdrawn. A token replaces the run's. */
+  | { type: "answer"; interruptId: string; answer: unknown; by: string | null; sealedToken?: string }
   | { type: "once"; key: string; value?: unknown }
   | { type: "custom"; name: string; data?: unknown };
 
@@ -77,6 +77,15 @@ export type LogEntry = Draft & { seq: number; time: string };
 
 export type FactOf<T extends Fact["type"]> = Extract<Fact, { type: T }>;
 export type EntryOf<T extends Fact["type"]> = Extract<LogEntry, { type: T }>;
+
+/**
+ * Whether something outside is about to rely on this entry: a caller who is answered, or a write that is sent. Such an
+ * entry must be synced, which syncs all before it. A power cut can take the others, and then their work is done again.
+ */
+export function isBinding(entry: LogEntry): boolean {
+  if (entry.type === "tool.started") return !entry.safe;
+  return ["run.accepted", "run.finished", "answer", "once", "tool.continued"].includes(entry.type);
+}
 
 export interface ThreadKey {
   readonly tenant: string;
@@ -95,8 +104,9 @@ export interface LogQuery {
 /** All that a graph needs in order to be durable. */
 export interface ThreadLog {
   /**
-   * Adds all of `entries` or none, and resolves once they are synced to disk. Throws `store_conflict` unless the first
-   * entry directly follows the thread's last, and a retryable `store_unavailable` for any failure of the database.
+   * Adds all of `entries` or none, and resolves once they are written, and synced if any `isBinding`.
+   * Throws `store_conflict` unless the first
+   * entry directly follows the thread's last, and is of a run that the thread has, and a retryable `store_unavailable` for any failure of the database.
    */
   append(thread: ThreadKey, entries: readonly LogEntry[]): Promise<void>;
   /** In order of `seq`; empty if there is no such thread. */

@@ -1,5 +1,5 @@
-import { Ajv, type ErrorObject, type Options, type ValidateFunction } from "ajv";
-import { Ajv2020 } from "ajv/dist/2020.js";
+import { createRequire } from "node:module";
+import type { Ajv, ErrorObject, Options, ValidateFunction } from "ajv";
 import { LRUCache } from "lru-cache";
 import { z } from "zod";
 import { BelayError, messageOf } from "./errors.ts";
@@ -82,9 +82,11 @@ const LENIENT: Options = {
 
 /** Schemas in the wild misstate their dialect, so each reading is tried. An Ajv of its own keeps their `$id`s apart. */
 function validatorFor({ $schema: _dialect, $async: _async, ...json }: JsonSchema): ValidateFunction {
+  // Loaded here, since it is large, and zod schemas do not need it.
+  const dialects: (typeof Ajv)[] = ["ajv/dist/2020.js", "ajv"].map((name) => createRequire(import.meta.url)(name));
   let failure: unknown;
   for (const unicodeRegExp of [true, false]) {
-    for (const Dialect of [Ajv2020, Ajv]) {
+    for (const Dialect of dialects) {
       try {
         return new Dialect({ ...LENIENT, unicodeRegExp }).compile(json);
       } catch (error) {

@@ -6,7 +6,7 @@ import type { ThreadKey } from "../core/log.ts";
 import type { Message } from "../core/message.ts";
 import type { Store } from "../core/store.ts";
 import type { Answers } from "../runs/answers.ts";
-import { type Dispatcher, type Submission, sealedTokenOf } from "../runs/dispatcher.ts";
+import type { Dispatcher, Submission } from "../runs/dispatcher.ts";
 import type { Attachment, Program } from "../runs/execution.ts";
 import type { RunRecord } from "../runs/run-record.ts";
 import type { Subscription } from "../runs/subscription.ts";
@@ -93,10 +93,9 @@ export class Chats {
 
   /** What a run that this process did not accept goes on with. */
   restore(run: RunRecord, { tenant }: ThreadKey): Attachment {
-    const { accepted } = run;
+    const { accepted, sealedToken } = run;
     const starter = { tenant, user: accepted.user, roles: accepted.roles };
-    const sealed = sealedTokenOf(run);
-    const token = sealed && this.parts.seal?.open(sealed, nameOf(starter));
+    const token = sealedToken && this.parts.seal?.open(sealedToken, nameOf(starter));
     return this.#attachment(starter, accepted.expert, token);
   }
 

@@ -1,6 +1,8 @@
+import http, { type IncomingMessage } from "node:http";
+import https from "node:https";
+import { text } from "node:stream/consumers";
 import { OpenAI } from "openai/client";
 import { APIError } from "openai/core/error";
-import { Agent, type Dispatcher, request } from "undici";
 import { messageOf } from "../core/errors.ts";
 import type { Address } from "./address.ts";
 import { providerFailure, transient } from "./failure.ts";
@@ -8,11 +10,12 @@ import { providerFailure, transient } from "./failure.ts";
 /** A successful response, not yet read. */
 export interface Incoming {
   contentType: string;
-  body: Dispatcher.ResponseData["body"];
+  body: IncomingMessage;
 }
 
-// The caller's idle deadline is the only time-out.
-const dispatcher = new Agent({ headersTimeout: 0, bodyTimeout: 0, keepAliveTimeout: 30_000 });
+// The time-out closes only idle sockets: for a request, the caller's deadline is the only one.
+const POOLED = { keepAlive: true, timeout: 30_000 };
+const agents = { http: new http.Agent(POOLED), https: new https.Agent(POOLED) };
 
 const unread = new WeakMap<Response, Incoming>();
 
@@ -21,20 +24,24 @@ const unread = new WeakMap<Response, Incoming>();
  * less to read than a web stream, and follows no redirect, which would take the key along.
  */
 async function plainFetch(url: string | URL | Request, init: RequestInit = {}): Promise<Response> {
-  const { statusCode, headers, body } = await request(String(url), {
-    dispatcher,
-    method: init.method,
-    headers: init.headers instanceof Headers ? init.headers : undefined,
-    body: typeof init.body === "string" ? init.body : undefined,
-    signal: init.signal,
-  });
+  const body = await request(String(url), init);
+  const { statusCode = 0, headers } = body;
   if (statusCode >= 300) {
     const fields = Object.entries(headers).map(([name, value]): [string, string] => [name, String(value)]);
-    return new Response((await body.text()) || null, { status: statusCode, headers: fields });
+    return new Response((await text(body)) || null, { status: statusCode, headers: fields });
   }
   const response = new Response();
   unread.set(response, { contentType: String(headers["content-type"] ?? ""), body });
   return response;
+}
+
+function request(url: string, { method, headers, body, signal }: RequestInit): Promise<IncomingMessage> {
+  const [client, agent] = url.startsWith("https:") ? [https, agents.https] : [http, agents.http];
+  const fields = headers instanceof Headers ? Object.fromEntries(headers) : {};
+  return new Promise((resolve, reject) => {
+    const outgoing = client.request(url, { method, headers: fields, agent, signal: signal ?? undefined }, resolve);
+    outgoing.on("error", reject).end(typeof body === "string" ? Buffer.from(body) : undefined);
+  });
 }
 
 /** The `openai` client, cut off from the environment and from its own retries. This file is loaded on first use. */

@@ -1,3 +1,4 @@
+import { json } from "node:stream/consumers";
 import { Deadline } from "../core/abort.ts";
 import { BelayError, coded, messageOf } from "../core/errors.ts";
 import { isObject } from "../core/json.ts";
@@ -97,5 +98,5 @@ export class Endpoint {
 }
 
 export function readJson({ body }: Incoming): Promise<unknown> {
-  return body.json();
+  return json(body);
 }

@@ -19,15 +19,6 @@ import type { ThreadState } from "./thread-state.ts";
 /** A caller is told soon that the store is failing; only runs that were already accepted wait for it. */
 const BRIEFLY: RetryPolicy = { retries: 2, budgetMs: 1000, pauseMs: 20 };
 
-/** A `once` key that no node can have, since theirs all hold a colon. */
-const FRESH_TOKEN = "sealedToken";
-
-/** The latest token of whoever started the run, if it could be sealed. */
-export function sealedTokenOf(run: RunRecord): string | undefined {
-  const fresh = run.once.get(FRESH_TOKEN);
-  return typeof fresh === "string" ? fresh : run.accepted.sealedToken;
-}
-
 /** Throws if the caller may not do this to the thread. It is asked at the moment of the write. */
 export type Guard = (thread: ThreadState) => void;
 
@@ -105,11 +96,8 @@ export class Dispatcher {
     this.scheduler.throwUnlessReady();
     const decide = (state: ThreadState): Draft[] => {
       const answers = acceptAnswers(state, choose(state));
-      const run = answers.length > 0 ? state.openRuns[0] : undefined;
-      const value = run && reseal?.(run);
-      return value
-        ? [...answers, { type: "once", key: FRESH_TOKEN, value, runId: run.id, branch: MAIN_BRANCH }]
-        : answers;
+      const sealedToken = state.openRuns[0] && reseal?.(state.openRuns[0]);
+      return answers.map((answer) => ({ ...answer, sealedToken }));
     };
     return this.scheduler.threads.use(key, async (thread) => {
       const [first] = await thread.write(decide, BRIEFLY);

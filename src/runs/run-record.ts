@@ -53,6 +53,8 @@ export class RunRecord {
   crashes = 0;
   /** Whether an answer has come since it was last started. */
   hasNewAnswers = false;
+  /** The latest token of whoever started it, if that could be sealed. */
+  sealedToken: string | undefined;
   answer = "";
   output: unknown;
   readonly usage: Usage = { inputTokens: 0, outputTokens: 0 };
@@ -78,6 +80,7 @@ export class RunRecord {
     history: History = new History(),
   ) {
     this.id = accepted.runId;
+    this.sealedToken = accepted.sealedToken;
     this.main = new Branch(MAIN_BRANCH, history);
     this.branches.set(MAIN_BRANCH, this.main);
   }
@@ -173,6 +176,7 @@ export class RunRecord {
         Object.assign(this.unanswered.get(entry.interruptId) ?? {}, { answered: entry });
         this.unanswered.delete(entry.interruptId);
         this.hasNewAnswers = true;
+        this.sealedToken = entry.sealedToken ?? this.sealedToken;
         if (this.status === "interrupted") this.status = "queued";
         break;
       case "once":

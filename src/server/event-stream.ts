@@ -5,6 +5,8 @@ import type { Subscription } from "../host/host.ts";
 import { problemOf } from "./problem.ts";
 
 const KEEP_ALIVE_MS = 10_000;
+/** Events this close together share one write to the socket, which costs more than making them does. */
+const GATHER_MS = 15;
 
 /** How a protocol writes a run as server-sent events. */
 export interface Framing {
@@ -33,15 +35,24 @@ export async function streamRun(res: ServerResponse, run: Subscription, framing:
   res.flushHeaders();
   if (framing.start) res.write(framing.start);
   const keepAlive = setInterval(() => res.writableNeedDrain || res.write(": keep-alive\n\n"), KEEP_ALIVE_MS);
+  let unsent = "";
+  let timer: NodeJS.Timeout | undefined;
+  const flush = (): void => {
+    res.write(unsent);
+    [unsent, timer] = ["", undefined];
+  };
   try {
     for await (const events of whileOpen(res, run)) {
-      if (!res.write(events.map(framing.event).join(""))) await drained(res);
+      unsent += events.map(framing.event).join("");
+      timer ??= setTimeout(flush, GATHER_MS);
+      if (res.writableNeedDrain) await drained(res);
     }
   } catch (error) {
-    res.write(framing.error(error));
+    unsent += framing.error(error);
   } finally {
     clearInterval(keepAlive);
-    res.end();
+    clearTimeout(timer);
+    res.end(unsent);
   }
 }
 

@@ -12,9 +12,10 @@ export interface Engine {
   readonly db: Db;
   /**
    * Runs `work` atomically, and resolves once it is on disk. Writes of one scope take turns, also between processes.
-   * `work` may be rolled back and run again, so it must do nothing but query.
+   * `work` may be rolled back and run again, so it must do nothing but query. With `mustSync` false it need only
+   * outlast the process.
    */
-  write<T>(scope: Scope | undefined, work: (tx: Db) => Promise<T>): Promise<T>;
+  write<T>(scope: Scope | undefined, work: (tx: Db) => Promise<T>, mustSync?: boolean): Promise<T>;
   /** Removes what the engine still keeps of deleted rows, as far as it can. Never fails. */
   purge(): Promise<void>;
   close(): Promise<void>;
@@ -39,9 +40,9 @@ export class Database {
     }
   }
 
-  async write<T>(scope: Scope | undefined, work: (tx: Db) => Promise<T>): Promise<T> {
+  async write<T>(scope: Scope | undefined, work: (tx: Db) => Promise<T>, mustSync = true): Promise<T> {
     this.#checkOpen();
-    const writing = this.#engine.write(scope, work);
+    const writing = this.#engine.write(scope, work, mustSync);
     this.#writes.add(writing);
     try {
       return await writing;

@@ -4,12 +4,13 @@ import type { Db } from "./query.ts";
 
 interface Write {
   work(tx: Db): Promise<unknown>;
+  mustSync: boolean;
   resolve(value: unknown): void;
   reject(error: unknown): void;
 }
 
 /** For an engine with one writer: the writes of a turn of the event loop share a commit, and so the wait for the disk. */
-export function groupCommits(db: Db): Engine["write"] {
+export function groupCommits(db: Db, setSync: (isOn: boolean) => void): Engine["write"] {
   const waiting: Write[] = [];
   let isWriting = false;
 
@@ -17,21 +18,22 @@ export function groupCommits(db: Db): Engine["write"] {
     isWriting = true;
     while (waiting.length > 0) {
       await nextTurn();
-      await commit(db, waiting.splice(0));
+      await commit(db, waiting.splice(0), setSync);
     }
     isWriting = false;
   }
 
-  return (_scope, work) =>
+  return (_scope, work, mustSync = true) =>
     new Promise((resolve, reject) => {
-      waiting.push({ work, resolve, reject });
+      waiting.push({ work, mustSync, resolve, reject });
       if (!isWriting) void drain();
     });
 }
 
-async function commit(db: Db, writes: Write[]): Promise<void> {
+async function commit(db: Db, writes: Write[], setSync: (isOn: boolean) => void): Promise<void> {
   const results: unknown[] = [];
   try {
+    setSync(writes.some(({ mustSync }) => mustSync));
     await db.transaction().execute(async (tx) => {
       for (const write of writes) results.push(await write.work(tx));
     });
@@ -39,7 +41,7 @@ async function commit(db: Db, writes: Write[]): Promise<void> {
   } catch (error) {
     // One write failed, and not the commit: that is rare, so the others are run again instead of each having a savepoint.
     if (writes.length > 1 && results.length < writes.length) {
-      for (const write of writes) await commit(db, [write]);
+      for (const write of writes) await commit(db, [write], setSync);
     } else {
       for (const write of writes) write.reject(error);
     }

@@ -1,4 +1,4 @@
-import type { ThreadKey } from "../core/log.ts";
+import { isBinding, type ThreadKey } from "../core/log.ts";
 import type { Store } from "../core/store.ts";
 import { Database, type Engine, type Scope } from "./database.ts";
 import { appendEntries, deleteEntries, encode, readEntries } from "./entries.ts";
@@ -31,7 +31,8 @@ export function sqlStore(engine: Engine): Store {
   return {
     async append(thread, entries) {
       const encoded = entries.map(encode);
-      if (encoded.length > 0) await database.write(scopeOf(thread), (tx) => appendEntries(tx, thread, encoded));
+      if (encoded.length === 0) return;
+      await database.write(scopeOf(thread), (tx) => appendEntries(tx, thread, encoded), entries.some(isBinding));
     },
     read: (thread, query = {}) => database.read((db) => readEntries(db, thread, query)),
     thread: (thread) => database.read((db) => findThread(db, thread)),

@@ -62,13 +62,19 @@ async function inspect(db: Db, file: string): Promise<number> {
   return readFormat(db, file);
 }
 
-function sqliteEngine(db: Db, lock?: Connection): Engine {
+function sqliteEngine(connection: Connection, db: Db, lock?: Connection): Engine {
+  let isSyncOn = true;
+  const setSync = (isOn: boolean): void => {
+    // In a write-ahead log, `normal` can lose the latest commits to a power cut, but never the database.
+    if (isOn !== isSyncOn) connection.exec(`pragma synchronous = ${isOn ? "full" : "normal"}`);
+    isSyncOn = isOn;
+  };
   let later: NodeJS.Timeout | undefined;
   let closed = false;
   return {
     name: "SQLite",
     db,
-    write: groupCommits(db),
+    write: groupCommits(db, setSync),
     // Deleted rows are overwritten in the file, but older copies of their pages stay in the write-ahead log.
     // (A row that SQLite once moved between pages can leave a fragment in unused space. A backup has none.)
     async purge() {
@@ -105,7 +111,7 @@ export async function openSqlite(file: string, readOnly = false): Promise<Engine
     const db = kyselyOn(connection);
     const format = await inspect(db, file);
     if (readOnly) {
-      if (format === STORE_FORMAT) return sqliteEngine(db);
+      if (format === STORE_FORMAT) return sqliteEngine(connection, db);
       throw new BelayError("invalid_config", `${file} is empty or in an older format. Start the service on it once.`);
     }
     if (file !== IN_MEMORY) {
@@ -124,7 +130,7 @@ export async function openSqlite(file: string, readOnly = false): Promise<Engine
     await db.transaction().execute(async (tx) => migrate(tx, await inspect(tx, file)));
     // Waiting for a lock would stop the event loop. From here on a busy database is a failure that can be retried.
     connection.exec("pragma busy_timeout = 20");
-    const engine = sqliteEngine(db, lock);
+    const engine = sqliteEngine(connection, db, lock);
     await engine.purge();
     return engine;
   } catch (error) {
