@@ -20,7 +20,8 @@ const blocks = pages.flatMap(({ path, text }) =>
 
 beforeAll(() => {
   mkdirSync(SCRATCH, { recursive: true });
-  writeFileSync(join(SCRATCH, "tsconfig.json"), JSON.stringify({ extends: "../../tsconfig.json", include: ["*.ts"] }));
+  const include = ["*.ts", "../../src/cluster/sdk-stand-in.d.ts"];
+  writeFileSync(join(SCRATCH, "tsconfig.json"), JSON.stringify({ extends: "../../tsconfig.json", include }));
   for (const { file, code } of blocks) writeFileSync(join(SCRATCH, file), code);
 });
 afterAll(() => rmSync(SCRATCH, { recursive: true }));
