@@ -27,11 +27,11 @@ export const calls = (...names: (string | [string, Record<string, unknown> | str
 export function loop(
   model: Model,
   tools: ToolSource,
-  options: CompileOptions<"reasoner" | "tools"> & { refresh?: Refresh } = {},
+  { refresh, ...options }: CompileOptions<"reasoner" | "tools"> & { refresh?: Refresh } = {},
 ) {
   return new StateGraph({ messages: list<Message>() })
     .addNode("reasoner", makeReasonerNode({ model, tools }))
-    .addNode("tools", makeResilientToolsNode({ getTools: tools, refresh: options.refresh }))
+    .addNode("tools", makeResilientToolsNode({ getTools: tools, refresh }))
     .addEdge(START, "reasoner")
     .addConditionalEdges("reasoner", toolsCondition)
     .addEdge("tools", "reasoner")

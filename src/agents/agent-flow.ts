@@ -14,6 +14,7 @@ import type { MCPRuntime } from "../mcp/runtime.ts";
 import { getModel } from "../models/get-model.ts";
 import { type ModelSettings, modelSettingsFromEnv } from "../models/settings.ts";
 import { makeResilientToolsNode } from "../tools/tools-node.ts";
+import { checkTools } from "../tools/toolset.ts";
 import { makeReasonerNode, type Prompt, type Reasoner } from "./reasoner.ts";
 import { Roster } from "./roster.ts";
 import type { Settings } from "./settings.ts";
@@ -116,6 +117,13 @@ export abstract class AgentFlow {
   }
 
   async #prepare(): Promise<GraphProgram> {
+    if ("mcpServers" in this) {
+      throw new BelayError(
+        "invalid_expert",
+        "mcpServers is for YAML; a class takes mcp = new MCPRuntime(this.settings, { servers })",
+      );
+    }
+    checkTools(this.tools);
     await this.mcp?.init();
     const { program } = (await this.build()) ?? {};
     if (!program) throw new BelayError("invalid_expert", `build() of "${this.name}" must return a compiled graph`);

@@ -6,6 +6,7 @@ import type { Message } from "../core/message.ts";
 import { fallback } from "../core/results.ts";
 import { RUNTIME } from "../core/runtime.ts";
 import { compileSchema } from "../core/schema.ts";
+import { refuseUnknownKeys } from "../core/suggest.ts";
 import { quoted } from "../core/text.ts";
 import type { Tool, ToolContext, ToolFactory, ToolResult } from "../core/tool.ts";
 import type { AgentFlow } from "./agent-flow.ts";
@@ -30,6 +31,7 @@ const { json: parameters, check: parse } = compileSchema(task);
 
 /** Another expert as a tool. It starts from a clean history, and runs as the same user, in a branch of the same run. */
 export function agentTool(ref: ExpertRef, options: AgentToolOptions = {}): ToolFactory {
+  refuseUnknownKeys(options, ["name", "description", "before", "after", "maxDepth"], "agentTool()", "invalid_tool");
   const tools = new WeakMap<AgentFlow, Tool>();
   return leadingTo([ref], (ctx: RunContext) => {
     const expert = Roster.of(ctx).lookUp(ref);

@@ -15,4 +15,6 @@ export function makeKey({ json, ...owner }: { tenant: string; user: string; role
   out.line("Add this to belay.yaml, and reload or restart the service:\n");
   out.line(new Document({ auth: { apiKeys: [entry] } }).toString({ lineWidth: 0 }));
   out.line('Send the key as "Authorization: Bearer …", or put it in BELAY_API_KEY for belay chat.');
+  if (owner.roles?.includes("operator")) return;
+  out.line("It cannot reload, or use the system server that shows this machine: those need --roles operator.");
 }

@@ -1,9 +1,9 @@
 import { loadProject } from "../config/project.ts";
-import { closest } from "../config/suggest.ts";
 import { BelayError } from "../core/errors.ts";
 import type { Interrupt } from "../core/events.ts";
 import { type JsonObject, parseObject } from "../core/json.ts";
 import { silentLogger } from "../core/logger.ts";
+import { closest } from "../core/suggest.ts";
 import { quoted } from "../core/text.ts";
 import type { Tool } from "../core/tool.ts";
 import { Registry } from "../host/registry.ts";

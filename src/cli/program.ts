@@ -139,6 +139,11 @@ The exit status is 1 if something did not hold, or if nothing could be tried.`,
 
 program.commandsGroup("Operate:");
 
+inProject(program, "reload", "make the running service read the project's files again")
+  .option("--url <address>", "the service, if it is not this project's")
+  .addHelpText("after", "\nWhere there is authentication, put an operator's key in BELAY_API_KEY.")
+  .action(async (flags) => (await import("./reload.ts")).reload(flags));
+
 program
   .command("key")
   .description("make an API key, and the lines for belay.yaml")

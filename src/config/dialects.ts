@@ -1,7 +1,7 @@
 import { isObject, type JsonObject } from "../core/json.ts";
+import { closest, fold } from "../core/suggest.ts";
 import { toBoolean, valueAt } from "./lenient.ts";
 import type { Path } from "./problem.ts";
-import { closest, fold } from "./suggest.ts";
 
 /** A server's entry as it stands in its file. */
 export interface WrittenEntry {

@@ -9,11 +9,19 @@ export type Folder = "experts" | "mcp-config";
 
 const PACKAGE_ROOT = fileURLToPath(new URL("../..", import.meta.url));
 
+/** By name, since in a checkout the user's own experts and servers lie beside them, and are no other project's business. */
+const PACKAGED: Record<Folder, RegExp> = {
+  experts: /^(generalist|sentinel)\.ts$/,
+  "mcp-config": /^(belay\.json$|examples\b)/,
+};
+
 /** The files directly in the project's folder, or in the packaged one if it has none; by name, without hidden ones. */
 export async function listFolder(dir: string, folder: Folder): Promise<string[]> {
   const found = [dir, PACKAGE_ROOT].map((root) => join(root, folder)).find(existsSync);
   if (found === undefined) return [];
-  const paths = (await readdir(found)).filter((name) => !/^[._#~]/.test(name)).map((name) => join(found, name));
+  const isWanted = (name: string): boolean =>
+    found === join(dir, folder) ? !/^[._#~]/.test(name) : PACKAGED[folder].test(name);
+  const paths = (await readdir(found)).filter(isWanted).map((name) => join(found, name));
   const folders = await Promise.all(paths.map(isFolder));
   return paths.filter((_path, i) => !folders[i]).sort();
 }
@@ -24,7 +32,7 @@ export async function ensureFolder(dir: string, folder: Folder): Promise<string>
   const created = await mkdir(own, { recursive: true });
   if (created === undefined || !existsSync(packaged)) return own;
   for (const name of await readdir(packaged, { recursive: true })) {
-    if (await isFolder(join(packaged, name))) continue;
+    if (!PACKAGED[folder].test(name) || (await isFolder(join(packaged, name)))) continue;
     await mkdir(dirname(join(own, name)), { recursive: true });
     // Not a file copy, which would carry over the mode of a read-only install.
     await writeFile(join(own, name), await readFile(join(packaged, name)));

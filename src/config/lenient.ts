@@ -1,7 +1,7 @@
 import { z } from "zod";
 import { isObject } from "../core/json.ts";
+import { fold } from "../core/suggest.ts";
 import type { Locator, Path } from "./problem.ts";
-import { fold } from "./suggest.ts";
 
 type Schema = z.core.$ZodType;
 

@@ -20,6 +20,8 @@ export function locateError(error: unknown, file: string, dir: string): BelayErr
   let message = full.replace(/\s+\n \S.*:\d+:\d+$/s, "").replace(/^(ParseError|BABEL_\w+): /, "syntax error: ");
   if (missing)
     message = `cannot find "${missing}"; ${/^[./]/.test(missing) ? "check the path" : "install it in the project folder"}`;
+  if (/^\w+ is not defined$/.test(message))
+    message += '; Belay\'s own names are imported from "belay", and z from "zod"';
   return errorFrom("invalid_expert", [problemAt({ file: name, line: line ?? 1 }, message)], error);
 }
 

@@ -1,4 +1,5 @@
 import { isObject } from "../core/json.ts";
+import { closest } from "../core/suggest.ts";
 import type { ServerEntry } from "../mcp/settings.ts";
 import { findEntries } from "./dialects.ts";
 import { type Document, readDocument } from "./document.ts";
@@ -6,7 +7,6 @@ import { displayName } from "./folders.ts";
 import { valueAt } from "./lenient.ts";
 import { formatPlace, type Place, type Problem, problemAt } from "./problem.ts";
 import { about, loadEntry } from "./server-entry.ts";
-import { closest } from "./suggest.ts";
 import { type Env, inputVariable, type Scope } from "./variables.ts";
 
 interface Found {

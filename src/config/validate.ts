@@ -1,9 +1,9 @@
 import type { z } from "zod";
 import { BelayError, type ErrorCode } from "../core/errors.ts";
+import { closest, didYouMean } from "../core/suggest.ts";
 import { quoted } from "../core/text.ts";
 import { keysAt, soften, valueAt } from "./lenient.ts";
 import { formatPath, formatProblem, type Locator, type Outcome, type Path, problemAt } from "./problem.ts";
-import { closest, didYouMean } from "./suggest.ts";
 
 type Issue = z.core.$ZodIssue;
 

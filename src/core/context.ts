@@ -71,9 +71,9 @@ export interface RunContext extends CallerContext {
   reportGap(gap: Gap): void;
   /**
    * Returns the logged answer, or logs the question and pauses the run by throwing. On resume the node or tool starts
-   * again from its top, so keep work that must not be repeated in `once`.
+   * again from its top, so keep work that must not be repeated in `once`. With no question, the key is the text.
    */
-  interrupt<S extends Schema>(key: string, question: Question<S> | string): Promise<Infer<S>>;
+  interrupt<S extends Schema>(key: string, question?: Question<S> | string): Promise<Infer<S>>;
   /** Runs `work` and logs its JSON result; when the node or tool is entered again, returns that result instead. */
   once<T>(key: string, work: () => T | Promise<T>): Promise<T>;
   readonly background: Background;

@@ -1,4 +1,5 @@
 import type { CallerContext, RunContext } from "./context.ts";
+import { BelayError } from "./errors.ts";
 import type { Interrupt, StartReason } from "./events.ts";
 import type { Message, Outcome, ToolCall } from "./message.ts";
 import type { Model, ModelRequest, ModelResponse } from "./model.ts";
@@ -84,5 +85,10 @@ export function through<Input, Output, Context>(
 
 /** The order in which a list of middleware applies. One that is listed twice applies once. */
 export function inOrder(middleware: readonly Middleware[]): Middleware[] {
+  for (const layer of middleware) {
+    if (layer?.input ?? layer?.run ?? layer?.node ?? layer?.model ?? layer?.tool) continue;
+    const advice = typeof layer === "function" ? "call the function that makes it" : "give named callbacks to hooks()";
+    throw new BelayError("invalid_graph", `middleware needs one of input, run, node, model and tool: ${advice}`);
+  }
   return [...new Set(middleware)].sort((a, b) => Number(a.innermost ?? false) - Number(b.innermost ?? false));
 }

@@ -3,7 +3,7 @@ import type { Ajv, ErrorObject, Options, ValidateFunction } from "ajv";
 import { LRUCache } from "lru-cache";
 import { z } from "zod";
 import { BelayError, messageOf } from "./errors.ts";
-import type { JsonObject } from "./json.ts";
+import { isObject, type JsonObject } from "./json.ts";
 
 export type JsonSchema = JsonObject;
 
@@ -25,7 +25,11 @@ const MAX_PROBLEMS = 5;
 /** A JSON Schema is compiled at its first `check`, which throws `invalid_schema` if it cannot be. */
 export function compileSchema<S extends Schema>(schema: S): CompiledSchema<Infer<S>>;
 export function compileSchema(schema: Schema): CompiledSchema {
-  return isZod(schema) ? fromZod(schema) : fromJsonSchema(schema);
+  if (isZod(schema)) return fromZod(schema);
+  if (Object.values(schema).some((value) => isObject(value) && isZod(value))) {
+    throw new BelayError("invalid_schema", "a map of zod schemas is not a schema: wrap it in z.object()");
+  }
+  return fromJsonSchema(schema);
 }
 
 /** Zod's issues as one line, each led by the field at fault. */

@@ -7,6 +7,7 @@ import type { ThreadKey, ThreadLog } from "../core/log.ts";
 import type { Logger } from "../core/logger.ts";
 import type { Entry, Subgraph } from "../core/runtime.ts";
 import type { AnyState } from "../core/state.ts";
+import { refuseUnknownKeys } from "../core/suggest.ts";
 import type { ToolSource } from "../core/tool.ts";
 import type { Answers } from "../runs/answers.ts";
 import { Dispatcher } from "../runs/dispatcher.ts";
@@ -38,6 +39,7 @@ export type GraphInput<C extends Channels> = UpdateOf<C> | Command | null;
 
 export type GraphResult<C extends Channels> = Reply & { state: StateOf<C> };
 
+const INVOKE_OPTIONS = "threadId tenant user roles context signal tools snapshots".split(" ");
 const STORE_PATIENCE_MS = 30_000;
 const DRAIN_MS = 10_000;
 
@@ -120,6 +122,7 @@ export class CompiledGraph<C extends Channels = Channels> implements Subgraph {
     onStop?: Attachment["onStop"],
   ): Promise<{ subscription: Subscription; release(): void }> {
     const { signal, tools, snapshots, tenant = LOCAL_IDENTITY.tenant } = options;
+    refuseUnknownKeys(options, INVOKE_OPTIONS, "invoke()", "invalid_request");
     signal?.throwIfAborted();
     const dispatcher = this.#dispatcher;
     const subscription = await this.#dispatch(input, options, { load: () => this.program, tools, snapshots, onStop });

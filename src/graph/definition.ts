@@ -25,7 +25,7 @@ function invalid(message: string): BelayError {
 /** A graph's nodes and edges, without their types. */
 export class Definition {
   readonly nodes = new Map<string, { run: NodeFunction | Subgraph; ends: readonly string[] }>();
-  readonly #edges: { from: string; to: string | Route }[] = [];
+  readonly #edges: { from: string; to: string | Route; joins: readonly string[] }[] = [];
 
   addNode(name: string, run: NodeFunction | Subgraph, ends: readonly string[]): void {
     if (!name || name === START || name === END) throw invalid(`"${name}" cannot be the name of a node`);
@@ -36,8 +36,9 @@ export class Definition {
     this.nodes.set(name, { run, ends });
   }
 
-  addEdge(from: string, to: string | Route): void {
-    this.#edges.push({ from, to });
+  /** `joins` must all have run since `to` last did, for the edge to be taken. */
+  addEdge(from: string, to: string | Route, joins: readonly string[] = []): void {
+    this.#edges.push({ from, to, joins });
   }
 
   copy(): Definition {
@@ -79,13 +80,13 @@ export class Definition {
     return [...edges, ...jumps];
   }
 
-  /** Where the edges of `node` lead in this state. */
-  async follow(node: string, state: AnyState, ctx: RunContext): Promise<Task[]> {
+  /** Where the edges of `node` lead in this state. `ranAt` gives the latest step in which a node ran, or 0. */
+  async follow(node: string, ranAt: (node: string) => number, ctx: RunContext): Promise<Task[]> {
     const tasks: Task[] = [];
-    for (const { from, to } of this.#edges) {
+    for (const { from, to, joins } of this.#edges) {
       if (from !== node) continue;
-      if (typeof to === "string") tasks.push({ node: to });
-      else for (const task of await route(to, node, state, ctx)) tasks.push(task);
+      if (typeof to !== "string") for (const task of await route(to, node, ctx.state, ctx)) tasks.push(task);
+      else if (joins.every((source) => ranAt(source) >= Math.max(1, ranAt(to)))) tasks.push({ node: to });
     }
     return tasks;
   }

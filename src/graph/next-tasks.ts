@@ -10,7 +10,7 @@ import type { Definition } from "./definition.ts";
 export async function nextTasks(
   definition: Definition,
   done: readonly (Task & { jump?: Jump })[],
-  { isNested, ctx }: { isNested: boolean; ctx: RunContext },
+  { isNested, ranAt, ctx }: { isNested: boolean; ranAt(node: string): number; ctx: RunContext },
 ): Promise<{ next: Task[]; exit?: Jump }> {
   const next: Task[] = [];
   const followed = new Set<string>();
@@ -18,7 +18,7 @@ export async function nextTasks(
   for (const { node, expert, jump } of done) {
     if (!jump && (expert || followed.has(node))) continue;
     if (!jump) followed.add(node);
-    for (const task of jump?.to ?? (await definition.follow(node, ctx.state, ctx))) {
+    for (const task of jump?.to ?? (await definition.follow(node, ranAt, ctx))) {
       if (jump?.escalate && task.node !== END && !definition.nodes.has(task.node)) {
         if (isNested) return { next: [], exit: { to: [task], escalate: true } };
         if (task.node !== EXIT_LOOP) next.push({ ...task, expert: true });

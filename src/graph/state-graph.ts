@@ -5,6 +5,7 @@ import type { ThreadLog } from "../core/log.ts";
 import type { Logger } from "../core/logger.ts";
 import type { Middleware } from "../core/middleware.ts";
 import type { Subgraph } from "../core/runtime.ts";
+import { refuseUnknownKeys } from "../core/suggest.ts";
 import type { Channels, StateOf, UpdateOf } from "./channels.ts";
 import { CompiledGraph } from "./compiled-graph.ts";
 import { Definition, type NodeFunction, type Router } from "./definition.ts";
@@ -46,6 +47,10 @@ export interface CompileOptions<Name extends string = string> {
   logger?: Logger;
 }
 
+const COMPILE_OPTIONS = "name store middleware stepLimit maxConcurrency interruptBefore interruptAfter logger".split(
+  " ",
+);
+
 /**
  * Builds a graph. The compiler knows the nodes that were added so far (`Name`), so add them before their edges; where
  * their `Command`s lead (`Goto`) is checked at `compile`.
@@ -66,9 +71,13 @@ export class StateGraph<C extends Channels, Name extends string = never, Goto ex
     return this;
   }
 
-  /** Several edges from one node run their targets side by side. A node with none ends its path. */
-  addEdge(from: Name | Start, to: Name | End): this {
-    this.#definition.addEdge(from, to);
+  /**
+   * Several edges from one node run their targets side by side. A node with none ends its path.
+   * An edge from a list of nodes is a join: its target waits until all of them have run.
+   */
+  addEdge(from: Name | Start | readonly Name[], to: Name | End): this {
+    if (typeof from === "string") this.#definition.addEdge(from, to);
+    else for (const source of from) this.#definition.addEdge(source, to, from);
     return this;
   }
 
@@ -99,6 +108,10 @@ export class StateGraph<C extends Channels, Name extends string = never, Goto ex
   ): CompiledGraph<C>;
   compile(options: CompileOptions = {}): CompiledGraph<C> {
     const { middleware = [], stepLimit, maxConcurrency = 16, interruptBefore = [], interruptAfter = [] } = options;
+    refuseUnknownKeys(options, COMPILE_OPTIONS, "compile()", "invalid_graph");
+    if (options.store && typeof options.store.append !== "function") {
+      throw new BelayError("invalid_graph", "store must be what `await openStore({ file })` gives");
+    }
     const definition = this.#definition.copy();
     definition.validate([...interruptBefore, ...interruptAfter]);
     for (const [name, limit] of Object.entries({ stepLimit, maxConcurrency })) {

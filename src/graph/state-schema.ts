@@ -12,6 +12,11 @@ export class StateSchema {
 
   constructor(channels: Channels) {
     this.#channels = new Map(Object.entries(channels));
+    for (const [key, channel] of this.#channels) {
+      if (typeof channel?.initial === "function") channel.initial();
+      else
+        throw new BelayError("invalid_graph", `the state key "${key}" must be made with value(), list() or reducer()`);
+    }
   }
 
   /** `update`, if it is one for this state. `source` says what it is, for the error. */
@@ -23,6 +28,9 @@ export class StateSchema {
       );
     }
     const unknown = Object.keys(update).filter((key) => !this.#channels.has(key));
+    const [lossy] = Object.entries(update).find(([, value]) => value instanceof Map || value instanceof Set) ?? [];
+    if (lossy)
+      throw new BelayError("invalid_update", `${source} has a Map or a Set for "${lossy}", and state must be JSON`);
     if (unknown.length === 0) return update;
     const known = quoted(this.#channels.keys());
     throw new BelayError(

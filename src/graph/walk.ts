@@ -136,7 +136,12 @@ export class Walk {
     const { facts, state } = this.#prepare(updates, step === 0 ? "the input" : `node "${tasks[0]?.node}"`);
     const scope = this.scope(`${step}.edges`, state);
     const done = tasks.map((task, index) => ({ ...task, jump: effects[index]?.jump }));
-    const onward = await nextTasks(this.plan.definition, done, { isNested: this.seed !== undefined, ctx: scope.ctx });
+    const ranAt = (node: string): number => this.frame.branch.ranAt.get(node) ?? 0;
+    const onward = await nextTasks(this.plan.definition, done, {
+      isNested: this.seed !== undefined,
+      ranAt,
+      ctx: scope.ctx,
+    });
     await scope.record([...facts, { type: "step", ...onward }]);
     if (this.frame.execution.attachment.snapshots) scope.publish({ type: "state.snapshot", state: this.state });
   }

@@ -1,4 +1,5 @@
 import type { AgentFlow } from "../agents/agent-flow.ts";
+import { formatProblem } from "../config/problem.ts";
 import { admits, type Identity } from "../core/context.ts";
 import { START } from "../core/control.ts";
 import type { Gap } from "../core/events.ts";
@@ -43,6 +44,11 @@ export class Experts {
     if (served && admits(served.expert, caller)) return served;
     const error = notFound("expert", name);
     error.message += `; there are ${quoted(this.list(caller).map((expert) => expert.name))}`;
+    const broken = this.registry.problems.filter(
+      ({ severity, file }) => severity === "error" && file.startsWith("experts/"),
+    );
+    if (broken.length > 0 && caller.roles.includes("operator"))
+      error.message += `. Not loaded: ${broken.map(formatProblem).join("; ")}`;
     throw error;
   }
 

@@ -1,8 +1,8 @@
 import type { z } from "zod";
 import { formatPath, type Path } from "../config/problem.ts";
-import { didYouMean } from "../config/suggest.ts";
 import { validate } from "../config/validate.ts";
 import { BelayError, hasCode, messageOf } from "../core/errors.ts";
+import { didYouMean } from "../core/suggest.ts";
 import { quoted } from "../core/text.ts";
 
 /** A tool or a pattern as a YAML expert names it: `name`, or `name: settings`. Its errors start with the file and line. */

@@ -4,6 +4,7 @@ import { admits, type Identity, LOCAL_IDENTITY, type RunContext } from "../core/
 import { BelayError } from "../core/errors.ts";
 import type { Logger } from "../core/logger.ts";
 import type { Model } from "../core/model.ts";
+import { refuseUnknownKeys } from "../core/suggest.ts";
 import { quoted } from "../core/text.ts";
 import type { RefreshRequest, Tool } from "../core/tool.ts";
 import { bindTool, type ContextProvider } from "./bind.ts";
@@ -39,7 +40,12 @@ export class MCPRuntime {
   /** By the toolkits that they were made of, since callers may see different ones. */
   readonly #toolSets = new LRUCache<string, readonly Tool[]>({ max: 64 });
 
-  constructor({ pool, mcpServers = {}, logger }: McpSettings, { servers, contextProvider }: MCPRuntimeOptions) {
+  constructor({ pool, mcpServers = {}, logger }: McpSettings, options: MCPRuntimeOptions) {
+    if (!Array.isArray(options?.servers)) {
+      throw new BelayError("invalid_config", 'write it as new MCPRuntime(this.settings, { servers: ["name"] })');
+    }
+    refuseUnknownKeys(options, ["servers", "contextProvider"], "MCPRuntime", "invalid_config");
+    const { servers, contextProvider } = options;
     this.servers = [...new Set(servers)];
     this.#pool = pool ?? new McpPool({ servers: mcpServers, logger });
     this.#ownsPool = !pool;

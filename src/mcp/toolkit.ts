@@ -78,7 +78,13 @@ function toolsOf(source: Source, listing: readonly unknown[]): RemoteTool[] {
 
   const offered = [...listed.values()]
     .filter(({ name }) => (!include || matches(include, server, name)) && !matches(exclude, server, name))
-    .map((tool) => describe(source, tool));
+    .map((tool) =>
+      describe(
+        source,
+        tool,
+        asked.some((pattern) => unused.includes(pattern)),
+      ),
+    );
   const injected = Object.keys(entry.inject ?? {});
   const lacking = offered.filter(
     (tool) => withoutParameters(tool.inputSchema, injected).found.length < injected.length,
@@ -93,7 +99,12 @@ function toolsOf(source: Source, listing: readonly unknown[]): RemoteTool[] {
   return withAliases(entry.injectRequired ? offered.filter((tool) => !lacking.includes(tool)) : offered);
 }
 
-function describe({ server, entry }: Source, tool: z.infer<typeof listedTool>): Omit<RemoteTool, "name"> {
+/** A pattern under `approval` that is `mistyped` was meant to guard something, so the default then holds as well. */
+function describe(
+  { server, entry }: Source,
+  tool: z.infer<typeof listedTool>,
+  mistyped: boolean,
+): Omit<RemoteTool, "name"> {
   const { name, annotations } = tool;
   // A tool's own name outranks a pattern.
   const { overrides = {} } = entry.tools ?? {};
@@ -106,9 +117,10 @@ function describe({ server, entry }: Source, tool: z.infer<typeof listedTool>): 
   const readOnly = override.readOnly ?? annotations.readOnlyHint ?? false;
 
   const { approval: policy = "destructive" } = entry;
+  const mayHarm = !readOnly && (policy === "writes" || annotations.destructiveHint !== false);
   const asks = Array.isArray(policy)
-    ? matches(policy, server, name)
-    : policy !== "never" && !readOnly && (policy === "writes" || annotations.destructiveHint !== false);
+    ? matches(policy, server, name) || (mistyped && mayHarm)
+    : policy !== "never" && mayHarm;
   const unmarked =
     !Array.isArray(policy) &&
     (override.readOnly ?? annotations.readOnlyHint ?? annotations.destructiveHint) === undefined;

@@ -11,6 +11,7 @@ import type {
 } from "../core/middleware.ts";
 import type { ModelResponse } from "../core/model.ts";
 import type { AnyState, StateUpdate } from "../core/state.ts";
+import { refuseUnknownKeys } from "../core/suggest.ts";
 import type { ToolContext } from "../core/tool.ts";
 
 /** A callback returns a replacement, or nothing to leave things as they are. */
@@ -51,8 +52,20 @@ export type Hooks = CallHooks<"Model", ModelCall, ModelResponse, unknown, RunCon
   ToolHooks<"Skill"> &
   LifeCycleHooks;
 
+const NAMES = [
+  ...["Model", "Tool", "Mcp", "Skill", "Validation"].flatMap((call) => [
+    `before${call}`,
+    `after${call}`,
+    `on${call}Error`,
+  ]),
+  ...["RunStart", "RunEnd", "RunError", "StateUpdate", "Checkpoint", "Interrupt", "Resume"].map(
+    (event) => `on${event}`,
+  ),
+];
+
 /** Middleware from named callbacks. */
 export function hooks(on: Hooks): Middleware {
+  refuseUnknownKeys(on, NAMES, "hooks()", "invalid_graph");
   const local = aroundTool(on.beforeTool, on.afterTool, on.onToolError);
   const byKind = {
     local,

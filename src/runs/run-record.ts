@@ -23,6 +23,8 @@ export class Branch {
   exit: Jump | undefined;
   /** The tasks of this step that are done, by their place in `next`. */
   readonly finished = new Map<number, Effects>();
+  /** The latest step that each node was part of, this one included. */
+  readonly ranAt = new Map<string, number>();
   deferred: Message[] = [];
 
   constructor(
@@ -137,6 +139,7 @@ export class RunRecord {
         branch.step++;
         branch.previous = branch.next;
         branch.next = entry.next;
+        for (const { node } of entry.next) branch.ranAt.set(node, branch.step);
         branch.exit = entry.exit;
         branch.finished.clear();
         branch.deferred = [];

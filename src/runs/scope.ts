@@ -71,7 +71,8 @@ export class Scope implements Runtime {
         if (this.#isWanted()) execution.note(this.#draft({ type: "custom", name, data: asStored(data) }), true);
       },
       reportGap: (gap) => this.#reportGap(gap),
-      interrupt: (key, question) => this.#interrupt(key, typeof question === "string" ? { text: question } : question),
+      interrupt: (key, question = key) =>
+        this.#interrupt(key, typeof question === "string" ? { text: question } : question),
       once: (key, work) => this.#once(key, work),
       [RUNTIME]: this,
     };

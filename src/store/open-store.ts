@@ -1,3 +1,5 @@
+import { BelayError } from "../core/errors.ts";
+import { isObject } from "../core/json.ts";
 import type { Store } from "../core/store.ts";
 import { sqlStore } from "./sql-store.ts";
 import { openSqlite } from "./sqlite.ts";
@@ -27,6 +29,8 @@ export function locateStore(database: string): { file: string } | { url: string 
 
 /** Opens the store. Unless it is `shared`, one process at a time may write to it; another gets `store_locked`. */
 export async function openStore(options: StoreOptions): Promise<Store> {
+  if (!isObject(options))
+    throw new BelayError("invalid_config", "openStore takes { file } for SQLite, or { url } for PostgreSQL");
   if ("file" in options) return sqlStore(await openSqlite(options.file, options.readOnly));
   const { openPostgres } = await import("./postgres/engine.ts");
   return sqlStore(await openPostgres(options.url, options));

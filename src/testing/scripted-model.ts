@@ -4,6 +4,7 @@ import { newId } from "../core/ids.ts";
 import { type JsonObject, parseObject } from "../core/json.ts";
 import type { AssistantMessage, Message, ToolCall } from "../core/message.ts";
 import { defineModel, type Model, type ModelEvent, type ModelRequest } from "../core/model.ts";
+import { refuseUnknownKeys } from "../core/suggest.ts";
 import { abridge, quoted } from "../core/text.ts";
 
 export interface ScriptedCall {
@@ -85,7 +86,9 @@ function messageFrom(reply: Exclude<ScriptedReply, Error>): AssistantMessage {
   return { role: "assistant", content: reply.text ?? "", ...(toolCalls.length > 0 && { toolCalls }) };
 }
 
-function callFrom({ name, arguments: given = {} }: ScriptedCall): ToolCall {
+function callFrom(scripted: ScriptedCall): ToolCall {
+  refuseUnknownKeys(scripted, ["name", "arguments"], "a scripted call", "invalid_request");
+  const { name, arguments: given = {} } = scripted;
   const call = { id: newId("call"), name };
   const text = typeof given === "string" ? given : JSON.stringify(given);
   const parsed = parseObject(text.trim() || "{}");

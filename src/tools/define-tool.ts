@@ -3,6 +3,7 @@ import { effectsOf, Instruction } from "../core/control.ts";
 import { BelayError, messageOf } from "../core/errors.ts";
 import { isObject, type JsonObject } from "../core/json.ts";
 import { compileSchema, type Infer, type Schema } from "../core/schema.ts";
+import { refuseUnknownKeys } from "../core/suggest.ts";
 import { type Approval, TOOL_NAME, type Tool, type ToolContext, type ToolResult } from "../core/tool.ts";
 
 export type ArgumentsOf<S> = Infer<S, JsonObject>;
@@ -36,6 +37,8 @@ export interface ToolDefinition<S extends Schema = Schema> extends ToolOptions<S
   run: ToolFunction<S>;
 }
 
+const OPTIONS = "name description schema run tags readOnly safe approval timeoutMs retries".split(" ");
+
 class Explicit {
   constructor(readonly result: ToolResult) {}
 }
@@ -54,6 +57,7 @@ export function defineTool(definition: ToolDefinition): Tool {
   if (!TOOL_NAME.test(name ?? "")) {
     throw new BelayError("invalid_tool", `"${name}" cannot be a tool's name: use 1 to 64 letters, digits, "_" or "-"`);
   }
+  refuseUnknownKeys(definition, OPTIONS, `tool "${name}"`, "invalid_tool");
   if (typeof run !== "function") throw new BelayError("invalid_tool", `tool "${name}" needs a "run" function`);
   const { json: parameters, check: parse } = compileSchema(schema);
   if (parameters.type !== undefined && parameters.type !== "object") {

@@ -44,10 +44,23 @@ export class Toolset {
 }
 
 export async function flatten(source: ToolSource, ctx: RunContext): Promise<Tool[]> {
-  if (typeof source === "function") return flatten(await source(ctx), ctx);
+  if (typeof source === "function") {
+    const made = await source(ctx);
+    if (typeof made === "object" || typeof made === "function") return flatten(made, ctx);
+    throw new BelayError(
+      "invalid_tool",
+      `"${source.name}" must return tools; to make a tool of it, use functionTool()`,
+    );
+  }
   if (!isList(source)) return [checked(source)];
   if (source.every(isTool)) return [...source];
   return (await Promise.all(source.map((item) => flatten(item, ctx)))).flat();
+}
+
+/** Throws for anything that is neither a tool nor could give one. A function is found out only when it is called. */
+export function checkTools(source: ToolSource): void {
+  if (isList(source)) source.forEach(checkTools);
+  else if (typeof source !== "function") checked(source);
 }
 
 function isList(source: ToolSource): source is readonly ToolSource[] {
@@ -62,6 +75,6 @@ function checked(source: Tool): Tool {
   if (isTool(source)) return source;
   throw new BelayError(
     "invalid_tool",
-    `${JSON.stringify(source)} is not a tool: make one with defineTool or functionTool`,
+    `${JSON.stringify(source)} is not a tool: make one with defineTool, or import it from "belay/tools"`,
   );
 }

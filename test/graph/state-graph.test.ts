@@ -203,6 +203,25 @@ describe("control flow", () => {
     expect((await graph.invoke({})).state.trail).toEqual(["a", "c"]);
   });
 
+  it("joins branches of unequal length once, on each round of a loop", async () => {
+    const mark = (name: string) => () => ({ trail: [name] });
+    const graph = counter()
+      .addNode("fork", () => {})
+      .addNode("short", mark("short"))
+      .addNode("long", mark("long"))
+      .addNode("longer", mark("longer"))
+      .addNode("join", ({ count }) => ({ count: count + 1, trail: ["join"] }))
+      .addEdge(START, "fork")
+      .addEdge("fork", "short")
+      .addEdge("fork", "long")
+      .addEdge("long", "longer")
+      .addEdge(["short", "longer"], "join")
+      .addConditionalEdges("join", ({ count }) => (count < 2 ? "fork" : END))
+      .compile();
+    const round = ["short", "long", "longer", "join"];
+    expect((await graph.invoke({})).state.trail).toEqual([...round, ...round]);
+  });
+
   it("fans out with private state, under the cap, and merges in the order sent", async () => {
     const gates = [gate(), gate(), gate(), gate()];
     let [atWork, most] = [0, 0];

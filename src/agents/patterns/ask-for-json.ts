@@ -1,5 +1,5 @@
 import type { RunContext } from "../../core/context.ts";
-import { messageOf } from "../../core/errors.ts";
+import { BelayError, messageOf } from "../../core/errors.ts";
 import type { AssistantMessage } from "../../core/message.ts";
 import type { ModelCall } from "../../core/middleware.ts";
 import type { Checked, CompiledSchema } from "../../core/schema.ts";
@@ -18,6 +18,12 @@ export async function askForJson<T>(
   { schema, maxRepairs }: { schema: CompiledSchema<T>; maxRepairs: number },
   ctx: RunContext,
 ): Promise<JsonAnswer<T>> {
+  if (first.model.name === "offline") {
+    throw new BelayError(
+      "invalid_config",
+      `${ctx.expert} needs a language model: set OPENAI_API_KEY or OPENAI_BASE_URL`,
+    );
+  }
   let call = first;
   for (let repairs = 0; ; repairs++) {
     const message = await callModel({ ...call, responseSchema: schema.json, silent: true }, ctx);

@@ -50,8 +50,9 @@ export class Client {
     });
   }
 
-  async get<T>(path: string): Promise<T> {
-    const body = parseObject(await text(await this.#send(path)));
+  /** Gets `path`, or posts `json` to it. */
+  async ask<T>(path: string, json?: JsonObject): Promise<T> {
+    const body = parseObject(await text(await this.#send(path, json)));
     if (body) return body as T;
     throw this.#notBelay();
   }

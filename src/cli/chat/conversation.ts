@@ -44,7 +44,7 @@ export class Conversation {
       if (!(error instanceof Dismissed && error.how === "cancel")) throw error;
       await this.client.cancel(this.options.threadId, runId);
       aside.line(["yellow", "Cancelled."]);
-      return this.client.get(`/runs/${runId}`);
+      return this.client.ask(`/runs/${runId}`);
     }
     const reply = await this.#follow(`${this.#thread}/resume`, { answers });
     return reply.status === "interrupted" ? this.settle(reply.interrupts, runId) : reply;
@@ -66,7 +66,7 @@ export class Conversation {
         const { type: _type, branch: _branch, time: _time, seq: _seq, ...reply } = event;
         return reply;
       }
-      return this.client.get<Reply>(`/runs/${runId}`);
+      return this.client.ask<Reply>(`/runs/${runId}`);
     });
   }
 }

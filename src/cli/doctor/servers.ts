@@ -14,6 +14,8 @@ const FIXES: Fixes = [
   [/could not be started/, 'Install the program, or correct "command" and "cwd" in its entry in mcp-config/.'],
   [/exited|closed its pipes/, 'Run its command by hand to see why it ends. It gets only the variables in its "env".'],
   [/token|credentials|HTTP 40[13]/, 'Check "auth" and "headers" in its entry in mcp-config/.'],
+  [/OPENSEARCH_/, "Correct that variable in the environment or in .env."],
+  [/wrong version number/, 'The server does not speak TLS: use http:// in its "url".'],
   [/certificate/i, "To trust a private authority, name its certificate file in NODE_EXTRA_CA_CERTS."],
   [/did not answer/, 'Check that it is an MCP server, and if it is slow to start, raise "connectTimeoutMs".'],
   [/unreachable/, 'Start the server, or correct "url" in its entry in mcp-config/.'],

@@ -18,6 +18,9 @@ process.on("exit", () => {
   for (const child of running) signalGroup(child, "SIGKILL");
 });
 
+/** Lines that would push the cause out of a server's last words. */
+const STACK_TRACE = /^\s+(at |File ")|^[\s^~}]*$|^Node\.js v\d/;
+
 /** Runs the server in a process group of its own, so that what `npx` or `sh -c` started ends with it. */
 export const openStdio: OpenWire = async (settings, events) => {
   const { entry, secrets, log, maxMessageBytes } = settings;
@@ -40,7 +43,7 @@ export const openStdio: OpenWire = async (settings, events) => {
   let lastWords: string[] = [];
   readLines(stderr, MAX_STDERR_LINE, (line) => {
     if (!line?.trim()) return;
-    lastWords = [...lastWords, secrets.quote(line)].slice(-STDERR_LINES);
+    if (!STACK_TRACE.test(line)) lastWords = [...lastWords, secrets.quote(line)].slice(-STDERR_LINES);
     log.info({ stderr: secrets.hide(line) }, "[MCP] the server wrote to stderr");
   });
   readLines(stdout, maxMessageBytes, (line) => {

@@ -1,3 +1,6 @@
+import { BelayError, type ErrorCode } from "./errors.ts";
+import { quoted } from "./text.ts";
+
 /** A name with its case and punctuation taken out, so that `streamable_http` equals `streamableHttp`. */
 export function fold(name: string): string {
   return name
@@ -23,6 +26,16 @@ export function closest(name: string, known: Iterable<string>): string | undefin
 export function didYouMean(name: string, known: Iterable<string>): string {
   const meant = closest(name, known);
   return meant === undefined ? "" : `; did you mean "${meant}"?`;
+}
+
+/** Experts run with no type check, and an option that is misspelt must not pass for a safeguard that is on. */
+export function refuseUnknownKeys(given: object, known: readonly string[], owner: string, code: ErrorCode): void {
+  const unknown = Object.keys(given).find((key) => !known.includes(key));
+  if (unknown === undefined) return;
+  throw new BelayError(
+    code,
+    `${owner} has no option "${unknown}"${didYouMean(unknown, known) || `; it takes ${quoted(known)}`}`,
+  );
 }
 
 /** Edits from `a` to `b`; swapping two neighbours counts as one. */

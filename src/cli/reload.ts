@@ -1,0 +1,20 @@
+import { formatProblem } from "../config/problem.ts";
+import { loadProject } from "../config/project.ts";
+import { BelayError } from "../core/errors.ts";
+import type { Host } from "../host/host.ts";
+import { announced } from "./address.ts";
+import { Client } from "./chat/client.ts";
+import { aside, out } from "./terminal.ts";
+
+/** `belay reload`. */
+export async function reload({ dir, url }: { dir: string; url?: string }): Promise<void> {
+  const address = url ?? announced(await loadProject({ dir, env: process.env }));
+  if (!address) throw new BelayError("not_found", "no service is running for this project; for another, give --url");
+  const client = Client.at(address, process.env.BELAY_API_KEY?.trim());
+  const { experts, servers, problems } = await client.ask<Awaited<ReturnType<Host["reload"]>>>("/reload", {});
+  out.line(`Experts: ${experts.join(", ") || "none"}`);
+  out.line(`Servers: ${servers.join(", ") || "none"}`);
+  for (const problem of problems)
+    aside.line(`${problem.severity === "error" ? "Error" : "Note"}: ${formatProblem(problem)}`);
+  if (problems.some(({ severity }) => severity === "error")) process.exitCode = 1;
+}
