@@ -1,5 +1,8 @@
 import type { Outcome } from "./message.ts";
 
+/** What a call to a tool of Belay's own counts under, in place of a server. */
+export const NO_SERVER = "(local)";
+
 export interface KpiQuery<Group extends string> {
   tenant: string;
   /** ISO 8601. Runs and calls count by when they ended: at or after `since`, and before `until`. */

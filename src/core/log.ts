@@ -92,6 +92,11 @@ export interface ThreadKey {
   readonly threadId: string;
 }
 
+/** A key as one string, for maps. */
+export function idOf({ tenant, threadId }: ThreadKey): string {
+  return JSON.stringify([tenant, threadId]);
+}
+
 export interface LogQuery {
   /** Only entries with a higher `seq`. */
   after?: number;

@@ -5,6 +5,7 @@ import { MAX_TIMER_MS, untilAborted } from "../core/abort.ts";
 import { messageOf } from "../core/errors.ts";
 import { newId } from "../core/ids.ts";
 import type { JsonObject } from "../core/json.ts";
+import { manifest } from "../core/manifest.ts";
 import { Channel } from "./channel.ts";
 import { Failure } from "./failure.ts";
 import { type Flight, Flights } from "./flights.ts";
@@ -60,7 +61,7 @@ export class Session {
     this.#channel.hasPerRequestStream = route.transport === "http";
     this.#channel.probeMs = route.era === "unknown" ? PROBE_MS : undefined;
     this.#client = new Client(
-      { name: "belay", version: "1" },
+      { name: "belay", version: manifest.version },
       {
         capabilities: { elicitation: { form: {} } },
         versionNegotiation: { mode: route.era === "legacy" ? "legacy" : "auto" },

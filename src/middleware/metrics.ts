@@ -1,3 +1,4 @@
+import { NO_SERVER } from "../core/kpi.ts";
 import type { LogEntry } from "../core/log.ts";
 import type { Instruments, MetricsSource } from "./prometheus.ts";
 
@@ -6,7 +7,6 @@ const MAX_BACKLOG = 2000;
 const MAX_TOOLS = 500;
 const MAX_MODELS = 50;
 const OTHER = "(other)";
-const NO_SERVER = "(local)";
 
 type Observation = (instruments: Instruments) => void;
 

@@ -3,6 +3,7 @@ import https from "node:https";
 import { text } from "node:stream/consumers";
 import { OpenAI } from "openai/client";
 import { APIError } from "openai/core/error";
+import { MAX_TIMER_MS } from "../core/abort.ts";
 import { messageOf } from "../core/errors.ts";
 import type { Address } from "./address.ts";
 import { providerFailure, transient } from "./failure.ts";
@@ -57,7 +58,7 @@ export class Client extends OpenAI {
       webhookSecret: null,
       logLevel: "off",
       maxRetries: 0,
-      timeout: 2 ** 31 - 1,
+      timeout: MAX_TIMER_MS,
       fetch: plainFetch,
     });
     // Not passed to the constructor, which would add OPENAI_CUSTOM_HEADERS to them.

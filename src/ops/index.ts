@@ -1,6 +1,7 @@
 import type { McpServer } from "@modelcontextprotocol/server";
 import { BelayError } from "../core/errors.ts";
 import type { KpiSource } from "../core/kpi.ts";
+import { manifest } from "../core/manifest.ts";
 import { quoted } from "../core/text.ts";
 import { kpiTools } from "./kpi.ts";
 import { openSearchTools } from "./opensearch/tools.ts";
@@ -38,7 +39,7 @@ async function serverFactory(name: OpsName, options: OpsOptions): Promise<() => 
   return () => {
     // The version is that of these tools' arguments and results.
     const server = new McpServer(
-      { name: `belay-${name}`, version: "1.0.0" },
+      { name: `belay-${name}`, version: manifest.version },
       { capabilities: { tools: { listChanged: false } } },
     );
     for (const addTo of tools) addTo(server);

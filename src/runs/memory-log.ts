@@ -1,6 +1,6 @@
 import { LRUCache } from "lru-cache";
 import { BelayError } from "../core/errors.ts";
-import type { LogEntry, LogQuery, ThreadKey, ThreadLog } from "../core/log.ts";
+import { idOf, type LogEntry, type LogQuery, type ThreadKey, type ThreadLog } from "../core/log.ts";
 
 const IDLE_THREADS = 1000;
 
@@ -8,8 +8,6 @@ interface Kept {
   entries: LogEntry[];
   openRuns: number;
 }
-
-const idOf = ({ tenant, threadId }: ThreadKey): string => JSON.stringify([tenant, threadId]);
 
 /** The log of a graph that was compiled without a store. Of threads with no open run, it keeps the latest. */
 export class MemoryLog implements ThreadLog {

@@ -2,7 +2,7 @@ import { BelayError } from "../core/errors.ts";
 import type { Reply, RunEvent } from "../core/events.ts";
 
 /** A reader that is further behind than this is served from the log instead, and skips live-only events. */
-export const MAX_BUFFERED = 1000;
+const MAX_BUFFERED = 1000;
 
 export interface Feed {
   /** The run's logged events after `seq`, and whether it has stopped. */

@@ -1,11 +1,9 @@
 import { LRUCache } from "lru-cache";
-import type { ThreadKey, ThreadLog } from "../core/log.ts";
+import { idOf, type ThreadKey, type ThreadLog } from "../core/log.ts";
 import { type Observer, Thread } from "./thread.ts";
 
 const IDLE_THREADS = 500;
 const IDLE_BYTES = 64 * 1024 * 1024;
-
-const idOf = ({ tenant, threadId }: ThreadKey): string => JSON.stringify([tenant, threadId]);
 
 /** Keeps a thread in use until it is released, once. */
 export interface Hold {

@@ -2,7 +2,14 @@ import { z } from "zod";
 import { BelayError } from "../core/errors.ts";
 import { newId } from "../core/ids.ts";
 import type { Fact } from "../core/log.ts";
-import { type AssistantMessage, type Message, openCalls, type ToolCall, type ToolMessage } from "../core/message.ts";
+import {
+  type AssistantMessage,
+  type Message,
+  OUTCOMES,
+  openCalls,
+  type ToolCall,
+  type ToolMessage,
+} from "../core/message.ts";
 import { toolMessages } from "../core/results.ts";
 import type { CallResult } from "../core/runtime.ts";
 import { describeIssues } from "../core/schema.ts";
@@ -12,7 +19,7 @@ import { type Cause, unfinishedResult } from "./unfinished.ts";
 
 const base = { id: z.string().optional(), content: z.string(), createdAt: z.string().optional() };
 const call = z.looseObject({ id: z.string(), name: z.string(), arguments: z.record(z.string(), z.unknown()) });
-const outcome = z.enum(["ok", "error", "invalid", "unavailable", "unknown", "denied", "cancelled"]);
+const outcome = z.enum(OUTCOMES);
 
 const messagesSchema = z.array(
   z.discriminatedUnion("role", [

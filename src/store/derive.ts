@@ -2,6 +2,7 @@ import { type ExpressionBuilder, sql } from "kysely";
 import { BelayError } from "../core/errors.ts";
 import type { RunStatus } from "../core/events.ts";
 import { isObject } from "../core/json.ts";
+import { NO_SERVER } from "../core/kpi.ts";
 import type { EntryOf, LogEntry, ThreadKey } from "../core/log.ts";
 import type { StateUpdate } from "../core/state.ts";
 import { head } from "../core/text.ts";
@@ -9,8 +10,6 @@ import { type Db, execute, prepared, storedTime } from "./query.ts";
 import type { Tables } from "./tables.ts";
 
 const TITLE_LENGTH = 80;
-/** What a call to a tool of Belay's own counts under, in place of a server. */
-const NO_SERVER = "(local)";
 
 type Where = ThreadKey & { runId: string; seq: number; time: string };
 

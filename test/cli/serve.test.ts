@@ -17,6 +17,13 @@ test("greets with a request that works, picks up edits with --watch, and is alon
   write("experts/two.yaml", yamlExpert("two"));
   await expect.poll(async () => (await clientOf(url).get("/experts/two")).status).toBe(200);
 
+  const reloaded = await belay(["reload"], { cwd: dir });
+  expect(reloaded).toMatchObject({
+    code: 1,
+    stdout: "Experts: one, two\nServers: none\n",
+    stderr: expect.stringContaining("bad.yaml:1"),
+  });
+
   const second = await belay(["serve", "--port", "0"], { cwd: dir });
   expect(second).toMatchObject({ code: 1, stderr: expect.stringMatching(/^belay: .* in use by another Belay.*\n$/) });
   expect((await clientOf(url).request("GET", "/readyz")).status).toBe(200);

@@ -121,6 +121,10 @@ describe("safety", () => {
     ["writes", ["add", "drop", "bare"]],
     ["never", []],
     [["r*"], ["read"]],
+    [
+      ["add", "dorp"],
+      ["add", "drop", "bare"],
+    ],
   ])("under approval %j, asks for %j", async (approval, asked) => {
     const { mcp, status } = await offering(listed, { approval });
     await mcp.init();
