@@ -1,5 +1,5 @@
 import type { RunContext } from "../../core/context.ts";
-import { BelayError, messageOf } from "../../core/errors.ts";
+import { messageOf } from "../../core/errors.ts";
 import type { AssistantMessage } from "../../core/message.ts";
 import type { ModelCall } from "../../core/middleware.ts";
 import type { Checked, CompiledSchema } from "../../core/schema.ts";
@@ -19,10 +19,7 @@ export async function askForJson<T>(
   ctx: RunContext,
 ): Promise<JsonAnswer<T>> {
   if (first.model.name === "offline") {
-    throw new BelayError(
-      "invalid_config",
-      `${ctx.expert} needs a language model: set OPENAI_API_KEY or OPENAI_BASE_URL`,
-    );
+    return { ok: false, problem: "offline mode cannot write JSON; set OPENAI_API_KEY or OPENAI_BASE_URL for a model" };
   }
   let call = first;
   for (let repairs = 0; ; repairs++) {
