@@ -6,8 +6,8 @@ import { inFolder, withProcess } from "./service.mjs";
 const CASES = {
   "memory counter": "Counter, in memory",
   "memory messages": "Messages, in memory",
-  "disk counter": "Counter, synced",
-  "disk messages": "Messages, synced",
+  "disk counter": "Counter, on SQLite",
+  "disk messages": "Messages, on SQLite",
 };
 
 async function measure(name, { steps, belay }) {

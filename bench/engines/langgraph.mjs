@@ -4,7 +4,8 @@ import { SqliteSaver } from "@langchain/langgraph-checkpoint-sqlite";
 
 export function loop({ file, limit, step, isDone }) {
   const checkpointer = file ? SqliteSaver.fromConnString(file) : new MemorySaver();
-  checkpointer.db?.pragma("synchronous = full");
+  // Belay syncs a run's first and last commit, and not each step, so this is spared them too.
+  checkpointer.db?.pragma("synchronous = normal");
   const graph = new StateGraph(Annotation.Root({ count: Annotation(), ...MessagesAnnotation.spec }))
     .addNode("step", step)
     .addEdge(START, "step")
