@@ -1,6 +1,7 @@
 import type { RunContext } from "../core/context.ts";
 import type { Gap } from "../core/events.ts";
 import type { Message } from "../core/message.ts";
+import type { ModelCall } from "../core/middleware.ts";
 import { DEFAULT_MAX_TOOLS, type Model } from "../core/model.ts";
 import { RUNTIME } from "../core/runtime.ts";
 import type { ToolSource } from "../core/tool.ts";
@@ -16,28 +17,31 @@ export type Reasoner = (
   ctx: RunContext,
 ) => Promise<{ messages: Message[] }>;
 
-/** A node that shows a model the thread and the tools of this step, and adds its message. */
-export function makeReasonerNode({
-  model,
-  prompt = "",
-  tools = [],
-}: {
+interface ReasonerParts {
   model: Model;
   prompt?: Prompt;
   tools?: ToolSource;
-}): Reasoner {
-  return async ({ messages }, ctx) => {
-    // Tools first: reading them is what finds the servers that are down.
-    const offered = await (await Toolset.of(tools, ctx)).offer(messages, model.maxTools ?? DEFAULT_MAX_TOOLS);
-    const system = await systemPrompt(prompt, ctx);
-    return {
-      messages: [await callModel({ model, system, messages, tools: offered.length > 0 ? offered : undefined }, ctx)],
-    };
-  };
+}
+
+/** A node that shows a model the thread and the tools of this step, and adds its message. */
+export function makeReasonerNode(parts: ReasonerParts): Reasoner {
+  return async ({ messages }, ctx) => ({ messages: [await callModel(await reasonerCall(parts, messages, ctx), ctx)] });
+}
+
+/** What a reasoner sends at this step. */
+export async function reasonerCall(
+  { model, prompt = "", tools = [] }: ReasonerParts,
+  messages: readonly Message[],
+  ctx: RunContext,
+): Promise<ModelCall> {
+  // Tools first: reading them is what finds the servers that are down.
+  const offered = await (await Toolset.of(tools, ctx)).offer(messages, model.maxTools ?? DEFAULT_MAX_TOOLS);
+  const system = await systemPrompt(prompt, ctx);
+  return { model, system, messages, tools: offered.length > 0 ? offered : undefined };
 }
 
 /** The author's prompt, today's date, and what the run has found missing so far. */
-export async function systemPrompt(prompt: Prompt, ctx: RunContext): Promise<string> {
+async function systemPrompt(prompt: Prompt, ctx: RunContext): Promise<string> {
   const own = typeof prompt === "function" ? await prompt(ctx) : prompt;
   const today = `Today is ${new Date().toISOString().slice(0, 10)} (UTC).`;
   return [own, today, describeGaps(ctx[RUNTIME].gaps())].filter(Boolean).join("\n\n");

@@ -1,4 +1,4 @@
-import { formatProblem } from "../config/problem.ts";
+import { labelProblem } from "../config/problem.ts";
 import { loadProject } from "../config/project.ts";
 import { BelayError } from "../core/errors.ts";
 import type { Host } from "../host/host.ts";
@@ -14,7 +14,6 @@ export async function reload({ dir, url }: { dir: string; url?: string }): Promi
   const { experts, servers, problems } = await client.ask<Awaited<ReturnType<Host["reload"]>>>("/reload", {});
   out.line(`Experts: ${experts.join(", ") || "none"}`);
   out.line(`Servers: ${servers.join(", ") || "none"}`);
-  for (const problem of problems)
-    aside.line(`${problem.severity === "error" ? "Error" : "Note"}: ${formatProblem(problem)}`);
+  for (const problem of problems) aside.line(labelProblem(problem));
   if (problems.some(({ severity }) => severity === "error")) process.exitCode = 1;
 }

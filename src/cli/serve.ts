@@ -1,5 +1,5 @@
 import { assemble } from "../belay.ts";
-import { formatProblem } from "../config/problem.ts";
+import { labelProblem } from "../config/problem.ts";
 import { loadProject } from "../config/project.ts";
 import { watchProject } from "../config/watch.ts";
 import { LOCAL_IDENTITY } from "../core/context.ts";
@@ -61,9 +61,7 @@ function banner({ registry, config }: Host, url: string): string {
   return [
     `\nBelay is listening on ${url}`,
     `Experts: ${names.join(", ") || "none; add one to experts/"}`,
-    ...registry.problems.map(
-      (problem) => `${problem.severity === "error" ? "Error" : "Note"}: ${formatProblem(problem)}`,
-    ),
+    ...registry.problems.map(labelProblem),
     ...(expert ? [`\nTry:\n  ${request.join(" \\\n    ")}\n`] : []),
   ].join("\n");
 }

@@ -34,6 +34,11 @@ export function formatProblem(problem: Problem): string {
   return `${formatPlace(problem)}: ${problem.message}`;
 }
 
+/** `Error: file:line: message`, or `Note: …` for a warning. */
+export function labelProblem(problem: Problem): string {
+  return `${problem.severity === "error" ? "Error" : "Note"}: ${formatProblem(problem)}`;
+}
+
 /** `auth.apiKeys[0].tenant`. */
 export function formatPath(path: Path): string {
   return path.map((key, i) => (typeof key === "number" ? `[${key}]` : `${i ? "." : ""}${String(key)}`)).join("");

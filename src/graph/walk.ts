@@ -153,7 +153,7 @@ export class Walk {
     for (const update of updates) {
       const { messages = [], ...rest } = this.plan.schema.checked(update, `an update from ${source}`);
       for (const message of parseMessages(messages, source)) transcript.add(message);
-      if (Object.keys(rest).length > 0) transcript.facts.push({ type: "state.updated", update: asStored(rest) });
+      if (Object.keys(rest).length > 0) transcript.facts.push({ type: "state.updated", update: rest });
     }
     const logged = transcript.facts.flatMap((fact) =>
       fact.type === "message" ? [{ messages: [fact.message] }] : fact.type === "state.updated" ? [fact.update] : [],

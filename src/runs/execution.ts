@@ -6,7 +6,6 @@ import type { Draft } from "../core/log.ts";
 import type { Logger } from "../core/logger.ts";
 import type { RunInput, RunResult } from "../core/middleware.ts";
 import type { RetryPolicy } from "../core/retry.ts";
-import type { Services } from "../core/runtime.ts";
 import type { ToolSource } from "../core/tool.ts";
 import type { BackgroundJobs } from "./background.ts";
 import { type Ending, end, finished } from "./ending.ts";
@@ -18,9 +17,8 @@ import type { Thread } from "./thread.ts";
 /** A run that has taken the process down this often in a row, with no progress between, is failed. */
 export const MAX_CRASHES = 4;
 
-/** What a run executes: a graph, and what it may use. */
+/** What a run executes: a graph, inside its middleware. */
 export interface Program {
-  readonly services: Services;
   /** Checks the input before it is stored, and gives what to store. */
   accept(input: RunInput, ctx: CallerContext): Promise<RunInput>;
   /** Takes the run as far as it can go, from wherever its log says that it stands. */

@@ -4,14 +4,12 @@ import { Send, START, toolsCondition } from "../../core/control.ts";
 import { BelayError } from "../../core/errors.ts";
 import type { Message } from "../../core/message.ts";
 import type { ModelCall } from "../../core/middleware.ts";
-import { DEFAULT_MAX_TOOLS } from "../../core/model.ts";
 import { describeIssues } from "../../core/schema.ts";
 import { list, value } from "../../graph/channels.ts";
 import { StateGraph } from "../../graph/state-graph.ts";
-import { Toolset } from "../../tools/toolset.ts";
 import { AgentFlow, type ExpertGraph } from "../agent-flow.ts";
 import { callModel } from "../call-model.ts";
-import { systemPrompt } from "../reasoner.ts";
+import { reasonerCall } from "../reasoner.ts";
 import { type ExpertRef, leadingTo } from "../roster.ts";
 
 export const patternOptions = z.strictObject({
@@ -92,15 +90,9 @@ export abstract class Pattern extends AgentFlow {
   }
 
   /** What `this.reasoner()` would send, with `guidance` after the prompt. */
-  protected async request(
-    messages: readonly Message[],
-    guidance: string | undefined,
-    ctx: RunContext,
-  ): Promise<ModelCall> {
-    const model = this.getModel();
-    const tools = await (await Toolset.of(this.getTools, ctx)).offer(messages, model.maxTools ?? DEFAULT_MAX_TOOLS);
-    const system = await systemPrompt([await this.prompt(ctx), guidance].filter(Boolean).join("\n\n"), ctx);
-    return { model, system, messages, tools: tools.length > 0 ? tools : undefined };
+  protected request(messages: readonly Message[], guidance: string | undefined, ctx: RunContext): Promise<ModelCall> {
+    const prompt = async (): Promise<string> => [await this.prompt(ctx), guidance].filter(Boolean).join("\n\n");
+    return reasonerCall({ model: this.getModel(), prompt, tools: this.getTools }, messages, ctx);
   }
 }
 
