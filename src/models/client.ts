@@ -41,12 +41,14 @@ function request(url: string, { method, headers, body, signal }: RequestInit): P
   const fields = headers instanceof Headers ? Object.fromEntries(headers) : {};
   return new Promise((resolve, reject) => {
     const outgoing = client.request(url, { method, headers: fields, agent, signal: signal ?? undefined }, resolve);
-    outgoing.on("error", reject).end(typeof body === "string" ? Buffer.from(body) : undefined);
+    outgoing.on("error", reject).end(body);
   });
 }
 
 /** The `openai` client, cut off from the environment and from its own retries. This file is loaded on first use. */
 export class Client extends OpenAI {
+  readonly #built = new Map<string, ReturnType<OpenAI["buildRequest"]>>();
+
   constructor({ baseUrl, query, headers }: Address) {
     super({
       baseURL: baseUrl,
@@ -66,7 +68,7 @@ export class Client extends OpenAI {
   }
 
   /** Posts `json`, or gets `path` if there is none. Fails with a coded error. */
-  async send(path: string, json: string | undefined, signal: AbortSignal): Promise<Incoming> {
+  async send(path: string, json: Buffer | undefined, signal: AbortSignal): Promise<Incoming> {
     const headers = json === undefined ? undefined : { "content-type": "application/json" };
     try {
       const response = await this.request({
@@ -84,6 +86,15 @@ export class Client extends OpenAI {
       const cause = error instanceof APIError && error.cause ? error.cause : error;
       throw transient(`cannot be reached: ${messageOf(cause instanceof AggregateError ? cause.errors[0] : cause)}`);
     }
+  }
+
+  /** A route's address and headers never change, and working them out costs as much as sending them. */
+  override async buildRequest(options: Parameters<OpenAI["buildRequest"]>[0]): ReturnType<OpenAI["buildRequest"]> {
+    const { path, body, signal } = options;
+    const building = this.#built.get(path) ?? super.buildRequest({ ...options, body: null, signal: null });
+    this.#built.set(path, building);
+    const { req, ...rest } = await building;
+    return { ...rest, req: { ...req, signal, body: Buffer.isBuffer(body) ? body : null } };
   }
 
   /** Keeps the whole body: the package keeps only `error`, and many servers put their message elsewhere. */

@@ -18,7 +18,7 @@ const OPENAI_DEFAULTS = { chat: "gpt-5.4-mini", embedding: "text-embedding-3-sma
 export interface Exchange<T> {
   path: string;
   /** Posted, if given. */
-  json?: string;
+  json?: Buffer;
   signal: AbortSignal | undefined;
   /** Runs for each attempt. It calls `progress` to hold off the idle time-out. */
   read(incoming: Incoming, progress: () => void): Promise<T>;

@@ -24,7 +24,8 @@ export function getEmbedder(settings: ModelSettings): Embedder {
   async function embed(texts: string[], signal: AbortSignal | undefined): Promise<number[][]> {
     const model = await endpoint.model("embedding", signal);
     // Providers refuse an empty text, and with it the whole batch.
-    const json = toJson({ model, encoding_format: "float", ...own.extraBody, input: texts.map((text) => text || " ") });
+    const input = texts.map((text) => text || " ");
+    const json = Buffer.from(toJson({ model, encoding_format: "float", ...own.extraBody, input }));
     const read = async (incoming: Incoming): Promise<number[][]> => vectorsOf(await readJson(incoming), texts.length);
     return endpoint.exchange({ path: "/embeddings", json, signal, read });
   }

@@ -6,7 +6,7 @@ import { ContextWindow, smallerThan } from "./context-window.ts";
 import { Endpoint } from "./endpoint.ts";
 import { type Protocol, QUIRKS, type Quirk } from "./protocol.ts";
 import { readReply } from "./read-reply.ts";
-import { RequestWriter } from "./request-writer.ts";
+import { RequestWriter, type WrittenRequest } from "./request-writer.ts";
 import { responses } from "./responses.ts";
 import type { ModelSettings } from "./settings.ts";
 
@@ -46,20 +46,10 @@ export class RemoteModel implements Answerer {
     const { signal } = request;
     const protocol = this.#protocol;
     const model = await this.#endpoint.model("chat", signal);
-    const { kind, baseUrl } = this.#endpoint.address;
-    const provider = `${baseUrl}${protocol.path}#${model}`;
-    const formatsWithTools = kind !== "compatible";
-    this.#writer ??= new RequestWriter({
-      protocol,
-      model,
-      provider,
-      formatsWithTools,
-      quirks: this.#quirks,
-      settings: this.#settings,
-    });
-
+    const provider = this.#providerOf(model);
+    const write = (maxBytes: number): WrittenRequest => this.#writerFor(model).write(request, maxBytes);
     let maxBytes = this.#window.bytes;
-    let written = this.#writer.write(request, maxBytes);
+    let written = write(maxBytes);
     let cuts = 0;
     for (;;) {
       try {
@@ -82,15 +72,36 @@ export class RemoteModel implements Answerer {
         if (overflow && cuts < MAX_CUTS) maxBytes = smallerThan(written.bytes, error, cuts++);
         else if (hasCode(error, "model_refused") && error.details.status) this.#learnQuirks(error.message);
         else if (!overflow) throw error;
-        const next = this.#writer.write(request, maxBytes);
-        if (next.json === written.json) throw overflow ? hopeless(error) : error;
+        const next = write(maxBytes);
+        if (next.json.equals(written.json)) throw overflow ? hopeless(error) : error;
         written = next;
       }
     }
   }
 
+  #providerOf(model: string): string {
+    return `${this.#endpoint.address.baseUrl}${this.#protocol.path}#${model}`;
+  }
+
+  #writerFor(model: string): RequestWriter {
+    this.#writer ??= new RequestWriter({
+      protocol: this.#protocol,
+      model,
+      provider: this.#providerOf(model),
+      formatsWithTools: this.#endpoint.address.kind !== "compatible",
+      quirks: new Set(this.#quirks),
+      settings: this.#settings,
+    });
+    return this.#writer;
+  }
+
   #learnQuirks(refusal: string): void {
-    for (const { quirk, words } of QUIRKS) if (words.test(refusal)) this.#quirks.add(quirk);
+    for (const { quirk, words } of QUIRKS) {
+      if (!words.test(refusal)) continue;
+      this.#quirks.add(quirk);
+      // What it has encoded so far may be what was refused.
+      this.#writer = undefined;
+    }
   }
 }
 

@@ -3,6 +3,8 @@ import { head } from "../core/text.ts";
 
 /** A message, and one result for each of its calls. Nothing that shortens a thread ever splits a step. */
 export interface Step {
+  /** The place of `lead` in the thread. */
+  at: number;
   lead: Exclude<Message, ToolMessage>;
   results: ToolMessage[];
 }
@@ -11,30 +13,31 @@ const SHORTEST_RESULT = 200;
 
 /**
  * Groups a thread into steps that every provider takes. Belay's own threads need no mending, but a direct caller's
- * may: a call with no result gets one, a result with no call goes, and a reused id is replaced.
+ * may: a call with no result gets one, a result with no call goes, and a reused id is replaced. `ids` are those of the
+ * calls before `from`, and it adds the rest.
  */
-export function stepsOf(messages: readonly Message[]): Step[] {
+export function stepsOf(messages: readonly Message[], from = 0, ids = new Set<string>()): Step[] {
   const steps: Step[] = [];
-  const ids = new Set<string>();
-  for (const [position, lead] of messages.entries()) {
-    if (lead.role === "tool") continue;
+  for (let at = from; at < messages.length; at++) {
+    const lead = messages[at];
+    if (!lead || lead.role === "tool") continue;
     if (lead.role !== "assistant" || !lead.toolCalls?.length) {
-      if (lead.content || lead.role === "user") steps.push({ lead, results: [] });
+      if (lead.content || lead.role === "user") steps.push({ at, lead, results: [] });
       continue;
     }
-    const unclaimed = resultsAfter(messages, position);
+    const unclaimed = resultsAfter(messages, at);
     const results: ToolMessage[] = [];
     const toolCalls = lead.toolCalls.map((call): ToolCall => {
       const found = unclaimed.findIndex((result) => result.toolCallId === call.id);
       const result = (found >= 0 && unclaimed.splice(found, 1)[0]) || missingResult(call);
-      const id = ids.has(call.id) ? `${call.id}#${ids.size}` : call.id;
+      let { id } = call;
+      while (ids.has(id)) id += `#${ids.size}`;
       ids.add(id);
       results.push(id === call.id ? result : { ...result, toolCallId: id });
       return id === call.id ? call : { ...call, id };
     });
-    // A sound message keeps its identity, which its encoding is cached by.
-    const sound = lead.toolCalls.every((call, index) => call === toolCalls[index]);
-    steps.push({ lead: sound ? lead : { ...lead, toolCalls }, results });
+    const isSound = lead.toolCalls.every((call, index) => call === toolCalls[index]);
+    steps.push({ at, lead: isSound ? lead : { ...lead, toolCalls }, results });
   }
   return steps;
 }
@@ -57,7 +60,7 @@ function missingResult({ id }: ToolCall): ToolMessage {
 }
 
 export interface Fitted {
-  steps: Step[];
+  steps: readonly Step[];
   /** What was lost, in words for the user. */
   caveats: string[];
   /** The same for the model, so that it neither invents nor repeats what it cannot see. */
@@ -68,7 +71,7 @@ export interface Fitted {
  * Keeps the latest steps that fit in `room`, and the question that the first of them answers. The current question
  * and the last step always stay; if they are too large by themselves, that step's results are cut.
  */
-export function fit(steps: Step[], room: number, sizeOf: (step: Step) => number): Fitted {
+export function fit(steps: readonly Step[], room: number, sizeOf: (step: Step) => number): Fitted {
   let size = room === Number.POSITIVE_INFINITY ? 0 : steps.reduce((sum, step) => sum + sizeOf(step), 0);
   if (size <= room) return { steps, caveats: [] };
 
@@ -100,7 +103,7 @@ export function fit(steps: Step[], room: number, sizeOf: (step: Step) => number)
   const asked = steps.findLastIndex((step) => step.lead.role === "user");
   const unseen = steps
     .slice(asked + 1, start)
-    .flatMap(callsOf)
+    .flatMap((step) => callsOf(step).map((call, index) => `${call.name} (${step.results[index]?.outcome})`))
     .slice(-30);
   const made = unseen.length > 0 ? ` For the current request you have already called: ${unseen.join(", ")}.` : "";
   return {
@@ -110,13 +113,12 @@ export function fit(steps: Step[], room: number, sizeOf: (step: Step) => number)
   };
 }
 
-function callsOf({ lead, results }: Step): string[] {
-  const calls = (lead.role === "assistant" && lead.toolCalls) || [];
-  return calls.map((call, index) => `${call.name} (${results[index]?.outcome})`);
+export function callsOf({ lead }: Step): ToolCall[] {
+  return (lead.role === "assistant" && lead.toolCalls) || [];
 }
 
 /** Takes `excess` bytes off a step's results, the longest first, and drops their images. */
-function cutResults({ lead, results }: Step, excess: number): Step | undefined {
+function cutResults({ at, lead, results }: Step, excess: number): Step | undefined {
   const saved = (length: number): number =>
     results.reduce(
       (sum, { content }) => sum + Buffer.byteLength(JSON.stringify(content.slice(length + SHORTEST_RESULT))),
@@ -129,6 +131,7 @@ function cutResults({ lead, results }: Step, excess: number): Step | undefined {
   const shorten = (content: string): string =>
     content.length > length ? `${head(content, length)}\n[Cut here to fit the context window.]` : content;
   return {
+    at,
     lead,
     results: results.map((result) => ({ ...result, content: shorten(result.content), images: undefined })),
   };
