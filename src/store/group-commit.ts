@@ -1,6 +1,7 @@
 import { setImmediate as nextTurn } from "node:timers/promises";
 import type { Engine } from "./database.ts";
 import type { Db } from "./query.ts";
+import type { Driver } from "./sqlite-driver.ts";
 
 interface Write {
   work(tx: Db): Promise<unknown>;
@@ -10,7 +11,7 @@ interface Write {
 }
 
 /** For an engine with one writer: the writes of a turn of the event loop share a commit, and so the wait for the disk. */
-export function groupCommits(db: Db, setSync: (isOn: boolean) => void): Engine["write"] {
+export function groupCommits(transact: Driver["transact"]): Engine["write"] {
   const waiting: Write[] = [];
   let isWriting = false;
 
@@ -18,7 +19,7 @@ export function groupCommits(db: Db, setSync: (isOn: boolean) => void): Engine["
     isWriting = true;
     while (waiting.length > 0) {
       await nextTurn();
-      await commit(db, waiting.splice(0), setSync);
+      await commit(transact, waiting.splice(0));
     }
     isWriting = false;
   }
@@ -30,18 +31,18 @@ export function groupCommits(db: Db, setSync: (isOn: boolean) => void): Engine["
     });
 }
 
-async function commit(db: Db, writes: Write[], setSync: (isOn: boolean) => void): Promise<void> {
+async function commit(transact: Driver["transact"], writes: Write[]): Promise<void> {
   const results: unknown[] = [];
   try {
-    setSync(writes.some(({ mustSync }) => mustSync));
-    await db.transaction().execute(async (tx) => {
+    const mustSync = writes.some((write) => write.mustSync);
+    await transact(mustSync, async (tx) => {
       for (const write of writes) results.push(await write.work(tx));
     });
     for (const [index, write] of writes.entries()) write.resolve(results[index]);
   } catch (error) {
     // One write failed, and not the commit: that is rare, so the others are run again instead of each having a savepoint.
     if (writes.length > 1 && results.length < writes.length) {
-      for (const write of writes) await commit(db, [write], setSync);
+      for (const write of writes) await commit(transact, [write]);
     } else {
       for (const write of writes) write.reject(error);
     }

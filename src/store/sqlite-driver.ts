@@ -1,6 +1,15 @@
 import type { DatabaseSyncInstance, SqliteModule } from "@photostructure/sqlite";
-import { Kysely, SqliteDialect, type SqliteStatement } from "kysely";
+import {
+  type CompiledQuery,
+  Kysely,
+  type QueryCompiler,
+  type QueryResult,
+  SqliteDialect,
+  SqliteQueryCompiler,
+  type SqliteStatement,
+} from "kysely";
 import type { Db } from "./query.ts";
+import type { Tables } from "./tables.ts";
 
 export type Connection = DatabaseSyncInstance;
 
@@ -46,8 +55,41 @@ function prepare(connection: Connection, sql: string): SqliteStatement {
   };
 }
 
-/** Kysely over `connection`, preparing each statement once. It lets no query into another's transaction. */
-export function kyselyOn(connection: Connection): Db {
+/** SQLite 3.54 plans many queries anew each time that a bare parameter is bound, which costs ten times their work. */
+class OpaqueParameters extends SqliteQueryCompiler {
+  protected override getCurrentParameterPlaceholder(): string {
+    return "ifnull(?, null)";
+  }
+}
+
+class Dialect extends SqliteDialect {
+  override createQueryCompiler(): QueryCompiler {
+    return new OpaqueParameters();
+  }
+}
+
+/** For whoever holds the connection: a query goes straight to SQLite, which takes less time than Kysely's queues do. */
+class Holder extends Kysely<Tables> {
+  constructor(private readonly database: { prepare(sql: string): SqliteStatement; close(): void }) {
+    super({ dialect: new Dialect({ database }) });
+  }
+
+  override async executeQuery<Row>({ sql, parameters }: CompiledQuery<Row>): Promise<QueryResult<Row>> {
+    const statement = this.database.prepare(sql);
+    if (statement.reader) return { rows: statement.all(parameters) as Row[] };
+    return { rows: [], numAffectedRows: BigInt(statement.run(parameters).changes) };
+  }
+}
+
+export interface Driver {
+  /** It lets no query into a transaction. */
+  db: Db;
+  /** Commits what `work` does, or nothing if that throws. With `mustSync` false it need only outlast the process. */
+  transact(mustSync: boolean, work: (tx: Db) => Promise<void>): Promise<void>;
+}
+
+/** Kysely over `connection`, preparing each statement once. */
+export function driverOf(connection: Connection): Driver {
   const statements = new Map<string, SqliteStatement>();
   const database = {
     prepare(sql: string): SqliteStatement {
@@ -57,5 +99,22 @@ export function kyselyOn(connection: Connection): Db {
     },
     close: (): void => connection.close(),
   };
-  return new Kysely({ dialect: new SqliteDialect({ database }) });
+  const db = new Kysely<Tables>({ dialect: new Dialect({ database }) });
+  const tx = new Holder(database);
+  let isSyncOn: boolean | undefined;
+  const transact: Driver["transact"] = (mustSync, work) =>
+    db.connection().execute(async () => {
+      // In a write-ahead log, `normal` can lose the latest commits to a power cut, but never the database.
+      if (mustSync !== isSyncOn) connection.exec(`pragma synchronous = ${mustSync ? "full" : "normal"}`);
+      isSyncOn = mustSync;
+      database.prepare("begin").run([]);
+      try {
+        await work(tx);
+        database.prepare("commit").run([]);
+      } catch (error) {
+        database.prepare("rollback").run([]);
+        throw error;
+      }
+    });
+  return { db, transact };
 }

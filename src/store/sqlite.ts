@@ -6,7 +6,7 @@ import type { Engine } from "./database.ts";
 import { groupCommits } from "./group-commit.ts";
 import { migrate, readFormat, STORE_FORMAT } from "./migrations.ts";
 import type { Db } from "./query.ts";
-import { type Connection, connect, isSqliteError, kyselyOn } from "./sqlite-driver.ts";
+import { type Connection, connect, type Driver, driverOf, isSqliteError } from "./sqlite-driver.ts";
 
 const IN_MEMORY = ":memory:";
 const SQLITE_BUSY = 5;
@@ -62,19 +62,13 @@ async function inspect(db: Db, file: string): Promise<number> {
   return readFormat(db, file);
 }
 
-function sqliteEngine(connection: Connection, db: Db, lock?: Connection): Engine {
-  let isSyncOn = true;
-  const setSync = (isOn: boolean): void => {
-    // In a write-ahead log, `normal` can lose the latest commits to a power cut, but never the database.
-    if (isOn !== isSyncOn) connection.exec(`pragma synchronous = ${isOn ? "full" : "normal"}`);
-    isSyncOn = isOn;
-  };
+function sqliteEngine({ db, transact }: Driver, lock?: Connection): Engine {
   let later: NodeJS.Timeout | undefined;
   let closed = false;
   return {
     name: "SQLite",
     db,
-    write: groupCommits(db, setSync),
+    write: groupCommits(transact),
     // Deleted rows are overwritten in the file, but older copies of their pages stay in the write-ahead log.
     // (A row that SQLite once moved between pages can leave a fragment in unused space. A backup has none.)
     async purge() {
@@ -108,10 +102,10 @@ export async function openSqlite(file: string, readOnly = false): Promise<Engine
     if (file !== IN_MEMORY && !readOnly) createPrivate(file);
     connection = await connect(file, readOnly);
     connection.exec("pragma busy_timeout = 2000");
-    const db = kyselyOn(connection);
-    const format = await inspect(db, file);
+    const driver = driverOf(connection);
+    const format = await inspect(driver.db, file);
     if (readOnly) {
-      if (format === STORE_FORMAT) return sqliteEngine(connection, db);
+      if (format === STORE_FORMAT) return sqliteEngine(driver);
       throw new BelayError("invalid_config", `${file} is empty or in an older format. Start the service on it once.`);
     }
     if (file !== IN_MEMORY) {
@@ -127,10 +121,10 @@ export async function openSqlite(file: string, readOnly = false): Promise<Engine
       pragma temp_store = memory;
       pragma journal_size_limit = ${16 * 2 ** 20}`);
     // Read again: until the lock was ours, another service could have migrated it.
-    await db.transaction().execute(async (tx) => migrate(tx, await inspect(tx, file)));
+    await driver.db.transaction().execute(async (tx) => migrate(tx, await inspect(tx, file)));
     // Waiting for a lock would stop the event loop. From here on a busy database is a failure that can be retried.
     connection.exec("pragma busy_timeout = 20");
-    const engine = sqliteEngine(connection, db, lock);
+    const engine = sqliteEngine(driver, lock);
     await engine.purge();
     return engine;
   } catch (error) {

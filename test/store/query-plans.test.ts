@@ -22,10 +22,11 @@ afterAll(() => store.close());
 
 /** The steps of the plans of all queries that `work` runs. */
 async function planOf(work: () => Promise<unknown>): Promise<string> {
-  const spy = vi.spyOn(Object.getPrototypeOf(engine.db), "executeQuery");
+  const writer = await engine.write(undefined, async (tx) => tx);
+  const spies = [engine.db, writer].map((db) => vi.spyOn(db, "executeQuery"));
   await work();
-  const queries = spy.mock.calls.map(([query]) => query as CompiledQuery);
-  spy.mockRestore();
+  const queries = spies.flatMap((spy) => spy.mock.calls.map(([query]) => query as CompiledQuery));
+  vi.restoreAllMocks();
   const plans = await Promise.all(
     queries.map(({ sql, parameters }) =>
       engine.db.executeQuery(CompiledQuery.raw(`explain query plan ${sql}`, [...parameters])),
