@@ -17,7 +17,8 @@ export function list<Item>(): Channel<readonly Item[]> {
     initial: () => [],
     reduce(current, updates) {
       if (!updates.every(Array.isArray)) throw new TypeError("a list takes an array of the items to append");
-      return current.concat(updates.flat());
+      // Copied first, since V8 has no quick `concat` for a frozen array.
+      return [...current].concat(updates.flat());
     },
   };
 }
