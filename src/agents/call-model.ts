@@ -40,7 +40,7 @@ export async function callModel(
   };
 
   const layers = runtime.middleware.map((layer) => layer.model);
-  const messages = runtime.withCallsClosed(call.messages);
+  const messages = runtime.calls.closedIn(call.messages);
   const { message, caveats = [] } = await through(layers, { ...call, messages }, ctx, ask).catch((error: unknown) => {
     retract();
     throw error;

@@ -38,6 +38,19 @@ export function isSpent({ state, safe, resumable }: SentCall): boolean {
 
 export type CallResult = FactOf<"tool.finished">;
 
+/** What the log knows about a run's calls. */
+export interface Calls {
+  sent(callId: string): SentCall | undefined;
+  result(callId: string): CallResult | undefined;
+  /** Whether the thread has an earlier call of this tool, with these arguments, whose outcome is still `unknown`. */
+  isInDoubt(call: Pick<ToolCall, "name" | "arguments">): boolean;
+  /** `messages`, with the results that the log will give their open calls if no tools node does. */
+  closedIn(messages: readonly Message[]): readonly Message[];
+  /** The whole text of a result that the model saw only the start of. */
+  wholeResult(callId: string): Promise<string | undefined>;
+  readonly hasCutResults: boolean;
+}
+
 /** How a graph is entered from inside a run. */
 export type Entry = { name: string; expert?: string } & (
   | /** As a node: it starts from the state around it. */ { shares: Readonly<AnyState> }
@@ -71,6 +84,7 @@ export interface Runtime {
   /** The caller's bearer token, for servers with `forward` authentication. */
   readonly callerToken: string | undefined;
   readonly services: Services;
+  readonly calls: Calls;
   /** For model and tool calls. */
   readonly middleware: readonly Middleware[];
   /** The tools that came with this one `invoke`. */
@@ -101,15 +115,6 @@ export interface Runtime {
    * if it returns, and once it has ended it has no say.
    */
   inAttempt<T>(signal: AbortSignal, work: (own: Attempt) => Promise<T>): Promise<T>;
-  sent(callId: string): SentCall | undefined;
   /** Gives up what this call's sub-agent has left open, and says which of its calls may have changed something. */
   closeSubAgent(): Promise<{ writes: Set<string>; isInDoubt: boolean }>;
-  result(callId: string): CallResult | undefined;
-  /** Whether the thread has an earlier call of this tool, with these arguments, whose outcome is still `unknown`. */
-  isInDoubt(call: Pick<ToolCall, "name" | "arguments">): boolean;
-  /** `messages`, with the results that the log will give their open calls if no tools node does. */
-  withCallsClosed(messages: readonly Message[]): readonly Message[];
-  /** The whole text of a result that this branch saw only the start of. */
-  wholeResult(callId: string): Promise<string | undefined>;
-  readonly hasCutResults: boolean;
 }

@@ -105,7 +105,7 @@ export function spans(tracer: Tracer, withContent: boolean): Middleware {
         propagator.inject(context, meta, defaultTextMapSetter);
         const result = await next(undefined, { ...ctx, meta });
         const { outcome = "ok" } = result;
-        const attempts = ctx[RUNTIME].sent(ctx.callId)?.attempts ?? 0;
+        const attempts = ctx[RUNTIME].calls.sent(ctx.callId)?.attempts ?? 0;
         span.setAttributes({ "belay.tool.outcome": outcome, "belay.tool.attempts": attempts });
         if (outcome !== "ok" && outcome !== "denied" && outcome !== "cancelled") fail(span, outcome);
         capture(span, () => ({ "gen_ai.tool.call.result": abridge(result.text, CONTENT_CHARS) }));

@@ -16,7 +16,8 @@ export interface Answers {
 const hasExpired = ({ interrupt }: AskedQuestion): boolean =>
   interrupt.expiresAt !== undefined && Date.parse(interrupt.expiresAt) <= Date.now();
 
-function answered(run: RunRecord, { interrupt }: AskedQuestion, answer: unknown, by: string | null): Draft {
+/** `by` is a user, or `null` if nobody gave the answer. */
+export function answered(run: RunRecord, { interrupt }: AskedQuestion, answer: unknown, by: string | null): Draft {
   return { type: "answer", runId: run.id, branch: MAIN_BRANCH, interruptId: interrupt.id, answer, by };
 }
 

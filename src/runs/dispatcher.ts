@@ -128,7 +128,7 @@ export class Dispatcher {
 
   /** Ends the thread's current run, or the one named. Runs queued behind it go on. Gives its reply, if there was one. */
   cancel(key: ThreadKey, options: { runId?: string; guard?: Guard } = {}): Promise<Reply | undefined> {
-    this.scheduler.throwIfStalled();
+    this.scheduler.patience.throwIfStalled();
     return this.scheduler.threads.use(key, async (thread) => {
       options.guard?.(thread.state);
       const run = thread.state.openRuns.find(({ id }) => id === (options.runId ?? id));
@@ -145,7 +145,7 @@ export class Dispatcher {
 
   /** Cancels what is open, unless `guard` throws, and has `remove` delete the log. */
   erase(key: ThreadKey, guard: Guard, remove: (seq: number) => Promise<void>): Promise<void> {
-    this.scheduler.throwIfStalled();
+    this.scheduler.patience.throwIfStalled();
     return this.scheduler.threads.use(key, async (thread) => {
       await this.#cancelAll(thread, guard);
       await thread.erase((state) => {

@@ -2,9 +2,10 @@ import { type EndStatus, MAIN_BRANCH, type RunError } from "../core/events.ts";
 import type { Draft, Fact } from "../core/log.ts";
 import type { Message } from "../core/message.ts";
 import type { CallResult } from "../core/runtime.ts";
-import type { Branch, RunRecord } from "./run-record.ts";
+import { answered } from "./answers.ts";
+import type { AskedQuestion, Branch, RunRecord } from "./run-record.ts";
 import { parseMessages, Transcript } from "./transcript.ts";
-import type { Cause } from "./unfinished.ts";
+import { type Cause, callsWithin, unfinishedResult } from "./unfinished.ts";
 
 export interface Ending {
   status: Exclude<EndStatus, "interrupted">;
@@ -47,6 +48,19 @@ export function end(run: RunRecord, { status, cause, error, keepInput }: Ending)
     handedUp.set(parent, [...branch.history.messages, ...added, ...(handedUp.get(parent) ?? [])]);
   }
   return [...drafts, finished(run, status, error)];
+}
+
+/** The entries that give up the sub-agent of a call: its open `questions` are withdrawn, and its calls closed. */
+export function abandon(callId: string, questions: readonly AskedQuestion[], run: RunRecord): Draft[] {
+  const open = callsWithin(callId, run).filter((call) => !run.results.has(call.callId));
+  return [
+    ...questions.map((question) => answered(run, question, null, null)),
+    ...open.map((call) => ({
+      ...unfinishedResult({ ...call, id: call.callId }, run, "abandoned"),
+      runId: run.id,
+      branch: call.branch,
+    })),
+  ];
 }
 
 /** What a call that had finished did to the state, which its step never came to log. */

@@ -6,8 +6,10 @@ import type { Draft } from "../core/log.ts";
 import type { Logger } from "../core/logger.ts";
 import type { RunInput, RunResult } from "../core/middleware.ts";
 import type { RetryPolicy } from "../core/retry.ts";
+import type { Calls } from "../core/runtime.ts";
 import type { ToolSource } from "../core/tool.ts";
 import type { BackgroundJobs } from "./background.ts";
+import { CallLedger } from "./call-ledger.ts";
 import { type Ending, end, finished } from "./ending.ts";
 import type { History } from "./history.ts";
 import type { RunRecord } from "./run-record.ts";
@@ -55,6 +57,7 @@ const STOPPED = new Stopped();
 export class Execution {
   readonly caller: CallerContext;
   readonly background: Background;
+  readonly calls: Calls;
   /** The run's, with those that are not yet on disk. */
   readonly gaps: Gap[];
   failure: BelayError | undefined;
@@ -75,6 +78,7 @@ export class Execution {
     const log = stage.logger.child({ tenant, threadId, runId: run.id });
     this.caller = { tenant, user, roles, context, expert, threadId, runId: run.id, log };
     this.background = stage.background.of(run.id, log);
+    this.calls = new CallLedger(run, thread);
     this.gaps = [...run.gaps];
     setMaxListeners(0, this.signal);
   }

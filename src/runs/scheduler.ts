@@ -1,14 +1,14 @@
 import { setMaxListeners } from "node:events";
-import { Mutex } from "async-mutex";
 import { waitAtMost } from "../core/abort.ts";
 import { BelayError, messageOf } from "../core/errors.ts";
 import type { RunEvent } from "../core/events.ts";
 import type { LogEntry, ThreadKey, ThreadLog } from "../core/log.ts";
 import { type Logger, silentLogger } from "../core/logger.ts";
-import type { RetryPolicy } from "../core/retry.ts";
 import { BackgroundJobs } from "./background.ts";
 import { type Attachment, Execution, MAX_CRASHES, type Stage } from "./execution.ts";
+import { Patience } from "./patience.ts";
 import type { Peers } from "./peers.ts";
+import { Quarantine } from "./quarantine.ts";
 import { eventOf } from "./reply.ts";
 import type { RunRecord } from "./run-record.ts";
 import { Subscribers } from "./subscribers.ts";
@@ -32,8 +32,6 @@ export interface SchedulerOptions {
 
 /** On close, runs that no peer can go on with get this share of the time to end, before they are stopped between steps. */
 const GRACE_SHARE = 0.2;
-/** A run makes its last attempts before it is failed as a crash loop in quarantine. */
-const QUARANTINED_ATTEMPTS = 3;
 
 type Permit = (run: RunRecord, thread: Thread) => Promise<boolean>;
 
@@ -48,19 +46,15 @@ export class Scheduler implements Stage {
   readonly threads: ThreadCache;
   readonly subscribers: Subscribers;
   readonly background = new BackgroundJobs();
-  readonly patience: RetryPolicy;
+  readonly patience: Patience;
   readonly maxCrashes: number;
   isDraining = false;
   #isClosing = false;
-  /** The store's latest failure, until a write succeeds or nobody waits for one any more. */
-  #stall: { error: BelayError; until: number } | undefined;
   readonly #closed = new AbortController();
   readonly #drivers = new Map<Thread, Promise<void>>();
   readonly #executions = new Map<string, Execution>();
   readonly #attachments = new Map<string, Attachment>();
-  /** Runs that were at work in crash after crash go one at a time, so that only the guilty one is failed. */
-  readonly #quarantine = new Mutex();
-  #suspect: { run: RunRecord; release(): void } | undefined;
+  readonly #quarantine: Quarantine;
 
   constructor(private readonly options: SchedulerOptions) {
     const { log, peers, shared = peers !== undefined } = options;
@@ -69,17 +63,8 @@ export class Scheduler implements Stage {
     this.subscribers = new Subscribers(log, peers);
     this.threads = new ThreadCache(log, (...seen) => this.#onEntry(...seen), shared);
     setMaxListeners(0, this.#closed.signal);
-    this.patience = {
-      retries: Infinity,
-      budgetMs: options.patienceMs,
-      pauseMs: 20,
-      signal: this.#closed.signal,
-      beforeRetry: (error) => {
-        if (!this.#stall) this.logger.error({ code: error.code }, `runs are waiting for the store: ${error.message}`);
-        this.#stall = { error, until: Date.now() + 5000 };
-        return true;
-      },
-    };
+    this.patience = new Patience(options.patienceMs, this.#closed.signal, this.logger);
+    this.#quarantine = new Quarantine(this.maxCrashes);
   }
 
   get runsAtWork(): number {
@@ -101,12 +86,7 @@ export class Scheduler implements Stage {
   /** Throws unless new work can be taken. */
   throwUnlessReady(): void {
     if (this.#isClosing) throw new BelayError("shutting_down", "the service is shutting down", { retryAfterMs: 1000 });
-    this.throwIfStalled();
-  }
-
-  throwIfStalled(): void {
-    if (!this.#stall || this.#stall.until < Date.now()) return;
-    throw new BelayError("store_unavailable", this.#stall.error.message, { retryAfterMs: 1000 });
+    this.patience.throwIfStalled();
   }
 
   attach(runId: string, attachment: Attachment): void {
@@ -192,18 +172,10 @@ export class Scheduler implements Stage {
 
   async #workOff(thread: Thread, mayTake?: Permit): Promise<void> {
     try {
-      for (let next = this.#nextRun(thread); next; next = this.#nextRun(thread)) {
-        const run = next;
+      for (let run = this.#nextRun(thread); run; run = this.#nextRun(thread)) {
         const attachment = this.#attachmentOf(run, thread);
         if (!attachment) return;
-        const { owner, status, crashes } = run;
-        const work = async (): Promise<void> => {
-          if (mayTake && !(await mayTake(run, thread))) return;
-          if (this.#nextRun(thread) === run && run.owner === owner) await this.#execute(thread, run, attachment);
-        };
-        const isSuspect = status === "running" && crashes >= this.maxCrashes - QUARANTINED_ATTEMPTS;
-        if (isSuspect) this.#suspect = { release: await this.#quarantine.acquire(), run };
-        await work().finally(() => this.#clear(run));
+        await this.#take(thread, run, attachment, mayTake);
         // Among peers each turn must be given anew, or a process that had lost its run would take it back.
         if (this.options.peers) return;
       }
@@ -213,6 +185,18 @@ export class Scheduler implements Stage {
       for (const { id } of thread.state.openRuns) this.subscribers.fail(() => error, id);
     } finally {
       this.#drivers.delete(thread);
+    }
+  }
+
+  async #take(thread: Thread, run: RunRecord, attachment: Attachment, mayTake?: Permit): Promise<void> {
+    const { owner } = run;
+    await this.#quarantine.admit(run);
+    try {
+      if (mayTake && !(await mayTake(run, thread))) return;
+      // While it waited, the run may have ended, or gone to another process.
+      if (this.#nextRun(thread) === run && run.owner === owner) await this.#execute(thread, run, attachment);
+    } finally {
+      this.#quarantine.clear(run);
     }
   }
 
@@ -228,21 +212,15 @@ export class Scheduler implements Stage {
     }
   }
 
-  #clear(run: RunRecord): void {
-    if (this.#suspect?.run !== run) return;
-    this.#suspect.release();
-    this.#suspect = undefined;
-  }
-
   #onEntry(entry: LogEntry, run: RunRecord, thread: Thread, isOwn: boolean): void {
     if (isOwn) {
-      this.#stall = undefined;
+      this.patience.relieve();
       this.options.observe?.(entry, run, thread.key);
       this.options.peers?.tell(thread);
     } else if (entry.type === "run.started") {
       this.#executions.get(run.id)?.abort();
     }
-    if (run.crashes === 0) this.#clear(run);
+    if (run.crashes === 0) this.#quarantine.clear(run);
     if (entry.type === "run.finished") {
       const execution = this.#executions.get(run.id);
       execution?.abort();

@@ -4,19 +4,17 @@ import { BelayError, coded } from "../core/errors.ts";
 import type { Gap, Interrupt, LiveEvent } from "../core/events.ts";
 import { asStored } from "../core/json.ts";
 import type { Draft, Fact } from "../core/log.ts";
-import { type Message, openCalls, type ToolCall } from "../core/message.ts";
 import type { Middleware } from "../core/middleware.ts";
-import { toolMessages } from "../core/results.ts";
-import { type Attempt, type CallResult, RUNTIME, type Runtime, type SentCall, type Services } from "../core/runtime.ts";
+import { type Attempt, type Calls, RUNTIME, type Runtime, type Services } from "../core/runtime.ts";
 import type { Infer, Schema } from "../core/schema.ts";
 import type { AnyState, StateUpdate } from "../core/state.ts";
 import type { ToolSource } from "../core/tool.ts";
+import { abandon } from "./ending.ts";
 import type { Execution } from "./execution.ts";
 import { lookUpQuestion } from "./questions.ts";
 import { callGaps } from "./reply.ts";
 import type { AskedQuestion, Branch } from "./run-record.ts";
-import { resultsOf } from "./transcript.ts";
-import { callsWithin, unfinishedResult, writesAmong } from "./unfinished.ts";
+import { callsWithin, writesAmong } from "./unfinished.ts";
 
 /** One graph at work in a run: what all of its tasks and calls have in common. */
 export interface Frame {
@@ -100,8 +98,8 @@ export class Scope implements Runtime {
     return this.frame.extraTools;
   }
 
-  get hasCutResults(): boolean {
-    return this.frame.execution.thread.state.history.cut.size + this.frame.execution.run.cut.size > 0;
+  get calls(): Calls {
+    return this.frame.execution.calls;
   }
 
   gaps(): Gap[] {
@@ -191,57 +189,18 @@ export class Scope implements Runtime {
     }
   }
 
-  sent(callId: string): SentCall | undefined {
-    return this.frame.execution.run.sent.get(callId);
-  }
-
   async closeSubAgent(): Promise<{ writes: Set<string>; isInDoubt: boolean }> {
     const { run } = this.frame.execution;
-    const below = (): SentCall[] => callsWithin(this.callId ?? "", run);
-    await this.#write(() => [
-      ...this.#pendingBelow().map(({ interrupt }) =>
-        this.#draft({ type: "answer", interruptId: interrupt.id, answer: null, by: null }),
-      ),
-      ...below()
-        .filter(({ callId }) => !run.results.has(callId))
-        .map((call) => ({
-          ...this.#draft(unfinishedResult({ ...call, id: call.callId }, run, "abandoned")),
-          branch: call.branch,
-        })),
-    ]);
-    const isInDoubt = below().some(({ callId }) => run.results.get(callId)?.outcome === "unknown");
-    return { writes: writesAmong(below()), isInDoubt };
-  }
-
-  result(callId: string): CallResult | undefined {
-    return this.frame.execution.run.results.get(callId);
-  }
-
-  isInDoubt(call: Pick<ToolCall, "name" | "arguments">): boolean {
-    return this.frame.execution.thread.state.isInDoubt(call);
-  }
-
-  withCallsClosed(messages: readonly Message[]): readonly Message[] {
-    const open = openCalls(messages);
-    return open.length > 0
-      ? [...messages, ...toolMessages(resultsOf(open, this.frame.execution.run, "skipped"))]
-      : messages;
-  }
-
-  async wholeResult(callId: string): Promise<string | undefined> {
-    const { thread } = this.frame.execution;
-    const runId = thread.state.history.cut.get(callId);
-    const current = this.result(callId);
-    if (current || !runId) return current?.text;
-    for (const entry of await thread.log.read(thread.key, { runId, type: "tool.finished" })) {
-      if (entry.type === "tool.finished" && entry.callId === callId) return entry.text;
-    }
-    return undefined;
+    const { callId = "" } = this;
+    await this.#write(() => abandon(callId, this.#pendingBelow(), run));
+    const below = callsWithin(callId, run);
+    const isInDoubt = below.some((call) => run.results.get(call.callId)?.outcome === "unknown");
+    return { writes: writesAmong(below), isInDoubt };
   }
 
   /** Work that goes on after its deadline or its run has no say any more. */
   #isWanted(): boolean {
-    return !this.frame.signal.aborted && this.#attempt !== "over" && !(this.callId && this.result(this.callId));
+    return !this.frame.signal.aborted && this.#attempt !== "over" && !(this.callId && this.calls.result(this.callId));
   }
 
   #write(decide: () => Draft[]): Promise<void> {

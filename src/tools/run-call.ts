@@ -27,7 +27,7 @@ export async function runCall(
   outer: RunContext,
   refresh?: Refresh,
 ): Promise<CallResult> {
-  const logged = outer[RUNTIME].result(asked.id);
+  const logged = outer[RUNTIME].calls.result(asked.id);
   if (logged) return logged;
 
   const ctx = contextFor(asked.id, outer);
@@ -46,7 +46,7 @@ export async function runCall(
     .catch((error: unknown) => resultOfThrow(error, asked, ctx));
   if (runtime.isWaiting()) throw new Paused();
 
-  const sent = runtime.sent(asked.id);
+  const sent = runtime.calls.sent(asked.id);
   const updates = [...runtime.updates];
   const finished: CallResult = {
     type: "tool.finished",
@@ -78,7 +78,7 @@ async function settle(
   const runtime = ctx[RUNTIME];
   const { id, name, malformed } = { ...invocation.call, id: asked.id };
   const { tool } = invocation;
-  const before = runtime.sent(id);
+  const before = runtime.calls.sent(id);
   if (before && isSpent(before)) {
     return (
       returned.get(before) ?? fallback("unknown", `Belay stopped after it had sent ${name}, and has no result for it`)
@@ -93,17 +93,17 @@ async function settle(
   const args = tool.parse(asStored(call.arguments));
   if (!args.ok) return fallback("invalid", `The arguments do not fit the schema of ${name}: ${args.problem}`);
 
-  const isRepeat = !before?.asked && runtime.isInDoubt(asked);
+  const isRepeat = !before?.asked && runtime.calls.isInDoubt(asked);
   const result =
     (await seekApproval({ call, tool, args: args.value, isRepeat }, ctx)) ??
     (await send(call, tool, args.value, ctx, refresh));
-  const after = runtime.sent(id);
+  const after = runtime.calls.sent(id);
   if (after && isSpent(after)) returned.set(after, result);
   return result;
 }
 
 function missing(id: string, name: string, ctx: ToolContext): SettledResult {
-  if (mayHaveWritten(ctx[RUNTIME].sent(id))) {
+  if (mayHaveWritten(ctx[RUNTIME].calls.sent(id))) {
     return fallback("unknown", `${name} had begun, and cannot go on because the tool is no longer there`);
   }
   const down = ctx[RUNTIME].gaps().find(({ server, callId }) => !callId && server && name.startsWith(`${server}__`));
@@ -115,7 +115,8 @@ function missing(id: string, name: string, ctx: ToolContext): SettledResult {
 /** Middleware, a schema or an approval rule threw. That fails the call, not the run. */
 function resultOfThrow(error: unknown, { id, name }: ToolCall, ctx: ToolContext): SettledResult {
   if (isUnwinding(error) || hasCode(error, "store_unavailable")) throw error;
-  if (!mayHaveWritten(ctx[RUNTIME].sent(id))) return { outcome: "error", text: `${name} failed: ${messageOf(error)}` };
+  if (!mayHaveWritten(ctx[RUNTIME].calls.sent(id)))
+    return { outcome: "error", text: `${name} failed: ${messageOf(error)}` };
   return fallback("unknown", `${name} was sent, but its result could not be handled: ${messageOf(error)}`);
 }
 
@@ -130,7 +131,7 @@ function contextFor(callId: string, outer: RunContext): ToolContext {
   return {
     ...ctx,
     callId,
-    resumed: runtime.sent(callId)?.asked ?? false,
+    resumed: runtime.calls.sent(callId)?.asked ?? false,
     progress: ({ progress, total, message }) =>
       runtime.publish({ type: "tool.progress", callId, progress, total, message }),
   };

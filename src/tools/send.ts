@@ -37,7 +37,7 @@ export async function send(
   const attempt = async (): Promise<SettledResult> => {
     runtime.throwIfStopping();
     // Middleware may send one tool after another under the same call, and the log must know of the latest.
-    const sent = runtime.sent(callId);
+    const sent = runtime.calls.sent(callId);
     const isKnown = sent?.name === name && sent.safe === safe;
     await runtime.record(isKnown ? { type: "tool.continued", callId } : { type: "tool.started", ...intent });
     try {
@@ -63,7 +63,7 @@ export async function send(
   } catch (error) {
     if (!hasCode(error, "tool_not_run", "tool_may_have_run")) throw error;
     void renew(error);
-    const tries = runtime.sent(callId)?.attempts ?? 1;
+    const tries = runtime.calls.sent(callId)?.attempts ?? 1;
     const after = tries > 1 ? ` after ${tries} attempts` : "";
     if (error.code === "tool_not_run")
       return fallback("unavailable", `${name} could not be run${after}: ${error.message}`);

@@ -35,7 +35,7 @@ export class Toolset {
   /** What a model that takes `max` tools is offered. If there are more, it gets the likeliest, and a search for the rest. */
   async offer(messages: readonly Message[], max: number): Promise<Tool[]> {
     const { all } = this;
-    const reader = this.ctx[RUNTIME].hasCutResults && !this.#byName.has(READ_RESULT) ? [readResult] : [];
+    const reader = this.ctx[RUNTIME].calls.hasCutResults && !this.#byName.has(READ_RESULT) ? [readResult] : [];
     if (all.length + reader.length <= max) return [...all, ...reader];
     const others = all.filter(({ name }) => name !== FIND_TOOLS);
     const helpers = [this.#byName.get(FIND_TOOLS) ?? findTools(all), ...reader].slice(0, max);
