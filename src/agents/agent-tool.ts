@@ -2,7 +2,7 @@ import { z } from "zod";
 import { admits, isUnwinding, type RunContext, Stopped } from "../core/context.ts";
 import { hasCode, messageOf } from "../core/errors.ts";
 import type { RunEvent } from "../core/events.ts";
-import type { Message } from "../core/message.ts";
+import { lastText, messagesOf } from "../core/message.ts";
 import { fallback } from "../core/results.ts";
 import { RUNTIME } from "../core/runtime.ts";
 import { compileSchema } from "../core/schema.ts";
@@ -90,8 +90,7 @@ async function delegate(
       ...ctx,
       signal: AbortSignal.any([ctx.signal, cut.signal]),
     });
-    const messages: readonly Message[] = Array.isArray(state.messages) ? state.messages : [];
-    const answer = messages.findLast(({ role, content }) => role === "assistant" && content)?.content ?? "";
+    const answer = lastText(messagesOf(state), "assistant") ?? "";
     if (!early) return { text: (await after?.(answer, ctx)) ?? answer, data: state.output };
   } catch (error) {
     if (!early && (isUnwinding(error) || hasCode(error, "store_unavailable"))) throw error;

@@ -89,9 +89,8 @@ export function exitLoopTool(options: { description?: string } = {}): Tool {
 export function expertNode(expert: ExpertRef): Subgraph {
   return {
     async enter(entry, ctx) {
-      const roster = Roster.of(ctx);
-      const name = roster.lookUp(expert)?.name ?? String(expert);
-      return (await roster.graphOf(name, ctx)).enter({ ...entry, expert: name }, ctx);
+      const found = Roster.of(ctx).find(expert, ctx);
+      return (await found.program()).enter({ ...entry, expert: found.name }, ctx);
     },
   };
 }

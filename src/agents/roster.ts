@@ -67,10 +67,15 @@ export class Roster implements ExpertDirectory {
     return this.#registered.get(ref) ?? [...this.#adopted.values()].find(({ name }) => name === ref);
   }
 
+  /** Throws unless the expert is loaded, and open to `caller`. */
+  find(ref: ExpertRef, caller: Identity): AgentFlow {
+    const expert = this.lookUp(ref);
+    if (expert && admits(expert, caller)) return expert;
+    throw new BelayError("not_found", `there is no expert named "${expert?.name ?? ref}" that this user may use`);
+  }
+
   async graphOf(name: string, caller: Identity): Promise<Subgraph> {
-    const expert = this.lookUp(name);
-    if (expert && admits(expert, caller)) return expert.program();
-    throw new BelayError("not_found", `there is no expert named "${name}" that this user may use`);
+    return this.find(name, caller).program();
   }
 
   /** Closes its experts, but for those that someone else still uses. */

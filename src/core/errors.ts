@@ -77,6 +77,8 @@ export function hasCode(error: unknown, ...codes: ErrorCode[]): error is BelayEr
 }
 
 export function messageOf(error: unknown): string {
+  // A host with several addresses fails with one error for each, and no message of its own.
+  if (error instanceof AggregateError && !error.message && error.errors.length > 0) return messageOf(error.errors[0]);
   return error instanceof Error ? error.message || error.name : String(error);
 }
 

@@ -97,3 +97,9 @@ export type RunEvent = { threadId: string; runId: string; branch: string; time: 
   | (LiveEvent & { seq?: undefined })
   | (LoggedEvent & { seq: number })
 );
+
+/** The reply that a run's last event carries. */
+export function replyIn(event: Extract<RunEvent, { type: "run.finished" }>): Reply {
+  const { type: _type, branch: _branch, time: _time, seq: _seq, ...reply } = event;
+  return reply;
+}

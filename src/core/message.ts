@@ -65,3 +65,13 @@ export function openCalls(messages: readonly Message[]): ToolCall[] {
   const answered = new Set(messages.slice(asked + 1).map((message) => message.role === "tool" && message.toolCallId));
   return last.toolCalls.filter((call) => !answered.has(call.id));
 }
+
+/** The latest text in that role's voice. */
+export function lastText(messages: readonly Message[], role: Message["role"]): string | undefined {
+  return messages.findLast((message) => message.role === role && message.content)?.content;
+}
+
+/** The `messages` of any graph's state; none if it has no such key. */
+export function messagesOf(state: Readonly<JsonObject> = {}): readonly Message[] {
+  return Array.isArray(state.messages) ? state.messages : [];
+}

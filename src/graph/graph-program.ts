@@ -3,7 +3,7 @@ import { type CallerContext, Paused, type RunContext, Stopped } from "../core/co
 import { BelayError, coded } from "../core/errors.ts";
 import type { StartReason } from "../core/events.ts";
 import { asStored } from "../core/json.ts";
-import type { Message } from "../core/message.ts";
+import { messagesOf } from "../core/message.ts";
 import { inOrder, type Middleware, type RunCall, type RunInput, type RunResult, through } from "../core/middleware.ts";
 import type { Entry, Services, Subgraph } from "../core/runtime.ts";
 import type { AnyState } from "../core/state.ts";
@@ -99,7 +99,7 @@ export class GraphProgram implements Program, Subgraph {
 
   /** An expert that takes over judges the user's latest message as if it had been sent to it. */
   async #seedFor({ expert, shares }: { expert?: string; shares: AnyState }, ctx: CallerContext): Promise<AnyState> {
-    const messages: Message[] = Array.isArray(shares.messages) ? shares.messages : [];
+    const messages = messagesOf(shares);
     const at = messages.findLastIndex(({ role, id }) => role === "user" && id !== undefined);
     const asked = messages[at];
     if (!expert || !asked || !this.#middleware.some((layer) => layer.input)) return shares;

@@ -4,7 +4,7 @@ import { effectsOf, START } from "../core/control.ts";
 import { BelayError } from "../core/errors.ts";
 import { asStored } from "../core/json.ts";
 import type { Fact } from "../core/log.ts";
-import { type Message, openCalls } from "../core/message.ts";
+import { messagesOf, openCalls } from "../core/message.ts";
 import { type Middleware, type NodeCall, through } from "../core/middleware.ts";
 import type { Subgraph } from "../core/runtime.ts";
 import { settleAll } from "../core/settle.ts";
@@ -148,8 +148,7 @@ export class Walk {
 
   /** The facts that log `updates`, and the state that they lead to. Throws before anything is logged if one is bad. */
   #prepare(updates: readonly StateUpdate[], source: string): { facts: Fact[]; state: AnyState } {
-    const inherited: readonly Message[] = Array.isArray(this.seed?.messages) ? this.seed.messages : [];
-    const transcript = new Transcript(this.frame.execution.run, this.frame.branch.history, inherited);
+    const transcript = new Transcript(this.frame.execution.run, this.frame.branch.history, messagesOf(this.seed));
     for (const update of updates) {
       const { messages = [], ...rest } = this.plan.schema.checked(update, `an update from ${source}`);
       for (const message of parseMessages(messages, source)) transcript.add(message);

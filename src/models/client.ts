@@ -84,7 +84,7 @@ export class Client extends OpenAI {
     } catch (error) {
       if (error instanceof APIError && error.status) throw providerFailure(error.error, error.status, error.headers);
       const cause = error instanceof APIError && error.cause ? error.cause : error;
-      throw transient(`cannot be reached: ${messageOf(cause instanceof AggregateError ? cause.errors[0] : cause)}`);
+      throw transient(`cannot be reached: ${messageOf(cause)}`);
     }
   }
 

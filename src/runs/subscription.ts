@@ -1,5 +1,5 @@
 import { BelayError } from "../core/errors.ts";
-import type { Reply, RunEvent } from "../core/events.ts";
+import { type Reply, type RunEvent, replyIn } from "../core/events.ts";
 
 /** A reader that is further behind than this is served from the log instead, and skips live-only events. */
 const MAX_BUFFERED = 1000;
@@ -70,8 +70,7 @@ export class Subscription implements AsyncIterable<RunEvent[]> {
     let last: RunEvent | undefined;
     for await (const events of this) last = events.at(-1);
     if (last?.type !== "run.finished") throw new BelayError("not_found", `run ${this.runId} has no reply to wait for`);
-    const { type: _type, branch: _branch, time: _time, seq: _seq, ...reply } = last;
-    return reply;
+    return replyIn(last);
   }
 
   #take(): { events: RunEvent[]; hasStopped: boolean } {

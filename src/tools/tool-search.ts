@@ -1,6 +1,6 @@
 import type MiniSearch from "minisearch";
 import { z } from "zod";
-import type { Message } from "../core/message.ts";
+import { lastText, type Message } from "../core/message.ts";
 import { abridge } from "../core/text.ts";
 import type { Tool } from "../core/tool.ts";
 import { defineTool } from "./define-tool.ts";
@@ -69,7 +69,7 @@ export async function mostRelevant(
       ...(query ? (await search(tools, query)).slice(0, MATCHES) : tools.filter(({ name }) => name === call.name)),
     );
   }
-  const question = messages.findLast(({ role }) => role === "user")?.content ?? "";
+  const question = lastText(messages, "user") ?? "";
   const forUse = [...new Set(used)].slice(0, Math.ceil(count / 2));
   for (const tool of [...forUse, ...(await search(tools, question)), ...tools])
     if (chosen.size < count) chosen.add(tool);

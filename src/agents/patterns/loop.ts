@@ -1,13 +1,14 @@
 import { z } from "zod";
 import { Command, Send, START } from "../../core/control.ts";
-import type { Message } from "../../core/message.ts";
+import { lastText, type Message } from "../../core/message.ts";
 import { EXIT_LOOP } from "../../core/state.ts";
 import { list, value } from "../../graph/channels.ts";
 import { StateGraph } from "../../graph/state-graph.ts";
 import type { ExpertGraph } from "../agent-flow.ts";
 import { exitLoopTool } from "../handoff.ts";
+import { Roster } from "../roster.ts";
 import { expertList, Pattern, patternOptions } from "./pattern.ts";
-import { lastText, leave, memberOf, say, takeTurn } from "./turn.ts";
+import { leave, say, takeTurn } from "./turn.ts";
 
 export const loopOptions = patternOptions.extend({
   experts: expertList.default([]).describe("They work in this order in each round, and this expert then reviews."),
@@ -45,7 +46,7 @@ export abstract class LoopExpert extends Pattern {
         "take a turn",
         async ({ messages, turns = 0, draft }: Progress, ctx) => {
           const worker = experts[turns % (experts.length + 1)];
-          const by = worker ? memberOf(worker, ctx) : own;
+          const by = worker ? Roster.of(ctx).find(worker, ctx) : own;
           const cue = turns === 0 ? undefined : worker || experts.length === 0 ? WORK : REVIEW;
           const { said, exit } = await takeTurn({ id: `turn${turns + 1}`, by, messages, cue }, ctx);
           if (exit && exit !== EXIT_LOOP) return leave(said, exit);
@@ -53,13 +54,13 @@ export abstract class LoopExpert extends Pattern {
           const isOver = turns + 1 === maxTurns;
           if (isOver && !exit)
             ctx.reportGap({ reason: `${this.name} did not find the work done after ${maxRounds} round(s)` });
-          const progress = { turns: turns + 1, draft: (worker && lastText(said.messages)) || draft };
+          const progress = { turns: turns + 1, draft: (worker && lastText(said.messages, "assistant")) || draft };
           return Command({ update: said, goto: Send(exit || isOver ? EXIT_LOOP : "take a turn", progress) });
         },
         { ends: ["take a turn", EXIT_LOOP] },
       )
       .addNode(EXIT_LOOP, ({ messages, draft }: Progress, ctx) => ({
-        messages: draft && draft !== lastText(messages) ? [say(draft, ctx)] : [],
+        messages: draft && draft !== lastText(messages, "assistant") ? [say(draft, ctx)] : [],
       }))
       .addEdge(START, "take a turn")
       .compile({ stepLimit: maxTurns + 1 });

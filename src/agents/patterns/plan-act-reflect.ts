@@ -1,7 +1,7 @@
 import { z } from "zod";
 import type { RunContext } from "../../core/context.ts";
 import { Command, Send, START } from "../../core/control.ts";
-import type { Message } from "../../core/message.ts";
+import { lastText, type Message } from "../../core/message.ts";
 import { compileSchema } from "../../core/schema.ts";
 import { quoted } from "../../core/text.ts";
 import { list } from "../../graph/channels.ts";
@@ -42,7 +42,7 @@ export abstract class PlanActReflectExpert extends Pattern {
         "plan",
         async ({ messages }, ctx) => {
           const cue = `Do not act yet. List the tasks that my request needs, in order: ${maxTasks} at most, and none if you can answer at once.`;
-          const request = messages.findLast(({ role }) => role === "user")?.content ?? "";
+          const request = lastText(messages, "user") ?? "";
           return goOn([], (await this.#askForTasks(messages, cue, ctx)) ?? [request], ctx);
         },
         { ends: ["act", "conclude"] },

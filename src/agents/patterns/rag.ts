@@ -3,7 +3,7 @@ import { Deadline, untilAborted } from "../../core/abort.ts";
 import { isUnwinding, type RunContext } from "../../core/context.ts";
 import { END, START, toolsCondition } from "../../core/control.ts";
 import { messageOf } from "../../core/errors.ts";
-import type { Message } from "../../core/message.ts";
+import { lastText, type Message } from "../../core/message.ts";
 import type { Passage, Retriever } from "../../core/retriever.ts";
 import { abridge, quoted } from "../../core/text.ts";
 import type { Tool } from "../../core/tool.ts";
@@ -13,7 +13,6 @@ import { getEmbedder } from "../../models/get-embedder.ts";
 import { defineTool } from "../../tools/define-tool.ts";
 import type { ExpertGraph } from "../agent-flow.ts";
 import { Pattern, patternOptions } from "./pattern.ts";
-import { lastText } from "./turn.ts";
 
 export const ragOptions = patternOptions.extend({
   retriever: z.custom<Retriever>((given) => typeof Object(given).retrieve === "function", "needs a retrieve method"),
@@ -52,7 +51,7 @@ export abstract class RagExpert extends Pattern {
       searchedFor: reducer<Passage[], Passage[] | null>([], (soFar, more) => (more ? [...soFar, ...more] : [])),
     })
       .addNode("retrieve", async ({ messages }, ctx) => {
-        const question = messages.findLast(({ role }) => role === "user")?.content ?? "";
+        const question = lastText(messages, "user") ?? "";
         return { retrieved: await firstSearch(search, question, ctx), searchedFor: null, toolRounds: 0 };
       })
       .addNode("reasoner", async (state, ctx) => {
@@ -62,7 +61,13 @@ export abstract class RagExpert extends Pattern {
       })
       .addNode("tools", this.toolsNode())
       .addNode("cite", ({ messages, retrieved, searchedFor }, ctx) => ({
-        output: { citations: citedIn(lastText(messages.slice(-1)) ?? "", [...(retrieved ?? []), ...searchedFor], ctx) },
+        output: {
+          citations: citedIn(
+            lastText(messages.slice(-1), "assistant") ?? "",
+            [...(retrieved ?? []), ...searchedFor],
+            ctx,
+          ),
+        },
       }))
       .addEdge(START, "retrieve")
       .addEdge("retrieve", "reasoner")

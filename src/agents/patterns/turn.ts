@@ -1,14 +1,12 @@
-import { admits, type RunContext } from "../../core/context.ts";
+import type { RunContext } from "../../core/context.ts";
 import { Command } from "../../core/control.ts";
-import { BelayError } from "../../core/errors.ts";
 import { isSubAgentBranch } from "../../core/events.ts";
-import type { Message } from "../../core/message.ts";
+import { type Message, messagesOf } from "../../core/message.ts";
 import type { Middleware } from "../../core/middleware.ts";
 import { DEFAULT_MAX_TOOLS } from "../../core/model.ts";
 import { RUNTIME } from "../../core/runtime.ts";
 import type { Tool } from "../../core/tool.ts";
 import type { AgentFlow, ExpertGraph } from "../agent-flow.ts";
-import { type ExpertRef, Roster } from "../roster.ts";
 import type { Said } from "./pattern.ts";
 
 export interface Turn {
@@ -33,7 +31,7 @@ export async function takeTurn(turn: Turn, ctx: RunContext): Promise<{ said: Sai
   const [program, expert] = "name" in by ? [await by.program(), by.name] : [by.program];
   const graph = lent.length > 0 ? program.within([lending(lent, ctx.branch)], {}) : program;
   const { state, jump } = await graph.enter({ name: id, expert, shares: { messages } }, ctx);
-  const added: Message[] = Array.isArray(state.messages) ? state.messages.slice(messages.length) : [];
+  const added = messagesOf(state).slice(messages.length);
   const { output } = state;
   return { said: { messages: added, ...(output !== undefined && { output }) }, exit: jump?.to[0]?.node };
 }
@@ -46,17 +44,6 @@ export function cued(messages: readonly Message[], cue: string | undefined): rea
 export function leave(said: Said, exit: string): Command<Said>;
 export function leave(said: Said, exit: string): unknown {
   return Command({ update: said, goto: exit, escalate: true });
-}
-
-/** Throws unless the expert is loaded, and open to this user. */
-export function memberOf(ref: ExpertRef, ctx: RunContext): AgentFlow {
-  const expert = Roster.of(ctx).lookUp(ref);
-  if (expert && admits(expert, ctx)) return expert;
-  throw new BelayError("not_found", `there is no expert named "${expert?.name ?? ref}" that this user may use`);
-}
-
-export function lastText(messages: readonly Message[]): string | undefined {
-  return messages.findLast(({ role, content }) => role === "assistant" && content)?.content;
 }
 
 /** An answer that no model has just streamed. The run's listeners get it as if one had. */

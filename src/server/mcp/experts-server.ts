@@ -9,7 +9,7 @@ import {
 } from "@modelcontextprotocol/server";
 import { z } from "zod";
 import { messageOf } from "../../core/errors.ts";
-import type { Reply, RunEvent } from "../../core/events.ts";
+import { type Reply, type RunEvent, replyIn } from "../../core/events.ts";
 import { manifest } from "../../core/manifest.ts";
 import { compileSchema } from "../../core/schema.ts";
 import type { Caller } from "../../host/access.ts";
@@ -86,12 +86,8 @@ async function follow(run: Subscription, request: ServerContext["mcpReq"]): Prom
   try {
     for await (const events of run) {
       for (const event of events) {
-        if (event.type !== "run.finished") {
-          await report(progressOf(event));
-          continue;
-        }
-        const { type: _type, branch: _branch, time: _time, seq: _seq, ...reply } = event;
-        return reply;
+        if (event.type === "run.finished") return replyIn(event);
+        await report(progressOf(event));
       }
     }
     return undefined;

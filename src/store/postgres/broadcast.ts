@@ -1,6 +1,6 @@
 import { randomUUID } from "node:crypto";
-import { BelayError } from "../../core/errors.ts";
-import { reasonOf, settingsFor } from "./driver.ts";
+import { BelayError, messageOf } from "../../core/errors.ts";
+import { settingsFor } from "./driver.ts";
 import { Session } from "./session.ts";
 
 const CHANNEL = "belay";
@@ -55,7 +55,7 @@ export class Broadcast {
       receiver.rejoined();
     });
     await this.#session.open().catch((error: unknown) => {
-      throw new BelayError("store_unavailable", `Cannot LISTEN on the PostgreSQL database: ${reasonOf(error)}`);
+      throw new BelayError("store_unavailable", `Cannot LISTEN on the PostgreSQL database: ${messageOf(error)}`);
     });
   }
 

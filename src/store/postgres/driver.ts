@@ -22,11 +22,6 @@ export function settingsFor(url: string): pg.ClientConfig {
   };
 }
 
-/** What went wrong. A name with several addresses fails with one error for each, and no message of its own. */
-export function reasonOf(error: unknown): string {
-  return messageOf(error instanceof AggregateError ? error.errors[0] : error);
-}
-
 export function hasState(error: unknown, sqlState: string): boolean {
   const cause = error instanceof BelayError ? error.cause : error;
   return cause instanceof pg.DatabaseError && cause.code === sqlState;
@@ -36,7 +31,7 @@ function asFailure(cause: unknown): never {
   if (cause instanceof pg.DatabaseError && BAD_VALUE.test(cause.code ?? "")) {
     throw new BelayError("invalid_request", `PostgreSQL cannot take this value: ${cause.message}`, { cause });
   }
-  const message = `The PostgreSQL store failed: ${reasonOf(cause)}. Check its server, then try again.`;
+  const message = `The PostgreSQL store failed: ${messageOf(cause)}. Check its server, then try again.`;
   throw new BelayError("store_unavailable", message, { cause, retryable: true });
 }
 

@@ -1,11 +1,11 @@
 import { createHash } from "node:crypto";
 import { sql } from "kysely";
 import type pg from "pg";
-import { BelayError, hasCode } from "../../core/errors.ts";
+import { BelayError, hasCode, messageOf } from "../../core/errors.ts";
 import type { Engine, Scope } from "../database.ts";
 import { migrate, readFormat, STORE_FORMAT } from "../migrations.ts";
 import type { Db } from "../query.ts";
-import { hasState, kyselyOn, reasonOf, settingsFor } from "./driver.ts";
+import { hasState, kyselyOn, settingsFor } from "./driver.ts";
 import { Session } from "./session.ts";
 
 const NAME = "The PostgreSQL database";
@@ -144,9 +144,9 @@ function explain(error: unknown): unknown {
   const cause = (error instanceof BelayError && error.cause) || error;
   if (hasState(cause, DUPLICATE_TABLE)) {
     const advice = "Give Belay a database or a schema of its own.";
-    return new BelayError("invalid_config", `${NAME} has tables that are not Belay's: ${reasonOf(cause)}. ${advice}`);
+    return new BelayError("invalid_config", `${NAME} has tables that are not Belay's: ${messageOf(cause)}. ${advice}`);
   }
   const advice = "Check BELAY_DATABASE_URL, that the server is up, and that the user may create tables there.";
   // No cause: the error for a URL that does not parse holds the URL.
-  return new BelayError("store_unavailable", `Cannot open the PostgreSQL database: ${reasonOf(cause)}. ${advice}`);
+  return new BelayError("store_unavailable", `Cannot open the PostgreSQL database: ${messageOf(cause)}. ${advice}`);
 }
