@@ -14,8 +14,10 @@ export interface Incoming {
   body: IncomingMessage;
 }
 
+// Node puts the proxy's settings there, if it was told to use one.
+const { proxyEnv }: https.AgentOptions & { proxyEnv?: object } = https.globalAgent.options;
 // The time-out closes only idle sockets: for a request, the caller's deadline is the only one.
-const POOLED = { keepAlive: true, timeout: 30_000 };
+const POOLED = { keepAlive: true, timeout: 30_000, proxyEnv };
 const agents = { http: new http.Agent(POOLED), https: new https.Agent(POOLED) };
 
 const unread = new WeakMap<Response, Incoming>();
