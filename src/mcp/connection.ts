@@ -134,7 +134,8 @@ export class Connection {
     const old = this.session;
     const wasDown = this.#lastAttempt?.failure;
     // A server that stays down is tried every few seconds, which is not worth a line each time.
-    const level = wasDown && !forced ? "debug" : "info";
+    const isRoutineRetry = wasDown !== undefined && !forced;
+    const level = isRoutineRetry ? "debug" : "info";
     clearTimeout(this.#timer);
     if (old) this.#logSnapshot(level, "before refresh");
     try {
@@ -143,6 +144,7 @@ export class Connection {
         ...this.#options,
         credential: this.#credential,
         secrets: this.#secrets,
+        isRoutineRetry,
         lastEra: old?.era,
         renewToken: forced || (old?.failure?.kind === "unauthorized" && !wasDown),
         signal: this.#closing.signal,

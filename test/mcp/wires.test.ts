@@ -3,6 +3,7 @@ import { fileURLToPath } from "node:url";
 import { promisify } from "node:util";
 import { McpServer } from "@modelcontextprotocol/server";
 import { describe, expect, it, vi } from "vitest";
+import { silentLogger } from "../../src/core/logger.ts";
 import { connect, contextOf } from "./harness.ts";
 import { KINDS, NETWORK, STDIO, serve, stdioEntry } from "./servers.ts";
 
@@ -148,6 +149,18 @@ describe("a command", () => {
     await mcp.refresh();
     expect(status().reason).toContain("did not answer within 200 ms");
     await expect.poll(() => isRunning(logs.find((line) => line.stderr).stderr)).toBe(false);
+  });
+
+  it("has its stderr logged for the first failed start, and not for each retry", async () => {
+    const said = { info: 0, debug: 0 };
+    const count = (level) => (fields) => (said[level] += Number("stderr" in fields));
+    const logger = { ...silentLogger, info: count("info"), debug: count("debug"), child: () => logger };
+    const { mcp } = connect({ command: "sh", args: ["-c", "echo no token >&2; exit 1"] }, { logger });
+    await mcp.refresh();
+    const first = said.info;
+    expect(first).toBeGreaterThan(0);
+    await expect.poll(() => said.debug).toBeGreaterThan(0);
+    expect(said.info).toBe(first);
   });
 
   it("ends when this process exits without closing it", async () => {

@@ -6,7 +6,7 @@ import { getDefaultEnvironment } from "@modelcontextprotocol/client/stdio";
 import spawn from "cross-spawn";
 import { waitAtMost } from "../../core/abort.ts";
 import { Failure, tooLarge } from "../failure.ts";
-import { deliver, type OpenWire } from "./wire.ts";
+import { deliver, type OpenWire, type WireEvents } from "./wire.ts";
 
 const STDERR_LINES = 6;
 const MAX_STDERR_LINE = 64 * 1024;
@@ -41,14 +41,19 @@ export const openStdio: OpenWire = async (settings, events) => {
   child.on("error", (error) => log.warn({ error: error.message }, "[MCP] the server's process failed"));
 
   let lastWords: string[] = [];
+  let isQuiet = settings.isRoutineRetry;
   readLines(stderr, MAX_STDERR_LINE, (line) => {
     if (!line?.trim()) return;
     if (!STACK_TRACE.test(line)) lastWords = [...lastWords, secrets.quote(line)].slice(-STDERR_LINES);
-    log.info({ stderr: secrets.hide(line) }, "[MCP] the server wrote to stderr");
+    log[isQuiet ? "debug" : "info"]({ stderr: secrets.hide(line) }, "[MCP] the server wrote to stderr");
   });
+  const onMessage: WireEvents["message"] = (message) => {
+    isQuiet = false;
+    events.message(message);
+  };
   readLines(stdout, maxMessageBytes, (line) => {
     if (line === undefined) events.closed(tooLarge(maxMessageBytes));
-    else deliver(line, settings, events.message);
+    else deliver(line, settings, onMessage);
   });
 
   const broken = new Promise((resolve) => {

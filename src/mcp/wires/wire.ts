@@ -47,6 +47,8 @@ export interface WireSettings {
   secrets: Secrets;
   log: Logger;
   maxMessageBytes: number;
+  /** Set while a server that stays down is tried again, unasked: what it says then has been logged before. */
+  isRoutineRetry?: boolean;
 }
 
 /** Opens a wire, or rejects with a `Failure`. `signal` gives up the opening, and means nothing after it. */
