@@ -1,4 +1,5 @@
 import type { Middleware } from "../core/middleware.ts";
+import { refuseUnknownKeys } from "../core/suggest.ts";
 import { validator } from "./validators.ts";
 
 type Sign = [what: string, pattern: RegExp];
@@ -34,8 +35,9 @@ const SUSPECT: Sign[] = [
  * Refuses user messages that look like prompt injection. This is a heuristic: it knows common English phrasings, and
  * someone who tries will get past it. `strict` adds signs that honest messages sometimes have too.
  */
-export function detectPromptInjection({ strict = false }: { strict?: boolean } = {}): Middleware {
-  const signs = strict ? [...CLEAR, ...SUSPECT] : CLEAR;
+export function detectPromptInjection(options: { strict?: boolean } = {}): Middleware {
+  refuseUnknownKeys(options, ["strict"], "detectPromptInjection()", "invalid_graph");
+  const signs = options.strict ? [...CLEAR, ...SUSPECT] : CLEAR;
   return validator(({ role, content }) => {
     if (role !== "user") return undefined;
     const plain = content

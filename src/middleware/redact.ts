@@ -1,5 +1,6 @@
 import { isObject } from "../core/json.ts";
 import type { Middleware } from "../core/middleware.ts";
+import { refuseUnknownKeys } from "../core/suggest.ts";
 
 const SECRET_NAME =
   "(?:password|passwd|secret|(?<!(?:page|next|continuation)[_-]?)token|api[_-]?key|(?:secret|access|private)[_-]?key|authorization)";
@@ -25,7 +26,9 @@ export interface RedactOptions {
 }
 
 /** Removes secrets from incoming messages and from tool results, before they are stored or shown to a model. */
-export function redact({ patterns = [], secrets = true, replacement = "[redacted]" }: RedactOptions = {}): Middleware {
+export function redact(options: RedactOptions = {}): Middleware {
+  refuseUnknownKeys(options, ["patterns", "secrets", "replacement"], "redact()", "invalid_graph");
+  const { patterns = [], secrets = true, replacement = "[redacted]" } = options;
   const own = patterns
     .filter(Boolean)
     .map((each) => (typeof each === "string" || each.global ? each : new RegExp(each, `${each.flags}g`)));

@@ -2,6 +2,7 @@ import type { CallerContext } from "../core/context.ts";
 import { BelayError } from "../core/errors.ts";
 import type { Message } from "../core/message.ts";
 import type { Middleware } from "../core/middleware.ts";
+import { refuseUnknownKeys } from "../core/suggest.ts";
 import { quoted } from "../core/text.ts";
 
 /** Returns why the message is refused, or nothing to let it pass. */
@@ -24,6 +25,7 @@ export function validator(check: Validator): Middleware {
 
 /** Refuses messages of other roles than `user` and `assistant` unless told otherwise, and blank or over-long ones. */
 export function validateMessages(options: { roles?: readonly Message["role"][]; maxChars?: number } = {}): Middleware {
+  refuseUnknownKeys(options, ["roles", "maxChars"], "validateMessages()", "invalid_graph");
   const { roles = ["user", "assistant"], maxChars = Infinity } = options;
   return validator(({ role, content }) => {
     if (!roles.includes(role)) return `its role is "${role}", and only ${quoted(roles)} may be sent`;

@@ -84,3 +84,11 @@ describe("redact", () => {
     expect(JSON.stringify([await disk.entries(), model.requests])).not.toContain("hunter2");
   });
 });
+
+it.each([
+  [() => redact({ pattern: [/x/] }), 'redact() has no option "pattern"; did you mean "patterns"?'],
+  [() => validateMessages({ maxChar: 5 }), 'did you mean "maxChars"?'],
+  [() => detectPromptInjection({ strictMode: true }), 'did you mean "strict"?'],
+])("refuses a safeguard whose option is misspelt, which would leave it off (%#)", (make, message) => {
+  expect(make).toThrow(message);
+});
