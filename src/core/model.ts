@@ -37,6 +37,8 @@ export type ModelEvent =
 
 export interface Model {
   readonly name: string;
+  /** Whose API it speaks, by OpenTelemetry's names, such as `openai`. */
+  readonly provider?: string;
   /** The most tools that one request may offer; 128 if not given. */
   readonly maxTools?: number;
   /** Ends with exactly one `done`, or throws: the signal's reason if it aborted, and otherwise a `BelayError`. */
@@ -49,6 +51,7 @@ export interface Model {
 export function defineModel(base: Omit<Model, "bindTools">, bound?: readonly ToolSpec[]): Model {
   return {
     name: base.name,
+    provider: base.provider,
     maxTools: base.maxTools,
     stream: (request) => base.stream(bound && !request.tools ? { ...request, tools: bound } : request),
     bindTools: (tools) => defineModel(base, tools),

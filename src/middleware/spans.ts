@@ -71,7 +71,7 @@ export function spans(tracer: Tracer, withContent: boolean): Middleware {
 
     model: ({ model, system, messages }, ctx, next) =>
       within("chat", model.name, ctx, async (span) => {
-        span.setAttribute("gen_ai.request.model", model.name);
+        span.setAttributes({ "gen_ai.provider.name": model.provider ?? "belay", "gen_ai.request.model": model.name });
         capture(span, () => ({
           "gen_ai.system_instructions": system && JSON.stringify([textPart(system)]),
           "gen_ai.input.messages": JSON.stringify(messages.map(conventional)),

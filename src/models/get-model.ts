@@ -17,14 +17,16 @@ const offline: Answerer = {
 export function getModel(settings: ModelSettings): Model {
   const own = readModelSettings(settings, "model settings");
   // Offline mode ranks the tools itself, and has no limit.
-  if (isOffline(own)) return modelOf(offline, Number.MAX_SAFE_INTEGER);
+  if (isOffline(own)) return modelOf(offline, { maxTools: Number.MAX_SAFE_INTEGER });
   const { maxTools = DEFAULT_MAX_TOOLS } = own;
   const first = new RemoteModel(own);
+  const { provider } = first;
   const fallback = fallbackOf(own);
-  if (!fallback) return modelOf(first, maxTools);
-  return modelOf(withFallback(first, new RemoteModel(fallback)), Math.min(maxTools, fallback.maxTools ?? maxTools));
+  if (!fallback) return modelOf(first, { provider, maxTools });
+  const both = withFallback(first, new RemoteModel(fallback));
+  return modelOf(both, { provider, maxTools: Math.min(maxTools, fallback.maxTools ?? maxTools) });
 }
 
-function modelOf(answerer: Answerer, maxTools: number): Model {
-  return defineModel({ name: answerer.name, maxTools, stream: (request) => eventsOf(answerer, request) });
+function modelOf(answerer: Answerer, traits: Pick<Model, "provider" | "maxTools">): Model {
+  return defineModel({ ...traits, name: answerer.name, stream: (request) => eventsOf(answerer, request) });
 }

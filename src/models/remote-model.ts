@@ -15,6 +15,7 @@ const MAX_CUTS = 10;
 /** One model at one provider. It learns, from refusals, how much the server takes and which optional fields. */
 export class RemoteModel implements Answerer {
   readonly name: string;
+  readonly provider: string;
   readonly #settings: ModelSettings;
   readonly #endpoint: Endpoint;
   readonly #protocol: Protocol;
@@ -27,6 +28,7 @@ export class RemoteModel implements Answerer {
     this.#endpoint = new Endpoint(settings);
     const { kind, model, baseUrl } = this.#endpoint.address;
     this.name = model ?? this.#endpoint.defaultModel("chat") ?? baseUrl;
+    this.provider = kind === "azure" ? "azure.ai.openai" : "openai";
     const api = settings.api ?? (kind === "openai" ? "responses" : "chat");
     this.#protocol = api === "chat" ? chat : responses;
     this.#window = new ContextWindow(settings);
@@ -46,7 +48,6 @@ export class RemoteModel implements Answerer {
     const { signal } = request;
     const protocol = this.#protocol;
     const model = await this.#endpoint.model("chat", signal);
-    const provider = this.#providerOf(model);
     const write = (maxBytes: number): WrittenRequest => this.#writerFor(model).write(request, maxBytes);
     let maxBytes = this.#window.bytes;
     let written = write(maxBytes);
@@ -64,7 +65,7 @@ export class RemoteModel implements Answerer {
             }),
         });
         if (cuts > 0) this.#window.remember(Math.max(maxBytes, written.bytes));
-        const { message, caveats } = draft.finish(provider, this.#settings.maxOutputTokens);
+        const { message, caveats } = draft.finish(this.#originOf(model), this.#settings.maxOutputTokens);
         const all = [...written.caveats, ...caveats];
         return { message, usage: draft.usage, model, ...(all.length > 0 && { caveats: all }) };
       } catch (error) {
@@ -79,7 +80,8 @@ export class RemoteModel implements Answerer {
     }
   }
 
-  #providerOf(model: string): string {
+  /** Names where a message's `replay` data came from, and so may go back to. */
+  #originOf(model: string): string {
     return `${this.#endpoint.address.baseUrl}${this.#protocol.path}#${model}`;
   }
 
@@ -87,7 +89,7 @@ export class RemoteModel implements Answerer {
     this.#writer ??= new RequestWriter({
       protocol: this.#protocol,
       model,
-      provider: this.#providerOf(model),
+      provider: this.#originOf(model),
       formatsWithTools: this.#endpoint.address.kind !== "compatible",
       quirks: new Set(this.#quirks),
       settings: this.#settings,

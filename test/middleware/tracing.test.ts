@@ -77,6 +77,7 @@ it("sends a run's spans by the time it has closed, nested and without content, a
   expect(chat?.attributes).toMatchObject({
     "gen_ai.operation.name": "chat",
     "gen_ai.conversation.id": reply.threadId,
+    "gen_ai.provider.name": "belay",
     "gen_ai.request.model": "scripted",
     "gen_ai.usage.input_tokens": 1,
     "belay.run.id": reply.runId,

@@ -237,3 +237,8 @@ describe("credentials", () => {
     expect(requests[0].headers.authorization).toBeUndefined();
   });
 });
+
+test("names its provider as traces do, also with tools bound", () => {
+  const azure = getModel({ baseUrl: "https://x.openai.azure.com", model: "d", apiKey: "k" });
+  expect([getModel({ apiKey: "k" }).provider, azure.bindTools([]).provider]).toEqual(["openai", "azure.ai.openai"]);
+});
