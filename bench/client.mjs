@@ -53,9 +53,9 @@ export async function underLoad(service, { turns, clients }) {
   return service.measure("load", turns, () => repeat(turns, clients, () => turn(service)));
 }
 
-/** The cost of a turn while `thread` grows past `messages`: 20 turns, half of them on each side of that length. */
+/** The cost of a turn while `thread` grows past `messages`: 40 turns, half of them on each side of that length. */
 export async function atLength(service, thread, messages) {
-  const turns = 20;
+  const turns = 40;
   const before = Math.round((messages - thread.messages) / MESSAGES_PER_TURN - turns / 2);
   await repeat(before, 1, () => turn(service, thread));
   return service.measure("long", turns, () => repeat(turns, 1, () => turn(service, thread)));
