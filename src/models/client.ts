@@ -96,7 +96,7 @@ export class Client extends OpenAI {
     const building = this.#built.get(path) ?? super.buildRequest({ ...options, body: null, signal: null });
     this.#built.set(path, building);
     const { req, ...rest } = await building;
-    return { ...rest, req: { ...req, signal, body: Buffer.isBuffer(body) ? body : null } };
+    return { ...rest, req: { ...req, signal, body: body as Buffer<ArrayBuffer> | undefined } };
   }
 
   /** Keeps the whole body: the package keeps only `error`, and many servers put their message elsewhere. */

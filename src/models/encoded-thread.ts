@@ -48,7 +48,7 @@ export class EncodedThread {
     const spans: (Buffer | { start: number; end: number })[] = [];
     for (const step of steps) {
       const last = spans.at(-1);
-      if (!isKept(step)) spans.push(Buffer.from(this.encode(step).json));
+      if (!isKept(step)) spans.push(Buffer.from(this.encode(step, steps[steps.indexOf(step) + 1]).json));
       else if (last && "end" in last && last.end === step.start) last.end = step.end;
       else spans.push({ start: step.start, end: step.end });
     }

@@ -70,44 +70,51 @@ export interface Fitted {
 /**
  * Keeps the latest steps that fit in `room`, and the question that the first of them answers. The current question
  * and the last step always stay; if they are too large by themselves, that step's results are cut.
+ *
+ * The current question is the user's last logged message. What a pattern or middleware says in the user's voice has no
+ * id, and at the end of the thread it stays beside the last step.
  */
 export function fit(steps: readonly Step[], room: number, sizeOf: (step: Step) => number): Fitted {
   let size = room === Number.POSITIVE_INFINITY ? 0 : steps.reduce((sum, step) => sum + sizeOf(step), 0);
   if (size <= room) return { steps, caveats: [] };
+  const logged = steps.findLastIndex(({ lead }) => lead.role === "user" && lead.id);
+  const asked = logged >= 0 ? logged : steps.findLastIndex(({ lead }) => lead.role === "user");
+  const last = steps.findLastIndex(({ lead }, index) => index === asked || lead.role !== "user");
 
   // Cutting in strides keeps the start of the request the same for several steps, which prompt caches depend on.
   const stride = Math.max(1, room / 5);
   const target = size - Math.ceil((size - room) / stride) * stride;
   let start = 0;
   let question: Step | undefined;
+  const kept: Step[] = [];
   for (const step of steps) {
     if (step.lead.role === "user") {
       size -= question ? sizeOf(question) : 0;
       question = undefined;
     }
-    if (size <= target || start === steps.length - 1) break;
-    if (step.lead.role === "user") question = step;
+    if (size <= target || start === last) break;
+    if (start === asked) kept.push(step);
+    else if (step.lead.role === "user") question = step;
     else size -= sizeOf(step);
     start++;
   }
-  const kept = [...(question ? [question] : []), ...steps.slice(start)];
-  const dropped = kept.length < steps.length;
+  const shown = [...kept, ...(question ? [question] : []), ...steps.slice(start)];
+  const dropped = shown.length < steps.length;
   const caveats = dropped ? ["Earlier messages were left out to fit the model's context window."] : [];
 
-  const last = kept.at(-1);
-  const cut = last && size > room ? cutResults(last, size - room) : undefined;
+  const latest = steps[last];
+  const cut = latest && size > room ? cutResults(latest, size - room) : undefined;
   if (cut) {
-    kept[kept.length - 1] = cut;
+    shown[shown.length - (steps.length - last)] = cut;
     caveats.push("The latest tool results were cut short to fit the model's context window.");
   }
-  const asked = steps.findLastIndex((step) => step.lead.role === "user");
   const unseen = steps
     .slice(asked + 1, start)
     .flatMap((step) => callsOf(step).map((call, index) => `${call.name} (${step.results[index]?.outcome})`))
     .slice(-30);
   const made = unseen.length > 0 ? ` For the current request you have already called: ${unseen.join(", ")}.` : "";
   return {
-    steps: kept,
+    steps: shown,
     caveats,
     note: dropped ? `Earlier messages were left out for lack of room.${made}` : undefined,
   };

@@ -122,3 +122,25 @@ test("keeps whole steps, the current question and the last step, for any thread 
   });
   fc.assert(property, { seed: 4, numRuns: 400 });
 });
+
+test("keeps the user's question, and the last results, when others speak after it in the user's voice", async () => {
+  const { model, requests } = await provider(fails(400, "role 'user' after role 'tool'"), limitedTo(5000));
+  const question = { ...user("now"), id: "msg_1" };
+  const turn = [
+    question,
+    assistant("draft ".repeat(900)),
+    user("Go on."),
+    calling("a"),
+    result("a", "x".repeat(20_000)),
+  ];
+  await ask(model(), { messages: [...thread, ...turn, user("Be brief.")] });
+  expect(requests.at(-1).body.messages.map(({ content }) => content)).toEqual([
+    expect.stringContaining("left out"),
+    "now",
+    "Go on.",
+    null,
+    expect.stringMatching(/^x{100,}\n\[Cut here/),
+    "I have the results.",
+    "Be brief.",
+  ]);
+});
