@@ -14,6 +14,8 @@ const SECRETS: readonly RegExp[] = [
   /(?<keep>\bBearer |\bAuthorization: Basic )[\w.~+/-]{12,}=*/gi,
   /(?<keep>:\/\/[^\s:/@]{0,100}:)[^\s/]{1,200}(?=@)/g,
   new RegExp(`(?<keep>${SECRET_NAME}\\\\?["']?[ \\t]{0,4}[:=][ \\t]{0,4}\\\\?["'])[^"'\\\\\\n]+`, "gi"),
+  // The value of a key in JSON that is a number, or a list or an object with none inside it.
+  new RegExp(`(?<keep>${SECRET_NAME}\\\\?" {0,4}: {0,4})(?:\\d+|[[{][^[\\]{}]{1,2000}[\\]}])`, "gi"),
   new RegExp(`(?<keep>${SECRET_NAME}[ \\t]{0,4}[:=][ \\t]{0,4})(?!Bearer |Basic )[^\\s"',;&]+`, "gi"),
 ];
 
@@ -41,8 +43,9 @@ export function redact(options: RedactOptions = {}): Middleware {
     all.reduce<string>((clean, pattern) => clean.replaceAll(pattern, mask), text);
   const inData = (data: unknown): unknown =>
     JSON.parse(JSON.stringify(data), (key, value: unknown) => {
-      if (typeof value !== "string") return value;
-      return secrets && SECRET_KEY.test(key) ? replacement : inText(value);
+      const holdsNothing = value === null || typeof value === "boolean";
+      if (secrets && !holdsNothing && SECRET_KEY.test(key)) return replacement;
+      return typeof value === "string" ? inText(value) : value;
     });
 
   return {

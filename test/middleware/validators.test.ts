@@ -69,6 +69,15 @@ describe("redact", () => {
     expect((await graph.invoke(say(text))).state.messages[0]?.content).toBe(clean);
   });
 
+  it("removes a secret that is a number, a list or an object", async () => {
+    const data = { password: 12345678, api_key: ["hunter2"], secret: { value: "hunter2" }, token: null, port: 5 };
+    const config = defineTool({ name: "config", description: "", run: () => data });
+    const graph = loop(scriptedModel([calls("config"), "ok"]), config, { middleware: [redact()] });
+    const reply = await graph.invoke(say("go"));
+    expect(reply.toolCalls[0]?.data).toMatchObject({ password: "[redacted]", token: null, port: 5 });
+    expect(JSON.stringify(reply)).not.toMatch(/hunter2|12345678/);
+  });
+
   it("keeps secrets in input and results out of both the model and the log", async () => {
     const [disk, model] = [new Disk(), scriptedModel([calls("config"), "ok"])];
     const config = defineTool({
