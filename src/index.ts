@@ -1,4 +1,4 @@
-export { AgentFlow } from "./agents/agent-flow.ts";
+export { AgentFlow, type ExpertClass } from "./agents/agent-flow.ts";
 export { agentTool } from "./agents/agent-tool.ts";
 export { callModel } from "./agents/call-model.ts";
 export { exitLoopTool, expertNode, handoffTool, transferTool } from "./agents/handoff.ts";
@@ -11,19 +11,27 @@ export { SupervisorExpert } from "./agents/patterns/supervisor.ts";
 export { SwarmExpert } from "./agents/patterns/swarm.ts";
 export { makeReasonerNode } from "./agents/reasoner.ts";
 export type { Settings } from "./agents/settings.ts";
-export { type Belay, type BelayOptions, createBelay } from "./belay.ts";
+export { type Belay, type BelayOptions, type ChatOptions, createBelay } from "./belay.ts";
 export type { CallerContext, Identity, RunContext } from "./core/context.ts";
 export { Command, END, Send, START, toolsCondition } from "./core/control.ts";
 export { BelayError, type ErrorCode } from "./core/errors.ts";
 export type { Gap, Interrupt, Reply, RunEvent } from "./core/events.ts";
+export type { Logger } from "./core/logger.ts";
 export type { Message, Outcome, ToolCall } from "./core/message.ts";
-export type { Middleware } from "./core/middleware.ts";
-export { defineModel, type Model, type ModelEvent, type ModelRequest } from "./core/model.ts";
+export type { Middleware, ModelCall } from "./core/middleware.ts";
+export {
+  defineModel,
+  type Model,
+  type ModelEvent,
+  type ModelRequest,
+  type ModelResponse,
+  type Usage,
+} from "./core/model.ts";
 export type { Passage, Retriever } from "./core/retriever.ts";
 export type { Store } from "./core/store.ts";
-export type { Tool, ToolContext, ToolSource } from "./core/tool.ts";
-export { list, reducer, value } from "./graph/channels.ts";
-export type { CompiledGraph } from "./graph/compiled-graph.ts";
+export type { Tool, ToolContext, ToolFactory, ToolResult, ToolSource } from "./core/tool.ts";
+export { type Channel, list, reducer, type StateOf, type UpdateOf, value } from "./graph/channels.ts";
+export type { CompiledGraph, InvokeOptions } from "./graph/compiled-graph.ts";
 export { type Node, StateGraph } from "./graph/state-graph.ts";
 export { MCPRuntime } from "./mcp/runtime.ts";
 export type { ServerEntry } from "./mcp/settings.ts";

@@ -10,9 +10,10 @@ const ENTRY_POINTS = [
       list LoopExpert makeReasonerNode makeResilientToolsNode MCPRuntime openStore PlanActReflectExpert
       RagExpert ReactExpert redact reducer Send START StateGraph StructuredOutputExpert SupervisorExpert
       SwarmExpert toolResult toolsCondition transferTool validateMessages validator value`,
-    types: `Belay BelayOptions CallerContext CompiledGraph ErrorCode Gap Hooks Identity Interrupt Message
-      Middleware Model ModelEvent ModelRequest ModelSettings Node Outcome Passage Reply Retriever
-      RunContext RunEvent ServerEntry Settings Store Tool ToolCall ToolContext ToolSource`,
+    types: `Belay BelayOptions CallerContext Channel ChatOptions CompiledGraph ErrorCode ExpertClass Gap Hooks
+      Identity Interrupt InvokeOptions Logger Message Middleware Model ModelCall ModelEvent ModelRequest
+      ModelResponse ModelSettings Node Outcome Passage Reply Retriever RunContext RunEvent ServerEntry Settings
+      StateOf Store Tool ToolCall ToolContext ToolFactory ToolResult ToolSource UpdateOf Usage`,
   },
   {
     file: "tools.ts",

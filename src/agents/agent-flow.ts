@@ -70,7 +70,7 @@ export abstract class AgentFlow {
   /** The expert as a graph to `invoke` or `stream`, with no service. */
   async compile(
     options: { store?: Store; middleware?: readonly Middleware[]; experts?: readonly (ExpertClass | AgentFlow)[] } = {},
-  ): Promise<CompiledGraph<{ messages: Channel<readonly Message[]> }>> {
+  ): Promise<CompiledGraph<{ messages: Channel<readonly Message[]>; output: Channel<unknown> }>> {
     this.#roster ??= new Roster(this.settings);
     for (const expert of [this, ...(options.experts ?? [])]) this.#roster.adopt(expert);
     const { store, middleware = [] } = options;
@@ -78,7 +78,7 @@ export abstract class AgentFlow {
     return new CompiledGraph(program, { name: this.name, store, logger: this.settings.logger });
   }
 
-  /** What `build` gave, inside the expert's middleware. Built once, if that succeeds. */
+  /** @internal What `build` gave, inside the expert's middleware. Built once, if that succeeds. */
   program(): Promise<GraphProgram> {
     this.#program ??= this.#prepare().catch((error: unknown) => {
       this.#program = undefined;

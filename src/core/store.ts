@@ -48,7 +48,10 @@ export interface Page<T> {
   nextCursor?: string;
 }
 
-/** The log, and indexes over it that are written in the same transaction as its entries. */
+/**
+ * The log, and indexes over it that are written in the same transaction as its entries. Users get one from
+ * `openStore`, hand it to a graph or a service, and `close` it. Its other members are Belay's own, and may change.
+ */
 export interface Store extends ThreadLog {
   thread(thread: ThreadKey): Promise<ThreadSummary | undefined>;
   /** Most recently updated first. */

@@ -53,6 +53,7 @@ export class CompiledGraph<C extends Channels = Channels> implements Subgraph {
   readonly #logger: Logger | undefined;
 
   constructor(
+    /** @internal */
     readonly program: GraphProgram,
     options: { store?: ThreadLog; logger?: Logger; name?: string },
   ) {
@@ -103,7 +104,7 @@ export class CompiledGraph<C extends Channels = Channels> implements Subgraph {
     await dispatcher?.scheduler.close(drainMs);
   }
 
-  /** How another graph runs this one, as a node or a sub-agent. */
+  /** @internal How another graph runs this one, as a node or a sub-agent. */
   enter(entry: Entry, ctx: RunContext): ReturnType<Subgraph["enter"]> {
     return this.program.enter(entry, ctx);
   }
@@ -167,7 +168,7 @@ function identityOf({ tenant, user, roles }: InvokeOptions): Identity {
   return {
     tenant: tenant ?? local.tenant,
     user: user ?? local.user,
-    roles: roles ?? (tenant || user ? [] : local.roles),
+    roles: [roles ?? (tenant || user ? [] : local.roles)].flat(),
   };
 }
 
