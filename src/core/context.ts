@@ -21,8 +21,10 @@ export interface Audience {
   roles?: readonly string[];
 }
 
+/** Experts run with no type check, so one name may stand where a list should, and must not be searched as text. */
 export function admits({ tenants, roles }: Audience, { tenant, roles: held }: Identity): boolean {
-  return (tenants?.includes(tenant) ?? true) && (roles?.some((role) => held.includes(role)) ?? true);
+  const has = (names: readonly string[], name: string): boolean => [names].flat().includes(name);
+  return has(tenants ?? [tenant], tenant) && (roles == null || held.some((role) => has(roles, role)));
 }
 
 export interface Question<S extends Schema = Schema> {
@@ -71,10 +73,11 @@ export interface RunContext extends CallerContext {
   reportGap(gap: Gap): void;
   /**
    * Returns the logged answer, or logs the question and pauses the run by throwing. On resume the node or tool starts
-   * again from its top, so keep work that must not be repeated in `once`. With no question, the key is the text.
+   * again from its top, so keep work that must not be repeated in `once`. A question whose text has
+   * changed by then is asked anew. With no question, the key is the text.
    */
   interrupt<S extends Schema>(key: string, question?: Question<S> | string): Promise<Infer<S>>;
-  /** Runs `work` and logs its JSON result; when the node or tool is entered again, returns that result instead. */
+  /** Runs `work` and logs its JSON result; each later use of `key` in this task or call gives that result instead. */
   once<T>(key: string, work: () => T | Promise<T>): Promise<T>;
   readonly background: Background;
   readonly [RUNTIME]: Runtime;

@@ -125,6 +125,7 @@ function instanceOf(made: unknown, settings: Settings): AgentFlow {
   if (typeof expert.prompt !== "function")
     throw new BelayError("invalid_expert", `"${expert.name}" needs a prompt() method`);
   expert.description ??= "";
+  expert.categories = [expert.categories ?? []].flat();
   return expert;
 }
 

@@ -183,3 +183,19 @@ describe("reload", () => {
     });
   });
 });
+
+it("reads one name under an expert's tenants, roles or categories as a list of one", async () => {
+  const files = {
+    "experts/prod.ts": source("prod", 'tenants = "acme-prod"; categories = "ops";'),
+    "experts/sre.ts": source("sre", 'roles = "sre";'),
+  };
+  const apiKeys = [
+    { key: "key-of-acme-0123456789", tenant: "acme", user: "a", roles: ["sre"] },
+    { key: "key-of-prod-0123456789", tenant: "acme-prod", user: "p", roles: ["sr"] },
+  ];
+  const { as } = await startService({ files, auth: { apiKeys } });
+  expect(await names(as(apiKeys[0].key))).toEqual(["sre"]);
+  expect((await as(apiKeys[1].key).get("/experts")).body.experts).toMatchObject([
+    { name: "prod", categories: ["ops"] },
+  ]);
+});
