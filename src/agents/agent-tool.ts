@@ -90,7 +90,7 @@ async function delegate(
       ...ctx,
       signal: AbortSignal.any([ctx.signal, cut.signal]),
     });
-    const answer = lastText(messagesOf(state), "assistant") ?? "";
+    const answer = lastText(messagesOf(state), "assistant") ?? JSON.stringify(state.output) ?? "";
     if (!early) return { text: (await after?.(answer, ctx)) ?? answer, data: state.output };
   } catch (error) {
     if (!early && (isUnwinding(error) || hasCode(error, "store_unavailable"))) throw error;

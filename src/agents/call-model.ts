@@ -1,7 +1,7 @@
 import type { RunContext } from "../core/context.ts";
 import { BelayError } from "../core/errors.ts";
-import { isOwnId, newId } from "../core/ids.ts";
-import type { AssistantMessage } from "../core/message.ts";
+import { isOwnId } from "../core/ids.ts";
+import type { AssistantMessage, ToolCall } from "../core/message.ts";
 import { type ModelCall, through } from "../core/middleware.ts";
 import type { ModelResponse } from "../core/model.ts";
 import { RUNTIME } from "../core/runtime.ts";
@@ -26,6 +26,13 @@ export async function callModel(
     shown = "";
   };
 
+  // A node may run the calls before the message is logged. If it starts again, and the model asks for the same, the
+  // log then knows the call: it is not sent twice, and its approval holds.
+  const named = (toolCall: ToolCall): ToolCall => ({
+    ...toolCall,
+    id: runtime.callIdFor([call.messages.length, call.messages.at(-1)?.content, toolCall.name, toolCall.arguments]),
+  });
+
   const ask = async ({ model, ...request }: ModelCall, { signal }: RunContext): Promise<ModelResponse> => {
     retract();
     for await (const event of model.stream({ ...request, signal })) {
@@ -33,7 +40,7 @@ export async function callModel(
       else if (event.type === "reset") retract();
       else {
         runtime.note({ type: "model.finished", model: event.model, usage: event.usage });
-        return event;
+        return { ...event, message: withCalls(event.message, named) };
       }
     }
     throw new BelayError("model_unavailable", `the model ${model.name} ended its stream without an answer`);
@@ -51,9 +58,9 @@ export async function callModel(
     show(message.content);
   }
   for (const reason of caveats) ctx.reportGap({ reason });
-  if (!message.toolCalls) return message;
-  return {
-    ...message,
-    toolCalls: message.toolCalls.map((each) => (isOwnId(each.id) ? each : { ...each, id: newId("call") })),
-  };
+  return withCalls(message, (each) => (isOwnId(each.id) ? each : named(each)));
+}
+
+function withCalls(message: AssistantMessage, change: (call: ToolCall) => ToolCall): AssistantMessage {
+  return message.toolCalls ? { ...message, toolCalls: message.toolCalls.map(change) } : message;
 }

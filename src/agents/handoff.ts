@@ -1,6 +1,6 @@
 import { z } from "zod";
 import { admits, type RunContext } from "../core/context.ts";
-import type { Subgraph } from "../core/runtime.ts";
+import { RUNTIME, type Subgraph } from "../core/runtime.ts";
 import { type CompiledSchema, compileSchema } from "../core/schema.ts";
 import { EXIT_LOOP } from "../core/state.ts";
 import type { Tool, ToolFactory, ToolResult } from "../core/tool.ts";
@@ -13,12 +13,14 @@ interface Target {
 
 const noArguments = compileSchema(z.object({}));
 
-/** A name that is no expert's is taken for that of a node. */
+/** A name that is no expert's may be that of a node. */
 function targetsOf(refs: readonly ExpertRef[], ctx: RunContext): Target[] {
   return refs.flatMap((ref): Target[] => {
     const expert = Roster.of(ctx).lookUp(ref);
-    if (!expert) return [{ name: String(ref), description: "" }];
-    return admits(expert, ctx) ? [expert] : [];
+    if (expert) return admits(expert, ctx) ? [expert] : [];
+    if (ctx[RUNTIME].hasNode(String(ref))) return [{ name: String(ref), description: "" }];
+    ctx.reportGap({ reason: `the expert "${ref}" is not loaded, so it cannot take over` });
+    return [];
   });
 }
 

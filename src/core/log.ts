@@ -45,7 +45,8 @@ export type Fact =
   /** The checkpoint: the branch's state is whole, and `next` is what runs now. `exit` leaves for an outer graph. */
   | { type: "step"; next: Task[]; exit?: Jump }
   | { type: "model.finished"; model: string; usage: Usage }
-  | { type: "gap"; gap: Gap }
+  /** `isOutage` says that the server was down, which may since have passed. */
+  | { type: "gap"; gap: Gap; isOutage?: true }
   /** The intent: from here on, the call may have run. */
   | ({ type: "tool.started"; safe: boolean; resumable?: true } & CallFacts)
   /** The call may be entered again: it asked a question, or its last attempt provably did not run. */

@@ -91,8 +91,14 @@ export interface Runtime {
   readonly extraTools: ToolSource;
   /** What `ctx.update` has been given here. */
   readonly updates: StateUpdate[];
-  /** The servers found down here, and the run's other gaps. */
+  /** The servers found down here. */
+  readonly outages: readonly Gap[];
+  /** `ctx.reportGap` for a server that is down. The reply lists it, but a later step finds out for itself. */
+  reportOutage(gap: Gap): void;
+  /** The outages, and the run's other gaps. */
   gaps(): Gap[];
+  /** Whether a jump from here to `node` would stay among the graphs at work. */
+  hasNode(node: string): boolean;
 
   /** Resolves once the facts are on disk. Throws `Stopped` if the run has ended or is no longer ours. */
   record(facts: Fact | readonly Fact[]): Promise<void>;
@@ -108,8 +114,10 @@ export interface Runtime {
   /** Whether a question asked here, or anywhere below, has no answer yet. */
   isWaiting(): boolean;
 
-  /** A context whose keys and updates belong to one call. Throws if another task has taken that call. */
-  forCall(callId: string): RunContext;
+  /** An id that is new, but the same when this place is entered again and gets as far with the same `about`. */
+  callIdFor(about: unknown): string;
+  /** Gives `work` a context whose keys and updates belong to one call. Throws if another has taken that call. */
+  inCall<T>(callId: string, work: (ctx: RunContext) => Promise<T>): Promise<T>;
   /**
    * Runs one attempt of this call. Only a question that it asks lets the call be entered again, its updates count only
    * if it returns, and once it has ended it has no say.

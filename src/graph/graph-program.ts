@@ -57,6 +57,7 @@ export class GraphProgram implements Program, Subgraph {
       middleware: this.#middleware,
       extraTools: attachment.tools ?? [],
       depth: 0,
+      hasNode: (node) => this.plan.definition.nodes.has(node),
     });
     return this.#walk(new Walk(this.plan, frame, this.#middleware, ""), frame, { reason, input: run.accepted.input });
   }
@@ -81,6 +82,7 @@ export class GraphProgram implements Program, Subgraph {
       middleware: inOrder([...outer.middleware, ...this.#middleware]),
       extraTools: isSubAgent ? [] : outer.extraTools,
       depth: depth + 1,
+      hasNode: (node) => this.plan.definition.nodes.has(node) || (!isSubAgent && outer.hasNode(node)),
     });
     const walk = new Walk(
       this.plan,

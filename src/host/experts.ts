@@ -1,15 +1,13 @@
 import type { AgentFlow } from "../agents/agent-flow.ts";
 import { formatProblem } from "../config/problem.ts";
 import { admits, type Identity } from "../core/context.ts";
-import { START } from "../core/control.ts";
 import type { Gap } from "../core/events.ts";
-import type { Message } from "../core/message.ts";
+import type { Middleware } from "../core/middleware.ts";
 import { quoted } from "../core/text.ts";
 import type { Tool } from "../core/tool.ts";
-import { list } from "../graph/channels.ts";
 import { CompiledGraph } from "../graph/compiled-graph.ts";
+import { GraphProgram } from "../graph/graph-program.ts";
 import { toMermaid } from "../graph/mermaid.ts";
-import { StateGraph } from "../graph/state-graph.ts";
 import { Toolset } from "../tools/toolset.ts";
 import { notFound } from "./access.ts";
 import type { Served } from "./lineup.ts";
@@ -71,21 +69,19 @@ export class Experts {
     };
   }
 
-  /** A tool set is a function of a run, so this reads it inside one that is thrown away. */
+  /** A tool set is a function of a run, so this reads it inside one that takes no step, and is thrown away. */
   async toolsOf(caller: Identity, name: string): Promise<{ tools: Tool[]; gaps: Gap[] }> {
     const { expert, program } = this.find(caller, name);
     let tools: Tool[] = [];
-    const reader = new StateGraph({ messages: list<Message>() })
-      .addNode("tools", async (_state, ctx) => {
+    const read: Middleware = {
+      async run(_call, ctx) {
         tools = (await Toolset.of(expert.getTools, ctx)).all;
-      })
-      .addEdge(START, "tools")
-      .compile();
+        return { status: "completed", state: ctx.state, interrupts: [] };
+      },
+    };
     const { tenant, user, roles } = caller;
-    const { gaps } = await new CompiledGraph(reader.program.within([], program.services), { name }).invoke(
-      {},
-      { tenant, user, roles },
-    );
+    const reader = new CompiledGraph(new GraphProgram(program.plan, [read], program.services), { name });
+    const { gaps } = await reader.invoke({}, { tenant, user, roles });
     return { tools, gaps };
   }
 

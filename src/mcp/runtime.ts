@@ -4,6 +4,7 @@ import { admits, type Identity, LOCAL_IDENTITY, type RunContext } from "../core/
 import { BelayError } from "../core/errors.ts";
 import type { Logger } from "../core/logger.ts";
 import type { Model } from "../core/model.ts";
+import { RUNTIME } from "../core/runtime.ts";
 import { refuseUnknownKeys } from "../core/suggest.ts";
 import { quoted } from "../core/text.ts";
 import type { RefreshRequest, Tool } from "../core/tool.ts";
@@ -116,11 +117,11 @@ export class MCPRuntime {
     if (entry && (!admits(entry, caller) || (entry.disabled && !entry.disabledReason))) return undefined;
     const connection = this.#pool.connectionFor(server, caller);
     if (connection instanceof Failure) {
-      ctx?.reportGap({ server, reason: connection.message });
+      ctx?.[RUNTIME].reportOutage({ server, reason: connection.message });
       return undefined;
     }
     await connection.ready();
-    if (connection.problem) ctx?.reportGap({ server, reason: connection.problem });
+    if (connection.problem) ctx?.[RUNTIME].reportOutage({ server, reason: connection.problem });
     return connection.toolkit;
   }
 }

@@ -1,5 +1,6 @@
 import { type CallerContext, isUnwinding, type RunContext } from "../core/context.ts";
 import type { Interrupt } from "../core/events.ts";
+import { messagesOf, type Outcome, openCalls } from "../core/message.ts";
 import type {
   Around,
   Middleware,
@@ -91,11 +92,18 @@ export function hooks(on: Hooks): Middleware {
     async node({ index, checkpoint }, ctx, next) {
       if (index === 0) await apply(ctx, on.onCheckpoint?.(checkpoint, ctx));
       const effects = await next();
-      const updates = [...effects.updates];
-      for (const update of effects.updates) updates.push((await on.onStateUpdate?.(update, ctx)) ?? {});
-      return { ...effects, updates };
+      const added: StateUpdate[] = [];
+      for (const update of effects.updates) added.push((await on.onStateUpdate?.(update, ctx)) ?? {});
+      return { ...effects, updates: merged(effects.updates, added) };
     },
   };
+}
+
+/** A hook's updates follow the node's. Its messages go first if the node asks for calls, which they would cut off. */
+function merged(own: readonly StateUpdate[], added: readonly StateUpdate[]): StateUpdate[] {
+  const messages = added.flatMap((update) => update.messages ?? []);
+  if (messages.length === 0 || openCalls(own.flatMap(messagesOf)).length === 0) return [...own, ...added];
+  return [{ messages }, ...own, ...added.map(({ messages: _messages, ...rest }) => rest)];
 }
 
 async function apply(ctx: RunContext, returned: Maybe<StateUpdate>): Promise<void> {
@@ -125,8 +133,14 @@ function aroundTool(
   onError: Hooks["onToolError"],
 ): Around<ToolInvocation, SettledResult, ToolContext> {
   const settle: Hooks["afterTool"] = async (given, ctx, input) => {
-    const result = (given.outcome === "ok" ? undefined : await onError?.(given, ctx, input)) ?? given;
-    return (await after?.(result, ctx, input)) ?? result;
+    const recovered = given.outcome === "ok" ? undefined : await onError?.(given, ctx, input);
+    // To recover from a write whose fate is not known, a callback must say in so many words that it worked.
+    const result = recovered ? withOutcome(recovered, given.outcome === "unknown" ? "unknown" : "ok") : given;
+    return withOutcome((await after?.(result, ctx, input)) ?? result, result.outcome);
   };
   return aroundCall(before, settle, undefined);
+}
+
+function withOutcome(result: SettledResult, otherwise: Outcome): SettledResult {
+  return { ...result, outcome: result.outcome ?? otherwise };
 }

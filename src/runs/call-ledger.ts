@@ -1,3 +1,4 @@
+import { BelayError } from "../core/errors.ts";
 import { type Message, openCalls, type ToolCall } from "../core/message.ts";
 import { toolMessages } from "../core/results.ts";
 import type { CallResult, Calls, SentCall } from "../core/runtime.ts";
@@ -5,8 +6,11 @@ import type { RunRecord } from "./run-record.ts";
 import type { Thread } from "./thread.ts";
 import { resultsOf } from "./transcript.ts";
 
-/** Answers what is asked about a run's calls, from its record and its thread's. */
+/** What is known of a run's calls, and who is at work on each. */
 export class CallLedger implements Calls {
+  /** The task that has taken each call, and whether it is at work on it. */
+  readonly #claims = new Map<string, { task: string; isAtWork: boolean }>();
+
   constructor(
     private readonly run: RunRecord,
     private readonly thread: Thread,
@@ -14,6 +18,24 @@ export class CallLedger implements Calls {
 
   get hasCutResults(): boolean {
     return this.thread.state.history.cut.size + this.run.cut.size > 0;
+  }
+
+  /** Runs `work` for a call. Two that did so could each send it, so a second is refused. */
+  async claim<T>(callId: string, task: string, work: () => Promise<T>): Promise<T> {
+    const claim = this.#claims.get(callId) ?? { task, isAtWork: false };
+    if (claim.task !== task || claim.isAtWork) {
+      throw new BelayError(
+        "invalid_graph",
+        "two tasks ran the same tool call; use one tools node, which runs calls side by side",
+      );
+    }
+    this.#claims.set(callId, claim);
+    claim.isAtWork = true;
+    try {
+      return await work();
+    } finally {
+      claim.isAtWork = false;
+    }
   }
 
   sent(callId: string): SentCall | undefined {

@@ -1,7 +1,7 @@
 import { type EndStatus, MAIN_BRANCH, type RunError } from "../core/events.ts";
 import type { Draft, Fact } from "../core/log.ts";
 import type { Message } from "../core/message.ts";
-import type { CallResult } from "../core/runtime.ts";
+import type { CallResult, SentCall } from "../core/runtime.ts";
 import { answered } from "./answers.ts";
 import type { AskedQuestion, Branch, RunRecord } from "./run-record.ts";
 import { parseMessages, Transcript } from "./transcript.ts";
@@ -47,20 +47,26 @@ export function end(run: RunRecord, { status, cause, error, keepInput }: Ending)
     const { parent } = branch.origin;
     handedUp.set(parent, [...branch.history.messages, ...added, ...(handedUp.get(parent) ?? [])]);
   }
-  return [...drafts, finished(run, status, error)];
+  // A node may have sent calls whose message it never came to return.
+  const closed = new Set(drafts.map((draft) => draft.type === "tool.finished" && draft.callId));
+  const others = [...run.sent.values()].filter(({ callId }) => !closed.has(callId));
+  return [...drafts, ...close(others, run, cause === "skipped" ? "forgotten" : cause), finished(run, status, error)];
 }
 
 /** The entries that give up the sub-agent of a call: its open `questions` are withdrawn, and its calls closed. */
 export function abandon(callId: string, questions: readonly AskedQuestion[], run: RunRecord): Draft[] {
-  const open = callsWithin(callId, run).filter((call) => !run.results.has(call.callId));
-  return [
-    ...questions.map((question) => answered(run, question, null, null)),
-    ...open.map((call) => ({
-      ...unfinishedResult({ ...call, id: call.callId }, run, "abandoned"),
+  const withdrawn = questions.map((question) => answered(run, question, null, null));
+  return [...withdrawn, ...close(callsWithin(callId, run), run, "abandoned")];
+}
+
+function close(calls: readonly SentCall[], run: RunRecord, cause: Cause): Draft[] {
+  return calls
+    .filter(({ callId }) => !run.results.has(callId))
+    .map((call) => ({
+      ...unfinishedResult({ ...call, id: call.callId }, run, cause),
       runId: run.id,
       branch: call.branch,
-    })),
-  ];
+    }));
 }
 
 /** What a call that had finished did to the state, which its step never came to log. */

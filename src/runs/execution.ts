@@ -1,12 +1,11 @@
 import { setMaxListeners } from "node:events";
 import { type Background, type CallerContext, Stopped } from "../core/context.ts";
 import { BelayError, coded } from "../core/errors.ts";
-import { type Gap, type LiveEvent, MAIN_BRANCH, type RunEvent, type StartReason } from "../core/events.ts";
-import type { Draft } from "../core/log.ts";
+import { type LiveEvent, MAIN_BRANCH, type RunEvent, type StartReason } from "../core/events.ts";
+import type { Draft, FactOf } from "../core/log.ts";
 import type { Logger } from "../core/logger.ts";
 import type { RunInput, RunResult } from "../core/middleware.ts";
 import type { RetryPolicy } from "../core/retry.ts";
-import type { Calls } from "../core/runtime.ts";
 import type { ToolSource } from "../core/tool.ts";
 import type { BackgroundJobs } from "./background.ts";
 import { CallLedger } from "./call-ledger.ts";
@@ -57,15 +56,14 @@ const STOPPED = new Stopped();
 export class Execution {
   readonly caller: CallerContext;
   readonly background: Background;
-  readonly calls: Calls;
+  readonly calls: CallLedger;
   /** The run's, with those that are not yet on disk. */
-  readonly gaps: Gap[];
+  readonly gaps: FactOf<"gap">[];
   failure: BelayError | undefined;
   readonly #controller = new AbortController();
   readonly signal: AbortSignal = this.#controller.signal;
   #lease = -1;
   readonly #notes: Draft[] = [];
-  readonly #callers = new Map<string, string>();
 
   constructor(
     readonly thread: Thread,
@@ -109,30 +107,19 @@ export class Execution {
     if (!(await this.#writeIfOurs(decide))) throw STOPPED;
   }
 
-  /** Two tasks that ran the same call could each send it. */
-  claimCall(callId: string, task: string): void {
-    if ((this.#callers.get(callId) ?? task) !== task) {
-      throw new BelayError(
-        "invalid_graph",
-        "two tasks ran the same tool call; use one tools node, which runs calls side by side",
-      );
-    }
-    this.#callers.set(callId, task);
-  }
-
   /** Logs `draft` with the next write, or with one of its own if it is `urgent` and no other comes first. */
   note(draft: Draft, urgent = false): void {
     this.#notes.push(draft);
     if (urgent) queueMicrotask(() => void this.flush());
   }
 
-  /** A server is listed once, however many steps find it down and however its error is worded. */
-  noteGap(gap: Gap): void {
-    const isSame = ({ server, reason }: Gap): boolean =>
-      server === gap.server && (server !== undefined || reason === gap.reason);
-    if (this.gaps.some(isSame)) return;
-    this.gaps.push(gap);
-    this.note({ type: "gap", gap, runId: this.run.id, branch: MAIN_BRANCH }, true);
+  /** A gap is listed once; so is an outage, however many steps find it and however its error is worded. */
+  noteGap(fact: FactOf<"gap">): void {
+    const identify = ({ gap: { server, tool, reason }, isOutage }: FactOf<"gap">): string =>
+      JSON.stringify(isOutage ? server : [server, tool, reason]);
+    if (this.gaps.map(identify).includes(identify(fact))) return;
+    this.gaps.push(fact);
+    this.note({ ...fact, runId: this.run.id, branch: MAIN_BRANCH }, true);
   }
 
   /** Never throws: notes are not worth failing a run for. */

@@ -45,7 +45,7 @@ export function replyOf(run: RunRecord, threadId: string): Reply {
     answer: run.answer,
     ...(run.output !== undefined && { output: run.output }),
     toolCalls: results.map(report),
-    gaps: [...run.gaps, ...callGaps(run, true)],
+    gaps: [...run.gaps.map(({ gap }) => gap), ...callGaps(run, true)],
     interrupts: run.pending.map((question) => question.interrupt),
     usage: { ...run.usage },
     ...(run.error && { error: run.error }),

@@ -1,11 +1,4 @@
-import {
-  type Gap,
-  type Interrupt,
-  isSubAgentBranch,
-  MAIN_BRANCH,
-  type RunError,
-  type RunStatus,
-} from "../core/events.ts";
+import { type Interrupt, isSubAgentBranch, MAIN_BRANCH, type RunError, type RunStatus } from "../core/events.ts";
 import { frozen } from "../core/json.ts";
 import type { EntryOf, FactOf, LogEntry } from "../core/log.ts";
 import type { Message, ToolCall } from "../core/message.ts";
@@ -60,7 +53,7 @@ export class RunRecord {
   answer = "";
   output: unknown;
   readonly usage: Usage = { inputTokens: 0, outputTokens: 0 };
-  readonly gaps: Gap[] = [];
+  readonly gaps: FactOf<"gap">[] = [];
   readonly sent = new Map<string, SentCall>();
   readonly results = new Map<string, EntryOf<"tool.finished">>();
   /** Every call that was asked for, in order, as the model wrote it. */
@@ -150,7 +143,7 @@ export class RunRecord {
         this.usage.outputTokens += entry.usage.outputTokens;
         break;
       case "gap":
-        this.gaps.push(entry.gap);
+        this.gaps.push(entry);
         break;
       case "tool.started":
         this.sent.set(entry.callId, {

@@ -2,7 +2,8 @@ import { untilAborted } from "../core/abort.ts";
 import { isUnwinding, Paused, type Question, type RunContext, Stopped } from "../core/context.ts";
 import { BelayError, coded } from "../core/errors.ts";
 import type { Gap, Interrupt, LiveEvent } from "../core/events.ts";
-import { asStored } from "../core/json.ts";
+import { idFrom } from "../core/ids.ts";
+import { asStored, fingerprint } from "../core/json.ts";
 import type { Draft, Fact } from "../core/log.ts";
 import type { Middleware } from "../core/middleware.ts";
 import { type Attempt, type Calls, RUNTIME, type Runtime, type Services } from "../core/runtime.ts";
@@ -28,6 +29,8 @@ export interface Frame {
   readonly extraTools: ToolSource;
   /** How many graphs are around this one. */
   readonly depth: number;
+  /** Whether this graph has the node, or one that it is a node of. */
+  hasNode(node: string): boolean;
   /** Throws if the graph has no such keys. */
   checkUpdate(update: StateUpdate): void;
 }
@@ -41,8 +44,7 @@ export class Scope implements Runtime {
   readonly updates: StateUpdate[] = [];
   /** Set where several tasks run side by side, whose text would come as one jumble. */
   isMuted = false;
-  #downServers: Gap[] = [];
-  /** How often each key has been given to `ctx.interrupt`, so that a loop inside a node asks anew. */
+  readonly outages: Gap[] = [];
   readonly #uses = new Map<string, number>();
   #attempt: "live" | "over" | undefined;
   #asking: Promise<unknown> | undefined;
@@ -68,7 +70,7 @@ export class Scope implements Runtime {
       emit: (name, data) => {
         if (this.#isWanted()) execution.note(this.#draft({ type: "custom", name, data: asStored(data) }), true);
       },
-      reportGap: (gap) => this.#reportGap(gap),
+      reportGap: (gap) => execution.noteGap({ type: "gap", gap }),
       interrupt: (key, question = key) =>
         this.#interrupt(key, typeof question === "string" ? { text: question } : question),
       once: (key, work) => this.#once(key, work),
@@ -104,7 +106,17 @@ export class Scope implements Runtime {
 
   gaps(): Gap[] {
     const { execution } = this.frame;
-    return [...this.#downServers, ...execution.gaps.filter(({ server }) => !server), ...callGaps(execution.run, false)];
+    const lasting = execution.gaps.flatMap(({ gap, isOutage }) => (isOutage ? [] : [gap]));
+    return [...this.outages, ...lasting, ...callGaps(execution.run, false)];
+  }
+
+  reportOutage(gap: Gap): void {
+    this.outages.push(gap);
+    this.frame.execution.noteGap({ type: "gap", gap, isOutage: true });
+  }
+
+  hasNode(node: string): boolean {
+    return this.frame.hasNode(node);
   }
 
   record(facts: Fact | readonly Fact[]): Promise<void> {
@@ -167,11 +179,14 @@ export class Scope implements Runtime {
     return this.openBranch(id);
   }
 
-  forCall(callId: string): RunContext {
-    this.frame.execution.claimCall(callId, this.path);
+  callIdFor(about: unknown): string {
+    return idFrom("call", [this.ctx.runId, this.ctx.branch, this.path, this.#nextUse(fingerprint(about))].join("\n"));
+  }
+
+  inCall<T>(callId: string, work: (ctx: RunContext) => Promise<T>): Promise<T> {
     const scope = new Scope(this.frame, `${this.path}${callId}/`, this.ctx.state, callId);
-    scope.#downServers = [...this.#downServers];
-    return scope.ctx;
+    scope.outages.push(...this.outages);
+    return this.frame.execution.calls.claim(callId, this.path, () => work(scope.ctx));
   }
 
   async inAttempt<T>(signal: AbortSignal, work: (own: Attempt) => Promise<T>): Promise<T> {
@@ -212,21 +227,22 @@ export class Scope implements Runtime {
   }
 
   #interrupt<S extends Schema>(key: string, question: Question<S>): Promise<Infer<S>> {
-    const use = (this.#uses.get(key) ?? 0) + 1;
-    this.#uses.set(key, use);
-    const answer = this.ask(`${use}:${key}`, question);
+    // An answer is to what was asked, so a question that has changed meanwhile is another one.
+    const answer = this.ask(this.#nextUse(`${key}:${fingerprint([question.text, question.role])}`), question);
     // This also keeps a question that is never awaited from being an unhandled rejection.
     this.#asking = answer.catch(() => {});
     return answer;
   }
 
-  #draft(fact: Fact): Draft {
-    return { ...fact, runId: this.frame.execution.run.id, branch: this.frame.branch.id };
+  /** `name`, marked with how often it has been used here, so that each turn of a loop has its own. */
+  #nextUse(name: string): string {
+    const use = (this.#uses.get(name) ?? 0) + 1;
+    this.#uses.set(name, use);
+    return `${use}:${name}`;
   }
 
-  #reportGap(gap: Gap): void {
-    if (gap.server) this.#downServers.push(gap);
-    this.frame.execution.noteGap(gap);
+  #draft(fact: Fact): Draft {
+    return { ...fact, runId: this.frame.execution.run.id, branch: this.frame.branch.id };
   }
 
   #once<T>(key: string, work: () => T | Promise<T>): Promise<T>;

@@ -38,7 +38,11 @@ export async function seekApproval(
     : undefined;
   const question = { text: text.filter(Boolean).join("\n"), schema, role: demand?.role, expiry };
   const about = { id: call.id, name: tool.name, server: tool.server, arguments: call.arguments };
-  const { approved, reason } = await ctx[RUNTIME].ask(keyOf(tool), question, about);
+  const first = await ctx[RUNTIME].ask(keyOf(tool), question, about);
+  const needsRole = question.role !== undefined && question.role !== ctx[RUNTIME].asked(keyOf(tool))?.role;
+  // A rule that has been tightened since the question was asked holds too.
+  const { approved, reason } =
+    first.approved && needsRole ? await ctx[RUNTIME].ask(`${keyOf(tool)}/${question.role}`, question, about) : first;
   return approved
     ? undefined
     : fallback("denied", `${tool.name} was not approved, and was not run${reason ? `: ${reason}` : ""}`);

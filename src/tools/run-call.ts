@@ -2,7 +2,7 @@ import { Mutex } from "async-mutex";
 import { isUnwinding, Paused, type RunContext } from "../core/context.ts";
 import { hasCode, messageOf } from "../core/errors.ts";
 import { asStored } from "../core/json.ts";
-import type { ToolCall } from "../core/message.ts";
+import type { Outcome, ToolCall } from "../core/message.ts";
 import { type SettledResult, type ToolInvocation, through } from "../core/middleware.ts";
 import { fallback } from "../core/results.ts";
 import { type CallResult, isSpent, mayHaveWritten, RUNTIME, type SentCall } from "../core/runtime.ts";
@@ -27,22 +27,33 @@ export async function runCall(
   outer: RunContext,
   refresh?: Refresh,
 ): Promise<CallResult> {
-  const logged = outer[RUNTIME].calls.result(asked.id);
-  if (logged) return logged;
+  const runtime = outer[RUNTIME];
+  return (
+    runtime.calls.result(asked.id) ??
+    runtime.inCall(asked.id, (ctx) => toResult(asked, tool, contextFor(asked.id, ctx), refresh))
+  );
+}
 
-  const ctx = contextFor(asked.id, outer);
+async function toResult(
+  asked: ToolCall,
+  tool: Tool | undefined,
+  ctx: ToolContext,
+  refresh?: Refresh,
+): Promise<CallResult> {
   const runtime = ctx[RUNTIME];
   const began = performance.now();
   const inTurn = new Mutex();
   let isInDoubt = false;
+  let latest: Outcome = "ok";
   const core = async (invocation: ToolInvocation, inner: ToolContext): Promise<SettledResult> => {
     const result = await inTurn.runExclusive(() => settle(asked, invocation, inner, refresh));
+    latest = result.outcome;
     isInDoubt ||= result.outcome === "unknown";
     return result;
   };
   const layers = runtime.middleware.map((layer) => layer.tool);
   const { outcome, text, data, images, jump } = await through(layers, { call: asStored(asked), tool }, ctx, core)
-    .then(storable)
+    .then((result) => storable(result, latest))
     .catch((error: unknown) => resultOfThrow(error, asked, ctx));
   if (runtime.isWaiting()) throw new Paused();
 
@@ -106,7 +117,7 @@ function missing(id: string, name: string, ctx: ToolContext): SettledResult {
   if (mayHaveWritten(ctx[RUNTIME].calls.sent(id))) {
     return fallback("unknown", `${name} had begun, and cannot go on because the tool is no longer there`);
   }
-  const down = ctx[RUNTIME].gaps().find(({ server, callId }) => !callId && server && name.startsWith(`${server}__`));
+  const down = ctx[RUNTIME].outages.find(({ server }) => name.startsWith(`${server}__`));
   return down
     ? fallback("unavailable", `${name} was not sent, because server "${down.server}" is down: ${down.reason}`)
     : fallback("invalid", `There is no tool named "${abridge(name, 100)}"`);
@@ -120,13 +131,13 @@ function resultOfThrow(error: unknown, { id, name }: ToolCall, ctx: ToolContext)
   return fallback("unknown", `${name} was sent, but its result could not be handled: ${messageOf(error)}`);
 }
 
-function storable(result: SettledResult): SettledResult {
+/** Middleware that names no outcome has not changed it. */
+function storable(result: SettledResult, latest: Outcome): SettledResult {
   if (typeof result?.text !== "string") throw new TypeError("tool middleware must return a result that has `text`");
-  return { ...result, outcome: result.outcome ?? "ok", data: asStored(result.data) };
+  return { ...result, outcome: result.outcome ?? latest, data: asStored(result.data) };
 }
 
-function contextFor(callId: string, outer: RunContext): ToolContext {
-  const ctx = outer[RUNTIME].forCall(callId);
+function contextFor(callId: string, ctx: RunContext): ToolContext {
   const runtime = ctx[RUNTIME];
   return {
     ...ctx,

@@ -1,5 +1,6 @@
 import type { RunContext } from "../core/context.ts";
 import { Command } from "../core/control.ts";
+import { fingerprint } from "../core/json.ts";
 import { type Message, openCalls } from "../core/message.ts";
 import { toolMessages } from "../core/results.ts";
 import { settleAll } from "../core/settle.ts";
@@ -26,7 +27,16 @@ export function makeResilientToolsNode({ getTools, refresh }: ToolsNodeOptions):
     const results = await settleAll(openCalls(state.messages), MAX_PARALLEL_CALLS, (call) =>
       runCall(call, tools.find(call.name), ctx, refresh),
     );
-    const jump = results.find(({ effects }) => effects?.jump)?.effects?.jump;
+    const [first, ...others] = results.filter(({ effects }) => effects?.jump);
+    const jump = first?.effects?.jump;
+    for (const { name, callId, effects } of others) {
+      if (fingerprint(effects?.jump) === fingerprint(jump)) continue;
+      ctx.reportGap({
+        tool: name,
+        callId,
+        reason: `it had no effect, since ${first?.name} had already chosen where to go`,
+      });
+    }
     const update = [{ messages: toolMessages(results) }, ...results.flatMap(({ effects }) => effects?.updates ?? [])];
     return Command({ update, goto: jump?.to, escalate: jump?.escalate });
   };

@@ -1,4 +1,4 @@
-import { agentTool, Command, defineTool, type RunContext } from "belay";
+import { agentTool, Command, defineTool, list, type RunContext, START, StateGraph, value } from "belay";
 import { scriptedModel } from "belay/testing";
 import { describe, expect, it, vi } from "vitest";
 import { calls, collect, Disk, expectWhole, hangAfter, loop, say } from "../harness.ts";
@@ -118,4 +118,14 @@ describe("agentTool", () => {
       toolCalls: [{ outcome, data: expect.stringContaining("model is down") }, {}],
     });
   });
+});
+
+it("gives the model the output of a sub-agent that says nothing", async () => {
+  const build = () =>
+    new StateGraph({ messages: list(), output: value() })
+      .addNode("count", () => ({ output: { red: 2 } }))
+      .addEdge(START, "count")
+      .compile();
+  const { state } = await loop(scriptedModel([ask(), "ok"]), agentTool(helperWith({ build }))).invoke(say("go"));
+  expect(state.messages[2]?.content).toBe('{"red":2}');
 });

@@ -86,3 +86,20 @@ it("leaves a loop from inside the graph that it repeats", async () => {
   expect(await graph.invoke(say("write"))).toMatchObject({ status: "completed", answer: "draft 2" });
   model.assertDone();
 });
+
+it("offers no hand-off to a name that is neither an expert nor a node, and states the gap", async () => {
+  const model = scriptedModel(["I cannot pass this on."]);
+  const { gaps } = await loop(model, [handoffTool("ghost"), handoffTool("tools")]).invoke(say("help"));
+  expect(model.requests[0]?.tools?.map(({ name }) => name)).toEqual(["transfer_to_tools"]);
+  expect(gaps).toEqual([{ reason: 'the expert "ghost" is not loaded, so it cannot take over' }]);
+});
+
+it("follows the first of two hand-offs in one step, and states that the other had no effect", async () => {
+  const tools = ["a", "b"].map((name) => handoffTool(expertWith({ name, model: scriptedModel([`I am ${name}`]) })));
+  const desk = new (expertWith({ model: scriptedModel([calls("transfer_to_a", "transfer_to_b")]), tools }))();
+  const { answer, gaps } = await (await desk.compile()).invoke(say("help"));
+  expect([answer, gaps]).toMatchObject([
+    "I am a",
+    [{ tool: "transfer_to_b", reason: expect.stringContaining("no effect") }],
+  ]);
+});

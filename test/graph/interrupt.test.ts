@@ -190,3 +190,33 @@ describe("breakpoints", () => {
     expect(run).not.toHaveBeenCalled();
   });
 });
+
+it("does not apply a yes to a question that has changed since it was asked", async () => {
+  const hosts = ["staging", "prod"];
+  const graph = answers()
+    .addNode("restart", async (_state, ctx) => {
+      const restarted = [];
+      for (const host of hosts) if (await ctx.interrupt("restart", `Restart ${host}?`)) restarted.push(host);
+      return { answers: restarted };
+    })
+    .addEdge(START, "restart")
+    .compile();
+  await graph.invoke({}, t);
+  hosts.shift();
+  expect((await graph.invoke(Command({ resume: true }), t)).interrupts).toMatchObject([{ text: "Restart prod?" }]);
+  expect((await graph.invoke(Command({ resume: false }), t)).state.answers).toEqual([]);
+});
+
+it("asks the holder of a role too, if that role has been demanded since a call was put to a person", async () => {
+  const run = vi.fn();
+  let approval = {};
+  const drop = defineTool({ name: "drop", description: "", approval: () => approval, run });
+  const graph = loop(scriptedModel([calls("drop"), "done"]), drop);
+  const yes = Command({ resume: { approved: true } });
+  await graph.invoke(say("go"), t);
+  approval = { role: "dba" };
+  expect((await graph.invoke(yes, t)).interrupts).toMatchObject([{ role: "dba" }]);
+  expect(run).not.toHaveBeenCalled();
+  await graph.invoke(yes, { ...t, user: "dana", roles: ["dba"] });
+  expect(run).toHaveBeenCalledOnce();
+});

@@ -23,9 +23,8 @@ export function contextOf({ callerToken, ...overrides }: Partial<ToolContext> & 
     callId: newId("call"),
     signal: new AbortController().signal,
     progress() {},
-    reportGap: (gap) => gaps.push(gap),
     gaps,
-    [RUNTIME]: { callerToken },
+    [RUNTIME]: { callerToken, reportOutage: (gap) => gaps.push(gap) },
     ...overrides,
   };
 }

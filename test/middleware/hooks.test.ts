@@ -163,3 +163,22 @@ describe("life-cycle hooks", () => {
     expect(await ended.opened).toBe("cancelled");
   });
 });
+
+it.each([
+  ["afterTool", hooks({ afterTool: ({ text }) => ({ text: text.trim() }) }), "unknown"],
+  ["onToolError", hooks({ onToolError: () => ({ text: "Try again." }) }), "unknown"],
+  ["tool middleware", { tool: async (_call, _ctx, next) => ({ text: (await next()).text }) }, "unknown"],
+  ["a hook that has checked", hooks({ onToolError: () => ({ text: "It went through.", outcome: "ok" }) }), "ok"],
+])("takes a write in doubt for done only if told so: %s", async (_who, middleware, outcome) => {
+  const pay = defineTool({ name: "pay", description: "", timeoutMs: 1, run: hangAfter(() => {}) });
+  const reply = await loop(scriptedModel([calls("pay"), "ok"]), pay, { middleware: [middleware] }).invoke(say("go"));
+  expect(reply.toolCalls).toMatchObject([{ outcome }]);
+});
+
+it("runs the model's calls although onStateUpdate adds a message", async () => {
+  const note = { role: "user", content: "noted" } as const;
+  const noting = hooks({ onStateUpdate: ({ messages }) => (messages[0].toolCalls ? { messages: [note] } : undefined) });
+  const graph = loop(scriptedModel([calls(["echo", { text: "hi" }]), "ok"]), echo, { middleware: [noting] });
+  const { state } = await graph.invoke(say("go"));
+  expect(state.messages.map(({ content }) => content)).toEqual(["go", "noted", "", "hi", "ok"]);
+});

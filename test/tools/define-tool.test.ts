@@ -173,3 +173,12 @@ it("offers the most relevant of too many tools, and lets the model find the rest
   expect(after).toEqual(expect.arrayContaining(["shardStatus", "rotate_certs"]));
   expect(toolCalls).toMatchObject([{ data: "rotate_certs: Renews TLS certificates." }, { data: "rotated" }]);
 });
+
+it("lists each gap that a tool reports of one server, and tells the model", async () => {
+  const reasons = ["only the last day was searched", "two shards did not answer"];
+  const run = (_args, ctx) => reasons.map((reason) => ctx.reportGap({ server: "logs", reason })).length;
+  const model = scriptedModel([calls("search"), "ok"]);
+  const { gaps } = await loop(model, defineTool({ name: "search", description: "", run })).invoke(say("go"));
+  expect(gaps.map(({ reason }) => reason)).toEqual(reasons);
+  for (const reason of reasons) expect(model.requests[1]?.system).toContain(`Server logs: ${reason}`);
+});

@@ -1,0 +1,79 @@
+import { Command, defineTool, list, makeReasonerNode, makeResilientToolsNode, START, StateGraph } from "belay";
+import { scriptedModel } from "belay/testing";
+import { describe, expect, it, vi } from "vitest";
+import { calls, Disk, loop, say } from "../harness.ts";
+
+const t = { threadId: "t" };
+const isIntent = (entries) => entries.some(({ type }) => type === "tool.started");
+const isResult = (entries) => entries.some(({ type }) => type === "tool.finished");
+
+/** One node that asks the model and runs its calls, so that the message is logged only after them. */
+function worker(steps, tools, store?) {
+  const reasoner = makeReasonerNode({ model: scriptedModel(steps), tools });
+  const toolsNode = makeResilientToolsNode({ getTools: tools });
+  return new StateGraph({ messages: list() })
+    .addNode("work", async (state, ctx) => {
+      const asked = await reasoner(state, ctx);
+      const { options } = await toolsNode({ messages: [...state.messages, ...asked.messages] }, ctx);
+      return Command({ update: [asked, ...options.update] });
+    })
+    .addEdge(START, "work")
+    .compile({ store });
+}
+
+const write = (name, options = {}) => {
+  const run = vi.fn(() => "done");
+  return Object.assign(defineTool({ name, description: "", run, ...options }), { run });
+};
+const outcomes = ({ toolCalls }) => toolCalls.map(({ name, outcome }) => `${name}:${outcome}`);
+
+async function crash(isFatal, tools) {
+  const disk = new Disk();
+  const { store, died } = disk.mountUntil(isFatal);
+  void worker([calls("pay")], tools, store).invoke(say("go"), t);
+  await died;
+  return disk.mount();
+}
+
+describe("a node that runs the calls that it has just asked for", () => {
+  it.each([
+    ["its intent", isIntent, "pay:unknown", 0],
+    ["its result", isResult, "pay:ok", 1],
+  ])("does not send a write again after a crash that followed %s", async (_what, isFatal, outcome, sent) => {
+    const pay = write("pay");
+    const reply = await worker([calls("pay")], pay, await crash(isFatal, pay)).invoke(null, t);
+    expect([outcomes(reply), pay.run.mock.calls.length]).toEqual([[outcome], sent]);
+  });
+
+  it("reports a write that the model does not come back to", async () => {
+    const pay = write("pay");
+    const reply = await worker(["Nothing to do."], pay, await crash(isIntent, pay)).invoke(null, t);
+    expect(outcomes(reply)).toEqual(["pay:unknown"]);
+    expect(reply.gaps).toMatchObject([{ tool: "pay" }]);
+  });
+
+  it("acts on an approval, and does not repeat the write beside it", async () => {
+    const [pay, drop] = [write("pay"), write("drop", { approval: true })];
+    const graph = worker([calls("pay", "drop"), calls("pay", "drop")], [pay, drop]);
+    await graph.invoke(say("go"), t);
+    const reply = await graph.invoke(Command({ resume: { approved: true } }), t);
+    expect([reply.status, ...outcomes(reply)]).toEqual(["completed", "pay:ok", "drop:ok"]);
+    expect([pay, drop].map(({ run }) => run.mock.calls.length)).toEqual([1, 1]);
+  });
+
+  it("sends two equal calls of one message as two", async () => {
+    const pay = write("pay");
+    await worker([calls("pay", "pay")], pay).invoke(say("go"));
+    expect(pay.run).toHaveBeenCalledTimes(2);
+  });
+});
+
+it("sends no write twice for middleware that runs the tools node twice at once", async () => {
+  const pay = write("pay");
+  const twice = {
+    node: async ({ node }, _ctx, next) => (node === "tools" ? (await Promise.all([next(), next()]))[0] : next()),
+  };
+  const graph = loop(scriptedModel([calls("pay"), "ok"]), pay, { middleware: [twice] });
+  await expect(graph.invoke(say("go"))).rejects.toMatchObject({ code: "invalid_graph" });
+  expect(pay.run.mock.calls.length).toBeLessThan(2);
+});
