@@ -2,10 +2,13 @@
 import fs from "node:fs";
 import { createJiti } from "jiti";
 
-const { editorSchemas } = await createJiti(import.meta.url).import("../src/config/editor-schemas.ts");
+const jiti = createJiti(import.meta.url);
+const { editorSchemas } = await jiti.import("../src/config/editor-schemas.ts");
+const { toolSettings } = await jiti.import("../src/host/yaml-tools.ts");
+const { patternSettings } = await jiti.import("../src/host/yaml-expert.ts");
 const folder = new URL("../schemas/", import.meta.url);
 
 fs.mkdirSync(folder, { recursive: true });
-for (const [name, schema] of Object.entries(editorSchemas())) {
+for (const [name, schema] of Object.entries(editorSchemas(toolSettings(), await patternSettings()))) {
   fs.writeFileSync(new URL(name, folder), `${JSON.stringify(schema, null, 2)}\n`);
 }

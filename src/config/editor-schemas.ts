@@ -4,19 +4,41 @@ import { expertDefinitionSchema } from "./expert-file.ts";
 import { writtenEntrySchema } from "./server-entry.ts";
 import { configSchema } from "./settings.ts";
 
+/** What may follow each name. */
+type Choices = Record<string, z.ZodType>;
+
 /** The content of `schemas/`, by file name. They describe Belay's own form, and so are stricter than its reader. */
-export function editorSchemas(): Record<string, JsonObject> {
+export function editorSchemas(tools: Choices, patterns: Choices): Record<string, JsonObject> {
   const $schema = z.string().optional();
   const servers = z.looseObject({ $schema, mcpServers: z.record(z.string(), writtenEntrySchema) });
+  const { shape } = expertDefinitionSchema;
+  const expert = expertDefinitionSchema.extend({
+    tools: z.array(oneOf(tools)).optional().meta({ description: shape.tools.description }),
+    pattern: oneOf(patterns).optional().meta({ description: shape.pattern.description }),
+    $schema,
+  });
   return {
     "belay.schema.json": forEditors("belay.yaml", configSchema.extend({ $schema })),
-    "expert.schema.json": forEditors("A Belay expert", expertDefinitionSchema.extend({ $schema })),
+    "expert.schema.json": forEditors("A Belay expert", expert),
     "mcp-config.schema.json": forEditors("MCP servers for Belay", servers),
   };
 }
 
+/** `name: settings`, or the name alone if no setting is required. */
+function oneOf(choices: Choices): z.ZodType {
+  const bare = Object.keys(choices).filter((name) => choices[name]?.safeParse({}).success);
+  const shape = Object.entries(choices).map(([name, schema]) => [
+    name,
+    bare.includes(name) ? schema.nullish() : schema.optional(),
+  ]);
+  return z.union([
+    z.enum(bare),
+    z.strictObject(Object.fromEntries(shape)).meta({ minProperties: 1, maxProperties: 1 }),
+  ]);
+}
+
 function forEditors(title: string, schema: z.ZodType): JsonObject {
-  const json = z.toJSONSchema(schema, { io: "input", target: "draft-7" });
+  const json = z.toJSONSchema(schema, { io: "input", target: "draft-7", unrepresentable: "any" });
   return { title, ...JSON.parse(JSON.stringify(json), allowVariables) };
 }
 

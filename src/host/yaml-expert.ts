@@ -1,3 +1,4 @@
+import type { z } from "zod";
 import { AgentFlow } from "../agents/agent-flow.ts";
 import { LoopExpert, loopOptions } from "../agents/patterns/loop.ts";
 import { patternOptions } from "../agents/patterns/pattern.ts";
@@ -14,8 +15,20 @@ import { Choice } from "./yaml-choice.ts";
 
 type YamlFile = Extract<LoadedExpert, { kind: "yaml" }>;
 
+type Base = abstract new (settings: Settings) => AgentFlow;
+
 /** The class to extend, and its options. */
-type Shape = [base: abstract new (settings: Settings) => AgentFlow, pattern?: object];
+type Shape = [base: Base, pattern?: object];
+
+/** But for `rag`, whose settings load the toolbox. */
+const PATTERNS: [name: string, base: Base, options: z.ZodObject][] = [
+  ["react", ReactExpert, patternOptions],
+  ["plan_act_reflect", PlanActReflectExpert, planActReflectOptions],
+  ["structured_output", StructuredOutputExpert, structuredOutputOptions],
+  ["supervisor", SupervisorExpert, supervisorOptions],
+  ["swarm", SwarmExpert, swarmOptions],
+  ["loop", LoopExpert, loopOptions],
+];
 
 /** The expert that a YAML file describes. */
 export async function yamlExpert({ definition, locate }: YamlFile, settings: Settings): Promise<AgentFlow> {
@@ -45,20 +58,30 @@ export async function yamlExpert({ definition, locate }: YamlFile, settings: Set
   return expert;
 }
 
+/** What may follow each pattern's name, for editors. */
+export async function patternSettings(): Promise<Record<string, z.ZodType>> {
+  const { schema: rag } = await folderRag();
+  return { ...Object.fromEntries(PATTERNS.map(([name, , options]) => [name, options])), rag };
+}
+
 function patterns(settings: Settings): Record<string, (choice: Choice) => Shape | Promise<Shape>> {
   return {
-    react: (choice) => [ReactExpert, choice.read(patternOptions)],
-    async rag(choice) {
-      const { folderRetriever, folderRetrieverOptions } = await import("../toolbox/documents/folder-retriever.ts");
-      const { folder, extensions, ...options } = choice.read(
-        ragOptions.omit({ retriever: true }).extend(folderRetrieverOptions.shape),
-      );
+    ...Object.fromEntries(
+      PATTERNS.map(([name, base, options]) => [name, (choice: Choice): Shape => [base, choice.read(options)]]),
+    ),
+    rag: async (choice) => (await folderRag()).make(choice, settings),
+  };
+}
+
+/** In YAML, the retriever is always that of a folder. */
+async function folderRag(): Promise<{ schema: z.ZodType; make(choice: Choice, settings: Settings): Shape }> {
+  const { folderRetriever, folderRetrieverOptions } = await import("../toolbox/documents/folder-retriever.ts");
+  const schema = ragOptions.omit({ retriever: true }).extend(folderRetrieverOptions.shape);
+  return {
+    schema,
+    make(choice, settings) {
+      const { folder, extensions, ...options } = choice.read(schema);
       return [RagExpert, { ...options, retriever: folderRetriever(settings, { folder, extensions }) }];
     },
-    plan_act_reflect: (choice) => [PlanActReflectExpert, choice.read(planActReflectOptions)],
-    structured_output: (choice) => [StructuredOutputExpert, choice.read(structuredOutputOptions)],
-    supervisor: (choice) => [SupervisorExpert, choice.read(supervisorOptions)],
-    swarm: (choice) => [SwarmExpert, choice.read(swarmOptions)],
-    loop: (choice) => [LoopExpert, choice.read(loopOptions)],
   };
 }

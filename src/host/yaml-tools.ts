@@ -16,7 +16,19 @@ import { vertexAiSearchOptions, vertexAiSearchTool } from "../toolbox/web/vertex
 import { webSearchOptions, webSearchTool } from "../toolbox/web/web-search.ts";
 import type { Choice } from "./yaml-choice.ts";
 
-type Catalogue = Record<string, (choice: Choice) => ToolSource>;
+/** What a tool is made from, besides its own settings. */
+interface Context {
+  name: string;
+  settings: Settings;
+  /** All of the expert's tools. */
+  choices: readonly Choice[];
+}
+
+interface Entry {
+  /** What may follow its name. */
+  written: z.ZodType;
+  make(choice: Choice, context: Context): ToolSource;
+}
 
 const SHELLS = ["shell", "shell_exec", "shell_exec_background"];
 
@@ -35,9 +47,49 @@ const commandOptions = z.strictObject({
   shell: policyOptions.optional(),
 });
 
+// To name a tool that writes is to allow it.
+const oneFileTool = entry(fileOptions.omit({ write: true }), (options, { name, settings }) =>
+  only(fileTools(settings, { ...options, write: true }), name),
+);
+
+const CATALOGUE: Record<string, Entry> = {
+  files: entry(fileOptions, (options, { settings }) => fileTools(settings, options)),
+  ...Object.fromEntries(
+    ["ls", "read_file", "glob", "grep", "write_file", "edit_file", "mkdir"].map((name) => [name, oneFileTool]),
+  ),
+  shell: entry(shellOptions, (options, { settings }) => shellTools(settings, options)),
+  shell_exec: entry(shellOptions, (options, { name, settings }) => only(shellTools(settings, options), name)),
+  shell_exec_background: entry(shellOptions, (options, { name, settings }) =>
+    only(shellTools(settings, options), name, "shell_job"),
+  ),
+  command: entry(commandOptions, ({ shell: own, ...command }, { settings, choices }) => {
+    const shell = own ?? choices.find(({ name }) => SHELLS.includes(name))?.read(shellOptions);
+    return defineCommand({ ...command, shell }, settings);
+  }),
+  fetch_url: entry(fetchUrlOptions, fetchUrlTool),
+  web_search: entry(webSearchOptions, webSearchTool),
+  vertex_ai_search: entry(vertexAiSearchOptions, (options, { settings }) => vertexAiSearchTool(settings, options)),
+  calculator: entry(z.strictObject({}), calculatorTool),
+  memory: entry(memoryOptions, memoryTool),
+  skills: entry(skillsOptions, (options, { settings }) => skillsTool(settings, options), "folder"),
+  expert: entry(expertOptions, ({ name, ...options }) => agentTool(name, options), "name"),
+  handoff: entry(handoffOptions, ({ name, ...options }) => handoffTool(name, options), "name"),
+  exit_loop: entry(described, exitLoopTool),
+};
+
+/** What may follow each tool's name, for editors. */
+export function toolSettings(): Record<string, z.ZodType> {
+  return Object.fromEntries(Object.entries(CATALOGUE).map(([name, { written }]) => [name, written]));
+}
+
 /** The tools that a YAML expert lists. Throws for the first that is wrong. */
 export async function yamlTools(choices: readonly Choice[], settings: Settings): Promise<ToolSource[]> {
-  const catalogue = catalogueFor(choices, settings);
+  const catalogue = Object.fromEntries(
+    Object.entries(CATALOGUE).map(([name, { make }]) => [
+      name,
+      (choice: Choice) => make(choice, { name, settings, choices }),
+    ]),
+  );
   const sources: ToolSource[] = [];
   const names = new Set<string>();
   for (const choice of choices) {
@@ -52,42 +104,18 @@ export async function yamlTools(choices: readonly Choice[], settings: Settings):
   return sources;
 }
 
-function catalogueFor(choices: readonly Choice[], settings: Settings): Catalogue {
-  const only = (tools: Tool[], ...names: string[]): Tool[] => tools.filter(({ name }) => names.includes(name));
-  // To name a tool that writes is to allow it.
-  const oneFileTool = (choice: Choice): Tool[] =>
-    only(fileTools(settings, { ...choice.read(fileOptions.omit({ write: true })), write: true }), choice.name);
-  const shell = (choice: Choice): Tool[] => shellTools(settings, choice.read(shellOptions));
+/** With a `mainKey`, one word can stand for the settings. */
+function entry<S extends z.ZodType>(
+  schema: S,
+  make: (options: z.output<S>, context: Context) => ToolSource,
+  mainKey?: string,
+): Entry {
   return {
-    files: (choice) => fileTools(settings, choice.read(fileOptions)),
-    ...Object.fromEntries(
-      ["ls", "read_file", "glob", "grep", "write_file", "edit_file", "mkdir"].map((name) => [name, oneFileTool]),
-    ),
-    shell,
-    shell_exec: (choice) => only(shell(choice), "shell_exec"),
-    shell_exec_background: (choice) => only(shell(choice), "shell_exec_background", "shell_job"),
-    command(choice) {
-      const { shell: own, ...command } = choice.read(commandOptions);
-      const policy = own ?? choices.find(({ name }) => SHELLS.includes(name))?.read(shellOptions);
-      return defineCommand({ ...command, shell: policy }, settings);
-    },
-    fetch_url: (choice) => fetchUrlTool(choice.read(fetchUrlOptions)),
-    web_search: (choice) => webSearchTool(choice.read(webSearchOptions)),
-    vertex_ai_search: (choice) => vertexAiSearchTool(settings, choice.read(vertexAiSearchOptions)),
-    calculator(choice) {
-      choice.read(z.strictObject({}));
-      return calculatorTool();
-    },
-    memory: (choice) => memoryTool(choice.read(memoryOptions)),
-    skills: (choice) => skillsTool(settings, choice.read(skillsOptions, "folder")),
-    expert(choice) {
-      const { name, ...options } = choice.read(expertOptions, "name");
-      return agentTool(name, options);
-    },
-    handoff(choice) {
-      const { name, ...options } = choice.read(handoffOptions, "name");
-      return handoffTool(name, options);
-    },
-    exit_loop: (choice) => exitLoopTool(choice.read(described)),
+    written: mainKey ? z.union([word, schema]) : schema,
+    make: (choice, context) => make(choice.read(schema, mainKey), context),
   };
+}
+
+function only(tools: Tool[], ...names: string[]): Tool[] {
+  return tools.filter(({ name }) => names.includes(name));
 }
