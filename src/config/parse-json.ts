@@ -1,4 +1,4 @@
-import { findNodeAtLocation, type Node, type ParseError, parseTree, printParseErrorCode } from "jsonc-parser";
+import { type Node, type ParseError, parseTree, printParseErrorCode } from "jsonc-parser";
 import type { Parsed } from "./document.ts";
 
 const BACKSLASH = "a backslash must be doubled, as in C:\\\\tools";
@@ -29,8 +29,7 @@ export function parse(text: string): Parsed {
     value,
     repeats: repeats.map(({ value: key, offset }) => ({ key, offset })),
     find(path) {
-      const steps = path.filter((key) => typeof key !== "symbol");
-      const node = root && findNodeAtLocation(root, steps);
+      const node = path.reduce(childOf, root);
       if (!node) return undefined;
       const { offset } = node.parent?.type === "property" ? node.parent : node;
       return {
@@ -39,6 +38,12 @@ export function parse(text: string): Parsed {
       };
     },
   };
+}
+
+/** Of two keys the last, as in `build`. The library's own look-up takes the first. */
+function childOf(node: Node | undefined, key: PropertyKey): Node | undefined {
+  if (node?.type === "array") return node.children?.[Number(key)];
+  return node?.children?.findLast((property) => property.children?.[0]?.value === key)?.children?.[1];
 }
 
 function build(node: Node, repeats: Node[]): unknown {

@@ -1,5 +1,17 @@
-import { type ErrorCode, isMap, isNode, isScalar, isSeq, parseDocument, visit } from "yaml";
+import {
+  type Document,
+  type ErrorCode,
+  isAlias,
+  isMap,
+  isNode,
+  isScalar,
+  isSeq,
+  type Pair,
+  parseDocument,
+  visit,
+} from "yaml";
 import type { Parsed } from "./document.ts";
+import type { Path } from "./problem.ts";
 import { uncurl } from "./text.ts";
 
 const QUOTE = "put quotes around a value that starts with a symbol";
@@ -32,7 +44,9 @@ export function parse(text: string): Parsed {
     offset: pos[0],
   }));
   visit(document, {
-    Scalar(_key, node) {
+    Scalar(role, node) {
+      // The tenant `007:` is not 7.
+      if (role === "key" && /^(number|boolean)$/.test(typeof node.value)) node.value = node.source;
       // `password: &abc` is an anchor on nothing.
       if (node.anchor && node.value === null) faults.push({ fault: QUOTE, offset: node.range?.[0] ?? 0 });
       if (typeof node.value === "string") node.value = reveal(node.type === "PLAIN" ? uncurl(node.value) : node.value);
@@ -45,24 +59,36 @@ export function parse(text: string): Parsed {
   });
   if (faults[0]) return { ...faults[0], fault: `not valid YAML: ${faults[0].fault}` };
   try {
-    return { value: document.toJS(), find: (path) => find(document.contents, document.contents, path) };
+    return {
+      value: document.toJS(),
+      find: (path) => find(document, { label: document.contents, node: document.contents }, path),
+    };
   } catch {
     return { fault: "not valid YAML: its aliases expand too far, or << merges something that is not a map", offset: 0 };
   }
 }
 
-function find(
-  node: unknown,
-  label: unknown,
-  [key, ...rest]: readonly PropertyKey[],
-): { offset: number; spelling?: string } | undefined {
-  if (key === undefined) {
-    if (!isNode(label) || !label.range) return undefined;
-    return { offset: label.range[0], spelling: isScalar(node) ? node.source : undefined };
-  }
-  if (isSeq(node)) return find(node.items[Number(key)], node.items[Number(key)], rest);
-  const pair = isMap(node)
-    ? node.items.find((item) => isScalar(item.key) && String(item.key.value) === key)
-    : undefined;
-  return pair && find(pair.value, pair.key, rest);
+/** A value, and what marks its place: its key, or in a list itself. */
+interface Part {
+  label: unknown;
+  node: unknown;
+}
+
+function find(document: Document, root: Part, path: Path): { offset: number; spelling?: string } | undefined {
+  const resolved = (node: unknown): unknown => (isAlias(node) ? node.resolve(document) : node);
+  const child = (written: unknown, key: PropertyKey): Part | undefined => {
+    const parent = resolved(written);
+    if (isSeq(parent)) return { label: parent.items[Number(key)], node: parent.items[Number(key)] };
+    if (!isMap(parent)) return undefined;
+    const named = (name: PropertyKey): Pair | undefined =>
+      parent.items.find((item) => isScalar(item.key) && (item.key.value === name || item.key.source === name));
+    const own = named(key);
+    if (own) return { label: own.key, node: own.value };
+    const merged = resolved(named("<<")?.value);
+    return (isSeq(merged) ? merged.items : [merged]).map((map) => child(map, key)).find(Boolean);
+  };
+  const { label, node } = path.reduce<Part | undefined>((part, key) => child(part?.node, key), root) ?? {};
+  if (!isNode(label) || !label.range) return undefined;
+  const value = resolved(node);
+  return { offset: label.range[0], spelling: isScalar(value) ? value.source : undefined };
 }

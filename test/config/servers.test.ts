@@ -194,3 +194,27 @@ test("with authentication on, the system server is for operators unless it says 
   expect(roles(await read(content, {}, { "belay.yaml": { auth } }))).toEqual([["operator"], ["sre"], undefined]);
   expect(roles(await read(content))).toEqual([undefined, ["sre"], undefined]);
 });
+
+describe("a number where text is wanted", () => {
+  const yaml = async (text) => (await load({ "mcp-config/a.yaml": text })).servers;
+
+  test("is taken from the last of two JSON keys", async () => {
+    const { servers } = await read('{ "a": { "command": "x", "args": [80] }, "a": { "command": "x", "args": [90] } }');
+    expect(servers.a.args).toEqual(["90"]);
+  });
+
+  test("keeps its spelling as a YAML key", async () => {
+    const { a } = await yaml(`a: { url: "${url}", auth: { type: forward, perTenant: { 007: { token: t } } } }`);
+    expect(Object.keys(a.auth.perTenant)).toEqual(["007"]);
+  });
+
+  test("keeps its spelling through a YAML alias or merge", async () => {
+    const servers = await yaml(`
+      a: &a { command: x, tenants: &t [007] }
+      b: { command: x, tenants: *t }
+      c: { <<: *a }
+      d: { <<: [{ command: y }, *a] }
+      e: { <<: *a, tenants: [008] }`);
+    expect(Object.values(servers).flatMap(({ tenants }) => tenants)).toEqual(["007", "007", "007", "007", "008"]);
+  });
+});
