@@ -56,7 +56,7 @@ export async function loadExpertFile(file: string, options: Scope & { modules: M
   return { kind: "yaml", definition, locate: (at) => formatPlace(locate(at)) };
 }
 
-/** Text for the model, a pattern's included. It may well speak of `${HOME}`, and must not be given a secret. */
-function isPrompt(path: Path): boolean {
-  return path.some((key) => /(prompts?|instructions)$/i.test(String(key).trim()));
+/** It may well speak of `${HOME}`, and must not be given a secret. */
+function isPrompt([key]: Path): boolean {
+  return String(key).trim() === "prompt";
 }

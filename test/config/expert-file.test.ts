@@ -126,14 +126,12 @@ describe("YAML", () => {
 
   test("variables are filled in settings, but prompts stay text", async () => {
     const [home, root] = [variable("HOME"), variable("ROOT")];
-    const yaml = `name: x\nprompt: Explain ${home}.\nmcpServers: logs\ntools: [calculator, { files: { root: ${root} } }]
-pattern:\n  router:\n    prompt: ${home}`;
+    const yaml = `name: x\nprompt: Explain ${home}.\nmcpServers: logs\ntools: [calculator, { files: { root: ${root} } }]`;
     expect((await read(yaml, { ROOT: "/data", HOME: "/home" })).definition).toEqual({
       name: "x",
       prompt: `Explain ${home}.`,
       mcpServers: ["logs"],
       tools: ["calculator", { files: { root: "/data" } }],
-      pattern: { router: { prompt: home } },
     });
   });
 
@@ -149,6 +147,12 @@ pattern:\n  router:\n    prompt: ${home}`;
     ["name: x\nprompt: y\ntools:\n  - [a]", "4: tools[0] must be text, or a map of keys and values"],
   ])("%j is reported by line and key", async (yaml, message) => {
     expect(await refusal(read(yaml))).toMatchObject({ code: "invalid_expert", message: `experts/x.yaml:${message}` });
+  });
+
+  test("variables are filled in under a key that merely ends in prompt", async () => {
+    const env = `{ GIT_TERMINAL_PROMPT: ${variable("ASK:-0")} }`;
+    const { definition } = await read(`name: x\nprompt: y\ntools: [{ shell: { env: ${env} } }]`);
+    expect(definition.tools).toEqual([{ shell: { env: { GIT_TERMINAL_PROMPT: "0" } } }]);
   });
 
   test("a tool's settings can be checked later, as leniently and by line", async () => {
