@@ -1,4 +1,4 @@
-import { type FSWatcher, readdirSync, statSync, watch } from "node:fs";
+import { type FSWatcher, readdirSync, type Stats, statSync, watch } from "node:fs";
 import { join } from "node:path";
 
 const QUIET_MS = 150;
@@ -51,7 +51,7 @@ export function watchProject(dir: string, onChange: () => void): { close(): void
         const names = readdirSync(join(dir, folder)).filter((name) => !/^(\.(?!env$)|node_modules$)/.test(name));
         for (const name of names.sort((a, b) => FIRST.indexOf(b) - FIRST.indexOf(a))) {
           const path = folder + name;
-          const stats = statSync(join(dir, path), { throwIfNoEntry: false });
+          const stats = statsOf(join(dir, path));
           if (stats?.isDirectory()) {
             if (folders.length < MAX_FOLDERS && name !== ".env") folders.push(`${path}/`);
             if (FIRST.includes(path)) state.push(path);
@@ -72,4 +72,13 @@ export function watchProject(dir: string, onChange: () => void): { close(): void
       for (const watcher of watchers) watcher.close();
     },
   };
+}
+
+/** Nothing for a link that leads nowhere, in a circle, or into a folder that is closed to this user. */
+function statsOf(path: string): Stats | undefined {
+  try {
+    return statSync(path);
+  } catch {
+    return undefined;
+  }
 }

@@ -64,3 +64,9 @@ test("says nothing of data, packages and swap files, nor once closed", async () 
   expect(ignoring.onChange).not.toHaveBeenCalled();
   expect(closed.onChange).not.toHaveBeenCalled();
 });
+
+test("is not stopped by a link that cannot be followed", async () => {
+  const dir = folder({ "experts/b.ts": "" });
+  for (const path of ["loop", "experts/a.ts"]) symlinkSync(join(dir, path), join(dir, path));
+  await watched(dir).reports(() => write(dir, { "experts/b.ts": "1" }));
+});
