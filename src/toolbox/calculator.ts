@@ -11,15 +11,18 @@ const CONSTANTS = new Map(Object.entries({ pi: Math.PI, e: Math.E }));
 type Definition = [least: number, most: number, apply: (...args: number[]) => number];
 
 const sum = (...args: number[]): number => args.reduce((total, each) => total + each, 0);
-const ofOne = "abs acos asin atan cbrt ceil cos exp floor log10 log2 sin sqrt tan trunc";
+const ofOne = "abs acos asin atan cbrt cos exp log10 log2 sin sqrt tan";
 
 const FUNCTIONS = new Map<string, Definition>([
   ...ofOne.split(" ").map((name): [string, Definition] => [name, [1, 1, Reflect.get(Math, name)]]),
+  ["ceil", [1, 1, (x) => Math.ceil(asMeant(x))]],
+  ["floor", [1, 1, (x) => Math.floor(asMeant(x))]],
+  ["trunc", [1, 1, (x) => Math.trunc(asMeant(x))]],
   ["ln", [1, 1, Math.log]],
   ["log", [1, 2, (x, base = Math.E) => Math.log(x) / Math.log(base)]],
   ["pow", [2, 2, Math.pow]],
   // Halves go away from zero, and 1.005 is taken as written, not as its binary neighbour.
-  ["round", [1, 2, (x, places = 0) => (Math.sign(x) * Math.round(tidy(Math.abs(x) * 10 ** places))) / 10 ** places]],
+  ["round", [1, 2, (x, places = 0) => (Math.sign(x) * Math.round(asMeant(Math.abs(x) * 10 ** places))) / 10 ** places]],
   ["min", [1, Infinity, Math.min]],
   ["max", [1, Infinity, Math.max]],
   ["sum", [1, Infinity, sum]],
@@ -44,6 +47,17 @@ export function calculatorTool(): Tool {
 /** Without the noise of binary fractions: 0.1 + 0.2 is 0.3. */
 function tidy(value: number): number {
   return Number.isSafeInteger(value) ? value + 0 : Number(value.toPrecision(15));
+}
+
+/** For steps where that noise would tip the result: 1.1 * 100 is not above 110. Larger numbers have no digit to spare. */
+function asMeant(value: number): number {
+  return Math.abs(value) < 1e14 ? tidy(value) : value;
+}
+
+function remainder(value: number, divisor: number): number {
+  const isExact = Number.isInteger(value) && Number.isInteger(divisor);
+  const times = asMeant(value / divisor);
+  return !isExact && Number.isInteger(times) && Math.abs(times) < 1e14 ? 0 : value % divisor;
 }
 
 /** Each method reads one level of precedence, from the loosest to the tightest. */
@@ -75,7 +89,7 @@ class Calculation {
     for (let sign = this.#take("*", "/", "%"); sign; sign = this.#take("*", "/", "%")) {
       const right = this.#signed();
       if (sign !== "*" && right === 0) throw new Error("it divides by zero");
-      value = finite(sign === "*" ? value * right : sign === "/" ? value / right : value % right);
+      value = finite(sign === "*" ? value * right : sign === "/" ? value / right : remainder(value, right));
     }
     return value;
   }
