@@ -106,6 +106,12 @@ describe("where it connects", () => {
     expect(answers.splice(0)).toEqual([["127.0.0.2"]]);
   });
 
+  it("takes a range among its hosts", async () => {
+    const { url } = await serve(() => ({}));
+    expect((await fetcher({ allowPrivate: true, hosts: ["127.0.0.0/30"] })(url)).outcome).toBe("ok");
+    expect(await fetcher({ allowPrivate: true, hosts: ["127.0.0.4/30"] })(url)).toMatchObject(failure("allowed hosts"));
+  });
+
   it("takes no other scheme, no credentials and no rule that could never match", async () => {
     expect((await fetcher()("file:///nothing")).outcome).toBe("invalid");
     expect(await fetcher()("http://a:b@nowhere.test/")).toMatchObject(failure("password"));

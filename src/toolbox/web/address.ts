@@ -1,3 +1,4 @@
+import { isIP } from "node:net";
 import ipaddr from "ipaddr.js";
 
 type Address = ipaddr.IPv4 | ipaddr.IPv6;
@@ -22,8 +23,14 @@ export function mayConnect(host: string, address: string, allowPrivate: PrivateA
   return isPublic || allowPrivate === true || rules.some((rule) => isHost(host, rule));
 }
 
+/** Whether a rule covers `host` as a URL gives it: a name by a name, and an address by an address or a range. */
+export function isListed(host: string, rules: readonly string[]): boolean {
+  const ip = isIP(host) ? unwrapped(ipaddr.parse(host)) : undefined;
+  return rules.some((rule) => isHost(host, rule) || (ip && isInRange(ip, rule)));
+}
+
 /** Whether `host` is the one that `rule` names, or for `*.example.com` any below it. */
-export function isHost(host: string, rule: string): boolean {
+function isHost(host: string, rule: string): boolean {
   const [name = "", wanted = ""] = [host, rule].map((each) => each.toLowerCase().replace(/\.$/, ""));
   return wanted.startsWith("*.") ? name.endsWith(wanted.slice(1)) : name === wanted;
 }

@@ -5,7 +5,7 @@ import { abridge, head } from "../../core/text.ts";
 import type { Tool } from "../../core/tool.ts";
 import { defineTool, toolResult } from "../../tools/define-tool.ts";
 import { approvalOption, durationMs, readOptions, word } from "../options.ts";
-import { isHost, isRule, mayConnect, type PrivateAllowance } from "./address.ts";
+import { isListed, isRule, mayConnect, type PrivateAllowance } from "./address.ts";
 import { htmlToText, type Page } from "./html.ts";
 import { exchange, type Response } from "./http.ts";
 
@@ -59,7 +59,7 @@ async function follow(first: URL, options: Options, signal: AbortSignal): Promis
     const host = url.hostname.replace(/^\[|\]$/g, "");
     if (!/^https?:$/.test(url.protocol)) throw new Error(`it redirects to a ${url.protocol} URL, which is not fetched`);
     if (url.username || url.password) throw new Error("a URL with a user name or a password is not fetched");
-    if (hosts && !hosts.some((rule) => isHost(host, rule))) throw new Error(`${host} is not among the allowed hosts`);
+    if (hosts && !isListed(host, hosts)) throw new Error(`${host} is not among the allowed hosts`);
     // An address is connected to without a look-up.
     if (isIP(host) && !mayConnect(host, host, allowPrivate)) throw refusal(host);
     const response = await exchange(url, { headers: HEADERS, maxBytes, lookup, signal });
