@@ -131,6 +131,18 @@ describe("what it reads", () => {
     );
   });
 
+  it("does not give the mark of an empty heading or item to the text after it", async () => {
+    const { text } = await htmlToText("<h1><img src=logo.png></h1><p>One</p><ul><li><p></p></li></ul>Two");
+    expect(text).toBe("One\nTwo");
+  });
+
+  it("takes an empty body that is said to be packed", async () => {
+    for (const packing of ["gzip", "br"]) {
+      const { url } = await sending("text/plain", "", { "content-encoding": packing });
+      expect((await fetcher()(url)).outcome).toBe("ok");
+    }
+  });
+
   it("caps the size after unpacking, and says so", async () => {
     const { url } = await sending("text/plain", gzipSync("a".repeat(20_000_000)), { "content-encoding": "gzip" });
     const { data, text } = await fetcher({ allowPrivate: true, maxBytes: 100 })(url);

@@ -27,6 +27,7 @@ export async function htmlToText(html: string, base?: URL): Promise<Page> {
   let linkChars = 0;
   const endLine = (): void => {
     const text = open.at(-1)?.isPre ? line.trimEnd() : line.replace(/\s+/g, " ").trim();
+    // A mark waits for its text, which may lie in a further block.
     if (/^(#+|-)$/.test(text)) return;
     if (text) lines.push(text);
     line = "";
@@ -52,6 +53,7 @@ export async function htmlToText(html: string, base?: URL): Promise<Page> {
     onclosetag(name) {
       inTitle = false;
       if (BLOCK.test(name)) endLine();
+      if (/^(h[1-6]|li)$/.test(name)) line = "";
       const { href, isUnseen } = open.pop() ?? {};
       const target = href && base && !isUnseen && !href.startsWith("#") ? URL.parse(href, base.href) : undefined;
       if (!target?.protocol.startsWith("http")) return;

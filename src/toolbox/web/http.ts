@@ -2,12 +2,12 @@ import { once } from "node:events";
 import { request as http, type IncomingHttpHeaders, type IncomingMessage } from "node:http";
 import { request as https } from "node:https";
 import type { LookupFunction } from "node:net";
-import { pipeline, type Readable, type Transform } from "node:stream";
-import { createBrotliDecompress, createUnzip } from "node:zlib";
+import { pipeline, type Transform } from "node:stream";
+import { createBrotliDecompress, createUnzip, type Zlib } from "node:zlib";
 import { BelayError } from "../../core/errors.ts";
 import { parseRetryAfter } from "../../core/retry.ts";
 
-const DECODERS: Record<string, () => Transform> = {
+const DECODERS: Record<string, () => Transform & Zlib> = {
   gzip: createUnzip,
   deflate: createUnzip,
   br: createBrotliDecompress,
@@ -64,10 +64,15 @@ export async function exchange(url: URL, { headers, body, maxBytes, lookup, sign
   }
 }
 
-function unpacked(incoming: IncomingMessage): Readable {
+async function* unpacked(incoming: IncomingMessage): AsyncGenerator<Buffer> {
   const name = incoming.headers["content-encoding"]?.toLowerCase() ?? "";
   const decoder = Object.hasOwn(DECODERS, name) ? DECODERS[name]?.() : undefined;
-  return decoder ? pipeline(incoming, decoder, () => {}) : incoming;
+  try {
+    yield* decoder ? pipeline(incoming, decoder, () => {}) : incoming;
+  } catch (error) {
+    // A reply with no body, such as a redirect, may name an encoding all the same.
+    if (Object(error).code !== "Z_BUF_ERROR" || decoder?.bytesWritten !== 0) throw error;
+  }
 }
 
 async function readUpTo(
