@@ -162,6 +162,15 @@ describe("writing", () => {
     expect(await call("edit_file", { path: "big", ...edit })).toMatchObject(failure("larger than"));
   });
 
+  it("counts its limit in bytes", async () => {
+    const { call } = workspace({ a: "x".repeat(2000) });
+    expect(await call("write_file", { path: "b", content: "€".repeat(2_000_000) })).toMatchObject({
+      outcome: "invalid",
+    });
+    const edit = { path: "a", old_string: "x", new_string: "€".repeat(1000), replace_all: true };
+    expect(await call("edit_file", edit)).toMatchObject(failure("larger than"));
+  });
+
   it("keeps all the edits that one step makes to one file", async () => {
     const { at, step } = workspace({ a: "a b c d" });
     await step(

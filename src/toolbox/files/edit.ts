@@ -29,7 +29,7 @@ export async function editFile(folder: Folder, { path, old_string, new_string, r
   if (places > 1 && !replace_all) {
     throw new Error(`old_string is in "${path}" ${places} times; add the text around it, or set replace_all`);
   }
-  if (text.length + places * (new_string.length - old_string.length) > MAX_WRITE_BYTES) {
+  if (Buffer.byteLength(kept.join("")) + places * Buffer.byteLength(asInFile(new_string)) > MAX_WRITE_BYTES) {
     throw new Error(`the edit would make "${path}" larger than ${MAX_WRITE_BYTES} bytes`);
   }
   await folder.write(path, kept.join(asInFile(new_string)));

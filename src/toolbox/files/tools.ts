@@ -20,6 +20,9 @@ const MAX_ENTRIES = 1000;
 const path = z.string().min(1).max(1024).describe("From the top of the workspace.");
 const start = z.string().max(1024).default(".").describe("A folder; the top of the workspace if not given.");
 const pattern = z.string().min(1).max(300);
+const content = z
+  .string()
+  .refine((text) => Buffer.byteLength(text) <= MAX_WRITE_BYTES, `must have at most ${MAX_WRITE_BYTES} bytes`);
 
 /** The calls of one step run side by side, and two edits of one file must both count. */
 const writing = new Mutex();
@@ -86,7 +89,7 @@ function writers(workspace: Workspace, approval: z.output<typeof approvalOption>
   return createTools({
     write_file: {
       description: "Creates a text file in the workspace, with any folders that it needs, or replaces all of it.",
-      schema: z.object({ path, content: z.string().max(MAX_WRITE_BYTES) }),
+      schema: z.object({ path, content }),
       approval,
       async run(args, ctx) {
         await inTurn(ctx, (folder) => folder.write(args.path, args.content));
