@@ -3,9 +3,10 @@ import fs from "node:fs";
 import { join } from "node:path";
 import { fileTools } from "belay/tools";
 import fc from "fast-check";
-import { describe, expect, it, vi } from "vitest";
+import { RE2JS } from "re2js";
+import { describe, expect, it, onTestFinished, vi } from "vitest";
 import { Folder } from "../../src/toolbox/files/folder.ts";
-import { compileGlob } from "../../src/toolbox/files/patterns.ts";
+import { compileGlob, compileRegex } from "../../src/toolbox/files/patterns.ts";
 import { Workspace } from "../../src/toolbox/files/workspace.ts";
 import { projectFolder } from "../service.ts";
 import { bench, failure } from "./bench.ts";
@@ -220,6 +221,30 @@ describe("searching", () => {
     expect((await call("glob", { pattern: `${"*a".repeat(40)}b` })).text).toBe("No file matches.");
     expect(await call("grep", { pattern: "a{1000}".repeat(9) })).toMatchObject(failure("too large"));
     expect(await call("grep", { pattern: "(a)\\1" })).toMatchObject(failure("cannot be used"));
+  });
+
+  it("refuses a pattern that would be slow to compile, without compiling it", async () => {
+    const compile = vi.spyOn(RE2JS, "compile");
+    onTestFinished(() => compile.mockRestore());
+    const wide = `[${"B-\u{1e942}".repeat(70)}]`;
+    const many = "a?".repeat(130);
+    const counts = ["{1000}", "{999,}", "?(?s){1000}", "\\Q\\E{1000}"].map((count) => `(${many})${count}`);
+    const groups = [`((${many}){30}){2,30}`, `(${many}[(]\\(\\Q(\\E){1000}`, `(${"()".repeat(130)}){1000}`];
+    for (const source of [...counts, ...groups, `(?i)${wide}`]) {
+      await expect(compileRegex(source), source).rejects.toThrow("too large");
+    }
+    await expect(compileRegex(wide, { ignoreCase: true })).rejects.toThrow("too large");
+    expect(compile).not.toHaveBeenCalled();
+    for (const source of [wide, "([0-9a-f]{1,4}:){1,7}".repeat(12), `${"word ".repeat(50)}.{1000}`, "(?i)[一-龥]+"]) {
+      await compileRegex(source);
+    }
+  });
+
+  it("matches a long line as it does a short one", async () => {
+    const { test, reach } = await compileRegex("\\bid=\\d+$");
+    for (const start of [" ", " ".repeat(reach - 10)]) {
+      expect([`${start}id=7`, `${start}xid=7`, `${start}id=7x`].map(test)).toEqual([true, false, false]);
+    }
   });
 
   it("says what it left out", async () => {
