@@ -4,7 +4,7 @@ import { toBoolean, valueAt } from "./lenient.ts";
 import type { Path } from "./problem.ts";
 
 /** A server's entry as it stands in its file. */
-export interface WrittenEntry {
+interface WrittenEntry {
   name: string;
   path: Path;
   value: unknown;

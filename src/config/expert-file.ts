@@ -28,7 +28,7 @@ export const expertDefinitionSchema = z.strictObject({
   pattern: choice.optional().describe("A ready-made graph: its name, or { name: settings }."),
 });
 
-export type ExpertDefinition = z.output<typeof expertDefinitionSchema>;
+type ExpertDefinition = z.output<typeof expertDefinitionSchema>;
 
 export type LoadedExpert =
   | { kind: "code"; exported: unknown }

@@ -23,7 +23,7 @@ export interface Project {
   problems: Problem[];
 }
 
-export interface ProjectOptions {
+interface ProjectOptions {
   dir: string;
   env: Env;
   overrides?: ConfigOverrides;

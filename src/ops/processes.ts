@@ -8,7 +8,7 @@ import { percent } from "./tool.ts";
 // systeminformation is not used here: it cuts a process's name out of its command line, and so can let an argument
 // through. These are the kernel's names.
 
-export interface ProcessFigures {
+interface ProcessFigures {
   pid: number;
   name: string;
   /** Of one core. */

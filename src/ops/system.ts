@@ -2,7 +2,7 @@ import { availableParallelism, cpus, hostname, loadavg, uptime } from "node:os";
 import { setTimeout as sleep } from "node:timers/promises";
 import { z } from "zod";
 import { listProcesses, SAMPLE_MS } from "./processes.ts";
-import { limit, type OpsTool, opsTool, percent } from "./tool.ts";
+import { limit, listing, type OpsTool, opsTool, percent } from "./tool.ts";
 
 function cpuTimes(): { busy: number; all: number } {
   const total = { busy: 0, all: 0 };
@@ -69,7 +69,7 @@ const disks = opsTool({
         usedPercent: percent(used, used + available),
       }))
       .sort((a, b) => b.usedPercent - a.usedPercent);
-    return { total: mounted.length, disks: mounted.slice(0, input.limit) };
+    return listing("disks", mounted, input.limit);
   },
 });
 
@@ -81,7 +81,7 @@ const processes = opsTool({
   async run(input, signal) {
     const all = (await listProcesses(signal)).sort((a, b) => b.memoryBytes - a.memoryBytes);
     if (input.sort_by === "cpu") all.sort((a, b) => b.cpuPercent - a.cpuPercent);
-    return { total: all.length, processes: all.slice(0, input.limit) };
+    return listing("processes", all, input.limit);
   },
 });
 

@@ -65,6 +65,11 @@ export function limit(usual: number, most = 200): z.ZodDefault<z.ZodInt> {
   return z.int().min(1).max(most).default(usual).describe("How many to list at most.");
 }
 
+/** The first of `items` under `name`, and how many there are in all. */
+export function listing(name: string, items: readonly unknown[], most: number): JsonObject {
+  return { total: items.length, [name]: items.slice(0, most) };
+}
+
 /** `part` of `whole`, from 0 to 100, to one decimal place. */
 export function percent(part: number, whole: number): number {
   return whole > 0 ? Math.round((part / whole) * 1000) / 10 : 0;

@@ -2,7 +2,7 @@ import { z } from "zod";
 import type { Ask } from "./cluster.ts";
 import type { Shard } from "./state.ts";
 
-export type ShardId = Pick<Shard, "index" | "shard" | "primary">;
+type ShardId = Pick<Shard, "index" | "shard" | "primary">;
 
 /** OpenSearch's account of where a shard is, or of why it is nowhere. */
 export type Allocation = ShardId & {

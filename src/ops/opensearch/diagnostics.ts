@@ -4,7 +4,7 @@ import { type Allocation, explainAllocation } from "./allocation.ts";
 import type { Ask } from "./cluster.ts";
 import { readHealth, readShards, type Shard } from "./state.ts";
 
-export interface Diagnosis {
+interface Diagnosis {
   cause: string;
   fix: string;
   /** A call to one of this server's tools that carries out the fix. */

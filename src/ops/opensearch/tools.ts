@@ -1,7 +1,7 @@
 import { z } from "zod";
 import { BelayError } from "../../core/errors.ts";
 import type { JsonObject } from "../../core/json.ts";
-import { limit, type OpsTool, opsTool } from "../tool.ts";
+import { limit, listing, type OpsTool, opsTool } from "../tool.ts";
 import { explainAllocation } from "./allocation.ts";
 import { type Ask, clusterFrom, type Request, send } from "./cluster.ts";
 import { jsonObject, readClusterSettings, readIndexSettings, readMappings, search } from "./content.ts";
@@ -10,11 +10,6 @@ import { indexName, indexPattern, segment } from "./index-name.ts";
 import { readHealth, readIndices, readNodes, readPendingTasks, readShards } from "./state.ts";
 
 type Open = (signal: AbortSignal) => Ask;
-
-const listing = (name: string, items: unknown[], most: number): JsonObject => ({
-  total: items.length,
-  [name]: items.slice(0, most),
-});
 
 function readTools(open: Open): OpsTool[] {
   const index = indexPattern.optional();

@@ -13,7 +13,7 @@ const BETWEEN_WORDS =
   /[^\p{L}\p{N}\p{M}]+|(?=[\p{sc=Han}\p{sc=Hiragana}\p{sc=Katakana}\p{sc=Thai}])|(?<=[\p{sc=Han}\p{sc=Hiragana}\p{sc=Katakana}\p{sc=Thai}])/u;
 
 /** Gives the items that share words with a query, best first. */
-export type KeywordSearch<Item> = (query: string) => Item[];
+type KeywordSearch<Item> = (query: string) => Item[];
 
 /** A BM25 index that ignores case, accents and common English endings. A title counts double. */
 export async function indexByKeyword<Item>(

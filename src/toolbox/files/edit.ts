@@ -3,7 +3,7 @@ import type { Folder } from "./folder.ts";
 /** The most that a file may have to be edited, or be given by a write or an edit. */
 export const MAX_WRITE_BYTES = 5 * 1024 * 1024;
 
-export interface Edit {
+interface Edit {
   path: string;
   old_string: string;
   new_string: string;

@@ -7,6 +7,7 @@ import { abridge } from "../../core/text.ts";
 import type { Tool, ToolContext } from "../../core/tool.ts";
 import { type ArgumentsOf, defineTool, type ToolOptions } from "../../tools/define-tool.ts";
 import { type ProjectSettings, readOptions } from "../options.ts";
+import { stepOf } from "./script.ts";
 import { type Finished, policyOptions, resultOf, Shell } from "./shell.ts";
 import { Template } from "./template.ts";
 
@@ -69,7 +70,7 @@ async function within(shell: Shell, outer: ToolContext, work: (ctx: CommandConte
   const ctx: CommandContext = {
     ...outer,
     signal: deadline.signal,
-    exec: (argv) => shell.run([{ argv: [...argv], redirects: [], joint: ";" }], ctx),
+    exec: (argv) => shell.run([stepOf(argv)], ctx),
   };
   const result = await untilAborted(Promise.resolve(ctx).then(work), ctx.signal).finally(() => deadline.release());
   return typeof result === "string" ? abridge(result, shell.maxBytes) : result;

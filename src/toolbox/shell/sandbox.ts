@@ -15,7 +15,7 @@ const ETC =
 const ISOLATION = ["--unshare-all", "--die-with-parent", "--new-session", "--cap-drop", "ALL"];
 
 /** What one command sees. */
-export interface View {
+interface View {
   /** The one folder that it can change. */
   workspace: string;
   cwd: string;

@@ -7,6 +7,11 @@ export interface Step {
   joint: string;
 }
 
+/** A step of these words alone. */
+export function stepOf(argv: readonly string[] = []): Step {
+  return { argv: [...argv], redirects: [], joint: ";" };
+}
+
 const TOKEN =
   /(?<space>[ \t]+|\\\r?\n)|(?<joint>&&|\|\||[|;]|\r?\n)|(?<redirect>(?<![^ \t])(?:2>&1|[12]?> ?\/dev\/null)(?![^\s|;&]))|'(?<single>[^']*)'|"(?<double>(?:[^"\\$`]|\\.)*)"|\\(?<escaped>.)|(?<plain>[^\s|;&<>()$`'"\\*?])/sy;
 
@@ -16,7 +21,7 @@ const TOKEN =
  */
 export function parseScript(text: string): Step[] {
   const steps: Step[] = [];
-  let step: Step = { argv: [], redirects: [], joint: ";" };
+  let step = stepOf();
   let word: string | undefined;
   const endWord = (): void => {
     if (word !== undefined) step.argv.push(word);
@@ -37,7 +42,7 @@ export function parseScript(text: string): Step[] {
     if (!token.joint || (step.argv.length === 0 && token.joint.endsWith("\n"))) continue;
     if (step.argv.length === 0) throw new Error(`"${token.joint}" needs a command before it`);
     steps.push({ ...step, joint: token.joint.trim() || ";" });
-    step = { argv: [], redirects: [], joint: ";" };
+    step = stepOf();
   }
   endWord();
   if (step.argv.length > 0) steps.push(step);

@@ -23,14 +23,14 @@ export const policyOptions = workspaceOptions.extend({
   mounts: z.array(word).default([]).describe("Further paths that a sandboxed command may read."),
 });
 
-export type PolicyOptions = z.output<typeof policyOptions>;
+type PolicyOptions = z.output<typeof policyOptions>;
 
 export interface Finished extends Output {
   exitCode: number;
 }
 
 /** A command line, or steps whose words are settled. */
-export type Script = string | readonly Step[];
+type Script = string | readonly Step[];
 
 const INHERITED = ["LANG", "LC_ALL", "TZ"];
 const MS_IN = { "": 1000, ms: 1, s: 1000, m: 60_000 };

@@ -1,7 +1,7 @@
 import { isObject, type JsonObject } from "../../core/json.ts";
 import { quoted } from "../../core/text.ts";
 import { launcherKind, launchingArgument } from "./launchers.ts";
-import { parseScript, type Step } from "./script.ts";
+import { parseScript, type Step, stepOf } from "./script.ts";
 
 /** Not the `{{x}}`, `${x}` or `%{x}` of other programs. */
 const SLOT = /(?<![{$%])\{([a-zA-Z_]\w*)\}/g;
@@ -16,8 +16,7 @@ export class Template {
     command: string | readonly string[],
     private readonly properties?: JsonObject,
   ) {
-    this.#steps =
-      typeof command === "string" ? parseScript(command) : [{ argv: [...command], redirects: [], joint: ";" }];
+    this.#steps = typeof command === "string" ? parseScript(command) : [stepOf(command)];
     this.names = [...new Set(this.#steps.flatMap(({ argv }) => argv.flatMap((word) => this.#slotsIn(word))))];
     const unused = Object.keys(properties ?? {}).filter((name) => !this.names.includes(name));
     if (unused.length > 0) throw new Error(`it has no {slot} for the schema's ${quoted(unused)}`);
