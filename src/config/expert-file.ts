@@ -4,7 +4,7 @@ import { isObject } from "../core/json.ts";
 import { readDocument } from "./document.ts";
 import { importExpert, type Modules } from "./expert-code.ts";
 import { displayName } from "./folders.ts";
-import { errorFrom, formatPath, formatPlace, orThrow, type Path, problemAt } from "./problem.ts";
+import { errorFrom, formatPath, type Locator, orThrow, type Path, problemAt } from "./problem.ts";
 import { expertProfileSchema } from "./settings.ts";
 import { check } from "./validate.ts";
 import { expand, needs, type Scope } from "./variables.ts";
@@ -35,8 +35,7 @@ export type LoadedExpert =
   | {
       kind: "yaml";
       definition: ExpertDefinition;
-      /** `file:line` of a part of the definition, such as `["tools", 0, "shell"]`. */
-      locate(path: Path): string;
+      locate: Locator;
     };
 
 /** Loads a file of `experts/` afresh. Throws `invalid_expert`, whose message starts with the file and line. */
@@ -53,7 +52,7 @@ export async function loadExpertFile(file: string, options: Scope & { modules: M
   }
   if (isObject(expanded)) delete expanded.$schema;
   const definition = orThrow("invalid_expert", check(expertDefinitionSchema, expanded, locate));
-  return { kind: "yaml", definition, locate: (at) => formatPlace(locate(at)) };
+  return { kind: "yaml", definition, locate };
 }
 
 /** It may well speak of `${HOME}`, and must not be given a secret. */

@@ -1,9 +1,9 @@
 import type { z } from "zod";
-import { BelayError, type ErrorCode } from "../core/errors.ts";
+import type { ErrorCode } from "../core/errors.ts";
 import { closest, didYouMean } from "../core/suggest.ts";
 import { quoted } from "../core/text.ts";
 import { keysAt, soften, valueAt } from "./lenient.ts";
-import { formatPath, formatProblem, type Locator, type Outcome, type Path, problemAt } from "./problem.ts";
+import { formatPath, type Locator, type Outcome, orThrow, type Path, problemAt } from "./problem.ts";
 
 type Issue = z.core.$ZodIssue;
 
@@ -57,14 +57,13 @@ export function check<S extends z.ZodType>(
 export function validate<S extends z.ZodType>(
   schema: S,
   value: unknown,
-  options: { locate(path: Path): string; path?: Path; code?: ErrorCode },
+  options: { locate: Locator; path?: Path; code?: ErrorCode },
 ): z.output<S> {
   const { locate, path = [], code = "invalid_expert" } = options;
-  const outcome = check(schema, value, (rest) => ({ file: locate([...path, ...rest]) }), path);
-  if (outcome.ok) return outcome.value;
-  const [, file, line] = /^(.*?)(?::(\d+))?$/.exec(outcome.problems[0]?.file ?? "") ?? [];
-  const details = { file, line: line ? Number(line) : undefined };
-  throw new BelayError(code, outcome.problems.map(formatProblem).join("\n"), { details });
+  return orThrow(
+    code,
+    check(schema, value, (rest) => locate([...path, ...rest]), path),
+  );
 }
 
 function unknownKey(parent: Path, key: string, known: string[]): string {

@@ -1,7 +1,7 @@
 import type { z } from "zod";
-import { formatPath, type Path } from "../config/problem.ts";
+import { errorFrom, formatPath, type Locator, type Path, problemAt } from "../config/problem.ts";
 import { validate } from "../config/validate.ts";
-import { BelayError, hasCode, messageOf } from "../core/errors.ts";
+import { type BelayError, hasCode, messageOf } from "../core/errors.ts";
 import { didYouMean } from "../core/suggest.ts";
 import { quoted } from "../core/text.ts";
 
@@ -13,15 +13,18 @@ export class Choice {
   constructor(
     written: string | Record<string, unknown>,
     private readonly path: Path,
-    private readonly locate: (path: Path) => string,
+    private readonly locate: Locator,
   ) {
     [this.name, this.value] = typeof written === "string" ? [written, undefined] : (Object.entries(written)[0] ?? [""]);
   }
 
   /** Its settings. If they have a `mainKey`, one word can stand for them. */
   read<S extends z.ZodType>(schema: S, mainKey?: string): z.output<S> {
-    const settings = mainKey && /^(string|number)$/.test(typeof this.value) ? { [mainKey]: this.value } : this.value;
-    return validate(schema, settings ?? {}, { locate: this.locate, path: [...this.path, this.name] });
+    const path = [...this.path, this.name];
+    if (mainKey && /^(string|number)$/.test(typeof this.value)) {
+      return validate(schema, { [mainKey]: this.value }, { locate: () => this.locate(path), path });
+    }
+    return validate(schema, this.value ?? {}, { locate: this.locate, path });
   }
 
   /** What its entry in `catalogue` makes of it. */
@@ -40,8 +43,6 @@ export class Choice {
 
   error(message: string): BelayError {
     const place = this.locate([...this.path, this.name]);
-    const [, file, line] = /^(.*):(\d+)$/.exec(place) ?? [];
-    const details = { file: file ?? place, line: line ? Number(line) : undefined };
-    return new BelayError("invalid_expert", `${place}: ${formatPath(this.path)}: ${message}`, { details });
+    return errorFrom("invalid_expert", [problemAt(place, `${formatPath(this.path)}: ${message}`)]);
   }
 }

@@ -155,6 +155,12 @@ describe("YAML", () => {
     expect(definition.tools).toEqual([{ shell: { env: { GIT_TERMINAL_PROMPT: "0" } } }]);
   });
 
+  test("a number in a tool's settings keeps its spelling where text is wanted", async () => {
+    const { definition, locate } = await read("name: x\nprompt: y\ntools: [{ a: [007, 1.10] }]");
+    const words = validate(z.array(z.string()), definition.tools[0].a, { locate, path: ["tools", 0, "a"] });
+    expect(words).toEqual(["007", "1.10"]);
+  });
+
   test("a tool's settings can be checked later, as leniently and by line", async () => {
     const yaml = 'name: x\nprompt: y\ntools:\n  - a:\n      limit: "5"\n  - b:\n      limt: 5\n  - c:';
     const { definition, locate } = await read(yaml);
