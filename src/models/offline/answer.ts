@@ -1,16 +1,20 @@
 import { newId } from "../../core/ids.ts";
+import { parseJson } from "../../core/json.ts";
 import type { AssistantMessage, ToolCall, ToolMessage } from "../../core/message.ts";
 import type { ModelRequest, ModelResponse } from "../../core/model.ts";
 import { abridge } from "../../core/text.ts";
 import type { ToolSpec } from "../../core/tool.ts";
 import type { Live } from "../answerer.ts";
-import { stepsOf } from "../transcript.ts";
-import { commandedCalls, parametersOf } from "./commands.ts";
-import { code, renderResult, table } from "./markdown.ts";
-import { rankTools } from "./rank.ts";
+import { callsOf, stepsOf } from "../transcript.ts";
+import { commandedCalls, type PlannedCall, parametersOf } from "./commands.ts";
+import { code, fenced, more, renderAnswer, renderResult, table } from "./markdown.ts";
+import { mentions, rankTools } from "./rank.ts";
+import { causeOf, type DownServer, serversDown } from "./read-back.ts";
 
 const MAX_LISTED = 40;
+const MAX_CAUSE = 1500;
 
+/** Ends the last message of a turn, and no other. */
 const NOTICE =
   "_Offline mode: this is not a language model, only keyword matching and real tool calls. " +
   "To use a model, set `OPENAI_API_KEY`, or `OPENAI_BASE_URL` and `BELAY_MODEL` (Ollama, vLLM, llama.cpp), and restart._";
@@ -22,52 +26,93 @@ export function answerOffline(request: ModelRequest, live: Live): ModelResponse 
   return { message, usage: { inputTokens: 0, outputTokens: 0 }, model: "offline" };
 }
 
-function nextMessage({ messages, tools = [], toolChoice }: ModelRequest): AssistantMessage {
+function nextMessage({ system = "", messages, tools = [], toolChoice }: ModelRequest): AssistantMessage {
   const asked = messages.findLastIndex((message) => message.role === "user");
   const question = messages[asked]?.content ?? "";
-  const sections = stepsOf(messages.slice(asked + 1)).flatMap(({ lead, results }) =>
-    results.map((result, index) => section(lead.role === "assistant" ? lead.toolCalls?.[index] : undefined, result)),
-  );
-  if (sections.length > 0) return reply(...sections);
-
   const usable = toolChoice === "none" ? [] : tools;
   const commanded = commandedCalls(question, usable);
   const { calls, related } = commanded.length > 0 ? { calls: commanded, related: [] } : rankTools(question, usable);
-  if (calls.length > 0) {
-    // A run that pauses for approval shows this step's text as its answer, so that needs the notice too.
-    const writes = calls.some(({ name }) => !usable.find((tool) => tool.name === name)?.readOnly);
-    const toolCalls = calls.map((call) => ({ id: newId("call"), ...call }));
-    const names = calls.map(({ name }) => code(name)).join(", ");
-    return { ...(writes ? reply(`Calling ${names}.`) : { role: "assistant", content: "" }), toolCalls };
-  }
-  if (usable.length === 0)
-    return reply("No tools are available here, and without a model that leaves no way to answer.");
-  if (related.length > 0)
-    return reply("These tools match, but need arguments or may change something.", ...menu(related));
-  return reply("No available tool matches those words. Ask about one of these, or name it.", ...menu(usable));
+  const sections = stepsOf(messages.slice(asked + 1)).flatMap((step) =>
+    step.results.flatMap((result, index) => section(callsOf(step)[index], result, tools)),
+  );
+  if (sections.length === 0 && calls.length > 0) return calling(calls, usable);
+
+  const down = serversDown(system);
+  if (sections.length === 0 && related.length === 0) return reply(noMatch(usable, down));
+  const named = commanded.length > 0 ? [] : down.filter(({ server }) => mentions(question, server));
+  const offer =
+    sections.length > 0
+      ? "These tools also match, but were not called: they need arguments or may change something."
+      : "These tools match, but need arguments or may change something.";
+  return reply([
+    ...sections,
+    ...(related.length > 0 ? [offer, ...menu(related)] : []),
+    ...(named.length > 0 ? ["You also named these servers, which are not available:", listOf(named)] : []),
+  ]);
 }
 
-function reply(...blocks: string[]): AssistantMessage {
+function calling(calls: PlannedCall[], tools: readonly ToolSpec[]): AssistantMessage {
+  const writes = calls.some(({ name }) => !tools.find((tool) => tool.name === name)?.readOnly);
+  const names = calls.map(({ name }) => code(name)).join(", ");
+  // A run that pauses for approval shows this step's text as its answer.
+  const content = writes ? `Offline mode is calling ${names}.` : "";
+  return { role: "assistant", content, toolCalls: calls.map((call) => ({ id: newId("call"), ...call })) };
+}
+
+function reply(blocks: string[]): AssistantMessage {
   return { role: "assistant", content: [...blocks, NOTICE].join("\n\n").toWellFormed() };
 }
 
-function section(call: ToolCall | undefined, { content, outcome, truncated }: ToolMessage): string {
+function noMatch(tools: readonly ToolSpec[], down: DownServer[]): string[] {
+  if (tools.length === 0) {
+    return down.length > 0
+      ? ["No tools are available, because of these servers:", listOf(down)]
+      : ["No tools are available here, and without a model that leaves no way to answer."];
+  }
+  const why =
+    down.length > 0
+      ? ["The tool for that may be on one of these servers, which are not available:", listOf(down)]
+      : ["No tool matches those words."];
+  return [...why, "Ask about one of these tools, or name it.", ...menu(tools)];
+}
+
+function listOf(down: DownServer[]): string {
+  return down.map(({ server, reason }) => `- ${code(server)}: ${reason}`).join("\n");
+}
+
+function section(call: ToolCall | undefined, result: ToolMessage, tools: readonly ToolSpec[]): string[] {
+  const { content, outcome, truncated = false } = result;
+  const tool = tools.find(({ name }) => name === call?.name);
   const args = Object.entries(call?.arguments ?? {}).map(([key, value]) => ` ${key}=${JSON.stringify(value)}`);
   const title = `### ${code(abridge(`${call?.name}${args.join("")}`, 160))}`;
-  if (outcome !== "ok") return `${title}\n\n**Outcome: ${outcome}.** ${abridge(content, 1500)}`;
-  return `${title}\n\n${renderResult(content, truncated === true)}`;
+  if (outcome !== "ok") return [title, ...failure(result, tool)];
+  // A reasoner offers whole tools, so their kind is there to read.
+  const isAnswer = tool && "kind" in tool && tool.kind === "agent" && parseJson(content) === undefined;
+  return [title, isAnswer ? renderAnswer(content.replaceAll(NOTICE, "")) : renderResult(content, truncated)];
+}
+
+function failure({ outcome, content }: ToolMessage, tool: ToolSpec | undefined): string[] {
+  const verdict = `**Outcome: ${outcome}.**`;
+  const cause = abridge(causeOf(outcome, content).trim(), MAX_CAUSE);
+  const blocks = cause.includes("\n") ? [verdict, fenced(cause)] : [`${verdict} ${cause}`];
+  if (outcome === "unknown") blocks.push("It may have taken effect. Check before you send it again.");
+  if (outcome === "invalid" && tool && parametersOf(tool).required.length > 0)
+    blocks.push(`Send it as ${usage(tool)}.`);
+  return blocks;
+}
+
+function usage(tool: ToolSpec): string {
+  return code([tool.name, ...parametersOf(tool).required.map((name) => `${name}=…`)].join(" "));
 }
 
 function menu(tools: readonly ToolSpec[]): string[] {
   const rows = tools.slice(0, MAX_LISTED).map((tool) => {
-    const needed = parametersOf(tool).required.map((name) => ` ${name}=…`);
     const [sentence = ""] = tool.description.trim().split(/(?<=\.)\s|\n/);
-    return [code(tool.name + needed.join("")), abridge(sentence, 120), tool.readOnly ? "yes" : "no"];
+    return [usage(tool), abridge(sentence, 120), tool.readOnly ? "yes" : "no"];
   });
-  const more = tools.length > MAX_LISTED ? [`…and ${tools.length - MAX_LISTED} more.`] : [];
   return [
     table(["Tool", "What it does", "Read-only"], rows),
-    ...more,
-    "To call a tool yourself, send `tool key=value`.",
+    ...more(tools.length - MAX_LISTED),
+    'To call a tool yourself, send `tool key=value`, or `tool key="several words"`.',
   ];
 }

@@ -29,6 +29,12 @@ export function renderResult(content: string, truncated: boolean): string {
   return shown.join("\n\n");
 }
 
+/** An expert's answer, which is Markdown already. As a quotation, its headings and any open fence stay inside it. */
+export function renderAnswer(markdown: string): string {
+  const lines = abridge(markdown.trim(), MAX_TEXT * 2).split("\n");
+  return lines.map((line) => (line ? `> ${line}` : ">")).join("\n");
+}
+
 /** The whole values at the start of JSON that was cut off. A value that the cut ran through would be a wrong one. */
 function salvage(text: string): unknown {
   const [start = ""] =
@@ -42,10 +48,8 @@ function salvage(text: string): unknown {
 
 function prose(text: string): string {
   if (!text) return "_Nothing was returned._";
-  if (!text.includes("\n")) return abridge(text, MAX_TEXT);
   const shown = abridge(text, MAX_TEXT);
-  const fence = "`".repeat(Math.max(3, longestTicks(shown) + 1));
-  return `${fence}\n${shown}\n${fence}`;
+  return text.includes("\n") ? fenced(shown) : shown;
 }
 
 function render(value: object, path: string[], depth: number): string[] {
@@ -158,7 +162,7 @@ function inline(text: string, length: number): string {
   return abridge(text.replace(/\s+/g, " ").trim(), length);
 }
 
-function more(count: number, unit = ""): string[] {
+export function more(count: number, unit = ""): string[] {
   return count > 0 ? [`…and ${count} more${unit}.`] : [];
 }
 
@@ -174,6 +178,11 @@ export function table(header: string[], rows: string[][]): string {
   return lines
     .map((line) => `| ${line.map((text, column) => text.padEnd(widths[column] ?? 0)).join(" | ")} |`)
     .join("\n");
+}
+
+export function fenced(text: string): string {
+  const fence = "`".repeat(Math.max(3, longestTicks(text) + 1));
+  return `${fence}\n${text}\n${fence}`;
 }
 
 export function code(text: string): string {

@@ -20,7 +20,7 @@ const STOP_WORDS = new Set(
 
 /**
  * Picks the read-only tools that cover the question's words: the best match, and then the best for the words still
- * unaccounted for. If it picks none, `related` are the matches that it may not call by itself.
+ * unaccounted for. `related` are the tools that match better than any of those, but that it may not call by itself.
  */
 export function rankTools(question: string, tools: readonly ToolSpec[]): { calls: PlannedCall[]; related: ToolSpec[] } {
   const { pairs, prose } = splitPairs(question.slice(0, MAX_QUESTION));
@@ -51,7 +51,12 @@ export function rankTools(question: string, tools: readonly ToolSpec[]): { calls
     const tied = !named && next?.queryTerms.join() === best.queryTerms.join() && next.score > best.score * 0.75;
     if (!tied) terms = terms.filter((term) => !best.queryTerms.includes(term));
   }
-  return { calls, related: [] };
+  return { calls, related: matches.slice(0, matches.indexOf(first)).flatMap(({ id }) => tools[id] ?? []) };
+}
+
+/** Whether the question has the words of `name` in it. */
+export function mentions(question: string, name: string): boolean {
+  return phrase(question.slice(0, MAX_QUESTION)).includes(phrase(name));
 }
 
 function indexOf(tools: readonly ToolSpec[]): MiniSearch {

@@ -82,7 +82,7 @@ describe("commands", () => {
     ["os_set_replicas replicas=many", { replicas: "many" }],
   ])("reads %j, also for a tool that writes", async (question, args) => {
     expect(await callsFor(question)).toEqual([["search__os_set_replicas", args]]);
-    expect((await replyTo(question)).content).toMatch(NOTICE);
+    expect((await replyTo(question)).content).toBe("Offline mode is calling `search__os_set_replicas`.");
   });
 
   test("takes one command from each line", async () => {
