@@ -4,7 +4,8 @@ const ACRONYMS = /\b(cpu|id|pid|os|url|uri|ip|jvm|kpi|http|uuid|api|mcp|rss)\b/g
 interface Unit {
   /** Tested against a key's words. The first group, if any, is the part that the value makes needless in a label. */
   key: RegExp;
-  format(value: number): string;
+  /** Not given for what only looks like a number: version "1.10" is not 1.1. */
+  format?(value: number): string;
 }
 
 /** Only units that a key spells out: a guess, such as bytes for `size`, could misstate a figure. */
@@ -21,7 +22,7 @@ const UNITS: Unit[] = [
     key: /\b(?:error|failure|success|hit) rate$/,
     format: (rate) => (rate <= 1 ? `${number(rate * 100)}%` : number(rate)),
   },
-  { key: /\b(?:id|pid|ppid|uid|gid|port|year|code|version|time|timestamp|epoch)$/, format: String },
+  { key: /\b(?:id|pid|ppid|uid|gid|port|year|code|version|time|timestamp|epoch)$/ },
 ];
 
 /** A key path as a heading: `["heapUsedInBytes"]` is "Heap used". */
@@ -52,7 +53,7 @@ export function humanise(value: unknown, path: readonly string[]): string {
     .filter(isIdentifier)
     .map(wordsOf);
   const unit = keys.map((words) => UNITS.find(({ key }) => key.test(words))).find(Boolean);
-  if (unit) return unit.format(Number(value));
+  if (unit) return unit.format?.(Number(value)) ?? String(value);
   return typeof value === "number" ? number(value) : value;
 }
 

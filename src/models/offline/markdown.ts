@@ -16,8 +16,9 @@ type Field = [path: string[], value: unknown];
 /** A tool's result as Markdown: JSON becomes lists and tables, and other text keeps its own layout. */
 export function renderResult(content: string, truncated: boolean): string {
   const text = content.trim();
-  const value = parseJson(text) ?? (truncated ? salvage(text) : undefined);
-  const blocks = typeof value === "object" && value !== null ? render(value, [], 0) : [prose(text)];
+  const value = parseJson(text) ? parseJson(exact(text)) : truncated && salvage(text);
+  const isData = typeof value === "object" && value !== null;
+  const blocks = isData ? render(value, [], 0) : [prose(text)];
   const shown: string[] = [];
   let room = MAX_TEXT * 2;
   for (const block of blocks) {
@@ -25,7 +26,8 @@ export function renderResult(content: string, truncated: boolean): string {
     shown.push(block);
     room -= block.length;
   }
-  if (truncated || shown.length < blocks.length) shown.push("_This is only the start of the result._");
+  const isCut = truncated || (isData ? shown.length < blocks.length : text.length > MAX_TEXT);
+  if (isCut) shown.push("_This is only the start of the result._");
   return shown.join("\n\n");
 }
 
@@ -40,10 +42,17 @@ function salvage(text: string): unknown {
   const [start = ""] =
     /^[[{](?:[\s\d[\]{}:,.eE+-]|true|false|null|"(?:[^"\\\n]|\\.)*")*/.exec(text.slice(0, 100_000)) ?? [];
   try {
-    return start.includes(",") ? parse(start.slice(0, start.lastIndexOf(","))) : undefined;
+    return start.includes(",") ? parse(exact(start.slice(0, start.lastIndexOf(",")))) : undefined;
   } catch {
     return undefined;
   }
+}
+
+/** Quotes the integers that a double would round, such as ids and times in nanoseconds. */
+function exact(json: string): string {
+  return json.replace(/"(?:[^"\\]|\\.)*"?|-?\d[\d.eE+-]*/g, (token) =>
+    /^-?\d+$/.test(token) && !Number.isSafeInteger(Number(token)) ? `"${token}"` : token,
+  );
 }
 
 function prose(text: string): string {
@@ -59,15 +68,10 @@ function render(value: object, path: string[], depth: number): string[] {
   if (Array.isArray(value)) return [...title, ...renderList(value, path, depth)];
 
   const entries = Object.entries(value).filter(([key, item]) => !countsSibling(key, item, value));
-  if (isKeyedList(entries))
-    return [
-      ...title,
-      ...renderRecords(
-        entries.map(([name, row]) => ({ "": name, ...row })),
-        path,
-        depth,
-      ),
-    ];
+  if (isKeyedList(entries)) {
+    const records = entries.map(([name, row]) => ({ "": name, ...row }));
+    return [...title, ...renderRecords(records, path, depth)];
+  }
   const nested = entries.filter(([, item]) => !fitsInline(item));
   const lines = entries
     .filter(([, item]) => fitsInline(item))
@@ -170,12 +174,9 @@ export function more(count: number, unit = ""): string[] {
 export function table(header: string[], rows: string[][]): string {
   const lines = [header, ...rows].map((row) => row.map((text) => text.replaceAll("|", "\\|").replace(/\s+/g, " ")));
   const widths = header.map((_, column) => Math.max(3, ...lines.map((line) => line[column]?.length ?? 0)));
-  lines.splice(
-    1,
-    0,
-    widths.map((width) => "-".repeat(width)),
-  );
+  const rule = widths.map((width) => "-".repeat(width));
   return lines
+    .toSpliced(1, 0, rule)
     .map((line) => `| ${line.map((text, column) => text.padEnd(widths[column] ?? 0)).join(" | ")} |`)
     .join("\n");
 }

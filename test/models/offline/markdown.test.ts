@@ -15,6 +15,7 @@ test.each([
   [{ start_time_in_millis: 1_700_000_000_000 }, "Start time: 2023-11-14T22:13:20.000Z"],
   [{ size: 1_234_567 }, "Size: 1,234,567"],
   [{ pid: 12_345 }, "PID: 12345"],
+  [{ version: "1.10", errorCode: "007" }, "Version: 1.10\n- Error code: 007"],
   [{ latencyMs: { p50: 12, max: 1500 } }, "Latency: p50 12 ms, max 1.5 s"],
   [{ total: 2, names: ["a", "b"] }, "Names: a, b"],
   [{ total: 9, names: ["a", "b"] }, "Total: 9\n- Names: a, b"],
@@ -57,6 +58,18 @@ test("says how many rows it left out", () => {
 test("shows the whole values of JSON that was cut, and not the one that the cut ran through", () => {
   const shown = renderResult('[{"n":1},{"n":2},{"n":345\n[Cut, 9 more]', true);
   expect(shown).toBe("| N   |\n| --- |\n| 1   |\n| 2   |\n\n_This is only the start of the result._");
+});
+
+test("keeps every digit of an integer that is too long for a double", () => {
+  const json = '{"traceId":12345678901234567891,"note":"a 12345678901234567891","share":0.12345678901234567891}';
+  expect(renderResult(json, false)).toBe(
+    "- Trace ID: 12345678901234567891\n- Note: a 12345678901234567891\n- Share: 0.123",
+  );
+  expect(renderResult("[-12345678901234567891, 3", true)).toContain("- -12345678901234567891\n");
+});
+
+test("says so when it shows only the start of long text", () => {
+  expect(renderResult("a line\n".repeat(1000), false)).toMatch(/only the start of the result\._$/);
 });
 
 test("keeps the layout of plain text", () => {
