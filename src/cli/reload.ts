@@ -8,12 +8,18 @@ import { aside, out } from "./terminal.ts";
 
 /** `belay reload`. */
 export async function reload({ dir, url }: { dir: string; url?: string }): Promise<void> {
-  const address = url ?? announced(await loadProject({ dir, env: process.env }));
-  if (!address) throw new BelayError("not_found", "no service is running for this project; for another, give --url");
-  const client = Client.at(address, process.env.BELAY_API_KEY?.trim());
+  const client = url === undefined ? await projectClient(dir) : Client.at(url, process.env.BELAY_API_KEY?.trim());
   const { experts, servers, problems } = await client.ask<Awaited<ReturnType<Host["reload"]>>>("/reload", {});
   out.line(`Experts: ${experts.join(", ") || "none"}`);
   out.line(`Servers: ${servers.join(", ") || "none"}`);
   for (const problem of problems) aside.line(labelProblem(problem));
   if (problems.some(({ severity }) => severity === "error")) process.exitCode = 1;
+}
+
+/** Only the project's own service is sent the key in its `.env`. */
+async function projectClient(dir: string): Promise<Client> {
+  const project = await loadProject({ dir, env: process.env });
+  const address = announced(project);
+  if (!address) throw new BelayError("not_found", "no service is running for this project; for another, give --url");
+  return Client.at(address, project.env.BELAY_API_KEY?.trim());
 }

@@ -29,6 +29,16 @@ test("greets with a request that works, picks up edits with --watch, and is alon
   expect((await clientOf(url).request("GET", "/readyz")).status).toBe(200);
 });
 
+test("reload takes its key from .env, as chat does", async () => {
+  const key = "a-key-of-sixteen-letters";
+  const { dir } = projectFolder({
+    "belay.yaml": { auth: { apiKeys: [{ key, tenant: "acme", user: "u", roles: ["operator"] }] } },
+    ".env": `BELAY_API_KEY=${key}`,
+  });
+  await serving(dir);
+  expect(await belay(["reload"], { cwd: dir })).toMatchObject({ code: 0, stderr: "" });
+});
+
 test("says what to do about a port in use", async () => {
   const { port } = new URL((await listen(() => {})).url);
   const { code, stderr } = await belay(["serve", "--port", port], { cwd: projectFolder().dir });
