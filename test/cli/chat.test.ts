@@ -41,6 +41,18 @@ describe("in a script", () => {
     expect((await belay(chat("probe", "Explain:", "-"), { input: "a log" })).stdout).toBe("Got: Explain: \na log\n");
   });
 
+  test("names the server of a gap, also if its address holds that name", async () => {
+    const prompt = (ctx) => {
+      ctx.reportGap({ server: "logs", reason: "is unreachable at logs:8080" });
+      ctx.reportGap({ server: "kpi", reason: 'server "kpi" needs KPI_TOKEN' });
+      return "";
+    };
+    const { chat } = await service({ experts: [expertWith({ prompt })] });
+    expect((await belay(chat("probe", "hi"))).stderr).toBe(
+      'Gap: logs: is unreachable at logs:8080\nGap: server "kpi" needs KPI_TOKEN\n',
+    );
+  });
+
   test("tells a failure, a pause and a cancellation apart by its exit status", async () => {
     const { chat, wipe } = await service();
     expect(await belay(chat("probe", "fail"))).toMatchObject({

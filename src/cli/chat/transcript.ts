@@ -96,8 +96,9 @@ export class Transcript {
     if (!out.isTerminal && status === "completed" && answer) out.line(answer);
     if (status === "interrupted") return;
     for (const { server, tool, reason } of gaps) {
-      const subject = tool ?? server ?? "";
-      this.#note(["yellow", "Gap: "], oneLine(reason.includes(subject) ? reason : `${subject}: ${reason}`));
+      const subject = tool ?? server;
+      const isNamed = !subject || reason.split(/[\s"]/).includes(subject);
+      this.#note(["yellow", "Gap: "], oneLine(isNamed ? reason : `${subject}: ${reason}`));
     }
     if (status === "cancelled") this.#note(["yellow", "Cancelled."]);
     if (error) this.#note(["red", "Failed: "], `${error.message} (${error.code})`);
