@@ -10,6 +10,7 @@ import { Registry } from "../host/registry.ts";
 import type { McpPool } from "../mcp/pool.ts";
 import { type ServerSnapshot, snapshotOf } from "../mcp/snapshot.ts";
 import { argumentsFor, parametersOf } from "../models/offline/commands.ts";
+import { causeOf } from "../models/offline/read-back.ts";
 import { boundTools, callTool, type ServerTool } from "./call-tool.ts";
 import { outcomeLine } from "./chat/transcript.ts";
 import { exit, held, INTERRUPTED } from "./lifetime.ts";
@@ -103,8 +104,7 @@ export async function call(
   if (flags.json) out.json(result);
   else {
     aside.line(...outcomeLine(result));
-    // The last line of Belay's own results is advice to a model.
-    const text = isOk || result.outcome === "error" ? result.text : result.text.replace(/^\[\w+\] |\n.*$/g, "");
+    const text = causeOf(result.outcome, result.text);
     const json = parseObject(text);
     if (isOk && json && out.isTerminal) out.json(json);
     else (isOk ? out : aside).line(text);

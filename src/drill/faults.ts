@@ -2,6 +2,7 @@ import { setTimeout as sleep } from "node:timers/promises";
 import type { Tool } from "../core/tool.ts";
 import type { ServerEntry } from "../mcp/settings.ts";
 import type { ServerSnapshot } from "../mcp/snapshot.ts";
+import { causeOf } from "../models/offline/read-back.ts";
 import type { Called, Treatment } from "./caller.ts";
 import type { Saboteur } from "./saboteur.ts";
 
@@ -107,9 +108,9 @@ export async function recovery({ saboteur, call }: Scene): Promise<Called> {
   }
 }
 
-/** The outcome, and the first line of what the model would be told. */
+/** The outcome, and the first line of its cause. */
 export function endingOf({ outcome, text }: Called): string {
-  const [cause = ""] = text.replace(`[${outcome}] `, "").split("\n");
+  const [cause = ""] = causeOf(outcome, text).split("\n");
   return `the call ended as "${outcome}"${outcome === "ok" ? "" : `: ${cause}`}`;
 }
 

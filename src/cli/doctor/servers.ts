@@ -3,6 +3,7 @@ import { type Logger, silentLogger } from "../../core/logger.ts";
 import { isShared } from "../../mcp/access.ts";
 import type { McpPool } from "../../mcp/pool.ts";
 import type { ServerEntry } from "../../mcp/settings.ts";
+import { causeOf } from "../../models/offline/read-back.ts";
 import { boundTools, callTool } from "../call-tool.ts";
 import { reach } from "../look.ts";
 import { counted, oneLine } from "../terminal.ts";
@@ -97,5 +98,5 @@ async function clusterTrouble(pool: McpPool, name: string, caller: Identity): Pr
   if (!tool) return undefined;
   const answer = async (): Promise<unknown> => ({ approved: false });
   const { outcome, text } = await callTool(pool, { tool, args: {}, caller, answer });
-  return outcome === "ok" ? undefined : text.split("\n")[0];
+  return outcome === "ok" ? undefined : causeOf(outcome, text).split("\n")[0];
 }
