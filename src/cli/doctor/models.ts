@@ -23,15 +23,14 @@ const FIXES: Fixes = [
 const TOOL = { name: "unused", description: "Do not call this.", parameters: { type: "object", properties: {} } };
 
 /** Every model that the settings or an expert name, fallbacks included. With `send`, each gets one short request. */
-export function checkModels({ config, env }: Project, experts: Served[], send: boolean): Promise<Check[]> {
+export async function checkModels({ config, env }: Project, experts: Served[], send: boolean): Promise<Check[]> {
   const models = new Map<string, ModelSettings | Model>();
   const named = experts.map(({ expert }) => expert.model).filter((model) => typeof model === "string");
   for (const name of ["default", ...Object.keys(config.models), ...named])
     models.set(name, resolveModel(config, env, name));
   for (const { expert } of experts) if (typeof expert.model === "object") models.set(`of ${expert.name}`, expert.model);
-  return Promise.all(Array.from(models, ([name, model]) => checkWithFallback(name, model, send))).then((all) =>
-    all.flat(),
-  );
+  const checks = await Promise.all(Array.from(models, ([name, model]) => checkWithFallback(name, model, send)));
+  return checks.flat();
 }
 
 /** Each is asked alone, or a fallback would hide that the first model fails. */

@@ -93,19 +93,15 @@ function plan(tool: ToolSpec, pairs: Map<string, string>, prose: string): Planne
   const said = phrase(prose);
   for (const [key, schema] of properties) {
     if (key in args) continue;
+    const isRequired = required.includes(key);
     // "by tool" picks `tool` among a parameter's values; a bare mention is enough only where a value is required.
-    const leads = required.includes(key) ? [""] : ["by ", "per "];
+    const leads = isRequired ? [""] : ["by ", "per "];
     const values: unknown[] = Array.isArray(schema.enum) ? schema.enum : [];
     const named = values.filter((value) => leads.some((lead) => said.includes(phrase(`${lead}${value}`))));
+    const isQuery = schema.type === "string" && /^(q|query|question)$/.test(key) && SEARCHES.test(tool.name);
     if (named.length === 1) args[key] = named[0];
-    else if (required.includes(key) && schema.default !== undefined) args[key] = schema.default;
-    else if (
-      schema.type === "string" &&
-      /^(q|query|question)$/.test(key) &&
-      SEARCHES.test(tool.name) &&
-      required.includes(key)
-    )
-      args[key] = prose.trim();
+    else if (isRequired && schema.default !== undefined) args[key] = schema.default;
+    else if (isRequired && isQuery) args[key] = prose.trim();
   }
   return required.every((key) => key in args) ? { name: tool.name, arguments: args } : undefined;
 }
