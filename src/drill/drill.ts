@@ -21,7 +21,7 @@ export interface Finding extends Judgement {
   fault: string;
 }
 
-export interface Plan extends Subject {
+interface Plan extends Subject {
   /** The tool to call, which limits the drill to its server. */
   tool?: string;
   args?: JsonObject;

@@ -9,7 +9,7 @@ import { messageOf } from "../core/errors.ts";
 import { isObject, type JsonObject } from "../core/json.ts";
 import { compileSchema, type Schema } from "../core/schema.ts";
 
-export interface TestTool {
+interface TestTool {
   description?: string;
   /** Any object, if not given. */
   schema?: Schema;
@@ -21,7 +21,7 @@ export interface TestTool {
 }
 
 /** A call that the server ran. */
-export interface TestCall {
+interface TestCall {
   tool: string;
   arguments: JsonObject;
   meta: JsonObject;
@@ -33,7 +33,7 @@ export interface TestCall {
  * An HTTP status turns the call away without running it. `lose_reply` runs it and drops the connection, and `hang`
  * runs it and never answers.
  */
-export type TestFault = number | "lose_reply" | "hang";
+type TestFault = number | "lose_reply" | "hang";
 
 export interface TestServerOptions {
   tools: Record<string, TestTool>;
@@ -42,7 +42,7 @@ export interface TestServerOptions {
 }
 
 /** How to reach a test server, in the form of an `mcpServers` entry. */
-export interface TestServerEntry {
+interface TestServerEntry {
   type: "http";
   url: string;
   auth?: { type: "client_credentials"; tokenUrl: string; clientId: string; clientSecret: string };

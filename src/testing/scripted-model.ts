@@ -7,18 +7,18 @@ import { defineModel, type Model, type ModelEvent, type ModelRequest } from "../
 import { refuseUnknownKeys } from "../core/suggest.ts";
 import { abridge, quoted } from "../core/text.ts";
 
-export interface ScriptedCall {
+interface ScriptedCall {
   name: string;
   /** A string stands for the model's raw text, so that a test can send broken JSON. */
   arguments?: JsonObject | string;
 }
 
 /** An answer, a request for tools, or a failure to throw. */
-export type ScriptedReply = string | { text?: string; calls: readonly ScriptedCall[] } | Error;
+type ScriptedReply = string | { text?: string; calls: readonly ScriptedCall[] } | Error;
 
-export type ScriptedResponder = (request: ModelRequest) => ScriptedReply | Promise<ScriptedReply>;
+type ScriptedResponder = (request: ModelRequest) => ScriptedReply | Promise<ScriptedReply>;
 
-export type ScriptedStep = ScriptedReply | ScriptedResponder;
+type ScriptedStep = ScriptedReply | ScriptedResponder;
 
 export interface ScriptedModel extends Model {
   /** Every request so far, as it was when it arrived. */

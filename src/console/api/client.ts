@@ -19,7 +19,7 @@ export function isPassing(error: unknown): boolean {
 }
 
 /** How the latest request fared. It is the whole page's state, whichever part of it asked. */
-export type Link = "up" | "down" | "signed-out";
+type Link = "up" | "down" | "signed-out";
 
 let link: Link = "up";
 const watchers = new Set<() => void>();

@@ -6,7 +6,7 @@ interface Point {
 }
 
 /** `x` and `y` are those of its centre. */
-export interface Box extends Point {
+interface Box extends Point {
   id: string;
   label: string;
   isTerminal: boolean;
@@ -14,7 +14,7 @@ export interface Box extends Point {
   height: number;
 }
 
-export interface Arrow {
+interface Arrow {
   from: Box;
   to: Box;
   /** Whether it is chosen at run time. */
@@ -23,7 +23,7 @@ export interface Arrow {
   path: string;
 }
 
-export interface Drawing {
+interface Drawing {
   width: number;
   height: number;
   boxes: Box[];

@@ -10,19 +10,19 @@ export type Shape = { title?: string; description?: string; initial?: unknown } 
   | { kind: "json" }
 );
 
-export interface Option {
+interface Option {
   label: string;
   value: unknown;
 }
 
-export interface Field {
+interface Field {
   name: string;
   isRequired: boolean;
   shape: Shape;
 }
 
 /** The form for a question. Each shortcut is a whole answer, such as "Decline", and gets a button. */
-export interface Form {
+interface Form {
   shape?: Shape;
   shortcuts: Option[];
 }
