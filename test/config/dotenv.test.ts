@@ -39,6 +39,11 @@ test("the environment beats .env, and neither it nor process.env is changed", as
   expect(process.env.BELAY_TEST_B).toBeUndefined();
 });
 
+test("an empty variable does not hide the one in .env", async () => {
+  const { env } = await load({ ".env": "A=file" }, { A: "", B: "" });
+  expect(env).toEqual({ A: "file", B: "" });
+});
+
 test("a Python environment named .env is passed over", async () => {
   expect((await load({ ".env/pyvenv.cfg": "home = /usr" })).env).toEqual({});
 });
