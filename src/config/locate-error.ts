@@ -22,6 +22,10 @@ export function locateError(error: unknown, file: string, dir: string): BelayErr
     message = `cannot find "${missing}"; ${/^[./]/.test(missing) ? "check the path" : "install it in the project folder"}`;
   if (/^\w+ is not defined$/.test(message))
     message += '; Belay\'s own names are imported from "belay", and z from "zod"';
+  // The compiled form of a name that was imported from "belay", which gives no error until it is used.
+  const [, absent] = /\b_belay\.(\w+)\)? is not a (?:function|constructor)/.exec(message) ?? [];
+  if (absent)
+    message = `"belay" has no "${absent}"; check the spelling, or import a ready-made tool from "belay/tools"`;
   return errorFrom("invalid_expert", [problemAt({ file: name, line: line ?? 1 }, message)], error);
 }
 

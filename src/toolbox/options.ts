@@ -28,6 +28,18 @@ export function readOptions<S extends z.ZodType>(schema: S, given: unknown, owne
   throw new BelayError("invalid_tool", `${owner} was given bad options: ${describeIssues(error.issues)}`);
 }
 
+/** As `readOptions`, for a function whose options may be left out, and so could be put in the place of its `settings`. */
+export function readOptionsAfter<S extends z.ZodObject>(
+  settings: ProjectSettings,
+  schema: S,
+  given: unknown,
+  owner: string,
+): z.output<S> {
+  const stray = Object.keys(settings ?? {}).find((key) => key in schema.shape);
+  if (settings && !stray) return readOptions(schema, given, owner);
+  throw new BelayError("invalid_tool", `write it as ${owner}(this.settings, options): the settings come first`);
+}
+
 /** An empty variable counts as unset. */
 export function variable({ env = process.env }: ProjectSettings, name: string): string | undefined {
   return env[name]?.trim() || undefined;

@@ -199,3 +199,9 @@ it("reads one name under an expert's tenants, roles or categories as a list of o
     { name: "prod", categories: ["ops"] },
   ]);
 });
+
+it("says where a ready-made tool is, when it is imported from the wrong entry point", async () => {
+  const code = `import { fileTools } from "belay";\n${source("reader", "tools = [fileTools(this.settings)];")}`;
+  const { belay } = await startService({ files: { "experts/reader.ts": code } });
+  expect(belay.problems).toMatchObject([{ line: 6, message: expect.stringMatching(/no "fileTools".*belay\/tools/) }]);
+});

@@ -254,3 +254,7 @@ describe("searching", () => {
     expect((await call("grep", { pattern: "needle" })).text).toContain("characters of long lines were searched");
   });
 });
+
+it("says that the settings come first, when the options are put in their place", () => {
+  expect(() => fileTools({ write: true })).toThrow("write it as fileTools(this.settings, options)");
+});

@@ -6,7 +6,7 @@ import type { Tool, ToolFactory } from "../../core/tool.ts";
 import { defineTool } from "../../tools/define-tool.ts";
 import { Folder } from "../files/folder.ts";
 import { readForModel } from "../files/read.ts";
-import { type ProjectSettings, readOptions, word } from "../options.ts";
+import { type ProjectSettings, readOptionsAfter, word } from "../options.ts";
 import { isHidden, Library, type Shelf } from "./library.ts";
 
 export const skillsOptions = z.strictObject({
@@ -25,7 +25,7 @@ interface Skill {
 
 /** `load_skill`, whose description lists the runbooks in a folder. The text of one reaches the model only when it asks. */
 export function skillsTool(settings: ProjectSettings, options: z.input<typeof skillsOptions> = {}): ToolFactory {
-  const { folder } = readOptions(skillsOptions, options, "skillsTool");
+  const { folder } = readOptionsAfter(settings, skillsOptions, options, "skillsTool");
   const library = new Library(settings, folder, /(^|\/)skill\.md$/i, catalogue);
   return async (ctx) => {
     const { tools, problems } = await library

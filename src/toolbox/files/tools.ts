@@ -2,7 +2,7 @@ import { Mutex } from "async-mutex";
 import { z } from "zod";
 import type { Tool, ToolContext } from "../../core/tool.ts";
 import { createTools } from "../../tools/define-tool.ts";
-import { approvalOption, type ProjectSettings, readOptions } from "../options.ts";
+import { approvalOption, type ProjectSettings, readOptionsAfter } from "../options.ts";
 import { editFile, MAX_WRITE_BYTES } from "./edit.ts";
 import type { Folder } from "./folder.ts";
 import { Listing } from "./listing.ts";
@@ -29,7 +29,7 @@ const writing = new Mutex();
 
 /** `ls`, `read_file`, `glob` and `grep` in the tenant's workspace; with `write`, also `write_file`, `edit_file` and `mkdir`. */
 export function fileTools(settings: ProjectSettings, options: z.input<typeof fileOptions> = {}): Tool[] {
-  const { write, approval, ...place } = readOptions(fileOptions, options, "fileTools");
+  const { write, approval, ...place } = readOptionsAfter(settings, fileOptions, options, "fileTools");
   const workspace = new Workspace(settings, place);
   return [...readers(workspace), ...(write ? writers(workspace, approval) : [])];
 }
