@@ -59,7 +59,9 @@ export class Template {
     if (kind === "wrapper" || launchingArgument(program, args)) {
       throw new Error(`"${program}" would run its arguments, so it cannot be given a {slot}`);
     }
-    const script = args.findIndex((word) => !word.startsWith("-"));
+    const isOptionValue = (word: string, at: number): boolean =>
+      /^-[FWXo]$/.test(args[at - 1] ?? "") || (args[at - 1] === "-v" && word.includes("="));
+    const script = args.findIndex((word, at) => !word.startsWith("-") && !isOptionValue(word, at));
     const isCode = (word: string, at: number): boolean =>
       script < 0 ||
       at <= script ||
