@@ -8,6 +8,9 @@ import { type CallToolResult, isInitializeRequest, isSpecType, Server } from "@m
 import { messageOf } from "../core/errors.ts";
 import { isObject, type JsonObject } from "../core/json.ts";
 import { compileSchema, type Schema } from "../core/schema.ts";
+import { refuseUnknownKeys } from "../core/suggest.ts";
+
+const TOOL_OPTIONS = ["description", "schema", "readOnly", "destructive", "run"];
 
 interface TestTool {
   description?: string;
@@ -71,6 +74,10 @@ export class TestMcpServer {
   #port = 0;
 
   constructor(options: TestServerOptions) {
+    refuseUnknownKeys(options, ["tools", "auth"], "testMcpServer()", "invalid_config");
+    for (const [name, tool] of Object.entries(options.tools)) {
+      refuseUnknownKeys(tool, TOOL_OPTIONS, `the test tool "${name}"`, "invalid_tool");
+    }
     this.#options = options;
   }
 

@@ -1,3 +1,4 @@
+import { testMcpServer } from "belay/testing";
 import { expect, it } from "vitest";
 import { z } from "zod";
 import { connect } from "../mcp/harness.ts";
@@ -42,4 +43,9 @@ it("keeps a fault for the tool that it names, and repeats it as often as asked",
   const { call } = connect(server.entry);
   expect(await call("ticket")).toMatchObject({ outcome: "ok", attempts: 1 });
   expect(await call("status", { of: "db" })).toMatchObject({ outcome: "ok", attempts: 3 });
+});
+
+it("refuses a misspelt option, with which a test would prove something else", async () => {
+  const drop = { destructiv: true, run: () => "" };
+  await expect(testMcpServer({ tools: { drop } })).rejects.toThrow('did you mean "destructive"?');
 });
