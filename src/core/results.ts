@@ -24,6 +24,13 @@ export function fallback(outcome: keyof typeof ADVICE, cause: string): SettledRe
   return { outcome, text: `[${outcome}] ${cause.replace(/[.\s]*$/, ".")}\n${ADVICE[outcome]}` };
 }
 
+/** Why a call failed, for a person: its result's text, without what `fallback` puts around the cause. */
+export function causeOf(outcome: Outcome, text: string): string {
+  const tag = `[${outcome}] `;
+  if (outcome === "ok" || outcome === "error" || !text.startsWith(tag)) return text;
+  return text.slice(tag.length).replace(`\n${ADVICE[outcome]}`, "");
+}
+
 /** A step's results as the model sees them. Short ones stay whole, and long ones share what room is left. */
 export function toolMessages(results: readonly CallResult[]): ToolMessage[] {
   const room = roomEach(results.map(({ text }) => text.length));

@@ -1,8 +1,8 @@
 import { setTimeout as sleep } from "node:timers/promises";
+import { causeOf } from "../core/results.ts";
 import type { Tool } from "../core/tool.ts";
 import type { ServerEntry } from "../mcp/settings.ts";
 import type { ServerSnapshot } from "../mcp/snapshot.ts";
-import { causeOf } from "../models/offline/read-back.ts";
 import type { Called, Treatment } from "./caller.ts";
 import type { Saboteur } from "./saboteur.ts";
 

@@ -1,4 +1,4 @@
-import type { Interrupt, Reply } from "../../core/events.ts";
+import { type Interrupt, type Reply, replyIn } from "../../core/events.ts";
 import type { JsonObject } from "../../core/json.ts";
 import { interruptible } from "../lifetime.ts";
 import { Dismissed } from "../prompt.ts";
@@ -62,9 +62,7 @@ export class Conversation {
       signal.addEventListener("abort", cancel);
       for await (const event of events) {
         transcript?.show(event);
-        if (event.type !== "run.finished") continue;
-        const { type: _type, branch: _branch, time: _time, seq: _seq, ...reply } = event;
-        return reply;
+        if (event.type === "run.finished") return replyIn(event);
       }
       return this.client.ask<Reply>(`/runs/${runId}`);
     });

@@ -1,9 +1,9 @@
 import { type Identity, LOCAL_IDENTITY } from "../../core/context.ts";
 import { type Logger, silentLogger } from "../../core/logger.ts";
+import { causeOf } from "../../core/results.ts";
 import { isShared } from "../../mcp/access.ts";
 import type { McpPool } from "../../mcp/pool.ts";
 import type { ServerEntry } from "../../mcp/settings.ts";
-import { causeOf } from "../../models/offline/read-back.ts";
 import { boundTools, callTool } from "../call-tool.ts";
 import { reach } from "../look.ts";
 import { counted, oneLine } from "../terminal.ts";

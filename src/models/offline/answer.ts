@@ -2,6 +2,7 @@ import { newId } from "../../core/ids.ts";
 import { parseJson } from "../../core/json.ts";
 import type { AssistantMessage, ToolCall, ToolMessage } from "../../core/message.ts";
 import type { ModelRequest, ModelResponse } from "../../core/model.ts";
+import { causeOf } from "../../core/results.ts";
 import { abridge } from "../../core/text.ts";
 import type { ToolSpec } from "../../core/tool.ts";
 import type { Live } from "../answerer.ts";
@@ -9,7 +10,7 @@ import { callsOf, stepsOf } from "../transcript.ts";
 import { commandedCalls, type PlannedCall, parametersOf } from "./commands.ts";
 import { code, fenced, more, renderAnswer, renderResult, table } from "./markdown.ts";
 import { mentions, rankTools } from "./rank.ts";
-import { causeOf, type DownServer, serversDown } from "./read-back.ts";
+import { type DownServer, serversDown } from "./servers-down.ts";
 
 const MAX_LISTED = 40;
 const MAX_CAUSE = 1500;
