@@ -20,6 +20,8 @@ const KINDS = {
   refused: { mayHaveRun: false, retryable: false, stale: false, unhealthy: false },
   /** The connection ended before the reply came. */
   cut: { mayHaveRun: true, retryable: true, stale: true, unhealthy: true },
+  /** Turned down in words that do not blame the session, though a new one may yet help. */
+  rejected: { mayHaveRun: true, retryable: true, stale: true, unhealthy: false },
   /** The server failed, or took too long. */
   faulty: { mayHaveRun: true, retryable: true, stale: false, unhealthy: true },
   /** No usable reply came, and asking again would not change that. */

@@ -18,7 +18,7 @@ async function attemptAgainst(respond, handlers = {}) {
 
 describe("what one attempt is known to have done", () => {
   it.each([
-    [400, NOT_RUN, true, true],
+    [400, MAY_HAVE_RUN, true, true],
     [401, NOT_RUN, true, true],
     [403, NOT_RUN, false, false],
     [404, NOT_RUN, true, true],
@@ -51,6 +51,16 @@ describe("what one attempt is known to have done", () => {
     const { result } = await attemptAgainst(({ id }, response) =>
       response.writeHead(400).end(JSON.stringify({ jsonrpc: "2.0", id, error: { code: -32000, message } })),
     );
+    expect(result.code).toBe(code);
+  });
+
+  it.each([
+    ["", NOT_RUN],
+    ["No transport found for sessionId", NOT_RUN],
+    ['{"jsonrpc":"2.0","id":null,"error":{"code":-32000,"message":"Bad Request"}}', NOT_RUN],
+    ['{"detail":"order saved, but the address is invalid"}', MAY_HAVE_RUN],
+  ])("a 400 with the body %j is %s", async (body, code) => {
+    const { result } = await attemptAgainst((_, response) => response.writeHead(400).end(body));
     expect(result.code).toBe(code);
   });
 

@@ -7,6 +7,7 @@ import { readBody } from "./http.ts";
 import { HEADER_MISMATCH, UNSUPPORTED_VERSION, type WireSettings } from "./wire.ts";
 
 const MAX_ERROR_BYTES = 64 * 1024;
+const ABOUT_SESSION = /session|not initiali[sz]ed/i;
 
 const rpcErrorBody = z.object({
   id: z.unknown().optional(),
@@ -47,6 +48,9 @@ export async function failureOf(
   if (kind === "forgotten" && addressed && !isAboutSession(rpc.error)) {
     [kind, what] = ["unusable", "reported an error"];
   }
+  // So may a 400 in other words than JSON-RPC's, from a handler that had done half of its work.
+  if (status === 400 && !rpc && body.trim() && !ABOUT_SESSION.test(body))
+    [kind, what] = ["rejected", "reported an error"];
   const said = /html/.test(response.headers["content-type"] ?? "") ? "" : secrets.quote(rpc?.error.message ?? body);
   return new Failure(kind, `${what} (HTTP ${status}${said && `: ${said}`})`, {
     status,
@@ -56,5 +60,5 @@ export async function failureOf(
 }
 
 function isAboutSession({ code, message }: { code: number; message: string }): boolean {
-  return code === HEADER_MISMATCH || code === UNSUPPORTED_VERSION || /session|not initiali[sz]ed/i.test(message);
+  return code === HEADER_MISMATCH || code === UNSUPPORTED_VERSION || ABOUT_SESSION.test(message);
 }
