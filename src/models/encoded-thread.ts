@@ -21,21 +21,27 @@ const isKept = (step: Step): step is Kept => "end" in step;
 
 /** A thread as the bytes of a request. A thread mostly grows at its end, so each request encodes only what is new. */
 export class EncodedThread {
-  #messages: readonly Message[] = [];
+  /** The start of the thread, as far as its messages are frozen, as logged ones are, and so cannot change unseen. */
+  readonly #messages: Message[] = [];
   #buffer = Buffer.alloc(0);
   readonly #steps: Kept[] = [];
   readonly #callIds = new Set<string>();
 
   constructor(private readonly encode: EncodeStep) {}
 
-  /** Becomes `messages`, which nobody may change afterwards, and gives their steps. */
+  /** Becomes `messages`, and gives their steps. */
   update(messages: readonly Message[]): readonly Step[] {
-    const changed = this.#messages.findIndex((message, at) => message !== messages[at]);
+    let same = 0;
+    while (same < this.#messages.length && this.#messages[same] === messages[same]) same++;
     // The step that the first change falls in or follows is done again: it may have gained results, or a neighbour.
-    const redo = this.#steps.findLastIndex(({ at }) => changed < 0 || at < changed);
+    const redo = this.#steps.findLastIndex(({ at }) => at < same);
     const from = this.#steps[redo]?.at ?? 0;
     for (const { id } of this.#steps.splice(Math.max(0, redo)).flatMap(callsOf)) this.#callIds.delete(id);
-    this.#messages = messages;
+    this.#messages.length = same;
+    for (const message of messages.slice(same)) {
+      if (!Object.isFrozen(message)) break;
+      this.#messages.push(message);
+    }
     const fresh = stepsOf(messages, from, this.#callIds);
     for (const [index, step] of fresh.entries()) this.#append(step, this.encode(step, fresh[index + 1]));
     return this.#steps;

@@ -72,14 +72,14 @@ export interface Fitted {
  * and the last step always stay; if they are too large by themselves, that step's results are cut.
  *
  * The current question is the user's last logged message. What a pattern or middleware says in the user's voice has no
- * id, and at the end of the thread it stays beside the last step.
+ * id; at the end of the thread that stays beside the last step, and so does a system message.
  */
 export function fit(steps: readonly Step[], room: number, sizeOf: (step: Step) => number): Fitted {
   let size = room === Number.POSITIVE_INFINITY ? 0 : steps.reduce((sum, step) => sum + sizeOf(step), 0);
   if (size <= room) return { steps, caveats: [] };
   const logged = steps.findLastIndex(({ lead }) => lead.role === "user" && lead.id);
   const asked = logged >= 0 ? logged : steps.findLastIndex(({ lead }) => lead.role === "user");
-  const last = steps.findLastIndex(({ lead }, index) => index === asked || lead.role !== "user");
+  const last = steps.findLastIndex(({ lead }, index) => index === asked || lead.role === "assistant");
 
   // Cutting in strides keeps the start of the request the same for several steps, which prompt caches depend on.
   const stride = Math.max(1, room / 5);
@@ -92,7 +92,7 @@ export function fit(steps: readonly Step[], room: number, sizeOf: (step: Step) =
       size -= question ? sizeOf(question) : 0;
       question = undefined;
     }
-    if (size <= target || start === last) break;
+    if (size <= target || start >= last) break;
     if (start === asked) kept.push(step);
     else if (step.lead.role === "user") question = step;
     else size -= sizeOf(step);

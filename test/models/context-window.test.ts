@@ -144,3 +144,14 @@ test("keeps the user's question, and the last results, when others speak after i
     "Be brief.",
   ]);
 });
+
+test("cuts the last results, and does not drop them, when a system message follows", () => {
+  const note = { role: "system", content: "Be brief." };
+  const all = stepsOf([user("now"), calling("a"), result("a", "x".repeat(9000)), note]);
+  const { steps } = fit(all, 2000, ({ results }) => 20 + (results[0]?.content.length ?? 0));
+  expect(steps.map(({ lead, results }) => results[0]?.content ?? lead.content)).toEqual([
+    "now",
+    expect.stringContaining("[Cut here"),
+    "Be brief.",
+  ]);
+});
