@@ -5,6 +5,7 @@ import type { Message } from "../core/message.ts";
 import type { Middleware } from "../core/middleware.ts";
 import type { Model } from "../core/model.ts";
 import type { Store } from "../core/store.ts";
+import { refuseUnknownKeys } from "../core/suggest.ts";
 import type { RefreshRequest, ToolSource } from "../core/tool.ts";
 import { type Channel, list, value } from "../graph/channels.ts";
 import { CompiledGraph } from "../graph/compiled-graph.ts";
@@ -12,12 +13,12 @@ import type { GraphProgram } from "../graph/graph-program.ts";
 import { StateGraph } from "../graph/state-graph.ts";
 import type { MCPRuntime } from "../mcp/runtime.ts";
 import { getModel } from "../models/get-model.ts";
-import { type ModelSettings, modelSettingsFromEnv } from "../models/settings.ts";
+import { type ModelSettings, modelSettingsFromEnv, modelSettingsSchema } from "../models/settings.ts";
 import { makeResilientToolsNode } from "../tools/tools-node.ts";
 import { checkTools } from "../tools/toolset.ts";
 import { makeReasonerNode, type Prompt, type Reasoner } from "./reasoner.ts";
 import { Roster } from "./roster.ts";
-import type { Settings } from "./settings.ts";
+import { OTHER_SETTINGS, type Settings } from "./settings.ts";
 
 export type ExpertClass = new (settings: Settings) => AgentFlow;
 
@@ -98,7 +99,8 @@ export abstract class AgentFlow {
   /** The model that `model` names. */
   protected getModel(): Model {
     const { model, settings } = this;
-    if (typeof model === "object") this.#model ??= "stream" in model ? model : getModel(model);
+    if (typeof model === "object")
+      this.#model ??= "stream" in model ? model : modelFrom(model, `the model of "${this.name}"`);
     else this.#model ??= settings.models?.(model) ?? getModel({ ...settings, model: model ?? settings.model });
     return this.#model;
   }
@@ -132,4 +134,10 @@ export abstract class AgentFlow {
     }
     return program.within(this.middleware, {});
   }
+}
+
+/** `getModel` ignores keys that are not a model's. Here only those of `this.settings` may be, which can be spread in. */
+function modelFrom(settings: ModelSettings, owner: string): Model {
+  refuseUnknownKeys(settings, [...Object.keys(modelSettingsSchema.shape), ...OTHER_SETTINGS], owner, "invalid_expert");
+  return getModel(settings);
 }

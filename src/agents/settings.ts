@@ -13,3 +13,14 @@ export interface Settings extends ModelSettings, McpSettings {
   /** The environment, with `.env` under it. */
   env?: Readonly<Record<string, string | undefined>>;
 }
+
+/** The keys that are not a model's. */
+export const OTHER_SETTINGS: readonly (keyof Settings)[] = [
+  "models",
+  "embedding",
+  "dir",
+  "env",
+  "pool",
+  "mcpServers",
+  "logger",
+];

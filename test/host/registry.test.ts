@@ -205,3 +205,12 @@ it("says where a ready-made tool is, when it is imported from the wrong entry po
   const { belay } = await startService({ files: { "experts/reader.ts": code } });
   expect(belay.problems).toMatchObject([{ line: 6, message: expect.stringMatching(/no "fileTools".*belay\/tools/) }]);
 });
+
+it("refuses a misspelt setting of an expert's own model", async () => {
+  const files = {
+    "experts/bad.ts": source("bad", 'model = { baseUrl: "http://127.0.0.1:9/v1", contextToken: 8000 };'),
+    "experts/good.ts": source("good", "model = { ...this.settings, temperature: 0 };"),
+  };
+  const { belay } = await startService({ files });
+  expect(belay.problems).toMatchObject([{ message: expect.stringContaining('did you mean "contextTokens"?') }]);
+});
