@@ -1,10 +1,10 @@
 import type { RunContext } from "../core/context.ts";
 import { BelayError } from "../core/errors.ts";
-import { isOwnId } from "../core/ids.ts";
+import { newId } from "../core/ids.ts";
 import type { AssistantMessage, ToolCall } from "../core/message.ts";
 import { type ModelCall, through } from "../core/middleware.ts";
 import type { ModelResponse } from "../core/model.ts";
-import { RUNTIME } from "../core/runtime.ts";
+import { RUNTIME, unloggedCalls } from "../core/runtime.ts";
 
 /**
  * Asks a model from inside a run: through the middleware, with its text streamed to the run's listeners, its usage
@@ -26,12 +26,13 @@ export async function callModel(
     shown = "";
   };
 
-  // A node may run the calls before the message is logged. If it starts again, and the model asks for the same, the
-  // log then knows the call: it is not sent twice, and its approval holds.
-  const named = (toolCall: ToolCall): ToolCall => ({
-    ...toolCall,
-    id: runtime.callIdFor([call.messages.length, call.messages.at(-1)?.content, toolCall.name, toolCall.arguments]),
-  });
+  // Ids are given inside the middleware, which so sees those of the log. One from elsewhere, as from a cache, may be taken.
+  const unused = new Set<string>();
+  const named = (toolCall: ToolCall): ToolCall => {
+    const id = newId("call");
+    unused.add(id);
+    return { ...toolCall, id };
+  };
 
   const ask = async ({ model, ...request }: ModelCall, { signal }: RunContext): Promise<ModelResponse> => {
     retract();
@@ -58,7 +59,11 @@ export async function callModel(
     show(message.content);
   }
   for (const reason of caveats) ctx.reportGap({ reason });
-  return withCalls(message, (each) => (isOwnId(each.id) ? each : named(each)));
+  return withCalls(message, (each) => {
+    const toolCall = { ...each, id: unused.delete(each.id) ? each.id : newId("call") };
+    unloggedCalls.add(toolCall);
+    return toolCall;
+  });
 }
 
 function withCalls(message: AssistantMessage, change: (call: ToolCall) => ToolCall): AssistantMessage {

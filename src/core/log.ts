@@ -67,7 +67,8 @@ export type Fact =
   | { type: "interrupt"; key: string; interrupt: Interrupt; expiryAnswer?: unknown }
   /** `by` is a user, or `null` if the question expired or was withdrawn. A token replaces the run's. */
   | { type: "answer"; interruptId: string; answer: unknown; by: string | null; sealedToken?: string }
-  | { type: "once"; key: string; value?: unknown }
+  /** `questions` are the keys of those that its work asked, which nobody will now ask again. */
+  | { type: "once"; key: string; value?: unknown; questions?: string[] }
   | { type: "custom"; name: string; data?: unknown };
 
 /** A fact, and the run and branch that it is about. */

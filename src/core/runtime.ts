@@ -36,6 +36,9 @@ export function isSpent({ state, safe, resumable }: SentCall): boolean {
   return state === "sent" && !safe && !resumable;
 }
 
+/** Calls as a model has just given them. What comes back from the log, as state or from `once`, is a copy. */
+export const unloggedCalls: WeakSet<ToolCall> = new WeakSet();
+
 export type CallResult = FactOf<"tool.finished">;
 
 /** What the log knows about a run's calls. */
@@ -114,8 +117,6 @@ export interface Runtime {
   /** Whether a question asked here, or anywhere below, has no answer yet. */
   isWaiting(): boolean;
 
-  /** An id that is new, but the same when this place is entered again and gets as far with the same `about`. */
-  callIdFor(about: unknown): string;
   /** Gives `work` a context whose keys and updates belong to one call. Throws if another has taken that call. */
   inCall<T>(callId: string, work: (ctx: RunContext) => Promise<T>): Promise<T>;
   /**

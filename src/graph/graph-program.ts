@@ -69,7 +69,8 @@ export class GraphProgram implements Program, Subgraph {
     const expert = entry.expert ?? ctx.expert;
     if (depth >= MAX_DEPTH) throw new BelayError("depth_limit", `graphs are nested more than ${MAX_DEPTH} deep`);
 
-    const id = `${ctx.branch}/${isSubAgent ? "@" : ""}${entry.name.replaceAll("/", "_")}`;
+    const name = `${isSubAgent ? "@" : ""}${entry.name.replaceAll("/", "_")}`;
+    const id = `${ctx.branch}/${name}`;
     const isNew = !execution.run.branches.get(id)?.step;
     const input = isSubAgent && isNew ? await this.accept(entry.input, { ...ctx, expert }) : {};
     const branch = await outer.openBranch(id);
@@ -88,7 +89,7 @@ export class GraphProgram implements Program, Subgraph {
       this.plan,
       frame,
       this.#middleware,
-      outer.path,
+      `${outer.path}${name}/`,
       isSubAgent ? undefined : await this.#seedFor(entry, { ...ctx, expert }),
     );
     const stopWatching = execution.stage.subscribers.listen(ctx.runId, (event) => {

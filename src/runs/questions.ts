@@ -2,9 +2,49 @@ import type { Question } from "../core/context.ts";
 import { BelayError } from "../core/errors.ts";
 import type { Interrupt } from "../core/events.ts";
 import { newId } from "../core/ids.ts";
+import { fingerprint } from "../core/json.ts";
 import type { FactOf } from "../core/log.ts";
 import { compileSchema } from "../core/schema.ts";
 import type { RunRecord } from "./run-record.ts";
+
+/** How many forms of one question may expire and be passed over, before it is taken to change for ever. */
+const MAX_EXPIRED_FORMS = 10;
+
+/** Gives the keys of the questions that one place asks while it is entered once. */
+export class QuestionKeys {
+  /** Those given so far, in order. */
+  readonly given = new Set<string>();
+
+  constructor(
+    private readonly run: RunRecord,
+    private readonly path: string,
+  ) {}
+
+  /** An answer is to what was asked, and counts once: a question that has changed, or comes again, has another key. */
+  next(name: string, { text, role, expiry }: Question): string {
+    const stem = `${this.path}${JSON.stringify(name)}:`;
+    const form = stem + fingerprint([text, role]);
+    let use = 1;
+    while (this.#isUsed(`${form}:${use}`)) use++;
+    const key = `${form}:${use}`;
+    this.given.add(key);
+    if (!expiry || this.run.questions.has(key) || this.#expiredUnder(stem) < MAX_EXPIRED_FORMS) return key;
+    throw new BelayError(
+      "invalid_graph",
+      `the question "${name}" has other words each time it has expired, so it never ends: keep what it quotes in ctx.once`,
+    );
+  }
+
+  #isUsed(key: string): boolean {
+    return this.given.has(key) || this.run.spentQuestions.has(key);
+  }
+
+  #expiredUnder(stem: string): number {
+    const asked = [...this.run.questions.values()];
+    return asked.filter(({ key, answered }) => key.startsWith(stem) && answered?.by === null && !this.#isUsed(key))
+      .length;
+  }
+}
 
 type Standing = { answer: unknown } | { toLog: FactOf<"interrupt">[] };
 

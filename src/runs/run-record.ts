@@ -31,7 +31,7 @@ export interface AskedQuestion {
   key: string;
   interrupt: Interrupt;
   expiryAnswer?: unknown;
-  answered?: { answer: unknown };
+  answered?: { answer: unknown; by: string | null };
 }
 
 /** One run, folded from its entries. */
@@ -63,6 +63,8 @@ export class RunRecord {
   readonly questions = new Map<string, AskedQuestion>();
   /** Those with no answer yet, by interrupt id. */
   readonly unanswered = new Map<string, AskedQuestion>();
+  /** The keys of questions whose answers have gone into the result of a `once`. */
+  readonly spentQuestions = new Set<string>();
   readonly once = new Map<string, unknown>();
   /** Each branch comes after the one that contains it. */
   readonly branches = new Map<string, Branch>();
@@ -177,6 +179,7 @@ export class RunRecord {
         break;
       case "once":
         this.once.set(entry.key, entry.value);
+        for (const key of entry.questions ?? []) this.spentQuestions.add(key);
         break;
     }
   }

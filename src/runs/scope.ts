@@ -2,8 +2,7 @@ import { untilAborted } from "../core/abort.ts";
 import { isUnwinding, Paused, type Question, type RunContext, Stopped } from "../core/context.ts";
 import { BelayError, coded } from "../core/errors.ts";
 import type { Gap, Interrupt, LiveEvent } from "../core/events.ts";
-import { idFrom } from "../core/ids.ts";
-import { asStored, fingerprint } from "../core/json.ts";
+import { asStored } from "../core/json.ts";
 import type { Draft, Fact } from "../core/log.ts";
 import type { Middleware } from "../core/middleware.ts";
 import { type Attempt, type Calls, RUNTIME, type Runtime, type Services } from "../core/runtime.ts";
@@ -12,7 +11,7 @@ import type { AnyState, StateUpdate } from "../core/state.ts";
 import type { ToolSource } from "../core/tool.ts";
 import { abandon } from "./ending.ts";
 import type { Execution } from "./execution.ts";
-import { lookUpQuestion } from "./questions.ts";
+import { lookUpQuestion, QuestionKeys } from "./questions.ts";
 import { callGaps } from "./reply.ts";
 import type { AskedQuestion, Branch } from "./run-record.ts";
 import { callsWithin, writesAmong } from "./unfinished.ts";
@@ -45,7 +44,7 @@ export class Scope implements Runtime {
   /** Set where several tasks run side by side, whose text would come as one jumble. */
   isMuted = false;
   readonly outages: Gap[] = [];
-  readonly #uses = new Map<string, number>();
+  #keys: QuestionKeys | undefined;
   #attempt: "live" | "over" | undefined;
   #asking: Promise<unknown> | undefined;
 
@@ -136,14 +135,8 @@ export class Scope implements Runtime {
     if (!this.#isWanted() || this.frame.execution.stage.isDraining) throw new Stopped();
   }
 
-  ask<S extends Schema>(key: string, question: Question<S>, about?: Interrupt["toolCall"]): Promise<Infer<S>>;
-  async ask(key: string, question: Question, toolCall?: Interrupt["toolCall"]): Promise<unknown> {
-    const standing = lookUpQuestion(this.frame.execution.run, this.path + key, question, toolCall);
-    if ("answer" in standing) return standing.answer;
-    const { callId } = this;
-    const held: Fact[] = callId && this.#attempt ? [{ type: "tool.held", callId, why: "question" }] : [];
-    await this.record([...standing.toLog, ...held]);
-    throw new Paused();
+  ask<S extends Schema>(key: string, question: Question<S>, about?: Interrupt["toolCall"]): Promise<Infer<S>> {
+    return this.#ask(this.path + key, question, about);
   }
 
   asked(key: string): Interrupt | undefined {
@@ -177,10 +170,6 @@ export class Scope implements Runtime {
     const started = this.#draft({ type: "branch.started", parent: parent.id, step: parent.step, callId: this.callId });
     await this.#write(() => [{ ...started, branch: id }]);
     return this.openBranch(id);
-  }
-
-  callIdFor(about: unknown): string {
-    return idFrom("call", [this.ctx.runId, this.ctx.branch, this.path, this.#nextUse(fingerprint(about))].join("\n"));
   }
 
   inCall<T>(callId: string, work: (ctx: RunContext) => Promise<T>): Promise<T> {
@@ -226,19 +215,22 @@ export class Scope implements Runtime {
     return this.frame.execution.run.pending.filter(({ key }) => key.startsWith(this.path));
   }
 
+  #ask<S extends Schema>(key: string, question: Question<S>, about?: Interrupt["toolCall"]): Promise<Infer<S>>;
+  async #ask(key: string, question: Question, toolCall?: Interrupt["toolCall"]): Promise<unknown> {
+    const standing = lookUpQuestion(this.frame.execution.run, key, question, toolCall);
+    if ("answer" in standing) return standing.answer;
+    const { callId } = this;
+    const held: Fact[] = callId && this.#attempt ? [{ type: "tool.held", callId, why: "question" }] : [];
+    await this.record([...standing.toLog, ...held]);
+    throw new Paused();
+  }
+
   #interrupt<S extends Schema>(key: string, question: Question<S>): Promise<Infer<S>> {
-    // An answer is to what was asked, so a question that has changed meanwhile is another one.
-    const answer = this.ask(this.#nextUse(`${key}:${fingerprint([question.text, question.role])}`), question);
+    this.#keys ??= new QuestionKeys(this.frame.execution.run, this.path);
+    const answer = this.#ask(this.#keys.next(key, question), question);
     // This also keeps a question that is never awaited from being an unhandled rejection.
     this.#asking = answer.catch(() => {});
     return answer;
-  }
-
-  /** `name`, marked with how often it has been used here, so that each turn of a loop has its own. */
-  #nextUse(name: string): string {
-    const use = (this.#uses.get(name) ?? 0) + 1;
-    this.#uses.set(name, use);
-    return `${use}:${name}`;
   }
 
   #draft(fact: Fact): Draft {
@@ -249,7 +241,16 @@ export class Scope implements Runtime {
   async #once(key: string, work: () => unknown): Promise<unknown> {
     const { once } = this.frame.execution.run;
     const scoped = `${this.path}:${key}`;
-    if (!once.has(scoped)) await this.record({ type: "once", key: scoped, value: await work() });
+    if (!once.has(scoped)) {
+      const before = this.#keys?.given.size;
+      const value = await work();
+      await this.record({
+        type: "once",
+        key: scoped,
+        value,
+        questions: this.#keys && [...this.#keys.given].slice(before),
+      });
+    }
     return structuredClone(once.get(scoped));
   }
 }

@@ -12,7 +12,7 @@ const CAUSES = {
   step_limit: "the run reached its step limit",
   failed: "the run failed",
   abandoned: "its sub-agent was cut short",
-  forgotten: "its node started again, and did not come back to it",
+  forgotten: "its node went on without it",
   skipped: "the graph went on without running its tools",
 };
 

@@ -129,3 +129,18 @@ it("gives the model the output of a sub-agent that says nothing", async () => {
   const { state } = await loop(scriptedModel([ask(), "ok"]), agentTool(helperWith({ build }))).invoke(say("go"));
   expect(state.messages[2]?.content).toBe('{"red":2}');
 });
+
+it("keeps apart the once keys of two sub-agents that answer one call", async () => {
+  const drafting = (name: string) => {
+    const draft = async (_state, ctx) => ({ output: await ctx.once("draft", () => `draft of ${name}`) });
+    const build = () =>
+      new StateGraph({ messages: list(), output: value() }).addNode("draft", draft).addEdge(START, "draft").compile();
+    return agentTool(helperWith({ name, build }));
+  };
+  const second = drafting("second");
+  const fallBack = {
+    tool: async ({ call }, ctx, next) => next().then(async () => next({ call, tool: await second(ctx) })),
+  };
+  const graph = loop(scriptedModel([ask(), "ok"]), drafting("helper"), { middleware: [fallBack] });
+  expect((await graph.invoke(say("go"))).toolCalls).toMatchObject([{ data: "draft of second" }]);
+});

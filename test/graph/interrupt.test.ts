@@ -220,3 +220,30 @@ it("asks the holder of a role too, if that role has been demanded since a call w
   await graph.invoke(yes, { ...t, user: "dana", roles: ["dba"] });
   expect(run).toHaveBeenCalledOnce();
 });
+
+it("does not lend the answer that went into one finished once to the next", async () => {
+  const graph = answers()
+    .addNode("restart", async (_state, ctx) => {
+      const said = [];
+      for (const host of "abc") said.push(await ctx.once(host, () => ctx.interrupt("go", "Restart the next host?")));
+      return { answers: said };
+    })
+    .addEdge(START, "restart")
+    .compile();
+  await graph.invoke({}, t);
+  for (const resume of ["yes", "no"]) await graph.invoke(Command({ resume }), t);
+  expect((await graph.invoke(Command({ resume: "later" }), t)).state.answers).toEqual(["yes", "no", "later"]);
+});
+
+it("fails a run whose question has changed each time that it has expired", async () => {
+  let waited = 0;
+  const ask = (ctx) =>
+    ctx.interrupt("go", { text: `Waited ${waited++} times.`, expiry: { afterMs: 0, answer: false } });
+  const graph = answers()
+    .addNode("ask", async (_state, ctx) => ({ answers: [await ask(ctx)] }))
+    .addEdge(START, "ask")
+    .compile();
+  await graph.invoke({}, t);
+  for (let round = 1; round < 10; round++) await graph.invoke(null, t);
+  await expect(graph.invoke(null, t)).rejects.toThrow("keep what it quotes in ctx.once");
+});
