@@ -32,6 +32,18 @@ export interface Interrupt {
   expiresAt?: string;
 }
 
+/** A question that has been settled. */
+export interface Answer {
+  interruptId: string;
+  text: string;
+  /** The call that was to be approved, if this was an approval. */
+  callId?: string;
+  answer: unknown;
+  /** A user, or `null` if the question expired or was withdrawn. */
+  by: string | null;
+  at: string;
+}
+
 export interface ToolCallReport {
   id: string;
   name: string;
@@ -67,6 +79,8 @@ export interface Reply {
   toolCalls: ToolCallReport[];
   gaps: Gap[];
   interrupts: Interrupt[];
+  /** Who answered what, if the run has had a question answered. */
+  answers?: Answer[];
   usage: Usage;
   error?: RunError;
 }

@@ -32,7 +32,7 @@ export interface PendingInterrupt extends Interrupt {
   threadId: string;
   runId: string;
   expert: string;
-  /** The thread's owner. */
+  /** Who started the run, and so whom it acts as. */
   user: string;
   createdAt: string;
 }
@@ -59,7 +59,7 @@ export interface Store extends ThreadLog {
   run(tenant: string, runId: string): Promise<RunSummary | undefined>;
   /** Keys are unique for a user: `append` throws `idempotency_mismatch` for a second run with the same one. */
   runByIdempotencyKey(tenant: string, user: string, key: string): Promise<RunSummary | undefined>;
-  /** Oldest first. With `for`: only those in that user's threads, and those that ask for one of those roles. */
+  /** Oldest first. With `for`: only those of that user's runs, and those that ask for one of those roles. */
   interrupts(
     query: { tenant: string; for?: { user: string; roles: readonly string[] } } & PageQuery,
   ): Promise<Page<PendingInterrupt>>;

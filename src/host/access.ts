@@ -1,6 +1,7 @@
 import type { Identity } from "../core/context.ts";
 import { BelayError } from "../core/errors.ts";
 import type { Interrupt, Reply } from "../core/events.ts";
+import type { ThreadState } from "../runs/thread-state.ts";
 
 /** An authenticated caller. `token` is their own bearer token, which goes only to servers that ask for it. */
 export interface Caller extends Identity {
@@ -25,9 +26,13 @@ export function requireOperator(caller: Identity): void {
   if (!caller.roles.includes("operator")) throw new BelayError("forbidden", 'this needs the "operator" role');
 }
 
-/** A question that names a role is for those who hold it, in any thread of their tenant, and for nobody else. */
-export function mayAnswer(caller: Identity, { role }: Interrupt, owner: string | undefined): boolean {
-  return role === undefined ? mayUseThread(caller, owner) : caller.roles.includes(role);
+/**
+ * A question that names a role is for those who hold it, in any thread of their tenant, and for nobody else. Any other
+ * is for an admin, or for whoever started the run, since that is whom the run acts as.
+ */
+export function mayAnswer(caller: Identity, { role }: Interrupt, { owner, openRuns: [run] }: ThreadState): boolean {
+  if (role !== undefined) return caller.roles.includes(role);
+  return isAdmin(caller) || (caller.user === owner && caller.user === run?.accepted.user);
 }
 
 /** What an approver from outside a thread is told of its run. */

@@ -67,11 +67,13 @@ export class Chats {
   ): Promise<{ run: Subscription; mayRead: boolean }> {
     const key = keyOf(caller, threadId);
     let mayRead = false;
-    const permit = (interrupt: Interrupt, { owner }: ThreadState): void => {
-      if (mayAnswer(caller, interrupt, owner)) return;
-      throw mayRead
-        ? new BelayError("forbidden", `only someone with the role "${interrupt.role}" may answer ${interrupt.id}`)
-        : notFound("thread", threadId);
+    const permit = (interrupt: Interrupt, thread: ThreadState): void => {
+      if (mayAnswer(caller, interrupt, thread)) return;
+      if (!mayRead) throw notFound("thread", threadId);
+      const who = interrupt.role
+        ? `someone with the role "${interrupt.role}"`
+        : "an admin, since one started this run,";
+      throw new BelayError("forbidden", `only ${who} may answer ${interrupt.id}`);
     };
     const choose = ({ owner, interrupts }: ThreadState): Answers => {
       mayRead = mayUseThread(caller, owner);

@@ -1,4 +1,4 @@
-import { type Gap, MAIN_BRANCH, type Reply, type RunEvent, type ToolCallReport } from "../core/events.ts";
+import { type Answer, type Gap, MAIN_BRANCH, type Reply, type RunEvent, type ToolCallReport } from "../core/events.ts";
 import type { EntryOf, LogEntry, ThreadKey, ThreadLog } from "../core/log.ts";
 import type { StoredMessage } from "../core/message.ts";
 import { abridge } from "../core/text.ts";
@@ -36,8 +36,17 @@ export function callGaps(run: RunRecord, quote: boolean): Gap[] {
   });
 }
 
+function answersOf({ questions }: RunRecord): Answer[] {
+  return [...questions.values()].flatMap(({ interrupt: { id, text, toolCall }, answered }) =>
+    answered
+      ? [{ interruptId: id, text, callId: toolCall?.id, answer: answered.answer, by: answered.by, at: answered.time }]
+      : [],
+  );
+}
+
 export function replyOf(run: RunRecord, threadId: string): Reply {
   const results = [...new Set([...run.asked.keys(), ...run.results.keys()])].flatMap((id) => run.results.get(id) ?? []);
+  const answers = answersOf(run);
   return {
     threadId,
     runId: run.id,
@@ -47,6 +56,7 @@ export function replyOf(run: RunRecord, threadId: string): Reply {
     toolCalls: results.map(report),
     gaps: [...run.gaps.map(({ gap }) => gap), ...callGaps(run, true)],
     interrupts: run.pending.map((question) => question.interrupt),
+    ...(answers.length > 0 && { answers }),
     usage: { ...run.usage },
     ...(run.error && { error: run.error }),
   };

@@ -31,7 +31,7 @@ export interface AskedQuestion {
   key: string;
   interrupt: Interrupt;
   expiryAnswer?: unknown;
-  answered?: { answer: unknown; by: string | null };
+  answered?: EntryOf<"answer">;
 }
 
 /** One run, folded from its entries. */

@@ -1,6 +1,6 @@
 import { z } from "zod";
 import type { ErrorCode } from "../core/errors.ts";
-import type { Gap, Interrupt, Reply, RunError, ToolCallReport } from "../core/events.ts";
+import type { Answer, Gap, Interrupt, Reply, RunError, ToolCallReport } from "../core/events.ts";
 import type { Latency, RunKpi, ToolKpi } from "../core/kpi.ts";
 import { OUTCOMES, type ToolCall } from "../core/message.ts";
 import type { Usage } from "../core/model.ts";
@@ -51,6 +51,15 @@ const toolCall = z.object({
   dataOmitted: z.literal(true).optional(),
 } satisfies Shape<ToolCallReport>);
 
+const answer = z.object({
+  interruptId: text,
+  text,
+  callId: maybeText,
+  answer: z.unknown(),
+  by: text.nullable().describe("Null if the question expired or was withdrawn."),
+  at: time,
+} satisfies Shape<Answer>);
+
 const reply = z.object({
   threadId: text,
   runId: text,
@@ -60,6 +69,7 @@ const reply = z.object({
   toolCalls: z.array(toolCall),
   gaps: z.array(gap).describe("Servers that were down, and calls that failed or were cut short."),
   interrupts: z.array(interrupt).describe("Questions that wait for a person."),
+  answers: z.array(answer).optional().describe("Who answered what."),
   usage: z.object({ inputTokens: z.number(), outputTokens: z.number() } satisfies Shape<Usage>),
   error: z.object({ code, message: text } satisfies Shape<RunError>).optional(),
 } satisfies Shape<Reply>);

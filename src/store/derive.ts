@@ -74,14 +74,7 @@ const endRun = prepared((db, at: Where & { status: RunStatus; ms: number; input:
 );
 
 const selectRun = prepared((db, at: Where) =>
-  db
-    .selectFrom("runs")
-    .innerJoin("threads", (join) =>
-      join.onRef("threads.tenant", "=", "runs.tenant").onRef("threads.thread_id", "=", "runs.thread_id"),
-    )
-    .select(["runs.expert", "threads.owner"])
-    .where("runs.tenant", "=", at.tenant)
-    .where("runs.run_id", "=", at.runId),
+  db.selectFrom("runs").select(["expert", "caller"]).where("tenant", "=", at.tenant).where("run_id", "=", at.runId),
 );
 
 const insertToolCall = prepared((db, row: Tables["tool_calls"]) => {
@@ -145,7 +138,8 @@ async function asked(tx: Db, at: Where, { interrupt }: EntryOf<"interrupt">): Pr
   if (!run) return;
   const insert = tx.insertInto("interrupts").values({
     ...inThread(at),
-    ...run,
+    owner: run.caller,
+    expert: run.expert,
     interrupt_id: interrupt.id,
     seq: at.seq,
     run_id: at.runId,

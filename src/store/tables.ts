@@ -36,7 +36,7 @@ export interface Tables {
     duration_ms: number;
     ended_at: string;
   };
-  /** Only the questions that still wait. `body` is the `Interrupt` as JSON. */
+  /** Only the questions that still wait. `owner` started the run, and `body` is the `Interrupt` as JSON. */
   interrupts: InThread & {
     interrupt_id: string;
     seq: number;

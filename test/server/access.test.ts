@@ -101,6 +101,19 @@ describe("roles", () => {
     expect((await as("admin").post("/threads/t/resume", approve(question))).body.answer).toContain("dropped by owner");
   });
 
+  it("keep the approvals of an admin's run from the thread's owner, and say who gave them", async () => {
+    const { as } = await setUp();
+    const { interrupts, runId } = (await as("admin").chat(plan([{ name: "drop" }]), { threadId: "t" })).body;
+    const [{ id, toolCall }] = interrupts;
+    expect((await as("owner").get("/interrupts")).body.interrupts).toEqual([]);
+    expect((await as("admin").get("/interrupts")).body.interrupts).toMatchObject([{ id, user: "admin" }]);
+    expect((await as("owner").post("/threads/t/resume", approve(id))).status).toBe(403);
+    expect((await as("admin").post("/threads/t/resume", approve(id))).body.answer).toContain("dropped by admin");
+    expect((await as("owner").get(`/runs/${runId}`)).body.answers).toMatchObject([
+      { interruptId: id, callId: toolCall.id, answer: { approved: true }, by: "admin" },
+    ]);
+  });
+
   it("keep an approval for its role, whose holder learns nothing else of the thread", async () => {
     const { as, question, paused } = await setUp({ role: "sre" });
     const statusFor = async (who: keyof typeof PEOPLE) =>

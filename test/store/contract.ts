@@ -232,9 +232,10 @@ export function describeStore(name: string, open: () => Promise<Store>): void {
       expect(await ids()).toEqual([]);
     });
 
-    it("shows people the questions in their own threads, and those for their roles", async () => {
+    it("shows people the questions of their own runs, and those for their roles", async () => {
       await log(store, t, "r0", [accepted(), finished()]);
-      await log(store, t, "r1", [accepted({ user: "admin" }), question("anns")], at(1));
+      await log(store, t, "r1", [accepted({ user: "admin" }), question("admins")], at(1));
+      await log(store, key("v"), "r3", [accepted(), question("anns")], at(1));
       await log(store, key("u"), "r2", [accepted({ user: "bob" }), question("sre", { role: "sre" })], at(2));
       expect(await ids({ for: { user: "ann", roles: [] } })).toEqual(["anns"]);
       expect(await ids({ for: { user: "ann", roles: ["dba", "sre"] } })).toEqual(["anns", "sre"]);
