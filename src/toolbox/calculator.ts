@@ -3,7 +3,8 @@ import { quoted } from "../core/text.ts";
 import type { Tool } from "../core/tool.ts";
 import { defineTool, toolResult } from "../tools/define-tool.ts";
 
-const TOKEN = /(?:\d+(?:_\d+)*\.?\d*|\.\d+)(?:e[+-]?\d+)?|[a-z]\w*|\*\*|\S/g;
+const TOKEN = /(?:\d+(?:_\d+)*\.?\d*|\.\d+)(?:e[+-]?\d+)?|[a-z]\w*|\*\*|, ?|\S/g;
+const NO_SEPARATORS = "write numbers without separators, and with a point for decimals";
 const SPELLINGS: Record<string, string> = { "**": "^", "×": "*", "÷": "/", "−": "-", π: "pi" };
 
 const CONSTANTS = new Map(Object.entries({ pi: Math.PI, e: Math.E }));
@@ -65,7 +66,7 @@ class Calculation {
   readonly #tokens: string[];
 
   constructor(expression: string) {
-    this.#tokens = (expression.toLowerCase().match(TOKEN) ?? []).map((token) =>
+    this.#tokens = (expression.toLowerCase().replace(/\s/g, " ").match(TOKEN) ?? []).map((token) =>
       Object.hasOwn(SPELLINGS, token) ? String(SPELLINGS[token]) : token,
     );
   }
@@ -115,10 +116,34 @@ class Calculation {
     if (!apply)
       throw new Error(`"${name}" is unknown; the names are ${quoted([...CONSTANTS.keys(), ...FUNCTIONS.keys()])}`);
     if (!this.#take("(")) throw this.#unexpected(`"(" after ${name}`);
-    const args = [this.#sum()];
-    while (this.#take(",")) args.push(this.#sum());
+    const args = this.#arguments(least === most ? least : undefined);
     if (args.length < least || args.length > most) throw new Error(`${name} cannot take ${args.length} argument(s)`);
     return this.#closed(finite(apply(...args)));
+  }
+
+  /** Refuses a comma that may lie inside a number: as in 1,500, or as in 1,5 where other commas have a space. */
+  #arguments(fixedCount: number | undefined): number[] {
+    const args: number[] = [];
+    const commas = new Set<"spaced" | "between digits" | "thousands">();
+    for (;;) {
+      const ahead = [...this.#tokens];
+      args.push(this.#sum());
+      const before = ahead[ahead.length - this.#tokens.length - 1] ?? "";
+      const comma = this.#take(",", ", ");
+      if (!comma) break;
+      const joined = `${before}${comma}${this.#tokens[0]}`;
+      if (comma === ", ") commas.add("spaced");
+      else if (/^\d{1,3},\d{3}(\.\d*)?$/.test(joined)) commas.add("thousands");
+      else if (/^[\d.]+,\d/.test(joined)) commas.add("between digits");
+    }
+    const isDoubtful = commas.has("thousands") || (commas.has("between digits") && commas.has("spaced"));
+    // The count leaves pow(2,100) only one reading.
+    if (isDoubtful && args.length !== fixedCount) {
+      throw new Error(
+        `a comma may be part of a number; ${NO_SEPARATORS}, and put a space after each comma between arguments`,
+      );
+    }
+    return args;
   }
 
   #closed(value: number): number {
@@ -131,8 +156,8 @@ class Calculation {
   }
 
   #unexpected(wanted: string): Error {
-    const [found] = this.#tokens;
-    const hint = found === "," ? "; write numbers without separators, and with a point for decimals" : "";
+    const found = this.#tokens[0]?.trim();
+    const hint = found === "," ? `; ${NO_SEPARATORS}` : "";
     return new Error(`expected ${wanted}, but found ${found ? `"${found}"` : "the end"}${hint}`);
   }
 }
