@@ -77,13 +77,28 @@ function lifeOfJwt(token: string): number {
 
 /** Nothing, if the settings name no token. */
 export function bearerSource({ token, file, command }: BearerSettings): TokenSource | undefined {
-  const read = command ? () => outputOf(command) : file ? () => readFile(file, "utf8") : token && (async () => token);
+  const read = command
+    ? () => outputOf(command).then(tokenText)
+    : file
+      ? () => readFile(file).then(tokenText)
+      : token && (async () => token);
   return read ? async () => ({ token: (await read()).trim().replace(/^Bearer\s+/i, "") }) : undefined;
 }
 
-async function outputOf([program = "", ...args]: string[]): Promise<string> {
+/** Windows PowerShell writes UTF-16. A token is ASCII, so in either byte order it is what lies between the zeros. */
+function tokenText(bytes: Buffer): string {
+  if (!bytes.includes(0)) return bytes.toString();
+  return bytes
+    .toString("latin1")
+    .replace(/^(\xff\xfe|\xfe\xff)/, "")
+    .replaceAll("\0", "");
+}
+
+async function outputOf([program = "", ...args]: string[]): Promise<Buffer> {
   try {
-    return (await promisify(execFile)(program, args, { timeout: TOKEN_TIMEOUT_MS, killSignal: "SIGKILL" })).stdout;
+    return (
+      await promisify(execFile)(program, args, { timeout: TOKEN_TIMEOUT_MS, killSignal: "SIGKILL", encoding: "buffer" })
+    ).stdout;
   } catch (error) {
     // Node's own message repeats the arguments and the output, where secrets may be.
     const { code } = z.object({ code: z.unknown() }).parse(error);

@@ -1,0 +1,19 @@
+import { join } from "node:path";
+import { expect, it } from "vitest";
+import { bearerSource } from "../../src/mcp/credentials.ts";
+import { Secrets } from "../../src/mcp/secrets.ts";
+import { folder } from "../config/folder.ts";
+
+const utf16 = (text: string) => Buffer.from(text, "utf16le");
+
+it.each([
+  ["UTF-8 with a mark", Buffer.from("\ufeffabc.123\r\n")],
+  ["UTF-16", utf16("\ufeffabc.123\r\n")],
+  ["big-endian UTF-16", utf16("\ufeffabc.123\r\n").swap16()],
+  ["UTF-16 with no mark", utf16("Bearer abc.123")],
+])("reads a token in %s, from a file or a command", async (_encoding, bytes) => {
+  const file = join(folder({ token: bytes }), "token");
+  const command = [process.execPath, "-e", "process.stdout.write(fs.readFileSync(process.argv[1]))", file];
+  for (const settings of [{ file }, { command }])
+    expect(await bearerSource(settings)?.(new Secrets({}))).toEqual({ token: "abc.123" });
+});
