@@ -40,12 +40,10 @@ export function oidcVerifier(oidc: Oidc): (token: string) => Promise<Identity> {
         ? error
         : new BelayError("unauthenticated", `the token is not valid: ${messageOf(error)}`);
     });
-    const roles = claimAt(payload, oidc.claims.roles);
     return {
       tenant: oidc.tenant ?? nameAt(payload, oidc.claims.tenant),
       user: nameAt(payload, oidc.claims.user),
-      roles:
-        typeof roles === "string" ? roles.split(/[\s,]+/) : [roles].flat().filter((role) => typeof role === "string"),
+      roles: rolesAt(payload, oidc.claims.roles),
     };
   };
 }
@@ -68,6 +66,13 @@ function claimAt(claims: unknown, path: string): unknown {
   if (Object.hasOwn(claims, path)) return claims[path];
   const key = Object.keys(claims).find((name) => path.startsWith(`${name}.`));
   return key === undefined ? undefined : claimAt(claims[key], path.slice(key.length + 1));
+}
+
+/** Only OAuth's scopes are a list with spaces between. Any other text is one role, such as "Billing admin". */
+function rolesAt(claims: JWTPayload, path: string): string[] {
+  const claim = claimAt(claims, path);
+  const roles = typeof claim === "string" && /^(scope|scp)$/.test(path) ? claim.split(" ") : [claim].flat();
+  return roles.filter((role): role is string => typeof role === "string" && role !== "");
 }
 
 function nameAt(claims: JWTPayload, path: string): string {

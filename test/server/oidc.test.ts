@@ -58,3 +58,13 @@ it("answers 503, not 401, while the issuer is down, and recovers", async () => {
   provider.isUp = true;
   expect((await me(await sign())).body.tenant).toBe("fixed");
 });
+
+it.each([
+  ["roles", "Billing admin", ["Billing admin"]],
+  ["roles", "Billing,admin", ["Billing,admin"]],
+  ["scope", "read  admin", ["read", "admin"]],
+  ["scp", "read admin", ["read", "admin"]],
+])("reads the %s claim %j as %j", async (claim, value, roles) => {
+  const { me, sign } = await setUp({ claims: { roles: claim } });
+  expect((await me(await sign({ [claim]: value }))).body.roles).toEqual(roles);
+});
