@@ -80,7 +80,7 @@ describe.each(["v1", "v2", "v2 without negotiation"])("the %s client", (generati
   it("gets text and the reply, and goes on in a thread that is the caller's alone", async () => {
     const { url } = await start();
     const { call } = await connect(url);
-    const first = await call({ message: "look", threadId: null, tenant: "bolt" });
+    const first = await call({ message: "look", threadId: null });
     const { threadId } = first.structuredContent;
     expect(first).toMatchObject({
       isError: false,
@@ -90,6 +90,17 @@ describe.each(["v1", "v2", "v2 without negotiation"])("the %s client", (generati
     expect((await call({ message: "look", threadId })).content[0].text).toBe("Done after 7 messages.");
     const other = await (await connect(url, BOB)).call({ message: "look", threadId });
     expect(other.content[0].text).toBe("Done after 3 messages.");
+  });
+
+  it("is told of an argument that the expert does not take, and starts no thread", async () => {
+    const { url, statuses } = await start();
+    const { call } = await connect(url);
+    expect(await call({ message: "look", thread_id: "t" })).toMatchObject({
+      isError: true,
+      content: [{ text: expect.stringMatching(/"thread_id"; did you mean "threadId"/) }],
+    });
+    expect(await call({ message: "look", tenant: "bolt" })).toMatchObject({ isError: true });
+    expect(await statuses()).toEqual([]);
   });
 
   it("is told of progress, which only ever rises", async () => {

@@ -12,6 +12,7 @@ import { messageOf } from "../../core/errors.ts";
 import { type Reply, type RunEvent, replyIn } from "../../core/events.ts";
 import { manifest } from "../../core/manifest.ts";
 import { compileSchema } from "../../core/schema.ts";
+import { refuseUnknownKeys } from "../../core/suggest.ts";
 import type { Caller } from "../../host/access.ts";
 import type { Host, Subscription } from "../../host/host.ts";
 import { parsed } from "../body.ts";
@@ -22,7 +23,7 @@ import { answerOf, notesOn } from "../reply-text.ts";
 /** Well within the minute after which clients give up on a call that shows no progress. */
 const HEARTBEAT_MS = 10_000;
 
-const input = z.object({
+const input = z.strictObject({
   message: z.string().regex(/\S/, "must not be empty").describe("The question or task, in full."),
   threadId: z.string().optional().describe("From an earlier result, to go on with that conversation."),
 });
@@ -54,6 +55,7 @@ export function expertsServer(host: Host, caller: Caller, link: Link): Server {
       throw new ProtocolError(ProtocolErrorCode.InvalidParams, messageOf(error));
     }
     try {
+      refuseUnknownKeys(params.arguments ?? {}, Object.keys(input.shape), `"${params.name}"`, "invalid_request");
       // Models write an argument that they do not need as null, or as empty.
       const chat = parsed(input, { ...params.arguments, threadId: params.arguments?.threadId || undefined });
       const idempotencyKey = await link.keyFor?.(request.id);
