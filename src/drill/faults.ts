@@ -57,6 +57,7 @@ export const FAULTS: Record<string, (scene: Scene) => Promise<Judgement>> = {
       return notApplicable(`a ${transport} server has no session apart from its connection`);
     }
     if (protocolVersion >= SESSIONLESS) return notApplicable(`MCP ${protocolVersion} has no sessions`);
+    if (transport === "http" && scene.saboteur.sentNoSessionId) return notApplicable("it issues no session id");
     scene.saboteur.expireSessions();
     return recovers(scene, "opened a new session, and the call went through");
   },

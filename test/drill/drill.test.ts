@@ -5,7 +5,7 @@ import { assemble } from "../../src/belay.ts";
 import { LOCAL_IDENTITY } from "../../src/core/context.ts";
 import { silentLogger } from "../../src/core/logger.ts";
 import { Drill } from "../../src/drill/drill.ts";
-import { faulty, serve } from "../mcp/servers.ts";
+import { faulty, rawServer, serve } from "../mcp/servers.ts";
 import { expertWith, projectFolder } from "../service.ts";
 
 /** Few retries and a short time-out keep the waits short. */
@@ -138,4 +138,22 @@ test("takes a tool and its arguments, and fails a server that is down to begin w
 
   await server.stop();
   expect((await drilled(server.entry)).details).toEqual({ "no fault": expect.stringContaining("unreachable") });
+});
+
+test("claims no expired session for an HTTP server that issues no session id", async () => {
+  const server = await rawServer({
+    initialize({ id }, response) {
+      const result = {
+        protocolVersion: "2025-06-18",
+        capabilities: { tools: {} },
+        serverInfo: { name: "s", version: "1" },
+      };
+      response
+        .writeHead(200, { "content-type": "application/json" })
+        .end(JSON.stringify({ jsonrpc: "2.0", id, result }));
+    },
+    "tools/list": () => ({ tools: [{ name: "look", inputSchema: {}, annotations: { readOnlyHint: true } }] }),
+    "tools/call": () => ({ content: [{ type: "text", text: "seen" }] }),
+  });
+  expect((await drilled(server.entry)).verdicts).toEqual(expecting("not_applicable", "not_applicable"));
 });
