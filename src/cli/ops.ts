@@ -1,5 +1,6 @@
 import { finished } from "node:stream/promises";
 import { loadProject } from "../config/project.ts";
+import { isHost, NOT_A_HOST } from "../config/settings.ts";
 import { BelayError } from "../core/errors.ts";
 import { type OpsName, serveOps } from "../ops/index.ts";
 import { isLoopback } from "../server/origin.ts";
@@ -15,6 +16,7 @@ interface OpsFlags {
 
 /** `belay ops`. */
 export async function ops(name: OpsName, { dir, port, host, allowUnauthenticated }: OpsFlags): Promise<void> {
+  if (host !== undefined && !isHost(host)) throw new BelayError("invalid_request", `--host ${NOT_A_HOST}`);
   if (host !== undefined && port === undefined) throw new BelayError("invalid_request", "--host needs --port");
   if (host !== undefined && !isLoopback(host) && !allowUnauthenticated) {
     const risk = `listening on ${host} would let anyone on the network use these tools, as they have no authentication`;

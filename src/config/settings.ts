@@ -1,4 +1,5 @@
 import { createHash } from "node:crypto";
+import { isIP } from "node:net";
 import { z } from "zod";
 import { MAX_TIMER_MS } from "../core/abort.ts";
 import { DEFAULT_MCP_LIMITS } from "../mcp/settings.ts";
@@ -19,7 +20,11 @@ export function hashKey(key: string): string {
 
 const apiKey = z
   .strictObject({
-    key: z.string().min(16, 'must have at least 16 characters; "belay key" makes one').optional(),
+    key: z
+      .string()
+      .min(16, 'must have at least 16 characters; "belay key" makes one')
+      .regex(/^[!-~]*$/, 'must have no spaces, and only ASCII, to be sent in a header; "belay key" makes one')
+      .optional(),
     keyHash: z
       .string()
       .toLowerCase()
@@ -89,9 +94,18 @@ const limits = z.strictObject({
     .describe("How long an unused per-credential connection stays open."),
 });
 
+/** Why `isHost` is false. It follows the name of the key or flag. */
+export const NOT_A_HOST =
+  "must be a name or an IP address alone, such as localhost, and not a URL; give the port separately";
+
+/** Whether this is something to listen on. */
+export function isHost(host: string): boolean {
+  return isIP(host) > 0 || /^[\p{L}\p{N}_.-]+$/u.test(host);
+}
+
 /** `belay.yaml`. */
 export const configSchema = z.strictObject({
-  host: text.default("127.0.0.1"),
+  host: text.refine(isHost, NOT_A_HOST).default("127.0.0.1"),
   port: z.int().min(0).max(65_535).default(8787),
   allowedHosts: names.default([]).describe("Further names by which the service may be reached."),
   allowUnauthenticated: z.boolean().default(false).describe("Needed to listen beyond loopback with no auth."),

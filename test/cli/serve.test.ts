@@ -77,3 +77,8 @@ test("leaves no child process after SIGTERM, even one behind a shell that ignore
 function isRunning(pid: number) {
   return /^\s*[^Z\s]/.test(spawnSync("ps", ["-o", "stat=", "-p", `${pid}`], { encoding: "utf8" }).stdout);
 }
+
+test.each([[["serve"]], [["ops", "system", "--port", "0"]]])("%j says that a host is not a URL", async (command) => {
+  const { code, stderr } = await belay([...command, "--host", "http://localhost:8787"], { cwd: projectFolder().dir });
+  expect([code, stderr]).toEqual([1, expect.stringContaining("not a URL")]);
+});

@@ -63,12 +63,12 @@ describe("layers", () => {
 
 test("variables work anywhere, and their values are never parsed", async () => {
   const yaml = `port: ${variable("PORT:-81")}\nsecretKey: $${variable("KEPT")}
-auth: { apiKeys: [{ key: ${variable("KEY")}, tenant: a, user: b }] }`;
-  const key = `a: "b" # ${variable("c")} $& 0123456789`;
-  expect(await read(yaml, { KEY: key })).toMatchObject({
+auth: { apiKeys: [{ key: ${KEY}, tenant: a, user: ${variable("WHO")} }] }`;
+  const user = `a: "b" # ${variable("c")} $& 0123456789`;
+  expect(await read(yaml, { WHO: user })).toMatchObject({
     port: 81,
     secretKey: variable("KEPT"),
-    auth: { apiKeys: [{ key }] },
+    auth: { apiKeys: [{ user }] },
   });
 });
 
@@ -160,4 +160,20 @@ describe("a file that may hold the authentication is never overlooked", () => {
       await expect(loadProject({ dir: path, env: {} })).rejects.toMatchObject({ code: "invalid_config" });
     }
   });
+});
+
+test.each(["a key with spaces in it", "clé-0123456789-abcdef"])(
+  "refuses the key %j, which no header carries",
+  async (key) => {
+    const { message } = await refusal(read({ auth: { apiKeys: [{ key, tenant: "a", user: "u" }] } }));
+    expect(message).toContain("auth.apiKeys[0].key must have no spaces");
+    expect(message).not.toContain(key);
+  },
+);
+
+test("takes a name or an address as the host, and says that a URL is neither", async () => {
+  for (const host of ["http://localhost:8787", "localhost:8787", "localhost/"])
+    expect((await refusal(read("", {}, { host }))).message).toMatch(/host must be .* not a URL/);
+  for (const host of ["::", "fe80::1%eth0", "0.0.0.0", "my_box.example"])
+    expect((await read("", {}, { host })).host).toBe(host);
 });
