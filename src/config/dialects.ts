@@ -1,7 +1,8 @@
 import { isObject, type JsonObject } from "../core/json.ts";
 import { closest, fold } from "../core/suggest.ts";
-import { toBoolean, valueAt } from "./lenient.ts";
+import { isOneWord, toBoolean, valueAt } from "./lenient.ts";
 import type { Path } from "./problem.ts";
+import { isSafeguard } from "./safeguards.ts";
 
 /** A server's entry as it stands in its file. */
 interface WrittenEntry {
@@ -15,9 +16,16 @@ export interface Translation {
   entry: JsonObject;
   /** For each key of `entry`, the key that was written. */
   origins: Map<string, string>;
-  /** Two written keys that say different things about one setting. */
-  conflict?: [string, string];
+  /** Why it cannot be translated, such as two keys that say different things about one setting. */
+  fault?: string;
   warnings: { key: string; message: string }[];
+}
+
+/** A list of tools to include or exclude, and the key that it was written under. */
+interface Filter {
+  kind: string;
+  origin: string;
+  value: unknown;
 }
 
 // Where clients keep their servers: most of them, VS Code and Fred, VS Code's settings.json, and others.
@@ -70,7 +78,7 @@ export function findEntries(root: unknown): WrittenEntry[] | undefined {
 export function translate(written: JsonObject, own: string[]): Translation {
   const result: Translation = { entry: {}, origins: new Map(), warnings: [] };
   const { entry, origins, warnings } = result;
-  const filters: JsonObject = {};
+  const filters: Filter[] = [];
 
   for (const [origin, value] of Object.entries(written)) {
     const key = origin.trim();
@@ -78,18 +86,23 @@ export function translate(written: JsonObject, own: string[]): Translation {
       void warnings.push({ key: origin, message: `has ${key.split(/[:=]/)[0]}, ${message}` });
     const set = (name: string, setting: unknown): void => {
       const earlier = origins.get(name);
-      if (earlier !== undefined && entry[name] !== setting) result.conflict = [earlier, origin];
+      if (earlier !== undefined && entry[name] !== setting) result.fault = both(earlier, origin);
       entry[name] = setting;
       origins.set(name, origin);
     };
     const [synonym, filter] = [SYNONYMS.get(key) ?? key, FILTERS.get(key)];
+    const restricts = filter !== undefined || key === "enabled" || isSafeguard([closest(synonym, own) ?? key]);
 
-    if (IGNORED.includes(key) || value === null) continue;
-    if (filter) filters[filter] = value;
+    if (IGNORED.includes(key) || (value === null && !restricts)) continue;
+    if (filter) filters.push({ kind: filter, origin, value });
     else if (synonym === "type") set("type", transportOf(value));
     else if (key === "enabled" || key === "disabled") {
       const on = toBoolean(value);
       set("disabled", on === undefined ? value : on === (key === "disabled"));
+    } else if (fold(key) === "authmode") {
+      const mode = fold(String(value));
+      if (mode === "usertoken") set("auth", { type: "forward" });
+      else if (mode !== "notoken") result.fault = `has an ${key} that is neither "no_token" nor "user_token"`;
     } else if (CONSENTS.includes(key)) {
       const grants = Array.isArray(value) ? value.length > 0 : toBoolean(value) !== false;
       if (grants) warn("which Belay does not inherit; set approval to choose which calls ask first");
@@ -105,14 +118,39 @@ export function translate(written: JsonObject, own: string[]): Translation {
     else warn("which Belay does not know, and ignores");
   }
 
-  if (Object.keys(filters).length > 0) {
-    entry.tools = isObject(entry.tools) ? { ...filters, ...entry.tools } : (entry.tools ?? filters);
-  }
+  for (const filter of filters) addFilter(result, filter);
   if (origins.get("url") === "httpUrl") entry.type ??= "http";
   if (Array.isArray(entry.command) && entry.args === undefined) {
     [entry.command, entry.args] = [entry.command[0], entry.command.slice(1)];
   }
   return result;
+}
+
+/** Exclusions add up. Inclusions are patterns, whose overlap cannot be written as one list, so they must agree. */
+function addFilter(result: Translation, { kind, origin, value }: Filter): void {
+  const tools = result.entry.tools || {};
+  if (!isObject(tools)) return;
+  const earlier = tools[kind];
+  let merged = value;
+  if (earlier !== undefined && kind === "exclude") {
+    const lists = [value, earlier];
+    const unreadable = lists.filter((list) => !Array.isArray(list) && !isOneWord(list));
+    // One that is no list is left for validation to refuse.
+    merged = unreadable.length > 0 ? unreadable[0] : [...new Set(lists.flat())].sort();
+  } else if (earlier !== undefined && JSON.stringify(earlier) !== JSON.stringify(value)) {
+    result.fault = both(origin, `tools.${kind}`);
+  }
+  result.entry.tools = { ...tools, [kind]: merged };
+}
+
+function both(one: string, other: string): string {
+  return `has both ${one} and ${other}; keep one`;
+}
+
+/** Gemini CLI's `mcp.allowed` and `mcp.excluded`, as written. Other clients keep servers there, by any name. */
+export function serverLists(root: unknown): JsonObject {
+  const lists = ["allowed", "excluded"].map((key) => [key, valueAt(root, pathAsWritten(root, ["mcp", key]))]);
+  return { mcp: Object.fromEntries(lists.filter(([, list]) => list !== undefined && !isEntry(list))) };
 }
 
 /** Gemini CLI also takes `$NAME`. It counts only at the end of a value in `env` or `headers`: `args` may be a shell's. */

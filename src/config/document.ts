@@ -7,7 +7,9 @@ export interface Document {
   value: unknown;
   locate: Locator;
   /** JSON keys that were written twice. As in other programs, the last counts. */
-  warnings?: Problem[];
+  repeats: Problem[];
+  /** What is valid, but probably does not say what was meant. */
+  warnings: Problem[];
 }
 
 /** What a parser makes of a text: its value and where the parts are, or the first fault. */
@@ -15,6 +17,7 @@ export type Parsed =
   | {
       value: unknown;
       repeats?: { key: string; offset: number }[];
+      doubts?: { message: string; offset: number }[];
       find(path: Path): { offset: number; spelling?: string } | undefined;
     }
   | { fault: string; offset: number };
@@ -36,8 +39,11 @@ export async function readDocument(path: string, file: string): Promise<Outcome<
     if (found) return { file, line: lineAt(text, found.offset), spelling: found.spelling };
     return { file, line: path.length > 0 ? locate(path.slice(0, -1)).line : 1 };
   };
-  const warnings = parsed.repeats?.map(({ key, offset }) =>
+  const repeats = (parsed.repeats ?? []).map(({ key, offset }) =>
     problemAt({ file, line: lineAt(text, offset) }, `"${key}" appears twice, and only this one counts`, "warning"),
   );
-  return { ok: true, value: { value: parsed.value, locate, warnings } };
+  const warnings = (parsed.doubts ?? []).map(({ message, offset }) =>
+    problemAt({ file, line: lineAt(text, offset) }, message, "warning"),
+  );
+  return { ok: true, value: { value: parsed.value, locate, repeats, warnings } };
 }

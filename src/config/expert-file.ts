@@ -4,7 +4,7 @@ import { isObject } from "../core/json.ts";
 import { readDocument } from "./document.ts";
 import { importExpert, type Modules } from "./expert-code.ts";
 import { displayName } from "./folders.ts";
-import { errorFrom, formatPath, type Locator, orThrow, type Path, problemAt } from "./problem.ts";
+import { errorFrom, formatPath, type Locator, orThrow, type Path, type Problem, problemAt } from "./problem.ts";
 import { expertProfileSchema } from "./settings.ts";
 import { check } from "./validate.ts";
 import { expand, needs, type Scope } from "./variables.ts";
@@ -36,6 +36,7 @@ export type LoadedExpert =
       kind: "yaml";
       definition: ExpertDefinition;
       locate: Locator;
+      warnings: Problem[];
     };
 
 /** Loads a file of `experts/` afresh. Throws `invalid_expert`, whose message starts with the file and line. */
@@ -44,7 +45,7 @@ export async function loadExpertFile(file: string, options: Scope & { modules: M
   const path = resolve(dir, file);
   if (!/\.ya?ml$/i.test(path)) return { kind: "code", exported: await importExpert(path, dir, options.modules) };
 
-  const { value, locate } = orThrow("invalid_expert", await readDocument(path, displayName(path, dir)));
+  const { value, locate, warnings } = orThrow("invalid_expert", await readDocument(path, displayName(path, dir)));
   const { value: expanded, unset } = expand(value, { env: options.env, dir }, isPrompt);
   if (unset.length > 0) {
     const problems = unset.map(({ name, path }) => problemAt(locate(path), `${formatPath(path)} ${needs(name)}`));
@@ -52,7 +53,7 @@ export async function loadExpertFile(file: string, options: Scope & { modules: M
   }
   if (isObject(expanded)) delete expanded.$schema;
   const definition = orThrow("invalid_expert", check(expertDefinitionSchema, expanded, locate));
-  return { kind: "yaml", definition, locate };
+  return { kind: "yaml", definition, locate, warnings };
 }
 
 /** It may well speak of `${HOME}`, and must not be given a secret. */

@@ -1,7 +1,7 @@
 import { existsSync } from "node:fs";
 import { mkdir, readdir, readFile, stat, writeFile } from "node:fs/promises";
 import { homedir } from "node:os";
-import { dirname, isAbsolute, join, relative, resolve, sep } from "node:path";
+import { dirname, isAbsolute, join, parse, relative, resolve, sep } from "node:path";
 import { fileURLToPath } from "node:url";
 
 /** The folders of a project for which the package has a stand-in. */
@@ -23,7 +23,13 @@ export async function listFolder(dir: string, folder: Folder): Promise<string[]>
     found === join(dir, folder) ? !/^[._#~]/.test(name) : PACKAGED[folder].test(name);
   const paths = (await readdir(found)).filter(isWanted).map((name) => join(found, name));
   const folders = await Promise.all(paths.map(isFolder));
-  return paths.filter((_path, i) => !folders[i]).sort();
+  return paths.filter((_path, i) => !folders[i]).sort(originalsFirst);
+}
+
+/** By the name before its ending, so that `a.yaml` comes before `a - Copy.yaml` and `a-old.yaml`. */
+function originalsFirst(a: string, b: string): number {
+  const key = (path: string): string => `${parse(path).name}\0${path}`;
+  return key(a) < key(b) ? -1 : 1;
 }
 
 /** Returns the project's own folder. A new one starts with the packaged files, which it takes the place of. */

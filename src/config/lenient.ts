@@ -2,6 +2,7 @@ import { z } from "zod";
 import { isObject } from "../core/json.ts";
 import { fold } from "../core/suggest.ts";
 import type { Locator, Path } from "./problem.ts";
+import { isSafeguard } from "./safeguards.ts";
 
 type Schema = z.core.$ZodType;
 
@@ -15,9 +16,7 @@ export function soften(schema: Schema, value: unknown, locate: Locator, path: Pa
   }
   if (inner instanceof z.ZodArray) {
     if (Array.isArray(value)) return value.map((item, i) => child(inner.element, item, i));
-    // One word stands for a list of one. Several might be one item or many, so they are left to be refused.
-    const single = isObject(value) || (value != null && /^[^\s,;]+$/.test(String(value).trim()));
-    return single ? [soften(inner.element, value, locate, path)] : value;
+    return isObject(value) || isOneWord(value) ? [soften(inner.element, value, locate, path)] : value;
   }
   if (inner instanceof z.ZodObject || inner instanceof z.ZodRecord) {
     if (!isObject(value)) return value ?? {};
@@ -25,6 +24,8 @@ export function soften(schema: Schema, value: unknown, locate: Locator, path: Pa
       const key = Object.hasOwn(value, written.trim()) ? written : written.trim();
       const field = fieldOf(inner, key);
       if (!field) return [[key, item]];
+      // Kept as null, which validation refuses as blank.
+      if (isEmpty(item) && isSafeguard([...path, key])) return [[key, null]];
       const softened = child(field, item, written);
       return isBlank(field, item) ? [] : [[key, softened]];
     });
@@ -55,6 +56,11 @@ export function keysAt(schema: Schema, value: unknown, [key, ...rest]: Path): st
   return field ? keysAt(field, valueAt(value, [key]), rest) : [];
 }
 
+/** One word stands for a list of one. Several might be one item or many, so they are left to be refused. */
+export function isOneWord(value: unknown): boolean {
+  return value != null && /^[^\s,;]+$/.test(String(value).trim());
+}
+
 /** Reads `true`, `"yes"`, `"on"` and `1`, and their opposites. */
 export function toBoolean(value: unknown): boolean | undefined {
   const text = String(value).trim();
@@ -69,7 +75,11 @@ export function valueAt(value: unknown, path: Path): unknown {
   );
 }
 
-/** A key with nothing after it counts as left out. So does a refused `""`, unless for a list, which may limit access. */
+function isEmpty(item: unknown): boolean {
+  return item === null || (typeof item === "string" && item.trim() === "");
+}
+
+/** A key with nothing after it counts as left out. So does a refused `""`, unless for a list. */
 function isBlank(field: Schema, item: unknown): boolean {
   const takes = (value: unknown): boolean => z.safeParse(field, value).success;
   if (item === null) return !takes(null) && (takes(undefined) || !takes({}));

@@ -43,7 +43,11 @@ export function parse(text: string): Parsed {
     fault: FAULTS[code] ?? code.replaceAll("_", " ").toLowerCase(),
     offset: pos[0],
   }));
+  const doubts: { message: string; offset: number }[] = [];
   visit(document, {
+    Pair(_key, pair) {
+      doubts.push(...cutProse(pair, text));
+    },
     Scalar(role, node) {
       // The tenant `007:` is not 7.
       if (role === "key" && /^(number|boolean)$/.test(typeof node.value)) node.value = node.source;
@@ -61,11 +65,24 @@ export function parse(text: string): Parsed {
   try {
     return {
       value: document.toJS(),
+      doubts,
       find: (path) => find(document, { label: document.contents, node: document.contents }, path),
     };
   } catch {
     return { fault: "not valid YAML: its aliases expand too far, or << merges something that is not a map", offset: 0 };
   }
+}
+
+/** In prose, `#1` or `#ops` was meant as text: on the same line, or on the next if that is indented under the key. */
+function cutProse({ key, value }: Pair, text: string): { message: string; offset: number }[] {
+  if (!isScalar(key) || !key.range || !/^(prompt|description)$/.test(String(key.value))) return [];
+  if (!isScalar(value) || value.type !== "PLAIN" || !value.range) return [];
+  const column = key.range[0] - text.lastIndexOf("\n", key.range[0]) - 1;
+  const end = value.range[1];
+  const gap = new RegExp(`^([ \\t]*|\\s*\\n {${column + 1},})#[^\\s#]`).exec(text.slice(end))?.[1];
+  if (gap === undefined) return [];
+  const message = `${key.value} ends at the #, which starts a comment; to keep the rest, put the text in quotes`;
+  return [{ message, offset: end + gap.length }];
 }
 
 /** A value, and what marks its place: its key, or in a list itself. */

@@ -5,7 +5,7 @@ import type { ServerEntry } from "../mcp/settings.ts";
 import { readDotenv } from "./dotenv.ts";
 import { displayName, type Folder, isFolder, listFolder } from "./folders.ts";
 import { orThrow, type Problem, problemAt } from "./problem.ts";
-import { loadServers } from "./servers.ts";
+import { chooseServers, type Definition, readServers } from "./servers.ts";
 import { loadConfig } from "./service-config.ts";
 import type { BelayConfig, ConfigOverrides } from "./settings.ts";
 import type { Env } from "./variables.ts";
@@ -21,6 +21,10 @@ export interface Project {
   expertFiles: string[];
   /** Faults that cost only one file or one server. */
   problems: Problem[];
+  /** Where each server of `mcp-config/` comes from. */
+  definitions: ReadonlyMap<string, Definition>;
+  /** This reading as it takes over from `before`, whose servers keep their files and outlast an edit that breaks them. */
+  succeeding(before: Project): Project;
 }
 
 interface ProjectOptions {
@@ -38,18 +42,15 @@ export async function loadProject(options: ProjectOptions): Promise<Project> {
     throw new BelayError("invalid_config", `cannot read the project folder: ${messageOf(cause)}`, { cause });
   });
   const env = await withDotenv(files, dir, options.env);
-  const config = await loadConfig(files, { env, dir }, options.overrides);
-
   const problems: Problem[] = [];
+  const config = await loadConfig(files, { env, dir }, options.overrides, problems);
+
   const list = (folder: Folder): Promise<string[]> =>
     listFolder(dir, folder).catch((error: unknown) => {
       problems.push(problemAt({ file: folder }, `cannot be read: ${messageOf(error)}`));
       return [];
     });
-  const { servers, problems: serverProblems } = await loadServers(await list("mcp-config"), { env, dir });
-  problems.push(...serverProblems);
-  for (const [name, entry] of Object.entries({ ...servers, ...options.servers }))
-    servers[name] = guarded(entry, config);
+  const definitions = await readServers(await list("mcp-config"), { env, dir }, problems);
 
   const candidates = (await list("experts")).filter((path) => !/\.(d|test|spec)\.\w+$/i.test(path));
   for (const path of candidates.filter((name) => /\.(c[jt]s|[jt]sx|(m?[jt]s|ya?ml)\.txt)$/i.test(name))) {
@@ -57,7 +58,17 @@ export async function loadProject(options: ProjectOptions): Promise<Project> {
     problems.push(problemAt({ file: displayName(path, dir) }, message, "warning"));
   }
   const expertFiles = candidates.filter((path) => /\.(m?[jt]s|ya?ml)$/i.test(path));
-  return { dir, env, config, servers, expertFiles, problems };
+
+  const succeeding = (before?: Project): Project => {
+    const { chosen, problems: all } = chooseServers(definitions, problems, before?.definitions);
+    const entries = [
+      ...Array.from(chosen.values(), ({ name, entry }) => [name, entry] as const),
+      ...Object.entries(options.servers ?? {}),
+    ];
+    const servers = Object.fromEntries(entries.map(([name, entry]) => [name, guarded(entry, config)]));
+    return { dir, env, config, servers, expertFiles, problems: all, definitions: chosen, succeeding };
+  };
+  return succeeding();
 }
 
 async function withDotenv(files: string[], dir: string, given: Env): Promise<Env> {

@@ -1,7 +1,7 @@
 import { existsSync } from "node:fs";
 import { z } from "zod";
 import { isObject } from "../core/json.ts";
-import { type ServerEntry, serverEntrySchema } from "../mcp/settings.ts";
+import { type ServerEntry, serverEntrySchema, transportAt } from "../mcp/settings.ts";
 import { type Translation, translate, withBracedVariables } from "./dialects.ts";
 import { readDotenv } from "./dotenv.ts";
 import { displayName, resolvePath } from "./folders.ts";
@@ -15,37 +15,41 @@ export const writtenEntrySchema = serverEntrySchema.safeExtend({
 });
 
 // What is kept of an unusable entry, so that it is listed only to those who could have used it.
-const keptSchema = z
-  .object(serverEntrySchema.shape)
-  .pick({ builtin: true, description: true, disabledReason: true, tenants: true, roles: true });
+const KEPT = ["type", "builtin", "description", "disabledReason", "tenants", "roles"];
 
-/** Reads one server's entry, in any dialect. One that cannot be used comes back disabled, with the reason. */
+/** Reads one server's entry, in any dialect. One that has `faults` comes back disabled, with them as the reason. */
 export async function loadEntry(
   name: string,
   value: unknown,
   asWritten: Locator,
   scope: Scope,
-): Promise<{ entry: ServerEntry; problems: Problem[] }> {
+): Promise<{ entry: ServerEntry; faults: Problem[]; warnings: Problem[] }> {
   const { value: expanded, unset } = expand(isObject(value) ? withBracedVariables(value) : {}, scope);
   const translation = translate(isObject(expanded) ? expanded : {}, Object.keys(writtenEntrySchema.shape));
   const { entry, origins } = translation;
   const locate: Locator = (path) => asWritten(path.map((key, i) => (i === 0 && origins.get(String(key))) || key));
-  const disabled = (): ServerEntry => {
-    const kept = check(keptSchema, entry, locate);
-    return { ...(kept.ok && kept.value), disabled: true };
-  };
-  if (entry.disabled === true) return { entry: disabled(), problems: [] };
+  if (entry.disabled === true) return { entry: disabled(entry, locate), faults: [], warnings: [] };
 
   const outcome = unset.length > 0 ? lacking(unset, asWritten) : await complete(translation, locate, scope);
   const warnings = translation.warnings.map(({ key, message }) =>
     about(name, problemAt(asWritten([key]), message, "warning")),
   );
-  if (outcome.ok) return { entry: outcome.value, problems: warnings };
-  const causes = outcome.problems.map((problem) => about(name, problem));
-  return {
-    entry: { ...disabled(), disabledReason: causes.map(formatProblem).join("; ") },
-    problems: [...causes, ...warnings],
-  };
+  if (outcome.ok) return { entry: outcome.value, faults: [], warnings };
+  const faults = outcome.problems.map((problem) => about(name, problem));
+  const disabledReason = faults.map(formatProblem).join("; ");
+  return { entry: { ...disabled(entry, locate), disabledReason }, faults, warnings };
+}
+
+/** Each key is read by itself, so that one bad value does not lose the others. */
+function disabled(entry: Translation["entry"], locate: Locator): ServerEntry {
+  const kept: ServerEntry = {};
+  for (const key of KEPT.filter((each) => each in entry)) {
+    const part = check(serverEntrySchema, { [key]: entry[key] }, locate);
+    if (part.ok) Object.assign(kept, part.value);
+  }
+  // The address, which would tell the transport, may hold a secret.
+  if (typeof entry.url === "string") kept.type ??= transportAt(entry.url.trim());
+  return { ...kept, disabled: true };
 }
 
 /** Makes `server "name"` the subject of a problem's message. */
@@ -59,12 +63,8 @@ function lacking(unset: Unset[], locate: Locator): Outcome<never> {
   return { ok: false, problems: distinct.map(({ name, path }) => problemAt(locate(path), needs(name), "warning")) };
 }
 
-async function complete(
-  { entry, conflict }: Translation,
-  locate: Locator,
-  scope: Scope,
-): Promise<Outcome<ServerEntry>> {
-  if (conflict) return failure(locate([]), `has both ${conflict.join(" and ")}; keep one`);
+async function complete({ entry, fault }: Translation, locate: Locator, scope: Scope): Promise<Outcome<ServerEntry>> {
+  if (fault) return failure(locate([]), fault);
   const checked = check(writtenEntrySchema, entry, locate);
   if (!checked.ok) {
     return {

@@ -3,7 +3,7 @@ import { isObject } from "../core/json.ts";
 import { type Document, readDocument } from "./document.ts";
 import { resolvePath } from "./folders.ts";
 import { valueAt } from "./lenient.ts";
-import { errorFrom, formatPath, type Locator, orThrow, type Path, problemAt } from "./problem.ts";
+import { errorFrom, formatPath, type Locator, orThrow, type Path, type Problem, problemAt } from "./problem.ts";
 import { type BelayConfig, type ConfigOverrides, configSchema, EMPTY_AUTH } from "./settings.ts";
 import { check } from "./validate.ts";
 import { type Env, expand, needs, type Scope } from "./variables.ts";
@@ -24,11 +24,21 @@ const VARIABLES: Record<string, string> = {
   BELAY_TEMPORAL_TLS: "temporal.tls",
 };
 
-/** Lays the environment over `belay.yaml`, and `overrides` over both. `files` are the names in the project folder. */
-export async function loadConfig(files: string[], scope: Scope, overrides: ConfigOverrides = {}): Promise<BelayConfig> {
-  const file = await readConfigFile(files, scope.dir);
+type Layer = Pick<Document, "value" | "locate">;
+
+/**
+ * Lays the environment over `belay.yaml`, and `overrides` over both. `files` are the names in the project folder.
+ * What is doubtful in the file is added to `warnings`.
+ */
+export async function loadConfig(
+  files: string[],
+  scope: Scope,
+  overrides: ConfigOverrides = {},
+  warnings: Problem[] = [],
+): Promise<BelayConfig> {
+  const file = await readConfigFile(files, scope.dir, warnings);
   const above = [...environmentLayers(scope.env), { value: overrides, locate: () => ({ file: "options" }) }];
-  const overriding = (path: Path): Document | undefined =>
+  const overriding = (path: Path): Layer | undefined =>
     above.findLast((layer) => valueAt(layer.value, path) !== undefined);
 
   const { value, unset } = expand(file.value, scope);
@@ -52,15 +62,21 @@ export async function loadConfig(files: string[], scope: Scope, overrides: Confi
   return isPath ? { ...config, database: resolvePath(scope.dir, config.database) } : config;
 }
 
-async function readConfigFile(files: string[], dir: string): Promise<Document> {
+async function readConfigFile(files: string[], dir: string, warnings: Problem[]): Promise<Layer> {
   // Near misses count, since to overlook the file would be to start without its authentication.
   const found = files.filter((name) => /^belay\.(ya?ml|jsonc?)(\.txt|\.ya?ml)?$/i.test(name.trim()));
   const [file, other] = found;
   if (file === undefined) return { value: {}, locate: () => ({ file: "belay.yaml" }) };
   if (other !== undefined) throw errorFrom("invalid_config", [problemAt({ file }, `${other} exists too; keep one`)]);
   if (/\.txt\s*$/i.test(file)) throw errorFrom("invalid_config", [problemAt({ file }, "rename it to belay.yaml")]);
-  const { value, locate, warnings } = orThrow("invalid_config", await readDocument(join(dir, file), file));
-  if (warnings?.length) throw errorFrom("invalid_config", warnings);
+  const {
+    value,
+    locate,
+    repeats,
+    warnings: doubts,
+  } = orThrow("invalid_config", await readDocument(join(dir, file), file));
+  if (repeats.length > 0) throw errorFrom("invalid_config", repeats);
+  warnings.push(...doubts);
   if (value === null || isObject(value)) return { value: withoutSchemaKey(value ?? {}), locate };
   throw errorFrom("invalid_config", [problemAt(locate([]), 'must be made of "key: value" lines, with the space')]);
 }
@@ -69,7 +85,7 @@ function withoutSchemaKey({ $schema: _forEditors, ...settings }: Record<string, 
   return settings;
 }
 
-function environmentLayers(env: Env): Document[] {
+function environmentLayers(env: Env): Layer[] {
   return Object.entries(VARIABLES).flatMap(([name, key]) => {
     const text = env[name]?.trim();
     // Kubernetes sets BELAY_PORT=tcp://... in every pod beside a Service named "belay".

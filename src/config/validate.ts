@@ -7,6 +7,8 @@ import { formatPath, type Locator, type Outcome, orThrow, type Path, problemAt }
 
 type Issue = z.core.$ZodIssue;
 
+const BLANK = "is blank; give it a value, or remove it to do without";
+
 const KINDS: Record<string, string> = {
   string: "text",
   number: "a number, in digits with no unit or separator",
@@ -84,14 +86,14 @@ function narrow(issue: Issue): Issue[] {
   if (meant) return meant.flatMap((inner) => narrow({ ...inner, path: [...issue.path, ...inner.path] }));
   const wanted = new Set(issue.errors.flat().map(({ message }) => message.replace(/^must be |; did you.*/g, "")));
   const hint = issue.errors.flat().flatMap(({ message }) => /; did you.*/.exec(message) ?? [])[0] ?? "";
-  return [
-    { ...issue, message: wanted.has("is required") ? "is required" : `must be ${[...wanted].join(", or ")}${hint}` },
-  ];
+  const absent = ["is required", BLANK].find((message) => wanted.has(message));
+  return [{ ...issue, message: absent ?? `must be ${[...wanted].join(", or ")}${hint}` }];
 }
 
 /** What follows the key in a message. A schema's own messages take precedence. */
 function wording(issue: z.core.$ZodRawIssue): string | undefined {
   if (issue.input === undefined) return "is required";
+  if (issue.input === null) return BLANK;
   switch (issue.code) {
     case "invalid_type":
       return `must be ${KINDS[issue.expected] ?? issue.expected}`;

@@ -1,3 +1,4 @@
+import { parse } from "node:path";
 import { AgentFlow, type ExpertClass } from "../agents/agent-flow.ts";
 import { expertsNamedBy, Roster } from "../agents/roster.ts";
 import type { Settings } from "../agents/settings.ts";
@@ -10,7 +11,7 @@ import type { Project } from "../config/project.ts";
 import { BelayError } from "../core/errors.ts";
 import type { Middleware } from "../core/middleware.ts";
 import type { Services } from "../core/runtime.ts";
-import { didYouMean } from "../core/suggest.ts";
+import { didYouMean, fold } from "../core/suggest.ts";
 import { quoted } from "../core/text.ts";
 import type { GraphProgram } from "../graph/graph-program.ts";
 import { yamlExpert } from "./yaml-expert.ts";
@@ -42,6 +43,13 @@ export interface LineupOptions {
   previous?: Lineup;
 }
 
+/** The name that a file lays claim to, and the expert that it was serving. */
+interface Claim {
+  file: string;
+  name: string;
+  lastGood?: AgentFlow;
+}
+
 /** A file that fails costs only itself. An expert that was given in code and fails is the program's error, and is thrown. */
 export async function loadLineup(options: LineupOptions): Promise<Lineup> {
   const { project, settings, previous } = options;
@@ -63,10 +71,7 @@ export async function loadLineup(options: LineupOptions): Promise<Lineup> {
   };
   const enlist = async (expert: AgentFlow, file?: string): Promise<void> => {
     const rival = served.get(expert.name);
-    if (rival) {
-      const where = rival.file ? displayName(rival.file, project.dir) : "code";
-      throw new BelayError("invalid_expert", `the name "${expert.name}" is taken by the expert in ${where}`);
-    }
+    if (rival) throw taken(expert.name, rival.file, project.dir);
     names.add(expert.name);
     if (!configure(expert)) return;
     roster.register(expert);
@@ -74,19 +79,29 @@ export async function loadLineup(options: LineupOptions): Promise<Lineup> {
   };
   const read = async (file: string): Promise<AgentFlow> => {
     const loaded = await loadExpertFile(file, { ...project, modules: options.modules });
+    if (loaded.kind === "yaml") problems.push(...loaded.warnings);
     return prepare(loaded.kind === "code" ? loaded.exported : await yamlExpert(loaded, settings));
   };
 
   const reading = Promise.allSettled(project.expertFiles.map(read));
   for (const expert of await Promise.all(options.given.map(prepare))) await enlist(expert);
-  for (const [index, result] of (await reading).entries()) {
-    const file = project.expertFiles[index] ?? "";
+  const results = await reading;
+  const claims = project.expertFiles.map((file, index): Claim => {
+    const result = results[index];
+    const lastGood = [...(previous?.served.values() ?? [])].find((each) => each.file === file)?.expert;
+    // A broken file holds on to its name, or a stray copy would be served in its place.
+    const name = result?.status === "fulfilled" ? result.value.name : (lastGood?.name ?? parse(file).name);
+    return { file, name, lastGood };
+  });
+  for (const [index, result] of results.entries()) {
+    const { file = "", lastGood } = claims[index] ?? {};
     try {
       if (result.status === "rejected") throw result.reason;
+      const owner = ownerOf(result.value.name, claims);
+      if (owner !== file) throw taken(result.value.name, owner, project.dir);
       await enlist(result.value, file);
     } catch (error) {
       problems.push(problemOf(error, file, project.dir));
-      const lastGood = [...(previous?.served.values() ?? [])].find((each) => each.file === file)?.expert;
       if (lastGood && !served.has(lastGood.name)) await enlist(lastGood, file);
     }
   }
@@ -108,6 +123,18 @@ export async function loadLineup(options: LineupOptions): Promise<Lineup> {
     }
   }
   return { served, roster, problems };
+}
+
+/** Of the files that claim a name: the one that was serving it, or else the one named after it, or else the first. */
+function ownerOf(name: string, claims: Claim[]): string | undefined {
+  const rivals = claims.filter((claim) => claim.name === name);
+  const serving = rivals.find(({ lastGood }) => lastGood?.name === name);
+  return (serving ?? rivals.find(({ file }) => fold(parse(file).name) === fold(name)) ?? rivals[0])?.file;
+}
+
+function taken(name: string, file: string | undefined, dir: string): BelayError {
+  const where = file ? displayName(file, dir) : "code";
+  return new BelayError("invalid_expert", `the name "${name}" is taken by the expert in ${where}`);
 }
 
 function instanceOf(made: unknown, settings: Settings): AgentFlow {

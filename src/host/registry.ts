@@ -2,6 +2,7 @@ import { Mutex } from "async-mutex";
 import type { AgentFlow, ExpertClass } from "../agents/agent-flow.ts";
 import type { Settings } from "../agents/settings.ts";
 import type { Modules } from "../config/expert-code.ts";
+import { valueAt } from "../config/lenient.ts";
 import { resolveModel } from "../config/models.ts";
 import { formatProblem, type Problem, problemAt } from "../config/problem.ts";
 import type { Project } from "../config/project.ts";
@@ -11,7 +12,6 @@ import type { Middleware } from "../core/middleware.ts";
 import type { Model } from "../core/model.ts";
 import type { Store } from "../core/store.ts";
 import { McpPool, type McpPoolOptions } from "../mcp/pool.ts";
-import type { ServerEntry } from "../mcp/settings.ts";
 import { getModel } from "../models/get-model.ts";
 import { type Lineup, loadLineup } from "./lineup.ts";
 
@@ -32,7 +32,17 @@ export interface RegistryOptions extends Pick<McpPoolOptions, "wrapWire"> {
 }
 
 /** These are read once, as the process starts. */
-const NEED_A_RESTART = ["host", "port", "database", "temporal", "secretKey", "logLevel"] as const;
+const NEED_A_RESTART = [
+  "host",
+  "port",
+  "database",
+  "temporal",
+  "secretKey",
+  "logLevel",
+  "limits.mcpMessageBytes",
+  "limits.mcpConnections",
+  "limits.mcpIdleMs",
+];
 
 /** The project as it is being served: its settings, its MCP connections and its experts. */
 export class Registry {
@@ -79,20 +89,19 @@ export class Registry {
   reload(settled: () => Promise<void>): Promise<Problem[]> {
     return this.#reloading.runExclusive(async () => {
       const before = this.project;
-      const read = await this.options.readProject();
+      const read = (await this.options.readProject()).succeeding(before);
       if (before.config.auth && !read.config.auth) {
         throw new BelayError(
           "invalid_config",
           "belay.yaml no longer has auth; authentication is only turned off by a restart",
         );
       }
-      const late = NEED_A_RESTART.filter(
-        (key) => JSON.stringify(read.config[key]) !== JSON.stringify(this.options.project.config[key]),
-      );
+      const setting = ({ config }: Project, key: string): string => JSON.stringify(valueAt(config, key.split(".")));
+      const late = NEED_A_RESTART.filter((key) => setting(read, key) !== setting(this.options.project, key));
       const warnings = late.map((key) =>
         problemAt({ file: "belay.yaml" }, `${key} changes only at a restart`, "warning"),
       );
-      const project = { ...read, servers: lastGoodServers(read, before), problems: [...read.problems, ...warnings] };
+      const project = { ...read, problems: [...read.problems, ...warnings] };
       const retired = this.#lineup;
       await this.pool.reconfigure(project.servers);
       const { roster } = await this.#serve(project);
@@ -137,12 +146,4 @@ export class Registry {
     const embedding = config.models.embedding && resolveModel(config, env, "embedding");
     return { ...resolveModel(config, env), models, embedding, pool: this.pool, logger, dir, env };
   }
-}
-
-/** A broken entry keeps its last good form. A file that cannot be read at all may have held any that are now missing. */
-function lastGoodServers({ servers, problems }: Project, before: Project): Record<string, ServerEntry> {
-  const errors = problems.filter(({ severity }) => severity === "error");
-  const isBroken = (name: string): boolean =>
-    errors.some(({ server }) => (server === undefined ? !(name in servers) : server === name));
-  return { ...servers, ...Object.fromEntries(Object.entries(before.servers).filter(([name]) => isBroken(name))) };
 }

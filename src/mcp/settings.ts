@@ -89,7 +89,12 @@ export type TransportName = NonNullable<ServerEntry["type"]> | "builtin";
 /** The transport that an entry asks for, or that is tried first. */
 export function transportOf({ builtin, type, url }: ServerEntry): TransportName {
   if (builtin) return "builtin";
-  return type ?? (url === undefined ? "stdio" : /^ws/i.test(url) ? "websocket" : "http");
+  return type ?? (url === undefined ? "stdio" : transportAt(url));
+}
+
+/** The transport that is tried first for a bare URL. */
+export function transportAt(url: string): "websocket" | "http" {
+  return /^ws/i.test(url) ? "websocket" : "http";
 }
 
 /** What all connections together may use. */

@@ -42,7 +42,7 @@ test.each([
   [
     "a list with a server off",
     { servers: [{ id: "logs", url: variable("NOPE"), enabled: "false" }] },
-    { disabled: true },
+    { type: "http", disabled: true },
   ],
   ["JSON with comments", `// mine\n{ "mcpServers": { "//": "x", "logs": { "url": "${url}", /* x */ }, }, }`, { url }],
   ["a Markdown page", `\`\`\`json\n{ "logs": { "url": "${url}" } }\n\`\`\`\n`, { url }],
@@ -84,7 +84,7 @@ describe("variables", () => {
     const message = 'server "logs" needs LOGS_TOKEN, which is not set';
     expect(problems).toEqual([{ severity: "warning", file: "mcp-config/a.json", line: 6, message, server: "logs" }]);
     expect(servers).toEqual({
-      logs: { disabled: true, disabledReason: `mcp-config/a.json:6: ${message}`, tenants: ["acme"] },
+      logs: { type: "http", disabled: true, disabledReason: `mcp-config/a.json:6: ${message}`, tenants: ["acme"] },
       other: { url },
     });
   });
@@ -149,7 +149,8 @@ test.each([
 ])("the broken entry %j is kept disabled, and costs only itself", async (logs, message) => {
   const { servers, problems } = await read({ mcpServers: { logs, other: { url } } });
   expect(problems).toMatchObject([{ severity: "error", server: "logs" }]);
-  expect(servers).toEqual({
+  const { type: _transport, ...kept } = servers.logs;
+  expect({ ...servers, logs: kept }).toEqual({
     logs: { disabled: true, disabledReason: expect.stringContaining(message) },
     other: { url },
   });

@@ -214,3 +214,87 @@ it("refuses a misspelt setting of an expert's own model", async () => {
   const { belay } = await startService({ files });
   expect(belay.problems).toMatchObject([{ message: expect.stringContaining('did you mean "contextTokens"?') }]);
 });
+
+describe("a stray copy of a file", () => {
+  const open = { name: "vip", prompt: "Hi" };
+  const closed = { ...open, tenants: ["acme"] };
+
+  it.each(["vip - Copy.yaml", "vip-old.yaml", "old.yaml"])("named %s loses to the expert's own file", async (copy) => {
+    const service = await startService({ files: { "experts/vip.yaml": closed, [`experts/${copy}`]: open } });
+    expect(await names(service)).toEqual([]);
+    expect(service.belay.problems).toMatchObject([{ file: `experts/${copy}` }]);
+  });
+
+  it("does not stand in for an original that is broken", async () => {
+    const files = { "experts/vip.yaml": { ...open, tenants: 5.5, oops: 1 }, "experts/old.yaml": open };
+    expect(await names(await startService({ files }))).toEqual([]);
+  });
+
+  it("never takes the name from the file that is serving, even while that is broken", async () => {
+    const service = await startService({ files: { "experts/z.yaml": closed } });
+    service.write("experts/vip.yaml", open);
+    expect((await service.post("/reload")).body.problems).toMatchObject([{ file: "experts/vip.yaml" }]);
+    service.write("experts/z.yaml", "name: [");
+    await service.post("/reload");
+    expect(await names(service)).toEqual([]);
+  });
+
+  it.each(["a.json", "z.json"])("named %s neither takes a server's name nor holds up edits to it", async (copy) => {
+    const system = (more = {}) => ({ mcpServers: { s: { builtin: "system", ...more } } });
+    const { write, post, get } = await startService({ files: { "mcp-config/m.json": system() } });
+    write(`mcp-config/${copy}`, system());
+    write("mcp-config/m.json", system({ tenants: ["acme"] }));
+    expect((await post("/reload")).body.problems).toMatchObject([{ file: `mcp-config/${copy}` }]);
+    expect((await get("/mcp/servers")).body.servers).toEqual([]);
+    write("mcp-config/m.json", "{");
+    await post("/reload");
+    expect((await get("/mcp/servers")).body.servers).toEqual([]);
+  });
+
+  it("loses to the original in mcp-config/ at start", async () => {
+    const content = { mcpServers: { s: { builtin: "system" } } };
+    const { belay } = await startService({
+      files: { "mcp-config/m.json": content, "mcp-config/m - Copy.json": content },
+    });
+    expect(belay.problems).toMatchObject([{ file: "mcp-config/m - Copy.json" }]);
+  });
+});
+
+it("keeps a live server whose edit needs an unset variable, and calls that an error", async () => {
+  const needy = { builtin: "system", env: { X: ["$", "{TYPO}"].join("") } };
+  const files = { "mcp-config/a.json": { mcpServers: { live: { builtin: "system" }, off: needy } } };
+  const { write, post, get } = await startService({ files });
+  write("mcp-config/a.json", { mcpServers: { live: needy, off: needy } });
+  for (const _time of [1, 2]) {
+    expect((await post("/reload")).body.problems).toMatchObject([
+      { severity: "error", message: expect.stringContaining('"live" needs TYPO') },
+      { severity: "warning", message: expect.stringContaining('"off" needs TYPO') },
+    ]);
+    expect((await get("/mcp/servers")).body.servers).toMatchObject([{ state: "connected" }, { state: "disabled" }]);
+  }
+});
+
+it("says which limits a reload cannot change", async () => {
+  const { write, post } = await startService({ files: {} });
+  write("belay.yaml", { limits: { mcpMessageBytes: 9000, mcpConnections: 9, mcpIdleMs: 9000, steps: 9 } });
+  expect((await post("/reload")).body.problems.map(({ message }) => message)).toEqual(
+    ["mcpMessageBytes", "mcpConnections", "mcpIdleMs"].map((key) => `limits.${key} changes only at a restart`),
+  );
+});
+
+it("warns where a # cuts a prompt or a description short", async () => {
+  const files = {
+    "belay.yaml": "experts:\n  a:\n    description: Our #1 desk",
+    "mcp-config/a.yaml": "s:\n  builtin: system\n  description: Box #2",
+    "experts/a.yaml": "name: a\nprompt: Be brief. Rule #1 is never delete.",
+    "experts/b.yaml": "name: b\nprompt: Be brief. Post in\n  #ops only.",
+    "experts/c.yaml": 'name: c #x\ndescription: "Rule #1" #x\nprompt: Write C# # a comment\n#tools: [calculator]',
+  };
+  const { belay } = await startService({ files });
+  expect(belay.problems.map(({ severity, file, line }) => `${severity} ${file}:${line}`).sort()).toEqual([
+    "warning belay.yaml:3",
+    "warning experts/a.yaml:2",
+    "warning experts/b.yaml:3",
+    "warning mcp-config/a.yaml:3",
+  ]);
+});
