@@ -4,9 +4,9 @@ import { tmpdir } from "node:os";
 import { dirname, join } from "node:path";
 import type { ModuleCache } from "jiti";
 import { waitAtMost } from "../core/abort.ts";
+import { decodeText } from "../core/decode-text.ts";
 import { within } from "./folders.ts";
 import { locateError } from "./locate-error.ts";
-import { decodeText } from "./text.ts";
 
 const LOAD_SECONDS = 30;
 

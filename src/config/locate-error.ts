@@ -1,9 +1,10 @@
 import { existsSync, readFileSync, realpathSync } from "node:fs";
 import { parse, resolve } from "node:path";
+import { decodeText } from "../core/decode-text.ts";
 import { type BelayError, hasCode, messageOf } from "../core/errors.ts";
 import { displayName } from "./folders.ts";
 import { errorFrom, problemAt } from "./problem.ts";
-import { decodeText, lineAt } from "./text.ts";
+import { lineAt } from "./text.ts";
 
 /** Makes anything that an expert's code threw into an `invalid_expert` that starts with the line of `file` at fault. */
 export function locateError(error: unknown, file: string, dir: string): BelayError {

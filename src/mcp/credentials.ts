@@ -2,6 +2,7 @@ import { execFile } from "node:child_process";
 import { readFile } from "node:fs/promises";
 import { promisify } from "node:util";
 import { z } from "zod";
+import { decodeText } from "../core/decode-text.ts";
 import { messageOf } from "../core/errors.ts";
 import { Failure } from "./failure.ts";
 import type { Secrets } from "./secrets.ts";
@@ -78,20 +79,11 @@ function lifeOfJwt(token: string): number {
 /** Nothing, if the settings name no token. */
 export function bearerSource({ token, file, command }: BearerSettings): TokenSource | undefined {
   const read = command
-    ? () => outputOf(command).then(tokenText)
+    ? () => outputOf(command).then(decodeText)
     : file
-      ? () => readFile(file).then(tokenText)
+      ? () => readFile(file).then(decodeText)
       : token && (async () => token);
   return read ? async () => ({ token: (await read()).trim().replace(/^Bearer\s+/i, "") }) : undefined;
-}
-
-/** Windows PowerShell writes UTF-16. A token is ASCII, so in either byte order it is what lies between the zeros. */
-function tokenText(bytes: Buffer): string {
-  if (!bytes.includes(0)) return bytes.toString();
-  return bytes
-    .toString("latin1")
-    .replace(/^(\xff\xfe|\xfe\xff)/, "")
-    .replaceAll("\0", "");
 }
 
 async function outputOf([program = "", ...args]: string[]): Promise<Buffer> {

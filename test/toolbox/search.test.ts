@@ -121,7 +121,9 @@ describe("vertex_ai_search", () => {
       headers.authorization === valid ? { results } : refuse(response, 401, {}),
     );
     const private_key = privateKey.export({ type: "pkcs8", format: "pem" });
-    const { dir } = projectFolder({ "key.json": { client_email: "bot@p.test", private_key, token_uri: tokens.url } });
+    const { dir } = projectFolder({
+      "key.json": `\ufeff${JSON.stringify({ client_email: "bot@p.test", private_key, token_uri: tokens.url })}`,
+    });
     const search = searching(
       vertexAiSearchTool({ dir }, { project: "p", engine: "e", credentialsFile: "key.json", url }),
     );

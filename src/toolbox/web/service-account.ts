@@ -1,6 +1,7 @@
 import { readFile } from "node:fs/promises";
 import { Mutex } from "async-mutex";
 import { z } from "zod";
+import { decodeText } from "../../core/decode-text.ts";
 import { askService, endpoint } from "./search-api.ts";
 
 const SCOPE = "https://www.googleapis.com/auth/cloud-platform";
@@ -31,8 +32,8 @@ export class ServiceAccount {
 
   async #request(signal: AbortSignal): Promise<{ token: string; until: number }> {
     const { SignJWT, importPKCS8 } = await import("jose");
-    const { account, key } = await readFile(this.file, "utf8")
-      .then((text) => keyFile.parse(JSON.parse(text)))
+    const { account, key } = await readFile(this.file)
+      .then((bytes) => keyFile.parse(JSON.parse(decodeText(bytes))))
       .then(async (read) => ({ account: read, key: await importPKCS8(read.private_key, "RS256") }))
       .catch(() => {
         // Not the cause, which may quote the key.
