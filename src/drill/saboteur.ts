@@ -1,12 +1,8 @@
-import { AsyncLocalStorage } from "node:async_hooks";
-import { subscribe, unsubscribe } from "node:diagnostics_channel";
-import { ClientRequest } from "node:http";
 import type { Credential } from "../mcp/credentials.ts";
 import { Failure } from "../mcp/failure.ts";
 import type { OpenWire, SendOptions, Wire, WireEvents } from "../mcp/wires/wire.ts";
 
 const STAGED = "staged by the drill";
-const REQUESTS = "http.client.request.start";
 
 interface Line {
   events: WireEvents;
@@ -24,7 +20,7 @@ export class Saboteur {
   delivered = 0;
   /** How often Belay has run into a fault. */
   struck = 0;
-  /** Whether the last tool call went over HTTP with no `Mcp-Session-Id`. */
+  /** Whether the last tool call went out with no `Mcp-Session-Id`. */
   sentNoSessionId = false;
   readonly #lines = new Set<Line>();
   readonly #watched = new WeakSet<Credential>();
@@ -97,30 +93,13 @@ export class Saboteur {
     if (fate) this.struck++;
     if (fate === "hangs") return;
     this.delivered++;
-    if (!fate) return this.#noteSessionId(() => wire.send(message, options));
+    this.sentNoSessionId = wire.sessionId === undefined;
+    if (!fate) return wire.send(message, options);
     await new Promise<void>((resolve, reject) => {
       line.lostReplies.set(String(message.id), resolve);
       wire.send(message, options).catch(reject);
     });
     throw new Failure("cut", `dropped the connection before it replied (${STAGED})`);
-  }
-
-  /** A wire keeps its session id to itself, so this looks at the HTTP requests that `send` makes. */
-  async #noteSessionId(send: () => Promise<void>): Promise<void> {
-    const sending = new AsyncLocalStorage<true>();
-    const note = (event: unknown): void => {
-      const request: unknown = Object(event).request;
-      if (!sending.getStore() || !(request instanceof ClientRequest) || !request.hasHeader("mcp-protocol-version"))
-        return;
-      this.sentNoSessionId = !request.hasHeader("mcp-session-id");
-    };
-    subscribe(REQUESTS, note);
-    try {
-      await sending.run(true, send);
-    } finally {
-      unsubscribe(REQUESTS, note);
-      sending.disable();
-    }
   }
 
   #turnAway(line?: Line): void {

@@ -42,6 +42,10 @@ class StreamableHttp implements Wire {
     setMaxListeners(0, this.#closing.signal);
   }
 
+  get sessionId(): string | undefined {
+    return this.#headers["mcp-session-id"];
+  }
+
   /** For a request, settles only once its reply has come or cannot come any more. */
   async send(message: JSONRPCMessage, options: SendOptions): Promise<void> {
     const { signal = this.#closing.signal, unrepeatable, version } = options;
@@ -67,7 +71,7 @@ class StreamableHttp implements Wire {
 
   async close(): Promise<void> {
     this.#closing.abort();
-    if (!this.#headers["mcp-session-id"]) return;
+    if (!this.sessionId) return;
     const signal = AbortSignal.timeout(GOODBYE_MS);
     const goodbye = request(this.#settings, this.#url, { method: "DELETE", headers: this.#headers, signal });
     await waitAtMost(

@@ -25,6 +25,8 @@ export interface SendOptions {
  * a request left this process, nor their messages which request they belong to.
  */
 export interface Wire {
+  /** Over Streamable HTTP, if the server has issued one. */
+  readonly sessionId?: string;
   /** Sends once, and rejects with a `Failure` that says if the server may have got the message. */
   send(message: JSONRPCMessage, options: SendOptions): Promise<void>;
   close(): Promise<void>;
