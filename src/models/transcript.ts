@@ -70,15 +70,13 @@ export interface Fitted {
 /**
  * Keeps the latest steps that fit in `room`, and the question that the first of them answers. The current question
  * and the last step always stay; if they are too large by themselves, that step's results are cut.
- *
- * The current question is the user's last logged message. What a pattern or middleware says in the user's voice has no
- * id; at the end of the thread that stays beside the last step, and so does a system message.
+ * So does what follows the last step in the voice of the user or the system.
  */
 export function fit(steps: readonly Step[], room: number, sizeOf: (step: Step) => number): Fitted {
   let size = room === Number.POSITIVE_INFINITY ? 0 : steps.reduce((sum, step) => sum + sizeOf(step), 0);
   if (size <= room) return { steps, caveats: [] };
-  const logged = steps.findLastIndex(({ lead }) => lead.role === "user" && lead.id);
-  const asked = logged >= 0 ? logged : steps.findLastIndex(({ lead }) => lead.role === "user");
+  const questions = currentQuestions(steps, room, sizeOf);
+  const [asked = -1] = questions;
   const last = steps.findLastIndex(({ lead }, index) => index === asked || lead.role === "assistant");
 
   // Cutting in strides keeps the start of the request the same for several steps, which prompt caches depend on.
@@ -93,7 +91,7 @@ export function fit(steps: readonly Step[], room: number, sizeOf: (step: Step) =
       question = undefined;
     }
     if (size <= target || start >= last) break;
-    if (start === asked) kept.push(step);
+    if (questions.includes(start)) kept.push(step);
     else if (step.lead.role === "user") question = step;
     else size -= sizeOf(step);
     start++;
@@ -118,6 +116,19 @@ export function fit(steps: readonly Step[], room: number, sizeOf: (step: Step) =
     caveats,
     note: dropped ? `Earlier messages were left out for lack of room.${made}` : undefined,
   };
+}
+
+/**
+ * Where the current question is. It is the user's last logged message: a pattern's or a middleware's words in that voice
+ * have no id. One that comes straight after results may be just a tool's note, so the one before it counts too, if it fits.
+ */
+function currentQuestions(steps: readonly Step[], room: number, sizeOf: (step: Step) => number): number[] {
+  const said = [...steps.entries()].filter(([, { lead }]) => lead.role === "user");
+  const logged = said.filter(([, { lead }]) => lead.id);
+  const latest = logged.at(-1) ?? said.at(-1);
+  const opening = logged.findLast(([index]) => !steps[index - 1]?.results.length);
+  if (!latest) return [];
+  return opening && sizeOf(opening[1]) + sizeOf(latest[1]) <= room / 2 ? [opening[0], latest[0]] : [latest[0]];
 }
 
 export function callsOf({ lead }: Step): ToolCall[] {

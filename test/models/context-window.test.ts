@@ -145,13 +145,16 @@ test("keeps the user's question, and the last results, when others speak after i
   ]);
 });
 
-test("cuts the last results, and does not drop them, when a system message follows", () => {
-  const note = { role: "system", content: "Be brief." };
-  const all = stepsOf([user("now"), calling("a"), result("a", "x".repeat(9000)), note]);
-  const { steps } = fit(all, 2000, ({ results }) => 20 + (results[0]?.content.length ?? 0));
-  expect(steps.map(({ lead, results }) => results[0]?.content ?? lead.content)).toEqual([
-    "now",
-    expect.stringContaining("[Cut here"),
-    "Be brief.",
-  ]);
-});
+test.each(["system", "user"])(
+  "cuts the last results, and keeps the question, when a %s note is logged after them",
+  (role) => {
+    const note = { role, id: "msg_2", content: "Be brief." };
+    const all = stepsOf([{ ...user("now"), id: "msg_1" }, calling("a"), result("a", "x".repeat(9000)), note]);
+    const { steps } = fit(all, 2000, ({ results }) => 20 + (results[0]?.content.length ?? 0));
+    expect(steps.map(({ lead, results }) => results[0]?.content ?? lead.content)).toEqual([
+      "now",
+      expect.stringContaining("[Cut here"),
+      "Be brief.",
+    ]);
+  },
+);
