@@ -68,9 +68,8 @@ export interface Fitted {
 }
 
 /**
- * Keeps the latest steps that fit in `room`, and the question that the first of them answers. The current question
- * and the last step always stay; if they are too large by themselves, that step's results are cut.
- * So does what follows the last step in the voice of the user or the system.
+ * Keeps the latest steps that fit in `room`, and the question that the first of them answers. The current question,
+ * the last step and any notes after it always stay; if they are too large by themselves, that step's results are cut.
  */
 export function fit(steps: readonly Step[], room: number, sizeOf: (step: Step) => number): Fitted {
   let size = room === Number.POSITIVE_INFINITY ? 0 : steps.reduce((sum, step) => sum + sizeOf(step), 0);
