@@ -2,16 +2,18 @@ import { PerformanceObserver } from "node:perf_hooks";
 import { getHeapSpaceStatistics, setFlagsFromString } from "node:v8";
 
 /** Both of its halves. Less than this costs CPU, in more collections; more only costs memory. */
-const YOUNG_BYTES = 16 * 2 ** 20;
-const OLD_GROWTH_PERCENT = 40;
+const YOUNG_BYTES = 32 * 2 ** 20;
+const OLD_GROWTH_PERCENT = 60;
 
 /**
  * V8 sizes its heap by the machine's memory, and on a large one lets some 45 MB of live objects take 200. The flag that
  * caps the young generation is read only as Node starts, so this stops its growth instead. Flags that the user gave win.
  */
 export function keepHeapSmall(): void {
-  if (/semi[-_]space|heap[-_]growing/.test([...process.execArgv, process.env.NODE_OPTIONS].join(" "))) return;
+  if (/semi[-_]space|heap[-_]growing|scavenge/.test([...process.execArgv, process.env.NODE_OPTIONS].join(" "))) return;
   setFlagsFromString(`--heap-growing-percent=${OLD_GROWTH_PERCENT}`);
+  // A heap this small is collected by one thread in less CPU than it takes to share the work out.
+  setFlagsFromString("--no-parallel-scavenge");
   new PerformanceObserver(() => {
     const young = getHeapSpaceStatistics().find(({ space_name }) => space_name === "new_space")?.space_size ?? 0;
     setFlagsFromString(`--semi-space-growth-factor=${young > YOUNG_BYTES / 2 ? 1 : 2}`);
