@@ -17,13 +17,23 @@ export interface RetryPolicy {
 const MAX_PAUSE_MS = 2000;
 
 /** Runs `work` again while it fails with a retryable `BelayError`, with jitter, honouring `retryAfterMs`. */
-export function retry<T>(work: (attempt: number) => Promise<T>, policy: RetryPolicy): Promise<T> {
-  const { retries, budgetMs, pauseMs = 150, signal, beforeRetry } = policy;
-  const deadline = performance.now() + budgetMs;
+export async function retry<T>(work: (attempt: number) => Promise<T>, policy: RetryPolicy): Promise<T> {
+  const deadline = performance.now() + policy.budgetMs;
+  policy.signal?.throwIfAborted();
+  try {
+    return await work(1);
+  } catch (error) {
+    // Nearly all work succeeds at once, so the library is set up only now, and is shown this failure as its first.
+    return retryUntil(deadline, (attempt) => (attempt === 1 ? Promise.reject(error) : work(attempt)), policy);
+  }
+}
+
+function retryUntil<T>(deadline: number, work: (attempt: number) => Promise<T>, policy: RetryPolicy): Promise<T> {
+  const { retries, pauseMs = 150, signal, beforeRetry } = policy;
   return pRetry(work, {
     retries,
     signal,
-    maxRetryTime: budgetMs,
+    maxRetryTime: Math.max(0, deadline - performance.now()),
     minTimeout: pauseMs,
     maxTimeout: MAX_PAUSE_MS,
     randomize: true,

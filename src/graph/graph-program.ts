@@ -40,7 +40,8 @@ export class GraphProgram implements Program, Subgraph {
       return input;
     };
     try {
-      return check(await through(layers, check(given), ctx, (input) => input));
+      check(given);
+      return layers.some(Boolean) ? check(await through(layers, given, ctx, (input) => input)) : given;
     } catch (error) {
       throw coded(error, "input_refused", "the input was refused");
     }

@@ -81,9 +81,12 @@ export function readReply(body: Readable, protocol: Protocol, listener: ReplyLis
       }
     }
 
-    body.on("data", (chunk: Buffer) => {
-      bytes += chunk.length;
-      feed(decoder.write(chunk), false);
+    // Not `data`, which comes once for each token: this takes all that one read of the socket has brought.
+    body.on("readable", () => {
+      for (let chunk: Buffer | null = body.read(); chunk; chunk = body.read()) {
+        bytes += chunk.length;
+        feed(decoder.write(chunk), false);
+      }
     });
     body.on("end", () => feed(`${decoder.end()}\n\n`, true));
     body.on("error", (error) => settle(`the stream was cut: ${error.message}`));

@@ -1,8 +1,8 @@
-import { Mutex } from "async-mutex";
 import { BelayError, hasCode, messageOf } from "../core/errors.ts";
 import { asStored, fingerprint } from "../core/json.ts";
 import type { Draft, LogEntry, ThreadKey, ThreadLog } from "../core/log.ts";
 import { type RetryPolicy, retry } from "../core/retry.ts";
+import { takingTurns } from "../core/turns.ts";
 import { end } from "./ending.ts";
 import type { RunRecord } from "./run-record.ts";
 import { ThreadState } from "./thread-state.ts";
@@ -21,7 +21,7 @@ export class Thread {
   mayBeBehind = false;
   /** Of the last entry. It tells this thread from one that was begun under the same id after this was deleted. */
   #mark: string | undefined;
-  readonly #lock = new Mutex();
+  readonly #inTurn = takingTurns();
 
   constructor(
     readonly key: ThreadKey,
@@ -31,7 +31,7 @@ export class Thread {
 
   /** Reads what the log has gained since this copy last looked, as far as the sequence number `upTo`. */
   catchUp(upTo = Infinity): Promise<void> {
-    return this.#lock.runExclusive(async () => {
+    return this.#inTurn(async () => {
       if (this.state.seq < upTo) await this.#readTail(upTo);
     });
   }
@@ -42,7 +42,7 @@ export class Thread {
    * ever retried, by `patience`.
    */
   write(decide: (state: ThreadState) => Draft[], patience: RetryPolicy): Promise<LogEntry[]> {
-    return this.#lock.runExclusive(async () => {
+    return this.#inTurn(async () => {
       for (;;) {
         const entries = this.#number(decide(this.state));
         if (entries.length === 0) return entries;
@@ -70,7 +70,7 @@ export class Thread {
 
   /** Has `remove` delete the log, which `check` has passed as far as `seq`, with no write of ours in between. */
   erase(check: (state: ThreadState) => void, remove: (seq: number) => Promise<void>): Promise<void> {
-    return this.#lock.runExclusive(async () => {
+    return this.#inTurn(async () => {
       check(this.state);
       await remove(this.state.seq);
       this.#forget();

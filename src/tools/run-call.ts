@@ -1,4 +1,3 @@
-import { Mutex } from "async-mutex";
 import { isUnwinding, Paused, type RunContext } from "../core/context.ts";
 import { hasCode, messageOf } from "../core/errors.ts";
 import { asStored } from "../core/json.ts";
@@ -8,6 +7,7 @@ import { fallback } from "../core/results.ts";
 import { type CallResult, isSpent, mayHaveWritten, RUNTIME, type SentCall } from "../core/runtime.ts";
 import { abridge } from "../core/text.ts";
 import type { Tool, ToolContext } from "../core/tool.ts";
+import { takingTurns } from "../core/turns.ts";
 import { approvedArguments, seekApproval } from "./approval.ts";
 import { type Refresh, send } from "./send.ts";
 
@@ -42,11 +42,11 @@ async function toResult(
 ): Promise<CallResult> {
   const runtime = ctx[RUNTIME];
   const began = performance.now();
-  const inTurn = new Mutex();
+  const inTurn = takingTurns();
   let isInDoubt = false;
   let latest: Outcome = "ok";
   const core = async (invocation: ToolInvocation, inner: ToolContext): Promise<SettledResult> => {
-    const result = await inTurn.runExclusive(() => settle(asked, invocation, inner, refresh));
+    const result = await inTurn(() => settle(asked, invocation, inner, refresh));
     latest = result.outcome;
     isInDoubt ||= result.outcome === "unknown";
     return result;
