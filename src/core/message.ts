@@ -57,6 +57,11 @@ export type Message = UserMessage | SystemMessage | AssistantMessage | ToolMessa
 /** A message as the log holds it. */
 export type StoredMessage = Message & { id: string; createdAt: string };
 
+/** The calls that it asks for; none unless it is an assistant's. */
+export function callsOf(message: Message): readonly ToolCall[] {
+  return (message.role === "assistant" && message.toolCalls) || [];
+}
+
 /** The calls of the last assistant message that have no result yet. */
 export function openCalls(messages: readonly Message[]): ToolCall[] {
   const asked = messages.findLastIndex((message) => message.role !== "tool");

@@ -13,7 +13,7 @@ import {
 import { W3CTraceContextPropagator } from "@opentelemetry/core";
 import { isUnwinding, type RunContext } from "../core/context.ts";
 import { BelayError } from "../core/errors.ts";
-import type { Message } from "../core/message.ts";
+import { callsOf, type Message } from "../core/message.ts";
 import type { Middleware } from "../core/middleware.ts";
 import { RUNTIME } from "../core/runtime.ts";
 import { abridge } from "../core/text.ts";
@@ -128,7 +128,11 @@ function conventional(message: Message): object {
     const response = abridge(content, CONTENT_CHARS);
     return { role, parts: [{ type: "tool_call_response", id: message.toolCallId, response }] };
   }
-  const calls = (role === "assistant" && message.toolCalls) || [];
-  const asked = calls.map(({ id, name, arguments: args }) => ({ type: "tool_call", id, name, arguments: args }));
+  const asked = callsOf(message).map(({ id, name, arguments: args }) => ({
+    type: "tool_call",
+    id,
+    name,
+    arguments: args,
+  }));
   return { role, parts: content ? [textPart(content), ...asked] : asked };
 }

@@ -1,5 +1,5 @@
-import type { Message } from "../core/message.ts";
-import { callsOf, type Step, stepsOf } from "./transcript.ts";
+import { callsOf, type Message } from "../core/message.ts";
+import { type Step, stepsOf } from "./transcript.ts";
 
 /** Part of a request, and its size as the context window counts it. */
 export interface Encoded {
@@ -36,7 +36,8 @@ export class EncodedThread {
     // The step that the first change falls in or follows is done again: it may have gained results, or a neighbour.
     const redo = this.#steps.findLastIndex(({ at }) => at < same);
     const from = this.#steps[redo]?.at ?? 0;
-    for (const { id } of this.#steps.splice(Math.max(0, redo)).flatMap(callsOf)) this.#callIds.delete(id);
+    const stale = this.#steps.splice(Math.max(0, redo));
+    for (const { id } of stale.flatMap(({ lead }) => callsOf(lead))) this.#callIds.delete(id);
     this.#messages.length = same;
     for (const message of messages.slice(same)) {
       if (!Object.isFrozen(message)) break;

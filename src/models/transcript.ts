@@ -1,4 +1,4 @@
-import type { Message, ToolCall, ToolMessage } from "../core/message.ts";
+import { callsOf, type Message, type ToolCall, type ToolMessage } from "../core/message.ts";
 import { head } from "../core/text.ts";
 
 /** A message, and one result for each of its calls. Nothing that shortens a thread ever splits a step. */
@@ -36,8 +36,7 @@ export function stepsOf(messages: readonly Message[], from = 0, ids = new Set<st
       results.push(id === call.id ? result : { ...result, toolCallId: id });
       return id === call.id ? call : { ...call, id };
     });
-    const isSound = lead.toolCalls.every((call, index) => call === toolCalls[index]);
-    steps.push({ at, lead: isSound ? lead : { ...lead, toolCalls }, results });
+    steps.push({ at, lead: { ...lead, toolCalls }, results });
   }
   return steps;
 }
@@ -107,7 +106,7 @@ export function fit(steps: readonly Step[], room: number, sizeOf: (step: Step) =
   }
   const unseen = steps
     .slice(asked + 1, start)
-    .flatMap((step) => callsOf(step).map((call, index) => `${call.name} (${step.results[index]?.outcome})`))
+    .flatMap(({ lead, results }) => callsOf(lead).map((call, index) => `${call.name} (${results[index]?.outcome})`))
     .slice(-30);
   const made = unseen.length > 0 ? ` For the current request you have already called: ${unseen.join(", ")}.` : "";
   return {
@@ -128,10 +127,6 @@ function currentQuestions(steps: readonly Step[], room: number, sizeOf: (step: S
   const opening = logged.findLast(([index]) => !steps[index - 1]?.results.length);
   if (!latest) return [];
   return opening && sizeOf(opening[1]) + sizeOf(latest[1]) <= room / 2 ? [opening[0], latest[0]] : [latest[0]];
-}
-
-export function callsOf({ lead }: Step): ToolCall[] {
-  return (lead.role === "assistant" && lead.toolCalls) || [];
 }
 
 /** Takes `excess` bytes off a step's results, the longest first, and drops their images. */

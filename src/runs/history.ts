@@ -1,5 +1,5 @@
 import { frozen } from "../core/json.ts";
-import type { Message, StoredMessage } from "../core/message.ts";
+import { callsOf, type Message, type StoredMessage } from "../core/message.ts";
 import type { StateUpdate } from "../core/state.ts";
 
 /** Everything that was ever added to one branch's state. The main branch's spans all runs of its thread. */
@@ -16,7 +16,7 @@ export class History {
     this.messages.push(frozen(message));
     this.updates.push({ messages: [message] });
     this.ids.add(message.id);
-    if (message.role === "assistant") for (const call of message.toolCalls ?? []) this.ids.add(call.id);
+    for (const call of callsOf(message)) this.ids.add(call.id);
     if (message.role === "tool" && message.truncated) this.cut.set(message.toolCallId, runId);
   }
 }

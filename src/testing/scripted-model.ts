@@ -2,7 +2,7 @@ import { untilAborted } from "../core/abort.ts";
 import { BelayError } from "../core/errors.ts";
 import { newId } from "../core/ids.ts";
 import { type JsonObject, parseObject } from "../core/json.ts";
-import type { AssistantMessage, Message, ToolCall } from "../core/message.ts";
+import { type AssistantMessage, callsOf, type Message, type ToolCall } from "../core/message.ts";
 import { defineModel, type Model, type ModelEvent, type ModelRequest } from "../core/model.ts";
 import { refuseUnknownKeys } from "../core/suggest.ts";
 import { abridge, quoted } from "../core/text.ts";
@@ -105,7 +105,7 @@ function transcriptFault(messages: readonly Message[]): string | undefined {
       return `${kind} result for tool call "${message.toolCallId}"`;
     }
     if (open.size > 0) break;
-    for (const { id } of (message.role === "assistant" && message.toolCalls) || []) {
+    for (const { id } of callsOf(message)) {
       if (seen.has(id)) return `duplicate tool call id "${id}"`;
       seen.add(id);
       open.add(id);

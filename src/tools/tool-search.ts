@@ -1,6 +1,6 @@
 import type MiniSearch from "minisearch";
 import { z } from "zod";
-import { lastText, type Message } from "../core/message.ts";
+import { callsOf, lastText, type Message } from "../core/message.ts";
 import { abridge } from "../core/text.ts";
 import type { Tool } from "../core/tool.ts";
 import { defineTool } from "./define-tool.ts";
@@ -59,9 +59,7 @@ export async function mostRelevant(
   count: number,
 ): Promise<Tool[]> {
   const chosen = new Set<Tool>();
-  const recentCalls = messages
-    .slice(-RECENT_MESSAGES)
-    .flatMap((message) => (message.role === "assistant" && message.toolCalls) || []);
+  const recentCalls = messages.slice(-RECENT_MESSAGES).flatMap(callsOf);
   const used: Tool[] = [];
   for (const call of recentCalls.reverse()) {
     const query = call.name === FIND_TOOLS && schema.safeParse(call.arguments).data?.query;

@@ -1,12 +1,12 @@
 import { newId } from "../../core/ids.ts";
 import { parseJson } from "../../core/json.ts";
-import type { AssistantMessage, ToolCall, ToolMessage } from "../../core/message.ts";
+import { type AssistantMessage, callsOf, type ToolCall, type ToolMessage } from "../../core/message.ts";
 import type { ModelRequest, ModelResponse } from "../../core/model.ts";
 import { causeOf } from "../../core/results.ts";
 import { abridge } from "../../core/text.ts";
 import type { ToolSpec } from "../../core/tool.ts";
 import type { Live } from "../answerer.ts";
-import { callsOf, stepsOf } from "../transcript.ts";
+import { stepsOf } from "../transcript.ts";
 import { commandedCalls, type PlannedCall, parametersOf } from "./commands.ts";
 import { code, fenced, more, renderAnswer, renderResult, table } from "./markdown.ts";
 import { mentions, rankTools } from "./rank.ts";
@@ -34,7 +34,7 @@ function nextMessage({ system = "", messages, tools = [], toolChoice }: ModelReq
   const commanded = commandedCalls(question, usable);
   const { calls, related } = commanded.length > 0 ? { calls: commanded, related: [] } : rankTools(question, usable);
   const sections = stepsOf(messages.slice(asked + 1)).flatMap((step) =>
-    step.results.flatMap((result, index) => section(callsOf(step)[index], result, tools)),
+    step.results.flatMap((result, index) => section(callsOf(step.lead)[index], result, tools)),
   );
   if (sections.length === 0 && calls.length > 0) return calling(calls, usable);
 
