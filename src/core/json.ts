@@ -1,16 +1,17 @@
 import { createHash } from "node:crypto";
+import { decodeJson, encodeJson, LongInteger } from "./json-text.ts";
 
 /** An object whose values survive `JSON.stringify`. */
 export type JsonObject = Record<string, unknown>;
 
 export function isObject(value: unknown): value is JsonObject {
-  return typeof value === "object" && value !== null && !Array.isArray(value);
+  return typeof value === "object" && value !== null && !Array.isArray(value) && !(value instanceof LongInteger);
 }
 
 /** The value that `text` spells out, or nothing if it is not JSON. */
 export function parseJson(text: string): unknown {
   try {
-    return JSON.parse(text);
+    return decodeJson(text);
   } catch {
     return undefined;
   }
@@ -24,7 +25,7 @@ export function parseObject(text: string): JsonObject | undefined {
 
 /** `value` as it will read back from the log. Throws if JSON cannot hold it. */
 export function asStored<T>(value: T): T {
-  return value === undefined ? value : JSON.parse(JSON.stringify(value));
+  return value === undefined ? value : (decodeJson(encodeJson(value)) as T);
 }
 
 /** Freezes a JSON value and everything in it. */
