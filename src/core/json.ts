@@ -42,3 +42,13 @@ export function fingerprint(value: unknown): string {
   );
   return createHash("sha256").update(String(sorted)).digest("base64url").slice(0, 22);
 }
+
+/** How many levels of arrays and objects a value may have. Code that recurses over a much deeper one overflows the stack. */
+export const MAX_DEPTH = 500;
+
+/** Whether `value` has more than `depth` levels of arrays and objects. It looks no further, so it also ends on a cycle. */
+export function nestsDeeperThan(value: unknown, depth: number): boolean {
+  if (!Array.isArray(value) && !isObject(value)) return false;
+  const items: unknown[] = Array.isArray(value) ? value : Object.values(value);
+  return depth === 0 || items.some((item) => nestsDeeperThan(item, depth - 1));
+}
