@@ -15,11 +15,12 @@ export async function callModel(
   ctx: RunContext,
 ): Promise<AssistantMessage> {
   const runtime = ctx[RUNTIME];
+  const mayChange = runtime.middleware.some(({ model, keepsText }) => model && !keepsText);
   let shown = "";
   const show = (text: string): void => {
     if (silent || !text) return;
     shown += text;
-    runtime.publish({ type: "text.delta", text });
+    runtime.publish({ type: "text.delta", text, ...(mayChange && { provisional: true }) });
   };
   const retract = (): void => {
     if (shown) runtime.publish({ type: "text.reset" });

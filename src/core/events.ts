@@ -30,6 +30,8 @@ export interface Interrupt {
   toolCall?: { id: string; name: string; server?: string; arguments: JsonObject };
   role?: string;
   expiresAt?: string;
+  /** Set if this is asked again, because the answer to that earlier question broke a rule that only zod can state. */
+  refused?: { interruptId: string; problem: string };
 }
 
 /** A question that has been settled. */
@@ -89,7 +91,8 @@ export type StartReason = "start" | "resume" | "recover";
 
 /** Events that listeners get as they happen, and that are not logged. */
 export type LiveEvent =
-  | { type: "text.delta"; text: string }
+  /** `provisional` text has yet to pass middleware, which may change it. */
+  | { type: "text.delta"; text: string; provisional?: true }
   /** Discard this branch's text since its last `message`. */
   | { type: "text.reset" }
   | ({ type: "tool.progress"; callId: string } & Progress)

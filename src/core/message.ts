@@ -38,6 +38,8 @@ export interface SystemMessage extends MessageBase {
 export interface AssistantMessage extends MessageBase {
   role: "assistant";
   toolCalls?: ToolCall[];
+  /** Set if the run was cancelled while this was being written, so that it is only the start of an answer. */
+  stopped?: true;
   /** Reasoning or signatures that a provider wants back. Stored untouched, and replayed to that provider only. */
   replay?: { provider: string; data: unknown };
 }

@@ -65,6 +65,8 @@ export interface Middleware {
   tool?: Around<ToolInvocation, SettledResult, ToolContext>;
   /** Puts this inside all middleware that does not say so, wherever it stands in the list. */
   innermost?: boolean;
+  /** Says that `model` never changes the answer's text, so that the start of one may be stored when its run is cancelled. */
+  keepsText?: boolean;
 }
 
 /** Runs `core` inside those of `layers` that are defined. */

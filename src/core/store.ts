@@ -59,9 +59,16 @@ export interface Store extends ThreadLog {
   run(tenant: string, runId: string): Promise<RunSummary | undefined>;
   /** Keys are unique for a user: `append` throws `idempotency_mismatch` for a second run with the same one. */
   runByIdempotencyKey(tenant: string, user: string, key: string): Promise<RunSummary | undefined>;
-  /** Oldest first. With `for`: only those of that user's runs, and those that ask for one of those roles. */
+  /**
+   * Oldest first. With `for`: only those of that user's runs, and those that ask for one of those roles. With
+   * `withinRoles`: none that asks for any other role.
+   */
   interrupts(
-    query: { tenant: string; for?: { user: string; roles: readonly string[] } } & PageQuery,
+    query: {
+      tenant: string;
+      for?: { user: string; roles: readonly string[] };
+      withinRoles?: readonly string[];
+    } & PageQuery,
   ): Promise<Page<PendingInterrupt>>;
   /** Threads of every tenant that have a queued or running run, or a paused one with an answer to act on. */
   unfinishedThreads(): Promise<ThreadKey[]>;

@@ -70,6 +70,8 @@ export interface Tool extends ToolSpec {
   retries?: number;
   /** Checks the model's arguments, and gives the value that `approval` and `call` get. */
   parse(args: JsonObject): Checked;
+  /** What lists of tools say of `approval`. A tool that has one, and does not say, counts as `sometimes`. */
+  asksApproval?: "always" | "sometimes" | "never";
   approval?(args: unknown, ctx: RunContext): Approval | undefined | Promise<Approval | undefined>;
   /**
    * Makes one attempt, and never retries. If there is no result, it throws a `BelayError` that says what is known:

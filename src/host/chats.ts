@@ -23,6 +23,8 @@ export interface ChatRequest extends Pick<Submission, "threadId" | "context" | "
   message: string | readonly Message[];
   /** A second request with the same key gets the first one's run. */
   idempotencyKey?: string;
+  /** Refuses a `threadId` that does not exist, such as one that was deleted, in place of beginning it. */
+  existingThread?: boolean;
 }
 
 interface Parts {
@@ -131,7 +133,7 @@ export class Chats {
     request: ChatRequest,
     idempotency?: Submission["idempotency"],
   ): Promise<Subscription> {
-    const { message, threadId, context, onBusy } = request;
+    const { message, threadId, context, onBusy, existingThread } = request;
     const hasSameKey = ({ accepted }: RunRecord): boolean =>
       accepted.user === caller.user && accepted.idempotency?.key === idempotency?.key;
     let isReplacement = false;
@@ -147,7 +149,7 @@ export class Chats {
         sealedToken: this.#sealedTokenOf(caller),
         attachment: this.#attachment(caller, expert, this.#tokenOf(caller)),
         guard: (thread) => {
-          if (thread.owner !== undefined && !mayUseThread(caller, thread.owner))
+          if ((existingThread || thread.owner !== undefined) && !mayUseThread(caller, thread.owner))
             throw notFound("thread", threadId ?? "");
           // Before `onBusy` can act on the very run that this request repeats.
           if (idempotency && thread.openRuns.some(hasSameKey))

@@ -21,7 +21,9 @@ export type ExpertSummary = Pick<
 };
 
 export interface ExpertDetail extends ExpertSummary {
-  tools: Pick<Tool, "name" | "description" | "parameters" | "kind" | "server" | "tags" | "readOnly">[];
+  tools: (Pick<Tool, "name" | "description" | "parameters" | "kind" | "server" | "tags" | "readOnly"> & {
+    approval: NonNullable<Tool["asksApproval"]>;
+  })[];
   /** Why tools may be missing from the list. */
   gaps: Gap[];
   /** A Mermaid flowchart. */
@@ -55,15 +57,18 @@ export class Experts {
     const { tools, gaps } = await this.toolsOf(caller, name);
     return {
       ...this.#summarise(expert, caller),
-      tools: tools.map(({ name, description, parameters, kind, server, tags, readOnly = false }) => ({
-        name,
-        description,
-        parameters,
-        kind,
-        server,
-        tags,
-        readOnly,
-      })),
+      tools: tools.map(
+        ({ name, description, parameters, kind, server, tags, readOnly = false, approval, asksApproval }) => ({
+          name,
+          description,
+          parameters,
+          kind,
+          server,
+          tags,
+          readOnly,
+          approval: asksApproval ?? (approval ? "sometimes" : "never"),
+        }),
+      ),
       gaps,
       graph: toMermaid(program.plan.definition),
     };

@@ -73,8 +73,16 @@ export class Threads {
     return this.dispatcher.erase(key, ownedBy(caller, threadId), () => this.store.deleteThread(key));
   }
 
-  interrupts(caller: Identity, query: PageQuery): Promise<Page<PendingInterrupt>> {
-    return this.store.interrupts({ ...query, tenant: caller.tenant, for: isAdmin(caller) ? undefined : caller });
+  interrupts(
+    caller: Identity,
+    { answerable, ...query }: PageQuery & { answerable?: boolean },
+  ): Promise<Page<PendingInterrupt>> {
+    return this.store.interrupts({
+      ...query,
+      tenant: caller.tenant,
+      for: isAdmin(caller) ? undefined : caller,
+      withinRoles: answerable ? caller.roles : undefined,
+    });
   }
 
   async reply(caller: Identity, runId: string): Promise<Reply> {

@@ -15,6 +15,7 @@ import { Scheduler, type SchedulerOptions } from "./scheduler.ts";
 import type { Subscription } from "./subscription.ts";
 import type { Thread } from "./thread.ts";
 import type { ThreadState } from "./thread-state.ts";
+import type { Cause } from "./unfinished.ts";
 
 /** A caller is told soon that the store is failing; only runs that were already accepted wait for it. */
 const BRIEFLY: RetryPolicy = { retries: 2, budgetMs: 1000, pauseMs: 20 };
@@ -133,11 +134,7 @@ export class Dispatcher {
       options.guard?.(thread.state);
       const run = thread.state.openRuns.find(({ id }) => id === (options.runId ?? id));
       if (!run) return undefined;
-      await thread.write((state) => {
-        if (!state.openRuns.includes(run)) return [];
-        // The message of a run that is not first in line cannot enter the thread, where calls may be open.
-        return end(run, { status: "cancelled", cause: "cancelled", keepInput: state.openRuns[0] === run });
-      }, BRIEFLY);
+      await this.#cancel(thread, run, "cancelled");
       this.scheduler.drive(thread);
       return replyOf(run, key.threadId);
     });
@@ -172,12 +169,21 @@ export class Dispatcher {
 
   async #cancelAll(thread: Thread, guard: Guard | undefined): Promise<void> {
     for (const run of [...thread.state.openRuns]) {
-      await thread.write((state) => {
-        guard?.(state);
-        const cause = run.status === "interrupted" ? "moved_on" : "cancelled";
-        return state.openRuns[0] === run ? end(run, { status: "cancelled", cause, keepInput: true }) : [];
-      }, BRIEFLY);
+      await this.#cancel(thread, run, run.status === "interrupted" ? "moved_on" : "cancelled", guard);
     }
+  }
+
+  async #cancel(thread: Thread, run: RunRecord, cause: Cause, guard?: Guard): Promise<void> {
+    const { subscribers } = this.scheduler;
+    const release = run.status === "running" ? await subscribers.gatherText(thread.key, run.id) : undefined;
+    const decide = (state: ThreadState): Draft[] => {
+      guard?.(state);
+      if (!state.openRuns.includes(run)) return [];
+      const stopped = subscribers.draftsOf(run.id).filter(({ provisional }) => !provisional);
+      // The message of a run that is not first in line cannot enter the thread, where calls may be open.
+      return end(run, { status: "cancelled", cause, keepInput: state.openRuns[0] === run, stopped });
+    };
+    await thread.write(decide, BRIEFLY).finally(release);
   }
 
   #goOn(thread: Thread, runId: string, after: number, attachment: Attachment | undefined): Subscription {

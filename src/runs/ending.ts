@@ -14,6 +14,8 @@ export interface Ending {
   error?: RunError;
   /** Whether the run's message enters the thread even if the run never began. */
   keepInput?: boolean;
+  /** The answers that were being written, which stay in the thread, marked as stopped. */
+  stopped?: readonly { branch: string; text: string }[];
 }
 
 export function finished(run: RunRecord, status: EndStatus, error?: RunError): Draft {
@@ -25,7 +27,7 @@ export function finished(run: RunRecord, status: EndStatus, error?: RunError): D
  * The entries that end a run, from its log alone, so that this works whether it is running, paused or queued. Every
  * open call is closed, and a nested graph that was cut off hands its messages up: the thread remembers what it did.
  */
-export function end(run: RunRecord, { status, cause, error, keepInput }: Ending): Draft[] {
+export function end(run: RunRecord, { status, cause, error, keepInput, stopped = [] }: Ending): Draft[] {
   const drafts: Draft[] = [];
   const handedUp = new Map<string, Message[]>();
   if (run.main.step === 0) {
@@ -41,6 +43,8 @@ export function end(run: RunRecord, { status, cause, error, keepInput }: Ending)
     transcript.closeCalls(cause);
     for (const message of branch.deferred) if (!transcript.isOrphan(message)) transcript.add(message);
     transcript.closeCalls(cause);
+    const content = stopped.find((answer) => answer.branch === branch.id)?.text;
+    if (content?.trim()) transcript.add({ role: "assistant", content, stopped: true });
     drafts.push(...transcript.facts.map((fact) => ({ ...fact, runId: run.id, branch: branch.id })));
     if (!branch.origin || branch.origin.callId) continue;
     const added = transcript.facts.flatMap((fact) => (fact.type === "message" ? [fact.message] : []));

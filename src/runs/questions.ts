@@ -53,7 +53,7 @@ export function lookUpQuestion(
   run: RunRecord,
   key: string,
   question: Question,
-  toolCall?: Interrupt["toolCall"],
+  about: Pick<Interrupt, "toolCall" | "refused">,
 ): Standing {
   const { text, role, expiry } = question;
   const schema = compileSchema(question.schema ?? {});
@@ -66,7 +66,7 @@ export function lookUpQuestion(
       run,
       `${key}+`,
       { ...question, text: `${text}\nThe last answer was refused: ${checked.problem}` },
-      toolCall,
+      { ...about, refused: { interruptId: asked.interrupt.id, problem: checked.problem } },
     );
   }
   if (asked) return { toLog: [] };
@@ -80,6 +80,6 @@ export function lookUpQuestion(
     );
   }
   const expiresAt = expiry && new Date(Date.now() + expiry.afterMs).toISOString();
-  const interrupt = { id: newId("int"), text, schema: schema.json, toolCall, role, expiresAt };
+  const interrupt = { id: newId("int"), text, schema: schema.json, ...about, role, expiresAt };
   return { toLog: [{ type: "interrupt", key, interrupt, expiryAnswer: expiry?.answer }] };
 }

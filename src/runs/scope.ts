@@ -217,7 +217,7 @@ export class Scope implements Runtime {
 
   #ask<S extends Schema>(key: string, question: Question<S>, about?: Interrupt["toolCall"]): Promise<Infer<S>>;
   async #ask(key: string, question: Question, toolCall?: Interrupt["toolCall"]): Promise<unknown> {
-    const standing = lookUpQuestion(this.frame.execution.run, key, question, toolCall);
+    const standing = lookUpQuestion(this.frame.execution.run, key, question, { toolCall });
     if ("answer" in standing) return standing.answer;
     const { callId } = this;
     const held: Fact[] = callId && this.#attempt ? [{ type: "tool.held", callId, why: "question" }] : [];

@@ -1,3 +1,4 @@
+import { waitAtMost } from "../core/abort.ts";
 import type { RunEvent } from "../core/events.ts";
 import type { ThreadKey, ThreadLog } from "../core/log.ts";
 import type { Peers } from "./peers.ts";
@@ -6,6 +7,9 @@ import { type Feed, Subscription } from "./subscription.ts";
 
 type Listener = (event: RunEvent) => void;
 type Delta = Extract<RunEvent, { type: "text.delta" }>;
+
+/** How long a peer has to send its text. One that has written none sends nothing. */
+const PEER_TEXT_MS = 200;
 
 /** Who is listening to which run. Runs neither know nor care whether anyone is. */
 export class Subscribers {
@@ -99,6 +103,19 @@ export class Subscribers {
   /** The text that each branch of the run has written since its last message. */
   draftsOf(runId: string): Delta[] {
     return [...(this.#drafts.get(runId)?.values() ?? [])];
+  }
+
+  /** Has `draftsOf` know the text of a run that may be at work on a peer, until the returned function is called. */
+  async gatherText(thread: ThreadKey, runId: string): Promise<(() => void) | undefined> {
+    if (!this.peers || this.isFollowed(runId) || this.draftsOf(runId).length > 0) return undefined;
+    const subscription = this.subscribe(thread, runId, 0, true);
+    let stop = (): void => {};
+    const heard = new Promise((resolve) => {
+      stop = this.listen(runId, resolve);
+    });
+    await waitAtMost(heard, PEER_TEXT_MS);
+    stop();
+    return () => subscription.close();
   }
 
   /** Takes back the text that no message will follow. */

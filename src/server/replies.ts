@@ -36,6 +36,10 @@ const interrupt = z.object({
   toolCall: z.object({ id: text, name: text, server: maybeText, arguments: json }).optional(),
   role: maybeText,
   expiresAt: time.optional(),
+  refused: z
+    .object({ interruptId: text, problem: text })
+    .optional()
+    .describe("Given if this is asked again, because the answer to that question was refused."),
 } satisfies Shape<Interrupt>);
 
 const toolCall = z.object({
@@ -94,7 +98,12 @@ const asked = z.object({ id: text, name: text, arguments: json, malformed: maybe
 const stored = { id: text, runId: text, content: text, createdAt: time };
 const message = z.discriminatedUnion("role", [
   z.object({ ...stored, role: z.enum(["user", "system"]) }),
-  z.object({ ...stored, role: z.literal("assistant"), toolCalls: z.array(asked).optional() }),
+  z.object({
+    ...stored,
+    role: z.literal("assistant"),
+    toolCalls: z.array(asked).optional(),
+    stopped: z.literal(true).optional(),
+  }),
   z.object({ ...stored, role: z.literal("tool"), toolCallId: text, outcome, truncated: z.literal(true).optional() }),
 ]);
 
@@ -126,6 +135,7 @@ const tool = z.object({
   tags: names.optional(),
   kind: z.enum(["local", "mcp", "agent", "skill"]),
   readOnly: z.boolean().optional(),
+  approval: z.enum(["always", "sometimes", "never"]).describe("Whether a person must approve a call."),
 } satisfies Shape<ExpertDetail["tools"][number]>);
 
 const expert = z.object({
@@ -225,6 +235,7 @@ export const replies = {
   ServerList: z.object({ servers: z.array(server) }),
   RefreshedServer: z.union([server, z.object({ name: text }).describe("A server that the caller may not use.")]),
   Reload: z.object({ experts: names, servers: names, problems: z.array(fileProblem) }),
+  FileProblems: z.object({ problems: z.array(fileProblem).readonly() }),
   RunKpi: runKpi,
   Kpi: z.object({
     since: time,

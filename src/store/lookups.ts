@@ -1,4 +1,4 @@
-import { type ExpressionBuilder, type SelectQueryBuilder, sql } from "kysely";
+import { type Expression, type ExpressionBuilder, type SelectQueryBuilder, type SqlBool, sql } from "kysely";
 import { z } from "zod";
 import type { RunStatus } from "../core/events.ts";
 import type { ThreadKey } from "../core/log.ts";
@@ -79,12 +79,11 @@ export async function listInterrupts(
     .orderBy("created_at")
     .orderBy("thread_id")
     .orderBy("seq");
-  if (filter.for) {
-    const { user, roles } = filter.for;
-    query = query.where((eb) =>
-      eb.or([eb("owner", "=", user), ...(roles.length > 0 ? [eb("role", "in", roles)] : [])]),
-    );
-  }
+  const { for: asked, withinRoles } = filter;
+  const isFor = (roles: readonly string[]): Expression<SqlBool> =>
+    roles.length > 0 ? sql`role in (${sql.join(roles)})` : sql`false`;
+  if (asked) query = query.where((eb) => eb("owner", "=", asked.user).or(isFor(asked.roles)));
+  if (withinRoles) query = query.where((eb) => eb("role", "is", null).or(isFor(withinRoles)));
   if (filter.cursor !== undefined) {
     const key = parseCursor(filter.cursor, interruptCursor);
     query = query.where((eb) => eb(eb.refTuple("created_at", "thread_id", "seq"), ">", eb.tuple(...key)));

@@ -74,6 +74,7 @@ export function defineTool(definition: ToolDefinition): Tool {
     safe,
     timeoutMs,
     retries,
+    asksApproval: typeof approval === "function" ? "sometimes" : approval ? "always" : "never",
     async approval(args, ctx) {
       const demand = typeof approval === "function" ? await approval(args, ctx) : approval;
       return demand === true ? {} : demand || undefined;

@@ -241,3 +241,16 @@ it.each([
     expect(server.calls.map(({ clientId }) => clientId)).toEqual(outcome === "ok" ? ["owner"] : []);
   },
 );
+
+it("lists as answerable only the questions that the caller may answer", async () => {
+  const { as } = await setUp({ role: "sre" });
+  const count = async (name, query) => (await as(name).get(`/interrupts${query}`)).body.interrupts.length;
+  const people = ["owner", "admin", "sre"];
+  expect(await Promise.all(people.map((name) => count(name, "")))).toEqual([1, 1, 1]);
+  expect(await Promise.all(people.map((name) => count(name, "?answerable=true")))).toEqual([0, 0, 1]);
+});
+
+it("says which of an expert's tools need approval", async () => {
+  const { tools } = (await (await setUp()).as("owner").get("/experts/probe")).body;
+  expect(tools.map(({ approval }) => approval)).toEqual(["never", "always"]);
+});

@@ -116,6 +116,7 @@ it("matches the real replies of every JSON route, and its errors", async () => {
   await get("/kpi?expert=nobody");
   for (const name of ["remote", "gone", "theirs"]) await post(`/mcp/servers/${name}/refresh`);
   expect((await post("/reload")).problems).not.toEqual([]);
+  expect((await get("/problems")).problems).not.toEqual([]);
   for (const path of ["/healthz", "/readyz", "/openapi.json", "/v1/models", "/v1/models/ops"]) await send("get", path);
   const completion = (content: string) => ({ model: "probe", messages: [{ role: "user", content }], seed: 1 });
   await send("post", "/v1/chat/completions", completion("Go"));

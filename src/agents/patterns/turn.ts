@@ -56,6 +56,7 @@ export function say(content: string, ctx: RunContext): Message {
 function lending(lent: readonly Tool[], branch: string): Middleware {
   const offerTo = (ctx: RunContext): readonly Tool[] => (isSubAgentBranch(ctx.branch.slice(branch.length)) ? [] : lent);
   return {
+    keepsText: true,
     model(call, ctx, next) {
       const { tools: own = [], toolChoice, model } = call;
       const extra = offerTo(ctx).filter(({ name }) => !own.some((tool) => tool.name === name));

@@ -15,6 +15,7 @@ const stream = optional(z.boolean()).describe("Answer with server-sent events, t
 const chatBody = z.strictObject({
   message: z.string().regex(/\S/, "must not be empty"),
   threadId: optional(z.string()).describe("An existing thread, or an id of your own for a new one."),
+  existingThread: optional(z.boolean()).describe("Answer 404 if there is no such thread, in place of beginning it."),
   context: optional(z.record(z.string(), z.unknown())).describe(
     "Values for tools and prompts. It cannot set tenant or user.",
   ),

@@ -87,6 +87,16 @@ export const serviceRoutes: Route[] = [
   }),
   route({
     method: "get",
+    path: "/api/v1/problems",
+    summary: "What was wrong in the project's files, as of the start or the last reload. For operators.",
+    reply: "FileProblems",
+    handle({ host, caller }) {
+      requireOperator(caller);
+      return { problems: host.registry.problems };
+    },
+  }),
+  route({
+    method: "get",
     path: "/api/v1/kpi",
     summary: "Your tenant's runs, latency, errors and tokens: in all, by period, by expert and by tool.",
     query: kpiQuery,

@@ -56,7 +56,9 @@ export const threadRoutes: Route[] = [
     method: "get",
     path: "/api/v1/interrupts",
     summary: "The questions that wait for you, oldest first.",
-    query: page,
+    query: page.extend({
+      answerable: z.stringbool().optional().describe("Leave out those that only someone with another role may answer."),
+    }),
     reply: "InterruptPage",
     async handle({ host, caller, query }) {
       const { items, nextCursor } = await host.threads.interrupts(caller, query);
