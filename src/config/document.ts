@@ -1,7 +1,8 @@
+import { withoutPasteMarks } from "./pasted-text.ts";
 import { failure, type Locator, type Outcome, type Path, type Problem, problemAt } from "./problem.ts";
 import { lineAt, readText } from "./text.ts";
 
-/** The content of a JSON or YAML file, and the way back from any part of it to its line. */
+/** The content of a JSON, YAML or TOML file, and the way back from any part of it to its line. */
 export interface Document {
   /** `null` for an empty file. */
   value: unknown;
@@ -22,12 +23,12 @@ export type Parsed =
     }
   | { fault: string; offset: number };
 
-/** Reads YAML, or JSON with comments, as the extension says. `file` is its name in messages. */
+/** Reads YAML, TOML, or JSON with comments, as the extension says. `file` is its name in messages. */
 export async function readDocument(path: string, file: string): Promise<Outcome<Document>> {
-  const read = await readText(path, file);
+  const read = readText(path, file);
   if (!read.ok) return read;
-  const text = read.value;
-  const { parse } = /\.ya?ml$/i.test(path) ? await import("./parse-yaml.ts") : await import("./parse-json.ts");
+  const text = withoutPasteMarks(read.value);
+  const { parse } = await parserFor(path);
   const parsed = parse(text);
   if ("fault" in parsed) {
     const line = lineAt(text, Math.min(parsed.offset, text.trimEnd().length));
@@ -46,4 +47,9 @@ export async function readDocument(path: string, file: string): Promise<Outcome<
     problemAt({ file, line: lineAt(text, offset) }, message, "warning"),
   );
   return { ok: true, value: { value: parsed.value, locate, repeats, warnings } };
+}
+
+function parserFor(path: string): Promise<{ parse(text: string): Parsed }> {
+  if (/\.ya?ml$/i.test(path)) return import("./parse-yaml.ts");
+  return /\.toml$/i.test(path) ? import("./parse-toml.ts") : import("./parse-json.ts");
 }

@@ -1,5 +1,6 @@
+import { uncurl, withoutPasteMarks } from "./pasted-text.ts";
 import { failure, type Outcome } from "./problem.ts";
-import { lineAt, readText, uncurl } from "./text.ts";
+import { lineAt, readText } from "./text.ts";
 import { expand, needs, type Scope } from "./variables.ts";
 
 const SKIPPED = /(?:\s|[#;].*)*/y;
@@ -12,10 +13,10 @@ const PLAIN = /(?![ \t]*["'`])(.*?)(?:[ \t]#.*)?$/my;
  * The variables of a `.env` file. Node's own parser will not do: it drops or joins the lines that it cannot read,
  * without a word, and differently in each release.
  */
-export async function readDotenv(path: string, file: string, scope: Scope): Promise<Outcome<Record<string, string>>> {
-  const read = await readText(path, file);
+export function readDotenv(path: string, file: string, scope: Scope): Outcome<Record<string, string>> {
+  const read = readText(path, file);
   if (!read.ok) return read;
-  const text = read.value;
+  const text = withoutPasteMarks(read.value);
   const variables: Record<string, string> = {};
   let offset = 0;
   const take = (pattern: RegExp): RegExpExecArray | null => {

@@ -1,12 +1,13 @@
-import { accessSync, constants, lstatSync, mkdirSync, readFileSync, realpathSync } from "node:fs";
+import { accessSync, constants, lstatSync, mkdirSync, realpathSync } from "node:fs";
 import { createRequire } from "node:module";
 import { tmpdir } from "node:os";
 import { dirname, join } from "node:path";
 import type { ModuleCache } from "jiti";
 import { waitAtMost } from "../core/abort.ts";
-import { decodeText } from "../core/decode-text.ts";
-import { within } from "./folders.ts";
+import { displayName, within } from "./folders.ts";
 import { locateError } from "./locate-error.ts";
+import { orThrow } from "./problem.ts";
+import { readText } from "./text.ts";
 
 const LOAD_SECONDS = 30;
 
@@ -24,7 +25,10 @@ export async function importExpert(file: string, dir: string, modules: Modules):
     forgetJson(isOwn);
 
     const run = (filename: string): unknown => {
-      const source = decodeText(readFileSync(filename));
+      const source = orThrow(
+        "invalid_expert",
+        readText(filename, displayName(filename === entry ? file : filename, dir)),
+      );
       // CommonJS must be ready by the time `require` returns.
       const async = /^\s*(import|export)\s/m.test(source) || !/\bmodule\.exports\b|\bexports\.\w/.test(source);
       const exports = jiti.evalModule(source, { filename, cache, async, forceTranspile: true });

@@ -41,6 +41,7 @@ export function soften(schema: Schema, value: unknown, locate: Locator, path: Pa
     if (typed !== undefined && /\.000\s*$/.test(typed)) return typed;
   }
   if (inner._zod.def.type === "boolean") return toBoolean(value) ?? value;
+  if (path.at(-1) === "prompt") return value;
   return typeof value === "string" ? fromText(inner, value.trim() || value) : value;
 }
 

@@ -1,10 +1,9 @@
-import { existsSync, readFileSync, realpathSync } from "node:fs";
+import { existsSync, realpathSync } from "node:fs";
 import { parse, resolve } from "node:path";
-import { decodeText } from "../core/decode-text.ts";
 import { type BelayError, hasCode, messageOf } from "../core/errors.ts";
 import { displayName } from "./folders.ts";
 import { errorFrom, problemAt } from "./problem.ts";
-import { lineAt } from "./text.ts";
+import { lineAt, readText } from "./text.ts";
 
 /** Makes anything that an expert's code threw into an `invalid_expert` that starts with the line of `file` at fault. */
 export function locateError(error: unknown, file: string, dir: string): BelayError {
@@ -44,7 +43,8 @@ function lineInTrace(error: unknown, path: string): number | undefined {
 }
 
 function lineOfImport(path: string, name: string): number | undefined {
-  const source = existsSync(path) ? decodeText(readFileSync(path)) : "";
+  const read = readText(path, path);
+  const source = read.ok ? read.value : "";
   const imports = [...source.matchAll(/\b(?:from|import|require)[\s(]*["']([^"'\n]+)["']/g)];
   const found =
     imports.find(([, from]) => from === name) ?? imports.find(([, from]) => parse(from ?? "").name === name);

@@ -4,6 +4,7 @@ import {
   isAlias,
   isMap,
   isNode,
+  isPair,
   isScalar,
   isSeq,
   type Pair,
@@ -11,8 +12,8 @@ import {
   visit,
 } from "yaml";
 import type { Parsed } from "./document.ts";
+import { PROSE_KEYS, uncurl } from "./pasted-text.ts";
 import type { Path } from "./problem.ts";
-import { uncurl } from "./text.ts";
 
 const QUOTE = "put quotes around a value that starts with a symbol";
 const INDENT = "the indentation does not match that of the lines around it";
@@ -33,8 +34,12 @@ const FAULTS: Partial<Record<ErrorCode, string>> = {
 };
 
 // `{ key: ${KEY} }` is not YAML, yet everyone writes it, so a variable's braces are hidden from the parser.
-const hide = (text: string): string => text.replace(/\$\{([\w:./-][^{}\n"']*)\}/g, "$\ufdd0$1\ufdd1");
-const reveal = (text: string): string => text.replaceAll("\ufdd0", "{").replaceAll("\ufdd1", "}");
+const hide = (text: string): string =>
+  text
+    .replace(/\$\{\{([^{}\n"']*)\}\}/g, "$\ufdd0\ufdd0$1\ufdd1\ufdd1")
+    .replace(/\$\{([\w:./-][^{}\n"']*)\}/g, "$\ufdd0$1\ufdd1");
+const reveal = (text: string): string =>
+  text.replace(/\$\ufdd0[^\ufdd1]*\ufdd1+/g, (hidden) => hidden.replaceAll("\ufdd0", "{").replaceAll("\ufdd1", "}"));
 
 /** Parses one YAML document, with anchors and `<<` merges. */
 export function parse(text: string): Parsed {
@@ -48,12 +53,15 @@ export function parse(text: string): Parsed {
     Pair(_key, pair) {
       doubts.push(...cutProse(pair, text));
     },
-    Scalar(role, node) {
+    Scalar(role, node, ancestors) {
       // The tenant `007:` is not 7.
       if (role === "key" && /^(number|boolean)$/.test(typeof node.value)) node.value = node.source;
       // `password: &abc` is an anchor on nothing.
       if (node.anchor && node.value === null) faults.push({ fault: QUOTE, offset: node.range?.[0] ?? 0 });
-      if (typeof node.value === "string") node.value = reveal(node.type === "PLAIN" ? uncurl(node.value) : node.value);
+      if (typeof node.value !== "string") return;
+      const parent = ancestors.at(-1);
+      const isProse = isPair(parent) && PROSE_KEYS.includes(String(parent.key));
+      node.value = reveal(node.type === "PLAIN" && !isProse ? uncurl(node.value) : node.value);
     },
     Alias(_key, node, ancestors) {
       const target = node.resolve(document);
@@ -75,7 +83,7 @@ export function parse(text: string): Parsed {
 
 /** In prose, `#1` or `#ops` was meant as text: on the same line, or on the next if that is indented under the key. */
 function cutProse({ key, value }: Pair, text: string): { message: string; offset: number }[] {
-  if (!isScalar(key) || !key.range || !/^(prompt|description)$/.test(String(key.value))) return [];
+  if (!isScalar(key) || !key.range || !PROSE_KEYS.includes(String(key.value))) return [];
   if (!isScalar(value) || value.type !== "PLAIN" || !value.range) return [];
   const column = key.range[0] - text.lastIndexOf("\n", key.range[0]) - 1;
   const end = value.range[1];

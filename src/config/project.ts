@@ -78,7 +78,7 @@ async function withDotenv(files: string[], dir: string, given: Env): Promise<Env
   if (!files.includes(".env") || (await isFolder(path))) return env;
   // Compose files and CI pass on a variable that is not set as an empty one, which must not hide the file's.
   const set = Object.fromEntries(Object.entries(env).filter(([, value]) => value));
-  return { ...env, ...orThrow("invalid_config", await readDotenv(path, ".env", { env: set, dir })), ...set };
+  return { ...env, ...orThrow("invalid_config", readDotenv(path, ".env", { env: set, dir })), ...set };
 }
 
 /** What a bundled server's entry must say for tenants to stay apart, whether or not its author thought of it. */

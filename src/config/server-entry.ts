@@ -77,7 +77,7 @@ async function complete({ entry, fault }: Translation, locate: Locator, scope: S
   if (mismatch) return failure(locate([]), mismatch);
   if (envFile !== undefined) {
     const path = resolvePath(scope.dir, envFile);
-    const read = await readDotenv(path, displayName(path, scope.dir), scope);
+    const read = readDotenv(path, displayName(path, scope.dir), scope);
     if (!read.ok)
       return failure(locate(["envFile"]), `has a bad envFile: ${read.problems.map(formatProblem).join("; ")}`);
     server.env = { ...read.value, ...server.env };

@@ -79,9 +79,9 @@ function isSwitchedOff({ entry }: Definition): boolean {
 
 async function loadFile(path: string, { env, dir }: Scope, problems: Problem[]): Promise<Definition[]> {
   const file = displayName(path, dir);
-  if (!/\.(jsonc?|ya?ml)$/i.test(path)) {
-    const misnamed = /\.(json5|toml|(jsonc?|ya?ml)\.txt)$/i.test(path);
-    if (misnamed) problems.push(problemAt({ file }, "is not read: only .json, .jsonc and .yaml are", "warning"));
+  if (!/\.(jsonc?|ya?ml|toml)$/i.test(path)) {
+    const misnamed = /\.(json5|(jsonc?|ya?ml|toml)\.txt)$/i.test(path);
+    if (misnamed) problems.push(problemAt({ file }, "is not read: only .json, .jsonc, .yaml and .toml are", "warning"));
     return [];
   }
   const read = await readDocument(path, file);

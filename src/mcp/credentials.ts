@@ -79,9 +79,9 @@ function lifeOfJwt(token: string): number {
 /** Nothing, if the settings name no token. */
 export function bearerSource({ token, file, command }: BearerSettings): TokenSource | undefined {
   const read = command
-    ? () => outputOf(command).then(decodeText)
+    ? () => outputOf(command).then((bytes) => decodeText(bytes, `the output of "${command[0]}"`))
     : file
-      ? () => readFile(file).then(decodeText)
+      ? () => readFile(file).then((bytes) => decodeText(bytes, file))
       : token && (async () => token);
   return read ? async () => ({ token: (await read()).trim().replace(/^Bearer\s+/i, "") }) : undefined;
 }

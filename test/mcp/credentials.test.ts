@@ -10,7 +10,7 @@ it.each([
   ["UTF-8 with a mark", Buffer.from("\ufeffabc.123\r\n")],
   ["UTF-16", utf16("\ufeffabc.123\r\n")],
   ["big-endian UTF-16", utf16("\ufeffabc.123\r\n").swap16()],
-  ["UTF-16 with no mark", utf16("Bearer abc.123")],
+  ["UTF-16 after the word Bearer", utf16("\ufeffBearer abc.123")],
 ])("reads a token in %s, from a file or a command", async (_encoding, bytes) => {
   const file = join(folder({ token: bytes }), "token");
   const command = [process.execPath, "-e", "process.stdout.write(fs.readFileSync(process.argv[1]))", file];

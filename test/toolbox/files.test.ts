@@ -122,6 +122,14 @@ describe("read_file", () => {
     expect(await call("read_file", { path: "core.png" })).toMatchObject(failure("neither text nor an image"));
   });
 
+  it("names a file in a legacy code page, and does not garble it", async () => {
+    const { at, call } = workspace();
+    fs.writeFileSync(at("old.txt"), "\xcf\xf0\xe8\xe2\xe5\xf2", "latin1");
+    const remedy = '"old.txt" is not UTF-8 text; save it as UTF-8';
+    expect(await call("read_file", { path: "old.txt" })).toMatchObject(failure(remedy));
+    expect((await call("grep", { pattern: "x" })).text).toContain(remedy);
+  });
+
   it("does not wait on a named pipe", async () => {
     const { at, call } = workspace();
     execFileSync("mkfifo", [at("pipe")]);

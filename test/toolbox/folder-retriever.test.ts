@@ -45,7 +45,7 @@ it("falls back on keywords when embedding fails, and names what it did not searc
   const { find, gaps } = retriever({ ...DOCS, "docs/dump.txt": "\0" });
   expect(await find("resolver", () => Promise.reject(new Error("no quota")))).toHaveLength(1);
   expect(gaps).toEqual([
-    'not searched: "dump.txt" is not text',
+    'not searched: "dump.txt" is not UTF-8 text; save it as UTF-8',
     "the documents were searched by keyword only: no quota",
   ]);
 });

@@ -50,6 +50,18 @@ it("loses only a broken skill, says so, and takes it up once it is mended", asyn
   await expect.poll(async () => (await call("load_skill", { name: "new" })).text, { interval: 200 }).toBe("Mended.");
 });
 
+it("gives a skill's text as it was written, and names one that is in a legacy code page", async () => {
+  const text = "    \u200fשלום\u200b 10\u00a0GB";
+  const { dir } = projectFolder({
+    "skills/a/SKILL.md": `---\nname:\u00a0a\n---\n\n${text}\n`,
+    "skills/b/SKILL.md": Buffer.from("\xcf\xf0\xe8\xe2\xe5\xf2", "latin1"),
+  });
+  expect(await bench(skillsTool({ dir })).call("load_skill", { name: "a" })).toMatchObject({
+    text,
+    gaps: [{ reason: 'a skill is missing: "b/SKILL.md" is not UTF-8 text; save it as UTF-8' }],
+  });
+});
+
 it("refuses a folder that is not there", () => {
   expect(() => skillsTool(projectFolder(), { folder: "runbooks" })).toThrow('there is no folder "runbooks"');
 });

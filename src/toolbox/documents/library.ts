@@ -1,6 +1,6 @@
 import { statSync } from "node:fs";
+import { decodeText } from "../../core/decode-text.ts";
 import { BelayError, messageOf } from "../../core/errors.ts";
-import { contentOf } from "../files/content.ts";
 import { Folder } from "../files/folder.ts";
 import { type ProjectSettings, projectPath } from "../options.ts";
 
@@ -73,13 +73,10 @@ async function read(folder: Folder, paths: readonly string[]): Promise<Shelf> {
   for (const path of paths) {
     await folder
       .read(path, async (file, { size }) => {
-        const content = await contentOf(file);
-        if (content.kind !== "text") throw new Error(`"${path}" is not text`);
         if (size > MAX_FILE_BYTES) throw new Error(`"${path}" has over ${MAX_FILE_BYTES} bytes`);
         if (size > room) throw new Error(`"${path}" is beyond the folder's first ${MAX_TOTAL_BYTES} bytes`);
         room -= size;
-        const text = new TextDecoder(content.encoding).decode(await file.readFile());
-        shelf.files.push({ path, text: text.replaceAll("\r\n", "\n") });
+        shelf.files.push({ path, text: decodeText(await file.readFile(), `"${path}"`) });
       })
       .catch((error: unknown) => shelf.problems.push(messageOf(error)));
   }

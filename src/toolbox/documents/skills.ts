@@ -52,10 +52,13 @@ async function catalogue({ folder, files, problems }: Shelf): Promise<{ tools: T
 
 /** Without front matter, a skill has its folder's name, and its first line for a description. */
 async function parseSkill(text: string, home: string, folderName: string): Promise<Skill> {
-  const [matter = "", yaml = ""] = /^---[ \t]*\n(.*?)^---[ \t]*$/msy.exec(text) ?? [];
-  const body = text.slice(matter.length).trim();
+  const [matter = "", yaml = ""] = /\s*^---[^\S\n]*\n(.*?)^---[^\S\n]*$/msy.exec(text) ?? [];
+  const body = text
+    .slice(matter.length)
+    .replace(/^\s*\n/, "")
+    .trimEnd();
   const fields = await fieldsOf(yaml);
-  const line = (value: unknown): string => (typeof value === "string" ? value.replace(/\s+/g, " ").trim() : "");
+  const line = (value: unknown): string => (typeof value === "string" ? value.replace(/[ \t\n]+/g, " ").trim() : "");
   const description = line(fields.description) || line(body.split("\n", 1)[0]?.replace(/^#+/, ""));
   if (!body) throw new Error("it has no instructions");
   return { name: line(fields.name) || folderName, description: abridge(description, 1024), body, home };
@@ -63,8 +66,10 @@ async function parseSkill(text: string, home: string, folderName: string): Promi
 
 async function fieldsOf(yaml: string): Promise<Record<string, unknown>> {
   const { parse } = await import("yaml");
+  // Text that was pasted from a web page can have a no-break space after a key.
+  const spaced = yaml.replace(/^(\w+:)\p{Zs}/gmu, "$1 ");
   // People write `description: Use when: the disk is full`, which YAML refuses.
-  const lenient = yaml.replace(
+  const lenient = spaced.replace(
     /^description: +([^"'>|\s].*: .*)$/m,
     (_line, text) => `description: ${JSON.stringify(text)}`,
   );

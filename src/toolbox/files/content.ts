@@ -1,4 +1,5 @@
 import type { FileHandle } from "node:fs/promises";
+import { decoderFor } from "../../core/decode-text.ts";
 import { head } from "../../core/text.ts";
 
 const CHUNK_BYTES = 64 * 1024;
@@ -13,7 +14,7 @@ const IMAGES: [mimeType: string, startsWithHex: RegExp][] = [
   ["image/webp", /^52494646.{8}57454250/],
 ];
 
-export type Content = { kind: "image"; mimeType: string } | { kind: "text"; encoding: string } | { kind: "binary" };
+export type Content = { kind: "image"; mimeType: string } | { kind: "text"; start: Uint8Array } | { kind: "binary" };
 
 /** What a file holds, by its first bytes and not by its name. */
 export async function contentOf(file: FileHandle): Promise<Content> {
@@ -22,13 +23,17 @@ export async function contentOf(file: FileHandle): Promise<Content> {
   const hex = start.toString("hex", 0, 12);
   const [mimeType] = IMAGES.find(([, magic]) => magic.test(hex)) ?? [];
   if (mimeType) return { kind: "image", mimeType };
-  if (/^(fffe|feff)/.test(hex)) return { kind: "text", encoding: hex.startsWith("ff") ? "utf-16le" : "utf-16be" };
-  return start.includes(0) ? { kind: "binary" } : { kind: "text", encoding: "utf-8" };
+  // UTF-16 has zero bytes too, and starts with a byte-order mark.
+  return start.includes(0) && !/^(fffe(?!0000)|feff)/.test(hex) ? { kind: "binary" } : { kind: "text", start };
 }
 
-/** A text file's lines without their ends, some at a time. */
-export async function* linesOf(file: FileHandle, encoding: string, signal: AbortSignal): AsyncGenerator<string[]> {
-  const decoder = new TextDecoder(encoding);
+/** A text file's lines without their ends, some at a time. It throws, with `path`, where the file is not UTF-8. */
+export async function* linesOf(
+  file: FileHandle,
+  { path, start }: { path: string; start: Uint8Array },
+  signal: AbortSignal,
+): AsyncGenerator<string[]> {
+  const decode = decoderFor(start, `"${path}"`);
   const buffer = Buffer.alloc(CHUNK_BYTES);
   let rest = "";
   for (let position = 0; ; ) {
@@ -36,11 +41,11 @@ export async function* linesOf(file: FileHandle, encoding: string, signal: Abort
     const { bytesRead } = await file.read(buffer, 0, CHUNK_BYTES, position);
     if (bytesRead === 0) break;
     position += bytesRead;
-    const lines = decoder.decode(buffer.subarray(0, bytesRead), { stream: true }).split("\n");
+    const lines = decode(buffer.subarray(0, bytesRead), true).split("\n");
     lines[0] = rest.length < MAX_LINE_CHARS ? head(rest + lines[0], MAX_LINE_CHARS) : rest;
     rest = lines.pop() ?? "";
     yield lines.map((line) => (line.endsWith("\r") ? line.slice(0, -1) : line));
   }
-  rest += decoder.decode();
+  rest += decode(new Uint8Array());
   if (rest) yield [rest];
 }

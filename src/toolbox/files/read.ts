@@ -13,7 +13,8 @@ export function readForModel(
 ): Promise<unknown> {
   return folder.read(path, async (file, { size }) => {
     const content = await contentOf(file);
-    if (content.kind === "binary") throw new Error(`"${path}" is neither text nor an image; it has ${size} bytes`);
+    if (content.kind === "binary")
+      throw new Error(`"${path}" is neither text nor an image; it has ${size} bytes. If it is text, save it as UTF-8`);
     if (content.kind === "image") {
       if (size > MAX_IMAGE_BYTES) throw new Error(`"${path}" has ${size} bytes; an image may have ${MAX_IMAGE_BYTES}`);
       const { mimeType } = content;
@@ -24,7 +25,7 @@ export function readForModel(
 
     const shown = new Listing(limit);
     let number = 0;
-    for await (const lines of linesOf(file, content.encoding, signal)) {
+    for await (const lines of linesOf(file, { ...content, path }, signal)) {
       for (const line of lines) {
         if (++number >= offset && !shown.add(line))
           return shown.text("", [`There is more. Go on at offset ${number}.`]);

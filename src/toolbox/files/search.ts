@@ -1,6 +1,7 @@
 import { posix } from "node:path";
 import { setImmediate as yieldTurn } from "node:timers/promises";
 import { Deadline } from "../../core/abort.ts";
+import { hasCode } from "../../core/errors.ts";
 import { abridge, head } from "../../core/text.ts";
 import { contentOf, linesOf, MAX_LINE_CHARS } from "./content.ts";
 import type { Folder } from "./folder.ts";
@@ -11,6 +12,7 @@ const SEARCH_MS = 10_000;
 const TURN_MS = 10;
 const MAX_FILES = 500;
 const MAX_MATCHES = 200;
+const MAX_FILES_NAMED = 10;
 const SHOWN_CHARS = 500;
 const TOO_MANY = "There are more matches. Narrow the search.";
 
@@ -90,7 +92,7 @@ export async function grep(
       const content = await contentOf(file);
       if (content.kind !== "text") return true;
       let number = 0;
-      for await (const lines of linesOf(file, content.encoding, search.signal)) {
+      for await (const lines of linesOf(file, { ...content, path }, search.signal)) {
         for (const line of lines) {
           number++;
           if (search.isTurnOver) await search.nextTurn();
@@ -102,9 +104,10 @@ export async function grep(
       return true;
     });
   await search.eachFile(folder, args, (path) =>
-    scan(path).catch(() => {
+    scan(path).catch((error: unknown) => {
       search.signal.throwIfAborted();
-      search.notes.add("Some files could not be read.");
+      const isNamed = hasCode(error, "invalid_config") && search.notes.size < MAX_FILES_NAMED;
+      search.notes.add(isNamed ? `Not searched to its end: ${error.message}.` : "Some files could not be read.");
       return true;
     }),
   );

@@ -2,6 +2,7 @@ import { readFile } from "node:fs/promises";
 import { Mutex } from "async-mutex";
 import { z } from "zod";
 import { decodeText } from "../../core/decode-text.ts";
+import { hasCode } from "../../core/errors.ts";
 import { askService, endpoint } from "./search-api.ts";
 
 const SCOPE = "https://www.googleapis.com/auth/cloud-platform";
@@ -33,9 +34,10 @@ export class ServiceAccount {
   async #request(signal: AbortSignal): Promise<{ token: string; until: number }> {
     const { SignJWT, importPKCS8 } = await import("jose");
     const { account, key } = await readFile(this.file)
-      .then((bytes) => keyFile.parse(JSON.parse(decodeText(bytes))))
+      .then((bytes) => keyFile.parse(JSON.parse(decodeText(bytes, this.file))))
       .then(async (read) => ({ account: read, key: await importPKCS8(read.private_key, "RS256") }))
-      .catch(() => {
+      .catch((error: unknown) => {
+        if (hasCode(error, "invalid_config")) throw error;
         // Not the cause, which may quote the key.
         throw new Error("credentialsFile cannot be read as the JSON key of a service account");
       });
