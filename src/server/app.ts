@@ -2,9 +2,11 @@ import express, { type ErrorRequestHandler, type Express, type Request, type Res
 import { BelayError } from "../core/errors.ts";
 import { abridge } from "../core/text.ts";
 import { authenticate } from "./authenticate.ts";
-import { parsed, readJson } from "./body.ts";
+import { decodeBody, MAX_VALUES, parsed } from "./body.ts";
 import { refuseForeignPages } from "./origin.ts";
-import { sendJson, sendProblem } from "./problem.ts";
+import { Pacer } from "./pacer.ts";
+import { sendProblem } from "./problem.ts";
+import { readBody } from "./read-body.ts";
 import type { Replies } from "./replies.ts";
 import { type Route, route, type Service } from "./route.ts";
 import { chatRoutes } from "./routes/chat.ts";
@@ -13,6 +15,7 @@ import { mcpRoutes } from "./routes/mcp.ts";
 import { openAiRoutes } from "./routes/openai.ts";
 import { serviceRoutes } from "./routes/service.ts";
 import { threadRoutes } from "./routes/threads.ts";
+import { sendJson } from "./send.ts";
 
 let description: Replies["OpenApi"] | undefined;
 
@@ -29,9 +32,9 @@ export const routes: readonly Route[] = [
     path: "/openapi.json",
     summary: "This description.",
     reply: "OpenApi",
-    async handle() {
+    async handle({ req }) {
       description ??= (await import("./openapi.ts")).describeApi(routes);
-      return description;
+      return req.baseUrl ? { ...description, servers: [{ url: req.baseUrl }] } : description;
     },
   }),
   ...consoleRoutes,
@@ -40,12 +43,14 @@ export const routes: readonly Route[] = [
 export function createApp(service: Service): Express {
   const { host } = service;
   const app = express().disable("x-powered-by").disable("etag");
+  const pacer = new Pacer();
   app.use((req, res, next) => {
+    pacer.notice(req.socket);
     res.setHeader("x-content-type-options", "nosniff").setHeader("cache-control", "no-store");
     if (!host.config.auth) refuseForeignPages(req, host.config);
     next();
   });
-  for (const route of routes) app[route.method](route.path, (req, res) => serve(route, service, req, res));
+  for (const route of routes) app[route.method](route.path, (req, res) => serve(route, service, pacer, req, res));
   for (const path of new Set(routes.map((route) => route.path))) {
     const allowed = routes.filter((route) => route.path === path).map(({ method }) => method.toUpperCase());
     app.all(path, (req, res) => {
@@ -60,23 +65,24 @@ export function createApp(service: Service): Express {
   return app.use(onError);
 }
 
-async function serve(route: Route, { host, metrics }: Service, req: Request, res: Response): Promise<void> {
-  const read = async (): Promise<Parameters<Extract<Route, { public: true }>["handle"]>[0]> => ({
-    host,
-    metrics,
-    req,
-    res,
-    param: (name) => String(req.params[name]),
-    query: route.query && parsed(route.query, req.query),
-    body: route.body && parsed(route.body, await readJson(req, host.config.limits)),
-  });
+async function serve(route: Route, service: Service, pacer: Pacer, req: Request, res: Response): Promise<void> {
+  const { host } = service;
+  const { jsonDepth } = host.config.limits;
+  const { maxValues = MAX_VALUES } = route;
+  const read = async (tenant = ""): Promise<Parameters<Extract<Route, { public: true }>["handle"]>[0]> => {
+    const query = route.query && parsed(route.query, req.query);
+    const bytes = route.body && (await readBody(req, host.config.limits));
+    if (route.method !== "get") await pacer.wait(tenant);
+    const body = route.body && bytes && parsed(route.body, decodeBody(bytes, { jsonDepth, maxValues }));
+    return { ...service, req, res, param: (name) => String(req.params[name]), query, body };
+  };
   let result: unknown;
   if (route.public) {
     result = await route.handle(await read());
   } else {
     const caller = await authenticate(req, host.config.auth);
     host.quotas.countRequest(caller.tenant);
-    result = await route.handle({ ...(await read()), caller });
+    result = await route.handle({ ...(await read(caller.tenant)), caller });
   }
   if (!res.headersSent) sendJson(res, 200, result);
 }

@@ -1,38 +1,46 @@
-import type { IncomingMessage } from "node:http";
 import type { z } from "zod";
 import { BelayError, messageOf } from "../core/errors.ts";
+import { decodeJson, LongInteger } from "../core/json-text.ts";
 import { describeIssues } from "../core/schema.ts";
 import { abridge } from "../core/text.ts";
 
+/**
+ * Checking a value costs many times what parsing it does, and the checkers of a question's schema and of the MCP SDK go
+ * on after a fault. A limit on the number of values is what bounds that work.
+ */
+export const MAX_VALUES = 100_000;
+
 const utf8 = new TextDecoder("utf-8", { fatal: true });
 
-/** The request's JSON; `{}` if it has no body. Past a limit it is refused as soon as that shows. */
-export async function readJson(
-  req: IncomingMessage,
-  limits: { bodyBytes: number; jsonDepth: number },
-): Promise<unknown> {
-  const bytes = await readBytes(req, limits.bodyBytes);
-  if (bytes.length === 0) return {};
-  // Besides being clear, this keeps out the forms that any web page may post.
-  if (!/^application\/([\w.-]+\+)?json\s*(;|$)/i.test(req.headers["content-type"] ?? "")) {
-    throw new BelayError("unsupported_media_type", 'send JSON, with the header "Content-Type: application/json"');
-  }
-  if ((req.headers["content-encoding"] ?? "identity") !== "identity") {
-    throw new BelayError("unsupported_media_type", "send the body uncompressed");
-  }
-  if (isDeeperThan(bytes, limits.jsonDepth)) {
-    throw new BelayError("invalid_request", `the body nests more than ${limits.jsonDepth} deep (limits.jsonDepth)`);
+/** The JSON in a request of any face. Its depth and its number of values are checked before it is parsed. */
+export function decodeBody(bytes: Buffer, limits: { jsonDepth: number; maxValues: number }): unknown {
+  const { depth, values } = measure(bytes);
+  if (depth > limits.jsonDepth) throw tooDeep(limits.jsonDepth);
+  if (values > limits.maxValues) {
+    const rule = `may hold ${limits.maxValues} JSON values at most, counting each item of a list and each field`;
+    throw new BelayError("invalid_request", `the body ${rule}, and it has ${values}`);
   }
   try {
-    return JSON.parse(utf8.decode(bytes));
+    return decodeJson(utf8.decode(bytes));
   } catch (error) {
     throw new BelayError("invalid_request", `the body is not JSON in UTF-8: ${messageOf(error)}`);
   }
 }
 
-/** `value` as `schema` reads it, or an `invalid_request` that names the field. */
+export function tooDeep(limit: number): BelayError {
+  return new BelayError("invalid_request", `the body nests more than ${limit} deep (limits.jsonDepth)`);
+}
+
+export function tooLarge(limit: number): BelayError {
+  return new BelayError("too_large", `the body may have ${limit} bytes at most (limits.bodyBytes)`);
+}
+
+/** `abortEarly` is how zod's own `validate` stops at the first fault. Given to `safeParse`, it keeps that fault too. */
+const AT_FIRST_FAULT: z.core.ParseContextInternal<z.core.$ZodIssue> = { abortEarly: true, error: describeFault };
+
+/** `value` as `schema` reads it, or an `invalid_request` that names the first field at fault. */
 export function parsed<S extends z.ZodType>(schema: S, value: unknown): z.output<S> {
-  const result = schema.safeParse(value, { error: (issue) => (issue.input === undefined ? "is required" : undefined) });
+  const result = schema.safeParse(value, AT_FIRST_FAULT);
   if (result.success) return result.data;
   const [first] = result.error.issues;
   const field = [...(first?.path ?? []), ...(first?.code === "unrecognized_keys" ? first.keys.slice(0, 1) : [])].join(
@@ -43,35 +51,32 @@ export function parsed<S extends z.ZodType>(schema: S, value: unknown): z.output
   });
 }
 
-function readBytes(req: IncomingMessage, limit: number): Promise<Buffer> {
-  return new Promise((resolve, reject) => {
-    const refuse = (): void =>
-      reject(new BelayError("too_large", `the body may have ${limit} bytes at most (limits.bodyBytes)`));
-    if (Number(req.headers["content-length"]) > limit) return refuse();
-    const chunks: Buffer[] = [];
-    let size = 0;
-    req.on("data", (chunk: Buffer) => {
-      size += chunk.length;
-      if (size <= limit) chunks.push(chunk);
-      else if (size - chunk.length <= limit) refuse();
-    });
-    req.on("end", () => resolve(Buffer.concat(chunks)));
-    req.on("error", () => reject(new BelayError("invalid_request", "the request ended before its body did")));
-  });
+/** Belay's wording of a fault, where zod's own would be unclear or long. */
+function describeFault(issue: z.core.$ZodRawIssue): string | undefined {
+  if (issue.input === undefined) return "is required";
+  if (issue.input instanceof LongInteger) {
+    return `cannot be the long integer ${abridge(issue.input.digits, 40)}; if that is an id, send it as a string`;
+  }
+  if (issue.code !== "unrecognized_keys" || issue.keys.length === 1) return undefined;
+  return `Unrecognized keys: "${issue.keys[0]}" and ${issue.keys.length - 1} more`;
 }
 
-const [QUOTE, BACKSLASH, OPEN_LIST, OPEN_OBJECT, CLOSE_LIST, CLOSE_OBJECT] = Buffer.from('"\\[{]}');
+const [QUOTE, BACKSLASH, COMMA, OPEN_LIST, OPEN_OBJECT, CLOSE_LIST, CLOSE_OBJECT] = Buffer.from('"\\,[{]}');
 
-/** Judged before parsing, since deep values overflow the stack of whatever walks them later. */
-function isDeeperThan(json: Buffer, limit: number): boolean {
-  let depth = 0;
+/** How deeply the JSON nests, and how many items and fields it has. An empty list or object counts as having one. */
+function measure(json: Buffer): { depth: number; values: number } {
+  let [level, depth, values] = [0, 0, 0];
   let isInString = false;
-  for (let at = 0; at < json.length && depth <= limit; at++) {
+  for (let at = 0; at < json.length; at++) {
     const byte = json[at];
     if (byte === QUOTE) isInString = !isInString;
     else if (isInString) at += byte === BACKSLASH ? 1 : 0;
-    else if (byte === OPEN_LIST || byte === OPEN_OBJECT) depth++;
-    else if (byte === CLOSE_LIST || byte === CLOSE_OBJECT) depth--;
+    else if (byte === COMMA) values++;
+    else if (byte === CLOSE_LIST || byte === CLOSE_OBJECT) level--;
+    else if (byte === OPEN_LIST || byte === OPEN_OBJECT) {
+      values++;
+      depth = Math.max(depth, ++level);
+    }
   }
-  return depth > limit;
+  return { depth, values };
 }

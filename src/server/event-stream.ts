@@ -3,10 +3,13 @@ import type { RunEvent } from "../core/events.ts";
 import type { Logger } from "../core/logger.ts";
 import type { Subscription } from "../host/host.ts";
 import { problemOf } from "./problem.ts";
+import { dataFrame, drained } from "./send.ts";
 
 const KEEP_ALIVE_MS = 10_000;
 /** Events this close together share one write to the socket, which costs more than making them does. */
 const GATHER_MS = 15;
+/** This much text is written without waiting for more. */
+const GATHER_CHARS = 64 * 1024;
 
 /** How a protocol writes a run as server-sent events. */
 export interface Framing {
@@ -19,9 +22,8 @@ export interface Framing {
 /** Belay's own: the type is the event's name, and the sequence number its id. */
 export function nativeFraming(logger: Logger): Framing {
   return {
-    event: (event) =>
-      `${event.seq ? `id: ${event.seq}\n` : ""}event: ${event.type}\ndata: ${JSON.stringify(event)}\n\n`,
-    error: (error) => `event: error\ndata: ${JSON.stringify(problemOf(error, logger))}\n\n`,
+    event: (event) => `${event.seq ? `id: ${event.seq}\n` : ""}event: ${event.type}\n${dataFrame(event)}`,
+    error: (error) => `event: error\n${dataFrame(problemOf(error, logger))}`,
   };
 }
 
@@ -38,14 +40,18 @@ export async function streamRun(res: ServerResponse, run: Subscription, framing:
   let unsent = "";
   let timer: NodeJS.Timeout | undefined;
   const flush = (): void => {
+    clearTimeout(timer);
     res.write(unsent);
     [unsent, timer] = ["", undefined];
   };
   try {
     for await (const events of whileOpen(res, run)) {
-      unsent += events.map(framing.event).join("");
-      timer ??= setTimeout(flush, GATHER_MS);
-      if (res.writableNeedDrain) await drained(res);
+      for (const event of events) {
+        unsent += framing.event(event);
+        if (unsent.length >= GATHER_CHARS) flush();
+        else timer ??= setTimeout(flush, GATHER_MS);
+        if (res.writableNeedDrain) await drained(res);
+      }
     }
   } catch (error) {
     unsent += framing.error(error);
@@ -61,15 +67,4 @@ export function whileOpen(res: ServerResponse, run: Subscription): Subscription 
   if (res.destroyed) run.close();
   res.once("close", () => run.close());
   return run;
-}
-
-function drained(res: ServerResponse): Promise<void> {
-  return new Promise((resolve) => {
-    const done = (): void => {
-      res.off("drain", done).off("close", done);
-      resolve();
-    };
-    if (res.destroyed) resolve();
-    else res.on("drain", done).on("close", done);
-  });
 }

@@ -40,10 +40,12 @@ export function oidcVerifier(oidc: Oidc): (token: string) => Promise<Identity> {
         ? error
         : new BelayError("unauthenticated", `the token is not valid: ${messageOf(error)}`);
     });
+    const { tenant, user, roles } = oidc.claims;
+    for (const path of oidc.tenant ? [user, roles] : [tenant, user, roles]) refuseUnverified(payload, path);
     return {
-      tenant: oidc.tenant ?? nameAt(payload, oidc.claims.tenant),
-      user: nameAt(payload, oidc.claims.user),
-      roles: rolesAt(payload, oidc.claims.roles),
+      tenant: oidc.tenant ?? nameAt(payload, tenant),
+      user: nameAt(payload, user),
+      roles: rolesAt(payload, roles),
     };
   };
 }
@@ -66,6 +68,21 @@ function claimAt(claims: unknown, path: string): unknown {
   if (Object.hasOwn(claims, path)) return claims[path];
   const key = Object.keys(claims).find((name) => path.startsWith(`${name}.`));
   return key === undefined ? undefined : claimAt(claims[key], path.slice(key.length + 1));
+}
+
+/**
+ * At many issuers, anyone can enter any email address or phone number, and a claim such as `email_verified` says whether
+ * it was proved. It also speaks for claims that come from the address, such as `email_domain`. Some issuers write it as
+ * text, and some leave it out because their own administrators set each address.
+ */
+function refuseUnverified(claims: JWTPayload, path: string): void {
+  const flags = [`${path}_verified`, ...(/mail[^./]*$/i.test(path) ? ["email_verified"] : [])];
+  const denial = flags.find((flag) => String(claimAt(claims, flag) ?? true).toLowerCase() !== "true");
+  if (!denial) return;
+  throw new BelayError(
+    "unauthenticated",
+    `the token's "${path}" claim cannot be used, since "${denial}" is not true; verify it with the issuer, and sign in again`,
+  );
 }
 
 /** Only OAuth's scopes are a list with spaces between. Any other text is one role, such as "Billing admin". */

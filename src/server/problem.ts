@@ -2,6 +2,7 @@ import { type ServerResponse, STATUS_CODES } from "node:http";
 import { BelayError, type ErrorCode } from "../core/errors.ts";
 import type { Logger } from "../core/logger.ts";
 import { isOpenAiPath, openAiError } from "./openai/errors.ts";
+import { sendJson } from "./send.ts";
 
 const STATUS: Partial<Record<ErrorCode, number>> = {
   invalid_request: 400,
@@ -50,13 +51,6 @@ function setErrorHeaders(res: ServerResponse, error: unknown, status: number): v
   if (status !== 429 && status !== 503) return;
   const waitMs = (error instanceof BelayError && error.retryAfterMs) || 1000;
   res.setHeader("retry-after", Math.ceil(waitMs / 1000));
-}
-
-export function sendJson(res: ServerResponse, status: number, body: unknown, type = "application/json"): undefined {
-  const text = JSON.stringify(body);
-  res
-    .writeHead(status, { "content-type": `${type}; charset=utf-8`, "content-length": Buffer.byteLength(text) })
-    .end(text);
 }
 
 /** Answers a request for `path` with `error`, in the shape that the clients of that path can read. */

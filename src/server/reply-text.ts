@@ -1,5 +1,6 @@
 import type { Request } from "express";
 import type { Gap, Interrupt, Reply } from "../core/events.ts";
+import { encodeJson } from "../core/json-text.ts";
 
 const MAX_GAPS_LISTED = 20;
 
@@ -11,7 +12,7 @@ export function addressOf(req: Request): string {
 
 /** The answer, for a protocol that has only text. */
 export function answerOf({ answer, output }: Reply): string {
-  return answer || (output === undefined ? "" : JSON.stringify(output));
+  return answer || (output === undefined ? "" : encodeJson(output));
 }
 
 /**

@@ -24,6 +24,8 @@ interface RouteBase<Body extends z.ZodType, Query extends z.ZodType, Name> {
   path: string;
   summary: string;
   body?: Body;
+  /** How many JSON values the body may hold, if that is not `MAX_VALUES`. */
+  maxValues?: number;
   query?: Query;
   /** The request headers that it reads, each with its meaning. */
   headers?: Record<string, string>;

@@ -1,3 +1,5 @@
+import type { Writable } from "node:stream";
+import { setImmediate as nextTurn } from "node:timers/promises";
 import {
   type CallToolResult,
   ProtocolError,
@@ -8,8 +10,10 @@ import {
   type Tool,
 } from "@modelcontextprotocol/server";
 import { z } from "zod";
+import { untilAborted } from "../../core/abort.ts";
 import { messageOf } from "../../core/errors.ts";
 import { type Reply, type RunEvent, replyIn } from "../../core/events.ts";
+import type { JsonObject } from "../../core/json.ts";
 import { manifest } from "../../core/manifest.ts";
 import { compileSchema } from "../../core/schema.ts";
 import { refuseUnknownKeys } from "../../core/suggest.ts";
@@ -19,6 +23,7 @@ import { parsed } from "../body.ts";
 import { problemOf } from "../problem.ts";
 import { replies } from "../replies.ts";
 import { answerOf, notesOn } from "../reply-text.ts";
+import { drained } from "../send.ts";
 
 /** Well within the minute after which clients give up on a call that shows no progress. */
 const HEARTBEAT_MS = 10_000;
@@ -34,6 +39,10 @@ const outputSchema: Tool["outputSchema"] = { ...compileSchema(replies.Reply).jso
 export interface Link {
   /** That of the HTTP service, if one is listening. */
   address?: string;
+  /** Where the transport writes to the client. */
+  output: Writable;
+  /** What to give the transport in place of `value`, if it cannot write long integers. */
+  wrap?(value: JsonObject): JsonObject;
   /** Whether a request that is aborted was cancelled, and did not just lose its connection. */
   abortCancels: boolean;
   /** An idempotency key for the run of a request, by which it can be found again. */
@@ -60,8 +69,8 @@ export function expertsServer(host: Host, caller: Caller, link: Link): Server {
       const chat = parsed(input, { ...params.arguments, threadId: params.arguments?.threadId || undefined });
       const idempotencyKey = await link.keyFor?.(request.id);
       const run = await host.chats.start(caller, params.name, { ...chat, idempotencyKey });
-      const reply = await follow(run, request);
-      if (reply) return resultOf(reply, link.address);
+      const reply = await follow(run, request, link.output);
+      if (reply) return resultOf(reply, link);
       if (link.abortCancels) await host.threads.cancel(caller, run.threadId, run.runId);
       // Nobody is left to read it.
       return { content: [], isError: true };
@@ -74,7 +83,11 @@ export function expertsServer(host: Host, caller: Caller, link: Link): Server {
 }
 
 /** Reports the run's progress, if that was asked for. Gives its reply, or nothing if the request is aborted first. */
-async function follow(run: Subscription, request: ServerContext["mcpReq"]): Promise<Reply | undefined> {
+async function follow(
+  run: Subscription,
+  request: ServerContext["mcpReq"],
+  output: Writable,
+): Promise<Reply | undefined> {
   const progressToken = request._meta?.progressToken;
   let progress = 0;
   const report = async (message: string | undefined): Promise<void> => {
@@ -84,18 +97,29 @@ async function follow(run: Subscription, request: ServerContext["mcpReq"]): Prom
   };
   if (request.signal.aborted) run.close();
   request.signal.addEventListener("abort", () => run.close(), { once: true });
-  const heartbeat = setInterval(() => void report("Still at work"), HEARTBEAT_MS);
+  const heartbeat = setInterval(() => output.writableNeedDrain || void report("Still at work"), HEARTBEAT_MS);
   try {
     for await (const events of run) {
       for (const event of events) {
         if (event.type === "run.finished") return replyIn(event);
         await report(progressOf(event));
       }
+      // An abort has closed the subscription, which ends this loop.
+      if (progressToken !== undefined) await untilAborted(caughtUp(output), request.signal).catch(() => {});
     }
     return undefined;
   } finally {
     clearInterval(heartbeat);
   }
+}
+
+/**
+ * Waits until the client has taken what was sent. Over HTTP, the SDK queues messages without a limit, and passes them
+ * on as `output` drains. So its queue is empty only if `output` still has room a turn later.
+ */
+async function caughtUp(output: Writable): Promise<void> {
+  do await drained(output).then(nextTurn);
+  while (output.writableNeedDrain && !output.destroyed);
 }
 
 function progressOf(event: RunEvent): string | undefined {
@@ -114,7 +138,7 @@ function progressOf(event: RunEvent): string | undefined {
 }
 
 /** Many clients show their model only the text, so that has the thread's id as well. */
-function resultOf(reply: Reply, address: string | undefined): CallToolResult {
+function resultOf(reply: Reply, { address, wrap = (value) => value }: Link): CallToolResult {
   const isError = reply.status === "failed" || reply.status === "cancelled";
   const text = [isError ? "" : answerOf(reply), ...notesOn(reply, address)].filter(Boolean).join("\n\n");
   return {
@@ -122,7 +146,7 @@ function resultOf(reply: Reply, address: string | undefined): CallToolResult {
       { type: "text", text },
       { type: "text", text: `threadId: ${reply.threadId}` },
     ],
-    structuredContent: { ...reply },
+    structuredContent: wrap({ ...reply }),
     isError,
   };
 }

@@ -8,7 +8,9 @@ import type { RunSummary } from "../../core/store.ts";
 import type { Caller } from "../../host/access.ts";
 import type { Host } from "../../host/host.ts";
 import { addressOf } from "../reply-text.ts";
-import { expertsServer } from "./experts-server.ts";
+import { expertsServer, type Link } from "./experts-server.ts";
+import { checkIds } from "./message.ts";
+import { StandIns } from "./stand-ins.ts";
 
 const cancellation = z.object({
   method: z.literal("notifications/cancelled"),
@@ -23,6 +25,11 @@ const cancellation = z.object({
  * is only a label, and a call's run is stored under that label and that number.
  */
 export async function serveMcp(host: Host, caller: Caller, body: unknown, req: Request, res: Response): Promise<void> {
+  const messages = [body].flat();
+  // The request has been counted once, and each further message of a batch counts as another.
+  for (const _message of messages.slice(1)) host.quotas.countRequest(caller.tenant);
+  messages.forEach(checkIds);
+
   const session = req.get("mcp-session-id");
   const keyOf = (id: RequestId): string => `mcp:${fingerprint([session, id])}`;
   const runOf = async (id: RequestId): Promise<RunSummary | undefined> =>
@@ -33,23 +40,29 @@ export async function serveMcp(host: Host, caller: Caller, body: unknown, req: R
 
   const method = isObject(body) && body.method;
   if (method === "initialize") res.setHeader("mcp-session-id", newId("session"));
-  if (method === "notifications/cancelled") {
-    const { data } = cancellation.safeParse(body);
+  for (const message of messages) {
+    const { data } = cancellation.safeParse(message);
     const run = data && (await runOf(data.params.requestId));
     if (run && run.status !== "interrupted") await host.threads.cancel(caller, run.threadId, run.id);
   }
 
-  const address = addressOf(req);
+  const standIns = new StandIns();
+  const link = {
+    address: addressOf(req),
+    output: res,
+    wrap: (value) => standIns.create(value),
+  } satisfies Partial<Link>;
   const serverFor = ({ era }: { era: string }): Server =>
     expertsServer(
       host,
       caller,
-      era === "modern" ? { address, abortCancels: true } : { address, abortCancels: false, keyFor },
+      era === "modern" ? { ...link, abortCancels: true } : { ...link, abortCancels: false, keyFor },
     );
   const handler = createMcpHandler(serverFor, {
     // A stream has keep-alives, without which a proxy would cut a long call.
     responseMode: method === "tools/call" ? "sse" : "auto",
     onerror: (error) => host.logger.debug({}, `an MCP request was not served: ${error.message}`),
   });
-  await toNodeHandler(handler)(req, res, body);
+  const fetch: typeof handler.fetch = async (...args) => standIns.replaceIn(await handler.fetch(...args));
+  await toNodeHandler({ fetch })(req, res, body);
 }

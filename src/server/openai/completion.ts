@@ -4,6 +4,7 @@ import type { Framing } from "../event-stream.ts";
 import { problemOf } from "../problem.ts";
 import type { Replies } from "../replies.ts";
 import { answerOf, notesOn } from "../reply-text.ts";
+import { dataFrame } from "../send.ts";
 import { failureOf, openAiError } from "./errors.ts";
 import { Narration } from "./narration.ts";
 
@@ -37,19 +38,19 @@ export class Completion {
     const narration = new Narration();
     const head = { ...this.#head, object: "chat.completion.chunk", usage: includeUsage ? null : undefined };
     const chunk = (delta: object, finish_reason: "stop" | null = null, more?: object): string =>
-      frame({ ...head, choices: [{ index: 0, delta, logprobs: null, finish_reason }], ...more });
+      dataFrame({ ...head, choices: [{ index: 0, delta, logprobs: null, finish_reason }], ...more });
     const say = (content: string): string => content && chunk({ content });
     const end = (reply: Reply): string => {
       const failure = failureOf(reply);
-      if (failure) return frame(openAiError(failure));
+      if (failure) return dataFrame(openAiError(failure));
       const { notes, usage, belay } = this.#ending(reply);
-      const totals = includeUsage ? frame({ ...head, choices: [], usage }) : "";
+      const totals = includeUsage ? dataFrame({ ...head, choices: [], usage }) : "";
       return `${say(narration.end(answerOf(reply), notes))}${chunk({}, "stop", { belay })}${totals}data: [DONE]\n\n`;
     };
     return {
       start: chunk({ role: "assistant", content: "" }),
       event: (event) => (event.type === "run.finished" ? end(event) : say(narration.add(event))),
-      error: (error) => frame(openAiError(problemOf(error, logger))),
+      error: (error) => dataFrame(openAiError(problemOf(error, logger))),
     };
   }
 
@@ -63,8 +64,4 @@ export class Completion {
       belay: { threadId, runId, status, gaps, interrupts },
     };
   }
-}
-
-function frame(data: object): string {
-  return `data: ${JSON.stringify(data)}\n\n`;
 }

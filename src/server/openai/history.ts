@@ -1,13 +1,17 @@
 import { z } from "zod";
 import { BelayError } from "../../core/errors.ts";
 import type { Gap } from "../../core/events.ts";
+import { LongInteger } from "../../core/json-text.ts";
 import type { Message } from "../../core/message.ts";
 import { abridge } from "../../core/text.ts";
 
-const part = z.union([
-  z.string(),
-  z.looseObject({ type: z.string().optional(), text: z.string().nullish(), refusal: z.string().nullish() }),
-]);
+const typedPart = z.object({ type: z.string().optional(), text: z.string().nullish(), refusal: z.string().nullish() });
+
+/** Zod would take a `LongInteger` for an object, and so for a part with no text. */
+const part = z.preprocess(
+  (value) => (value instanceof LongInteger ? Number(value) : value),
+  z.union([z.string(), typedPart]),
+);
 
 /** A message as OpenAI's clients send it. Its other fields, `tool_calls` among them, are not read. */
 export const clientMessage = z.looseObject({

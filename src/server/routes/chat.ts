@@ -31,6 +31,8 @@ export const chatRoutes: Route[] = [
     path: "/api/v1/experts/:name/chat",
     summary: "Send a message.",
     body: chatBody,
+    // Only `context` can have many values, and it is passed on unchecked.
+    maxValues: Number.POSITIVE_INFINITY,
     headers: { "Idempotency-Key": "A repeat with the same key gets the first request's run." },
     reply: "Reply",
     produces: ["text/event-stream"],

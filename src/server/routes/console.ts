@@ -1,3 +1,4 @@
+import { basename } from "node:path/posix";
 import { fileURLToPath } from "node:url";
 import type { Response } from "express";
 import { BelayError } from "../../core/errors.ts";
@@ -36,7 +37,12 @@ export const consoleRoutes: Route[] = [
     method: "get",
     path: "/",
     summary: "The web console.",
-    handle: ({ res }) => send(res, ROOT, "index.html", "no-store"),
+    async handle({ req, res }) {
+      // The page's addresses are relative, so under a prefix they are right only if its own ends in a slash.
+      const [path = ""] = req.originalUrl.split("?");
+      if (path.endsWith("/")) await send(res, ROOT, "index.html", "no-store");
+      else res.redirect(`./${basename(path)}/`);
+    },
   }),
   route({
     public: true,

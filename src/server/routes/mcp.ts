@@ -1,4 +1,5 @@
 import { z } from "zod";
+import { MAX_MCP_VALUES } from "../mcp/message.ts";
 import { type Route, route } from "../route.ts";
 
 export const mcpRoutes: Route[] = [
@@ -6,7 +7,8 @@ export const mcpRoutes: Route[] = [
     method: "post",
     path: "/mcp",
     summary: "Each of your experts as an MCP tool, over Streamable HTTP.",
-    body: z.unknown().describe("A JSON-RPC message."),
+    body: z.unknown().describe("A JSON-RPC message, or a batch of them."),
+    maxValues: MAX_MCP_VALUES,
     produces: ["application/json", "text/event-stream"],
     async handle({ host, caller, body, req, res }) {
       const { serveMcp } = await import("../mcp/http.ts");

@@ -7,17 +7,19 @@ import { streamRun, whileOpen } from "../event-stream.ts";
 import { Completion } from "../openai/completion.ts";
 import { failureOf, openAiError } from "../openai/errors.ts";
 import { clientMessage, threadFrom } from "../openai/history.ts";
-import { sendJson } from "../problem.ts";
 import type { Replies } from "../replies.ts";
 import { addressOf } from "../reply-text.ts";
 import { type Route, route } from "../route.ts";
+import { sendJson } from "../send.ts";
 
 const STARTED = Math.floor(performance.timeOrigin / 1000);
+/** Each message is stored by itself, at a cost that does not depend on how short it is. */
+const MAX_MESSAGES = 10_000;
 
 const completionBody = z
   .looseObject({
     model: z.string().describe("An expert's name."),
-    messages: z.array(clientMessage).min(1),
+    messages: z.array(clientMessage).min(1).max(MAX_MESSAGES, `may be ${MAX_MESSAGES} at most; leave out the oldest`),
     stream: z.boolean().nullish(),
     stream_options: z.looseObject({ include_usage: z.boolean().nullish() }).nullish(),
   })
