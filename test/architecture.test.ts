@@ -39,7 +39,7 @@ const MAY_IMPORT: Record<string, string[]> = {
   drill: [...PARTS, "host"],
   top: [...PARTS, "host", "cluster", "server", "testing"],
   cli: [...PARTS, "host", "server", "drill", "top"],
-  console: [],
+  console: ["core/json-text.ts"],
 };
 
 function importsUnder(folder: string) {

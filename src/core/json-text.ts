@@ -1,7 +1,7 @@
-import { randomUUID } from "node:crypto";
+// The console uses this file too, so it imports nothing of Node's.
 
 /** Stands before the digits of a long integer while it passes through `JSON` as a string. No input can hold it. */
-const TAG = `${randomUUID()}:`;
+const TAG = `${crypto.getRandomValues(new Uint32Array(4)).join("-")}:`;
 const TAGGED = new RegExp(`"${TAG}(-?\\d+(?:\\.0+)?)"`, "g");
 const WHOLE_NUMBER = /^-?\d{16,}(\.0+)?$/;
 
