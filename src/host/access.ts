@@ -36,7 +36,7 @@ export function mayAnswer(caller: Identity, { role }: Interrupt, { owner, openRu
 }
 
 /** What an approver from outside a thread is told of its run. */
-export function statusOnly({ threadId, runId, status }: Reply): Reply {
+export function statusOnly({ threadId, runId, status }: Pick<Reply, "threadId" | "runId" | "status">): Reply {
   const usage = { inputTokens: 0, outputTokens: 0 };
   return { threadId, runId, status, answer: "", toolCalls: [], gaps: [], interrupts: [], usage };
 }

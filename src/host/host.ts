@@ -24,6 +24,11 @@ export type Config = BelayConfig;
 /** Sees each entry that this process writes, once it is on disk. It must not throw. */
 export type LogObserver = (entry: LogEntry, run: RunRecord, thread: ThreadKey) => void;
 
+export interface ServerStatus extends ServerSnapshot {
+  /** Set if an operator's refresh could not connect, so that `connected` speaks only of the connection from before. */
+  refreshFailed?: true;
+}
+
 /** Everything that the service does, with no protocol. Each method that takes a caller checks what they may do. */
 export class Host {
   readonly experts: Experts;
@@ -37,6 +42,8 @@ export class Host {
   readonly #dispatcher: Dispatcher;
   readonly #housekeeping: Housekeeping;
   readonly #cluster: Cluster | undefined;
+  /** By server, the id of the client that the last refresh could not replace. */
+  readonly #unreplaced = new Map<string, string>();
 
   constructor(options: RegistryOptions, cluster?: Cluster) {
     const { store, logger } = options;
@@ -97,16 +104,23 @@ export class Host {
     await this.store.probe();
   }
 
-  servers(caller: Identity): ServerSnapshot[] {
-    return this.registry.pool.snapshot(caller);
+  servers(caller: Identity): ServerStatus[] {
+    const hasFailed = ({ name, clientId }: ServerSnapshot): boolean =>
+      clientId !== undefined && this.#unreplaced.get(name) === clientId;
+    return this.registry.pool
+      .snapshot(caller)
+      .map((server) => (hasFailed(server) ? { ...server, refreshFailed: true } : server));
   }
 
   /** An operator may renew any server, but is shown only one that they could use. */
-  async refreshServer(caller: Identity, name: string): Promise<ServerSnapshot | { name: string }> {
+  async refreshServer(caller: Identity, name: string): Promise<ServerStatus | { name: string }> {
     requireOperator(caller);
     if (!this.registry.pool.entry(name)) throw notFound("MCP server", name);
+    const find = (): ServerStatus | undefined => this.servers(caller).find((server) => server.name === name);
+    const before = find()?.clientId;
     await this.registry.pool.refresh(name);
-    return this.servers(caller).find((server) => server.name === name) ?? { name };
+    if (before !== undefined && find()?.clientId === before) this.#unreplaced.set(name, before);
+    return find() ?? { name };
   }
 
   async reload(caller: Identity): Promise<{ experts: string[]; servers: string[]; problems: Problem[] }> {

@@ -161,6 +161,7 @@ const server = z.object({
   breaker: z.enum(["open", "closed"]),
   refreshes: count,
   failedRefreshes: count,
+  refreshFailed: z.literal(true).optional().describe("The last refresh could not connect; the old connection stays."),
 } satisfies Shape<Server>);
 
 const fileProblem = z.object({

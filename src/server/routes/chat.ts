@@ -23,7 +23,11 @@ const chatBody = z.strictObject({
   onBusy: optional(z.enum(["queue", "reject", "cancel"])).describe("If the thread has a run at work. Default: queue."),
 });
 
-const resumeBody = z.strictObject({ answers: z.record(z.string(), z.unknown()).describe("By interrupt id."), stream });
+const resumeBody = z.strictObject({
+  answers: z.record(z.string(), z.unknown()).describe("By interrupt id."),
+  stream,
+  wait: optional(z.boolean()).describe("With false, the reply comes once the answers are stored, and has only ids."),
+});
 
 export const chatRoutes: Route[] = [
   route({
@@ -53,6 +57,10 @@ export const chatRoutes: Route[] = [
     produces: ["text/event-stream"],
     async handle({ host, caller, param, body, res }) {
       const { run, mayRead } = await host.chats.resume(caller, param("id"), body.answers);
+      if (body.wait === false) {
+        run.close();
+        return statusOnly({ threadId: run.threadId, runId: run.runId, status: "running" });
+      }
       return mayRead ? answer(host, res, run, body.stream) : statusOnly(await whileOpen(res, run).reply());
     },
   }),
