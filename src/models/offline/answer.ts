@@ -1,5 +1,6 @@
 import { newId } from "../../core/ids.ts";
 import { parseJson } from "../../core/json.ts";
+import { encodeJson } from "../../core/json-text.ts";
 import { type AssistantMessage, callsOf, type ToolCall, type ToolMessage } from "../../core/message.ts";
 import type { ModelRequest, ModelResponse } from "../../core/model.ts";
 import { causeOf } from "../../core/results.ts";
@@ -8,7 +9,8 @@ import type { ToolSpec } from "../../core/tool.ts";
 import type { Live } from "../answerer.ts";
 import { stepsOf } from "../transcript.ts";
 import { commandedCalls, type PlannedCall, parametersOf } from "./commands.ts";
-import { code, fenced, more, renderAnswer, renderResult, table } from "./markdown.ts";
+import { code, fenced, literal } from "./literal.ts";
+import { inline, more, renderAnswer, renderResult, table } from "./markdown.ts";
 import { mentions, rankTools } from "./rank.ts";
 import { type DownServer, serversDown } from "./servers-down.ts";
 
@@ -78,13 +80,13 @@ function noMatch(tools: readonly ToolSpec[], down: DownServer[]): string[] {
 }
 
 function listOf(down: DownServer[]): string {
-  return down.map(({ server, reason }) => `- ${code(server)}: ${reason}`).join("\n");
+  return down.map(({ server, reason }) => `- ${code(server)}: ${literal(reason)}`).join("\n");
 }
 
 function section(call: ToolCall | undefined, result: ToolMessage, tools: readonly ToolSpec[]): string[] {
   const { content, outcome, truncated = false } = result;
   const tool = tools.find(({ name }) => name === call?.name);
-  const args = Object.entries(call?.arguments ?? {}).map(([key, value]) => ` ${key}=${JSON.stringify(value)}`);
+  const args = Object.entries(call?.arguments ?? {}).map(([key, value]) => ` ${key}=${encodeJson(value)}`);
   const title = `### ${code(abridge(`${call?.name}${args.join("")}`, 160))}`;
   if (outcome !== "ok") return [title, ...failure(result, tool)];
   // A reasoner offers whole tools, so their kind is there to read.
@@ -95,7 +97,7 @@ function section(call: ToolCall | undefined, result: ToolMessage, tools: readonl
 function failure({ outcome, content }: ToolMessage, tool: ToolSpec | undefined): string[] {
   const verdict = `**Outcome: ${outcome}.**`;
   const cause = abridge(causeOf(outcome, content).trim(), MAX_CAUSE);
-  const blocks = cause.includes("\n") ? [verdict, fenced(cause)] : [`${verdict} ${cause}`];
+  const blocks = cause.includes("\n") ? [verdict, fenced(cause)] : [`${verdict} ${literal(cause)}`];
   if (outcome === "unknown") blocks.push("It may have taken effect. Check before you send it again.");
   if (outcome === "invalid" && tool && parametersOf(tool).required.length > 0)
     blocks.push(`Send it as ${usage(tool)}.`);
@@ -109,7 +111,7 @@ function usage(tool: ToolSpec): string {
 function menu(tools: readonly ToolSpec[]): string[] {
   const rows = tools.slice(0, MAX_LISTED).map((tool) => {
     const [sentence = ""] = tool.description.trim().split(/(?<=\.)\s|\n/);
-    return [usage(tool), abridge(sentence, 120), tool.readOnly ? "yes" : "no"];
+    return [usage(tool), inline(sentence, 120), tool.readOnly ? "yes" : "no"];
   });
   return [
     table(["Tool", "What it does", "Read-only"], rows),

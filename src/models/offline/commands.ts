@@ -1,4 +1,5 @@
 import { type JsonObject, parseJson, parseObject } from "../../core/json.ts";
+import { LongInteger } from "../../core/json-text.ts";
 import type { ToolCall } from "../../core/message.ts";
 import type { JsonSchema } from "../../core/schema.ts";
 import type { ToolSpec } from "../../core/tool.ts";
@@ -89,7 +90,7 @@ function typed(text: string, schema: JsonSchema): unknown {
   const value = parseJson(text) ?? (text === "null" ? null : text.replace(/^'(.*)'$/s, "$1"));
   const kinds = Array.isArray(value)
     ? ["array"]
-    : typeof value === "number"
+    : typeof value === "number" || value instanceof LongInteger
       ? ["number", "integer"]
       : [value === null ? "null" : typeof value];
   if (kinds.some((kind) => types.includes(kind))) return value;

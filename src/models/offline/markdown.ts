@@ -2,6 +2,7 @@ import { parse } from "jsonc-parser";
 import { isObject, type JsonObject, parseJson } from "../../core/json.ts";
 import { abridge } from "../../core/text.ts";
 import { humanise, label } from "./humanise.ts";
+import { fenced, literal } from "./literal.ts";
 
 const MAX_ROWS = 20;
 const MAX_FIELDS = 40;
@@ -58,7 +59,7 @@ function exact(json: string): string {
 function prose(text: string): string {
   if (!text) return "_Nothing was returned._";
   const shown = abridge(text, MAX_TEXT);
-  return text.includes("\n") ? fenced(shown) : shown;
+  return text.includes("\n") ? fenced(shown) : literal(shown);
 }
 
 function render(value: object, path: string[], depth: number): string[] {
@@ -102,7 +103,7 @@ function renderRecords(records: JsonObject[], path: string[], depth: number): st
     .map((record) => new Map(fieldsOf(record, []).map((field) => [field[0].join("\0"), field])));
   const columns = [...new Map(rows.flatMap((row) => [...row].map(([id, [keys]]): [string, string[]] => [id, keys])))];
   const bulky = ([keys, value]: Field): boolean =>
-    !fitsInline(value) || cell(value, keys, MAX_CELL + 1).length > MAX_CELL;
+    !fitsInline(value) || textOf(value, keys, MAX_CELL + 1).length > MAX_CELL;
   const wide = columns.length > (records.length === 1 ? 8 : MAX_COLUMNS);
   if (columns.length === 0 || (records.length <= 5 && (wide || rows.some((row) => [...row.values()].some(bulky))))) {
     return records
@@ -148,22 +149,28 @@ function fitsInline(value: unknown): boolean {
   return short && items.length <= (Array.isArray(value) ? MAX_ROWS : MAX_INLINE_FIELDS);
 }
 
-function cell(value: unknown, path: string[], length: number, depth = 0): string {
-  if (typeof value !== "object" || value === null) return inline(humanise(value, path), length);
+function cell(value: unknown, path: string[], length: number): string {
+  return inline(textOf(value, path, length), length);
+}
+
+/** A value as plain text. Past `length` characters, the rest may be missing. */
+function textOf(value: unknown, path: string[], length: number, depth = 0): string {
+  if (typeof value !== "object" || value === null) return humanise(value, path);
   if (depth >= 3) return "…";
-  const entries = Object.entries(value);
-  const parts = entries
+  const parts = Object.entries(value)
     .slice(0, length)
     .map(([key, item]) =>
       Array.isArray(value)
-        ? cell(item, path, length, depth + 1)
-        : `${label([key], false)} ${cell(item, [...path, key], length, depth + 1)}`,
+        ? textOf(item, path, length, depth + 1)
+        : `${label([key], false)} ${textOf(item, [...path, key], length, depth + 1)}`,
     );
-  return inline(parts.join(", "), length) || "none";
+  return abridge(parts.join(", "), length) || "none";
 }
 
-function inline(text: string, length: number): string {
-  return abridge(text.replace(/\s+/g, " ").trim(), length);
+/** Plain text as one line of Markdown. */
+export function inline(text: string, length: number): string {
+  const lines = text.split(/[\r\n]+/).filter(Boolean);
+  return literal(abridge(lines.join(" "), length));
 }
 
 export function more(count: number, unit = ""): string[] {
@@ -172,25 +179,11 @@ export function more(count: number, unit = ""): string[] {
 
 /** Padded, so that it also reads well in a terminal. */
 export function table(header: string[], rows: string[][]): string {
-  const lines = [header, ...rows].map((row) => row.map((text) => text.replaceAll("|", "\\|").replace(/\s+/g, " ")));
+  const lines = [header, ...rows].map((row) => row.map((text) => text.replaceAll("|", "\\|")));
   const widths = header.map((_, column) => Math.max(3, ...lines.map((line) => line[column]?.length ?? 0)));
   const rule = widths.map((width) => "-".repeat(width));
   return lines
     .toSpliced(1, 0, rule)
     .map((line) => `| ${line.map((text, column) => text.padEnd(widths[column] ?? 0)).join(" | ")} |`)
     .join("\n");
-}
-
-export function fenced(text: string): string {
-  const fence = "`".repeat(Math.max(3, longestTicks(text) + 1));
-  return `${fence}\n${text}\n${fence}`;
-}
-
-export function code(text: string): string {
-  const ticks = "`".repeat(longestTicks(text) + 1);
-  return ticks.length > 1 ? `${ticks} ${text} ${ticks}` : `\`${text}\``;
-}
-
-function longestTicks(text: string): number {
-  return Math.max(0, ...Array.from(text.matchAll(/`+/g), ([run]) => run.length));
 }

@@ -1,5 +1,6 @@
 import fc from "fast-check";
 import { describe, expect, test } from "vitest";
+import { LongInteger } from "../../../src/core/json-text.ts";
 import { getModel } from "../../../src/models/get-model.ts";
 import { ask, result, user } from "../provider.ts";
 
@@ -120,4 +121,9 @@ test("never fails, and never picks a tool that writes, whatever the question", a
     expect((await callsFor(words.join(" "))).flat()).not.toContain("search__os_set_replicas");
   });
   await fc.assert(property, { seed: 6, numRuns: 150 });
+});
+
+test("passes a long integer in a command on with its exact digits", async () => {
+  const [[, { limit }]] = await callsFor("processes limit=9007199254740993");
+  expect(limit).toEqual(new LongInteger("9007199254740993"));
 });

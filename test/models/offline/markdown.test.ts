@@ -1,4 +1,6 @@
+import { decodeHTMLStrict } from "entities/decode";
 import fc from "fast-check";
+import { Lexer } from "marked";
 import { expect, test } from "vitest";
 import { renderResult } from "../../../src/models/offline/markdown.ts";
 
@@ -85,4 +87,37 @@ test("renders any JSON, whole or cut, in bounded room", () => {
   const deep = `${'{"a":['.repeat(20_000)}1,2${"]}".repeat(20_000)}`;
   for (const text of [deep, deep.slice(0, -9), "x".repeat(1e6)])
     expect(renderResult(text, true).length).toBeLessThan(7000);
+});
+
+/** The text that a reader of this Markdown sees. Anything that became emphasis, a link or HTML is named. */
+function seen(tokens) {
+  const one = (token) => {
+    if (token.type === "table") return token.rows.flat().map(one).join("\n");
+    if (token.type === "link" && token.raw === token.text) return token.text;
+    if (![undefined, "list", "list_item", "paragraph", "text", "codespan", "escape"].includes(token.type))
+      return `<${token.type}>`;
+    if (token.tokens || token.items) return seen(token.tokens ?? token.items);
+    return token.type === "text" ? decodeHTMLStrict(token.text) : token.text;
+  };
+  return tokens.map(one).join("");
+}
+
+test("shows a value as it is, whatever Markdown would make of it", () => {
+  const parts = [..."*_`~[]()<>#-+=|\\!:. a1", "__", "&amp;", "<b>", "[a](b)", "[x] ", "1. ", "---", "http://a.b/"];
+  const values = fc
+    .string({ unit: fc.constantFrom(...parts), minLength: 1, maxLength: 8 })
+    .filter((text) => text.trim());
+  const property = fc.property(values, (value) => {
+    const read = (result) => seen(Lexer.lex(render(result), { gfm: true }));
+    expect(read({ path: value })).toBe(`Path: ${value}`);
+    expect(read([value])).toBe(value);
+    expect(read([{ a: value, b: "end" }])).toBe(`${value}\nend`);
+  });
+  fc.assert(property, { seed: 7, numRuns: 2000, examples: [["logs-*,metrics-*"], ["pkg/__init__.py"]] });
+});
+
+test("marks only the words that need it, so that a terminal shows them as they are too", () => {
+  expect(renderResult("No index matches logs-* in my_cluster [eu].", false)).toBe(
+    "No index matches `logs-*` in my_cluster [eu].",
+  );
 });
