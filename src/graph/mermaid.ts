@@ -9,11 +9,15 @@ export function toMermaid(definition: Definition): string {
   const shape = (name: string): string =>
     name === START ? '(["start"])' : name === END ? '(["end"])' : `["${label(name)}"]`;
   const links = definition.links();
-  const lasts = [...definition.nodes.keys()].filter((name) => !links.some(({ from }) => from === name));
+  // A node that no edge leaves ends the run, unless it goes to one of its `ends` with a Command.
+  const lasts = [...definition.nodes]
+    .filter(
+      ([name, { ends }]) => !ends.includes(END) && links.filter(({ from }) => from === name).length === ends.length,
+    )
+    .map(([from, { ends }]) => ({ from, to: END, isCertain: ends.length === 0 }));
   return [
     "flowchart TD",
     ...names.map((name) => `  ${id(name)}${shape(name)}`),
-    ...links.map(({ from, to, isCertain }) => `  ${id(from)} ${isCertain ? "-->" : "-.->"} ${id(to)}`),
-    ...lasts.map((name) => `  ${id(name)} --> ${id(END)}`),
+    ...[...links, ...lasts].map(({ from, to, isCertain }) => `  ${id(from)} ${isCertain ? "-->" : "-.->"} ${id(to)}`),
   ].join("\n");
 }

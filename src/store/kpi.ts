@@ -61,6 +61,11 @@ function latencyOf(buckets: Bucket[]): Latency {
   return { p50: percentile(50), p95: percentile(95), p99: percentile(99), max: percentile(100) };
 }
 
+/** Calls that were never sent have no latency. One that was cancelled before its turn took no time at all. */
+function wasSent({ outcome, ms }: { outcome: Outcome; ms: number }): boolean {
+  return outcome !== "denied" && outcome !== "invalid" && !(outcome === "cancelled" && ms === 0);
+}
+
 export async function runKpis(db: Db, filter: KpiQuery<"expert">): Promise<RunKpi[]> {
   const query = db
     .selectFrom("runs")
@@ -111,7 +116,7 @@ export async function toolKpis(db: Db, filter: ToolQuery): Promise<ToolKpi[]> {
       outcomes,
       errorRate: count(buckets.filter((bucket) => FAILURES.includes(bucket.outcome))) / count(buckets),
       retries: total(buckets, (bucket) => bucket.retries),
-      latencyMs: latencyOf(buckets),
+      latencyMs: latencyOf(buckets.filter(wasSent)),
     };
   });
 }
