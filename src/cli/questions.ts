@@ -1,5 +1,6 @@
 import type { Interrupt } from "../core/events.ts";
 import type { JsonObject } from "../core/json.ts";
+import { encodeJson } from "../core/json-text.ts";
 import { compileSchema, type JsonSchema } from "../core/schema.ts";
 import { asObject, asObjects } from "../models/fields.ts";
 import { argumentsFor, parametersOf } from "../models/offline/commands.ts";
@@ -12,7 +13,7 @@ const NO = /^(n|no|false)$/i;
 /** Shows a question. That of an approval abridges long arguments, and a person must see all that they approve. */
 export function showQuestion({ text, toolCall, role }: Interrupt): void {
   aside.line(["yellow", "? "], ["bold", text.replaceAll("\n", "\n  ")]);
-  if (toolCall && !text.includes(JSON.stringify(toolCall.arguments))) aside.json(toolCall.arguments);
+  if (toolCall && !text.includes(encodeJson(toolCall.arguments))) aside.json(toolCall.arguments);
   if (role) aside.line(["dim", `  Only someone with the role "${role}" may answer.`]);
 }
 
@@ -55,8 +56,7 @@ async function form(schema: JsonSchema): Promise<JsonObject> {
 /** One value that fits `schema`. Nothing, if it may be left out and was. */
 async function field(name: string, schema: JsonSchema, isRequired: boolean): Promise<unknown> {
   const isYesOrNo = [schema, ...asObjects(schema.anyOf)].some(({ type }) => type === "boolean");
-  const otherwise =
-    "default" in schema ? `, default ${JSON.stringify(schema.default)}` : isRequired ? "" : ", optional";
+  const otherwise = "default" in schema ? `, default ${encodeJson(schema.default)}` : isRequired ? "" : ", optional";
   const hint = oneLine(`${isYesOrNo ? "y/n" : kindOf(schema)}${otherwise}`);
   const holder = { name, description: "", parameters: { type: "object", properties: { value: schema } } };
   if (typeof schema.description === "string") aside.line(["dim", `  ${oneLine(schema.description)}`]);

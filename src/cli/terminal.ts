@@ -1,6 +1,7 @@
 import { inspect, styleText } from "node:util";
 import { formatProblem, type Problem } from "../config/problem.ts";
 import { BelayError } from "../core/errors.ts";
+import { encodeJson } from "../core/json-text.ts";
 import { abridge } from "../core/text.ts";
 
 type Style = "bold" | "dim" | "red" | "green" | "yellow" | "cyan";
@@ -53,7 +54,7 @@ class Output {
   }
 
   json(value: unknown): void {
-    this.line(JSON.stringify(value, null, 2));
+    this.line(encodeJson(value, 2));
   }
 
   /** Aligned columns, with a line for each row. */

@@ -1,9 +1,12 @@
 // The console uses this file too, so it imports nothing of Node's.
 
-/** Stands before the digits of a long integer while it passes through `JSON` as a string. No input can hold it. */
-const TAG = `${crypto.getRandomValues(new Uint32Array(4)).join("-")}:`;
-const TAGGED = new RegExp(`"${TAG}(-?\\d+(?:\\.0+)?)"`, "g");
-const WHOLE_NUMBER = /^-?\d{16,}(\.0+)?$/;
+/** Stands before the digits of a long integer while it passes through `JSON` as a string. No input can guess it. */
+const TAG = `${btoa(String.fromCharCode(...crypto.getRandomValues(new Uint8Array(9)))).replaceAll(/\W/g, "_")}:`;
+const TAGGED = new RegExp(`"${TAG}(-?\\d+)"`, "g");
+const LONG_INTEGER = /^-?[1-9]\d{15,}$/;
+/** A number that is long enough to be rounded, with the colon after it if it stands where a key should. */
+const LONG_NUMBER = /-?\d[\d.eE+-]{15,}(?:\s*:)?/g;
+const NUMBER_PARTS = /^(-?)(0|[1-9]\d*)(?:\.(\d+))?(?:[eE]\+?(\d{1,3}))?$/;
 
 /** How many long integers `encodeJson` has met in the value that it is encoding. */
 let tagged: number | undefined;
@@ -11,7 +14,7 @@ let tagged: number | undefined;
 /** An integer that a JavaScript number would round, such as a 64-bit id. `String(value)` gives its digits. */
 export class LongInteger {
   constructor(readonly digits: string) {
-    if (!WHOLE_NUMBER.test(digits)) throw new TypeError(`"${digits}" is not an integer of 16 digits or more`);
+    if (!LONG_INTEGER.test(digits)) throw new TypeError(`"${digits}" is not an integer of 16 digits or more`);
     Object.freeze(this);
   }
 
@@ -33,7 +36,7 @@ export function encodeJson(value: unknown, indent?: number): string {
   tagged = 0;
   try {
     const text = JSON.stringify(value, undefined, indent);
-    return tagged > 0 ? text.replace(TAGGED, "$1") : text;
+    return tagged > 0 ? untagLongIntegers(text) : text;
   } finally {
     tagged = outer;
   }
@@ -44,23 +47,71 @@ export function encodeJson(value: unknown, indent?: number): string {
  * still the native one: a parser written in JavaScript takes many times the memory for a result of some megabytes.
  */
 export function decodeJson(text: string): unknown {
-  const value: unknown = JSON.parse(text);
-  const marked = /\d{16}/.test(text) ? tagLongIntegers(text) : text;
-  if (marked.length === text.length) return value;
-  return JSON.parse(marked, (_key, item: unknown) =>
-    typeof item === "string" && item.startsWith(TAG) ? new LongInteger(item.slice(TAG.length)) : item,
-  );
+  const marked = tagLongIntegers(text);
+  if (marked.length === text.length) return JSON.parse(text);
+  try {
+    return reviveLongIntegers(JSON.parse(marked));
+  } catch {
+    // This fails too, with a message about the text as it was given.
+    return JSON.parse(text);
+  }
 }
 
-function tagLongIntegers(json: string): string {
-  let marked = "";
+/** Turns each long integer into a tagged string, which code that uses plain `JSON` passes on unharmed. */
+export function tagLongIntegers(json: string): string {
+  return replaceOutsideStrings(json, LONG_NUMBER, (token) => {
+    const digits = digitsOf(token);
+    if (!digits || !LONG_INTEGER.test(digits)) return token;
+    const written = String(Number(token));
+    const isKept = digits === (/e/i.test(token) ? digitsOf(written) : written);
+    return isKept ? token : `"${TAG}${digits}"`;
+  });
+}
+
+/** Undoes `tagLongIntegers`. */
+export function untagLongIntegers(json: string): string {
+  return json.replace(TAGGED, "$1");
+}
+
+/** The plain digits of a whole number, which may also be written as `12.0` or `1.2e1`. */
+function digitsOf(number: string): string | undefined {
+  const [, sign, whole, fraction = "", exponent = "0"] = NUMBER_PARTS.exec(number) ?? [];
+  const shift = Number(exponent);
+  if (whole === undefined || /[1-9]/.test(fraction.slice(shift))) return undefined;
+  return sign + (whole + fraction.slice(0, shift).padEnd(shift, "0")).replace(/^0+/, "");
+}
+
+/** Works in place and without recursion, since the value may be very large or very deep. */
+function reviveLongIntegers(value: unknown): unknown {
+  const root = [value];
+  const pending: object[] = [root];
+  for (let parent = pending.pop(); parent; parent = pending.pop()) {
+    for (const key of Array.isArray(parent) ? parent.keys() : Object.keys(parent)) {
+      const item: unknown = Reflect.get(parent, key);
+      if (typeof item === "object" && item !== null) pending.push(item);
+      else if (typeof item === "string" && item.startsWith(TAG)) {
+        Reflect.set(parent, key, new LongInteger(item.slice(TAG.length)));
+      }
+    }
+  }
+  return root[0];
+}
+
+/** `json.replace(pattern, replace)`, except that it leaves alone what stands inside a JSON string. */
+export function replaceOutsideStrings(json: string, pattern: RegExp, replace: (token: string) => string): string {
+  const pieces: string[] = [];
   let copied = 0;
+  let scanned = 0;
   let isInString = false;
-  for (const { 0: token, index } of json.matchAll(/\\.|"|-?\d[\d.eE+-]{15,}/g)) {
-    if (token === '"') isInString = !isInString;
-    if (isInString || !WHOLE_NUMBER.test(token) || String(Number(token)) === token.replace(/\.0+$/, "")) continue;
-    marked += `${json.slice(copied, index)}"${TAG}${token}"`;
+  for (const { 0: token, index } of json.matchAll(pattern)) {
+    for (; scanned < index; scanned++) {
+      if (json[scanned] === '"') isInString = !isInString;
+      else if (json[scanned] === "\\") scanned++;
+    }
+    const replacement = isInString ? token : replace(token);
+    if (replacement === token) continue;
+    pieces.push(json.slice(copied, index), replacement);
     copied = index + token.length;
   }
-  return marked + json.slice(copied);
+  return pieces.join("") + json.slice(copied);
 }

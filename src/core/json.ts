@@ -52,3 +52,14 @@ export function nestsDeeperThan(value: unknown, depth: number): boolean {
   const items: unknown[] = Array.isArray(value) ? value : Object.values(value);
   return depth === 0 || items.some((item) => nestsDeeperThan(item, depth - 1));
 }
+
+/** A copy of a JSON value, in which each value is what `change` makes of it. Inner values are changed first. */
+export function mapJson(value: unknown, change: (item: unknown, key: string) => unknown, key = ""): unknown {
+  if (Array.isArray(value)) {
+    const items = value.map((item) => mapJson(item, change));
+    return change(items, key);
+  }
+  if (!isObject(value)) return change(value, key);
+  const fields = Object.entries(value).map(([name, item]) => [name, mapJson(item, change, name)]);
+  return change(Object.fromEntries(fields), key);
+}

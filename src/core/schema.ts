@@ -4,6 +4,8 @@ import { LRUCache } from "lru-cache";
 import { z } from "zod";
 import { BelayError, messageOf } from "./errors.ts";
 import { isObject, type JsonObject } from "./json.ts";
+import { encodeJson, LongInteger } from "./json-text.ts";
+import { StandIns, unsafeIntegersIn } from "./long-integers.ts";
 
 export type JsonSchema = JsonObject;
 
@@ -48,12 +50,32 @@ function fromZod(schema: z.ZodType): CompiledSchema {
   return {
     json,
     check(value) {
-      const result = schema.safeParse(value);
-      return result.success
-        ? { ok: true, value: result.data }
-        : { ok: false, problem: describeIssues(result.error.issues) };
+      const result = schema.safeParse(value, { error: aboutLongInteger });
+      if (!result.success) return { ok: false, problem: describeIssues(result.error.issues) };
+      const lost = roundedBetween(value, result.data);
+      return lost ? { ok: false, problem: wouldRound(lost) } : { ok: true, value: result.data };
     },
   };
+}
+
+function wouldRound(integer: LongInteger): string {
+  return `${integer} would be rounded, since a number here keeps only integers up to ${Number.MAX_SAFE_INTEGER}`;
+}
+
+/** Zod would speak of a class, to someone who wrote a number. */
+function aboutLongInteger(issue: z.core.$ZodRawIssue): string | undefined {
+  if (!(issue.input instanceof LongInteger)) return undefined;
+  if (issue.code !== "invalid_type" || issue.expected === "number") return wouldRound(issue.input);
+  return `Invalid input: expected ${issue.expected}, received number`;
+}
+
+/** A long integer of `input` that is a number in `output`, as `z.coerce.number()` would make it. */
+function roundedBetween(input: unknown, output: unknown): LongInteger | undefined {
+  const given = unsafeIntegersIn(input);
+  if (given.length === 0) return undefined;
+  const numbers = new Set(unsafeIntegersIn(output));
+  for (const integer of given) numbers.delete(integer);
+  return given.filter((item) => item instanceof LongInteger).find((item) => numbers.has(Number(item.digits)));
 }
 
 /** By the schema's text: compiling takes milliseconds, and many questions and tools share one. */
@@ -64,15 +86,26 @@ const validators = new LRUCache<string, ValidateFunction>({
 
 function fromJsonSchema(json: JsonSchema): CompiledSchema {
   let validate: ValidateFunction | undefined;
+  let inSchema: (number | LongInteger)[] | undefined;
   return {
     json,
     check(value) {
-      validate ??= validators.memo(JSON.stringify(json));
-      return validate(value)
-        ? { ok: true, value }
-        : { ok: false, problem: summarise((validate.errors ?? []).map(explain)) };
+      validate ??= validators.memo(encodeJson(json));
+      inSchema ??= unsafeIntegersIn(json);
+      const unsafe = [...inSchema, ...unsafeIntegersIn(value)];
+      const problem = unsafe.length > 0 ? problemWith(new StandIns(unsafe), json, value) : problemOf(validate, value);
+      return problem ? { ok: false, problem } : { ok: true, value };
     },
   };
+}
+
+function problemOf(validate: ValidateFunction, value: unknown): string | undefined {
+  return validate(value) ? undefined : summarise((validate.errors ?? []).map(explain));
+}
+
+function problemWith(standIns: StandIns, json: JsonSchema, value: unknown): string | undefined {
+  const problem = problemOf(validators.memo(JSON.stringify(standIns.substitute(json))), standIns.substitute(value));
+  return problem && standIns.restore(problem);
 }
 
 const LENIENT: Options = {

@@ -1,4 +1,5 @@
-import { isObject } from "../core/json.ts";
+import { asStored, isObject, mapJson } from "../core/json.ts";
+import { LongInteger } from "../core/json-text.ts";
 import type { Middleware } from "../core/middleware.ts";
 import { refuseUnknownKeys } from "../core/suggest.ts";
 
@@ -42,9 +43,10 @@ export function redact(options: RedactOptions = {}): Middleware {
   const inText = (text: string): string =>
     all.reduce<string>((clean, pattern) => clean.replaceAll(pattern, mask), text);
   const inData = (data: unknown): unknown =>
-    JSON.parse(JSON.stringify(data), (key, value: unknown) => {
+    mapJson(asStored(data), (value, key) => {
       const holdsNothing = value === null || typeof value === "boolean";
       if (secrets && !holdsNothing && SECRET_KEY.test(key)) return replacement;
+      if (value instanceof LongInteger && inText(value.digits) !== value.digits) return inText(value.digits);
       return typeof value === "string" ? inText(value) : value;
     });
 

@@ -13,6 +13,7 @@ import {
 import { W3CTraceContextPropagator } from "@opentelemetry/core";
 import { isUnwinding, type RunContext } from "../core/context.ts";
 import { BelayError } from "../core/errors.ts";
+import { encodeJson } from "../core/json-text.ts";
 import { callsOf, type Message } from "../core/message.ts";
 import type { Middleware } from "../core/middleware.ts";
 import { RUNTIME } from "../core/runtime.ts";
@@ -74,7 +75,7 @@ export function spans(tracer: Tracer, withContent: boolean): Middleware {
         span.setAttributes({ "gen_ai.provider.name": model.provider ?? "belay", "gen_ai.request.model": model.name });
         capture(span, () => ({
           "gen_ai.system_instructions": system && JSON.stringify([textPart(system)]),
-          "gen_ai.input.messages": JSON.stringify(messages.map(conventional)),
+          "gen_ai.input.messages": encodeJson(messages.map(conventional)),
         }));
         const response = await next();
         const { message, usage } = response;
@@ -86,7 +87,7 @@ export function spans(tracer: Tracer, withContent: boolean): Middleware {
           "gen_ai.usage.output_tokens": usage?.outputTokens,
         });
         capture(span, () => ({
-          "gen_ai.output.messages": JSON.stringify([{ ...conventional(message), finish_reason: finish }]),
+          "gen_ai.output.messages": encodeJson([{ ...conventional(message), finish_reason: finish }]),
         }));
         return response;
       }),
@@ -100,7 +101,7 @@ export function spans(tracer: Tracer, withContent: boolean): Middleware {
           "gen_ai.tool.type": tool?.kind === "mcp" ? "extension" : "function",
           "belay.mcp.server": tool?.server,
         });
-        capture(span, () => ({ "gen_ai.tool.call.arguments": abridge(JSON.stringify(call.arguments), CONTENT_CHARS) }));
+        capture(span, () => ({ "gen_ai.tool.call.arguments": abridge(encodeJson(call.arguments), CONTENT_CHARS) }));
         const meta = { ...ctx.meta };
         propagator.inject(context, meta, defaultTextMapSetter);
         const result = await next(undefined, { ...ctx, meta });

@@ -1,6 +1,6 @@
 import { BelayError } from "../core/errors.ts";
 import { newId } from "../core/ids.ts";
-import { type JsonObject, parseObject } from "../core/json.ts";
+import { type JsonObject, MAX_DEPTH, nestsDeeperThan, parseObject } from "../core/json.ts";
 import type { AssistantMessage, ToolCall } from "../core/message.ts";
 import type { Usage } from "../core/model.ts";
 import { head } from "../core/text.ts";
@@ -58,5 +58,7 @@ function toolCallFrom({ name, arguments: written }: DraftCall, cut: boolean): To
   // No arguments mean `{}`, unless the model was stopped before it could write them.
   const text = written.trim() || (cut ? "(cut off)" : "{}");
   const parsed = parseObject(text);
-  return { id: newId("call"), name: name.trim(), arguments: parsed ?? {}, ...(!parsed && { malformed: text }) };
+  const call = { id: newId("call"), name: name.trim(), arguments: {} };
+  if (nestsDeeperThan(parsed, MAX_DEPTH)) return { ...call, malformed: `(nested more than ${MAX_DEPTH} levels deep)` };
+  return parsed ? { ...call, arguments: parsed } : { ...call, malformed: text };
 }

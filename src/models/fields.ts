@@ -1,4 +1,5 @@
 import { isObject, type JsonObject } from "../core/json.ts";
+import { encodeJson } from "../core/json-text.ts";
 
 // Servers leave out any field, or send null or another type in its place. These read such a field as empty.
 
@@ -20,5 +21,5 @@ export function asCount(value: unknown): number {
 
 /** A call's arguments as text, also where the server sent them as an object. */
 export function asArguments(value: unknown): string {
-  return typeof value === "string" || value === null || value === undefined ? (value ?? "") : JSON.stringify(value);
+  return typeof value === "string" || value === null || value === undefined ? (value ?? "") : encodeJson(value);
 }

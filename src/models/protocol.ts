@@ -1,5 +1,6 @@
 import { createHash } from "node:crypto";
 import type { JsonObject } from "../core/json.ts";
+import { encodeJson } from "../core/json-text.ts";
 import type { Image, Message, ToolCall } from "../core/message.ts";
 import type { ModelRequest } from "../core/model.ts";
 import type { JsonSchema } from "../core/schema.ts";
@@ -51,7 +52,7 @@ export function wireCall({ name, arguments: args }: ToolCall): { name: string; a
 
 /** JSON in which half a surrogate pair, which providers refuse, has become U+FFFD. */
 export function toJson(value: object): string {
-  const json = JSON.stringify(value);
+  const json = encodeJson(value);
   return json.includes("\\ud") ? json.replace(/(\\\\)|\\ud[89a-f][\da-f]{2}/g, (_all, kept = "\ufffd") => kept) : json;
 }
 

@@ -251,6 +251,6 @@ export class Scope implements Runtime {
         questions: this.#keys && [...this.#keys.given].slice(before),
       });
     }
-    return structuredClone(once.get(scoped));
+    return asStored(once.get(scoped));
   }
 }

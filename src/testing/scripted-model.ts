@@ -2,6 +2,7 @@ import { untilAborted } from "../core/abort.ts";
 import { BelayError } from "../core/errors.ts";
 import { newId } from "../core/ids.ts";
 import { type JsonObject, parseObject } from "../core/json.ts";
+import { encodeJson } from "../core/json-text.ts";
 import { type AssistantMessage, callsOf, type Message, type ToolCall } from "../core/message.ts";
 import { defineModel, type Model, type ModelEvent, type ModelRequest } from "../core/model.ts";
 import { refuseUnknownKeys } from "../core/suggest.ts";
@@ -70,8 +71,7 @@ export function scriptedModel(script: readonly ScriptedStep[] | ScriptedResponde
     assertDone() {
       if (refusal) throw refusal;
       if (unused.length === 0) return;
-      const next =
-        typeof unused[0] === "object" && "calls" in unused[0] ? JSON.stringify(unused[0]) : String(unused[0]);
+      const next = typeof unused[0] === "object" && "calls" in unused[0] ? encodeJson(unused[0]) : String(unused[0]);
       throw new BelayError(
         "internal",
         `the scripted model has ${unused.length} unused step(s), from: ${abridge(next, 200)}`,
@@ -90,7 +90,7 @@ function callFrom(scripted: ScriptedCall): ToolCall {
   refuseUnknownKeys(scripted, ["name", "arguments"], "a scripted call", "invalid_request");
   const { name, arguments: given = {} } = scripted;
   const call = { id: newId("call"), name };
-  const text = typeof given === "string" ? given : JSON.stringify(given);
+  const text = typeof given === "string" ? given : encodeJson(given);
   const parsed = parseObject(text.trim() || "{}");
   return parsed ? { ...call, arguments: parsed } : { ...call, arguments: {}, malformed: text };
 }

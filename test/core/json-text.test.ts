@@ -30,3 +30,16 @@ it("refuses what JSON.parse refuses", () => {
 it("keeps the digits, as a string, through plain JSON.stringify", () => {
   expect(JSON.stringify([new LongInteger("7340032118845512193")])).toBe('["7340032118845512193"]');
 });
+
+it.each(["7340032118845512193.0", "7340032118845512193e0", "7.340032118845512193E+18"])("reads %s exactly", (text) => {
+  expect(decodeJson(text)).toEqual(new LongInteger("7340032118845512193"));
+});
+
+it.each(["07340032118845512193", "[7340032118845512193", "7340032118845512193."])("refuses %s", (text) => {
+  expect(() => decodeJson(text)).toThrow(SyntaxError);
+});
+
+it("keeps a long integer under the key __proto__", () => {
+  const text = '{"__proto__":7340032118845512193}';
+  expect(encodeJson(decodeJson(text))).toBe(text);
+});

@@ -1,5 +1,7 @@
 import type { RunContext } from "../../core/context.ts";
 import { messageOf } from "../../core/errors.ts";
+import { MAX_DEPTH, nestsDeeperThan } from "../../core/json.ts";
+import { decodeJson } from "../../core/json-text.ts";
 import type { AssistantMessage } from "../../core/message.ts";
 import type { ModelCall } from "../../core/middleware.ts";
 import type { Checked, CompiledSchema } from "../../core/schema.ts";
@@ -50,7 +52,9 @@ function valueIn<T>(text: string, schema: CompiledSchema<T>): Checked<T> {
 
 function parse(text: string): Checked {
   try {
-    return { ok: true, value: JSON.parse(text) };
+    const value = decodeJson(text);
+    if (nestsDeeperThan(value, MAX_DEPTH)) return { ok: false, problem: `it nests more than ${MAX_DEPTH} levels deep` };
+    return { ok: true, value };
   } catch (error) {
     return { ok: false, problem: `it is not JSON (${messageOf(error)})` };
   }

@@ -1,6 +1,7 @@
 import { z } from "zod";
 import { BelayError, messageOf } from "../../core/errors.ts";
 import { isObject } from "../../core/json.ts";
+import { encodeJson } from "../../core/json-text.ts";
 import { compileSchema, type Schema } from "../../core/schema.ts";
 import type { ExpertGraph } from "../agent-flow.ts";
 import { askForJson } from "./ask-for-json.ts";
@@ -29,7 +30,7 @@ export abstract class StructuredOutputExpert extends Pattern {
       maxToolRounds,
       async ask(call, ctx) {
         const answer = await askForJson(call, { schema, maxRepairs }, ctx);
-        if (answer.ok) return { messages: [say(JSON.stringify(answer.value), ctx)], output: answer.value };
+        if (answer.ok) return { messages: [say(encodeJson(answer.value), ctx)], output: answer.value };
         if ("calling" in answer) return { messages: [answer.calling] };
         throw new BelayError(
           "invalid_output",

@@ -8,6 +8,7 @@ import { Deadline } from "../../core/abort.ts";
 import { BelayError, messageOf } from "../../core/errors.ts";
 import type { RunEvent } from "../../core/events.ts";
 import { type JsonObject, parseObject } from "../../core/json.ts";
+import { decodeJson, encodeJson } from "../../core/json-text.ts";
 import { retry } from "../../core/retry.ts";
 
 /** The service writes a keep-alive line every 10 s, so a longer silence than this means a dead connection. */
@@ -92,7 +93,7 @@ export class Client {
       const outgoing = request(url, { ...this.options, method: body ? "POST" : "GET", headers }, resolve);
       const silence = setTimeout(() => outgoing.destroy(new Error("it does not answer")), SILENCE_MS);
       outgoing.on("error", reject).on("response", () => clearTimeout(silence));
-      outgoing.end(JSON.stringify(body));
+      outgoing.end(encodeJson(body));
     }).catch((cause: NodeJS.ErrnoException) => {
       const why = cause.code === "ECONNREFUSED" ? "nothing is listening there" : messageOf(cause);
       throw new BelayError("invalid_request", `cannot reach ${this.base}: ${why}`, { cause, retryable: true });
@@ -120,7 +121,9 @@ export class Client {
 /** Ends with the stream, also if that is cut, falls silent or reports an error: asking again tells what is wrong. */
 async function* eventsIn(response: IncomingMessage): AsyncGenerator<RunEvent> {
   const events: RunEvent[] = [];
-  const parser = createParser({ onEvent: ({ event, data }) => event === "error" || events.push(JSON.parse(data)) });
+  const parser = createParser({
+    onEvent: ({ event, data }) => event === "error" || events.push(decodeJson(data) as RunEvent),
+  });
   const silence = new Deadline(SILENCE_MS, () => response.destroy());
   try {
     for await (const chunk of response.setEncoding("utf8")) {

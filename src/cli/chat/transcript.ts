@@ -1,4 +1,5 @@
 import { isSubAgentBranch, type Reply } from "../../core/events.ts";
+import { encodeJson } from "../../core/json-text.ts";
 import type { Outcome } from "../../core/message.ts";
 import { aside, counted, oneLine, out, type Part } from "../terminal.ts";
 import type { Happening } from "./client.ts";
@@ -46,7 +47,7 @@ export class Transcript {
         }
         break;
       case "tool.started":
-        this.#note(indent, ["dim", oneLine(`→ ${event.name} ${JSON.stringify(event.arguments)}`, LINE_CHARS)]);
+        this.#note(indent, ["dim", oneLine(`→ ${event.name} ${encodeJson(event.arguments)}`, LINE_CHARS)]);
         break;
       case "tool.progress":
         if (event.message) this.#note(indent, ["dim", `  ${oneLine(event.message, LINE_CHARS)}`]);

@@ -1,4 +1,5 @@
 import { isObject, type JsonObject } from "../../core/json.ts";
+import { encodeJson } from "../../core/json-text.ts";
 import { quoted } from "../../core/text.ts";
 import { launcherKind, launchingArgument } from "./launchers.ts";
 import { parseScript, type Step, stepOf } from "./script.ts";
@@ -43,7 +44,7 @@ export class Template {
     const put = (valueFor: (name: string) => unknown): string =>
       word.replace(SLOT, (whole, name: string) => {
         const value = this.#isSlot(name) ? valueFor(name) : whole;
-        return typeof value === "object" ? JSON.stringify(value) : String(value);
+        return typeof value === "object" ? encodeJson(value) : String(value);
       });
     const [only, ...others] = values;
     return Array.isArray(only) && others.length === 0

@@ -1,5 +1,6 @@
 import { z } from "zod";
 import { BelayError } from "../../core/errors.ts";
+import { encodeJson } from "../../core/json-text.ts";
 import { TOOL_NAME, type Tool } from "../../core/tool.ts";
 import { type ProjectSettings, projectPath, readOptions, word } from "../options.ts";
 import { htmlToText } from "./html.ts";
@@ -79,5 +80,5 @@ async function findingOf(found: z.output<typeof document>): Promise<Findings["re
   const { title, link, snippets } = found.derivedStructData;
   const usable = snippets.filter(({ snippet_status }) => snippet_status !== "NO_SNIPPET_AVAILABLE");
   const { text: plain } = await htmlToText(usable.map((each) => each.snippet).join(" … "));
-  return { title: title || found.id, url: link, snippet: plain || (JSON.stringify(found.structData) ?? "") };
+  return { title: title || found.id, url: link, snippet: plain || (encodeJson(found.structData) ?? "") };
 }

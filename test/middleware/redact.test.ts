@@ -1,0 +1,9 @@
+import { expect, it } from "vitest";
+import { decodeJson, encodeJson } from "../../src/core/json-text.ts";
+import { redact } from "../../src/middleware/redact.ts";
+
+it("leaves a long integer whole, unless it is a secret", async () => {
+  const data = decodeJson('{"id":7340032118845512193,"token":7340032118845512195,"card":6011000990139424123}');
+  const result = await redact({ patterns: [/6011\d+/] }).tool({}, {}, async () => ({ text: "", data }));
+  expect(encodeJson(result.data)).toBe('{"id":7340032118845512193,"token":"[redacted]","card":"[redacted]"}');
+});
