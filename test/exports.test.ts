@@ -7,7 +7,8 @@ const ENTRY_POINTS = [
     file: "index.ts",
     values: `AgentFlow agentTool BelayError callModel Command createBelay createTools defineCommand defineModel
       defineTool detectPromptInjection END exitLoopTool expertNode functionTool getModel handoffTool hooks
-      list LoopExpert makeReasonerNode makeResilientToolsNode MCPRuntime openStore PlanActReflectExpert
+      list LongInteger LoopExpert makeReasonerNode makeResilientToolsNode MCPRuntime McpToolkit
+      openStore PlanActReflectExpert
       RagExpert ReactExpert redact reducer Send START StateGraph StructuredOutputExpert SupervisorExpert
       SwarmExpert toolResult toolsCondition transferTool validateMessages validator value`,
     types: `Belay BelayOptions CallerContext Channel ChatOptions CompiledGraph ErrorCode ExpertClass Gap Hooks

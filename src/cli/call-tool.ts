@@ -18,7 +18,7 @@ export type ServerTool = Tool & { server: string; remoteName: string };
 /** A connected server's tools as a model is offered them: without the parameters that Belay fills in. */
 export function boundTools(pool: McpPool, server: string, caller: Identity): ServerTool[] {
   const connection = pool.connectionFor(server, caller);
-  const tools = connection instanceof Failure ? [] : (connection.toolkit?.tools ?? []);
+  const tools = connection instanceof Failure ? [] : (connection.listing?.tools ?? []);
   const binding = { pool, contextProvider: undefined, provided: [] };
   return tools.map((tool) => ({ ...bindTool(tool, binding), server, remoteName: tool.remoteName }));
 }

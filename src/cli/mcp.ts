@@ -134,7 +134,10 @@ async function snapshotFor(pool: McpPool, name: string, flags: LookFlags): Promi
     entry.tenants && `--tenant ${entry.tenants.join("|")}`,
     entry.roles && `--roles ${entry.roles.join("|")}`,
   ];
-  const closed = { ...snapshotOf(name, entry, undefined), reason: `needs ${limits.filter(Boolean).join(" and ")}` };
+  const closed = {
+    ...snapshotOf(name, entry, undefined, identityOf(flags).tenant),
+    reason: `needs ${limits.filter(Boolean).join(" and ")}`,
+  };
   return (await reach(pool, name, identityOf(flags))) ?? closed;
 }
 

@@ -4,11 +4,12 @@ import { isObject, type JsonObject } from "../core/json.ts";
 import { type Checked, compileSchema } from "../core/schema.ts";
 import { quoted } from "../core/text.ts";
 import type { Tool, ToolContext, ToolResult } from "../core/tool.ts";
+import { rethrowAsBegun } from "./conversation.ts";
 import { Failure } from "./failure.ts";
 import { injectedValues, withoutParameters } from "./inject.ts";
+import type { RemoteTool } from "./listing.ts";
 import type { McpPool } from "./pool.ts";
 import { toToolResult } from "./result.ts";
-import type { RemoteTool } from "./toolkit.ts";
 
 /** Values for tool parameters that the model must not choose. Give the same keys for every run. */
 export type ContextProvider = (ctx: RunContext) => JsonObject | Promise<JsonObject>;
@@ -65,15 +66,22 @@ export function bindTool(tool: RemoteTool, binding: Binding): Tool {
 
   async function call(args: unknown, ctx: ToolContext): Promise<ToolResult> {
     const identity = entry.meta && { "belay/tenant": ctx.tenant, "belay/user": ctx.user, "belay/thread": ctx.threadId };
+    const values = await (ctx.resumed ? injected(ctx).catch(rethrowAsBegun) : injected(ctx));
     const params = {
       name: tool.remoteName,
-      arguments: { ...withoutHidden(isObject(args) ? args : {}), ...(await injected(ctx)) },
+      arguments: { ...withoutHidden(isObject(args) ? args : {}), ...values },
       _meta: { ...ctx.meta, ...identity },
     };
-    const reply = await binding.pool.conversations.hold(tool, ctx, (continuation, flight) => {
-      const connection = binding.pool.connectionFor(server, ctx);
-      if (connection instanceof Failure) throw connection.toToolError(server);
-      return connection.call({ params: { ...params, ...continuation }, inputSchema: tool.inputSchema, safe }, flight);
+    const reply = await binding.pool.conversations.hold(tool, ctx, {
+      send(continuation, flight) {
+        const connection = binding.pool.connectionFor(server, ctx);
+        if (connection instanceof Failure) throw connection.toToolError(server);
+        return connection.call({ params: { ...params, ...continuation }, inputSchema: tool.inputSchema, safe }, flight);
+      },
+      async refresh(stale) {
+        const connection = binding.pool.connectionFor(server, ctx);
+        if (!(connection instanceof Failure)) await connection.refresh(stale);
+      },
     });
     return toToolResult(reply);
   }
@@ -91,6 +99,7 @@ export function bindTool(tool: RemoteTool, binding: Binding): Tool {
     retries,
     parse,
     call,
+    asksApproval: approval ? "always" : "never",
     ...(approval && { approval: () => approval }),
   };
 }

@@ -1,4 +1,5 @@
 import {
+  INTERNAL_ERROR,
   type JSONRPCMessage,
   METHOD_NOT_FOUND,
   ProtocolError,
@@ -6,8 +7,10 @@ import {
   type Transport,
   type TransportSendOptions,
 } from "@modelcontextprotocol/client";
-import { isObject, type JsonObject } from "../core/json.ts";
-import { Failure } from "./failure.ts";
+import { isObject, type JsonObject, MAX_DEPTH, nestsDeeperThan } from "../core/json.ts";
+import { encodeJson } from "../core/json-text.ts";
+import { rounded } from "../core/long-integers.ts";
+import { Failure, tooDeep } from "./failure.ts";
 import type { OpenWire, SendOptions, Wire, WireEvents, WireSettings } from "./wires/wire.ts";
 
 /** What the SDK's client is given in place of a reply that `Channel.exchange` takes for itself. */
@@ -21,7 +24,14 @@ export interface Exchange extends Pick<SendOptions, "signal" | "unrepeatable"> {
 
 interface Open extends Exchange {
   id?: RequestId;
-  reply?: JsonObject;
+  /** Or why the reply that came cannot be read. */
+  reply?: JsonObject | Failure;
+}
+
+/** A reply that cannot be read, and that belongs to one of these requests. */
+interface Unclaimed {
+  failure: Failure;
+  candidates: Set<Open>;
 }
 
 /** A wire, as the transport that the SDK's client expects. */
@@ -37,6 +47,7 @@ export class Channel implements Transport {
   readonly #byTicket = new Map<RequestId | undefined, Open>();
   /** By the id as text, since some servers send a number back as a string. */
   readonly #byId = new Map<string, Open>();
+  readonly #unclaimed = new Set<Unclaimed>();
   #wire: Wire | undefined;
   #version: string | undefined;
   #tickets = 0;
@@ -54,7 +65,8 @@ export class Channel implements Transport {
       void this.close();
     };
     const message: WireEvents["message"] = (message, during) => this.#receive(message, during);
-    const wire = await openWire(settings, { ...this.#events, message, closed }, signal);
+    const unreadable: WireEvents["unreadable"] = (failure, id) => this.#receiveUnreadable(failure, id);
+    const wire = await openWire(settings, { ...this.#events, message, unreadable, closed }, signal);
     if (this.#closed) await wire.close();
     else this.#wire = wire;
   }
@@ -78,13 +90,15 @@ export class Channel implements Transport {
     this.#byTicket.set(ticket, open);
     try {
       await ask({ relatedRequestId: ticket });
+      if (open.reply instanceof Failure) throw open.reply;
       const { result, error } = open.reply ?? {};
-      if (isObject(error)) throw new ProtocolError(Number(error.code), String(error.message ?? JSON.stringify(error)));
+      if (isObject(error)) throw protocolErrorOf(error);
       if (isObject(result)) return result;
       throw new Failure("unusable", "replied with neither a result nor an error");
     } finally {
       this.#byTicket.delete(ticket);
       this.#byId.delete(String(open.id));
+      this.#ruleOut(open);
     }
   }
 
@@ -121,10 +135,41 @@ export class Channel implements Transport {
     if (this.#closed) return;
     if ("method" in message && "id" in message) this.#byId.get(String(during))?.onRequest?.(message.id);
     const open = "method" in message ? undefined : this.#byId.get(String(message.id));
-    if (open?.id === undefined) this.onmessage?.(message);
-    else {
-      open.reply ??= message;
-      this.onmessage?.({ jsonrpc: "2.0", id: open.id, result: BLANK_RESULT });
+    if (open) this.#settle(open, message);
+    else this.onmessage?.(forSdk(message));
+  }
+
+  #settle(open: Open, reply: Open["reply"]): void {
+    if (open.reply || open.id === undefined) return;
+    open.reply = reply;
+    this.onmessage?.({ jsonrpc: "2.0", id: open.id, result: BLANK_RESULT });
+  }
+
+  /** Fails the request that the reply belongs to. With no id, that is the one left when the others are answered. */
+  #receiveUnreadable(failure: Failure, id: RequestId | undefined): void {
+    const waiting = [...this.#byId.values()].filter((open) => !open.reply);
+    const candidates = new Set(waiting.filter((open) => id === undefined || String(open.id) === String(id)));
+    this.#unclaimed.add({ failure, candidates });
+    this.#assignUnclaimed();
+  }
+
+  #ruleOut(ended: Open): void {
+    for (const unclaimed of this.#unclaimed) {
+      // A request that ended with no reply may have been the one.
+      if (unclaimed.candidates.delete(ended) && !ended.reply) this.#unclaimed.delete(unclaimed);
+    }
+    this.#assignUnclaimed();
+  }
+
+  #assignUnclaimed(): void {
+    const all = [...this.#unclaimed];
+    for (const unclaimed of all) {
+      const { failure, candidates } = unclaimed;
+      // Two such replies for the same two requests are one for each.
+      const rivals = all.filter((other) => [...other.candidates].every((open) => candidates.has(open)));
+      if (candidates.size > rivals.filter((other) => other.candidates.size > 0).length) continue;
+      this.#unclaimed.delete(unclaimed);
+      for (const open of candidates) this.#settle(open, failure);
     }
   }
 
@@ -138,4 +183,19 @@ export class Channel implements Transport {
       refuse(error.particulars.rpcError);
     });
   }
+}
+
+/** A JSON-RPC error, with all that it says in its message. Throws if it nests too deeply to be written. */
+export function protocolErrorOf(error: JsonObject): ProtocolError {
+  if (nestsDeeperThan(error, MAX_DEPTH)) throw tooDeep();
+  const { code, message, data } = error;
+  const details = data === undefined || data === null ? "" : `\n${typeof data === "string" ? data : encodeJson(data)}`;
+  return new ProtocolError(Number(code), typeof message === "string" ? message + details : encodeJson(error));
+}
+
+/** The SDK recurses over a message, and takes only plain numbers. A request keeps its digits, since Belay reads it. */
+function forSdk(message: JSONRPCMessage): JSONRPCMessage {
+  if (!nestsDeeperThan(message, MAX_DEPTH)) return "method" in message && "id" in message ? message : rounded(message);
+  if ("method" in message) return { ...message, params: {} };
+  return { jsonrpc: "2.0", id: message.id, error: { code: INTERNAL_ERROR, message: tooDeep().message } };
 }

@@ -4,14 +4,14 @@ import { messageOf } from "../core/errors.ts";
 import { newId } from "../core/ids.ts";
 import type { JsonObject } from "../core/json.ts";
 import type { Logger } from "../core/logger.ts";
-import { Breaker } from "./breaker.ts";
+import { type Breaker, Breakers } from "./breaker.ts";
 import { Credential, type TokenSource } from "./credentials.ts";
 import type { DialOptions } from "./dial.ts";
 import { Failure } from "./failure.ts";
 import type { Flight } from "./flights.ts";
+import { ToolListing } from "./listing.ts";
 import { Secrets } from "./secrets.ts";
 import type { CallRequest, Session } from "./session.ts";
-import { McpToolkit } from "./toolkit.ts";
 
 /** The longest that start-up, or a step, waits for a server that was not known to be down. */
 const PATIENCE_MS = 3000;
@@ -30,14 +30,13 @@ export interface ConnectionOptions extends Pick<DialOptions, "entry" | "log" | "
   persistent: boolean;
 }
 
-/** One server under one credential: the current session and toolkit, and their replacement when they fail. */
+/** One server under one credential: the current session and tools, and their replacement when they fail. */
 export class Connection {
-  readonly breaker = new Breaker();
+  readonly breaker = new Breakers();
   readonly counters = { refreshes: 0, failedRefreshes: 0 };
   /** The last one known. It stays while the server is down. */
-  toolkit: McpToolkit | undefined;
+  listing: ToolListing | undefined;
   session: Session | undefined;
-  lastError: { message: string; at: string } | undefined;
   readonly #options: ConnectionOptions;
   readonly #secrets: Secrets;
   readonly #log: Logger;
@@ -49,6 +48,8 @@ export class Connection {
   #generation = newId("generation");
   #attempt: { done: Promise<void>; startedAt: number } | undefined;
   #lastAttempt: { failure?: Failure; notBefore: number } | undefined;
+  /** When any call last had a result, by `performance.now()`. */
+  #answeredAt = 0;
   #relisting: Promise<void> | undefined;
   #timer: NodeJS.Timeout | undefined;
 
@@ -88,7 +89,7 @@ export class Connection {
   }
 
   /**
-   * Replaces the session and the toolkit, unless that has been tried since generation `stale`. With no `stale`, it
+   * Replaces the session and the listing, unless that has been tried since generation `stale`. With no `stale`, it
    * also renews the token. It never fails: what works is kept, and `problem` says what does not.
    */
   refresh(stale?: unknown): Promise<void> {
@@ -105,19 +106,24 @@ export class Connection {
     const { session, problem } = this;
     const { server } = this.#options;
     const generation = this.#generation;
-    if (problem === undefined ? !this.breaker.admit() : this.breaker.state === "open") {
-      const message = `keeps failing, so calls to it are held back for now; the last time, it ${this.lastError?.message}`;
+    const breaker = this.breaker.of(flight.tenant);
+    const { breaker: state, lastError } = this.breaker.seenBy(flight.tenant);
+    if (problem === undefined ? !breaker.admit() : state === "open") {
+      const message = `keeps failing, so calls to it are held back for now; the last time, it ${lastError?.message}`;
       throw new Failure("refused", message).toToolError(server);
     }
     if (!session || problem) throw new Failure("unreachable", `${problem}`).toToolError(server, generation);
     try {
       const result = await session.call(request, flight);
-      this.breaker.succeeded();
+      breaker.succeeded();
+      this.breaker.connecting.succeeded();
+      this.#answeredAt = performance.now();
       return result.isError ? this.#secrets.hideIn(result) : result;
     } catch (error) {
       if (!(error instanceof Failure)) throw error;
-      // A session that only ever hangs would never be replaced otherwise.
-      if (error.traits.unhealthy && this.#note(error)) void this.refresh(generation);
+      const hasOpened = error.traits.unhealthy && this.#note(breaker, error, flight.tenant);
+      // A session that only ever hangs would never be replaced otherwise. One that has served others meanwhile is sound.
+      if (hasOpened && this.#answeredAt < breaker.failingSince) void this.refresh(generation);
       throw error.toToolError(server, generation);
     }
   }
@@ -149,11 +155,11 @@ export class Connection {
         renewToken: forced || (old?.failure?.kind === "unauthorized" && !wasDown),
         signal: this.#closing.signal,
       });
-      this.toolkit = new McpToolkit(this.#options, listing, this.toolkit);
+      this.listing = new ToolListing(this.#options, listing, this.listing);
       this.session = session;
       session.onLost = (failure) => this.#onLost(failure);
       this.#lastAttempt = { notBefore: 0 };
-      if (wasDown) this.breaker.succeeded();
+      if (wasDown) this.breaker.closeAll();
       if (old) this.#retire(old);
       this.#logSnapshot("info", old ? "after refresh" : "connected");
     } catch (error) {
@@ -166,7 +172,7 @@ export class Connection {
       this.#lastAttempt = { failure, notBefore: performance.now() + Math.min(pauseMs, MAX_PAUSE_MS) };
       this.counters.failedRefreshes++;
       if (failure.message !== wasDown?.message) this.#log.warn({ reason: failure.message }, "[MCP] could not connect");
-      this.#note(failure);
+      this.#note(this.breaker.connecting, failure);
       if (old) this.#logSnapshot(level, "after failed refresh");
     } finally {
       this.#generation = newId("generation");
@@ -178,7 +184,7 @@ export class Connection {
   async #relist(session: Session): Promise<void> {
     try {
       const listing = await session.listTools();
-      if (session === this.session) this.toolkit = new McpToolkit(this.#options, listing, this.toolkit);
+      if (session === this.session) this.listing = new ToolListing(this.#options, listing, this.listing);
     } catch (error) {
       this.#log.warn({ reason: messageOf(error) }, "[MCP] could not list the changed tools");
       setTimeout(() => Object.assign(session, { toolsChanged: true }), RECONNECT_MS).unref();
@@ -195,7 +201,7 @@ export class Connection {
 
   #onLost(failure: Failure): void {
     this.#log.warn({ reason: failure.message }, "[MCP] lost the connection");
-    this.lastError = { message: failure.message, at: new Date().toISOString() };
+    this.breaker.connecting.lastError = { message: failure.message, at: new Date().toISOString() };
     this.#lastAttempt = { notBefore: 0 };
     this.#reconnectLater();
   }
@@ -211,15 +217,14 @@ export class Connection {
   }
 
   /** Says whether the failure opened the breaker. */
-  #note(failure: Failure): boolean {
-    this.lastError = { message: failure.message, at: new Date().toISOString() };
-    const opened = this.breaker.failed();
-    if (opened) this.#log.warn({ reason: failure.message }, "[MCP] the breaker is open");
+  #note(breaker: Breaker, failure: Failure, tenant?: string): boolean {
+    const opened = breaker.failed(failure.message);
+    if (opened) this.#log.warn({ reason: failure.message, ...(tenant && { tenant }) }, "[MCP] the breaker is open");
     return opened;
   }
 
   #logSnapshot(level: "debug" | "info", when: string): void {
-    const tools = this.toolkit?.tools.map((tool) => tool.name);
-    this.#log[level]({ clientId: this.session?.id, toolkitId: this.toolkit?.id, tools }, `[MCP][Snapshot] ${when}`);
+    const tools = this.listing?.tools.map((tool) => tool.name);
+    this.#log[level]({ clientId: this.session?.id, toolkitId: this.listing?.id, tools }, `[MCP][Snapshot] ${when}`);
   }
 }

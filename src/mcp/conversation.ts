@@ -1,16 +1,19 @@
 import { setTimeout as sleep } from "node:timers/promises";
-import type { ElicitResult } from "@modelcontextprotocol/client";
 import { MAX_TIMER_MS } from "../core/abort.ts";
-import { hasCode } from "../core/errors.ts";
+import { isUnwinding } from "../core/context.ts";
+import { BelayError, hasCode, messageOf } from "../core/errors.ts";
 import { isObject, type JsonObject } from "../core/json.ts";
+import { retry } from "../core/retry.ts";
 import type { ToolContext } from "../core/tool.ts";
-import { elicit } from "./elicitation.ts";
+import { elicit, type FormAnswer } from "./elicitation.ts";
 import { Failure } from "./failure.ts";
 import { Flight } from "./flights.ts";
-import type { RemoteTool } from "./toolkit.ts";
+import type { RemoteTool } from "./listing.ts";
 
 const MAX_ROUNDS = 32;
 const POLL_MS = 250;
+const ROUND_RETRIES = 4;
+const ROUND_RETRY_BUDGET_MS = 15_000;
 /** How long an older server's request is held open for a person, unless the entry gives an expiry. */
 const HOLD_MS = 60 * 60_000;
 
@@ -23,7 +26,7 @@ interface Round {
 }
 
 interface Answered extends Round {
-  answers: Record<string, ElicitResult>;
+  answers: Record<string, FormAnswer>;
 }
 
 interface Sent {
@@ -31,8 +34,13 @@ interface Sent {
   reply: Promise<JsonObject>;
 }
 
-/** Sends the call, with the parameters that continue it if there are any. */
-export type Send = (continuation: JsonObject, flight: Flight) => Promise<JsonObject>;
+/** How one call reaches its server. */
+export interface Sender {
+  /** Sends the call once, with the parameters that continue it if there are any. */
+  send(continuation: JsonObject, flight: Flight): Promise<JsonObject>;
+  /** Replaces the connection, given the `details.stale` of its failure. */
+  refresh(stale: unknown): Promise<void>;
+}
 
 /** Sees calls through to their results, by way of any questions that the server has for a person. */
 export class Conversations {
@@ -40,20 +48,21 @@ export class Conversations {
   readonly #held = new Map<string, Sent & { timer: NodeJS.Timeout }>();
 
   /** Throws `Paused` at a question. When the call is entered again, the rounds so far come from the log. */
-  async hold(tool: RemoteTool, ctx: ToolContext, send: Send): Promise<JsonObject> {
+  async hold(tool: RemoteTool, ctx: ToolContext, sender: Sender): Promise<JsonObject> {
     let last: Answered | undefined;
     for (let count = 0; count < MAX_ROUNDS; count++) {
       const key = `mcp-round-${count}`;
       let round = ctx.resumed ? await recall(ctx, key) : undefined;
       if (!round) {
-        const step = await this.#advance(tool, ctx, send, last);
+        const advance = (): Promise<Round | { result: JsonObject }> => this.#advance(tool, ctx, sender, last);
+        const step = await (last ? laterRound(tool, ctx, sender, advance) : advance());
         if ("result" in step) return step.result;
         round = step;
         await ctx.once(key, () => step);
       }
       last = { ...round, answers: {} };
       for (const [name, params] of Object.entries(round.questions)) {
-        last.answers[name] = await elicit(ctx, `${key}-${name}`, tool, params);
+        last.answers[name] = await elicit(ctx, `${key}-${name}`, tool, params).catch(rethrowAsBegun);
       }
     }
     throw new Failure("unusable", `still had no result after ${MAX_ROUNDS} rounds of questions`).toToolError(
@@ -64,11 +73,11 @@ export class Conversations {
   async #advance(
     tool: RemoteTool,
     ctx: ToolContext,
-    send: Send,
+    sender: Sender,
     last?: Answered,
   ): Promise<Round | { result: JsonObject }> {
     const id = JSON.stringify([ctx.tenant, ctx.threadId, ctx.callId]);
-    const sent = last?.live ? this.#takeUp(id, tool, last) : await begin(tool, ctx, send, last);
+    const sent = last?.live ? this.#takeUp(id, tool, last) : await begin(tool, ctx, sender, last);
     const result = await replyOrQuestion(sent, ctx);
     if (!result) {
       const timer = setTimeout(
@@ -107,7 +116,29 @@ export class Conversations {
   }
 }
 
-async function begin(tool: RemoteTool, ctx: ToolContext, send: Send, last: Answered | undefined): Promise<Sent> {
+/**
+ * Sends a round that follows one which the server accepted. If it is turned away, it is sent again from here, since
+ * the retry of a whole call would begin at the first round.
+ */
+async function laterRound<T>(tool: RemoteTool, ctx: ToolContext, sender: Sender, send: () => Promise<T>): Promise<T> {
+  const { retries = ROUND_RETRIES } = tool.entry;
+  const beforeRetry = async ({ code, details: { stale } }: BelayError): Promise<boolean> => {
+    if (code !== "tool_not_run" || (retries === 0 && !stale)) return false;
+    if (stale) await sender.refresh(stale);
+    return true;
+  };
+  const policy = { retries: retries || 1, budgetMs: ROUND_RETRY_BUDGET_MS, signal: ctx.signal, beforeRetry };
+  return retry(send, policy).catch(rethrowAsBegun);
+}
+
+/** Once a server has accepted any round of a call, no later failure shows that the call did not run. */
+export function rethrowAsBegun(error: unknown): never {
+  if (isUnwinding(error) || hasCode(error, "tool_may_have_run", "store_unavailable")) throw error;
+  const message = `the call had begun, and could not be continued: ${messageOf(error)}`;
+  throw new BelayError("tool_may_have_run", message, { cause: error });
+}
+
+async function begin(tool: RemoteTool, ctx: ToolContext, sender: Sender, last: Answered | undefined): Promise<Sent> {
   const hasAnswers = last !== undefined && Object.keys(last.answers).length > 0;
   if (last && !hasAnswers) await sleep(POLL_MS);
   if (ctx.signal.aborted)
@@ -117,7 +148,8 @@ async function begin(tool: RemoteTool, ctx: ToolContext, send: Send, last: Answe
     ...(last?.requestState !== undefined && { requestState: last.requestState }),
   };
   const flight = new Flight(ctx);
-  return { flight, reply: send(continuation, flight) };
+  flight.isAccepted = last !== undefined;
+  return { flight, reply: sender.send(continuation, flight) };
 }
 
 /** The reply, or nothing as soon as the server has a live question. Only meanwhile does `ctx` govern the flight. */

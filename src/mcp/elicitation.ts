@@ -1,10 +1,16 @@
-import type { ElicitResult } from "@modelcontextprotocol/client";
 import { z } from "zod";
+import { LongInteger } from "../core/json-text.ts";
 import type { ToolContext } from "../core/tool.ts";
 import { Failure } from "./failure.ts";
-import type { RemoteTool } from "./toolkit.ts";
+import type { RemoteTool } from "./listing.ts";
 
-const fieldValue = z.union([z.string(), z.number(), z.boolean(), z.array(z.string())]);
+const fieldValue = z.union([z.string(), z.number(), z.instanceof(LongInteger), z.boolean(), z.array(z.string())]);
+
+/** MCP's `ElicitResult`, whose fields may also hold long integers. */
+export type FormAnswer = {
+  action: "accept" | "decline" | "cancel";
+  content?: Record<string, z.infer<typeof fieldValue>>;
+};
 
 const formRequest = z.object({
   message: z.string(),
@@ -14,8 +20,12 @@ const formRequest = z.object({
   }),
 });
 
+export function isForm(params: unknown): boolean {
+  return formRequest.safeParse(params).success;
+}
+
 /** Puts a server's form to a person, who answers with its fields or with `{ "decline": true }`. Pauses the run. */
-export async function elicit(ctx: ToolContext, key: string, tool: RemoteTool, params: unknown): Promise<ElicitResult> {
+export async function elicit(ctx: ToolContext, key: string, tool: RemoteTool, params: unknown): Promise<FormAnswer> {
   const form = formRequest.safeParse(params).data;
   if (!form)
     throw new Failure("unusable", "asked for a kind of input that Belay does not give").toToolError(tool.server);

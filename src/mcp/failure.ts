@@ -1,4 +1,5 @@
 import { BelayError } from "../core/errors.ts";
+import { MAX_DEPTH } from "../core/json.ts";
 
 interface Traits {
   /** Whether the request may have taken effect. False only where it provably did not. */
@@ -20,7 +21,7 @@ const KINDS = {
   refused: { mayHaveRun: false, retryable: false, stale: false, unhealthy: false },
   /** The connection ended before the reply came. */
   cut: { mayHaveRun: true, retryable: true, stale: true, unhealthy: true },
-  /** Turned down in words that do not blame the session, though a new one may yet help. */
+  /** A call got HTTP 400, which may come from the tool itself. A new session may yet help. */
   rejected: { mayHaveRun: true, retryable: true, stale: true, unhealthy: false },
   /** The server failed, or took too long. */
   faulty: { mayHaveRun: true, retryable: true, stale: false, unhealthy: true },
@@ -33,8 +34,12 @@ export type FailureKind = keyof typeof KINDS;
 interface Particulars {
   status?: number;
   retryAfterMs?: number;
+  /** What the body of an HTTP error said. */
+  said?: string;
   /** The JSON-RPC error that an HTTP error held. */
   rpcError?: { code: number; message: string; data?: unknown };
+  /** Whether that error has the id of the call that was sent. */
+  isReply?: boolean;
 }
 
 /** Why a request to a server got no reply. The message holds no secret, and reads on from the server's name. */
@@ -74,4 +79,8 @@ export class Failure extends Error {
 
 export function tooLarge(maxBytes: number): Failure {
   return new Failure("unusable", `sent a message over the limit of ${maxBytes} bytes; ask it for less`);
+}
+
+export function tooDeep(): Failure {
+  return new Failure("unusable", `sent a reply that nests deeper than the limit of ${MAX_DEPTH} levels`);
 }

@@ -1,6 +1,6 @@
-import type { ElicitResult } from "@modelcontextprotocol/client";
 import type { JsonObject } from "../core/json.ts";
 import type { Progress } from "../core/tool.ts";
+import type { FormAnswer } from "./elicitation.ts";
 
 /** How long a server may still be working on a call that Belay gave up. */
 const ABANDONED_MS = 5 * 60_000;
@@ -8,14 +8,17 @@ const ABANDONED_MS = 5 * 60_000;
 /** A question that a server of the older protocol asks in the middle of a call, and waits on. */
 export interface LiveQuestion {
   params: JsonObject;
-  answer(result: ElicitResult): void;
+  answer(result: FormAnswer): void;
 }
 
 /** A call that has been sent, and has not been answered. It may outlive the `Tool.call` that began it. */
 export class Flight {
   /** The tenant and user. */
   readonly person: string;
+  readonly tenant: string;
   readonly threadId: string;
+  /** Whether the server has shown that it took the call up: by an earlier round, a question or progress. */
+  isAccepted = false;
   readonly #controller = new AbortController();
   readonly signal: AbortSignal = this.#controller.signal;
   /** Not yet answered, oldest first. */
@@ -25,6 +28,7 @@ export class Flight {
 
   constructor({ tenant, user, threadId }: { tenant: string; user: string; threadId: string }) {
     this.person = JSON.stringify([tenant, user]);
+    this.tenant = tenant;
     this.threadId = threadId;
   }
 
@@ -32,7 +36,13 @@ export class Flight {
     this.#controller.abort(reason);
   }
 
-  ask(params: JsonObject): Promise<ElicitResult> {
+  progress(progress: Progress): void {
+    this.isAccepted = true;
+    this.onProgress?.(progress);
+  }
+
+  ask(params: JsonObject): Promise<FormAnswer> {
+    this.isAccepted = true;
     return new Promise((answer) => {
       this.questions.push({ params, answer });
       this.onQuestion?.();

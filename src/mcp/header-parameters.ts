@@ -1,5 +1,7 @@
 import { isObject } from "../core/json.ts";
 import type { Logger } from "../core/logger.ts";
+import { isUnsafeInteger } from "../core/long-integers.ts";
+import { Failure } from "./failure.ts";
 
 const MARK = "x-mcp-header";
 const HEADER_NAME = /^[\w!#$%&'*+.^`|~-]+$/;
@@ -12,6 +14,19 @@ export function withSoundHeaders(tools: readonly unknown[], log: Logger): unknow
     log.warn({ tool: tool.name, problem: `its "${MARK}" marks are not valid` }, "[MCP] dropped a malformed tool");
     return false;
   });
+}
+
+/** Throws if a marked parameter holds an integer that the revision does not allow in a header. */
+export function checkHeaderValues(schema: unknown, args: unknown): void {
+  if (!isObject(schema) || !isObject(schema.properties) || !isObject(args)) return;
+  for (const [name, property] of Object.entries(schema.properties)) {
+    const value = args[name];
+    if (isObject(property) && MARK in property && isUnsafeInteger(value)) {
+      const limit = `MCP allows only integers up to ${Number.MAX_SAFE_INTEGER} there`;
+      throw new Failure("refused", `wants "${name}" in a header, which cannot hold ${value}: ${limit}`);
+    }
+    checkHeaderValues(property, value);
+  }
 }
 
 function isSound(schema: unknown): boolean {

@@ -108,7 +108,7 @@ export class McpPool {
       .map(([name, { entry, slots }]) => {
         const owner = ownerOf(entry, caller);
         const own = [...slots.values()].filter((slot) => slot.owner === owner).sort((a, b) => b.usedAt - a.usedAt);
-        return snapshotOf(name, entry, own[0]?.connection);
+        return snapshotOf(name, entry, own[0]?.connection, caller.tenant);
       });
   }
 

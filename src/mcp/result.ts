@@ -1,34 +1,42 @@
+import { isUtf8 } from "node:buffer";
+import { isDeepStrictEqual } from "node:util";
 import { z } from "zod";
 import { BelayError } from "../core/errors.ts";
-import { isObject, type JsonObject } from "../core/json.ts";
+import { isObject, type JsonObject, parseJson } from "../core/json.ts";
+import { encodeJson } from "../core/json-text.ts";
 import type { Image } from "../core/message.ts";
 import { OUTCOME_UNKNOWN, type ToolResult } from "../core/tool.ts";
 
-const words = z.string().optional().catch(undefined);
+const TEXTUAL = /^text\/|[/+](json|xml|yaml)\b/;
+/** The names under which servers put a result that is not an object, since structured content has to be one. */
+const WRAPPERS = ["result", "content"];
+
+const words = z.string().nullish();
 const resource = z.looseObject({ uri: words, mimeType: words, text: words, blob: words });
 const contentBlock = z.looseObject({
-  type: words,
+  type: z.enum(["text", "image", "audio", "resource", "resource_link"]),
   text: words,
   data: words,
   mimeType: words,
   uri: words,
   name: words,
+  title: words,
   description: words,
-  resource: resource.optional().catch(undefined),
+  resource: resource.nullish(),
 });
 
 type Block = z.infer<typeof contentBlock>;
 
 /** An MCP result for the model and the caller. Base64 appears only in `images`. */
-export function toToolResult({ content, structuredContent: structured, isError, _meta }: JsonObject): ToolResult {
+export function toToolResult(result: JsonObject): ToolResult {
+  const { content, structuredContent: structured, isError, _meta, resultType: _type, ...unknown } = result;
   const blocks = [content ?? []].flat().map(toBlock);
-  const lines = blocks.map(textOf).filter((line) => line.trim());
+  const lines = structured == null ? linesOf(blocks) : linesWith(structured, blocks);
+  if (lines.length === 0 && Object.keys(unknown).length > 0) lines.push(encodeJson(unknown));
   if (isError && isObject(_meta) && _meta[OUTCOME_UNKNOWN] === true)
     throw new BelayError("tool_may_have_run", lines.join("\n"));
   const others = blocks.filter((block) => block.type !== "text");
   const images = others.flatMap(imageOf);
-  const hasText = blocks.some((block) => block.type === "text" && block.text?.trim());
-  if (structured != null && !hasText) lines.unshift(JSON.stringify(structured));
   const data = structured ?? (others.length > 0 ? others.map(withoutBytes) : undefined);
   return {
     text:
@@ -40,20 +48,51 @@ export function toToolResult({ content, structuredContent: structured, isError, 
   };
 }
 
+/** What is not one of MCP's blocks is shown whole, as text. */
 function toBlock(item: unknown): Block {
   const block = contentBlock.safeParse(item).data;
-  if (block && (block.type !== "text" || block.text !== undefined)) return block;
-  return { type: "text", text: typeof item === "string" ? item : JSON.stringify(item) };
+  if (block && (block.type !== "text" || block.text != null)) return block;
+  return { type: "text", text: typeof item === "string" ? item : encodeJson(item) };
+}
+
+function linesOf(blocks: readonly Block[]): string[] {
+  return blocks.map(textOf).filter((line) => line.trim());
+}
+
+/** The blocks and the structured content, less whichever only repeats the other. */
+function linesWith(structured: unknown, blocks: readonly Block[]): string[] {
+  const json = encodeJson(structured);
+  const texts = linesOf(blocks.filter(({ type }) => type === "text"));
+  if (texts.some((text) => text.includes(json)) || spellOut(texts, structured)) return linesOf(blocks);
+  const fields: unknown[] = isObject(structured) ? Object.values(structured) : [];
+  return [...linesOf(blocks).filter((line) => !fields.includes(line)), json];
+}
+
+/** Whether the texts are `structured` in another layout, or the value that it wraps, perhaps with one text for each item. */
+function spellOut(texts: readonly string[], structured: unknown): boolean {
+  const says = (text: string, value: unknown): boolean => text === value || isDeepStrictEqual(parseJson(text), value);
+  const [only, ...more] = isObject(structured) ? Object.entries(structured) : [];
+  const value = only && more.length === 0 && WRAPPERS.includes(only[0]) ? only[1] : structured;
+  if (texts.some((text) => says(text, value) || (value !== structured && says(text, structured)))) return true;
+  if (!Array.isArray(value) || texts.length === 0 || value.length !== texts.length) return false;
+  return texts.every((text, at) => says(text, value[at]));
 }
 
 function textOf(block: Block): string {
   const { type, text, resource } = block;
   if (type === "text") return text ?? "";
-  if (resource?.text !== undefined) return `[resource: ${resource.uri}]\n${resource.text}`;
-  const bytes = bytesOf(block);
+  const embedded = resource && (resource.text ?? decoded(resource));
+  if (embedded != null) return `[resource: ${resource?.uri}]\n${embedded}`;
+  const bytes = bytesOf(block) ?? block.size;
   const { uri, mimeType } = resource ?? block;
-  const facts = [block.name, uri, mimeType, block.description, bytes !== undefined && `${bytes} bytes`].filter(Boolean);
-  return facts.length > 0 ? `[${type ?? "content"}: ${facts.join(", ")}]` : (text ?? JSON.stringify(block));
+  const facts = [block.name, block.title, uri, mimeType, block.description, text, bytes != null && `${bytes} bytes`];
+  return facts.some(Boolean) ? `[${type}: ${facts.filter(Boolean).join(", ")}]` : encodeJson(block);
+}
+
+/** The text of a resource that was sent as bytes, if its type says that it is text. */
+function decoded({ blob, mimeType }: z.infer<typeof resource>): string | undefined {
+  const bytes = blob && TEXTUAL.test(mimeType ?? "") && Buffer.from(blob, "base64");
+  return bytes && isUtf8(bytes) ? bytes.toString() : undefined;
 }
 
 function imageOf({ data, mimeType, resource }: Block): Image[] {
@@ -63,7 +102,7 @@ function imageOf({ data, mimeType, resource }: Block): Image[] {
 
 function bytesOf({ data, resource }: Block): number | undefined {
   const base64 = data ?? resource?.blob;
-  return base64 === undefined ? undefined : Buffer.byteLength(base64, "base64");
+  return base64 == null ? undefined : Buffer.byteLength(base64, "base64");
 }
 
 function withoutBytes(block: Block): JsonObject {

@@ -2,6 +2,7 @@ import { LRUCache } from "lru-cache";
 import { waitAtMost } from "../core/abort.ts";
 import { admits, type Identity, LOCAL_IDENTITY, type RunContext } from "../core/context.ts";
 import { BelayError } from "../core/errors.ts";
+import type { JsonObject } from "../core/json.ts";
 import type { Logger } from "../core/logger.ts";
 import type { Model } from "../core/model.ts";
 import { RUNTIME } from "../core/runtime.ts";
@@ -10,11 +11,12 @@ import { quoted } from "../core/text.ts";
 import type { RefreshRequest, Tool } from "../core/tool.ts";
 import { bindTool, type ContextProvider } from "./bind.ts";
 import { Failure } from "./failure.ts";
+import type { ToolListing } from "./listing.ts";
 import { withAliases } from "./names.ts";
 import { McpPool } from "./pool.ts";
 import type { ServerEntry } from "./settings.ts";
 import type { ServerSnapshot } from "./snapshot.ts";
-import type { McpToolkit } from "./toolkit.ts";
+import { McpToolkit } from "./toolkit.ts";
 
 /** A refresh that takes longer goes on by itself. */
 const REFRESH_WAIT_MS = 10_000;
@@ -38,7 +40,7 @@ export class MCPRuntime {
   readonly #pool: McpPool;
   readonly #ownsPool: boolean;
   readonly #contextProvider: ContextProvider | undefined;
-  /** By the toolkits that they were made of, since callers may see different ones. */
+  /** By the listings that they were made of, since callers may see different ones. */
   readonly #toolSets = new LRUCache<string, readonly Tool[]>({ max: 64 });
 
   constructor({ pool, mcpServers = {}, logger }: McpSettings, options: MCPRuntimeOptions) {
@@ -71,19 +73,29 @@ export class MCPRuntime {
    * as a gap, and its last known tools stay on offer.
    */
   readonly getTools = async (ctx?: RunContext): Promise<readonly Tool[]> => {
-    const found = await Promise.all(this.servers.map((server) => this.#toolkitOf(server, ctx)));
-    const toolkits = found.filter((toolkit) => toolkit !== undefined);
+    const listings = await this.#listingsFor(ctx);
     const provided = ctx && this.#contextProvider ? Object.keys(await this.#contextProvider(ctx)) : [];
-    const key = JSON.stringify([toolkits.map((toolkit) => toolkit.digest), provided]);
+    const key = JSON.stringify([listings.map((listing) => listing.digest), provided]);
     let tools = this.#toolSets.get(key);
     if (!tools) {
-      const binding = { pool: this.#pool, contextProvider: this.#contextProvider, provided };
-      // Names are given anew, since they can also clash between servers.
-      tools = withAliases(toolkits.flatMap((toolkit) => toolkit.tools)).map((tool) => bindTool(tool, binding));
+      tools = this.#bind(listings, this.#contextProvider, provided);
       this.#toolSets.set(key, tools);
     }
     return tools;
   };
+
+  /**
+   * This caller's tools, with what `contextProvider` now gives for it bound in. `values` adds to that and wins over it;
+   * a server's own `inject` wins over both.
+   */
+  async getToolkit(ctx: RunContext, values: JsonObject = {}): Promise<McpToolkit> {
+    if (typeof ctx?.tenant !== "string") {
+      throw new BelayError("invalid_expert", "getToolkit needs the ctx that a node, a tool or a tool factory is given");
+    }
+    const bound = Object.freeze({ ...(await this.#contextProvider?.(ctx)), ...values });
+    const tools = this.#bind(await this.#listingsFor(ctx), () => bound, Object.keys(bound));
+    return new McpToolkit(ctx, bound, tools, this.refresh);
+  }
 
   /** Renews one connection, or all of this expert's. It does not fail: the next call or snapshot shows how it went. */
   readonly refresh = async ({ server, ctx, stale }: RefreshRequest = {}): Promise<void> => {
@@ -111,7 +123,18 @@ export class MCPRuntime {
     if (this.#ownsPool) await this.#pool.close();
   }
 
-  async #toolkitOf(server: string, ctx: RunContext | undefined): Promise<McpToolkit | undefined> {
+  #bind(listings: readonly ToolListing[], contextProvider: ContextProvider | undefined, provided: string[]): Tool[] {
+    const binding = { pool: this.#pool, contextProvider, provided };
+    // Names are given anew, since they can also clash between servers.
+    return withAliases(listings.flatMap((listing) => listing.tools)).map((tool) => bindTool(tool, binding));
+  }
+
+  async #listingsFor(ctx: RunContext | undefined): Promise<ToolListing[]> {
+    const found = await Promise.all(this.servers.map((server) => this.#listingOf(server, ctx)));
+    return found.filter((listing) => listing !== undefined);
+  }
+
+  async #listingOf(server: string, ctx: RunContext | undefined): Promise<ToolListing | undefined> {
     const caller = ctx ?? LOCAL_IDENTITY;
     const entry = this.#pool.entry(server);
     if (entry && (!admits(entry, caller) || (entry.disabled && !entry.disabledReason))) return undefined;
@@ -122,6 +145,6 @@ export class MCPRuntime {
     }
     await connection.ready();
     if (connection.problem) ctx?.[RUNTIME].reportOutage({ server, reason: connection.problem });
-    return connection.toolkit;
+    return connection.listing;
   }
 }

@@ -1,4 +1,4 @@
-import type { JsonObject } from "../core/json.ts";
+import { type JsonObject, mapJson } from "../core/json.ts";
 import { abridge } from "../core/text.ts";
 import type { ServerEntry } from "./settings.ts";
 
@@ -38,9 +38,7 @@ export class Secrets {
 
   /** `hide`, for each string in a JSON value. */
   hideIn(value: JsonObject): JsonObject {
-    return JSON.parse(JSON.stringify(value), (_key, item: unknown) =>
-      typeof item === "string" ? this.hide(item) : item,
-    );
+    return mapJson(value, (item) => (typeof item === "string" ? this.hide(item) : item)) as JsonObject;
   }
 
   /** A server's own words, as one short line. */

@@ -1,24 +1,37 @@
 import { setMaxListeners } from "node:events";
 import { setTimeout as sleep } from "node:timers/promises";
-import { Client, type ElicitResult, ProtocolError, type RequestId } from "@modelcontextprotocol/client";
+import {
+  Client,
+  INVALID_PARAMS,
+  INVALID_REQUEST,
+  type JSONRPCRequest,
+  METHOD_NOT_FOUND,
+  PARSE_ERROR,
+  ProtocolError,
+  type RequestId,
+} from "@modelcontextprotocol/client";
 import { MAX_TIMER_MS, untilAborted } from "../core/abort.ts";
 import { messageOf } from "../core/errors.ts";
 import { newId } from "../core/ids.ts";
-import type { JsonObject } from "../core/json.ts";
+import { type JsonObject, MAX_DEPTH, nestsDeeperThan } from "../core/json.ts";
 import { manifest } from "../core/manifest.ts";
-import { Channel } from "./channel.ts";
-import { Failure } from "./failure.ts";
+import { Channel, protocolErrorOf } from "./channel.ts";
+import { type FormAnswer, isForm } from "./elicitation.ts";
+import { Failure, tooDeep } from "./failure.ts";
 import { type Flight, Flights } from "./flights.ts";
-import { withSoundHeaders } from "./header-parameters.ts";
+import { checkHeaderValues, withSoundHeaders } from "./header-parameters.ts";
 import type { TransportName } from "./settings.ts";
 import { type OpenWire, UNSUPPORTED_VERSION, type WireSettings } from "./wires/wire.ts";
 
 const PROBE_MS = 1500;
+const PING_MS = 2000;
 const LIST_MS = 30_000;
 const MAX_PAGES = 1000;
 const RELISTEN_MS = 1000;
 /** The caller's signal is the deadline, so the SDK's own is set as far off as a timer allows. */
 const NEVER_MS = MAX_TIMER_MS;
+/** The JSON-RPC errors that fault the request itself. Any other may be a gateway's, for a reply that it lost. */
+const REQUEST_ERRORS = [PARSE_ERROR, INVALID_REQUEST, METHOD_NOT_FOUND, INVALID_PARAMS];
 
 /** One way to reach a server. `era` is the protocol generation to expect: `unknown` asks, but not for long. */
 export interface Route {
@@ -69,7 +82,8 @@ export class Session {
     );
     this.#client.onerror = (error) => settings.log.debug({ error: this.#quote(error) }, "[MCP] protocol error");
     this.#client.setNotificationHandler("notifications/tools/list_changed", missed);
-    this.#client.setRequestHandler("elicitation/create", ({ params }, { mcpReq }) => this.#ask(mcpReq.id, params));
+    // A handler of the method's own would be wrapped in checks that refuse long integers.
+    this.#client.fallbackRequestHandler = (request) => this.#answer(request);
   }
 
   get protocolVersion(): string | undefined {
@@ -82,6 +96,10 @@ export class Session {
 
   get busy(): boolean {
     return this.#flights.size > 0;
+  }
+
+  get #usesHeaderParameters(): boolean {
+    return this.era === "modern" && this.route.transport === "http";
   }
 
   /** Opens the wire and shakes hands. After a failure, the caller still has to `close`. */
@@ -100,6 +118,7 @@ export class Session {
     const tools: unknown[] = [];
     const seen = new Set<string>();
     const { signal } = this.#ended;
+    const { log } = this.#settings;
     this.toolsChanged = false;
     try {
       for (let cursor: string | undefined; seen.size < MAX_PAGES; ) {
@@ -112,17 +131,18 @@ export class Session {
         cursor = page.nextCursor;
         seen.add(cursor);
       }
-      return this.era === "modern" && this.route.transport === "http"
-        ? withSoundHeaders(tools, this.#settings.log)
-        : tools;
+      const readable = tools.filter((tool) => !nestsDeeperThan(tool, MAX_DEPTH));
+      if (readable.length < tools.length) log.warn({ problem: tooDeep().message }, "[MCP] dropped a malformed tool");
+      return this.#usesHeaderParameters ? withSoundHeaders(readable, log) : readable;
     } catch (error) {
       if (error instanceof ProtocolError && !this.#client.getServerCapabilities()?.tools) return [];
       throw this.#failed(error);
     }
   }
 
-  /** Sends one `tools/call`, once. Gives the result as it came, or an error reply as a result; throws a `Failure`. */
+  /** Sends one `tools/call`, once. Gives the result as it came, or the refusal of a bad request as one; throws a `Failure`. */
   async call({ params, inputSchema, safe }: CallRequest, flight: Flight): Promise<JsonObject> {
+    if (this.#usesHeaderParameters) checkHeaderValues(inputSchema, params.arguments);
     const { signal } = flight;
     const onRequest = (id: RequestId): void => {
       this.#askers.set(id, flight);
@@ -131,23 +151,23 @@ export class Session {
     let answered = true;
     this.#flights.add(flight);
     try {
-      return await this.#channel.exchange({ signal, unrepeatable: !safe, onRequest }, (options) =>
+      const result = await this.#channel.exchange({ signal, unrepeatable: !safe, onRequest }, (options) =>
         this.#client.callTool(params, {
           ...options,
           signal,
           timeout: NEVER_MS,
-          onprogress: ({ progress, total, message }) => flight.onProgress?.({ progress, total, message }),
+          onprogress: ({ progress, total, message }) => flight.progress({ progress, total, message }),
           // Given a definition, the SDK does not look one up, nor send the call again with a newer one.
           toolDefinition: { name: params.name, inputSchema: { ...inputSchema, type: "object" } },
         }),
       );
+      if (nestsDeeperThan(result, MAX_DEPTH)) throw tooDeep();
+      return result;
     } catch (error) {
-      if (error instanceof ProtocolError && error.code !== UNSUPPORTED_VERSION) {
-        return { isError: true, content: [{ type: "text", text: error.message }] };
-      }
-      const failure = this.#failed(signal.aborted ? signal.reason : error);
-      answered = !failure.traits.mayHaveRun;
-      throw failure;
+      const cause = await this.#causeOf(signal.aborted ? signal.reason : error);
+      if (cause instanceof ProtocolError) return this.#resultOfError(cause, flight);
+      answered = !cause.traits.mayHaveRun || cause.particulars.isReply === true;
+      throw this.#failed(cause);
     } finally {
       this.#flights.remove(flight, answered);
       if (!this.busy) this.#onIdle?.();
@@ -170,6 +190,46 @@ export class Session {
     this.#ended.abort();
     this.#flights.abortAll(new Failure("cut", "was disconnected before it replied"));
     return this.#channel.close();
+  }
+
+  /** Why a call has no result: the server's error reply to it, or a failure. */
+  async #causeOf(error: unknown): Promise<ProtocolError | Failure> {
+    const isAboutRevision =
+      error instanceof ProtocolError && error.code === UNSUPPORTED_VERSION && this.era === "modern";
+    if (error instanceof ProtocolError && !isAboutRevision) return error;
+    const failure = this.#explain(error);
+    const { kind, message, particulars } = failure;
+    const { status, said, rpcError, isReply } = particulars;
+    if (kind === "rejected" && this.era === "legacy") {
+      const ping = await this.#failureOfPing();
+      if (ping?.endsSession) {
+        // A ping runs no tool. If it gets the very answer that the call got, that answer was not the tool's.
+        const isSame = ping.particulars.status === status && ping.particulars.said === said;
+        return isSame && !isReply ? ping : failure;
+      }
+      // Replacing a session that works would only disturb the others who use it.
+      if (!ping && !isReply) return new Failure("unusable", message, particulars);
+    }
+    return rpcError && isReply && (kind === "rejected" || kind === "unusable") ? protocolErrorOf(rpcError) : failure;
+  }
+
+  /** Nothing, if the server still answers on this session, if only to say that it knows no ping. */
+  async #failureOfPing(): Promise<Failure | undefined> {
+    try {
+      await this.#client.ping({ timeout: PING_MS });
+      return undefined;
+    } catch (error) {
+      const code = error instanceof Failure && error.particulars.rpcError?.code;
+      return error instanceof ProtocolError || code === METHOD_NOT_FOUND ? undefined : this.#failed(error);
+    }
+  }
+
+  /** An error reply is the call's result only if it shows that the call was not taken up. Otherwise this throws. */
+  #resultOfError({ code, message }: ProtocolError, flight: Flight): JsonObject {
+    if (REQUEST_ERRORS.includes(code) && !flight.isAccepted) {
+      return { isError: true, content: [{ type: "text", text: message }] };
+    }
+    throw new Failure("unusable", `answered with error ${code}: ${this.#settings.secrets.hide(message)}`);
   }
 
   #lose(failure: Failure): void {
@@ -199,7 +259,10 @@ export class Session {
     return this.#settings.secrets.quote(messageOf(error));
   }
 
-  async #ask(id: RequestId, params: JsonObject): Promise<ElicitResult> {
+  async #answer({ id, method, params = {} }: JSONRPCRequest): Promise<FormAnswer> {
+    if (method !== "elicitation/create") throw new ProtocolError(METHOD_NOT_FOUND, "Method not found");
+    if (!isForm(params))
+      throw new ProtocolError(INVALID_PARAMS, "The client answers only forms, with a message and a schema.");
     const asker = this.#askers.get(id) ?? (await this.#flights.askerOfNewQuestion());
     if (asker) return asker.ask(params);
     this.#settings.log.warn(

@@ -22,8 +22,13 @@ export interface ServerSnapshot {
   failedRefreshes: number;
 }
 
-export function snapshotOf(name: string, entry: ServerEntry, connection: Connection | undefined): ServerSnapshot {
-  const { session, toolkit } = connection ?? {};
+export function snapshotOf(
+  name: string,
+  entry: ServerEntry,
+  connection: Connection | undefined,
+  tenant: string,
+): ServerSnapshot {
+  const { session, listing } = connection ?? {};
   return {
     name,
     description: entry.description,
@@ -32,16 +37,15 @@ export function snapshotOf(name: string, entry: ServerEntry, connection: Connect
     transport: session?.route.transport ?? transportOf(entry),
     protocolVersion: session?.protocolVersion,
     clientId: session?.id,
-    toolkitId: toolkit?.id,
-    tools: (toolkit?.tools ?? []).map(({ name, remoteName, description, readOnly, approval }) => ({
+    toolkitId: listing?.id,
+    tools: (listing?.tools ?? []).map(({ name, remoteName, description, readOnly, approval }) => ({
       name,
       remoteName,
       description,
       readOnly,
       needsApproval: approval !== undefined,
     })),
-    lastError: connection?.lastError,
-    breaker: connection?.breaker.state ?? "closed",
+    ...(connection?.breaker.seenBy(tenant) ?? { breaker: "closed" }),
     ...(connection?.counters ?? { refreshes: 0, failedRefreshes: 0 }),
   };
 }

@@ -1,148 +1,50 @@
-import picomatch from "picomatch";
-import { z } from "zod";
-import { newId } from "../core/ids.ts";
-import { fingerprint, isObject } from "../core/json.ts";
-import type { Logger } from "../core/logger.ts";
-import { describeIssues, type JsonSchema } from "../core/schema.ts";
-import { abridge } from "../core/text.ts";
-import type { Approval } from "../core/tool.ts";
-import { withoutParameters } from "./inject.ts";
-import { plainAlias, withAliases } from "./names.ts";
-import type { ServerEntry } from "./settings.ts";
+import type { RunContext } from "../core/context.ts";
+import { BelayError } from "../core/errors.ts";
+import type { JsonObject } from "../core/json.ts";
+import type { RefreshRequest, Tool } from "../core/tool.ts";
 
-const words = z.string().optional().catch(undefined);
-const hint = z.boolean().optional().catch(undefined);
-
-/** Only a tool that cannot be called is malformed. A flaw in anything else loses just that part. */
-const listedTool = z.object({
-  name: z.string().min(1),
-  title: words,
-  description: words,
-  inputSchema: z.looseObject({ type: z.union([z.literal("object"), z.array(z.string())]).optional() }).nullish(),
-  annotations: z.object({ readOnlyHint: hint, destructiveHint: hint }).catch({}),
-});
-
-/** A server's tool, with what the server's entry says about it. */
-export interface RemoteTool {
-  server: string;
-  entry: ServerEntry;
-  /** As the model sees it. */
-  name: string;
-  /** As the server knows it. */
-  remoteName: string;
-  description: string;
-  inputSchema: JsonSchema;
-  readOnly: boolean;
-  safe: boolean;
-  timeoutMs: number | undefined;
-  approval: Approval | undefined;
-}
-
-interface Source {
-  server: string;
-  entry: ServerEntry;
-  log: Logger;
-}
-
-/** The tools of one listing of one server. */
+/**
+ * The tools of an expert's MCP servers for one caller, with that caller's context bound in. Get one from
+ * `MCPRuntime.getToolkit`. Its tools follow a connection that is renewed, but its list of them does not change.
+ */
 export class McpToolkit {
-  readonly id = newId("toolkit");
-  /** Equal for toolkits whose tools are. */
-  readonly digest: string;
-  readonly tools: readonly RemoteTool[];
+  readonly tenant: string;
+  readonly user: string;
+  /** The values of the parameters that the model neither sees nor sets, besides those of a server's `inject`. */
+  readonly values: Readonly<JsonObject>;
+  /** They refuse to run for anyone but this tenant and user. */
+  readonly tools: readonly Tool[];
+  /** Renews the caller's connections, as `MCPRuntime.refresh` does. */
+  readonly refresh: (request?: RefreshRequest) => Promise<void>;
 
-  /** If nothing has changed since `previous`, its tools are kept, and its warnings are not repeated. */
-  constructor(source: Source, listing: readonly unknown[], previous?: McpToolkit) {
-    this.digest = fingerprint([source.server, source.entry, listing]);
-    this.tools = previous?.digest === this.digest ? previous.tools : toolsOf(source, listing);
-  }
-}
-
-function toolsOf(source: Source, listing: readonly unknown[]): RemoteTool[] {
-  const { server, entry, log } = source;
-  const listed = new Map<string, z.infer<typeof listedTool>>();
-  for (const item of listing) {
-    const { data, error } = listedTool.safeParse(item);
-    if (data) listed.set(data.name, listed.get(data.name) ?? data);
-    else {
-      const tool = abridge(String(isObject(item) ? JSON.stringify(item.name) : item), 100);
-      log.warn({ tool, problem: describeIssues(error.issues) }, "[MCP] dropped a malformed tool");
-    }
+  /** @internal */
+  constructor(ctx: RunContext, values: JsonObject, tools: readonly Tool[], refresh: McpToolkit["refresh"]) {
+    this.tenant = ctx.tenant;
+    this.user = ctx.user;
+    this.values = values;
+    this.tools = tools.map((tool) => this.#reserved(tool));
+    this.refresh = (request) => refresh({ ...request, ctx });
   }
 
-  const { include, exclude = [], overrides = {} } = entry.tools ?? {};
-  const asked = Array.isArray(entry.approval) ? entry.approval : [];
-  const patterns = [...(include ?? []), ...exclude, ...Object.keys(overrides), ...asked];
-  const unused = patterns.filter((pattern) => ![...listed.keys()].some((name) => matches([pattern], server, name)));
-  if (unused.length > 0) log.warn({ patterns: unused }, "[MCP] these patterns match none of the server's tools");
+  /** With `refresh`, this lets a toolkit be given to `makeResilientToolsNode` as it is. */
+  readonly getTools = (): readonly Tool[] => this.tools;
 
-  const offered = [...listed.values()]
-    .filter(({ name }) => (!include || matches(include, server, name)) && !matches(exclude, server, name))
-    .map((tool) =>
-      describe(
-        source,
-        tool,
-        asked.some((pattern) => unused.includes(pattern)),
-      ),
-    );
-  const injected = Object.keys(entry.inject ?? {});
-  const lacking = offered.filter(
-    (tool) => withoutParameters(tool.inputSchema, injected).found.length < injected.length,
-  );
-  if (lacking.length > 0) {
-    const fate = entry.injectRequired ? "are withheld" : "are called without it";
-    log.warn(
-      { tools: lacking.map((tool) => tool.remoteName), inject: injected },
-      `[MCP] these tools lack an injected parameter, and ${fate}`,
-    );
+  /** The tool that the model knows by this name, such as `logs__search`. */
+  get(name: string): Tool | undefined {
+    return this.tools.find((tool) => tool.name === name);
   }
-  return withAliases(entry.injectRequired ? offered.filter((tool) => !lacking.includes(tool)) : offered);
-}
 
-/** A pattern under `approval` that is `mistyped` was meant to guard something, so the default then holds as well. */
-function describe(
-  { server, entry }: Source,
-  tool: z.infer<typeof listedTool>,
-  mistyped: boolean,
-): Omit<RemoteTool, "name"> {
-  const { name, annotations } = tool;
-  // A tool's own name outranks a pattern.
-  const { overrides = {} } = entry.tools ?? {};
-  const byPattern = Object.entries(overrides).filter(([pattern]) => matches([pattern], server, name));
-  const override: (typeof overrides)[string] = Object.assign(
-    {},
-    ...byPattern.map(([, values]) => values),
-    overrides[name],
-  );
-  const readOnly = override.readOnly ?? annotations.readOnlyHint ?? false;
-
-  const { approval: policy = "destructive" } = entry;
-  const mayHarm = !readOnly && (policy === "writes" || annotations.destructiveHint !== false);
-  const asks = Array.isArray(policy)
-    ? matches(policy, server, name) || (mistyped && mayHarm)
-    : policy !== "never" && mayHarm;
-  const unmarked =
-    !Array.isArray(policy) &&
-    (override.readOnly ?? annotations.readOnlyHint ?? annotations.destructiveHint) === undefined;
-  const line = `"tools": { "overrides": { ${JSON.stringify(name)}: { "readOnly": true } } }`;
-  const note = unmarked
-    ? `This tool does not say whether it changes anything. If it only reads, add this to server "${server}": ${line}`
-    : undefined;
-  return {
-    server,
-    entry,
-    remoteName: name,
-    description: tool.description || tool.title || name,
-    inputSchema: tool.inputSchema ?? { type: "object" },
-    readOnly,
-    safe: override.safe ?? readOnly,
-    timeoutMs: override.timeoutMs ?? entry.timeoutMs,
-    approval: asks ? { note, role: entry.approverRole, expiresInMs: entry.approvalExpiresMs } : undefined,
-  };
-}
-
-/** People write the server's name for a tool, or the one that they saw in a reply. */
-function matches(patterns: readonly string[], server: string, tool: string): boolean {
-  const names = [tool, plainAlias(server, tool)];
-  return patterns.some((pattern) => names.some((name) => picomatch.isMatch(name, pattern, { bash: true, dot: true })));
+  /** An expert serves all callers, so a toolkit that it keeps must not lend one caller's values to the next. */
+  #reserved(tool: Tool): Tool {
+    return {
+      ...tool,
+      call: async (args, ctx) => {
+        if (ctx.tenant === this.tenant && ctx.user === this.user) return tool.call(args, ctx);
+        throw new BelayError(
+          "tool_not_run",
+          "its toolkit was made for another caller; call getToolkit(ctx) in each run",
+        );
+      },
+    };
+  }
 }

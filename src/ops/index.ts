@@ -1,5 +1,6 @@
 import type { McpServer } from "@modelcontextprotocol/server";
 import { BelayError } from "../core/errors.ts";
+import { tagged } from "../core/json-fetch.ts";
 import type { KpiSource } from "../core/kpi.ts";
 import { manifest } from "../core/manifest.ts";
 import { quoted } from "../core/text.ts";
@@ -7,7 +8,7 @@ import { kpiTools } from "./kpi.ts";
 import { openSearchTools } from "./opensearch/tools.ts";
 import type { Address, Serving } from "./serve-http.ts";
 import { systemTools } from "./system.ts";
-import type { OpsTool } from "./tool.ts";
+import type { OpsTool, Prepare } from "./tool.ts";
 
 const OPS_NAMES = ["opensearch", "kpi", "system"] as const;
 export type OpsName = (typeof OPS_NAMES)[number];
@@ -33,7 +34,11 @@ function toolsOf(name: OpsName, { env, kpi }: OpsOptions): OpsTool[] {
   }
 }
 
-async function serverFactory(name: OpsName, options: OpsOptions): Promise<() => McpServer> {
+async function serverFactory(
+  name: OpsName,
+  options: OpsOptions,
+  prepare: Prepare = (result) => result,
+): Promise<() => McpServer> {
   const tools = toolsOf(name, options);
   const { McpServer } = await import("@modelcontextprotocol/server");
   return () => {
@@ -42,7 +47,7 @@ async function serverFactory(name: OpsName, options: OpsOptions): Promise<() => 
       { name: `belay-${name}`, version: manifest.version },
       { capabilities: { tools: { listChanged: false } } },
     );
-    for (const addTo of tools) addTo(server);
+    for (const addTo of tools) addTo(server, prepare);
     return server;
   };
 }
@@ -54,7 +59,7 @@ export async function createOpsServer(name: OpsName, options: OpsOptions): Promi
 
 /** Runs a bundled server alone, for clients of either protocol generation: on `http` if given, or else on stdio. */
 export async function serveOps(name: OpsName, options: OpsOptions & { http?: Address }): Promise<Serving> {
-  const factory = await serverFactory(name, options);
-  if (options.http) return (await import("./serve-http.ts")).serveHttp(factory, options.http);
-  return (await import("@modelcontextprotocol/server/stdio")).serveStdio(factory);
+  const { http } = options;
+  if (http) return (await import("./serve-http.ts")).serveHttp(await serverFactory(name, options, tagged), http);
+  return (await import("./serve-stdio.ts")).serveOnStdio(await serverFactory(name, options));
 }

@@ -4,6 +4,7 @@ import { type AddressInfo, isIPv6 } from "node:net";
 import { hostHeaderValidation, originValidation, toNodeHandler } from "@modelcontextprotocol/node";
 import { createMcpHandler, localhostAllowedHostnames, type McpServer } from "@modelcontextprotocol/server";
 import { coded } from "../core/errors.ts";
+import { keepingDigits } from "../core/json-fetch.ts";
 
 export interface Address {
   /** 127.0.0.1 if not given. There is no authentication: whoever can reach the address can call every tool. */
@@ -23,7 +24,7 @@ const asHostname = (host: string): string => (isIPv6(host) ? `[${host}]` : host.
 /** Serves `/mcp` to requests that name this machine as they reached it, which a page on another site cannot do. */
 export async function serveHttp(factory: () => McpServer, { host = "127.0.0.1", port }: Address): Promise<Serving> {
   const mcp = createMcpHandler(factory);
-  const handle = toNodeHandler(mcp);
+  const handle = toNodeHandler({ fetch: keepingDigits(mcp.fetch) });
   const server = createServer((request, response) => {
     const reached = (request.socket.localAddress ?? host).replace(/^::ffff:/, "");
     const names = [...localhostAllowedHostnames(), asHostname(host), asHostname(reached)];

@@ -2,11 +2,15 @@ import type { CallToolResult, McpServer, ToolAnnotations } from "@modelcontextpr
 import { z } from "zod";
 import { hasCode } from "../core/errors.ts";
 import { isObject, type JsonObject } from "../core/json.ts";
+import { decodeJson, encodeJson } from "../core/json-text.ts";
 import { abridge } from "../core/text.ts";
 import { OUTCOME_UNKNOWN } from "../core/tool.ts";
 
+/** Makes a result ready for the server's transport. */
+export type Prepare = (result: CallToolResult) => CallToolResult;
+
 /** Adds one tool to a server. */
-export type OpsTool = (server: McpServer) => void;
+export type OpsTool = (server: McpServer, prepare: Prepare) => void;
 
 interface Definition<Shape extends z.ZodRawShape> {
   name: string;
@@ -33,13 +37,13 @@ function prune(value: unknown, size: number): unknown {
 }
 
 function toResult(whole: JsonObject): CallToolResult {
-  let text = JSON.stringify(whole);
+  let text = encodeJson(whole);
   for (let size = 256; text.length > MAX_RESULT_LENGTH; size >>= 1) {
     if (size === 0) throw new Error("The result is too large to show, even in part. Ask for less.");
     const truncated = "Long lists and texts were cut to fit. Ask for less to see them whole.";
-    text = JSON.stringify(Object.assign({ truncated }, prune(whole, size)));
+    text = encodeJson(Object.assign({ truncated }, prune(whole, size)));
   }
-  return { content: [{ type: "text", text }], structuredContent: JSON.parse(text) };
+  return { content: [{ type: "text", text }], structuredContent: decodeJson(text) };
 }
 
 /** A tool that refuses unknown arguments, and gives a bounded result both as data and as JSON text. */
@@ -47,9 +51,9 @@ export function opsTool<Shape extends z.ZodRawShape>(definition: Definition<Shap
   const { name, description, input, effects, run } = definition;
   const inputSchema: z.ZodType<Parameters<typeof run>[0]> = z.strictObject(input);
   const annotations = { readOnlyHint: !effects, openWorldHint: false, ...effects };
-  return (server) => {
+  return (server, prepare) => {
     server.registerTool(name, { description, inputSchema, annotations }, (values, ctx) =>
-      run(values, ctx.mcpReq.signal).then(toResult, toDoubt),
+      run(values, ctx.mcpReq.signal).then(toResult, toDoubt).then(prepare),
     );
   };
 }

@@ -2,11 +2,19 @@ import { randomUUID } from "node:crypto";
 import { once } from "node:events";
 import { createServer, type IncomingMessage, type ServerResponse } from "node:http";
 import type { AddressInfo } from "node:net";
-import { json } from "node:stream/consumers";
-import { NodeStreamableHTTPServerTransport } from "@modelcontextprotocol/node";
-import { type CallToolResult, isInitializeRequest, isSpecType, Server } from "@modelcontextprotocol/server";
+import { text } from "node:stream/consumers";
+import { toNodeHandler } from "@modelcontextprotocol/node";
+import {
+  type CallToolResult,
+  isInitializeRequest,
+  isSpecType,
+  Server,
+  WebStandardStreamableHTTPServerTransport,
+} from "@modelcontextprotocol/server";
 import { messageOf } from "../core/errors.ts";
 import { isObject, type JsonObject } from "../core/json.ts";
+import { keepingDigits, tagged } from "../core/json-fetch.ts";
+import { decodeJson, encodeJson } from "../core/json-text.ts";
 import { compileSchema, type Schema } from "../core/schema.ts";
 import { refuseUnknownKeys } from "../core/suggest.ts";
 
@@ -64,7 +72,7 @@ export class TestMcpServer {
   sessionsOpened = 0;
   tokensIssued = 0;
   readonly #options: TestServerOptions;
-  readonly #sessions = new Map<string, NodeStreamableHTTPServerTransport>();
+  readonly #sessions = new Map<string, WebStandardStreamableHTTPServerTransport>();
   /** Each valid token's client id. */
   readonly #tokens = new Map<string, string>();
   readonly #faults: { fault: TestFault; times: number; tool?: string }[] = [];
@@ -131,7 +139,7 @@ export class TestMcpServer {
     const clientId = this.#tokens.get(credential);
     if (this.#options.auth && !clientId) return response.writeHead(401).end("The token is not valid");
 
-    const body = request.method === "POST" ? await json(request) : undefined;
+    const body = request.method === "POST" ? decodeJson(await text(request)) : undefined;
     const session = isInitializeRequest(body) ? await this.#openSession() : this.#sessions.get(String(sessionId));
     if (!session) return response.writeHead(sessionId ? 404 : 400).end("No such session");
 
@@ -143,7 +151,8 @@ export class TestMcpServer {
       return fault === "lose_reply" && response.destroy();
     }
     const auth = clientId ? { token: credential, clientId, scopes: [] } : undefined;
-    return session.handleRequest(Object.assign(request, { auth }), response, body);
+    const handle = toNodeHandler({ fetch: keepingDigits((sent, options) => session.handleRequest(sent, options)) });
+    return handle(Object.assign(request, { auth }), response, body);
   }
 
   #issueToken(basic: string, response: ServerResponse): void {
@@ -161,19 +170,19 @@ export class TestMcpServer {
     return next?.fault;
   }
 
-  async #openSession(): Promise<NodeStreamableHTTPServerTransport> {
+  async #openSession(): Promise<WebStandardStreamableHTTPServerTransport> {
     const server = new Server({ name: "belay-test", version: "1" }, { capabilities: { tools: {} } });
     server.setRequestHandler("tools/list", () => ({
       tools: Object.entries(this.#options.tools).map(([name, { description, schema = {}, readOnly, destructive }]) => ({
         name,
         description,
-        inputSchema: { ...compileSchema(schema).json, type: "object" as const },
+        inputSchema: { ...tagged(compileSchema(schema).json), type: "object" as const },
         annotations: { readOnlyHint: readOnly ?? false, destructiveHint: destructive ?? false },
       })),
     }));
     server.setRequestHandler("tools/call", ({ params }, { http }) => this.#run(params, http?.authInfo?.clientId));
     const id = randomUUID();
-    const session = new NodeStreamableHTTPServerTransport({ sessionIdGenerator: () => id });
+    const session = new WebStandardStreamableHTTPServerTransport({ sessionIdGenerator: () => id });
     session.onclose = () => this.#sessions.delete(id);
     await server.connect(session);
     this.#sessions.set(id, session);
@@ -192,8 +201,8 @@ export class TestMcpServer {
       if (!tool) throw new Error(`There is no tool named "${call.tool}"`);
       this.calls.push(call);
       const value = await tool.run(call.arguments, call);
-      const text = typeof value === "string" ? value : (JSON.stringify(value) ?? "");
-      return { content: [{ type: "text", text }], ...(isObject(value) && { structuredContent: value }) };
+      const said = typeof value === "string" ? value : (encodeJson(value) ?? "");
+      return { content: [{ type: "text", text: said }], ...(isObject(value) && { structuredContent: tagged(value) }) };
     } catch (error) {
       return { isError: true, content: [{ type: "text", text: messageOf(error) }] };
     }

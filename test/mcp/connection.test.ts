@@ -233,6 +233,26 @@ describe("the breaker", () => {
     expect(status().breaker).toBe("closed");
   });
 
+  it("opens only for the tenant whose calls fail, and shows its errors to no other", async () => {
+    const server = await faulty({ tools });
+    const { mcp, attempt } = connect(server.entry);
+    const [acme, globex] = [contextOf({ tenant: "acme" }), contextOf({ tenant: "globex" })];
+    server.fail(500, { times: 6 });
+    await times(5, () => attempt("read", {}, acme));
+    server.recover();
+    await attempt("read", {}, globex);
+    skip(performance, 6000);
+    server.fail(500);
+    await attempt("read", {}, acme);
+    expect((await attempt("read", {}, globex)).text).toBe("read");
+    expect((await attempt("read", {}, acme)).message).toContain("held back");
+    expect(mcp.snapshot(acme)).toMatchObject([
+      { breaker: "open", lastError: { message: expect.stringContaining("HTTP 500") } },
+    ]);
+    expect(mcp.snapshot(globex)).toMatchObject([{ breaker: "closed", lastError: undefined }]);
+    expect(server.sessionsOpened).toBe(1);
+  });
+
   it("is not moved by a tool's own errors", async () => {
     const server = await faulty({ tools: { bad: { run: () => Promise.reject(new Error("no")) } } });
     const { attempt, status } = connect(server.entry);

@@ -80,7 +80,7 @@ describe("a question of the older protocol", () => {
         await other;
       }
       expect(await call("ask", { about: "a" })).toMatchObject({
-        outcome: "error",
+        outcome: "unknown",
         text: expect.stringContaining("cannot tell"),
       });
       cancel.abort();

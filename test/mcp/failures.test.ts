@@ -44,27 +44,6 @@ describe("what one attempt is known to have done", () => {
   });
 
   it.each([
-    ["Bad Request: No valid session ID provided", NOT_RUN],
-    ["wrote 3 of 5 rows", MAY_HAVE_RUN],
-    ["the document's version has changed; wrote 3 of 5 rows", MAY_HAVE_RUN],
-  ])("a 400 that answers the request with %j is %s", async (message, code) => {
-    const { result } = await attemptAgainst(({ id }, response) =>
-      response.writeHead(400).end(JSON.stringify({ jsonrpc: "2.0", id, error: { code: -32000, message } })),
-    );
-    expect(result.code).toBe(code);
-  });
-
-  it.each([
-    ["", NOT_RUN],
-    ["No transport found for sessionId", NOT_RUN],
-    ['{"jsonrpc":"2.0","id":null,"error":{"code":-32000,"message":"Bad Request"}}', NOT_RUN],
-    ['{"detail":"order saved, but the address is invalid"}', MAY_HAVE_RUN],
-  ])("a 400 with the body %j is %s", async (body, code) => {
-    const { result } = await attemptAgainst((_, response) => response.writeHead(400).end(body));
-    expect(result.code).toBe(code);
-  });
-
-  it.each([
     ["a dropped connection", (_, response) => response.destroy()],
     ["a stream that ends with no reply", (_, response) => stream(response).end(": bye\n\n")],
     ["a page of HTML", (_, response) => response.writeHead(200, { "content-type": "text/html" }).end("<p>Log in")],

@@ -131,10 +131,11 @@ describe("safety", () => {
     expect(status().tools.flatMap((tool) => (tool.needsApproval ? tool.remoteName : []))).toEqual(asked);
   });
 
-  it("shows how to mark a tool that has no annotations, and who may approve", async () => {
+  it("tells the approver that a tool has no annotations, with no advice for the operator", async () => {
     const { call } = await offering(listed, { approverRole: "lead" });
     const { interrupts } = await call("bare");
-    expect(interrupts).toMatchObject([{ role: "lead", text: expect.stringContaining('"bare": { "readOnly": true }') }]);
+    const text = "Run ops__bare with {}?\nThis tool does not say whether it changes anything.";
+    expect(interrupts).toMatchObject([{ role: "lead", text }]);
   });
 
   it("follows read-only marks and the operator's overrides, never idempotentHint", async () => {
@@ -203,6 +204,26 @@ describe("injected parameters", () => {
   });
 });
 
+describe("a toolkit", () => {
+  const schema = object({ query: {}, org: {}, library: {} });
+  const contextProvider = ({ tenant }) => ({ org: tenant, library: "all" });
+
+  it("binds the caller's context and the given values, which the model can neither see nor set", async () => {
+    const { mcp } = await offering([tool("search", READ, schema)], {}, { contextProvider });
+    const ctx = contextOf({ tenant: "acme" });
+    const search = (await mcp.getToolkit(ctx, { library: "runbooks" })).get("ops__search");
+    expect(search.parameters.properties).toEqual({ query: {} });
+    const { data } = await search.call({ query: "q", org: "globex" }, ctx);
+    expect(data.arguments).toEqual({ query: "q", org: "acme", library: "runbooks" });
+  });
+
+  it.each([{ tenant: "globex" }, { user: "bob" }])("does not run for %j", async (other) => {
+    const { mcp } = await offering([tool("search", READ, schema)], {}, { contextProvider });
+    const [search] = (await mcp.getToolkit(contextOf())).tools;
+    await expect(search.call({}, contextOf(other))).rejects.toMatchObject({ code: "tool_not_run" });
+  });
+});
+
 describe("a result", () => {
   const words = (text) => ({ type: "text", text });
 
@@ -217,6 +238,35 @@ describe("a result", () => {
       "in both forms is shown once",
       { content: [words('{ "n": 1 }')], structuredContent: { n: 1 } },
       { text: '{ "n": 1 }', data: { n: 1 } },
+    ],
+    [
+      "with a note beside its data shows both",
+      { content: [words("Found 3.")], structuredContent: { free: 3 } },
+      { text: 'Found 3.\n{"free":3}', data: { free: 3 } },
+    ],
+    [
+      "whose data repeats its note shows the data",
+      { content: [words("ok")], structuredContent: { status: "ok", n: 1 } },
+      { text: '{"status":"ok","n":1}', data: { status: "ok", n: 1 } },
+    ],
+    [
+      "whose data only wraps its texts shows the texts",
+      { content: [words("a"), words("2")], structuredContent: { result: ["a", 2] } },
+      { text: "a\n2", data: { result: ["a", 2] } },
+    ],
+    ["with only fields of its own shows those", { toolResult: { n: 1 } }, { text: '{"toolResult":{"n":1}}' }],
+    [
+      "with a block of its own shows all of it",
+      { content: [{ type: "json", name: "a", data: { n: 1 } }] },
+      { text: '{"type":"json","name":"a","data":{"n":1}}' },
+    ],
+    [
+      "with text as bytes shows the text",
+      { content: [{ type: "resource", resource: { uri: "a", mimeType: "text/csv", blob: btoa("x,y") } }] },
+      {
+        text: "[resource: a]\nx,y",
+        data: [{ type: "resource", resource: { uri: "a", mimeType: "text/csv" }, bytes: 3 }],
+      },
     ],
     ["that is empty says so", {}, { text: "The call succeeded, and returned nothing." }],
     ["that is an error is marked", { isError: true, content: [words("no")] }, { text: "no", outcome: "error" }],

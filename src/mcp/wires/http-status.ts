@@ -1,4 +1,10 @@
 import type { IncomingMessage } from "node:http";
+import {
+  INVALID_PARAMS,
+  type JSONRPCMessage,
+  METHOD_NOT_FOUND,
+  PROTOCOL_VERSION_META_KEY,
+} from "@modelcontextprotocol/client";
 import { z } from "zod";
 import { parseJson } from "../../core/json.ts";
 import { parseRetryAfter } from "../../core/retry.ts";
@@ -7,11 +13,10 @@ import { readBody } from "./http.ts";
 import { HEADER_MISMATCH, UNSUPPORTED_VERSION, type WireSettings } from "./wire.ts";
 
 const MAX_ERROR_BYTES = 64 * 1024;
-const ABOUT_SESSION = /session|not initiali[sz]ed/i;
 
 const rpcErrorBody = z.object({
   id: z.unknown().optional(),
-  error: z.object({ code: z.number(), message: z.string(), data: z.unknown().optional() }),
+  error: z.object({ code: z.number(), message: z.string().catch(""), data: z.unknown().optional() }),
 });
 
 const REFUSALS: [statuses: number[], kind: FailureKind, what: string][] = [
@@ -31,34 +36,39 @@ function meaningOf(status: number): [FailureKind, string] {
   return status >= 500 ? ["faulty", "failed"] : ["unusable", "gave no usable reply"];
 }
 
-/** What an error status says about the request. Only the statuses listed above prove that it was not acted on. */
+/**
+ * What an error status says about the message that was `sent`. Only statuses and error codes count, never wording,
+ * since a tool's own error may say anything.
+ */
 export async function failureOf(
   response: IncomingMessage,
   { secrets }: WireSettings,
-  requestId?: unknown,
+  sent?: JSONRPCMessage,
 ): Promise<Failure> {
   const status = response.statusCode ?? 0;
   const timer = setTimeout(() => response.destroy(), 1000);
   const body = await readBody(response, MAX_ERROR_BYTES).catch(() => "");
   clearTimeout(timer);
   const rpc = rpcErrorBody.safeParse(parseJson(body)).data;
+  const call = sent && "method" in sent && "id" in sent && sent.method === "tools/call" ? sent : undefined;
+  const isReply = call !== undefined && String(rpc?.id) === String(call.id);
+  const code = rpc?.error.code;
   let [kind, what] = meaningOf(status);
-  // An error addressed to this very request comes from its handler, unless it is about the session or the protocol.
-  const addressed = requestId !== undefined && rpc?.id === requestId;
-  if (kind === "forgotten" && addressed && !isAboutSession(rpc.error)) {
+  if (call && status === 400) {
+    const isModern = call.params?._meta?.[PROTOCOL_VERSION_META_KEY] !== undefined;
+    const isTurnedAway = isModern && (code === HEADER_MISMATCH || code === UNSUPPORTED_VERSION);
+    // Servers answer 400 for a session that they do not know, but so may a tool that has done half of its work.
+    if (!isTurnedAway) [kind, what] = ["rejected", "reported an error"];
+  } else if (kind === "forgotten" && isReply && (code === METHOD_NOT_FOUND || code === INVALID_PARAMS)) {
+    // What was not found is the tool, or something that its arguments name.
     [kind, what] = ["unusable", "reported an error"];
   }
-  // So may a 400 in other words than JSON-RPC's, from a handler that had done half of its work.
-  if (status === 400 && !rpc && body.trim() && !ABOUT_SESSION.test(body))
-    [kind, what] = ["rejected", "reported an error"];
   const said = /html/.test(response.headers["content-type"] ?? "") ? "" : secrets.quote(rpc?.error.message ?? body);
   return new Failure(kind, `${what} (HTTP ${status}${said && `: ${said}`})`, {
     status,
+    said,
     retryAfterMs: parseRetryAfter(response.headers["retry-after"]),
     rpcError: rpc?.error,
+    isReply,
   });
-}
-
-function isAboutSession({ code, message }: { code: number; message: string }): boolean {
-  return code === HEADER_MISMATCH || code === UNSUPPORTED_VERSION || ABOUT_SESSION.test(message);
 }

@@ -132,23 +132,35 @@ export async function readBody(response: IncomingMessage, maxBytes: number): Pro
 export interface EventHandlers {
   onEvent(event: EventSourceMessage): void;
   onRetry?(ms: number): void;
+  /** An event is over the limit. Unless this throws, the stream is read on after it. */
+  onTooLarge(failure: Failure): void;
 }
 
 /** Reads server-sent events until the stream ends. `maxBytes` bounds each event, not the stream. */
 export function readEvents(response: IncomingMessage, maxBytes: number, handlers: EventHandlers): Promise<void> {
   const decoder = new TextDecoder();
+  let isSkipping = false;
   const parser = createParser({
     maxBufferSize: maxBytes,
     onRetry: handlers.onRetry,
     onEvent(event) {
-      if (Buffer.byteLength(event.data) > maxBytes) throw tooLarge(maxBytes);
-      handlers.onEvent(event);
+      if (Buffer.byteLength(event.data) > maxBytes) handlers.onTooLarge(tooLarge(maxBytes));
+      else handlers.onEvent(event);
     },
     onError(error) {
-      if (error.type === "max-buffer-size-exceeded") throw tooLarge(maxBytes);
+      if (error.type !== "max-buffer-size-exceeded") return;
+      handlers.onTooLarge(tooLarge(maxBytes));
+      isSkipping = true;
+      parser.reset();
     },
   });
-  return read(response, (chunk) => parser.feed(decoder.decode(chunk, { stream: true })));
+  return read(response, (chunk) => {
+    const text = decoder.decode(chunk, { stream: true });
+    const start = isSkipping ? text.search(/[\r\n]/) : 0;
+    if (start < 0) return;
+    isSkipping = false;
+    parser.feed(text.slice(start));
+  });
 }
 
 async function read(response: IncomingMessage, onChunk: (chunk: Buffer) => void): Promise<void> {

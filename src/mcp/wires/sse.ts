@@ -1,9 +1,11 @@
 import { setMaxListeners } from "node:events";
 import { untilAborted } from "../../core/abort.ts";
+import { encodeJson } from "../../core/json-text.ts";
 import { Failure } from "../failure.ts";
 import { isEventStream, isOk, readEvents, request, urlOf } from "./http.ts";
 import { failureOf } from "./http-status.ts";
-import { deliver, type OpenWire } from "./wire.ts";
+import { deliver } from "./messages.ts";
+import type { OpenWire } from "./wire.ts";
 
 /** The HTTP transport of revision 2024-11-05. The stream is the session, so the wire ends when it does. */
 export const openSse: OpenWire = async (settings, events, opening) => {
@@ -23,8 +25,9 @@ export const openSse: OpenWire = async (settings, events, opening) => {
       readEvents(stream, settings.maxMessageBytes, {
         onEvent({ event = "message", data }) {
           if (event === "endpoint") resolve(data);
-          else if (event === "message") deliver(data, settings, events.message);
+          else if (event === "message") deliver(data, settings, events);
         },
+        onTooLarge: events.unreadable,
       }).then(() => end(new Failure("cut", "closed the connection")), end);
     });
     const endpoint = new URL(named, url);
@@ -40,9 +43,9 @@ export const openSse: OpenWire = async (settings, events, opening) => {
   return {
     async send(message, { version, unrepeatable }) {
       const headers = { "content-type": "application/json", ...(version && { "mcp-protocol-version": version }) };
-      const body = JSON.stringify(message);
+      const body = encodeJson(message);
       const response = await request(settings, endpoint, { method: "POST", headers, body, signal, unrepeatable });
-      if (!isOk(response)) throw await failureOf(response, settings);
+      if (!isOk(response)) throw await failureOf(response, settings, message);
       response.on("error", () => {}).resume();
     },
     close: async () => closing.abort(),

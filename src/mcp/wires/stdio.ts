@@ -5,8 +5,10 @@ import type { Readable } from "node:stream";
 import { getDefaultEnvironment } from "@modelcontextprotocol/client/stdio";
 import spawn from "cross-spawn";
 import { waitAtMost } from "../../core/abort.ts";
+import { encodeJson } from "../../core/json-text.ts";
 import { Failure, tooLarge } from "../failure.ts";
-import { deliver, type OpenWire, type WireEvents } from "./wire.ts";
+import { deliver, ENVELOPE_CHARS, type MessageEvents, reportIfReply } from "./messages.ts";
+import type { OpenWire } from "./wire.ts";
 
 const STDERR_LINES = 6;
 const MAX_STDERR_LINE = 64 * 1024;
@@ -43,18 +45,26 @@ export const openStdio: OpenWire = async (settings, events) => {
   let lastWords: string[] = [];
   let isQuiet = settings.isRoutineRetry;
   readLines(stderr, MAX_STDERR_LINE, (line) => {
-    if (!line?.trim()) return;
+    if (!line.trim()) return;
     if (!STACK_TRACE.test(line)) lastWords = [...lastWords, secrets.quote(line)].slice(-STDERR_LINES);
     log[isQuiet ? "debug" : "info"]({ stderr: secrets.hide(line) }, "[MCP] the server wrote to stderr");
   });
-  const onMessage: WireEvents["message"] = (message) => {
-    isQuiet = false;
-    events.message(message);
+  const output: MessageEvents = {
+    ...events,
+    message(message) {
+      isQuiet = false;
+      events.message(message);
+    },
   };
-  readLines(stdout, maxMessageBytes, (line) => {
-    if (line === undefined) events.closed(tooLarge(maxMessageBytes));
-    else deliver(line, settings, onMessage);
-  });
+  readLines(
+    stdout,
+    maxMessageBytes,
+    (line) => deliver(line, settings, output),
+    (start) => {
+      log.warn({ maxMessageBytes }, "[MCP] skipped a line over the limit");
+      reportIfReply(start, tooLarge(maxMessageBytes), events);
+    },
+  );
 
   const broken = new Promise((resolve) => {
     stdin.on("error", resolve);
@@ -72,7 +82,7 @@ export const openStdio: OpenWire = async (settings, events) => {
     // A failed write proves that the request did not arrive. Where that is of no use, the exit tells more.
     send: (message, { unrepeatable }) =>
       new Promise((resolve, reject) => {
-        stdin.write(`${JSON.stringify(message)}\n`, (error) =>
+        stdin.write(`${encodeJson(message)}\n`, (error) =>
           error && unrepeatable ? reject(new Failure("unreachable", "has exited")) : resolve(),
         );
       }),
@@ -98,15 +108,20 @@ function signalGroup(child: ChildProcess, signal: NodeJS.Signals): void {
   }
 }
 
-/** Calls `onLine` for each line, or with nothing for a line over `maxBytes`, which is not kept. */
-function readLines(stream: Readable, maxBytes: number, onLine: (line?: string) => void): void {
+/** Calls `onLine` for each line. A line over `maxBytes` is not kept, and `onTooLong` gets only its start. */
+function readLines(
+  stream: Readable,
+  maxBytes: number,
+  onLine: (line: string) => void,
+  onTooLong?: (start: string) => void,
+): void {
   let parts: Buffer[] = [];
   let size = 0;
   const add = (part: Buffer): void => {
     if (size > maxBytes) return;
     size += part.length;
-    if (size > maxBytes) onLine();
-    else parts.push(part);
+    parts.push(part);
+    if (size > maxBytes) onTooLong?.(Buffer.concat(parts.splice(0), ENVELOPE_CHARS).toString());
   };
   const flush = (): void => {
     if (size <= maxBytes) onLine(Buffer.concat(parts).toString());

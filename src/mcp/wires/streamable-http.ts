@@ -3,18 +3,12 @@ import type { IncomingMessage } from "node:http";
 import { setTimeout as sleep } from "node:timers/promises";
 import { type JSONRPCMessage, PROTOCOL_VERSION_META_KEY, type RequestId } from "@modelcontextprotocol/client";
 import { waitAtMost } from "../../core/abort.ts";
+import { encodeJson } from "../../core/json-text.ts";
 import { Failure } from "../failure.ts";
 import { isEventStream, isOk, readBody, readEvents, request, urlOf } from "./http.ts";
 import { failureOf } from "./http-status.ts";
-import {
-  deliver,
-  type OpenWire,
-  parseMessages,
-  type SendOptions,
-  type Wire,
-  type WireEvents,
-  type WireSettings,
-} from "./wire.ts";
+import { deliver, type MessageEvents, parseMessages } from "./messages.ts";
+import type { OpenWire, SendOptions, Wire, WireEvents, WireSettings } from "./wire.ts";
 
 const REOPEN_MS = 1000;
 const GOODBYE_MS = 1000;
@@ -59,9 +53,9 @@ class StreamableHttp implements Wire {
       "content-type": "application/json",
       accept: "application/json, text/event-stream",
     };
-    const body = JSON.stringify(message);
+    const body = encodeJson(message);
     const response = await request(this.#settings, this.#url, { method: "POST", headers, body, signal, unrepeatable });
-    if (!isOk(response)) throw await failureOf(response, this.#settings, id);
+    if (!isOk(response)) throw await failureOf(response, this.#settings, message);
     const session = response.headers["mcp-session-id"];
     if (method === "initialize" && typeof session === "string") this.#headers["mcp-session-id"] = session;
     if (method === "notifications/initialized") void this.#listen();
@@ -100,7 +94,7 @@ class StreamableHttp implements Wire {
     }
     const position: Position = {};
     while (stream) {
-      await this.#readStream(stream, position, onMessage);
+      await this.#readStream(stream, position, { message: onMessage, unreadable: fail });
       if (answered) return;
       if (!position.lastEventId) break;
       // Resuming only reads. The request has been delivered, so no failure here may pass for "not run".
@@ -120,7 +114,7 @@ class StreamableHttp implements Wire {
         const stream = await this.#openStream(position, signal);
         if (offered) this.#events.missed();
         offered = true;
-        await this.#readStream(stream, position, this.#events.message);
+        await this.#readStream(stream, position, this.#events);
       } catch (error) {
         // Many servers offer no such stream, and say so with any status.
         if (!offered || !(error instanceof Failure) || !error.traits.retryable) return;
@@ -142,17 +136,14 @@ class StreamableHttp implements Wire {
   }
 
   /** Ends with the stream, also if that is cut. */
-  async #readStream(
-    stream: IncomingMessage,
-    position: Position,
-    onMessage: (message: JSONRPCMessage) => void,
-  ): Promise<void> {
+  async #readStream(stream: IncomingMessage, position: Position, events: MessageEvents): Promise<void> {
     await readEvents(stream, this.#settings.maxMessageBytes, {
       onEvent: ({ id, event = "message", data }) => {
         position.lastEventId = id || position.lastEventId;
         if (event === "endpoint") throw new Failure("unusable", 'speaks the older SSE transport: set "type" to "sse"');
-        if (event === "message") deliver(data, this.#settings, onMessage);
+        if (event === "message") deliver(data, this.#settings, events);
       },
+      onTooLarge: fail,
       onRetry(ms) {
         position.retryMs = ms;
       },
@@ -160,6 +151,10 @@ class StreamableHttp implements Wire {
       if (failure.kind !== "cut") throw failure;
     });
   }
+}
+
+function fail(failure: Failure): never {
+  throw failure;
 }
 
 /** From revision 2026-07-28 on, headers repeat parts of a request, so that a gateway can route it unread. */

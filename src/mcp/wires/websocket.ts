@@ -1,9 +1,11 @@
 import { WebSocket } from "ws";
 import { untilAborted, waitAtMost } from "../../core/abort.ts";
+import { encodeJson } from "../../core/json-text.ts";
 import { Failure, tooLarge } from "../failure.ts";
 import { headersOf, unreachable, urlOf } from "./http.ts";
 import { failureOf } from "./http-status.ts";
-import { deliver, type OpenWire } from "./wire.ts";
+import { deliver } from "./messages.ts";
+import type { OpenWire } from "./wire.ts";
 
 /** Keeps proxies from ending a silent connection, and makes a dead one show. */
 const PING_MS = 25_000;
@@ -23,7 +25,7 @@ export const openWebSocket: OpenWire = async (settings, events, opening) => {
     socket.on("error", (error) => reject(unreachable(url, error)));
     socket.once("unexpected-response", (_request, response) => failureOf(response, settings).then(reject));
   });
-  socket.on("message", (data) => deliver(data.toString(), settings, events.message));
+  socket.on("message", (data) => deliver(data.toString(), settings, events));
   await untilAborted(opened, opening).catch((error: unknown) => {
     socket.terminate();
     throw error;
@@ -45,7 +47,7 @@ export const openWebSocket: OpenWire = async (settings, events, opening) => {
   return {
     async send(message) {
       if (socket.readyState !== WebSocket.OPEN) throw new Failure("unreachable", "has closed the connection");
-      socket.send(JSON.stringify(message));
+      socket.send(encodeJson(message));
     },
     async close() {
       socket.close(1000);

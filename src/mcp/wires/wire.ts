@@ -1,5 +1,4 @@
 import type { JSONRPCMessage, RequestId } from "@modelcontextprotocol/client";
-import { isObject } from "../../core/json.ts";
 import type { Logger } from "../../core/logger.ts";
 import type { Credential } from "../credentials.ts";
 import type { Failure } from "../failure.ts";
@@ -35,6 +34,8 @@ export interface Wire {
 export interface WireEvents {
   /** `during` is the request on whose stream the message came, on wires that have such streams. */
   message(message: JSONRPCMessage, during?: RequestId): void;
+  /** A reply came that cannot be read. `id` is that of its request, if that much can be told. */
+  unreadable(failure: Failure, id?: RequestId): void;
   /** Notifications may have been missed. */
   missed(): void;
   /** New requests are of no use, but those under way may yet be answered. */
@@ -55,24 +56,3 @@ export interface WireSettings {
 
 /** Opens a wire, or rejects with a `Failure`. `signal` gives up the opening, and means nothing after it. */
 export type OpenWire = (settings: WireSettings, events: WireEvents, signal: AbortSignal) => Promise<Wire>;
-
-/** The messages in `text`: one, a batch, or none if it is not JSON-RPC. The SDK checks their shapes further. */
-export function parseMessages(text: string): JSONRPCMessage[] {
-  try {
-    return [JSON.parse(text)].flat().filter((value) => isObject(value) && value.jsonrpc === "2.0");
-  } catch {
-    return [];
-  }
-}
-
-/** Hands on the messages in `text`. Anything else, such as a banner on stdout, is logged and skipped. */
-export function deliver(
-  text: string,
-  { log, secrets }: WireSettings,
-  onMessage: (message: JSONRPCMessage) => void,
-): void {
-  const messages = parseMessages(text);
-  if (messages.length === 0 && text.trim())
-    log.warn({ text: secrets.quote(text) }, "[MCP] skipped output that is not MCP");
-  for (const message of messages) onMessage(message);
-}

@@ -5,6 +5,7 @@ import { z } from "zod";
 import { untilAborted } from "../../core/abort.ts";
 import { BelayError, coded, messageOf } from "../../core/errors.ts";
 import { isObject, type JsonObject } from "../../core/json.ts";
+import { decodeJson, encodeJson } from "../../core/json-text.ts";
 import { abridge } from "../../core/text.ts";
 
 export interface Request<Reply> {
@@ -28,6 +29,7 @@ export interface Cluster {
 }
 
 const TIMEOUT_MS = 20_000;
+const MAY_BE_APPLIED = "The change may have been applied all the same.";
 
 /** Where the cluster is and how to get in, from `OPENSEARCH_*` variables. */
 export function clusterFrom(env: Record<string, string | undefined>): Cluster {
@@ -74,12 +76,18 @@ function explain(error: unknown, { url }: Cluster): string {
 
 function wasTurnedAway(error: unknown): boolean {
   const statusCode = failedReply.safeParse(error).data?.meta.statusCode;
-  return statusCode ? statusCode < 500 : /certificate|ECONNREFUSED|ENOTFOUND|EAI_AGAIN/i.test(messageOf(error));
+  if (statusCode) return statusCode < 500;
+  // The client keeps only the message of a socket's error. Any other error may quote the reply, which proves nothing.
+  return (
+    error instanceof Error &&
+    error.name === "ConnectionError" &&
+    /certificate|ECONNREFUSED|ENOTFOUND|EAI_AGAIN/i.test(messageOf(error))
+  );
 }
 
 /** A client for one request. It leaves no socket to close or go stale, and a rotated CA file takes effect at once. */
 async function clientFor(cluster: Cluster): Promise<Client> {
-  const { Client } = await import("@opensearch-project/opensearch");
+  const { Client, Serializer } = await import("@opensearch-project/opensearch");
   const ca =
     cluster.caFile &&
     (await readFile(cluster.caFile).catch((error: unknown) => {
@@ -93,8 +101,11 @@ async function clientFor(cluster: Cluster): Promise<Client> {
     // The client would send a write again by itself. Whether to repeat a call is for the caller to judge.
     maxRetries: 0,
     requestTimeout: TIMEOUT_MS,
-    // A document may have a field named __proto__. Replies are never merged into other objects.
-    disablePrototypePoisoningProtection: true,
+    // The client's own rounds long integers, and refuses a document that has a field named __proto__.
+    Serializer: class extends Serializer {
+      override serialize = encodeJson;
+      override deserialize = <T>(json: string): T => decodeJson(json) as T;
+    },
   });
 }
 
@@ -107,10 +118,11 @@ export async function send<Reply>(cluster: Cluster, request: Request<Reply>, sig
     if (signal.aborted) pending.abort();
     const why = explain(error, cluster);
     if (!write || wasTurnedAway(error)) throw new BelayError("tool_not_run", why);
-    throw new BelayError("tool_may_have_run", `${why} The change may have been applied all the same.`);
+    throw new BelayError("tool_may_have_run", `${why} ${MAY_BE_APPLIED}`);
   });
   const parsed = reply.safeParse(isObject(response) && response.body);
   if (parsed.success) return parsed.data;
   const message = `The reply of ${cluster.url} to ${path} is not what OpenSearch sends. Check that OPENSEARCH_URL names its REST API.`;
+  if (write) throw new BelayError("tool_may_have_run", `${message} ${MAY_BE_APPLIED}`);
   throw new BelayError("invalid_config", message);
 }
