@@ -176,6 +176,30 @@ describe("the endpoint", () => {
     await expect.poll(statuses).toEqual(["completed"]);
   });
 
+  it("counts each message of a batch, and starts none of a batch that is over the limit", async () => {
+    const { as, statuses } = await start({ limits: { requestsPerMinute: 6 } });
+    const send = (ids: number[]) =>
+      as(ADA).request(
+        "POST",
+        "/mcp",
+        ids.map((id) => ({ ...say("look"), id })),
+        { headers },
+      );
+    expect((await send([1, 2, 3])).events).toHaveLength(3);
+    expect(await statuses()).toHaveLength(3);
+    expect(await send([4, 5, 6])).toMatchObject({ status: 429, events: [] });
+  });
+
+  it("takes a cancellation that comes in a batch", async () => {
+    const { as, held, statuses } = await start();
+    const holding = as(ADA).request("POST", "/mcp", say("hold"), { headers });
+    await expect.poll(() => held).toHaveLength(1);
+    const cancel = { jsonrpc: "2.0", method: "notifications/cancelled", params: { requestId: 1 } };
+    await as(ADA).request("POST", "/mcp", [cancel], { headers });
+    await holding;
+    expect(await statuses()).toEqual(["cancelled"]);
+  });
+
   it("is behind the same checks as every other route", async () => {
     const { request } = await start({ auth: undefined, limits: { bodyBytes: 200, requestsPerMinute: 3 } });
     const post = async (body: unknown, more = {}) =>

@@ -68,3 +68,23 @@ it.each([
   const { me, sign } = await setUp({ claims: { roles: claim } });
   expect((await me(await sign({ [claim]: value }))).body.roles).toEqual(roles);
 });
+
+it.each([
+  [{ user: "email" }, { email_verified: false }, 401],
+  [{ user: "email" }, { email_verified: "false" }, 401],
+  [{ user: "email" }, { email_verified: 0 }, 401],
+  [{ tenant: "email" }, { email_verified: false }, 401],
+  [{ roles: "email" }, { email_verified: false }, 401],
+  [{ tenant: "email_domain" }, { email_domain: "example.test", email_verified: false }, 401],
+  [{ user: "https://example.test/email" }, { "https://example.test/email": "a@b", email_verified: false }, 401],
+  [{ user: "profile.email" }, { profile: { email: "a@b", email_verified: false } }, 401],
+  [{ user: "phone_number" }, { phone_number: "+4700", phone_number_verified: false }, 401],
+  [{ user: "email" }, { email_verified: true }, 200],
+  [{ user: "email" }, { email_verified: "True" }, 200],
+  [{ user: "sub" }, { email_verified: false }, 200],
+  [{ user: "https://mail.example.test/id" }, { "https://mail.example.test/id": "u", email_verified: false }, 200],
+])("with the claims %j, answers a token that has %j with %i", async (claims, payload, status) => {
+  const { me, sign } = await setUp({ claims });
+  const reply = await me(await sign({ email: "ops@example.test", ...payload }));
+  expect([reply.status, reply.text.includes("_verified")]).toEqual([status, status === 401]);
+});

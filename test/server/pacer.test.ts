@@ -1,0 +1,40 @@
+import { Socket } from "node:net";
+import { setImmediate as nextTurn } from "node:timers/promises";
+import { expect, it, onTestFinished, vi } from "vitest";
+import { Pacer } from "../../src/server/pacer.ts";
+
+function burst(count: number) {
+  vi.useFakeTimers({ toFake: ["performance"] });
+  onTestFinished(() => void vi.useRealTimers());
+  const pacer = new Pacer();
+  const started: string[] = [];
+  const send = (tenant: string, name: string) => pacer.wait(tenant).then(() => started.push(name));
+  const all = Promise.all(Array.from({ length: count }, (_, n) => send("acme", `acme ${n}`)));
+  return { pacer, started, send, all };
+}
+
+it("starts a burst in order, a few in each turn, and lets another tenant go ahead of it", async () => {
+  const { started, send, all } = burst(100);
+  void send("globex", "globex");
+  await nextTurn();
+  expect(started).toHaveLength(8);
+  await all;
+  expect(started.splice(1, 1)).toEqual(["globex"]);
+  expect(started).toEqual(Array.from({ length: 100 }, (_, n) => `acme ${n}`));
+});
+
+it("holds work back while connections arrive, but not for ever, and not for a connection that it knows", async () => {
+  const { pacer, started } = burst(9);
+  const turnWith = (socket: Socket) => {
+    pacer.notice(socket);
+    return nextTurn();
+  };
+  const known = new Socket();
+  for (const socket of [known, new Socket(), new Socket()]) await turnWith(socket);
+  expect(started).toHaveLength(0);
+  vi.advanceTimersByTime(100);
+  await turnWith(new Socket());
+  expect(started).toHaveLength(1);
+  await turnWith(known);
+  expect(started).toHaveLength(9);
+});
