@@ -72,6 +72,7 @@ async function serve(route: Route, service: Service, pacer: Pacer, req: Request,
   const read = async (tenant = ""): Promise<Parameters<Extract<Route, { public: true }>["handle"]>[0]> => {
     const query = route.query && parsed(route.query, req.query);
     const bytes = route.body && (await readBody(req, host.config.limits));
+    // Only requests that change something wait their turn, so a probe or a page is answered during a burst.
     if (route.method !== "get") await pacer.wait(tenant);
     const body = route.body && bytes && parsed(route.body, decodeBody(bytes, { jsonDepth, maxValues }));
     return { ...service, req, res, param: (name) => String(req.params[name]), query, body };

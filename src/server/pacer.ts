@@ -2,8 +2,11 @@ import type { Socket } from "node:net";
 
 /** Enough for their writes to share a commit, and few enough to keep a turn of the event loop short. */
 const STARTS_PER_TURN = 8;
-/** While connections keep arriving, one request still starts this often. */
-const MAX_HOLD_MS = 50;
+/**
+ * While connections keep arriving, one request still starts in this many turns. It is not a time, because on a busy
+ * machine each turn would outlast that, and nothing would be held back when it matters most.
+ */
+const TURNS_PER_HELD_START = 32;
 
 /**
  * Spreads a burst of requests over turns of the event loop, so that the service still answers new connections.
@@ -17,7 +20,7 @@ export class Pacer {
   readonly #waiting = new Map<string, (() => void)[]>();
   readonly #seen = new WeakSet<Socket>();
   #hasNewConnection = false;
-  #heldSince = 0;
+  #heldTurns = 0;
 
   /** Takes note of the connection on which a request has arrived. */
   notice(socket: Socket): void {
@@ -27,24 +30,21 @@ export class Pacer {
 
   /** Resolves when a request of `tenant` may start its work. In a quiet service, that takes no time. */
   wait(tenant: string): Promise<void> {
-    if (this.#waiting.size === 0) {
-      this.#heldSince = performance.now();
-      setImmediate(this.#startSome);
-    }
+    if (this.#waiting.size === 0) setImmediate(this.#onTurn);
     const queue = this.#waiting.get(tenant) ?? [];
     this.#waiting.set(tenant, queue);
     return new Promise((resolve) => queue.push(resolve));
   }
 
-  readonly #startSome = (): void => {
+  readonly #onTurn = (): void => {
     if (!this.#hasNewConnection) this.#start(STARTS_PER_TURN);
-    else if (performance.now() - this.#heldSince > MAX_HOLD_MS) this.#start(1);
+    else if (++this.#heldTurns === TURNS_PER_HELD_START) this.#start(1);
     this.#hasNewConnection = false;
-    if (this.#waiting.size > 0) setImmediate(this.#startSome);
+    if (this.#waiting.size > 0) setImmediate(this.#onTurn);
   };
 
   #start(count: number): void {
-    this.#heldSince = performance.now();
+    this.#heldTurns = 0;
     let started = 0;
     // A tenant that has more requests goes to the end of the map, where this loop meets it again.
     for (const [tenant, queue] of this.#waiting) {

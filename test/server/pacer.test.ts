@@ -1,11 +1,9 @@
 import { Socket } from "node:net";
 import { setImmediate as nextTurn } from "node:timers/promises";
-import { expect, it, onTestFinished, vi } from "vitest";
+import { expect, it } from "vitest";
 import { Pacer } from "../../src/server/pacer.ts";
 
 function burst(count: number) {
-  vi.useFakeTimers({ toFake: ["performance"] });
-  onTestFinished(() => void vi.useRealTimers());
   const pacer = new Pacer();
   const started: string[] = [];
   const send = (tenant: string, name: string) => pacer.wait(tenant).then(() => started.push(name));
@@ -30,9 +28,9 @@ it("holds work back while connections arrive, but not for ever, and not for a co
     return nextTurn();
   };
   const known = new Socket();
-  for (const socket of [known, new Socket(), new Socket()]) await turnWith(socket);
+  await turnWith(known);
+  for (let turn = 0; turn < 30; turn++) await turnWith(new Socket());
   expect(started).toHaveLength(0);
-  vi.advanceTimersByTime(100);
   await turnWith(new Socket());
   expect(started).toHaveLength(1);
   await turnWith(known);

@@ -8,7 +8,7 @@ import type { RunSummary } from "../../core/store.ts";
 import type { Caller } from "../../host/access.ts";
 import type { Host } from "../../host/host.ts";
 import { addressOf } from "../reply-text.ts";
-import { expertsServer, type Link } from "./experts-server.ts";
+import { expertsServer } from "./experts-server.ts";
 import { checkIds } from "./message.ts";
 import { StandIns } from "./stand-ins.ts";
 
@@ -47,17 +47,12 @@ export async function serveMcp(host: Host, caller: Caller, body: unknown, req: R
   }
 
   const standIns = new StandIns();
-  const link = {
-    address: addressOf(req),
-    output: res,
-    wrap: (value) => standIns.create(value),
-  } satisfies Partial<Link>;
+  const link = { address: addressOf(req), output: res, wrap: standIns.create };
   const serverFor = ({ era }: { era: string }): Server =>
-    expertsServer(
-      host,
-      caller,
-      era === "modern" ? { ...link, abortCancels: true } : { ...link, abortCancels: false, keyFor },
-    );
+    expertsServer(host, caller, {
+      ...link,
+      ...(era === "modern" ? { abortCancels: true } : { abortCancels: false, keyFor }),
+    });
   const handler = createMcpHandler(serverFor, {
     // A stream has keep-alives, without which a proxy would cut a long call.
     responseMode: method === "tools/call" ? "sse" : "auto",

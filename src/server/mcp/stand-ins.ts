@@ -10,11 +10,11 @@ export class StandIns {
   /** The JSON of each value, by the JSON of its stand-in. */
   readonly #pending = new Map<string, string>();
 
-  create(value: JsonObject): JsonObject {
+  readonly create = (value: JsonObject): JsonObject => {
     const standIn = { standIn: randomUUID() };
     this.#pending.set(JSON.stringify(standIn), encodeJson(value));
     return standIn;
-  }
+  };
 
   /** `response`, with the values in it. The SDK writes each message as one chunk, so no stand-in is ever split. */
   replaceIn(response: Response): Response {
