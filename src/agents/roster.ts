@@ -27,10 +27,10 @@ export class Roster implements ExpertDirectory {
   readonly #registered = new Map<string, AgentFlow>();
   readonly #adopted = new Map<ExpertClass | AgentFlow, AgentFlow>();
 
-  /** `configure` sees each expert before it is used, and says whether it may be. */
+  /** `configure` sees each expert before it is used, and may change who can use it. */
   constructor(
     private readonly settings: Settings,
-    private readonly configure: (expert: AgentFlow) => boolean = () => true,
+    private readonly configure: (expert: AgentFlow) => void = () => {},
   ) {}
 
   /** The run's; for a graph that is invoked on its own, one with settings from the environment. */
@@ -55,13 +55,13 @@ export class Roster implements ExpertDirectory {
     const known = this.#adopted.get(ref);
     if (known) return known;
     const expert = typeof ref === "function" ? new ref(this.settings) : ref;
-    if (!this.configure(expert)) expert.tenants = [];
+    this.configure(expert);
     this.#adopted.set(ref, expert);
     this.#adoptMentioned(expert);
     return expert;
   }
 
-  /** Whoever may use it or not. */
+  /** Looks an expert up without checking access. */
   lookUp(ref: ExpertRef): AgentFlow | undefined {
     if (typeof ref !== "string") return this.adopt(ref);
     return this.#registered.get(ref) ?? [...this.#adopted.values()].find(({ name }) => name === ref);

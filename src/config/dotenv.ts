@@ -1,7 +1,8 @@
 import { uncurl, withoutPasteMarks } from "./pasted-text.ts";
+import { OWN } from "./placeholders.ts";
 import { failure, type Outcome } from "./problem.ts";
 import { lineAt, readText } from "./text.ts";
-import { expand, needs, type Scope } from "./variables.ts";
+import { expand, type Scope } from "./variables.ts";
 
 const SKIPPED = /(?:\s|[#;].*)*/y;
 // Also as a shell, cmd.exe or PowerShell would set it.
@@ -33,8 +34,12 @@ export function readDotenv(path: string, file: string, scope: Scope): Outcome<Re
     const literal = single ?? backtick;
     const written = literal ?? (double === undefined ? take(PLAIN)?.[1] : unescaped(double));
     if (written === undefined) return failure(place, `the quotes around the value of ${name} do not match`);
-    const { value, unset } = expand(uncurl(written.trim()), { ...scope, env: { ...variables, ...scope.env } });
-    if (literal === undefined && unset[0]) return failure(place, `${name} ${needs(unset[0].name)}`);
+    const { value, unfilled } = expand(
+      uncurl(written.trim()),
+      { ...scope, env: { ...variables, ...scope.env } },
+      () => OWN,
+    );
+    if (literal === undefined && unfilled[0]) return failure(place, `${name} ${unfilled[0].reason}`);
     variables[name] = literal ?? String(value);
   }
   return { ok: true, value: variables };

@@ -29,6 +29,26 @@ export function locateError(error: unknown, file: string, dir: string): BelayErr
   return errorFrom("invalid_expert", [problemAt({ file: name, line: line ?? 1 }, message)], error);
 }
 
+/** The line of a code file that sets one of `keys`, or that has `name` in quotes, preferably after such a line. */
+export function lineInCode(path: string, keys: string[], name?: string): number {
+  const lines = sourceOf(path)
+    .split("\n")
+    .map((line) => (/^\s*(\/\/|\/?\*|import\b)/.test(line) ? "" : line));
+  const setsKey = (line: string): boolean =>
+    Array.from(line.matchAll(/([\w$]+)\s*[?!]?\s*[=:(]/g)).some(([, key = ""]) => keys.includes(key));
+  const hasName = (line: string): boolean =>
+    [`"${name}"`, `'${name}'`, `\`${name}\``].some((text) => line.includes(text));
+  const first = lines.findIndex(setsKey);
+  const named =
+    name === undefined ? [] : [lines.findIndex((line, i) => i >= first && hasName(line)), lines.findIndex(hasName)];
+  return ([...named, first].find((index) => index >= 0) ?? 0) + 1;
+}
+
+function sourceOf(path: string): string {
+  const read = readText(path, path);
+  return read.ok ? read.value : "";
+}
+
 /** The innermost line of this file in the stack of the error, or of its causes. */
 function lineInTrace(error: unknown, path: string): number | undefined {
   const spellings = [path, existsSync(path) ? realpathSync(path) : path].map((name) => name.replaceAll("\\", "/"));
@@ -43,8 +63,7 @@ function lineInTrace(error: unknown, path: string): number | undefined {
 }
 
 function lineOfImport(path: string, name: string): number | undefined {
-  const read = readText(path, path);
-  const source = read.ok ? read.value : "";
+  const source = sourceOf(path);
   const imports = [...source.matchAll(/\b(?:from|import|require)[\s(]*["']([^"'\n]+)["']/g)];
   const found =
     imports.find(([, from]) => from === name) ?? imports.find(([, from]) => parse(from ?? "").name === name);

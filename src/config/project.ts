@@ -4,7 +4,7 @@ import { BelayError, messageOf } from "../core/errors.ts";
 import type { ServerEntry } from "../mcp/settings.ts";
 import { readDotenv } from "./dotenv.ts";
 import { displayName, type Folder, isFolder, listFolder } from "./folders.ts";
-import { orThrow, type Problem, problemAt } from "./problem.ts";
+import { type Locator, orThrow, type Problem, problemAt } from "./problem.ts";
 import { chooseServers, type Definition, readServers } from "./servers.ts";
 import { loadConfig } from "./service-config.ts";
 import type { BelayConfig, ConfigOverrides } from "./settings.ts";
@@ -16,6 +16,8 @@ export interface Project {
   /** The environment, with `.env` under it. */
   env: Env;
   config: BelayConfig;
+  /** Finds where a setting of `config` was given. */
+  locate: Locator;
   servers: Record<string, ServerEntry>;
   /** Absolute paths, for `loadExpertFile`. */
   expertFiles: string[];
@@ -43,7 +45,7 @@ export async function loadProject(options: ProjectOptions): Promise<Project> {
   });
   const env = await withDotenv(files, dir, options.env);
   const problems: Problem[] = [];
-  const config = await loadConfig(files, { env, dir }, options.overrides, problems);
+  const { config, locate } = await loadConfig(files, { env, dir }, options.overrides, problems);
 
   const list = (folder: Folder): Promise<string[]> =>
     listFolder(dir, folder).catch((error: unknown) => {
@@ -66,7 +68,7 @@ export async function loadProject(options: ProjectOptions): Promise<Project> {
       ...Object.entries(options.servers ?? {}),
     ];
     const servers = Object.fromEntries(entries.map(([name, entry]) => [name, guarded(entry, config)]));
-    return { dir, env, config, servers, expertFiles, problems: all, definitions: chosen, succeeding };
+    return { dir, env, config, locate, servers, expertFiles, problems: all, definitions: chosen, succeeding };
   };
   return succeeding();
 }

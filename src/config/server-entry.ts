@@ -2,12 +2,16 @@ import { existsSync } from "node:fs";
 import { z } from "zod";
 import { isObject } from "../core/json.ts";
 import { type ServerEntry, serverEntrySchema, transportAt } from "../mcp/settings.ts";
-import { type Translation, translate, withBracedVariables } from "./dialects.ts";
+import { type Translation, translate } from "./dialects/entry-keys.ts";
+import { isGooseExtension, type WrittenEntry } from "./dialects/layouts.ts";
+import type { Permissions } from "./dialects/permissions.ts";
+import { withToolRules } from "./dialects/tool-rules.ts";
 import { readDotenv } from "./dotenv.ts";
+import { expandEntry } from "./entry-variables.ts";
 import { displayName, resolvePath } from "./folders.ts";
 import { failure, formatProblem, type Locator, type Outcome, type Problem, problemAt } from "./problem.ts";
 import { check } from "./validate.ts";
-import { expand, needs, type Scope, type Unset } from "./variables.ts";
+import type { Scope, Unfilled } from "./variables.ts";
 
 /** An entry as a file in `mcp-config/` may hold it. */
 export const writtenEntrySchema = serverEntrySchema.safeExtend({
@@ -18,26 +22,40 @@ export const writtenEntrySchema = serverEntrySchema.safeExtend({
 const KEPT = ["type", "builtin", "description", "disabledReason", "tenants", "roles"];
 
 /** Reads one server's entry, in any dialect. One that has `faults` comes back disabled, with them as the reason. */
-export async function loadEntry(
-  name: string,
-  value: unknown,
-  asWritten: Locator,
+export function loadEntry(
+  written: WrittenEntry,
+  permissions: Permissions,
+  inFile: Locator,
   scope: Scope,
-): Promise<{ entry: ServerEntry; faults: Problem[]; warnings: Problem[] }> {
-  const { value: expanded, unset } = expand(isObject(value) ? withBracedVariables(value) : {}, scope);
-  const translation = translate(isObject(expanded) ? expanded : {}, Object.keys(writtenEntrySchema.shape));
-  const { entry, origins } = translation;
-  const locate: Locator = (path) => asWritten(path.map((key, i) => (i === 0 && origins.get(String(key))) || key));
-  if (entry.disabled === true) return { entry: disabled(entry, locate), faults: [], warnings: [] };
+): { entry: ServerEntry; faults: Problem[]; warnings: Problem[]; locate: Locator } {
+  const { name, path, value } = written;
+  const expanded = expandEntry(isObject(value) ? value : {}, scope);
+  const own = Object.keys(writtenEntrySchema.shape);
+  const translation = translate(expanded.value, { own, env: expanded.env, countsSeconds: isGooseExtension(written) });
+  const { entry, origins, fault } = translation;
+  const asWritten: Locator = (rest) => inFile([...path, ...rest]);
+  const locate: Locator = (rest) => asWritten(rest.map((key, i) => (i === 0 && origins.get(String(key))) || key));
+  if (entry.disabled === true) return { entry: disabled(entry, locate), faults: [], warnings: [], locate };
 
-  const outcome = unset.length > 0 ? lacking(unset, asWritten) : await complete(translation, locate, scope);
-  const warnings = translation.warnings.map(({ key, message }) =>
-    about(name, problemAt(asWritten([key]), message, "warning")),
-  );
-  if (outcome.ok) return { entry: outcome.value, faults: [], warnings };
+  const warnings: Problem[] = [];
+  const warn = (message: string, ...keys: string[]): void =>
+    void warnings.push(about(name, problemAt(asWritten(keys), message, "warning")));
+  for (const { key, message } of translation.warnings) warn(message, key);
+  for (const each of expanded.shadowed) {
+    warn(`uses the service's ${each}, not the one in its own env; to use its own, rename that one`);
+  }
+
+  const unfilled = lacking([...expanded.unfilled, ...translation.unfilled], asWritten);
+  const untranslated = fault && unfilled.length === 0 ? [problemAt(asWritten([fault.key]), fault.message)] : [];
+  const problems = [...unfilled, ...untranslated, ...permissions.faults];
+  const outcome = problems.length > 0 ? { ok: false as const, problems } : complete(entry, locate, scope);
+  if (outcome.ok) {
+    const restricted = withToolRules(withToolRules(outcome.value, translation.rules, warn), permissions.rules, warn);
+    return { entry: restricted, faults: [], warnings, locate };
+  }
   const faults = outcome.problems.map((problem) => about(name, problem));
   const disabledReason = faults.map(formatProblem).join("; ");
-  return { entry: { ...disabled(entry, locate), disabledReason }, faults, warnings };
+  return { entry: { ...disabled(entry, locate), disabledReason }, faults, warnings, locate };
 }
 
 /** Each key is read by itself, so that one bad value does not lose the others. */
@@ -57,14 +75,13 @@ export function about(server: string, problem: Problem): Problem {
   return { ...problem, message: `server "${server}" ${problem.message}`, server };
 }
 
-/** Only a warning: a server that is on where its variable is set is a common arrangement. */
-function lacking(unset: Unset[], locate: Locator): Outcome<never> {
-  const distinct = unset.filter(({ name }, i) => unset.findIndex((other) => other.name === name) === i);
-  return { ok: false, problems: distinct.map(({ name, path }) => problemAt(locate(path), needs(name), "warning")) };
+/** An unset variable is only a warning: a server that is on where its variable is set is a common arrangement. */
+function lacking(unfilled: Unfilled[], locate: Locator): Problem[] {
+  const distinct = unfilled.filter(({ reason }, i) => unfilled.findIndex((other) => other.reason === reason) === i);
+  return distinct.map(({ path, reason, isUnset }) => problemAt(locate(path), reason, isUnset ? "warning" : "error"));
 }
 
-async function complete({ entry, fault }: Translation, locate: Locator, scope: Scope): Promise<Outcome<ServerEntry>> {
-  if (fault) return failure(locate([]), fault);
+function complete(entry: Translation["entry"], locate: Locator, scope: Scope): Outcome<ServerEntry> {
   const checked = check(writtenEntrySchema, entry, locate);
   if (!checked.ok) {
     return {

@@ -3,10 +3,10 @@ import { isObject } from "../core/json.ts";
 import { type Document, readDocument } from "./document.ts";
 import { resolvePath } from "./folders.ts";
 import { valueAt } from "./lenient.ts";
-import { errorFrom, formatPath, type Locator, orThrow, type Path, type Problem, problemAt } from "./problem.ts";
+import { errorFrom, type Locator, orThrow, type Path, type Problem, problemAt } from "./problem.ts";
 import { type BelayConfig, type ConfigOverrides, configSchema, EMPTY_AUTH } from "./settings.ts";
 import { check } from "./validate.ts";
-import { type Env, expand, needs, type Scope } from "./variables.ts";
+import { type Env, expand, type Scope, unfilledProblems } from "./variables.ts";
 
 /** The variables that stand for a key of `belay.yaml`. */
 const VARIABLES: Record<string, string> = {
@@ -28,23 +28,24 @@ type Layer = Pick<Document, "value" | "locate">;
 
 /**
  * Lays the environment over `belay.yaml`, and `overrides` over both. `files` are the names in the project folder.
- * What is doubtful in the file is added to `warnings`.
+ * What is doubtful in the file is added to `warnings`. `locate` finds where a setting was given.
  */
 export async function loadConfig(
   files: string[],
   scope: Scope,
   overrides: ConfigOverrides = {},
   warnings: Problem[] = [],
-): Promise<BelayConfig> {
+): Promise<{ config: BelayConfig; locate: Locator }> {
   const file = await readConfigFile(files, scope.dir, warnings);
   const above = [...environmentLayers(scope.env), { value: overrides, locate: () => ({ file: "options" }) }];
   const overriding = (path: Path): Layer | undefined =>
     above.findLast((layer) => valueAt(layer.value, path) !== undefined);
 
-  const { value, unset } = expand(file.value, scope);
-  const problems = unset
-    .filter(({ path }) => !overriding(path))
-    .map(({ name, path }) => problemAt(file.locate(path), `${formatPath(path)} ${needs(name)}`));
+  const { value, unfilled } = expand(file.value, scope);
+  const problems = unfilledProblems(
+    unfilled.filter(({ path }) => !overriding(path)),
+    file.locate,
+  );
   const merged = above.reduce((below, layer) => merge(below, layer.value), value);
   // Leniency reads a key with nothing under it as left out, which here would open the service to all.
   const bareAuth = isObject(merged) && Object.keys(merged).find((key) => key.trim() === "auth" && !merged[key]);
@@ -59,7 +60,7 @@ export async function loadConfig(
   };
   const config = orThrow("invalid_config", check(configSchema, merged, locate));
   const isPath = !/^([a-z][a-z\d+]+:|:memory:$)/i.test(config.database);
-  return isPath ? { ...config, database: resolvePath(scope.dir, config.database) } : config;
+  return { config: isPath ? { ...config, database: resolvePath(scope.dir, config.database) } : config, locate };
 }
 
 async function readConfigFile(files: string[], dir: string, warnings: Problem[]): Promise<Layer> {

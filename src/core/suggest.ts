@@ -15,11 +15,16 @@ export function closest(name: string, known: Iterable<string>): string | undefin
   const scored = Array.from(known, (candidate) => {
     const meant = fold(candidate);
     const edits = distance(typed, meant);
-    if (edits <= Math.max(1, Math.floor(meant.length / 3))) return { candidate, score: edits };
+    if (edits <= editsAllowed(meant)) return { candidate, score: edits };
     const related = Math.min(typed.length, meant.length) >= 3 && (meant.includes(typed) || typed.includes(meant));
     return { candidate, score: related ? 100 + edits : Infinity };
   });
   return scored.filter(({ score }) => score < Infinity).sort((a, b) => a.score - b.score)[0]?.candidate;
+}
+
+/** Whether `name` is `meant`, or a slip of the fingers away from it. Unlike `closest`, a longer name is another name. */
+export function isSlipOf(name: string, meant: string): boolean {
+  return distance(fold(name).slice(0, 64), fold(meant)) <= Math.min(2, editsAllowed(fold(meant)));
 }
 
 /** `; did you mean "x"?`, or nothing. */
@@ -36,6 +41,10 @@ export function refuseUnknownKeys(given: object, known: readonly string[], owner
     code,
     `${owner} has no option "${unknown}"${didYouMean(unknown, known) || `; it takes ${quoted(known)}`}`,
   );
+}
+
+function editsAllowed(meant: string): number {
+  return Math.max(1, Math.floor(meant.length / 3));
 }
 
 /** Edits from `a` to `b`; swapping two neighbours counts as one. */

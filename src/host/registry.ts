@@ -6,7 +6,10 @@ import { valueAt } from "../config/lenient.ts";
 import { resolveModel } from "../config/models.ts";
 import { formatProblem, type Problem, problemAt } from "../config/problem.ts";
 import type { Project } from "../config/project.ts";
+import { about } from "../config/server-entry.ts";
+import { LOCAL_IDENTITY } from "../core/context.ts";
 import { BelayError } from "../core/errors.ts";
+import { fingerprint } from "../core/json.ts";
 import type { Logger } from "../core/logger.ts";
 import type { Middleware } from "../core/middleware.ts";
 import type { Model } from "../core/model.ts";
@@ -79,12 +82,15 @@ export class Registry {
   }
 
   async start(): Promise<void> {
-    await Promise.all([this.pool.start(), this.#serve(this.project)]);
+    const [, lineup] = await Promise.all([this.pool.start(), this.#load(this.project, this.pool)]);
+    this.#serve(this.project, lineup);
+    this.#logProblems();
   }
 
   /**
    * Serves the files as they are now; whatever is broken in them stays as it was. Runs at work keep the experts that
-   * they have, which are closed once `settled` resolves. Throws, and changes nothing, for a bad `belay.yaml` or `.env`.
+   * they have, which are closed once `settled` resolves. Settings, servers and experts all change in one step.
+   * If it throws, as it does for a bad `belay.yaml` or `.env`, nothing has changed.
    */
   reload(settled: () => Promise<void>): Promise<Problem[]> {
     return this.#reloading.runExclusive(async () => {
@@ -99,13 +105,22 @@ export class Registry {
       const setting = ({ config }: Project, key: string): string => JSON.stringify(valueAt(config, key.split(".")));
       const late = NEED_A_RESTART.filter((key) => setting(read, key) !== setting(this.options.project, key));
       const warnings = late.map((key) =>
-        problemAt({ file: "belay.yaml" }, `${key} changes only at a restart`, "warning"),
+        problemAt(read.locate(key.split(".")), `${key} changes only at a restart`, "warning"),
       );
       const project = { ...read, problems: [...read.problems, ...warnings] };
       const retired = this.#lineup;
-      await this.pool.reconfigure(project.servers);
-      const { roster } = await this.#serve(project);
-      void settled().then(() => retired?.roster.close(...roster.all));
+      const change = this.pool.stage(project.servers);
+      const lineup = await this.#load(project, change.pool).catch((error: unknown) => {
+        change.discard();
+        throw error;
+      });
+      change.commit();
+      this.#serve(project, lineup);
+      void settled().then(() => retired?.roster.close(...lineup.roster.all));
+
+      await this.pool.start();
+      project.problems.push(...this.#serversThatFailed(before));
+      this.#logProblems();
       return this.problems;
     });
   }
@@ -115,27 +130,37 @@ export class Registry {
     await this.pool.close();
   }
 
-  async #serve(project: Project): Promise<Lineup> {
-    const { experts: given = [], middleware = [], modules, store, logger } = this.options;
+  #load(project: Project, pool: McpPool): Promise<Lineup> {
+    const { experts: given = [], middleware = [], modules, store } = this.options;
     const services = { memory: store.memory, stepLimit: project.config.limits.steps };
-    const settings = this.#settingsOf(project);
-    const lineup = await loadLineup({
-      project,
-      settings,
-      given,
-      modules,
-      middleware,
-      services,
-      previous: this.#lineup,
-    });
-    this.project = project;
-    this.#lineup = lineup;
-    for (const problem of this.problems)
-      logger[problem.severity === "error" ? "error" : "warn"]({}, formatProblem(problem));
-    return lineup;
+    const settings = this.#settingsOf(project, pool);
+    return loadLineup({ project, settings, given, modules, middleware, services, previous: this.#lineup });
   }
 
-  #settingsOf({ config, env, dir }: Project): Settings {
+  #serve(project: Project, lineup: Lineup): void {
+    lineup.overrides.commit();
+    this.project = project;
+    this.#lineup = lineup;
+  }
+
+  #logProblems(): void {
+    for (const problem of this.problems)
+      this.options.logger[problem.severity === "error" ? "error" : "warn"]({}, formatProblem(problem));
+  }
+
+  /** The servers that were added or edited since `before`, and are down. One at an address may yet come up by itself. */
+  #serversThatFailed(before: Project): Problem[] {
+    const { definitions, servers, problems } = this.project;
+    return [...definitions.values()].flatMap(({ name, place, entry }) => {
+      const isReported = problems.some(({ server, severity }) => server === name && severity === "error");
+      if (isReported || fingerprint(servers[name]) === fingerprint(before.servers[name])) return [];
+      const caller = { ...LOCAL_IDENTITY, tenant: entry.tenants?.[0] ?? "", roles: entry.roles ?? [] };
+      const { state, reason = "is down" } = this.pool.snapshot(caller).find((server) => server.name === name) ?? {};
+      return state === "down" ? [about(name, problemAt(place, reason, entry.command ? "error" : "warning"))] : [];
+    });
+  }
+
+  #settingsOf({ config, env, dir }: Project, pool: McpPool): Settings {
     const { model, logger } = this.options;
     const made = new Map<string, Model>(model && [["default", model]]);
     const models = (name = "default"): Model => {
@@ -144,6 +169,6 @@ export class Registry {
       return named;
     };
     const embedding = config.models.embedding && resolveModel(config, env, "embedding");
-    return { ...resolveModel(config, env), models, embedding, pool: this.pool, logger, dir, env };
+    return { ...resolveModel(config, env), models, embedding, pool, logger, dir, env };
   }
 }

@@ -43,15 +43,31 @@ export interface ServerTotals extends Pick<ServerSnapshot, "name" | "refreshes" 
   connections: { state: Connection["state"]; breaker: ServerSnapshot["breaker"] }[];
 }
 
+/** A change of a pool's servers that is prepared, and that nobody but the users of `pool` sees yet. */
+export interface StagedChange {
+  /** The pool as it will be. After `commit` or `discard`, it is the same as the one that it came from. */
+  pool: McpPool;
+  /** Takes effect at once: unchanged entries keep their connections, and the others' connections drain. */
+  commit(): void;
+  discard(): void;
+}
+
+/** What a pool has in common with those that are staged from it. */
+interface Common {
+  servers: Map<string, Server>;
+  conversations: Conversations;
+  retiring: Set<Connection>;
+  sweeper?: NodeJS.Timeout;
+  state: "new" | "started" | "closed";
+}
+
 /** The connections of all experts, by server and credential. */
 export class McpPool {
-  readonly conversations = new Conversations();
   readonly #options: McpPoolOptions;
   readonly #limits: McpLimits;
-  readonly #retiring = new Set<Connection>();
-  #servers = new Map<string, Server>();
-  #sweeper: NodeJS.Timeout | undefined;
-  #state: "new" | "started" | "closed" = "new";
+  #common: Common;
+  /** The servers of a staged pool, until its change is committed or discarded. */
+  #staged: Map<string, Server> | undefined;
 
   constructor(options: McpPoolOptions) {
     this.#options = options;
@@ -61,7 +77,16 @@ export class McpPool {
       idleMs: idleMs ?? DEFAULT_MCP_LIMITS.idleMs,
       maxMessageBytes: maxMessageBytes ?? DEFAULT_MCP_LIMITS.maxMessageBytes,
     };
-    this.#configure(options.servers);
+    const servers = serversFor(options.servers, new Map());
+    this.#common = { servers, conversations: new Conversations(), retiring: new Set(), state: "new" };
+  }
+
+  get conversations(): Conversations {
+    return this.#common.conversations;
+  }
+
+  get #servers(): Map<string, Server> {
+    return this.#staged ?? this.#common.servers;
   }
 
   /** The names of the configured servers. */
@@ -80,7 +105,7 @@ export class McpPool {
 
   /** Connects the servers whose credentials do not depend on the caller. Waits 3 s at most; the rest join later. */
   async start(names: readonly string[] = this.names): Promise<void> {
-    if (this.#state === "new") this.#state = "started";
+    if (this.#common.state === "new") this.#common.state = "started";
     const connections = names.map((name) => {
       const server = this.#servers.get(name);
       return server && isShared(server.entry) ? this.#open(name, SHARED) : undefined;
@@ -88,10 +113,23 @@ export class McpPool {
     await Promise.all(connections.map((connection) => connection instanceof Connection && connection.ready()));
   }
 
-  /** Takes effect at once: unchanged entries keep their connections, the others' drain. Then waits as `start` does. */
-  async reconfigure(servers: Record<string, ServerEntry>): Promise<void> {
-    this.#configure(servers);
-    if (this.#state === "started") await this.start();
+  /** Prepares to serve `entries`, so that experts can be built with them before anything changes for the others. */
+  stage(entries: Record<string, ServerEntry>): StagedChange {
+    const common = this.#common;
+    const [before, after] = [common.servers, serversFor(entries, common.servers)];
+    const pool = new McpPool({ ...this.#options, servers: {} });
+    pool.#common = common;
+    pool.#staged = after;
+    const settle = (kept: Map<string, Server>): void => {
+      common.servers = kept;
+      pool.#staged = undefined;
+      // If the pool was closed meanwhile, it did not see the staged connections.
+      for (const [name, server] of [...before, ...after]) {
+        if (kept.get(name) !== server || common.state === "closed")
+          for (const key of server.slots.keys()) this.#retire(server, key);
+      }
+    };
+    return { pool, commit: () => settle(after), discard: () => settle(before) };
   }
 
   /** The connection that this caller is to use, which may not be connected yet; or why there is none. */
@@ -130,24 +168,10 @@ export class McpPool {
 
   /** Ends every connection and process. Calls in flight fail. */
   async close(): Promise<void> {
-    this.#state = "closed";
-    clearInterval(this.#sweeper);
+    this.#common.state = "closed";
+    clearInterval(this.#common.sweeper);
     for (const server of this.#servers.values()) for (const key of server.slots.keys()) this.#retire(server, key);
-    await Promise.all(Array.from(this.#retiring, (connection) => connection.close()));
-  }
-
-  #configure(entries: Record<string, ServerEntry>): void {
-    const before = this.#servers;
-    this.#servers = new Map(
-      Object.entries(entries).map(([name, entry]) => {
-        const known = before.get(name);
-        if (known && fingerprint(known.entry) === fingerprint(entry)) return [name, known];
-        return [name, { entry, slots: new Map(), past: { refreshes: 0, failedRefreshes: 0 } }];
-      }),
-    );
-    for (const [name, server] of before) {
-      if (this.#servers.get(name) !== server) for (const key of server.slots.keys()) this.#retire(server, key);
-    }
+    await Promise.all(Array.from(this.#common.retiring, (connection) => connection.close()));
   }
 
   #open(name: string, key: string, caller?: Caller): Connection | Failure {
@@ -160,7 +184,8 @@ export class McpPool {
       return slot.connection;
     }
     if (entry.disabled) return new Failure("refused", entry.disabledReason ?? "is disabled");
-    if (this.#state === "closed") return new Failure("refused", "has been disconnected, since Belay is shutting down");
+    if (this.#common.state === "closed")
+      return new Failure("refused", "has been disconnected, since Belay is shutting down");
     const tokenSource = tokenSourceFor(entry, caller?.tenant, caller?.[RUNTIME]?.callerToken);
     if (tokenSource instanceof Failure) return tokenSource;
     if (key !== SHARED && !this.#makeRoom()) {
@@ -196,7 +221,7 @@ export class McpPool {
 
   #makeRoom(): boolean {
     const { maxConnections, idleMs } = this.#limits;
-    this.#sweeper ??= setInterval(
+    this.#common.sweeper ??= setInterval(
       () => {
         const idle = this.#owned().filter(
           ({ connection, usedAt }) => !connection.busy && performance.now() - usedAt >= idleMs,
@@ -217,9 +242,20 @@ export class McpPool {
     if (!connection) return;
     server.slots.delete(key);
     server.past = addCounters(server.past, connection);
-    this.#retiring.add(connection);
-    void connection.close({ drain: true }).then(() => this.#retiring.delete(connection));
+    this.#common.retiring.add(connection);
+    void connection.close({ drain: true }).then(() => this.#common.retiring.delete(connection));
   }
+}
+
+/** An entry that is as it was `before` keeps its connections. */
+function serversFor(entries: Record<string, ServerEntry>, before: Map<string, Server>): Map<string, Server> {
+  return new Map(
+    Object.entries(entries).map(([name, entry]) => {
+      const known = before.get(name);
+      if (known && fingerprint(known.entry) === fingerprint(entry)) return [name, known];
+      return [name, { entry, slots: new Map(), past: { refreshes: 0, failedRefreshes: 0 } }];
+    }),
+  );
 }
 
 function addCounters(sum: Connection["counters"], { counters }: Connection): Connection["counters"] {

@@ -1,7 +1,7 @@
 import { expect, test } from "vitest";
 import { openStore } from "../../src/store/open-store.ts";
 import { listen } from "../listen.ts";
-import { faulty } from "../mcp/servers.ts";
+import { faulty, rawServer } from "../mcp/servers.ts";
 import { fails, provider, says } from "../models/provider.ts";
 import { projectFolder, startService } from "../service.ts";
 import { belay, yamlExpert } from "./binary.ts";
@@ -90,6 +90,22 @@ test("names each failure with its fix, and no secret", async () => {
   );
   expect(stdout).not.toMatch(/-secret/);
   expect({ code, ok }).toEqual({ code: 1, ok: false });
+});
+
+test("shows who may use each expert, and which tools ask only because they have no annotations", async () => {
+  const tools = [{ name: "look", annotations: { readOnlyHint: true } }, { name: "vague" }];
+  const { entry } = await rawServer({ "tools/list": () => ({ tools }) });
+  const { dir } = projectFolder({
+    "belay.yaml": { experts: { b: { tenants: ["acme"], roles: ["sre", "dba"] } } },
+    "experts/a.yaml": "name: a\nprompt: Hi\nrole: sre",
+    "experts/b.yaml": yamlExpert("b"),
+    "mcp-config/s.json": { s: entry },
+  });
+  const { stdout } = await belay(["doctor"], { cwd: dir });
+  expect(stdout).toMatch(/! experts\/a.yaml:3: .*did you mean "roles"\?\n/);
+  expect(stdout).toMatch(/expert a: .*; open to everyone\n/);
+  expect(stdout).toMatch(/expert b: .*; open to callers of the tenant acme with the role sre or dba\n/);
+  expect(stdout).toMatch(/! server s: .*needs approval: vague\n +Fix: .*"vague": \{ "readOnly": true/);
 });
 
 test("reports settings that cannot be read by file and line", async () => {

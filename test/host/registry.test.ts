@@ -52,11 +52,11 @@ describe("at start", () => {
     });
     expect(await names(service)).toEqual(["good", "plain"]);
     expect(service.belay.problems.map(({ file, line, message }) => `${file}:${line} ${message}`)).toEqual([
-      expect.stringMatching(/^experts\/c.ts:1 the name "good" is taken by the expert in experts\/a.ts/),
+      expect.stringMatching(/^experts\/c.ts:3 the name "good" is taken by the expert in experts\/a.ts/),
       expect.stringMatching(/^experts\/d.ts:5 syntax error/),
       expect.stringMatching(/^experts\/e.ts:5 missing is not defined/),
-      expect.stringMatching(/^experts\/f.ts:\d .*"nope"/),
-      expect.stringMatching(/^experts\/g.ts:1 an expert needs a name/),
+      expect.stringMatching(/^experts\/f.ts:5 .*"nope"/),
+      expect.stringMatching(/^experts\/g.ts:3 an expert needs a name/),
       expect.stringMatching(/^experts\/h.ts:1 .*extends AgentFlow/),
     ]);
   });

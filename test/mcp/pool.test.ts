@@ -159,7 +159,8 @@ it("on a reload, keeps unchanged connections and lets calls finish on changed on
   const [changed, same] = mcp.snapshot();
   const slow = call("slow");
   await expect.poll(() => server.calls.length).toBe(1);
-  await pool.reconfigure({ ops: { ...server.entry, timeoutMs: 1234 }, same: server.entry });
+  pool.stage({ ops: { ...server.entry, timeoutMs: 1234 }, same: server.entry }).commit();
+  await pool.start();
   finish("done");
   expect((await slow).text).toBe("done");
   expect(mcp.snapshot().map(({ clientId }) => [changed.clientId, same.clientId].indexOf(clientId))).toEqual([-1, 1]);

@@ -119,8 +119,24 @@ function checkOf(problem: Problem): Check {
   return severity === "error" ? failure(subject, detail, FILE_FIXES) : { status: "note", subject, detail };
 }
 
-function checkExpert({ expert, file }: Served, { dir }: Project): Check {
+function checkExpert({ expert, file }: Served, { dir, config }: Project): Check {
   const servers = expert.mcp?.servers ?? [];
   const uses = servers.length > 0 ? `, with ${servers.join(", ")}` : "";
-  return { status: "ok", subject: `expert ${expert.name}`, detail: `${displayName(file ?? "", dir)}${uses}` };
+  return {
+    status: "ok",
+    subject: `expert ${expert.name}`,
+    detail: `${displayName(file ?? "", dir)}${uses}; ${audienceOf(expert, config)}`,
+  };
+}
+
+/** Who may use an expert, so that a restriction that did not take effect can be seen. */
+function audienceOf({ tenants, roles }: Served["expert"], { auth }: Project["config"]): string {
+  const [ofTenants, withRoles] = [tenants, roles].map((names) => (names ? [names].flat() : undefined));
+  if (ofTenants?.length === 0 || withRoles?.length === 0) return "open to nobody";
+  if (!ofTenants && !withRoles) return auth ? "open to everyone who is signed in" : "open to everyone";
+  const limits = [
+    ofTenants && `of the tenant ${ofTenants.join(" or ")}`,
+    withRoles && `with the role ${withRoles.join(" or ")}`,
+  ];
+  return `open to callers ${limits.filter(Boolean).join(" ")}`;
 }

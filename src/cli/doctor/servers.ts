@@ -2,6 +2,7 @@ import { type Identity, LOCAL_IDENTITY } from "../../core/context.ts";
 import { type Logger, silentLogger } from "../../core/logger.ts";
 import { causeOf } from "../../core/results.ts";
 import { isShared } from "../../mcp/access.ts";
+import { Failure } from "../../mcp/failure.ts";
 import type { McpPool } from "../../mcp/pool.ts";
 import type { ServerEntry } from "../../mcp/settings.ts";
 import { boundTools, callTool } from "../call-tool.ts";
@@ -52,12 +53,28 @@ export async function checkServers(pool: McpPool): Promise<Check[]> {
     const other = entry.tenants ? entry.tenants.find((tenant) => !own.includes(tenant)) : LOCAL_IDENTITY.tenant;
     const as = (tenant: string): Identity => ({ ...LOCAL_IDENTITY, tenant, roles: entry.roles ?? [] });
     const hasCommon = tenants.length === 0 || (other !== undefined && isShared({ ...entry, isolate: undefined }));
+    const check = async (caller: Identity, subject: string): Promise<Check[]> => {
+      const result = await checkServer(pool, name, entry, caller, subject);
+      return [result, ...(result.status === "ok" ? checkAnnotations(pool, name, caller, subject) : [])];
+    };
     return [
-      ...(hasCommon ? [checkServer(pool, name, entry, as(other ?? ""), `server ${name}`)] : []),
-      ...tenants.map((tenant) => checkServer(pool, name, entry, as(tenant), `server ${name} for ${tenant}`)),
+      ...(hasCommon ? [check(as(other ?? ""), `server ${name}`)] : []),
+      ...tenants.map((tenant) => check(as(tenant), `server ${name} for ${tenant}`)),
     ];
   });
-  return Promise.all(checks);
+  return (await Promise.all(checks)).flat();
+}
+
+/** Names the tools that ask for approval only because they do not say whether they change anything. */
+function checkAnnotations(pool: McpPool, name: string, caller: Identity, subject: string): Check[] {
+  const connection = pool.connectionFor(name, caller);
+  const tools = connection instanceof Failure ? [] : (connection.listing?.tools ?? []);
+  const unmarked = tools.filter(({ approval }) => approval?.note).map(({ remoteName }) => remoteName);
+  if (unmarked.length === 0) return [];
+  const detail = `these tools do not say whether they change anything, so each call needs approval: ${unmarked.join(", ")}`;
+  const override = `"tools": { "overrides": { ${JSON.stringify(unmarked[0])}: { "readOnly": true } } }`;
+  const fix = `For each one that only reads, add an override to the server's entry, such as ${override}`;
+  return [{ status: "note", subject, detail: oneLine(detail, 1000), fix: oneLine(fix, 500) }];
 }
 
 async function checkServer(
