@@ -170,6 +170,7 @@ describe("other clients' rules for tools", () => {
       "os.read create_note create_ticket",
     ],
     [{ permissions: { deny: ["mcp__ops"] } }, ""],
+    [{ permissions: { ops_drop: "deny" }, disabledTools: ["create_*"] }, "os.read"],
     [{ tools: { exclude: ["drop"] }, excludeTools: ["ops__create_note"] }, "os.read create_ticket"],
     [{ GOOSE_MODE: "smart_approve" }, "os.read create_note? create_ticket? drop?"],
   ])("%j leaves %j", async (beside, tools) => {
@@ -194,6 +195,8 @@ describe("other clients' rules for tools", () => {
     [{ permission: { ops_drop: "deni" } }, "", /^error .*permission.ops_drop must be "allow", "ask" or "deny"/],
     [{ tools: { ops_drop: null } }, "", /^error .*tools.ops_drop must be true or false/],
     [{ permision: { "*": "deny" } }, "", /^error .*did you mean "permission"/],
+    [{ tools: { drop: false } }, ALL, /^warning tools.drop matches no server/],
+    [{ permissions: { denny: ["mcp__ops"] } }, ALL, /^warning permissions.denny matches no server/],
     [{ tools: { opz_drop: false } }, ALL, /^warning tools.opz_drop matches no server of this file/],
     [{ agent: { plan: { tools: { "ops_*": false } } } }, ALL, /^warning agent seems to restrict server "ops"/],
     [

@@ -9,15 +9,8 @@ export interface WrittenEntry {
   value: unknown;
 }
 
-// Where clients keep their servers: most of them, VS Code and Fred, VS Code's settings.json and opencode 2, Codex, Zed, Amp.
-const CONTAINERS = [
-  ["mcpServers"],
-  ["servers"],
-  ["mcp", "servers"],
-  ["mcp_servers"],
-  ["context_servers"],
-  ["amp.mcpServers"],
-];
+// Where clients keep their servers: most of them, VS Code and Fred, VS Code's settings.json and opencode 2, Codex, Zed.
+const CONTAINERS = [["mcpServers"], ["servers"], ["mcp", "servers"], ["mcp_servers"], ["context_servers"]];
 // opencode 1 and Goose keep theirs under keys where other clients have other settings.
 const SHARED_CONTAINERS = [["mcp"], ["extensions"]];
 const ENDPOINTS = ["command", "cmd", "url", "uri", "serverUrl", "httpUrl", "builtin"];
