@@ -1,5 +1,4 @@
 import type { RequestListener } from "node:http";
-import { pino } from "pino";
 import * as zod from "zod";
 import type { AgentFlow, ExpertClass } from "./agents/agent-flow.ts";
 import { openBackend } from "./backend.ts";
@@ -7,6 +6,7 @@ import { within } from "./config/folders.ts";
 import type { Problem } from "./config/problem.ts";
 import { loadProject, type Project } from "./config/project.ts";
 import type { ConfigOverrides } from "./config/settings.ts";
+import { MAX_TIMER_MS, waitAtMost } from "./core/abort.ts";
 import { type Identity, LOCAL_IDENTITY } from "./core/context.ts";
 import type { Reply, RunEvent } from "./core/events.ts";
 import type { JsonObject } from "./core/json.ts";
@@ -23,6 +23,10 @@ import { Metrics } from "./middleware/metrics.ts";
 import { startTracing } from "./middleware/tracing.ts";
 import { createApp } from "./server/app.ts";
 import { type Listener, listen } from "./server/listen.ts";
+import { serviceLog } from "./service-log.ts";
+
+/** How long after `drainMs` the experts and their servers may take to close, before the store is closed without them. */
+const CLOSE_HOST_MS = 5000;
 
 /** Besides these, any key of `belay.yaml`, such as `port`, `database`, `auth` or `limits`, which beats the file. */
 export interface BelayOptions extends Omit<ConfigOverrides, "experts"> {
@@ -92,9 +96,7 @@ export async function assemble(
     return { ...project, expertFiles, config: apart ? { ...project.config, temporal: undefined } : project.config };
   };
   const project = await readProject();
-  const logger =
-    givenLogger ??
-    pino({ level: project.config.logLevel, base: undefined, timestamp: pino.stdTimeFunctions.isoTime }, process.stderr);
+  const logger = givenLogger ?? serviceLog(project.config.logLevel);
   const { store, cluster } = await openBackend(project, logger, givenStore);
   const modules = {
     belay: await import("./index.ts"),
@@ -119,13 +121,15 @@ export async function assemble(
   let listener: Promise<Listener> | undefined;
   let closed: Promise<void> | undefined;
   const close = async (): Promise<void> => {
-    await host.close();
+    const closingHost = host.close();
+    const isInTime = await waitAtMost(closingHost, Math.min(host.config.drainMs + CLOSE_HOST_MS, MAX_TIMER_MS));
+    if (!isInTime) logger.error({}, "an expert or a connection has not closed in time, and is left as it is");
     await listener?.then(
       (open) => open.close(),
       () => {},
     );
-    if (!givenStore) await store.close();
-    await tracing?.close();
+    await Promise.all([givenStore ? undefined : store.close(), tracing?.close()]);
+    if (isInTime) await closingHost;
   };
   const belay: Belay = {
     handler,

@@ -1,5 +1,6 @@
 import { constants } from "node:os";
-import { printError } from "./terminal.ts";
+import { MAX_TIMER_MS, waitAtMost } from "../core/abort.ts";
+import { aside, printError } from "./terminal.ts";
 
 const SIGNALS = ["SIGINT", "SIGTERM", "SIGHUP"] as const;
 type Signal = (typeof SIGNALS)[number];
@@ -7,10 +8,22 @@ type Signal = (typeof SIGNALS)[number];
 /** The status of a command that Ctrl-C ended. */
 export const INTERRUPTED = 130;
 
+/** Together these stay under the 10 s that a process is promised to need after `drainMs`. */
+const CLEAN_UP_MS = 8000;
+const FLUSH_MS = 500;
+
 const cleanUps: (() => unknown)[] = [];
 /** The latest that says it has dealt with a signal keeps it from the rest. */
 const listeners: ((signal: Signal) => boolean)[] = [];
 let exiting: Promise<never> | undefined;
+/** A server, and any command that got a signal, must end in time. Others wait for their reader, which may be a pager. */
+let mustEndInTime = false;
+let drainMs = (): number => 0;
+
+/** Gives the clean-up this much longer, for the calls that are in flight. It is asked when the process is to end. */
+export function allowDrain(ms: () => number): void {
+  drainMs = ms;
+}
 
 /** Runs `cleanUp` before the process ends, however the command does; the latest first. */
 export function onExit(cleanUp: () => unknown): void {
@@ -23,12 +36,22 @@ export function held<T>(opening: Promise<T>, close: (opened: T) => unknown): Pro
   return opening;
 }
 
+async function cleanUpAll(): Promise<void> {
+  for (const cleanUp of cleanUps.toReversed()) await Promise.resolve().then(cleanUp).catch(printError);
+}
+
+function flush(stream: NodeJS.WriteStream): Promise<unknown> {
+  return new Promise((flushed) => stream.write("", flushed));
+}
+
 /** Cleans up and ends the process, whatever an expert has left running. */
 export function exit(code = process.exitCode): Promise<never> {
   exiting ??= (async () => {
-    for (const cleanUp of cleanUps.toReversed()) await Promise.resolve().then(cleanUp).catch(printError);
-    for (const stream of [process.stdout, process.stderr]) await new Promise((flushed) => stream.write("", flushed));
-    process.exit(code);
+    const isClean = await waitAtMost(cleanUpAll(), Math.min(drainMs() + CLEAN_UP_MS, MAX_TIMER_MS));
+    if (!isClean) aside.line(["red", "belay: "], "not everything has closed in time, so the process ends without it");
+    const flushing = Promise.all([process.stdout, process.stderr].map(flush));
+    await (mustEndInTime ? waitAtMost(flushing, FLUSH_MS) : flushing);
+    process.exit(isClean ? code : code || 1);
   })();
   return exiting;
 }
@@ -39,13 +62,16 @@ export function handleSignals(): void {
     const code = 128 + constants.signals[signal];
     process.on(signal, () => {
       if (exiting) process.exit(code);
-      if (!listeners.some((listener) => listener(signal))) void exit(code);
+      if (listeners.some((listener) => listener(signal))) return;
+      mustEndInTime = true;
+      void exit(code);
     });
   }
 }
 
 /** For a server: a signal is the normal way to end it. */
 export function stopOnSignal(): Promise<never> {
+  mustEndInTime = true;
   return new Promise(() =>
     listeners.unshift(() => {
       void exit(0);

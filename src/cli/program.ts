@@ -157,6 +157,19 @@ inProject(program, "backup", "copy the SQLite database, also while the service r
   .argument("<file>", "a new file for the copy")
   .action(async (file, flags) => (await import("./database.ts")).backup(file, flags));
 
+inProject(program, "restore", "put a backup in the place of the SQLite database")
+  .argument("<file>", "the backup, which is only read")
+  .option("--force", "replace a database that is there, and keep it beside the new one")
+  .addHelpText(
+    "after",
+    "\nStop the service first. Runs that were open in the backup are ended, so that none repeats a write.",
+  )
+  .action(async (file, flags) => (await import("./restore.ts")).restore(file, flags));
+
+inProject(program, "end-runs", "end the open runs of a database that was restored by other means")
+  .addHelpText("after", "\nRun it after pg_restore or after restoring a disk's snapshot, before any service starts.")
+  .action(async (flags) => (await import("./restore.ts")).endRuns(flags));
+
 inProject(program, "migrate-store", "copy the SQLite database into an empty PostgreSQL one")
   .option("--from <file>", "the SQLite file (default: the project's)")
   .option("--to <url>", "the postgres:// URL (default: the project's, as from BELAY_DATABASE_URL)")

@@ -8,7 +8,7 @@ import type { Host } from "../host/host.ts";
 import { checkExposure } from "../server/listen.ts";
 import { announce } from "./address.ts";
 import { keepHeapSmall } from "./heap.ts";
-import { held, onExit, stopOnSignal } from "./lifetime.ts";
+import { allowDrain, held, onExit, stopOnSignal } from "./lifetime.ts";
 import { out } from "./terminal.ts";
 
 interface ServeFlags {
@@ -24,8 +24,12 @@ export async function serve({ dir, watch, ...overrides }: ServeFlags): Promise<n
   const stopped = stopOnSignal();
   keepHeapSmall();
   // Before any server is started, or any run resumed.
-  checkExposure((await loadProject({ dir, env: process.env, overrides })).config);
+  const { config } = await loadProject({ dir, env: process.env, overrides });
+  checkExposure(config);
+  allowDrain(() => config.drainMs);
   const { belay, host } = await held(assemble({ dir, ...overrides }), ({ belay }) => belay.close());
+  // A reload can change it.
+  allowDrain(() => host.config.drainMs);
   // One expert's forgotten promise must not end everyone's runs.
   process.on("unhandledRejection", (error) =>
     host.logger.error({ err: error }, "a promise was rejected, and nothing handled it"),
@@ -47,7 +51,7 @@ async function reload(host: Host): Promise<void> {
   }
 }
 
-function banner({ registry, config }: Host, url: string): string {
+function banner({ registry, config, store }: Host, url: string): string {
   const names = [...registry.served.keys()];
   const [expert, message] = names.includes("sentinel")
     ? ["sentinel", "How are the disks and memory?"]
@@ -60,6 +64,7 @@ function banner({ registry, config }: Host, url: string): string {
   ];
   return [
     `\nBelay is listening on ${url}`,
+    `Database: ${store.location}${store.isNew ? " (new and empty)" : ""}`,
     `Experts: ${names.join(", ") || "none; add one to experts/"}`,
     ...registry.problems.map(labelProblem),
     ...(expert ? [`\nTry:\n  ${request.join(" \\\n    ")}\n`] : []),

@@ -2,7 +2,7 @@ import { assemble } from "../belay.ts";
 import type { Project } from "../config/project.ts";
 import { hasCode } from "../core/errors.ts";
 import type { Logger } from "../core/logger.ts";
-import { held } from "./lifetime.ts";
+import { allowDrain, held } from "./lifetime.ts";
 
 /**
  * Does the project's service's work in this process, or says why it cannot. It never joins a cluster, where it would be
@@ -13,6 +13,7 @@ export async function takeOver(
   logger?: Logger,
 ): Promise<Awaited<ReturnType<typeof assemble>> | { refusal: string }> {
   if (config.temporal) return { refusal: "this project's runs belong to its replicas" };
+  allowDrain(() => config.drainMs);
   return held(assemble({ dir, logger }), ({ belay }) => belay.close()).catch((error: unknown) => {
     if (hasCode(error, "store_locked")) return { refusal: "another Belay process holds this project's database" };
     throw error;

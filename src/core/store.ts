@@ -53,6 +53,10 @@ export interface Page<T> {
  * `openStore`, hand it to a graph or a service, and `close` it. Its other members are Belay's own, and may change.
  */
 export interface Store extends ThreadLog {
+  /** The database's path, or its URL without a password or parameters. */
+  readonly location: string;
+  /** Whether the database had no tables until it was opened this time. */
+  readonly isNew: boolean;
   thread(thread: ThreadKey): Promise<ThreadSummary | undefined>;
   /** Most recently updated first. */
   threads(query: { tenant: string; user?: string; expert?: string } & PageQuery): Promise<Page<ThreadSummary>>;
@@ -72,13 +76,15 @@ export interface Store extends ThreadLog {
   ): Promise<Page<PendingInterrupt>>;
   /** Threads of every tenant that have a queued or running run, or a paused one with an answer to act on. */
   unfinishedThreads(): Promise<ThreadKey[]>;
+  /** Threads of every tenant that have an open run, also one that waits for a person. */
+  openThreads(): Promise<ThreadKey[]>;
   /** Threads of every tenant with an open question that expires at or before `time`. */
   threadsWithExpiredQuestions(time: string): Promise<ThreadKey[]>;
   /** Threads of every tenant with no open run, last updated before `time`. */
   idleThreads(time: string, limit: number): Promise<ThreadKey[]>;
   /** Removes the thread's entries, and all derived from them. Throws `thread_busy` if its log has grown past `seq`. */
   deleteThread(thread: ThreadKey, seq?: number): Promise<void>;
-  /** Resolves if a write would succeed now; throws `store_unavailable` if not. */
+  /** Resolves if a write would succeed now and no damage has been found; throws `store_unavailable` if not. */
   probe(): Promise<void>;
   readonly kpi: KpiSource;
   readonly memory: MemoryStore;

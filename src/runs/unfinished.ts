@@ -14,6 +14,7 @@ const CAUSES = {
   abandoned: "its sub-agent was cut short",
   forgotten: "its node went on without it",
   skipped: "the graph went on without running its tools",
+  restored: "the database was restored from a backup",
 };
 
 /** Why a call will never get a result from its tool. */
@@ -39,6 +40,11 @@ export function unfinishedResult(call: ToolCall, run: RunRecord, cause: Cause): 
 function judge({ id, name }: ToolCall, run: RunRecord, cause: Cause): SettledResult {
   const sent = run.sent.get(id);
   const why = CAUSES[cause];
+  // The log ends where the backup was taken. A call that it shows as waiting or not sent may have run since.
+  if (cause === "restored") {
+    if (sent?.safe && !sent.resumable) return fallback("cancelled", `${name} has no result, because ${why}`);
+    return fallback("unknown", `${name} may have run, but ${why} that does not have its result`);
+  }
   const certain = cause === "moved_on" || cause === "refused" ? "denied" : "cancelled";
   if (!sent || sent.state === "not_run") return fallback(certain, `${name} was not run, because ${why}`);
   if (sent.resumable) {

@@ -1,34 +1,64 @@
+import { waitAtMost } from "../core/abort.ts";
 import { BelayError, messageOf } from "../core/errors.ts";
+import { type Logger, silentLogger } from "../core/logger.ts";
 import type { Db } from "./query.ts";
+
+const PROBE_DEADLINE_MS = 3000;
+/** A failure that goes on is logged again after this long. */
+const LOG_AGAIN_MS = 60_000;
+
+export const RESTORE_ADVICE = 'Stop the service, and restore a backup with "belay restore --force <file>".';
 
 /** Names what a write reads and changes, such as one thread. */
 export type Scope = readonly string[];
+
+export interface WriteOptions {
+  /** True by default. With false, the write need only outlast the process, and not a power cut. */
+  mustSync?: boolean;
+  /** Lets the write use the disk space that the engine keeps for deleting and cancelling. */
+  mayUseReserve?: boolean;
+}
 
 /** What differs between database engines. The SQL does not. */
 export interface Engine {
   /** For error messages, which API clients may see: no path and no credentials. */
   readonly name: string;
-  /** Migrated. */
+  /** For the operator: a path, or a URL with no password. */
+  readonly location: string;
+  /** Whether the database had no tables until it was opened this time. */
+  readonly isNew: boolean;
+  /** Migrated, unless it was opened only for reading. */
   readonly db: Db;
   /**
    * Runs `work` atomically, and resolves once it is on disk. Writes of one scope take turns, also between processes.
-   * `work` may be rolled back and run again, so it must do nothing but query. With `mustSync` false it need only
-   * outlast the process.
+   * `work` may be rolled back and run again, so it must do nothing but query.
    */
-  write<T>(scope: Scope | undefined, work: (tx: Db) => Promise<T>, mustSync?: boolean): Promise<T>;
+  write<T>(scope: Scope | undefined, work: (tx: Db) => Promise<T>, options?: WriteOptions): Promise<T>;
+  /** Looks for damage that no query has come across yet, and throws if it finds any. */
+  check?(): Promise<void>;
+  /** If `error` shows that what is stored is damaged, this says what the operator should do. */
+  remedyForDamage(error: unknown): string | undefined;
   /** Removes what the engine still keeps of deleted rows, as far as it can. Never fails. */
-  purge(): Promise<void>;
+  purge?(): Promise<void>;
   close(): Promise<void>;
 }
 
-/** The one way to an engine: it gives every failure a code, and closes in good order. */
+/** The one way to an engine: it gives every failure a code, logs those of the engine, and closes in good order. */
 export class Database {
   readonly #engine: Engine;
+  readonly #logger: Logger;
   readonly #writes = new Set<Promise<unknown>>();
+  /** When each failure was last logged, by its message. */
+  readonly #loggedAt = new Map<string, number>();
+  /** The first damage that was found. The rest of the database is still served, but no probe passes any more. */
+  #damage: BelayError | undefined;
+  #probing: Promise<void> | undefined;
+  #hasProbeFailed = false;
   #closing: Promise<void> | undefined;
 
-  constructor(engine: Engine) {
+  constructor(engine: Engine, logger: Logger = silentLogger) {
     this.#engine = engine;
+    this.#logger = logger.child({ database: engine.location });
   }
 
   async read<T>(work: (db: Db) => Promise<T>): Promise<T> {
@@ -36,18 +66,18 @@ export class Database {
     try {
       return await work(this.#engine.db);
     } catch (error) {
-      throw this.#coded(error);
+      throw this.#report(error);
     }
   }
 
-  async write<T>(scope: Scope | undefined, work: (tx: Db) => Promise<T>, mustSync = true): Promise<T> {
+  async write<T>(scope: Scope | undefined, work: (tx: Db) => Promise<T>, options?: WriteOptions): Promise<T> {
     this.#checkOpen();
-    const writing = this.#engine.write(scope, work, mustSync);
+    const writing = this.#engine.write(scope, work, options);
     this.#writes.add(writing);
     try {
       return await writing;
     } catch (error) {
-      throw this.#coded(error);
+      throw this.#report(error);
     } finally {
       this.#writes.delete(writing);
     }
@@ -55,9 +85,31 @@ export class Database {
 
   /** A write that deletes what a user wants gone. The engine is then asked to drop its own copies too. */
   async erase<T>(scope: Scope, work: (tx: Db) => Promise<T>): Promise<T> {
-    const result = await this.write(scope, work);
-    await this.#engine.purge();
+    const result = await this.write(scope, work, { mayUseReserve: true });
+    await this.#engine.purge?.();
     return result;
+  }
+
+  /** Throws unless `work` can be written soon, and no damage has been found. Probes that overlap share one write. */
+  async probe(work: (tx: Db) => Promise<void>): Promise<void> {
+    this.#probing ??= this.write(undefined, work)
+      .then(() => this.read(async () => this.#engine.check?.()))
+      .finally(() => (this.#probing = undefined));
+    const probing = this.#probing;
+    try {
+      if (!(await waitAtMost(probing, PROBE_DEADLINE_MS))) {
+        throw this.#report(new Error(`a write has taken more than ${PROBE_DEADLINE_MS / 1000} s`));
+      }
+      await probing;
+      if (this.#damage) throw this.#report(this.#damage);
+    } catch (error) {
+      this.#hasProbeFailed = true;
+      throw error;
+    }
+    if (!this.#hasProbeFailed) return;
+    this.#hasProbeFailed = false;
+    this.#loggedAt.clear();
+    this.#logger.info({}, "the store takes writes again");
   }
 
   /** Finishes the writes that were asked for, and takes no more. */
@@ -70,9 +122,29 @@ export class Database {
     if (this.#closing) throw new BelayError("store_unavailable", `The ${this.#engine.name} store is closed.`);
   }
 
-  #coded(error: unknown): BelayError {
-    if (error instanceof BelayError) return error;
-    const message = `The ${this.#engine.name} store failed: ${messageOf(error)}. Check its disk, then try again.`;
-    return new BelayError("store_unavailable", message, { cause: error, retryable: true });
+  #report(error: unknown): BelayError {
+    const failure = this.#coded(error);
+    const { code, message } = failure;
+    if (code === "store_unavailable" && Date.now() - (this.#loggedAt.get(message) ?? 0) > LOG_AGAIN_MS) {
+      this.#loggedAt.set(message, Date.now());
+      this.#logger.error({ code }, message);
+    }
+    return failure;
+  }
+
+  #coded(cause: unknown): BelayError {
+    const { name } = this.#engine;
+    const remedy = this.#engine.remedyForDamage(cause);
+    if (remedy) {
+      // The parser's own message would quote what a user has stored.
+      const what = cause instanceof SyntaxError ? "a row is no longer valid JSON" : messageOf(cause);
+      // It is not retryable: a run that waited for a damaged thread would keep all others waiting too.
+      const damage = new BelayError("store_unavailable", `The ${name} store is damaged: ${what}. ${remedy}`, { cause });
+      this.#damage ??= damage;
+      return damage;
+    }
+    if (cause instanceof BelayError) return cause;
+    const message = `The ${name} store failed: ${messageOf(cause)}. Check its disk or server, then try again.`;
+    return new BelayError("store_unavailable", message, { cause, retryable: true });
   }
 }

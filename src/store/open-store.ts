@@ -1,5 +1,6 @@
 import { BelayError } from "../core/errors.ts";
 import { isObject } from "../core/json.ts";
+import type { Logger } from "../core/logger.ts";
 import type { Store } from "../core/store.ts";
 import { sqlStore } from "./sql-store.ts";
 import { openSqlite } from "./sqlite.ts";
@@ -9,6 +10,8 @@ export { backupStore } from "./backup.ts";
 export type StoreOptions = {
   /** Reads a store that a service may be writing to. */
   readOnly?: boolean;
+  /** Is told the cause and the remedy when the store fails. */
+  logger?: Logger;
 } & (
   | {
       /** A SQLite database, created with its folder if it is missing; or `:memory:` for one that ends with the process. */
@@ -31,7 +34,7 @@ export function locateStore(database: string): { file: string } | { url: string 
 export async function openStore(options: StoreOptions): Promise<Store> {
   if (!isObject(options))
     throw new BelayError("invalid_config", "openStore takes { file } for SQLite, or { url } for PostgreSQL");
-  if ("file" in options) return sqlStore(await openSqlite(options.file, options.readOnly));
+  if ("file" in options) return sqlStore(await openSqlite(options.file, options), options.logger);
   const { openPostgres } = await import("./postgres/engine.ts");
-  return sqlStore(await openPostgres(options.url, options));
+  return sqlStore(await openPostgres(options.url, options), options.logger);
 }

@@ -1,4 +1,5 @@
-import { isBinding, type ThreadKey } from "../core/log.ts";
+import { isBinding, type LogEntry, type ThreadKey } from "../core/log.ts";
+import type { Logger } from "../core/logger.ts";
 import type { Store } from "../core/store.ts";
 import { Database, type Engine, type Scope } from "./database.ts";
 import { appendEntries, deleteEntries, encode, readEntries } from "./entries.ts";
@@ -25,14 +26,28 @@ async function probe(tx: Db): Promise<void> {
   await execute(tx, tx.deleteFrom("probes"));
 }
 
-/** The store on any SQL engine. It owns the engine, and closes it. */
-export function sqlStore(engine: Engine): Store {
-  const database = new Database(engine);
+async function openThreads(db: Db): Promise<ThreadKey[]> {
+  const query = db.selectFrom("runs").select(["tenant", "thread_id as threadId"]).where("ended_at", "is", null);
+  return (await execute(db, query.distinct())).rows;
+}
+
+/** Whether these entries give a run up. That must work on a full disk, or its thread could not be deleted. */
+function givesUpRun(entries: readonly LogEntry[]): boolean {
+  const last = entries.at(-1);
+  return last?.type === "run.finished" && (last.status === "cancelled" || last.status === "failed");
+}
+
+/** The store on any SQL engine. It owns the engine, and closes it. Its failures go to `logger` too. */
+export function sqlStore(engine: Engine, logger?: Logger): Store {
+  const database = new Database(engine, logger);
   return {
+    location: engine.location,
+    isNew: engine.isNew,
     async append(thread, entries) {
       const encoded = entries.map(encode);
       if (encoded.length === 0) return;
-      await database.write(scopeOf(thread), (tx) => appendEntries(tx, thread, encoded), entries.some(isBinding));
+      const options = { mustSync: entries.some(isBinding), mayUseReserve: givesUpRun(entries) };
+      await database.write(scopeOf(thread), (tx) => appendEntries(tx, thread, encoded), options);
     },
     read: (thread, query = {}) => database.read((db) => readEntries(db, thread, query)),
     thread: (thread) => database.read((db) => findThread(db, thread)),
@@ -42,10 +57,11 @@ export function sqlStore(engine: Engine): Store {
       database.read((db) => findRun(db, { tenant, caller: user, idempotency_key: key })),
     interrupts: (query) => database.read((db) => listInterrupts(db, query)),
     unfinishedThreads: () => database.read(unfinishedThreads),
+    openThreads: () => database.read(openThreads),
     threadsWithExpiredQuestions: (time) => database.read((db) => threadsWithExpiredQuestions(db, time)),
     idleThreads: (time, limit) => database.read((db) => idleThreads(db, time, limit)),
     deleteThread: (thread, seq) => database.erase(scopeOf(thread), (tx) => deleteEntries(tx, thread, seq)),
-    probe: () => database.write(undefined, probe),
+    probe: () => database.probe(probe),
     kpi: {
       runs: (query) => database.read((db) => runKpis(db, query)),
       tools: (query) => database.read((db) => toolKpis(db, query)),

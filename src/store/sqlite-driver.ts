@@ -81,40 +81,60 @@ class Holder extends Kysely<Tables> {
   }
 }
 
-export interface Driver {
+/** Kysely over one connection, which prepares each statement once. */
+export class Driver {
   /** It lets no query into a transaction. */
-  db: Db;
-  /** Commits what `work` does, or nothing if that throws. With `mustSync` false it need only outlast the process. */
-  transact(mustSync: boolean, work: (tx: Db) => Promise<void>): Promise<void>;
-}
+  readonly db: Db;
+  readonly #tx: Db;
+  readonly #statements = new Map<string, SqliteStatement>();
+  #isSyncOn: boolean | undefined;
 
-/** Kysely over `connection`, preparing each statement once. */
-export function driverOf(connection: Connection): Driver {
-  const statements = new Map<string, SqliteStatement>();
-  const database = {
-    prepare(sql: string): SqliteStatement {
-      const statement = statements.get(sql) ?? prepare(connection, sql);
-      statements.set(sql, statement);
-      return statement;
-    },
-    close: (): void => connection.close(),
-  };
-  const db = new Kysely<Tables>({ dialect: new Dialect({ database }) });
-  const tx = new Holder(database);
-  let isSyncOn: boolean | undefined;
-  const transact: Driver["transact"] = (mustSync, work) =>
-    db.connection().execute(async () => {
-      // In a write-ahead log, `normal` can lose the latest commits to a power cut, but never the database.
-      if (mustSync !== isSyncOn) connection.exec(`pragma synchronous = ${mustSync ? "full" : "normal"}`);
-      isSyncOn = mustSync;
-      database.prepare("begin").run([]);
-      try {
-        await work(tx);
-        database.prepare("commit").run([]);
-      } catch (error) {
-        database.prepare("rollback").run([]);
-        throw error;
-      }
-    });
-  return { db, transact };
+  constructor(readonly connection: Connection) {
+    // Whoever opened the connection closes it.
+    const database = { prepare: (sql: string) => this.#prepare(sql), close: (): void => {} };
+    this.db = new Kysely<Tables>({ dialect: new Dialect({ database }) });
+    this.#tx = new Holder(database);
+  }
+
+  /** Keeps all other queries off the connection while `work` runs. The methods below are for use inside it. */
+  hold<T>(work: () => Promise<T>): Promise<T> {
+    return this.db.connection().execute(work);
+  }
+
+  /** Commits what `work` does, or nothing if that throws. With `mustSync` false it need only outlast the process. */
+  async transact<T>(mustSync: boolean, work: (tx: Db) => Promise<T>): Promise<T> {
+    // In a write-ahead log, `normal` can lose the latest commits to a power cut, but never the database.
+    if (mustSync !== this.#isSyncOn) this.connection.exec(`pragma synchronous = ${mustSync ? "full" : "normal"}`);
+    this.#isSyncOn = mustSync;
+    this.#prepare("begin").run([]);
+    try {
+      const result = await work(this.#tx);
+      this.#prepare("commit").run([]);
+      return result;
+    } catch (error) {
+      this.#prepare("rollback").run([]);
+      throw error;
+    }
+  }
+
+  /** The first value that a pragma gives. */
+  pragma<Value = number>(name: string): Value {
+    const [row] = this.#prepare(`pragma ${name}`).all([]) as Record<string, Value>[];
+    return Object.values(row ?? {})[0] as Value;
+  }
+
+  /** Moves the write-ahead log into the database. Gives false if a reader still needs the log, or the disk is full. */
+  emptyLog(): boolean {
+    try {
+      return this.pragma("wal_checkpoint(truncate)") === 0;
+    } catch {
+      return false;
+    }
+  }
+
+  #prepare(sql: string): SqliteStatement {
+    const statement = this.#statements.get(sql) ?? prepare(this.connection, sql);
+    this.#statements.set(sql, statement);
+    return statement;
+  }
 }

@@ -66,7 +66,7 @@ describe("opening a file", () => {
     chmodSync(file, 0o644);
     await (await open(file)).probe();
     const modes = readdirSync(dirname(file)).map((name) => statSync(join(dirname(file), name)).mode & 0o777);
-    expect(modes).toEqual([0o600, 0o600, 0o600, 0o600]);
+    expect(modes).toEqual(Array(5).fill(0o600));
   });
 
   it.each([

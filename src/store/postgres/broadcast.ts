@@ -1,4 +1,5 @@
 import { randomUUID } from "node:crypto";
+import type pg from "pg";
 import { BelayError, messageOf } from "../../core/errors.ts";
 import { settingsFor } from "./driver.ts";
 import { Session } from "./session.ts";
@@ -38,7 +39,7 @@ export class Broadcast {
   }
 
   async open(receiver: Receiver): Promise<void> {
-    this.#session = new Session(settingsFor(this.#url), async (client) => {
+    const setUp = async (client: pg.Client): Promise<void> => {
       let message = "";
       // The parts of a message are sent in one transaction, so nothing comes between them.
       client.on("notification", ({ payload = "" }) => {
@@ -53,7 +54,8 @@ export class Broadcast {
       // Notifications are never on disk, so there is no reason to wait for it.
       await client.query(`set synchronous_commit = off; listen ${CHANNEL}`);
       receiver.rejoined();
-    });
+    };
+    this.#session = new Session(settingsFor(this.#url), { setUp });
     await this.#session.open().catch((error: unknown) => {
       throw new BelayError("store_unavailable", `Cannot LISTEN on the PostgreSQL database: ${messageOf(error)}`);
     });

@@ -1,45 +1,42 @@
-import { createHash } from "node:crypto";
 import { sql } from "kysely";
 import type pg from "pg";
 import { BelayError, hasCode, messageOf } from "../../core/errors.ts";
-import type { Engine, Scope } from "../database.ts";
+import type { Engine } from "../database.ts";
 import { migrate, readFormat, STORE_FORMAT } from "../migrations.ts";
 import type { Db } from "../query.ts";
-import { hasState, kyselyOn, settingsFor } from "./driver.ts";
-import { Session } from "./session.ts";
+import { hasState, locationOf, Pool, reasonOf, settingsFor } from "./driver.ts";
+import type { Session } from "./session.ts";
+import { lockOf, NAME, WriterLock } from "./writer-lock.ts";
 
-const NAME = "The PostgreSQL database";
-const LOCK_NOT_AVAILABLE = "55P03";
 const DUPLICATE_TABLE = "42P07";
-/** A replica that freezes in the middle of a write keeps others from that thread for no longer than this. */
-const IDLE_IN_TRANSACTION_MS = 3000;
-/** Long enough for the server to notice that the last holder was killed. */
-const SEAT_WAIT_MS = 2000;
+const READ_ONLY_TRANSACTION = "25006";
+const CORRUPTED = ["XX001", "XX002"];
+const DAMAGE_ADVICE = 'Stop the service, restore a backup of the database, and run "belay end-runs".';
+
+interface Deadlines {
+  /** For one statement, on a server that still answers. With 0 there is none. */
+  statementMs: number;
+  /** A replica that freezes in the middle of a write keeps others from its scope for no longer than this. */
+  idleMs: number;
+}
+
+const ORDINARY: Deadlines = { statementMs: 30_000, idleMs: 3000 };
+/** A migration may rewrite a whole table. */
+const MIGRATION: Deadlines = { statementMs: 0, idleMs: 60_000 };
 
 interface Server {
-  schema: string | null;
-  encoding: string;
+  schema: string;
   /** Its `synchronous_commit`. */
   sync: string;
 }
 
-/** The number of an advisory lock. Those are per database, so the schema is part of it. */
-function lockOf({ schema }: Server, scope: Scope): bigint {
-  return createHash("sha256")
-    .update(JSON.stringify(["belay", schema, scope]))
-    .digest()
-    .readBigInt64BE();
-}
-
-async function describeServer(db: Db): Promise<Server> {
-  const { rows } = await sql<Server>`select current_schema() as schema, current_setting('server_encoding') as encoding,
-    current_setting('synchronous_commit') as sync`.execute(db);
-  const [server] = rows;
-  if (!server?.schema) {
-    throw new BelayError("invalid_config", `${NAME} has no schema of those in its search_path. Create one.`);
-  }
-  if (server.encoding === "UTF8" || server.encoding === "SQL_ASCII") return server;
-  throw new BelayError("invalid_config", `${NAME} is encoded in ${server.encoding}. Create one with ENCODING 'UTF8'.`);
+async function describeServer(client: pg.Client): Promise<Server> {
+  const { rows } = await client.query(`select current_schema() as schema,
+    current_setting('server_encoding') as encoding, current_setting('synchronous_commit') as sync`);
+  const [{ schema, encoding, sync }] = rows;
+  if (!schema) throw new BelayError("invalid_config", `${NAME} has no schema of those in its search_path. Create one.`);
+  if (encoding === "UTF8" || encoding === "SQL_ASCII") return { schema, sync };
+  throw new BelayError("invalid_config", `${NAME} is encoded in ${encoding}. Create one with ENCODING 'UTF8'.`);
 }
 
 /** The database's format, or 0 if it has none of Belay's tables. */
@@ -49,92 +46,99 @@ async function inspect(db: Db): Promise<number> {
   return rows.length === 0 ? 0 : readFormat(db, NAME);
 }
 
-/** The right to write: one service's alone, or one that the replicas of a cluster share. */
-class Seat {
-  readonly session: Session;
-  /** Set while another service has it, having taken it when the connection was lost. */
-  refusal: string | undefined;
+interface Link {
+  pool: Pool;
+  /** The server that the session last connected to. After a failover it is another, with settings of its own. */
+  server: Server;
+  /** A reader has none. */
+  lock: WriterLock | undefined;
+}
 
-  constructor(settings: pg.ClientConfig, lock: bigint, shared: boolean) {
-    const refusal = shared
-      ? `${NAME} is in use by a Belay service that runs without Temporal. Stop that one first.`
-      : `${NAME} is in use by another Belay service. Replicas need Temporal: set BELAY_TEMPORAL_ADDRESS on all of ` +
-        "them. Or stop the other one, or give this one a database of its own.";
-    this.session = new Session(settings, async (client) => {
-      try {
-        await client.query(`set lock_timeout = ${SEAT_WAIT_MS}`);
-        await client.query(`select pg_advisory_lock${shared ? "_shared" : ""}(${lock})`);
-        this.refusal = undefined;
-      } catch (error) {
-        if (!hasState(error, LOCK_NOT_AVAILABLE)) throw error;
-        this.refusal = refusal;
-        throw new BelayError("store_locked", refusal);
-      }
-    });
-  }
+/** Drops every connection, so that the next ones look for the primary and take the lock there. */
+function startOver(session: Session, reason: string): BelayError {
+  session.drop(reason);
+  const message = `The PostgreSQL store failed: ${reason}. Belay is connecting again.`;
+  return new BelayError("store_unavailable", message, { retryable: true });
 }
 
 /** Gives each write a transaction of its own: the server groups commits by itself, and no two writes can deadlock. */
-function transactions(db: Db, server: Server, seat: Seat | undefined): Engine["write"] {
-  const begin = [
-    `begin isolation level read committed ${seat ? "" : "read only"}`,
-    `set local idle_in_transaction_session_timeout = ${IDLE_IN_TRANSACTION_MS}`,
-    ...(server.sync === "off" ? ["set local synchronous_commit = on"] : []),
-  ].join("; ");
+function transactions({ pool, server, lock }: Link, { statementMs, idleMs }: Deadlines): Engine["write"] {
+  const db = pool.kysely(statementMs);
   const latest = new Map<bigint, Promise<unknown>>();
 
-  function transact<T>(opening: string, work: (tx: Db) => Promise<T>): Promise<T> {
-    if (seat?.refusal) throw new BelayError("store_unavailable", seat.refusal, { retryable: true });
+  function opening(scopeLock: bigint | undefined): string {
+    return [
+      `begin isolation level read committed ${lock ? "" : "read only"}`,
+      `set local statement_timeout = ${statementMs}`,
+      `set local idle_in_transaction_session_timeout = ${idleMs}`,
+      ...(server.sync === "off" ? ["set local synchronous_commit = on"] : []),
+      ...(scopeLock === undefined ? [] : [`select pg_advisory_xact_lock(${scopeLock})`]),
+      `select ${lock?.isLost ?? false} as lost`,
+    ].join("; ");
+  }
+
+  function transact<T>(scopeLock: bigint | undefined, work: (tx: Db) => Promise<T>): Promise<T> {
     return db.connection().execute(async (tx) => {
       try {
-        await sql.raw(opening).execute(tx);
+        const { rows } = await sql.raw<{ lost: boolean }>(opening(scopeLock)).execute(tx);
+        if (rows[0]?.lost) throw startOver(pool.session, "this service has lost its lock on the database");
         const result = await work(tx);
         await sql`commit`.execute(tx);
         return result;
       } catch (error) {
         await sql`rollback`.execute(tx).catch(() => {});
+        if (lock && hasState(error, READ_ONLY_TRANSACTION))
+          throw startOver(pool.session, "the server is now read-only");
         throw error;
       }
     });
   }
 
   return async (scope, work) => {
-    if (!scope) return transact(begin, work);
-    const lock = lockOf(server, scope);
-    const start = (): ReturnType<typeof work> => transact(`${begin}; select pg_advisory_xact_lock(${lock})`, work);
+    if (!scope) return transact(undefined, work);
+    const key = lockOf(server.schema, scope);
+    const start = (): ReturnType<typeof work> => transact(key, work);
     // This process's own writes wait here, in order, and not each on a connection of the pool.
-    const writing = Promise.resolve(latest.get(lock)).then(start, start);
-    latest.set(lock, writing);
-    return writing.finally(() => latest.get(lock) === writing && latest.delete(lock));
+    const writing = Promise.resolve(latest.get(key)).then(start, start);
+    latest.set(key, writing);
+    return writing.finally(() => latest.get(key) === writing && latest.delete(key));
   };
 }
 
-/** Opens a PostgreSQL database. A writer takes its seat and migrates it; a reader changes nothing. */
+/** Opens a PostgreSQL database. A writer locks and migrates it; a reader changes nothing, and reads older formats too. */
 export async function openPostgres(url: string, { readOnly = false, shared = false } = {}): Promise<Engine> {
   const settings = settingsFor(url);
-  const db = kyselyOn(settings);
-  let seat: Seat | undefined;
-  const close = async (): Promise<void> => {
-    await db.destroy().finally(() => seat?.session.close());
-  };
+  const lock = readOnly ? undefined : new WriterLock(shared);
+  const server: Server = { schema: "", sync: "" };
+  const pool = new Pool(settings, async (client) => {
+    Object.assign(server, await describeServer(client));
+    await lock?.take(client, server.schema);
+  });
+  const link = { pool, server, lock };
   try {
-    const server = await describeServer(db);
-    if (!readOnly) {
-      seat = new Seat(settings, lockOf(server, ["seat"]), shared);
-      await seat.session.open();
+    await pool.session.open();
+    const db = pool.kysely(ORDINARY.statementMs);
+    const format = await inspect(db);
+    if (readOnly && format === 0) {
+      throw new BelayError("invalid_config", `${NAME} is empty. Start the service on it once.`);
     }
-    const write = transactions(db, server, seat);
-    if ((await inspect(db)) < STORE_FORMAT) {
-      if (readOnly) {
-        throw new BelayError("invalid_config", `${NAME} is empty or in an older format. Start the service on it once.`);
-      }
+    if (!readOnly && format < STORE_FORMAT) {
       // Replicas that start together take turns, and each looks again when its turn has come.
-      await write(["migrations"], async (tx) => migrate(tx, await inspect(tx)));
+      await transactions(link, MIGRATION)(["migrations"], async (tx) => migrate(tx, await inspect(tx)));
     }
-    // Deleted rows stay in the server's files until it vacuums them, which is the operator's to arrange.
-    return { name: "PostgreSQL", db, write, purge: async () => {}, close };
+    // There is no `purge`: deleted rows stay in the server's files until it vacuums them.
+    return {
+      name: "PostgreSQL",
+      location: locationOf(settings),
+      isNew: format === 0,
+      db,
+      write: transactions(link, ORDINARY),
+      remedyForDamage: (error) =>
+        error instanceof SyntaxError || hasState(error, ...CORRUPTED) ? DAMAGE_ADVICE : undefined,
+      close: () => pool.close(),
+    };
   } catch (error) {
-    await close();
+    await pool.close();
     throw explain(error);
   }
 }
@@ -148,5 +152,5 @@ function explain(error: unknown): unknown {
   }
   const advice = "Check BELAY_DATABASE_URL, that the server is up, and that the user may create tables there.";
   // No cause: the error for a URL that does not parse holds the URL.
-  return new BelayError("store_unavailable", `Cannot open the PostgreSQL database: ${messageOf(cause)}. ${advice}`);
+  return new BelayError("store_unavailable", `Cannot open the PostgreSQL database: ${reasonOf(cause)}. ${advice}`);
 }

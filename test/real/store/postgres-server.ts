@@ -12,14 +12,19 @@ export async function query(url: string, text: string, values?: unknown[]) {
   return (await client.query(text, values).finally(() => client.end())).rows;
 }
 
-/** A PostgreSQL server on loopback, with its default settings and its data in a temporary folder. */
-export async function startPostgres() {
+/**
+ * A PostgreSQL server on loopback, with its default settings and its data in a temporary folder. With `standbyOf`, a URL,
+ * it is a streaming standby of that server.
+ */
+export async function startPostgres({ standbyOf }: { standbyOf?: string } = {}) {
   const install = "micromamba create -p DIR -c conda-forge postgresql";
   const program = realpathSync(findProgram("postgres", { setting: "BELAY_TEST_POSTGRES", install }));
   const data = mkdtempSync(join(tmpdir(), "belay-postgres-"));
   const user = { ...unprivileged(data), cwd: data };
-  const setUp = ["-D", data, "-U", "belay", "--auth=trust", "--encoding=UTF8", "--locale=C", "--no-sync"];
-  execFileSync(join(dirname(program), "initdb"), setUp, { ...user, stdio: "pipe" });
+  const [tool, ...setUp] = standbyOf
+    ? ["pg_basebackup", "-d", standbyOf, "--write-recovery-conf", "--checkpoint=fast"]
+    : ["initdb", "-U", "belay", "--auth=trust", "--encoding=UTF8", "--locale=C"];
+  execFileSync(join(dirname(program), tool), [...setUp, "-D", data, "--no-sync"], { ...user, stdio: "pipe" });
   const port = await freePort();
   const urlOf = (name: string) => `postgres://belay@127.0.0.1:${port}/${name}`;
   const launch = () =>
@@ -30,6 +35,9 @@ export async function startPostgres() {
   let server = await launch();
   let count = 0;
   return {
+    data,
+    port,
+    urlOf,
     get pid() {
       return server.pid;
     },

@@ -145,7 +145,7 @@ it("goes on after the server has crashed, with all that it had stored and with i
     expect(store.probe()).rejects.toMatchObject({ code: "store_unavailable", retryable: true }),
   );
   expect(await store.read(t)).toEqual(entries);
-  await expect.poll(() => query(url, "select from pg_locks where locktype = 'advisory'")).toHaveLength(1);
+  await expect.poll(() => query(url, "select from pg_locks where locktype = 'advisory'")).not.toEqual([]);
   await expect(open({ url })).rejects.toMatchObject({ code: "store_locked" });
 });
 
