@@ -1,4 +1,5 @@
 import { spawnSync } from "node:child_process";
+import { once } from "node:events";
 import { existsSync, readdirSync } from "node:fs";
 import { join } from "node:path";
 import { expect, test } from "vitest";
@@ -37,6 +38,20 @@ test("reload takes its key from .env, as chat does", async () => {
   });
   await serving(dir);
   expect(await belay(["reload"], { cwd: dir })).toMatchObject({ code: 0, stderr: "" });
+});
+
+test("names its database, says when that is new, and ends at SIGTERM although nobody reads its output", async () => {
+  const { dir } = projectFolder({
+    "experts/loud.ts": 'process.on("SIGTERM", () => console.error("x".repeat(2_000_000)));',
+  });
+  const { seen, child } = await serving(dir);
+  expect(seen.stdout).toMatch(/Database: .*belay\.db \(new and empty\)\n/);
+  await expect.poll(() => seen.stderr).toMatch(/belay\.db","msg":"created a new, empty database"/);
+  child.stderr.pause();
+  child.kill("SIGTERM");
+  expect(await once(child, "exit")).toEqual([0, null]);
+  child.stderr.resume();
+  expect((await serving(dir)).seen.stdout).toMatch(/Database: .*belay\.db\n/);
 });
 
 test("says what to do about a port in use", async () => {
