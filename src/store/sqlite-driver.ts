@@ -32,9 +32,21 @@ export async function connect(file: string, readOnly = false): Promise<Connectio
   return new DatabaseSync(file, { readOnly });
 }
 
-/** Whether `error` is SQLite's, with this primary result code. */
-export function isSqliteError(error: unknown, code: number): boolean {
-  return error instanceof Error && "errcode" in error && (Number(error.errcode) & 0xff) === code;
+/** Primary result codes, with SQLite's text for each. On Node 20, a query that gives rows fails with the text alone. */
+const FAILURES = {
+  BUSY: { code: 5, text: "database is locked" },
+  IOERR: { code: 10, text: "disk I/O error" },
+  CORRUPT: { code: 11, text: "database disk image is malformed" },
+  FULL: { code: 13, text: "database or disk is full" },
+  NOTADB: { code: 26, text: "file is not a database" },
+};
+
+/** Whether `error` is SQLite's, with one of these primary result codes. */
+export function isSqliteError(error: unknown, ...names: (keyof typeof FAILURES)[]): boolean {
+  if (!(error instanceof Error)) return false;
+  return names
+    .map((name) => FAILURES[name])
+    .some(({ code, text }) => ("errcode" in error ? (Number(error.errcode) & 0xff) === code : error.message === text));
 }
 
 function prepare(connection: Connection, sql: string): SqliteStatement {

@@ -6,8 +6,6 @@ import { FileWatch } from "./sqlite-files.ts";
 import type { Reserve } from "./sqlite-reserve.ts";
 import { DiskSpace } from "./sqlite-space.ts";
 
-const SQLITE_CORRUPT = 11;
-export const SQLITE_NOTADB = 26;
 const PURGE_RETRY_MS = 1000;
 const CLOSE_WAIT_MS = 1000;
 /** Checking every page stops the event loop. In a larger database, damage is found by the query that meets it. */
@@ -23,7 +21,7 @@ export function checkPages(driver: Driver, check: "quick_check" | "integrity_che
 
 export function isDamage(error: unknown): boolean {
   if (error instanceof FailedCheck || error instanceof SyntaxError) return true;
-  return isSqliteError(error, SQLITE_CORRUPT) || isSqliteError(error, SQLITE_NOTADB);
+  return isSqliteError(error, "CORRUPT", "NOTADB");
 }
 
 /** The engine of a database that is in memory or only read, and so has no files to look after. */

@@ -15,7 +15,6 @@ import { BelayError } from "../core/errors.ts";
 import { RESTORE_ADVICE } from "./database.ts";
 import { type Connection, connect, isSqliteError } from "./sqlite-driver.ts";
 
-const SQLITE_BUSY = 5;
 /** The byte of a database's header that is 1 with a rollback journal, and 2 with a write-ahead log. */
 const JOURNAL_MODE_OFFSET = 18;
 
@@ -64,7 +63,7 @@ export async function lockWriter(file: string): Promise<Connection> {
     return lock;
   } catch (error) {
     lock.close();
-    if (!isSqliteError(error, SQLITE_BUSY)) throw error;
+    if (!isSqliteError(error, "BUSY")) throw error;
     const message = `${file} is in use by another Belay service. Stop that one, or give this one a database of its own.`;
     throw new BelayError("store_locked", message);
   }

@@ -5,8 +5,6 @@ import { type Db, execute } from "./query.ts";
 import { type Driver, isSqliteError } from "./sqlite-driver.ts";
 import type { Reserve } from "./sqlite-reserve.ts";
 
-const SQLITE_IOERR = 10;
-const SQLITE_FULL = 13;
 /** The disk is asked about this much growth at a time, and not at each commit. */
 const GROWTH_STEP_BYTES = 32 * 1024;
 /** How far below the limit on a file's size ordinary writes stop. */
@@ -22,8 +20,7 @@ class NoRoom extends BelayError {
 }
 
 /** SQLite reports a quota or a limit on a file's size as an I/O error. */
-const isOutOfSpace = (error: unknown): boolean =>
-  error instanceof NoRoom || isSqliteError(error, SQLITE_FULL) || isSqliteError(error, SQLITE_IOERR);
+const isOutOfSpace = (error: unknown): boolean => error instanceof NoRoom || isSqliteError(error, "FULL", "IOERR");
 
 /** What `ulimit -f` sets, in bytes. Node has no call for it, and only Linux shows it in a file. */
 function fileSizeLimit(): number {

@@ -6,7 +6,7 @@ import { type Engine, RESTORE_ADVICE } from "./database.ts";
 import { migrate, readFormat } from "./migrations.ts";
 import type { Db } from "./query.ts";
 import { connect, Driver, isSqliteError } from "./sqlite-driver.ts";
-import { fileEngine, isDamage, plainEngine, SQLITE_NOTADB } from "./sqlite-engine.ts";
+import { fileEngine, isDamage, plainEngine } from "./sqlite-engine.ts";
 import { createPrivate, keepPrivate, lockWriter, setAsideStaleLog } from "./sqlite-files.ts";
 import { Reserve } from "./sqlite-reserve.ts";
 
@@ -104,7 +104,7 @@ export async function openSqlite(file: string, { readOnly = false, logger = sile
     return await connected(file, false, async (driver) => plainEngine(driver, file, await setUpWriter(driver, file)));
   } catch (error) {
     if (error instanceof BelayError) throw error;
-    if (isSqliteError(error, SQLITE_NOTADB) && !existsSync(`${file}.lock`)) throw notBelays(file);
+    if (isSqliteError(error, "NOTADB") && !existsSync(`${file}.lock`)) throw notBelays(file);
     const advice = isDamage(error)
       ? `It is damaged. ${RESTORE_ADVICE}`
       : "Check that it is a file that this user may write, on a disk with room.";

@@ -43,8 +43,13 @@ test("asks a person before it repeats a write that was approved after the backup
   expect(await kept.run("local", runId)).toMatchObject({ status: "completed" });
 
   const after = await serve(false);
-  expect((await after.get(`/runs/${runId}`)).body).toMatchObject({ status: "cancelled", toolCalls: [{ outcome: "unknown" }] });
-  expect((await after.chat(drop, { threadId: "t" })).body.interrupts[0].text).toContain("may already have taken effect");
+  expect((await after.get(`/runs/${runId}`)).body).toMatchObject({
+    status: "cancelled",
+    toolCalls: [{ outcome: "unknown" }],
+  });
+  expect((await after.chat(drop, { threadId: "t" })).body.interrupts[0].text).toContain(
+    "may already have taken effect",
+  );
   expect(run).toHaveBeenCalledTimes(1);
 });
 

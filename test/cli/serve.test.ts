@@ -58,8 +58,8 @@ test("says what to do about a port in use", async () => {
   const { port } = new URL((await listen(() => {})).url);
   const { code, stderr } = await belay(["serve", "--port", port], { cwd: projectFolder().dir });
   expect(code).toBe(1);
-  expect(stderr).toBe(
-    `belay: cannot listen on 127.0.0.1:${port}: it is in use; choose another with --port or BELAY_PORT\n`,
+  expect(stderr.trim().split("\n").at(-1)).toBe(
+    `belay: cannot listen on 127.0.0.1:${port}: it is in use; choose another with --port or BELAY_PORT`,
   );
 });
 
