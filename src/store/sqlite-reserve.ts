@@ -3,6 +3,13 @@ import { appendFileSync, closeSync, fstatSync, ftruncateSync, openSync, statfsSy
 
 const FULL_BYTES = 4 * 2 ** 20;
 
+/** The disk that holds `file`. Some file systems, such as ramfs, report no size, and count as unlimited. */
+export function diskOf(file: string): { totalBytes: number; freeBytes: number } {
+  const { blocks, bavail, bsize } = statfsSync(file);
+  if (blocks === 0) return { totalBytes: Infinity, freeBytes: Infinity };
+  return { totalBytes: blocks * bsize, freeBytes: bavail * bsize };
+}
+
 /** A file beside the database that only holds disk space, so that there is some to give up when the disk is full. */
 export class Reserve {
   /** How much it holds when it is whole. */
@@ -10,8 +17,7 @@ export class Reserve {
   readonly #descriptor: number;
 
   constructor(database: string) {
-    const { blocks, bsize } = statfsSync(database);
-    this.bytes = Math.min(FULL_BYTES, Math.floor((blocks * bsize) / 8) || FULL_BYTES);
+    this.bytes = Math.min(FULL_BYTES, Math.floor(diskOf(database).totalBytes / 8));
     this.#descriptor = openSync(`${database}.reserve`, "a", 0o600);
   }
 

@@ -1,9 +1,9 @@
-import { readFileSync, statfsSync, statSync } from "node:fs";
+import { readFileSync, statSync } from "node:fs";
 import { BelayError } from "../core/errors.ts";
 import type { WriteOptions } from "./database.ts";
 import { type Db, execute } from "./query.ts";
 import { type Driver, isSqliteError } from "./sqlite-driver.ts";
-import type { Reserve } from "./sqlite-reserve.ts";
+import { diskOf, type Reserve } from "./sqlite-reserve.ts";
 
 /** The disk is asked about this much growth at a time, and not at each commit. */
 const GROWTH_STEP_BYTES = 32 * 1024;
@@ -101,8 +101,7 @@ export class DiskSpace {
     if (wanted + (mayUseReserve ? 0 : FILE_MARGIN_BYTES) > fileSizeLimit()) {
       throw new NoRoom("its file would pass the process's limit on a file's size", "Raise the limit (ulimit -f)");
     }
-    const { bavail, bsize } = statfsSync(this.file);
-    const spare = bavail * bsize + this.reserve.heldBytes - (mayUseReserve ? 0 : this.reserve.bytes);
+    const spare = diskOf(this.file).freeBytes + this.reserve.heldBytes - (mayUseReserve ? 0 : this.reserve.bytes);
     const forLog = Math.min(bytes - this.#committedBytes, CACHE_BYTES);
     if (wanted - statSync(this.file).size + forLog > spare) throw new NoRoom("its disk is full", "Free some space");
     this.#allowedBytes = wanted;

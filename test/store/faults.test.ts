@@ -87,6 +87,20 @@ it("is not ready with a damaged page, says why, and serves the other threads", a
   expect(await readiness()).toBe(503);
 });
 
+it("finds a page that is damaged while the store is open, although it has the page in its cache", async () => {
+  const file = databaseIn(newProject());
+  const store = await open(file);
+  await log(store, key("t"), "r", [accepted({}, "the last words")]);
+  // A delete moves the write-ahead log into the file.
+  await store.deleteThread(key("other"));
+  await store.probe();
+  damagePages(file, "the last words");
+  await expect(store.probe()).rejects.toMatchObject({
+    message: expect.stringContaining("is damaged"),
+    retryable: false,
+  });
+});
+
 describe("the write-ahead log", () => {
   it("is gone after a clean stop, so that the one file is the whole database", async () => {
     const [file, copy] = [databaseIn(newProject()), join(newProject(), "copy.db")];
