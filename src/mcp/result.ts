@@ -63,7 +63,7 @@ function linesOf(blocks: readonly Block[]): string[] {
 function linesWith(structured: unknown, blocks: readonly Block[]): string[] {
   const json = encodeJson(structured);
   const texts = linesOf(blocks.filter(({ type }) => type === "text"));
-  if (texts.some((text) => text.includes(json)) || spellOut(texts, structured)) return linesOf(blocks);
+  if (texts.some((text) => json === "{}" || text.includes(json)) || spellOut(texts, structured)) return linesOf(blocks);
   const fields: unknown[] = isObject(structured) ? Object.values(structured) : [];
   return [...linesOf(blocks).filter((line) => !fields.includes(line)), json];
 }

@@ -41,6 +41,14 @@ describe("in a script", () => {
     expect((await belay(chat("probe", "Explain:", "-"), { input: "a log" })).stdout).toBe("Got: Explain: \na log\n");
   });
 
+  test("prints a call's long integers with their digits", async () => {
+    const call = { name: "look", arguments: '{"id":7340032118845512193}' };
+    const look = defineTool({ name: "look", description: "", readOnly: true, run: () => "seen" });
+    const model = scriptedModel([{ calls: [call] }, "Done."]);
+    const { chat } = await service({ model, experts: [expertWith({ tools: [look] })] });
+    expect((await belay(chat("--json", "probe", "hi"))).stdout).toContain('"id": 7340032118845512193');
+  });
+
   test("names the server of a gap, also if its address holds that name", async () => {
     const prompt = (ctx) => {
       ctx.reportGap({ server: "logs", reason: "is unreachable at logs:8080" });

@@ -35,6 +35,14 @@ async function connected(transport) {
 const overStdio = (args: string[], env = {}) =>
   connected(new StdioClientTransport({ command: process.execPath, args: [MAIN, ...args], env, stderr: "ignore" }));
 
+test("keeps the digits of a long integer in a call, its approval and its result", async () => {
+  const { mcp, server } = await project();
+  const pair = "id=7340032118845512193";
+  expect((await mcp("call", "s", "drop", pair)).stderr).toContain('{"id":7340032118845512193}');
+  expect((await mcp("call", "s", "drop", pair, "--yes", "--json")).stdout).toContain('"id": 7340032118845512193');
+  expect(String(server.calls[0].arguments.id)).toBe("7340032118845512193");
+});
+
 test("lists servers and tools, with nothing that a terminal would act on", async () => {
   const { mcp } = await project();
   const [servers, tools, one] = await Promise.all([mcp("list"), mcp("tools", "s"), mcp("tools", "s", "find")]);

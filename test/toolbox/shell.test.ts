@@ -1,3 +1,4 @@
+import { LongInteger } from "../../src/core/json-text.ts";
 import { execFileSync } from "node:child_process";
 import fs from "node:fs";
 import { join } from "node:path";
@@ -219,6 +220,13 @@ describe("defineCommand", () => {
     const { call } = bench(defineCommand(whole, made.settings));
     return { ...made, run: (args) => call("c", args) };
   }
+
+  it("passes a long integer on with its digits", async () => {
+    const schema = { type: "object", properties: { id: { type: "integer" }, filter: { type: "object" } } };
+    const id = new LongInteger("7340032118845512193");
+    const { run } = command({ command: "printf '<%s>' {id} {filter}", schema });
+    expect((await run({ id, filter: { id } })).text).toBe(`<${id}><{"id":${id}}>`);
+  });
 
   it("keeps each argument one argument, whatever is in it", async () => {
     const { run, has } = command({ command: "printf '<%s>' {a} --b={b} | cat" });

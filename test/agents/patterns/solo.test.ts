@@ -68,6 +68,13 @@ describe("structured output", () => {
     expect((await chat("three")).output).toEqual([3]);
   });
 
+  it("keeps the digits of a long integer", async () => {
+    const answer = '{"id":7340032118845512193}';
+    const schema = { type: "object", properties: { id: { type: "integer" } } };
+    const { chat } = await serveTeam([leadOf(StructuredOutputExpert, { schema }, [answer])]);
+    expect((await chat("Which?")).answer).toBe(answer);
+  });
+
   it("refuses a broken schema when it is built", async () => {
     const Lead = leadOf(StructuredOutputExpert, { schema: { type: "thing" } }, []);
     await expect(new Lead().compile()).rejects.toThrow("schema: cannot be used");
