@@ -7,6 +7,7 @@ const LONG_INTEGER = /^-?[1-9]\d{15,}$/;
 /** A number that is long enough to be rounded, with the colon after it if it stands where a key should. */
 const LONG_NUMBER = /-?\d[\d.eE+-]{15,}(?:\s*:)?/g;
 const NUMBER_PARTS = /^(-?)(0|[1-9]\d*)(?:\.(\d+))?(?:[eE]\+?(\d{1,3}))?$/;
+const MAX_PIECES = 4096;
 
 /** How many long integers `encodeJson` has met in the value that it is encoding. */
 let tagged: number | undefined;
@@ -70,7 +71,7 @@ export function tagLongIntegers(json: string): string {
 
 /** Undoes `tagLongIntegers`. */
 export function untagLongIntegers(json: string): string {
-  return json.replace(TAGGED, "$1");
+  return replaceEach(json, TAGGED, ([, digits = ""]) => digits);
 }
 
 /** The plain digits of a whole number, which may also be written as `12.0` or `1.2e1`. */
@@ -99,19 +100,28 @@ function reviveLongIntegers(value: unknown): unknown {
 
 /** `json.replace(pattern, replace)`, except that it leaves alone what stands inside a JSON string. */
 export function replaceOutsideStrings(json: string, pattern: RegExp, replace: (token: string) => string): string {
-  const pieces: string[] = [];
-  let copied = 0;
   let scanned = 0;
   let isInString = false;
-  for (const { 0: token, index } of json.matchAll(pattern)) {
+  return replaceEach(json, pattern, ({ 0: token, index }) => {
     for (; scanned < index; scanned++) {
       if (json[scanned] === '"') isInString = !isInString;
       else if (json[scanned] === "\\") scanned++;
     }
-    const replacement = isInString ? token : replace(token);
-    if (replacement === token) continue;
-    pieces.push(json.slice(copied, index), replacement);
-    copied = index + token.length;
+    return isInString ? token : replace(token);
+  });
+}
+
+/** `String.replace` holds all its matches at once, which for a million of them takes many times the text's size. */
+function replaceEach(text: string, pattern: RegExp, replace: (match: RegExpExecArray) => string): string {
+  const pieces: string[] = [];
+  let done = "";
+  let copied = 0;
+  for (const match of text.matchAll(pattern)) {
+    const replacement = replace(match);
+    if (replacement === match[0]) continue;
+    pieces.push(text.slice(copied, match.index), replacement);
+    copied = match.index + match[0].length;
+    if (pieces.length >= MAX_PIECES) done += pieces.splice(0).join("");
   }
-  return pieces.join("") + json.slice(copied);
+  return done + pieces.join("") + text.slice(copied);
 }
