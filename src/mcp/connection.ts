@@ -103,7 +103,8 @@ export class Connection {
 
   /** One attempt on the current session, without waiting for the lock. Throws as `Tool.call` does. */
   async call(request: CallRequest, flight: Flight): Promise<JsonObject> {
-    const { session, problem } = this;
+    const { session } = this;
+    const problem = session?.serves(flight.tenant) ? undefined : this.problem;
     const { server } = this.#options;
     const generation = this.#generation;
     const breaker = this.breaker.of(flight.tenant);

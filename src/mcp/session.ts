@@ -62,6 +62,8 @@ export class Session {
   readonly #askers = new Map<RequestId, Flight>();
   readonly #ended = new AbortController();
   #onIdle?: () => void;
+  /** The tenants whose calls have been turned away as if the session were lost. */
+  readonly #turnedAway = new Set<string>();
 
   constructor(route: Route, settings: WireSettings) {
     this.route = route;
@@ -100,6 +102,15 @@ export class Session {
 
   get #usesHeaderParameters(): boolean {
     return this.era === "modern" && this.route.transport === "http";
+  }
+
+  /**
+   * Whether this tenant may send a call. A gateway may answer 401 or 404 to one tenant's calls alone, so the others try
+   * the session for themselves until it is replaced.
+   */
+  serves(tenant: string): boolean {
+    if (!this.failure) return true;
+    return this.failure.particulars.status !== undefined && this.#turnedAway.size > 0 && !this.#turnedAway.has(tenant);
   }
 
   /** Opens the wire and shakes hands. After a failure, the caller still has to `close`. */
@@ -167,6 +178,7 @@ export class Session {
       const cause = await this.#causeOf(signal.aborted ? signal.reason : error);
       if (cause instanceof ProtocolError) return this.#resultOfError(cause, flight);
       answered = !cause.traits.mayHaveRun || cause.particulars.isReply === true;
+      if (cause.endsSession) this.#turnedAway.add(flight.tenant);
       throw this.#failed(cause);
     } finally {
       this.#flights.remove(flight, answered);

@@ -38,7 +38,7 @@ const overStdio = (args: string[], env = {}) =>
 test("keeps the digits of a long integer in a call, its approval and its result", async () => {
   const { mcp, server } = await project();
   const pair = "id=7340032118845512193";
-  expect((await mcp("call", "s", "drop", pair)).stderr).toContain('{"id":7340032118845512193}');
+  expect((await mcp("call", "s", "drop", pair)).stderr).toMatch(/"id": ?7340032118845512193/);
   expect((await mcp("call", "s", "drop", pair, "--yes", "--json")).stdout).toContain('"id": 7340032118845512193');
   expect(String(server.calls[0].arguments.id)).toBe("7340032118845512193");
 });

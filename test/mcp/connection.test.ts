@@ -278,3 +278,12 @@ describe("the breaker", () => {
     expect(await call("write")).toMatchObject({ outcome: "ok", gaps: [] });
   });
 });
+
+it.each([401, 404])("serves other tenants on a session on which one tenant's call got %i", async (status) => {
+  const server = await faulty({ tools });
+  const { tool } = connect(server.entry);
+  const read = await tool("read");
+  server.fail(status);
+  await expect(read.call({}, contextOf({ tenant: "acme" }))).rejects.toMatchObject({ code: "tool_not_run" });
+  expect((await read.call({}, contextOf({ tenant: "globex" }))).text).toBe("read");
+});
