@@ -2,7 +2,7 @@ import { END, list, START, StateGraph } from "belay";
 import { describe, expect, it } from "vitest";
 import { drawFlowchart } from "../../src/console/experts/flowchart.ts";
 import { axisTop, slotsOf, windowStart } from "../../src/console/kpi/periods.ts";
-import { formatDuration, showJson } from "../../src/console/ui/format.ts";
+import { formatDuration, formatPercent, showJson } from "../../src/console/ui/format.ts";
 import { expertWith, startService } from "../service.ts";
 
 describe("an expert's flowchart", () => {
@@ -55,6 +55,17 @@ describe("formats", () => {
       "1.3 s",
       "1 min",
       "2 min 5 s",
+    ]);
+  });
+
+  it("give 0% only for none, and 100% only for all", () => {
+    expect([0, 1 / 2149, 1e-7, 0.25, 1 - 1 / 2149, 1].map(formatPercent)).toEqual([
+      "0%",
+      "0.047%",
+      "0.00001%",
+      "25%",
+      "99.953%",
+      "100%",
     ]);
   });
 

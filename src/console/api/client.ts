@@ -1,6 +1,10 @@
 import type { ErrorCode } from "../../core/errors.ts";
+import { decodeJson, encodeJson } from "../../core/json-text.ts";
 import type { Problem } from "../../server/problem.ts";
-import { storedKey } from "./storage.ts";
+import { pageKey } from "./session.ts";
+
+/** A request that has no reply after this long is taken to be lost. */
+const TIMEOUT_MS = 20_000;
 
 /** The service's refusal of a request, or `unreachable` if it gave no answer. */
 export class ApiError extends Error {
@@ -13,9 +17,20 @@ export class ApiError extends Error {
   }
 }
 
+export const messageOf = (error: unknown): string => (error instanceof Error ? error.message : String(error));
+
+export function hasCode(error: unknown, code: ApiError["code"]): error is ApiError {
+  return error instanceof ApiError && error.code === code;
+}
+
+/** Whether the request that failed so may have taken effect all the same. */
+export function isInDoubt(error: unknown): boolean {
+  return error instanceof ApiError && (error.status === 0 || error.status >= 500);
+}
+
 /** Whether the same request may fare better later. */
 export function isPassing(error: unknown): boolean {
-  return !(error instanceof ApiError) || error.status === 0 || error.status === 429 || error.status >= 500;
+  return !(error instanceof ApiError) || isInDoubt(error) || error.status === 429;
 }
 
 /** How the latest request fared. It is the whole page's state, whichever part of it asked. */
@@ -46,23 +61,22 @@ export function path(parts: TemplateStringsArray, ...values: string[]): string {
 interface Options {
   body?: unknown;
   headers?: Record<string, string>;
+  /** In place of the usual time limit. */
   signal?: AbortSignal;
-  /** In place of the stored one. */
+  /** In place of the page's. */
   key?: string;
 }
 
 /** Sends a request to `/api/v1`, and gives its response if that is a success. */
 export async function request(method: string, route: string, options: Options = {}): Promise<Response> {
-  const { body, signal, key = storedKey() } = options;
+  const { body, signal = AbortSignal.timeout(TIMEOUT_MS), key = pageKey } = options;
   const headers = {
     ...(key && { authorization: `Bearer ${key}` }),
     ...(body !== undefined && { "content-type": "application/json" }),
     ...options.headers,
   };
-  const response = await fetch(`api/v1${route}`, { method, headers, signal, body: JSON.stringify(body) }).catch(() => {
-    if (signal?.reason?.name === "AbortError") throw signal.reason;
-    setLink("down");
-    throw new ApiError("unreachable", "Belay did not answer.");
+  const response = await fetch(`api/v1${route}`, { method, headers, signal, body: encodeJson(body) }).catch(() => {
+    throw signal.reason?.name === "AbortError" ? signal.reason : unanswered();
   });
   if (response.ok) {
     setLink("up");
@@ -75,16 +89,41 @@ export async function request(method: string, route: string, options: Options = 
   throw new ApiError(problem?.code ?? "unreachable", problem?.detail ?? `A proxy answered with ${status}.`, status);
 }
 
+function unanswered(): ApiError {
+  setLink("down");
+  return new ApiError("unreachable", "Belay did not answer.");
+}
+
+async function bodyOf<T>(response: Response): Promise<T> {
+  try {
+    // The service's own types say what each route gives.
+    return decodeJson(await response.text()) as T;
+  } catch {
+    throw unanswered();
+  }
+}
+
 export async function get<T>(route: string): Promise<T> {
-  return (await request("GET", route, { signal: AbortSignal.timeout(30_000) })).json();
+  return bodyOf(await request("GET", route));
 }
 
-export async function post<T>(route: string, body: object = {}): Promise<T> {
-  return (await request("POST", route, { body })).json();
+export async function post<T>(route: string, body: object = {}, signal?: AbortSignal): Promise<T> {
+  return bodyOf(await request("POST", route, { body, signal }));
 }
 
-/** Starts or resumes a run, and returns once that is on disk. Its events are read with `followRun`. */
-export async function launch(route: string, body: object, headers?: Options["headers"]): Promise<void> {
-  const response = await request("POST", route, { body: { ...body, stream: true }, headers });
-  await response.body?.cancel();
+export interface Chat {
+  expert: string;
+  message: string;
+  threadId: string;
+  existingThread: boolean;
+  /** However often a chat is sent with the same key, it starts one run. */
+  key: string;
+}
+
+/** Starts a run, and returns once that is on disk. Its events are read with `followRun`. */
+export async function startRun({ expert, key, ...chat }: Chat): Promise<void> {
+  const options = { body: { ...chat, stream: true }, headers: { "idempotency-key": key } };
+  const response = await request("POST", path`/experts/${expert}/chat`, options);
+  // The headers have confirmed it, so a stream that has broken since is no failure.
+  await response.body?.cancel().catch(() => {});
 }

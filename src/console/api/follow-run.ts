@@ -1,5 +1,6 @@
 import { createParser } from "eventsource-parser";
 import type { RunEvent } from "../../core/events.ts";
+import { decodeJson } from "../../core/json-text.ts";
 import { isPassing, path, request } from "./client.ts";
 
 /** The service writes something every 10 s, so a stream that is silent for this long is dead. */
@@ -36,7 +37,7 @@ async function readStream(runId: string, follower: Follower, signal: AbortSignal
   const parser = createParser({
     onEvent({ event, data }) {
       if (event === "error") isWhole = false;
-      else batch.push(JSON.parse(data));
+      else batch.push(decodeJson(data) as RunEvent);
     },
   });
   try {

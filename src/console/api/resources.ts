@@ -1,23 +1,29 @@
 import { useEffect } from "react";
 import useSWR, { mutate, type SWRConfiguration, type SWRResponse } from "swr";
 import useSWRInfinite, { type SWRInfiniteResponse } from "swr/infinite";
+import type { Problem } from "../../config/problem.ts";
 import type { Identity } from "../../core/context.ts";
 import type { PendingInterrupt, ThreadSummary } from "../../core/store.ts";
 import type { ExpertDetail, ExpertSummary } from "../../host/experts.ts";
-import type { ServerSnapshot } from "../../mcp/snapshot.ts";
+import type { ServerStatus } from "../../host/host.ts";
 import { get, isPassing, path } from "./client.ts";
+import { confirmUser } from "./session.ts";
 
 /** How often what is on the screen is read again, since other people and programs change it too. */
-export const POLL_MS = 3000;
+const POLL_MS = 3000;
 
-/** For every resource: keep trying through an outage, at an even pace, so that the page is back when the service is. */
+/** For what changes seldom or is costly to read, since each request counts towards the tenant's limit. */
+export const SELDOM: SWRConfiguration = { refreshInterval: 15_000 };
+
+/** Every resource is read again and again, also after an error, so that the page is right again when the service is. */
 export const fetching: SWRConfiguration = {
   fetcher: get,
+  refreshInterval: POLL_MS,
   dedupingInterval: 500,
   // A laptop with no network can still reach a service of its own.
   isOnline: () => true,
   onErrorRetry(error, _key, _config, retry, options) {
-    if (isPassing(error)) setTimeout(() => void retry(options), POLL_MS / 2);
+    setTimeout(() => void retry(options), isPassing(error) ? POLL_MS / 2 : POLL_MS);
   },
 };
 
@@ -30,7 +36,11 @@ export async function refreshAll(): Promise<void> {
 const pagedLists = new Set<() => Promise<unknown>>();
 
 export function useMe(): SWRResponse<Identity> {
-  return useSWR("/me");
+  return useSWR("/me", async (route: string) => {
+    const me = await get<Identity>(route);
+    confirmUser(me);
+    return me;
+  });
 }
 
 export function useHasRole(role: string | undefined): boolean {
@@ -39,7 +49,7 @@ export function useHasRole(role: string | undefined): boolean {
 }
 
 export function useExperts(): SWRResponse<{ experts: ExpertSummary[] }> {
-  return useSWR("/experts", { refreshInterval: POLL_MS * 5 });
+  return useSWR("/experts", SELDOM);
 }
 
 /** An expert by its name, with a stand-in for one that is no longer served. */
@@ -51,13 +61,19 @@ export function useExpert(name: string): SWRResponse<ExpertDetail> {
   return useSWR(path`/experts/${name}`);
 }
 
-export function useServers(): SWRResponse<{ servers: ServerSnapshot[] }> {
-  return useSWR("/mcp/servers", { refreshInterval: POLL_MS });
+export function useServers(): SWRResponse<{ servers: ServerStatus[] }> {
+  return useSWR("/mcp/servers");
+}
+
+/** What is wrong in the project's files. Only an operator is told. */
+export function useProblems(): Problem[] {
+  const route = useHasRole("operator") ? "/problems" : null;
+  return useSWR<{ problems: Problem[] }>(route, SELDOM).data?.problems ?? [];
 }
 
 export function useInbox(): SWRResponse<{ interrupts: PendingInterrupt[]; nextCursor?: string }> {
   // Its count is in the tab's title, which is read while the tab is hidden.
-  return useSWR("/interrupts", { refreshInterval: POLL_MS, refreshWhenHidden: true });
+  return useSWR("/interrupts?answerable=true", { refreshWhenHidden: true });
 }
 
 interface ThreadPage {
@@ -68,7 +84,7 @@ interface ThreadPage {
 export function useThreads(): SWRInfiniteResponse<ThreadPage> {
   const pageAfter = (_index: number, before: ThreadPage | null): string | undefined =>
     before ? before.nextCursor && path`/threads?limit=50&cursor=${before.nextCursor}` : "/threads?limit=50";
-  const list = useSWRInfinite<ThreadPage>(pageAfter, { refreshInterval: POLL_MS, revalidateAll: true });
+  const list = useSWRInfinite<ThreadPage>(pageAfter, { revalidateAll: true });
   const { mutate: refresh } = list;
   useEffect(() => {
     pagedLists.add(refresh);

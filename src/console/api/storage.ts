@@ -19,12 +19,13 @@ export function keep(area: Area, name: string, value: string | undefined): void 
   using(area, (storage) => (value ? storage.setItem(`belay.${name}`, value) : storage.removeItem(`belay.${name}`)));
 }
 
-export function storedKey(): string | undefined {
-  return recall("sessionStorage", "key") ?? recall("localStorage", "key");
+/** Forgets all that the console has stored in `area`, but for the names in `except`. */
+export function forgetAll(area: Area, except: string[] = []): void {
+  const names = using(area, Object.keys)?.flatMap((key) => /^belay\.(.*)/s.exec(key)?.[1] ?? []) ?? [];
+  for (const name of names) if (!except.includes(name)) keep(area, name, undefined);
 }
 
-/** Forgets the key, and every unsent message. */
-export function forgetUser(): void {
-  keep("localStorage", "key", undefined);
-  using("sessionStorage", (storage) => storage.clear());
+/** `crypto.randomUUID` is missing from pages that are served over plain HTTP. */
+export function randomId(): string {
+  return Array.from(crypto.getRandomValues(new Uint32Array(3)), (n) => n.toString(36)).join("");
 }

@@ -1,100 +1,114 @@
-import { type KeyboardEvent, type ReactNode, useEffect, useRef, useState } from "react";
-import { launch, path } from "../api/client.ts";
+import { type KeyboardEvent, type ReactNode, useEffect, useRef } from "react";
+import { type Chat, hasCode } from "../api/client.ts";
+import { useKept } from "../api/kept.ts";
 import { refreshAll } from "../api/resources.ts";
-import { keep, recall } from "../api/storage.ts";
+import { type Action, ActionButton, Feedback, useAction } from "../ui/action.tsx";
+import { hasKeyboard } from "../ui/focus.ts";
+import { brief } from "../ui/format.ts";
 import { Icon } from "../ui/icon.tsx";
-import { Failure } from "../ui/parts.tsx";
-import { useAction } from "../ui/use-action.ts";
+import { Notice } from "../ui/parts.tsx";
+import { draftOf, isRepeatOf, sendMessage, unconfirmedOf } from "./draft.ts";
 
 interface ComposerProps {
-  expert: string;
-  /** The expert, as people call it. */
-  title: string;
+  /** Nothing can be sent without one, and `hint` should say why. */
+  expert?: { name: string; title: string };
   /** A new thread, if not given. */
   threadId?: string;
   /** What sending now would mean, if that is not plain. */
   hint?: string;
   /** Messages to send with one click. */
   suggestions?: string[];
-  onSent(threadId: string): void;
+  onSent?(threadId: string): Promise<void> | void;
   /** Given while there is a run to stop. */
-  onStop?(): void;
+  stop?: Action<[]> & { runId: string };
+  /** For PageUp (-1) and PageDown (1). */
+  onPage?(direction: number): void;
 }
 
-/** With a touch screen, Enter makes a new line, and the keyboard is not brought up unasked. */
-const hasKeyboard = (): boolean => !matchMedia("(pointer: coarse)").matches;
+const PAGE_KEYS = new Map([
+  ["PageUp", -1],
+  ["PageDown", 1],
+]);
 
-/** `crypto.randomUUID` is missing from pages that are served over plain HTTP. */
-const randomId = (): string => Array.from(crypto.getRandomValues(new Uint32Array(3)), (n) => n.toString(36)).join("");
-
-export function Composer({ expert, title, threadId, hint, suggestions, onSent, onStop }: ComposerProps): ReactNode {
-  const draft = `draft.${threadId ?? ""}`;
-  const [text, setText] = useState(() => recall("sessionStorage", draft) ?? "");
+export function Composer({ expert, threadId, hint, suggestions, onSent, stop, onPage }: ComposerProps): ReactNode {
+  const [text, setText] = useKept(draftOf(threadId));
+  const [unconfirmed] = useKept(unconfirmedOf(threadId));
   const box = useRef<HTMLTextAreaElement>(null);
-  const attempt = useRef<{ of: string; key: string }>(undefined);
-  const write = (next: string): void => {
-    setText(next);
-    keep("sessionStorage", draft, next);
-  };
   useEffect(() => {
+    box.current?.setSelectionRange(box.current.value.length, box.current.value.length);
     if (hasKeyboard()) box.current?.focus();
   }, []);
 
-  const send = useAction(async (message: string) => {
-    // The same message keeps its key, so that sending it again after a lost reply starts no second run.
-    const of = JSON.stringify([expert, message]);
-    if (attempt.current?.of !== of) attempt.current = { of, key: randomId() };
-    const { key } = attempt.current;
-    const body = { message, threadId: threadId ?? `thread_${key}` };
-    await launch(path`/experts/${expert}/chat`, body, { "idempotency-key": key });
-    attempt.current = undefined;
-    // Whatever was typed meanwhile stays.
-    const typed = box.current?.value ?? message;
-    if (typed.startsWith(message)) write(typed.slice(message.length));
-    onSent(body.threadId);
-    void refreshAll();
+  const send = useAction(async (to: string, message: string) => {
+    try {
+      const id = await sendMessage(to, threadId, message);
+      await onSent?.(id);
+    } finally {
+      void refreshAll();
+    }
   });
   const submit = (event: { preventDefault(): void }): void => {
     event.preventDefault();
-    if (text.trim()) send.run(text);
+    if (expert && text.trim()) send.run(expert.name, text);
   };
-  const onKeyDown = (event: KeyboardEvent): void => {
+  const onKeyDown = (event: KeyboardEvent<HTMLElement>): void => {
     if (event.nativeEvent.isComposing) return;
     if (event.key === "Enter" && !event.shiftKey && hasKeyboard()) submit(event);
+    const direction = PAGE_KEYS.get(event.key);
+    // A draft that is too long for the box needs these keys itself.
+    if (onPage && direction && event.currentTarget.scrollHeight <= event.currentTarget.clientHeight + 1) {
+      event.preventDefault();
+      onPage(direction);
+    }
   };
+  const repeat = unconfirmed.find((chat) => isRepeatOf(chat, expert?.name, text));
+  const isUnanswered = hasCode(send.error, "unreachable");
+  const inDoubt = expert && !send.isBusy && (text || isUnanswered) ? (repeat ?? unconfirmed.at(-1)) : undefined;
 
   return (
     <div className="composer column">
-      {suggestions && (
+      {expert && suggestions && (
         <div className="suggestions">
           {suggestions.map((message) => (
-            <button key={message} type="button" onClick={() => send.run(message)}>
+            <ActionButton key={message} isBusy={send.isBusy} onClick={() => send.run(expert.name, message)}>
               {message}
-            </button>
+            </ActionButton>
           ))}
         </div>
       )}
-      <Failure title="The message was not sent" error={send.error} />
+      {stop && <Feedback on={stop} failure="The run was not stopped" />}
+      {!isUnanswered && <Feedback on={send} failure="The message was not sent" />}
+      {inDoubt && <Unconfirmed chat={inDoubt} isInBox={inDoubt === repeat} />}
       <form onSubmit={submit}>
         <textarea
           ref={box}
           rows={1}
           aria-label="Message"
-          placeholder={`Ask ${title}…`}
+          placeholder={expert && `Ask ${expert.title}…`}
           value={text}
-          onChange={(event) => write(event.target.value)}
+          onChange={(event) => setText(event.target.value)}
           onKeyDown={onKeyDown}
         />
-        {onStop && (
-          <button type="button" onClick={onStop}>
-            <Icon name="stop" /> Stop
-          </button>
+        {stop && (
+          <ActionButton key={stop.runId} isBusy={stop.isBusy} onClick={() => stop.run()}>
+            <Icon name={stop.isBusy ? "spinner" : "stop"} /> Stop
+          </ActionButton>
         )}
-        <button type="submit" className="primary" aria-label="Send" disabled={!text.trim() || send.isBusy}>
+        <button type="submit" className="primary" aria-label="Send" disabled={!expert || !text.trim() || send.isBusy}>
           <Icon name={send.isBusy ? "spinner" : "up"} />
         </button>
       </form>
       <small>{hint ?? (hasKeyboard() && "Enter sends. Shift+Enter makes a new line.")}</small>
     </div>
+  );
+}
+
+function Unconfirmed({ chat, isInBox }: { chat: Chat; isInBox: boolean }): ReactNode {
+  return (
+    <Notice tone="bad" title="Belay did not answer.">
+      {isInBox
+        ? "The message may or may not have arrived. It is safe to send it again as it is: that starts no second run."
+        : `“${brief(chat.message, 80)}” to ${chat.expert} may or may not have arrived. Other text, or another expert, starts a new run.`}
+    </Notice>
   );
 }

@@ -1,14 +1,18 @@
 import "./chat.css";
 import { type ReactNode, useState } from "react";
 import type { ExpertSummary } from "../../host/experts.ts";
+import { kept, useKept } from "../api/kept.ts";
 import { useExperts, useServers } from "../api/resources.ts";
+import { isUserPresent } from "../api/session.ts";
 import { keep, recall } from "../api/storage.ts";
 import { Avatar, titleOf } from "../experts/avatar.tsx";
 import { NoExperts } from "../experts/experts-page.tsx";
-import { go } from "../shell/route.ts";
+import { href, replaceAddress, useGo } from "../shell/route.ts";
 import { Page } from "../ui/page.tsx";
-import { Loaded } from "../ui/parts.tsx";
+import { Loaded, Notice } from "../ui/parts.tsx";
 import { Composer } from "./composer.tsx";
+import { moveDraft, unconfirmedOf } from "./draft.ts";
+import { preloadThread } from "./use-thread.ts";
 
 /** A first question for each of the bundled servers. */
 const SUGGESTIONS = new Map([
@@ -25,28 +29,50 @@ export function NewThreadPage({ expert }: { expert?: string }): ReactNode {
   );
 }
 
+/** The expert to offer when the person has named none: that of a message in doubt, or else the one they last asked. */
+function usualExpert(experts: ExpertSummary[]): string | undefined {
+  const last = unconfirmedOf().get().at(-1)?.expert ?? recall("localStorage", "expert");
+  return (
+    experts.find(({ name }) => name === last) ??
+    experts.find(({ mcpServers }) => mcpServers.length) ??
+    experts[0]
+  )?.name;
+}
+
 function Start({ experts, wanted }: { experts: ExpertSummary[]; wanted?: string }): ReactNode {
-  const [name, setName] = useState(wanted ?? recall("localStorage", "expert"));
+  const go = useGo();
+  const [picked, setPicked] = useKept(kept<string | undefined>("picked expert", undefined));
+  // Once an expert is shown as chosen, a change in the list never puts another in its place.
+  const [usual, setUsual] = useState(() => usualExpert(experts));
   const servers = useServers().data?.servers ?? [];
-  const chosen =
-    experts.find((expert) => expert.name === name) ?? experts.find(({ mcpServers }) => mcpServers.length) ?? experts[0];
-  if (!chosen) return <NoExperts />;
+  if (experts.length === 0) return <NoExperts />;
+  if (usual === undefined) setUsual(usualExpert(experts));
+  const name = wanted ?? picked ?? usual;
+  const chosen = experts.find((expert) => expert.name === name);
   const suggestions = servers
-    .filter((server) => server.state === "connected" && chosen.mcpServers.includes(server.name))
+    .filter((server) => server.state === "connected" && chosen?.mcpServers.includes(server.name))
     .flatMap((server) => SUGGESTIONS.get(server.name) ?? []);
-  const onSent = (threadId: string): void => {
-    keep("localStorage", "expert", chosen.name);
-    go("threads", threadId);
+  const pick = (next: string): void => {
+    setPicked(next);
+    if (wanted) replaceAddress(href("new", next));
+  };
+  const onSent = async (threadId: string): Promise<void> => {
+    if (isUserPresent()) keep("localStorage", "expert", name);
+    await preloadThread(threadId);
+    setPicked(undefined);
+    // What was typed while the message was on its way is meant for the same thread.
+    if (go(href("threads", threadId))) moveDraft(undefined, threadId);
   };
   return (
     <>
       <div className="scroll start">
         <fieldset className="column">
           <legend>Who do you want to ask?</legend>
+          {!chosen && <Notice tone="bad">There is no expert “{name}” that you may use. Choose one of these.</Notice>}
           <div className="expert-grid">
             {experts.map((expert) => (
               <label key={expert.name} className="card expert-card">
-                <input type="radio" name="expert" checked={expert === chosen} onChange={() => setName(expert.name)} />
+                <input type="radio" name="expert" checked={expert === chosen} onChange={() => pick(expert.name)} />
                 <Avatar expert={expert} />
                 <span>
                   <strong>{titleOf(expert)}</strong> <small>{expert.role}</small>
@@ -57,7 +83,12 @@ function Start({ experts, wanted }: { experts: ExpertSummary[]; wanted?: string 
           </div>
         </fieldset>
       </div>
-      <Composer expert={chosen.name} title={titleOf(chosen)} suggestions={suggestions} onSent={onSent} />
+      <Composer
+        expert={chosen && { name: chosen.name, title: titleOf(chosen) }}
+        hint={chosen ? undefined : "Choose an expert first."}
+        suggestions={suggestions}
+        onSent={onSent}
+      />
     </>
   );
 }

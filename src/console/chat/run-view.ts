@@ -12,11 +12,19 @@ export interface CallView extends Partial<ToolCallReport> {
   progress?: Progress;
   /** What the model was told. */
   text?: string;
+  /** Set if `text` is only the start of the result. */
+  truncated?: true;
 }
 
 /** One thing that a run said or did. `owner` is the call or sub-agent that it is inside of, and empty at the top. */
 export type Step = { id: string; owner: string } & (
-  | { kind: "text"; role: "user" | "assistant" | "system"; text: string; time: string }
+  | {
+      kind: "text";
+      role: "user" | "assistant" | "system";
+      text: string;
+      time: string;
+      unfinished?: "stopped" | "cut off";
+    }
   | { kind: "call" }
   | { kind: "agent"; name: string }
   | { kind: "custom"; name: string; data: unknown }
@@ -33,7 +41,10 @@ export interface RunView {
   calls: Map<string, CallView>;
   /** The text that is being written, by branch. */
   drafts: Map<string, { owner: string; text: string }>;
+  /** The expert's latest text that no message holds yet, even if it has been taken back. It is shown if the run fails. */
+  unlogged?: string;
   messageIds: Set<string>;
+  output?: unknown;
   gaps: Gap[];
   error?: RunError;
   usage?: Usage;
@@ -79,12 +90,15 @@ function apply(view: RunView, event: RunEvent, owner: string): void {
       break;
     case "text.delta":
       view.drafts.set(event.branch, { owner, text: (view.drafts.get(event.branch)?.text ?? "") + event.text });
+      // Middleware may be what fails the run, and then its provisional text must go.
+      if (!owner) view.unlogged = event.provisional ? undefined : view.drafts.get(event.branch)?.text;
       break;
     case "text.reset":
       view.drafts.delete(event.branch);
       break;
     case "message":
       view.drafts.delete(event.branch);
+      if (!owner) view.unlogged = undefined;
       addMessage(view, event.message, owner);
       break;
     case "tool.started":
@@ -104,6 +118,19 @@ function apply(view: RunView, event: RunEvent, owner: string): void {
       view.gaps = event.gaps;
       view.error = event.error;
       view.usage = event.usage;
+      view.output = event.output;
+      if (event.status === "failed" && view.unlogged) {
+        const { unlogged: text } = view;
+        view.steps.set(id, {
+          kind: "text",
+          id,
+          owner,
+          role: "assistant",
+          text,
+          time: event.time,
+          unfinished: "cut off",
+        });
+      }
       view.drafts.clear();
       break;
   }
@@ -115,10 +142,11 @@ function addMessage(view: RunView, message: StoredMessage, owner: string): void 
   if (view.messageIds.has(id)) return;
   view.messageIds.add(id);
   if (message.role === "tool") {
-    amendCall(view, message.toolCallId, { outcome: message.outcome, text });
+    amendCall(view, message.toolCallId, { outcome: message.outcome, text, truncated: message.truncated });
     return;
   }
-  if (text) view.steps.set(id, { kind: "text", id, owner, role: message.role, text, time });
+  const unfinished = message.role === "assistant" && message.stopped ? "stopped" : undefined;
+  if (text) view.steps.set(id, { kind: "text", id, owner, role: message.role, text, time, unfinished });
   if (message.role === "assistant") for (const call of message.toolCalls ?? []) updateCall(view, owner, call);
 }
 

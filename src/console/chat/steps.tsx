@@ -2,6 +2,7 @@ import { type ReactNode, useState } from "react";
 import { Payload } from "../ui/code.tsx";
 import { Icon } from "../ui/icon.tsx";
 import { Markdown } from "../ui/markdown.tsx";
+import { Badge } from "../ui/parts.tsx";
 import type { RunView, Step } from "./run-view.ts";
 import { ToolCard } from "./tool-card.tsx";
 
@@ -35,6 +36,14 @@ function OneStep({ runId, view, step }: { runId: string; view: RunView; step: St
   const inside = <Steps runId={runId} view={view} owner={step.id} />;
   switch (step.kind) {
     case "text":
+      if (step.unfinished) {
+        return (
+          <div className="unfinished">
+            <Markdown text={step.text} />
+            <Badge>{step.unfinished} here</Badge>
+          </div>
+        );
+      }
       if (step.role === "assistant") return <Markdown text={step.text} />;
       return <p className={`verbatim ${step.role === "user" ? "bubble" : "muted"}`}>{step.text}</p>;
     case "call": {
@@ -64,7 +73,7 @@ function OneStep({ runId, view, step }: { runId: string; view: RunView; step: St
   }
 }
 
-function Aside({ label, children }: { label: string; children: ReactNode }): ReactNode {
+export function Aside({ label, children }: { label: string; children: ReactNode }): ReactNode {
   const [isOpen, setOpen] = useState(false);
   return (
     <details className="aside" onToggle={(event) => setOpen(event.currentTarget.open)}>

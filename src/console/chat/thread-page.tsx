@@ -1,115 +1,97 @@
-import { type ReactNode, useEffect, useRef, useState } from "react";
-import { flushSync } from "react-dom";
-import { path, post, request } from "../api/client.ts";
+import { type ReactNode, useEffect, useRef } from "react";
+import { hasCode, path, request } from "../api/client.ts";
+import { useKept } from "../api/kept.ts";
 import { refreshAll, useExpertSummary } from "../api/resources.ts";
 import { titleOf } from "../experts/avatar.tsx";
-import { go } from "../shell/route.ts";
+import { href, useGo } from "../shell/route.ts";
+import { ActionButton, Feedback, useAction } from "../ui/action.tsx";
+import { sentence } from "../ui/format.ts";
 import { Icon } from "../ui/icon.tsx";
 import { Page } from "../ui/page.tsx";
-import { Failure, Loaded } from "../ui/parts.tsx";
-import { useAction } from "../ui/use-action.ts";
+import { Empty, Loaded } from "../ui/parts.tsx";
 import { Composer } from "./composer.tsx";
+import { draftOf, moveDraft } from "./draft.ts";
+import { Transcript, type TranscriptHandle } from "./transcript.tsx";
 import { Turn } from "./turn.tsx";
 import { type Thread, useThread } from "./use-thread.ts";
+import { cancelRun, useWithdrawnText } from "./withdraw.tsx";
 
 export function ThreadPage({ id }: { id: string }): ReactNode {
   const thread = useThread(id);
+  const go = useGo();
+  const { data, error } = thread;
+  if (hasCode(error, "not_found")) return <MissingThread id={id} expert={data?.expert} reason={error.message} />;
   return (
-    <Page title={thread.data?.title || "Thread"} actions={thread.data && <Delete thread={thread.data} />} isBare>
+    <Page
+      title={data?.title || "Thread"}
+      actions={data && <Delete thread={data} onDeleted={() => go(href())} />}
+      isBare
+    >
       <Loaded from={thread}>{(loaded) => <Conversation thread={loaded} />}</Loaded>
     </Page>
   );
 }
 
 function Conversation({ thread }: { thread: Thread }): ReactNode {
-  const [isAtEnd, setAtEnd] = useState(true);
+  const transcript = useRef<TranscriptHandle>(null);
   const [current] = thread.openRuns;
   // The sidebar should not still say "running" of a thread that is seen to have stopped.
   useEffect(() => {
     if (thread.status !== "running") void refreshAll();
   }, [thread.status]);
-  const cancel = useAction(async (runId: string) => {
-    await post(path`/threads/${thread.id}/cancel`, { runId });
-    await refreshAll();
-  });
+  useWithdrawnText(thread);
+  const stop = useAction(async () => current && cancelRun(thread.id, current.id), current?.id);
   const hint =
     current?.status === "interrupted"
       ? "Sending a message now declines what is waiting above."
       : current && "A message sent now waits for this run to end.";
   return (
     <>
-      <Transcript isAtEnd={isAtEnd} setAtEnd={setAtEnd}>
+      <Transcript ref={transcript}>
         {thread.runs.map((run) => (
-          <Turn key={run.id} run={run} thread={thread} onWithdraw={() => cancel.run(run.id)} />
+          <Turn key={run.id} run={run} thread={thread} />
         ))}
-        <Failure title="The run was not stopped" error={cancel.error} />
       </Transcript>
       <Composer
-        expert={thread.expert}
-        title={titleOf(useExpertSummary(thread.expert))}
+        expert={{ name: thread.expert, title: titleOf(useExpertSummary(thread.expert)) }}
         threadId={thread.id}
         hint={hint}
-        onSent={() => setAtEnd(true)}
-        onStop={current && (() => cancel.run(current.id))}
+        onSent={() => transcript.current?.goToEnd()}
+        onPage={(direction) => transcript.current?.page(direction)}
+        stop={current && { ...stop, runId: current.id }}
       />
     </>
   );
 }
 
-interface TranscriptProps {
-  isAtEnd: boolean;
-  setAtEnd(isAtEnd: boolean): void;
-  children: ReactNode;
-}
-
-/** Stays at the end as text comes in, until the reader scrolls up or opens something. */
-function Transcript({ isAtEnd, setAtEnd, children }: TranscriptProps): ReactNode {
-  const scroller = useRef<HTMLDivElement>(null);
-  const lastTop = useRef(0);
-  useEffect(() => {
-    const outer = scroller.current;
-    if (!outer || !isAtEnd) return;
-    const resized = new ResizeObserver(() => outer.scrollTo({ top: outer.scrollHeight }));
-    for (const element of [outer, ...outer.children]) resized.observe(element);
-    const onClick = ({ target }: Event): void => {
-      if (!(target instanceof Element && target.closest("details:not([open]) > summary"))) return;
-      flushSync(() => setAtEnd(false));
-      requestAnimationFrame(() => setAtEnd(isNearEnd(outer)));
-    };
-    outer.addEventListener("click", onClick);
-    return () => {
-      resized.disconnect();
-      outer.removeEventListener("click", onClick);
-    };
-  }, [isAtEnd, setAtEnd]);
-  const onScroll = ({ currentTarget: outer }: { currentTarget: HTMLElement }): void => {
-    if (isNearEnd(outer)) setAtEnd(true);
-    else if (outer.scrollTop < lastTop.current) setAtEnd(false);
-    lastTop.current = outer.scrollTop;
-  };
+/** Keeps the box, since the person may be in the middle of typing. `expert` is known if the thread was seen before. */
+function MissingThread({ id, expert, reason }: { id: string; expert?: string; reason: string }): ReactNode {
+  const [text] = useKept(draftOf(id));
   return (
-    <div className="transcript">
-      <div className="scroll" ref={scroller} onScroll={onScroll}>
-        <div className="column">{children}</div>
+    <Page title="Thread" isBare>
+      <div className="scroll">
+        <Empty icon="alert" title={expert ? "This thread was deleted" : "Not found"}>
+          <p role="alert">
+            {sentence(reason)} {text && "Your text below was not sent."}
+          </p>
+          <a href={expert ? href("new", expert) : href()} onClick={() => moveDraft(id, undefined)}>
+            {text ? "Take it to a new thread" : "Start a new thread"}
+          </a>
+        </Empty>
       </div>
-      {!isAtEnd && (
-        <button type="button" className="to-end" aria-label="Go to the latest" onClick={() => setAtEnd(true)}>
-          <Icon name="down" />
-        </button>
-      )}
-    </div>
+      {(text || expert) && <Composer threadId={id} hint="Nothing can be sent to this thread." />}
+    </Page>
   );
 }
 
-function isNearEnd({ scrollHeight, scrollTop, clientHeight }: HTMLElement): boolean {
-  return scrollHeight - scrollTop - clientHeight < 8;
-}
-
-function Delete({ thread }: { thread: Thread }): ReactNode {
+function Delete({ thread, onDeleted }: { thread: Thread; onDeleted(): void }): ReactNode {
   const dialog = useRef<HTMLDialogElement>(null);
   const remove = useAction(async () => {
-    await request("DELETE", path`/threads/${thread.id}`);
-    go();
+    await request("DELETE", path`/threads/${thread.id}`).catch((error: unknown) => {
+      // An earlier try whose reply was lost may have deleted it.
+      if (!hasCode(error, "not_found")) throw error;
+    });
+    onDeleted();
     void refreshAll();
   });
   const label = "Delete this thread";
@@ -130,14 +112,14 @@ function Delete({ thread }: { thread: Thread }): ReactNode {
           {thread.openRuns.length > 0 && "Its run is stopped first. "}
           Its messages and tool results are removed for good.
         </p>
-        <Failure title="The thread was not deleted" error={remove.error} />
+        <Feedback on={remove} failure="The thread was not deleted" />
         <div className="buttons">
           <button type="button" onClick={() => dialog.current?.close()}>
             Keep
           </button>
-          <button type="button" className="danger" disabled={remove.isBusy} onClick={() => remove.run()}>
+          <ActionButton className="danger" isBusy={remove.isBusy} onClick={() => remove.run()}>
             Delete
-          </button>
+          </ActionButton>
         </div>
       </dialog>
     </>

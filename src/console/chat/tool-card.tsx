@@ -1,12 +1,15 @@
 import { type ReactNode, useState } from "react";
+import useSWRImmutable from "swr/immutable";
 import type { ToolCallReport } from "../../core/events.ts";
+import { decodeJson, encodeJson } from "../../core/json-text.ts";
 import type { Outcome } from "../../core/message.ts";
-import { get, path } from "../api/client.ts";
+import { path } from "../api/client.ts";
+import { Feedback } from "../ui/action.tsx";
 import { Payload } from "../ui/code.tsx";
-import { counted, formatDuration, showJson } from "../ui/format.ts";
+import { briefArguments, counted, formatDuration } from "../ui/format.ts";
+import { MAY_HAVE_RUN } from "../ui/gaps.tsx";
 import { Icon, type IconName } from "../ui/icon.tsx";
-import { Badge, Failure, type Tone, useNow } from "../ui/parts.tsx";
-import { useAction } from "../ui/use-action.ts";
+import { Badge, type Tone, useNow } from "../ui/parts.tsx";
 import type { CallView } from "./run-view.ts";
 
 const STATES: Record<Outcome | "waiting" | "running", { tone: Tone; icon: IconName; meaning?: string }> = {
@@ -23,7 +26,7 @@ const STATES: Record<Outcome | "waiting" | "running", { tone: Tone; icon: IconNa
   unknown: {
     tone: "warn",
     icon: "alert",
-    meaning: "This may have taken effect, and was not sent again. Check before you repeat it.",
+    meaning: MAY_HAVE_RUN,
   },
   denied: { tone: "plain", icon: "void", meaning: "Not sent: it was not approved." },
   cancelled: { tone: "plain", icon: "void", meaning: "The run ended before this call did." },
@@ -42,14 +45,13 @@ export function ToolCard({ runId, call, isPaused, children }: ToolCardProps): Re
   const state = call.outcome ?? (isPaused ? "waiting" : "running");
   const { tone, icon, meaning } = STATES[state];
   const { attempts = 0, durationMs, startedAt, progress } = call;
-  const brief = Object.entries(call.arguments ?? {}).map(([name, value]) => `${name}=${showJson(value, 0)}`);
   return (
     <div className={`tool card ${tone}`}>
       <details onToggle={(event) => setOpen(event.currentTarget.open)}>
         <summary>
           <Icon name={icon} />
           <code>
-            <b>{call.name}</b> <span className="muted">{brief.join(" ").slice(0, 200)}</span>
+            <b>{call.name}</b> <span className="muted">{briefArguments(call.arguments)}</span>
           </code>
           <small>
             {attempts > 1 && `${counted(attempts, "attempt")} · `}
@@ -60,7 +62,7 @@ export function ToolCard({ runId, call, isPaused, children }: ToolCardProps): Re
           <Icon name="chevron" />
         </summary>
         {isOpen && (
-          <div className="tool-body">
+          <div className="tool-body" tabIndex={-1}>
             {state !== "unknown" && meaning && <p>{meaning}</p>}
             <Payload title="Arguments" value={call.malformed ?? call.arguments} />
             {children}
@@ -90,26 +92,38 @@ function Elapsed({ since }: { since: string }): ReactNode {
   return seconds > 0 && formatDuration(seconds * 1000);
 }
 
+/** A result's text and its data. Either may say what the other does not, so both are shown unless they are the same. */
 function Result({ runId, call }: { runId: string; call: CallView }): ReactNode {
-  const [whole, setWhole] = useState<ToolCallReport>();
-  const load = useAction(async () => setWhole(await get(path`/runs/${runId}/tool-calls/${call.id}`)));
-  if (call.dataOmitted && !whole) {
-    return (
-      <>
-        <button type="button" disabled={load.isBusy} onClick={() => load.run()}>
-          Load the result (over 64 KB)
-        </button>
-        <Failure title="The result was not loaded" error={load.error} />
-      </>
-    );
-  }
-  const { data = call.text } = whole ?? call;
-  // Beside data of its own, a failed call's text is what says why it failed.
-  const hasOwnText = call.outcome !== "ok" && call.text !== undefined && call.text !== data;
+  const [isWanted, setWanted] = useState(false);
+  // Events carry a result's data. Its text comes only in a message to the model, which may be cut, or never be sent.
+  const lacksText = call.outcome !== undefined && (call.text === undefined || call.truncated);
+  const route = (call.dataOmitted ? isWanted : lacksText) ? path`/runs/${runId}/tool-calls/${call.id}` : null;
+  const {
+    data: whole,
+    error,
+    isLoading,
+  } = useSWRImmutable<ToolCallReport & { text: string }>(route, { refreshInterval: 0 });
+  const { text, data = text } = whole ?? call;
+  const isPartial = call.dataOmitted && !whole;
   return (
     <>
-      {hasOwnText && <Payload title="What the model was told" value={call.text} />}
-      {data !== undefined && <Payload title="Result" value={data} />}
+      {text !== undefined && (isPartial || !saysTheSame(text, data)) && <Payload title="Text" value={text} />}
+      {isPartial ? (
+        <button type="button" aria-busy={isLoading} onClick={() => setWanted(true)}>
+          Load the result (over 64 KB)
+        </button>
+      ) : (
+        data !== undefined && <Payload title="Result" value={data} />
+      )}
+      <Feedback on={{ isBusy: isLoading, error }} failure="The whole result was not loaded" />
     </>
   );
+}
+
+function saysTheSame(text: string, data: unknown): boolean {
+  try {
+    return text === data || encodeJson(decodeJson(text)) === encodeJson(data);
+  } catch {
+    return false;
+  }
 }

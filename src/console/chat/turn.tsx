@@ -2,16 +2,17 @@ import { type ReactNode, type RefCallback, useCallback, useMemo, useState } from
 import type { RunStatus } from "../../core/events.ts";
 import { useExpertSummary } from "../api/resources.ts";
 import { Avatar, titleOf } from "../experts/avatar.tsx";
-import { Question } from "../questions/question.tsx";
+import { Questions } from "../questions/questions.tsx";
 import { CopyButton } from "../ui/copy-button.tsx";
-import { counted, sentence } from "../ui/format.ts";
-import { Gaps } from "../ui/gaps.tsx";
+import { counted } from "../ui/format.ts";
 import { Icon } from "../ui/icon.tsx";
-import { Notice, Time } from "../ui/parts.tsx";
-import { type RunView, viewOfMessages } from "./run-view.ts";
+import { Time } from "../ui/parts.tsx";
+import { answerWithNotes, Ending } from "./ending.tsx";
+import { viewOfMessages } from "./run-view.ts";
 import { Steps } from "./steps.tsx";
 import { useRun } from "./use-run.ts";
 import type { Thread, ThreadRun } from "./use-thread.ts";
+import { LateWithdrawal, Withdraw } from "./withdraw.tsx";
 
 /** For a screen reader, which should not be read every word as it comes. */
 const ANNOUNCEMENTS: Partial<Record<RunStatus, string>> = {
@@ -21,7 +22,7 @@ const ANNOUNCEMENTS: Partial<Record<RunStatus, string>> = {
 };
 
 /** One run: what the user wrote, and all that came of it. */
-export function Turn({ run, thread, onWithdraw }: { run: ThreadRun; thread: Thread; onWithdraw(): void }): ReactNode {
+export function Turn({ run, thread }: { run: ThreadRun; thread: Thread }): ReactNode {
   const [wasSeen, watch] = useSeen();
   const isCurrent = thread.openRuns[0]?.id === run.id;
   const isQueued = run.status !== undefined && !isCurrent;
@@ -45,16 +46,14 @@ export function Turn({ run, thread, onWithdraw }: { run: ThreadRun; thread: Thre
   const status = live.status ?? run.status;
   const isAtWork = isCurrent && (status === "running" || status === "queued");
   const tokens = live.usage ? live.usage.inputTokens + live.usage.outputTokens : 0;
+  const isLast = run === thread.runs.at(-1);
+  // The key comes from the run, so that it is retried once, however many clicks and tabs ask for that.
+  const again = { expert: expert.name, threadId: thread.id, existingThread: true, key: `retry-${run.id}` };
   return (
-    <article className="turn" ref={watch}>
+    <article className={isQueued ? "turn in-queue" : "turn"} ref={watch}>
       {asked && <p className="bubble verbatim">{asked}</p>}
       {isQueued ? (
-        <p className="queued muted">
-          Queued
-          <button type="button" className="small" onClick={onWithdraw}>
-            Withdraw
-          </button>
-        </p>
+        <Withdraw threadId={thread.id} run={run} />
       ) : (
         <>
           <header>
@@ -68,17 +67,24 @@ export function Turn({ run, thread, onWithdraw }: { run: ThreadRun; thread: Thre
               <Icon name="spinner" /> Working…
             </p>
           )}
-          <Ending view={live} />
-          {interrupts.map((interrupt) => (
-            <Question key={interrupt.id} interrupt={interrupt} threadId={thread.id} />
-          ))}
+          <Ending view={live} retry={isLast && asked ? { ...again, message: asked } : undefined} />
+          <LateWithdrawal threadId={thread.id} runId={run.id} />
+          <Questions
+            open={interrupts.map((interrupt) => ({ ...interrupt, threadId: thread.id, runId: run.id }))}
+            showsSettled={interrupts.length > 0}
+          />
           {!isCurrent && answer && (
             <footer>
-              <CopyButton text={answer.text} label="Copy the answer" />
+              {/* Until the run's last event has come, its gaps are not known. */}
+              <CopyButton
+                text={answerWithNotes(answer.text, live)}
+                label="Copy the answer"
+                disabled={!live.usage || live.status === "running"}
+              />
               {tokens > 0 && <small>{counted(tokens, "token")}</small>}
             </footer>
           )}
-          {run === thread.runs.at(-1) && (
+          {isLast && (
             <span className="unseen" aria-live="polite">
               {status && ANNOUNCEMENTS[status]}
             </span>
@@ -86,20 +92,6 @@ export function Turn({ run, thread, onWithdraw }: { run: ThreadRun; thread: Thre
         </>
       )}
     </article>
-  );
-}
-
-function Ending({ view: { status, error, gaps } }: { view: RunView }): ReactNode {
-  return (
-    <>
-      <Gaps title={status === "completed" ? "Gaps in this answer" : "Gaps so far"} gaps={gaps} />
-      {status === "cancelled" && <Notice tone="plain">This run was stopped before it finished.</Notice>}
-      {error && (
-        <Notice tone="bad" title="This run failed">
-          {sentence(error.message)} <code>{error.code}</code>
-        </Notice>
-      )}
-    </>
   );
 }
 

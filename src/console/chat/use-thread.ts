@@ -1,10 +1,9 @@
 import { useRef } from "react";
-import useSWR, { type SWRResponse } from "swr";
+import useSWR, { mutate, type SWRResponse } from "swr";
 import type { RunStatus } from "../../core/events.ts";
 import type { StoredMessage } from "../../core/message.ts";
 import type { ThreadDetail } from "../../host/threads.ts";
 import { get, path } from "../api/client.ts";
-import { POLL_MS } from "../api/resources.ts";
 
 type RunMessage = StoredMessage & { runId: string };
 
@@ -29,16 +28,25 @@ interface History {
   cursor: string;
 }
 
+const NO_HISTORY: History = { messages: [], settled: 0, cursor: "0" };
+
 export function useThread(id: string): SWRResponse<Thread> {
-  const history = useRef<History>({ messages: [], settled: 0, cursor: "0" });
-  const read = async (route: string): Promise<Thread> => {
-    // In this order, a run that is no longer open has all of its messages in the list.
-    const thread = await get<ThreadDetail>(route);
-    const version = JSON.stringify([thread.updatedAt, thread.openRuns]);
-    if (version !== history.current.version) history.current = { ...(await readOn(route, history.current)), version };
-    return { ...thread, runs: runsOf(thread, history.current.messages) };
-  };
-  return useSWR(path`/threads/${id}`, read, { refreshInterval: POLL_MS });
+  const history = useRef(NO_HISTORY);
+  return useSWR(["thread", id], () => readThread(id, history));
+}
+
+/** Reads a thread ahead, so that its page has its box from the first moment. If that fails, the page says so. */
+export async function preloadThread(id: string): Promise<void> {
+  await mutate(["thread", id], readThread(id, { current: NO_HISTORY }), { throwOnError: false });
+}
+
+async function readThread(id: string, history: { current: History }): Promise<Thread> {
+  const route = path`/threads/${id}`;
+  // In this order, a run that is no longer open has all of its messages in the list.
+  const thread = await get<ThreadDetail>(route);
+  const version = JSON.stringify([thread.updatedAt, thread.openRuns]);
+  if (version !== history.current.version) history.current = { ...(await readOn(route, history.current)), version };
+  return { ...thread, runs: runsOf(thread, history.current.messages) };
 }
 
 async function readOn(route: string, { messages: known, settled, cursor }: History): Promise<History> {

@@ -5,14 +5,14 @@ import { href } from "../shell/route.ts";
 import { CopyButton } from "../ui/copy-button.tsx";
 import { Gaps } from "../ui/gaps.tsx";
 import { Page } from "../ui/page.tsx";
-import { Badge, Loaded } from "../ui/parts.tsx";
+import { Badge, Loaded, SCROLLABLE } from "../ui/parts.tsx";
 import { ToolList } from "../ui/tool-list.tsx";
 import { Avatar, titleOf } from "./avatar.tsx";
 import { drawFlowchart } from "./flowchart.ts";
 
 export function ExpertPage({ name }: { name: string }): ReactNode {
   const expert = useExpert(name);
-  const ask = expert.data && (
+  const ask = expert.data && !expert.error && (
     <a className="button primary" href={href("new", name)}>
       Start a thread
     </a>
@@ -74,7 +74,7 @@ function Flowchart({ source }: { source: string }): ReactNode {
     ({ from, to, isDotted }) => `${from.label} ${isDotted ? "may go" : "goes"} to ${to.label}`,
   );
   return (
-    <div className="flowchart">
+    <div className="flowchart" {...SCROLLABLE}>
       <svg width={width} height={height} role="img" aria-label={inWords.join("; ")}>
         <marker id="tip" viewBox="0 0 8 8" refX="7" refY="4" markerWidth="6" markerHeight="6" orient="auto">
           <polygon points="0,0 8,4 0,8" />

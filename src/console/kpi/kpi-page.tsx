@@ -1,11 +1,11 @@
 import "./kpi.css";
-import { type ReactNode, useState } from "react";
+import type { ReactNode } from "react";
 import useSWR from "swr";
-import type { RunKpi } from "../../core/kpi.ts";
+import type { Latency, RunKpi, ToolKpi } from "../../core/kpi.ts";
 import { get } from "../api/client.ts";
-import { POLL_MS, useExperts } from "../api/resources.ts";
+import { SELDOM, useExperts } from "../api/resources.ts";
 import { titleOf } from "../experts/avatar.tsx";
-import { href } from "../shell/route.ts";
+import { href, replaceAddress, useRoute } from "../shell/route.ts";
 import { formatCount, formatDuration, formatPercent } from "../ui/format.ts";
 import { Page } from "../ui/page.tsx";
 import { Empty, Loaded, Table } from "../ui/parts.tsx";
@@ -13,10 +13,10 @@ import { Chart, type ChartSpec } from "./chart.tsx";
 import { type Kpis, slotsOf, windowStart } from "./periods.ts";
 
 const WINDOWS = [
-  { label: "1 hour", period: "minute", count: 60 },
-  { label: "24 hours", period: "hour", count: 24 },
-  { label: "7 days", period: "day", count: 7 },
-  { label: "30 days", period: "day", count: 30 },
+  { id: "1h", label: "1 hour", period: "minute", count: 60 },
+  { id: "24h", label: "24 hours", period: "hour", count: 24 },
+  { id: "7d", label: "7 days", period: "day", count: 7 },
+  { id: "30d", label: "30 days", period: "day", count: 30 },
 ] as const;
 
 const tokensOf = (row: RunKpi): number => row.inputTokens + row.outputTokens;
@@ -60,26 +60,32 @@ const CHARTS: ChartSpec[] = [
 ];
 
 export function KpiPage(): ReactNode {
-  const [span, setSpan] = useState<(typeof WINDOWS)[number]>(WINDOWS[1]);
-  const [expert, setExpert] = useState("");
+  const { query } = useRoute();
+  const span = WINDOWS.find(({ id }) => id === query.get("window")) ?? WINDOWS[1];
+  const expert = query.get("expert") ?? "";
+  const filterBy = (window: string, expert: string): void =>
+    replaceAddress(`${href("kpi")}?${new URLSearchParams({ window, ...(expert && { expert }) })}`);
+  const experts = useExperts().data?.experts ?? [];
+  // An expert that is no longer served still has figures.
+  const choices = !expert || experts.some(({ name }) => name === expert) ? experts : [...experts, { name: expert }];
   const read = (): Promise<Kpis> => {
     const since = windowStart(span.period, span.count, Date.now());
     return get(`/kpi?${new URLSearchParams({ since, period: span.period, ...(expert && { expert }) })}`);
   };
-  const kpis = useSWR(["kpi", span.label, expert], read, { refreshInterval: POLL_MS * 5, keepPreviousData: true });
+  const kpis = useSWR(["kpi", span.label, expert], read, SELDOM);
   return (
     <Page title="KPIs">
       <div className="filters">
         <fieldset className="segments" aria-label="Time window">
           {WINDOWS.map((one) => (
-            <button key={one.label} type="button" aria-pressed={one === span} onClick={() => setSpan(one)}>
+            <button key={one.label} type="button" aria-pressed={one === span} onClick={() => filterBy(one.id, expert)}>
               {one.label}
             </button>
           ))}
         </fieldset>
-        <select aria-label="Expert" value={expert} onChange={({ target }) => setExpert(target.value)}>
+        <select aria-label="Expert" value={expert} onChange={({ target }) => filterBy(span.id, target.value)}>
           <option value="">All experts</option>
-          {useExperts().data?.experts.map((one) => (
+          {choices.map((one) => (
             <option key={one.name} value={one.name}>
               {titleOf(one)}
             </option>
@@ -112,26 +118,45 @@ function Figures({ kpis }: { kpis: Kpis }): ReactNode {
       </div>
       <Breakdown
         head={["Expert", "Runs", "Tokens"]}
-        rows={byExpert.map((row) => ({ ...row, count: row.runs, extra: tokensOf(row) }))}
+        rows={byExpert.map((row) => ({ ...row, count: row.runs, extras: [tokensOf(row)] }))}
       />
-      <Breakdown
-        head={["Tool", "Calls", "Retries"]}
-        rows={byTool.map((row) => ({ ...row, count: row.calls, extra: row.retries }))}
-      />
+      <Breakdown head={["Tool", "Calls", "Retries", "Denied"]} rows={byTool.map(toolRow)} />
     </>
   );
 }
 
-interface BreakdownProps {
-  head: [group: string, count: string, extra: string];
-  rows: (Pick<RunKpi, "group" | "errorRate" | "latencyMs"> & { count: number; extra: number })[];
+interface Row {
+  group: string;
+  count: number;
+  errorRate: number;
+  /** Not given if nothing was timed. */
+  latencyMs?: Latency;
+  extras: number[];
 }
 
-function Breakdown({ head: [group, count, extra], rows }: BreakdownProps): ReactNode {
+/** A call that was denied was never made, so it has a column of its own and counts in no other. */
+function toolRow({ group, calls, errorRate, latencyMs, retries, outcomes }: ToolKpi): Row {
+  const { denied = 0, invalid = 0 } = outcomes;
+  const count = calls - denied;
+  return {
+    group,
+    count,
+    errorRate: count && Math.round(errorRate * calls) / count,
+    latencyMs: count > invalid ? latencyMs : undefined,
+    extras: [retries, denied],
+  };
+}
+
+interface BreakdownProps {
+  head: [group: string, count: string, ...extras: string[]];
+  rows: Row[];
+}
+
+function Breakdown({ head: [group, count, ...extras], rows }: BreakdownProps): ReactNode {
   if (rows.length === 0) return null;
   return (
     <section className="breakdown" aria-label={`By ${group.toLowerCase()}`}>
-      <Table head={[group, count, "Errors", "Median", "p95", extra].map((name) => <th key={name}>{name}</th>)}>
+      <Table head={[group, count, "Errors", "Median", "p95", ...extras].map((name) => <th key={name}>{name}</th>)}>
         {rows
           .toSorted((a, b) => b.count - a.count)
           .map((row) => (
@@ -139,9 +164,11 @@ function Breakdown({ head: [group, count, extra], rows }: BreakdownProps): React
               <td>{row.group}</td>
               <td>{formatCount(row.count)}</td>
               <td className={row.errorRate > 0 ? "failing" : undefined}>{formatPercent(row.errorRate)}</td>
-              <td>{formatDuration(row.latencyMs.p50)}</td>
-              <td>{formatDuration(row.latencyMs.p95)}</td>
-              <td>{formatCount(row.extra)}</td>
+              <td>{row.latencyMs ? formatDuration(row.latencyMs.p50) : "–"}</td>
+              <td>{row.latencyMs ? formatDuration(row.latencyMs.p95) : "–"}</td>
+              {extras.map((name, i) => (
+                <td key={name}>{formatCount(row.extras[i] ?? 0)}</td>
+              ))}
             </tr>
           ))}
       </Table>

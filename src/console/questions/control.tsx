@@ -1,162 +1,96 @@
-import { createElement, type ReactNode, useId, useState } from "react";
+import { type ReactNode, useId, useRef } from "react";
+import { flushSync } from "react-dom";
 import { showJson } from "../ui/format.ts";
-import { asObject, initialOf, labelOf, nameOf, type Shape } from "./shape.ts";
-
-interface ControlProps<Kind extends Shape["kind"] = Shape["kind"]> {
-  shape: Extract<Shape, { kind: Kind }>;
-  label: string;
-  isRequired: boolean;
-  value: unknown;
-  /** `undefined` leaves the value out. */
-  onChange(value: unknown): void;
-}
+import { Icon } from "../ui/icon.tsx";
+import { inOrder } from "../ui/parts.tsx";
+import { type ControlProps, Field, Group } from "./field.tsx";
+import { BLANK, type Input, inputOf, pathTo, utcTime } from "./input.ts";
+import { labelOf, nameOf } from "./shape.ts";
 
 const MAX_RADIOS = 5;
 const INPUT_TYPES = new Map([
   ["email", "email"],
   ["uri", "url"],
   ["date", "date"],
+  ["date-time", "datetime-local"],
 ]);
 
-/** The inputs for one value. The browser checks what it can; the service checks the rest, and says what is wrong. */
+/** The inputs for one value. */
 export function Control({ shape, ...props }: ControlProps): ReactNode {
-  const { isRequired: required, value, onChange } = props;
-  const field = (input: ReactNode): ReactNode => (
-    <Labelled shape={shape} {...props}>
-      {input}
-    </Labelled>
-  );
   switch (shape.kind) {
     case "fixed":
-      return required ? null : (
-        <Choice {...props} shape={{ kind: "choice", options: [{ label: nameOf(shape), ...shape }] }} />
-      );
+      return null;
     case "choice":
       return <Choice shape={shape} {...props} />;
     case "choices":
       return <Choices shape={shape} {...props} />;
+    case "list":
+      return <List shape={shape} {...props} />;
     case "object":
       return <Fields shape={shape} {...props} />;
     case "either":
       return <Either shape={shape} {...props} />;
-    case "text": {
-      const { minLength, maxLength, format } = shape;
-      const shared = {
-        required,
-        minLength,
-        maxLength,
-        value: typeof value === "string" ? value : "",
-        onChange: ({ target }: { target: { value: string } }) => onChange(target.value || undefined),
-      };
-      return field(
-        format ? (
-          <input type={INPUT_TYPES.get(format) ?? "text"} placeholder={format} {...shared} />
-        ) : (
-          <textarea rows={1} {...shared} />
-        ),
-      );
-    }
-    case "number":
-      return field(
-        <input
-          type="number"
-          required={required}
-          min={shape.min}
-          max={shape.max}
-          step={shape.isWhole ? 1 : "any"}
-          defaultValue={typeof value === "number" ? value : undefined}
-          onChange={({ target }) => onChange(target.value === "" ? undefined : target.valueAsNumber)}
-        />,
-      );
-    case "json":
-      return field(
-        <textarea
-          className="mono"
-          placeholder="JSON"
-          spellCheck={false}
-          required={required}
-          defaultValue={showJson(value)}
-          onChange={({ target }) => {
-            try {
-              onChange(target.value.trim() ? JSON.parse(target.value) : undefined);
-              target.setCustomValidity("");
-            } catch (error) {
-              target.setCustomValidity(`This is not JSON. ${error}`);
-            }
-          }}
-        />,
-      );
+    default:
+      return <Box shape={shape} {...props} />;
   }
 }
 
-type Framed = Pick<ControlProps, "shape" | "label" | "isRequired"> & { children: ReactNode };
-
-function Caption({ shape, label, isRequired }: Omit<Framed, "children">): ReactNode {
+function Box(props: ControlProps<"text" | "number" | "json">): ReactNode {
+  const { shape, path, input, onChange } = props;
+  const typed = {
+    value: input.text,
+    onChange: ({ target }: { target: { value: string } }) => onChange({ ...input, text: target.value }, path),
+  };
+  const format = shape.kind === "text" ? shape.format : undefined;
+  const time = format === "date-time" && `In your time zone. ${input.text && `It is sent as ${utcTime(input.text)}.`}`;
   return (
-    <span>
-      {shape.title ?? label} {!isRequired && <small>optional</small>}
-    </span>
+    <Field {...props} note={time || undefined}>
+      {(tied) => {
+        if (shape.kind === "json")
+          return <textarea className="mono" placeholder="JSON" spellCheck={false} {...tied} {...typed} />;
+        if (shape.kind === "number") return <input type="number" step="any" {...tied} {...typed} />;
+        if (format) return <input type={INPUT_TYPES.get(format) ?? "text"} placeholder={format} {...tied} {...typed} />;
+        return <textarea rows={1} {...tied} {...typed} />;
+      }}
+    </Field>
   );
 }
-
-function Labelled({ children, ...props }: Framed): ReactNode {
-  return createElement(
-    "label",
-    { className: "field" },
-    <Caption {...props} />,
-    children,
-    props.shape.description && <small>{props.shape.description}</small>,
-  );
-}
-
-function Group({ children, ...props }: Framed): ReactNode {
-  return (
-    <fieldset className={`field ${props.shape.kind}-group`}>
-      <legend>
-        <Caption {...props} />
-      </legend>
-      {children}
-      {props.shape.description && <small>{props.shape.description}</small>}
-    </fieldset>
-  );
-}
-
-const isSame = (a: unknown, b: unknown): boolean => JSON.stringify(a) === JSON.stringify(b);
 
 function Choice(props: ControlProps<"choice">): ReactNode {
-  const { shape, isRequired, value, onChange } = props;
+  const { shape, path, isRequired, input, onChange } = props;
   const name = useId();
-  if (shape.options.length > MAX_RADIOS) {
+  const [chosen = -1] = input.chosen;
+  const choose = (index: number): void => onChange({ ...input, chosen: index < 0 ? [] : [index] }, path);
+  const options = shape.options.map(({ label }, index) => ({ label, index }));
+  // Giving no answer would send the default, which the person can choose by its own name.
+  const mayBeEmpty = !isRequired && (shape.initial === undefined || chosen < 0);
+  const none = {
+    label: shape.initial === undefined ? "No answer" : `Default: ${showJson(shape.initial, 0)}`,
+    index: -1,
+  };
+  if (options.length > MAX_RADIOS) {
+    const blank = mayBeEmpty ? [none] : chosen < 0 ? [{ label: "Choose…", index: -1 }] : [];
+    const listed = [...blank, ...options];
     return (
-      <Labelled {...props}>
-        <select
-          required={isRequired}
-          value={JSON.stringify(value) ?? ""}
-          onChange={({ target }) => onChange(shape.options[target.selectedIndex - 1]?.value)}
-        >
-          <option value="">Choose…</option>
-          {shape.options.map((option) => (
-            <option key={JSON.stringify(option)} value={JSON.stringify(option.value)}>
-              {option.label}
-            </option>
-          ))}
-        </select>
-      </Labelled>
+      <Field {...props}>
+        {(tied) => (
+          <select {...tied} value={chosen} onChange={({ target }) => choose(Number(target.value))}>
+            {listed.map(({ label, index }) => (
+              <option key={index} value={index}>
+                {label}
+              </option>
+            ))}
+          </select>
+        )}
+      </Field>
     );
   }
-  const options = isRequired ? shape.options : [...shape.options, { label: "No answer", value: undefined }];
   return (
     <Group {...props}>
-      {options.map((option) => (
-        <label key={JSON.stringify(option)} className="choice">
-          <input
-            type="radio"
-            name={name}
-            required={isRequired}
-            checked={isSame(option.value, value)}
-            onChange={() => onChange(option.value)}
-          />
-          {option.label}
+      {(mayBeEmpty ? [...options, none] : options).map(({ label, index }) => (
+        <label key={index} className="choice">
+          <input type="radio" name={name} checked={index === chosen} onChange={() => choose(index)} />
+          {label}
         </label>
       ))}
     </Group>
@@ -164,19 +98,17 @@ function Choice(props: ControlProps<"choice">): ReactNode {
 }
 
 function Choices(props: ControlProps<"choices">): ReactNode {
-  const { shape, value, onChange } = props;
-  const isChosen = (one: unknown): boolean => Array.isArray(value) && value.some((chosen) => isSame(chosen, one));
-  const values = shape.options.map((option) => option.value);
+  const { shape, path, input, onChange } = props;
+  const toggle = (index: number, isOn: boolean): void =>
+    onChange({ ...input, chosen: isOn ? [...input.chosen, index] : input.chosen.filter((one) => one !== index) }, path);
   return (
     <Group {...props}>
-      {shape.options.map((option) => (
-        <label key={JSON.stringify(option)} className="choice">
+      {shape.options.map((option, index) => (
+        <label key={showJson(option)} className="choice">
           <input
             type="checkbox"
-            checked={isChosen(option.value)}
-            onChange={({ target }) =>
-              onChange(values.filter((one) => (one === option.value ? target.checked : isChosen(one))))
-            }
+            checked={input.chosen.includes(index)}
+            onChange={({ target }) => toggle(index, target.checked)}
           />
           {option.label}
         </label>
@@ -185,53 +117,94 @@ function Choices(props: ControlProps<"choices">): ReactNode {
   );
 }
 
+type Controlled = Pick<ControlProps, "input" | "onChange">;
+
+/** What a control passes on to the one for its part at `index`. */
+function partAt({ input, onChange }: Controlled, index: number): Controlled {
+  return {
+    input: input.parts[index] ?? BLANK,
+    onChange: (part, path) => onChange({ ...input, parts: input.parts.with(index, part) }, path),
+  };
+}
+
+function List(props: ControlProps<"list">): ReactNode {
+  const { shape, path, input, onChange } = props;
+  const label = shape.title ?? props.label;
+  const items = useRef<HTMLDivElement>(null);
+  const setParts = (parts: Input[]): void => onChange({ ...input, parts }, path);
+  const add = (): void => {
+    flushSync(() => setParts([...input.parts, inputOf(shape.item)]));
+    items.current?.lastElementChild?.querySelector<HTMLElement>("input, select, textarea")?.focus();
+  };
+  return (
+    <Group {...props}>
+      <div className="items" ref={items}>
+        {inOrder(input.parts, (_part, i) => (
+          <div className="item">
+            <Control
+              {...partAt(props, i)}
+              shape={shape.item}
+              path={pathTo(path, i)}
+              label={`${label} ${i + 1}`}
+              isRequired
+            />
+            <button
+              type="button"
+              className="quiet"
+              aria-label={`Remove item ${i + 1}`}
+              onClick={() => setParts(input.parts.toSpliced(i, 1))}
+            >
+              <Icon name="cross" />
+            </button>
+          </div>
+        ))}
+      </div>
+      <button type="button" className="small" onClick={add}>
+        <Icon name="plus" /> Add an item
+      </button>
+    </Group>
+  );
+}
+
 function Fields(props: ControlProps<"object">): ReactNode {
-  const { shape, isRequired, value, onChange } = props;
+  const { shape, path, isRequired, input, onChange } = props;
+  const isFilledIn = input.chosen.length > 0;
   return (
     <Group {...props}>
       {!isRequired && (
         <label className="choice">
           <input
             type="checkbox"
-            checked={value !== undefined}
-            onChange={({ target }) => onChange(target.checked ? initialOf(shape) : undefined)}
+            checked={isFilledIn}
+            onChange={({ target }) => onChange({ ...input, chosen: target.checked ? [0] : [] }, path)}
           />
           Fill this in
         </label>
       )}
-      {(isRequired || value !== undefined) &&
-        shape.fields.map(({ name, ...field }) => (
-          <Control
-            key={name}
-            {...field}
-            label={labelOf(name)}
-            value={asObject(value)[name]}
-            onChange={(next) => onChange({ ...asObject(value), [name]: next })}
-          />
+      {isFilledIn &&
+        shape.fields.map(({ name, ...field }, i) => (
+          <Control key={name} {...field} {...partAt(props, i)} path={pathTo(path, name)} label={labelOf(name)} />
         ))}
     </Group>
   );
 }
 
 function Either(props: ControlProps<"either">): ReactNode {
-  const { shape, label, isRequired, onChange } = props;
-  const [index, setIndex] = useState(0);
+  const { shape, path, label, input, onChange } = props;
+  const [index = 0] = input.chosen;
   const variant = shape.variants[index];
-  const choose = (chosen: number): void => {
-    const next = shape.variants[chosen];
-    setIndex(chosen);
-    onChange(next && initialOf(next, isRequired || next.kind === "fixed"));
-  };
   return (
     <Group {...props}>
-      <select aria-label={`${label}: kind`} onChange={({ target }) => choose(target.selectedIndex)}>
-        {shape.variants.map((one) => (
-          <option key={JSON.stringify(one)}>{nameOf(one)}</option>
+      <select
+        aria-label={`${label}: kind`}
+        value={index}
+        onChange={({ target }) => onChange({ ...input, chosen: [target.selectedIndex] }, path)}
+      >
+        {inOrder(shape.variants, (one, i) => (
+          <option value={i}>{nameOf(one)}</option>
         ))}
       </select>
-      {variant && variant.kind !== "fixed" && (
-        <Control key={index} {...props} shape={variant} label={nameOf(variant)} />
-      )}
+      {variant && <Control key={index} {...props} {...partAt(props, index)} shape={variant} label={nameOf(variant)} />}
     </Group>
   );
 }

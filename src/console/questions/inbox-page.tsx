@@ -4,37 +4,33 @@ import { useExpertSummary, useInbox, useMe } from "../api/resources.ts";
 import { titleOf } from "../experts/avatar.tsx";
 import { href } from "../shell/route.ts";
 import { Page } from "../ui/page.tsx";
-import { Empty, Loaded, Notice, Time } from "../ui/parts.tsx";
-import { Question } from "./question.tsx";
+import { Empty, Loaded, Time } from "../ui/parts.tsx";
+import { Questions } from "./questions.tsx";
 
 export function InboxPage(): ReactNode {
-  const [settled, setSettled] = useState<{ interrupt: PendingInterrupt; by: "you" | "another" }>();
+  // A new list has seen nothing, and so shows only the open questions.
+  const [list, setList] = useState(0);
+  const clear = (
+    <button type="button" className="clear-settled" onClick={() => setList(list + 1)}>
+      Clear settled
+    </button>
+  );
   return (
-    <Page title="Inbox">
-      {settled && (
-        <Notice tone={settled.by === "you" ? "good" : "warn"}>
-          {settled.by === "you" ? "Your answer was taken." : "That had already been answered, or had expired."}{" "}
-          <ThreadLink interrupt={settled.interrupt} />
-        </Notice>
-      )}
+    <Page title="Inbox" actions={clear}>
       <Loaded from={useInbox()}>
         {({ interrupts, nextCursor }) => (
           <>
+            <Questions
+              key={list}
+              open={interrupts}
+              showsSettled
+              origin={(interrupt) => <Origin interrupt={interrupt} />}
+            />
             {interrupts.length === 0 && (
               <Empty icon="inbox" title="Nothing is waiting for you">
                 <p>When an expert needs an approval or an answer, its run pauses and the question appears here.</p>
               </Empty>
             )}
-            {interrupts.map((interrupt) => (
-              <Question
-                key={interrupt.id}
-                interrupt={interrupt}
-                threadId={interrupt.threadId}
-                onSettled={(by) => setSettled({ interrupt, by })}
-              >
-                <Origin interrupt={interrupt} />
-              </Question>
-            ))}
             {nextCursor && <p className="muted">These are the oldest. More will appear as you answer them.</p>}
           </>
         )}

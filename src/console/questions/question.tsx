@@ -1,45 +1,69 @@
 import "./questions.css";
-import { type MouseEvent, type ReactNode, useMemo, useState } from "react";
+import { type ReactNode, useState } from "react";
 import type { Interrupt } from "../../core/events.ts";
-import { ApiError, launch, path } from "../api/client.ts";
+import { hasCode, isInDoubt, path, post } from "../api/client.ts";
+import { kept, useKept } from "../api/kept.ts";
 import { refreshAll, useHasRole } from "../api/resources.ts";
+import { type Action, ActionButton, Feedback, useAction } from "../ui/action.tsx";
 import { Payload } from "../ui/code.tsx";
 import { Icon } from "../ui/icon.tsx";
-import { Failure, Time } from "../ui/parts.tsx";
-import { type Action, useAction } from "../ui/use-action.ts";
-import { Control } from "./control.tsx";
-import { formOf, initialOf } from "./shape.ts";
+import { Time } from "../ui/parts.tsx";
+import { AnswerForm } from "./answer-form.tsx";
+import { type Attempt, Outcome } from "./outcome.tsx";
+import { refusalIn } from "./refusal.ts";
 
-type Send = Action<[answer: unknown]>;
+export type Asked = Interrupt & { threadId: string; runId: string };
 
 interface QuestionProps {
-  interrupt: Interrupt;
-  threadId: string;
+  interrupt: Asked;
+  /** Whether the service still lists it. */
+  isOpen: boolean;
+  /** Without this, a settled question goes, unless the person has to be told that their answer may not have counted. */
+  showsSettled: boolean;
   /** Where it comes from, for use outside its thread. */
   children?: ReactNode;
-  onSettled?(by: "you" | "another"): void;
 }
 
 /** What a run waits for: an approval, or any other question. Its text is never read as Markdown. */
-export function Question({ interrupt, threadId, children, onSettled }: QuestionProps): ReactNode {
-  const { id, text, toolCall, role, expiresAt, schema } = interrupt;
+export function Question({ interrupt, isOpen, showsSettled, children }: QuestionProps): ReactNode {
+  const { id, threadId, toolCall, role, expiresAt } = interrupt;
   const mayAnswer = useHasRole(role);
+  const [attempt, setAttempt] = useState<Attempt>();
   const send = useAction(async (answer: unknown) => {
-    await launch(path`/threads/${threadId}/resume`, { answers: { [id]: answer } }).catch((error: unknown) => {
-      if (error instanceof ApiError && error.code === "already_settled") onSettled?.("another");
+    const inDoubt = attempt?.result === "unknown" ? attempt : undefined;
+    setAttempt(inDoubt ?? { answer, result: "pending" });
+    try {
+      await post(path`/threads/${threadId}/resume`, { answers: { [id]: answer }, wait: false });
+      setAttempt({ answer, result: "stored" });
+    } catch (error) {
+      const isLate = hasCode(error, "already_settled");
+      // After a lost reply, what settled the question may have been this person's own answer.
+      setAttempt(
+        isInDoubt(error)
+          ? { answer, result: "unknown" }
+          : (inDoubt ?? (isLate ? { answer, result: "late" } : undefined)),
+      );
       throw error;
-    });
-    onSettled?.("you");
-    await refreshAll();
+    } finally {
+      void refreshAll();
+    }
   });
-  // An approval's first line only repeats the call, which is shown in full.
-  const words = toolCall ? text.replace(/^Run .*\?$\n?/m, "") : text;
+  const isSettled = !isOpen || attempt?.result === "stored" || hasCode(send.error, "already_settled");
+  if (!isOpen && !showsSettled && attempt?.result !== "late" && attempt?.result !== "unknown") return null;
+
+  const outcome = isSettled ? <Outcome interrupt={interrupt} attempt={attempt} /> : undefined;
+  const words = wordsOf(interrupt);
+  const name = toolCall ? `Approval of ${toolCall.name}` : "Question";
   return (
-    <section className="question card" aria-label={toolCall ? `Approval of ${toolCall.name}` : "Question"}>
+    <section
+      className={`question card ${isSettled ? "settled" : ""}`}
+      aria-label={isSettled ? "Settled" : name}
+      tabIndex={-1}
+    >
       <header>
-        <Icon name="pause" />
-        <h2>{toolCall ? "Approval needed" : "Answer needed"}</h2>
-        {expiresAt && (
+        <Icon name={isSettled ? "check" : "pause"} />
+        <h2>{isSettled ? "No longer waiting" : toolCall ? "Approval needed" : "Answer needed"}</h2>
+        {expiresAt && !isSettled && (
           <small>
             Expires <Time at={expiresAt} />
           </small>
@@ -54,27 +78,30 @@ export function Question({ interrupt, threadId, children, onSettled }: QuestionP
       )}
       {toolCall && <Payload title="Arguments" value={toolCall.arguments} />}
       {words && <p className="verbatim">{words}</p>}
-      <Failure title="The answer was not taken" error={send.error} />
       {!mayAnswer ? (
-        <p className="muted">Only someone with the role “{role}” can answer. It is in their inbox.</p>
+        (outcome ?? <p className="muted">Only someone with the role “{role}” can answer. It is in their inbox.</p>)
       ) : toolCall ? (
-        <Approval send={send} />
+        (outcome ?? <Approval id={id} send={send} />)
       ) : (
-        <Answer schema={schema} send={send} />
+        <AnswerForm interrupt={interrupt} send={send} outcome={outcome} />
       )}
+      {!isSettled && !refusalIn(send.error) && <Feedback on={send} failure="The answer was not taken" />}
     </section>
   );
 }
 
+/** Leaves out what the card shows in a better way: the call to approve, and why the last answer was refused. */
+function wordsOf({ text, toolCall, refused }: Interrupt): string {
+  const asked = refused ? text.replace(/\nThe last answer was refused: .*/s, "") : text;
+  return toolCall ? asked.replace(/^Run .*\?$\n?/m, "") : asked;
+}
+
 /** Not a form, so that Enter in the reason's box approves nothing. */
-function Approval({ send }: { send: Send }): ReactNode {
-  const [reason, setReason] = useState("");
-  const decide = (approved: boolean, { detail: clicks }: MouseEvent): void => {
-    // The second half of a double click may land on the next approval, which has just moved up.
-    if (clicks < 2) send.run({ approved, reason: reason.trim() || undefined });
-  };
+function Approval({ id, send }: { id: string; send: Action<[answer: unknown]> }): ReactNode {
+  const [reason, setReason] = useKept(kept(`reason.${id}`, ""));
+  const decide = (approved: boolean): void => send.run({ approved, reason: reason.trim() || undefined });
   return (
-    <fieldset className="buttons" disabled={send.isBusy}>
+    <div className="buttons">
       <input
         type="text"
         aria-label="Reason"
@@ -82,54 +109,12 @@ function Approval({ send }: { send: Send }): ReactNode {
         value={reason}
         onChange={(event) => setReason(event.target.value)}
       />
-      <button type="button" onClick={(event) => decide(false, event)}>
+      <ActionButton isBusy={send.isBusy} onClick={() => decide(false)}>
         Deny
-      </button>
-      <button type="button" className="primary" onClick={(event) => decide(true, event)}>
+      </ActionButton>
+      <ActionButton className="primary" isBusy={send.isBusy} onClick={() => decide(true)}>
         Approve
-      </button>
-    </fieldset>
-  );
-}
-
-function Answer({ schema, send }: { schema: Interrupt["schema"]; send: Send }): ReactNode {
-  const form = useMemo(() => formOf(schema), [schema]);
-  const [isRaw, setRaw] = useState(false);
-  const [value, setValue] = useState(() => form.shape && initialOf(form.shape));
-  const shape = isRaw ? ({ kind: "json" } as const) : form.shape;
-  const toggle = (): void => {
-    // The form cannot show every value, and must not send one that it does not show.
-    if (isRaw) setValue(form.shape && initialOf(form.shape));
-    setRaw(!isRaw);
-  };
-  return (
-    <form
-      onSubmit={(event) => {
-        event.preventDefault();
-        send.run(value);
-      }}
-    >
-      {shape && (
-        <Control key={shape.kind} shape={shape} label="Your answer" isRequired value={value} onChange={setValue} />
-      )}
-      {shape?.kind === "json" && <Payload title="It must fit this schema" value={schema} />}
-      <fieldset className="buttons" disabled={send.isBusy}>
-        {form.shape?.kind !== "json" && (
-          <button type="button" className="quiet small raw" onClick={toggle}>
-            {isRaw ? "Use the form" : "Write JSON"}
-          </button>
-        )}
-        {form.shortcuts.map((option) => (
-          <button key={JSON.stringify(option)} type="button" onClick={() => send.run(option.value)}>
-            {option.label}
-          </button>
-        ))}
-        {shape && (
-          <button type="submit" className="primary">
-            Answer
-          </button>
-        )}
-      </fieldset>
-    </form>
+      </ActionButton>
+    </div>
   );
 }

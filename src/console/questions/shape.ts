@@ -1,14 +1,23 @@
+import { encodeJson, LongInteger } from "../../core/json-text.ts";
+
 /** A JSON Schema, as the control that it asks for. Whatever has no control of its own is `json`. */
 export type Shape = { title?: string; description?: string; initial?: unknown } & (
   | { kind: "fixed"; value: unknown }
   | { kind: "choice"; options: Option[] }
-  | { kind: "choices"; options: Option[] }
-  | { kind: "text"; format?: string; minLength?: number; maxLength?: number }
-  | { kind: "number"; isWhole: boolean; min?: number; max?: number }
+  | ({ kind: "choices"; options: Option[] } & Limits)
+  | ({ kind: "text"; format?: string } & Limits)
+  | ({ kind: "number"; isWhole: boolean } & Limits)
+  | ({ kind: "list"; item: Shape } & Limits)
   | { kind: "object"; fields: Field[] }
   | { kind: "either"; variants: Shape[] }
   | { kind: "json" }
 );
+
+/** On a number itself, or on the length of a text or a list. */
+export interface Limits {
+  min?: number;
+  max?: number;
+}
 
 interface Option {
   label: string;
@@ -33,12 +42,14 @@ type Schema = Record<string, unknown>;
 const MAX_DEPTH = 6;
 const MAX_BUTTONS = 4;
 
-export const asObject = (value: unknown): Schema =>
-  typeof value === "object" && value !== null && !Array.isArray(value) ? { ...value } : {};
-const asList = (value: unknown): unknown[] => (Array.isArray(value) ? value : []);
+export const isObject = (value: unknown): value is Schema =>
+  typeof value === "object" && value !== null && !Array.isArray(value) && !(value instanceof LongInteger);
+export const asObject = (value: unknown): Schema => (isObject(value) ? { ...value } : {});
+export const asList = (value: unknown): unknown[] => (Array.isArray(value) ? value : []);
 const asText = (value: unknown): string | undefined => (typeof value === "string" ? value : undefined);
 const asNumber = (value: unknown): number | undefined =>
   typeof value === "number" && Math.abs(value) < Number.MAX_SAFE_INTEGER ? value : undefined;
+const limits = (min: unknown, max: unknown): Limits => ({ min: asNumber(min), max: asNumber(max) });
 
 /** `dry_run` and `dryRun` as `Dry run`. */
 export function labelOf(name: string): string {
@@ -84,11 +95,16 @@ function shapeOf(given: Schema, root: Schema, depth: number): Shape {
     return { ...about, kind: "choice", options };
   }
   if (schema.properties) {
-    const fields = Object.entries(asObject(schema.properties)).map(([name, part]) => ({
-      name,
-      isRequired: asList(schema.required).includes(name),
-      shape: inner(part),
-    }));
+    const fields = Object.entries(asObject(schema.properties)).map(([name, part]) => {
+      const isRequired = asList(schema.required).includes(name);
+      const shape = inner(part);
+      // A constant that may be left out is a choice of one.
+      return {
+        name,
+        isRequired,
+        shape: shape.kind === "fixed" && !isRequired ? { ...shape, ...unionOf([shape]) } : shape,
+      };
+    });
     return { ...about, kind: "object", fields };
   }
   const variants = asList(schema.anyOf ?? schema.oneOf ?? asList(schema.type).map((type) => ({ ...schema, type })));
@@ -98,18 +114,23 @@ function shapeOf(given: Schema, root: Schema, depth: number): Shape {
       return { ...about, kind: "fixed", value: null };
     case "boolean":
       return { ...about, kind: "choice", options: [optionOf(true), optionOf(false)] };
-    case "string": {
-      const [minLength, maxLength] = [schema.minLength, schema.maxLength].map(asNumber);
-      return { ...about, kind: "text", format: asText(schema.format), minLength, maxLength };
-    }
+    case "string":
+      return { ...about, kind: "text", format: asText(schema.format), ...limits(schema.minLength, schema.maxLength) };
     case "number":
-    case "integer": {
-      const [min, max] = [schema.minimum, schema.maximum].map(asNumber);
-      return { ...about, kind: "number", isWhole: schema.type === "integer", min, max };
-    }
+    case "integer":
+      return {
+        ...about,
+        kind: "number",
+        isWhole: schema.type === "integer",
+        ...limits(schema.minimum, schema.maximum),
+      };
     case "array": {
       const item = inner(schema.items);
-      return item.kind === "choice" ? { ...about, kind: "choices", options: item.options } : { ...about, kind: "json" };
+      const list = { ...about, ...limits(schema.minItems, schema.maxItems) };
+      if (item.kind === "json" || schema.prefixItems) return { ...about, kind: "json" };
+      return item.kind === "choice"
+        ? { ...list, kind: "choices", options: item.options }
+        : { ...list, kind: "list", item };
     }
     default:
       return { ...about, kind: "json" };
@@ -127,7 +148,7 @@ function unionOf(variants: Shape[]): Shape {
 
 function optionOf(value: unknown, title?: string): Option {
   const word = value === true ? "Yes" : value === false ? "No" : value === null ? "None" : asText(value);
-  return { label: title ?? word ?? JSON.stringify(value), value };
+  return { label: title ?? word ?? encodeJson(value), value };
 }
 
 function referredTo(reference: unknown, root: Schema): Schema {
@@ -149,23 +170,7 @@ const KIND_NAMES = {
   choices: "Several of a list",
   text: "Text",
   number: "A number",
+  list: "A list",
   either: "Something else",
   json: "JSON",
 };
-
-/** The value of a control that nobody has touched. Nothing is chosen for the user but what the schema gives. */
-export function initialOf(shape: Shape, isRequired = true): unknown {
-  if (shape.initial !== undefined || !isRequired) return shape.initial;
-  switch (shape.kind) {
-    case "fixed":
-      return shape.value;
-    case "choices":
-      return [];
-    case "either":
-      return shape.variants[0] && initialOf(shape.variants[0]);
-    case "object":
-      return Object.fromEntries(shape.fields.map((field) => [field.name, initialOf(field.shape, field.isRequired)]));
-    default:
-      return undefined;
-  }
-}

@@ -1,47 +1,127 @@
-import { type ReactNode, useState } from "react";
+import type { ReactNode } from "react";
+import type { Problem } from "../../config/problem.ts";
 import type { Host } from "../../host/host.ts";
-import { post } from "../api/client.ts";
-import { refreshAll, useHasRole } from "../api/resources.ts";
-import { counted } from "../ui/format.ts";
+import { isInDoubt, messageOf, post } from "../api/client.ts";
+import { kept, useKept } from "../api/kept.ts";
+import { refreshAll, useHasRole, useProblems, useServers } from "../api/resources.ts";
+import { ActionButton, Feedback, useAction } from "../ui/action.tsx";
+import { counted, sentence } from "../ui/format.ts";
 import { Icon } from "../ui/icon.tsx";
-import { Badge, Failure, Notice } from "../ui/parts.tsx";
-import { useAction } from "../ui/use-action.ts";
+import { Badge, Notice, Time } from "../ui/parts.tsx";
+import { troubleOf } from "./trouble.ts";
+
+/** Connecting anew may wait for slow servers, and a reload for the runs at work. */
+export const RENEW_TIMEOUT_MS = 120_000;
 
 type Reloaded = Awaited<ReturnType<Host["reload"]>>;
 
-/** An operator's button that has the project's files read again, and the report of what came of it. */
-export function useReload(): { button: ReactNode; report: ReactNode } {
-  const [result, setResult] = useState<Reloaded>();
-  const reload = useAction(async () => {
-    setResult(undefined);
-    setResult(await post<Reloaded>("/reload"));
+/** What came of this tab's last reload: what is served, or else why it failed. */
+type LastReload = { at: string } & ({ served: string } | { failure: string });
+
+const lastReload = kept<LastReload | undefined>("reload", undefined);
+
+const forgetReload = (): void => lastReload.set(undefined);
+
+async function reloadFiles(): Promise<void> {
+  const now = (): string => new Date().toISOString();
+  forgetReload();
+  try {
+    const { experts, servers } = await post<Reloaded>("/reload", {}, AbortSignal.timeout(RENEW_TIMEOUT_MS));
+    // The report is made from the problems and servers on the page, so those must be fresh first.
     await refreshAll();
-  });
+    const served = `${counted(experts.length, "expert")} and ${counted(servers.length, "server")}`;
+    lastReload.set({ at: now(), served });
+  } catch (error) {
+    if (isInDoubt(error)) throw error;
+    lastReload.set({ at: now(), failure: messageOf(error) });
+  }
+}
+
+/** An operator's button that has the project's files read again, and the report of what is wrong with the project. */
+export function useReload(): { button: ReactNode; report: ReactNode } {
+  const reload = useAction(reloadFiles);
+  const [last] = useKept(lastReload);
+  const isOperator = useHasRole("operator");
   return {
-    button: useHasRole("operator") && (
-      <button type="button" title="Read experts/, mcp-config/ and belay.yaml again" onClick={() => reload.run()}>
+    button: isOperator && (
+      <ActionButton
+        isBusy={reload.isBusy}
+        title="Read experts/, mcp-config/ and belay.yaml again"
+        onClick={() => reload.run()}
+      >
         <Icon name={reload.isBusy ? "spinner" : "refresh"} /> Reload files
-      </button>
+      </ActionButton>
     ),
-    report: result ? <Report {...result} /> : <Failure title="Nothing was reloaded" error={reload.error} />,
+    report: isOperator && (
+      <>
+        <Feedback on={reload} failure="The reload failed" />
+        {last && "failure" in last ? (
+          <>
+            <Report />
+            <Notice key={last.at} tone="bad" title="Nothing was reloaded" isFeedback onDismiss={forgetReload}>
+              {sentence(last.failure)} <Tried at={last.at} />
+            </Notice>
+          </>
+        ) : (
+          <Report key={last?.at} reloaded={last} />
+        )}
+      </>
+    ),
   };
 }
 
-function Report({ experts, servers, problems }: Reloaded): ReactNode {
-  const served = `Reloaded ${counted(experts.length, "expert")} and ${counted(servers.length, "server")}`;
-  if (problems.length === 0) return <Notice tone="good" title={served} />;
-  const hasErrors = problems.some(({ severity }) => severity === "error");
+function Tried({ at }: { at: string }): ReactNode {
   return (
-    <Notice tone={hasErrors ? "bad" : "warn"} title={`${served}, with ${counted(problems.length, "problem")}`}>
+    <small>
+      You reloaded the files <Time at={at} />.
+    </small>
+  );
+}
+
+/** Says how the project stands now, so it is never green while a file or a server is in trouble. */
+function Report({ reloaded }: { reloaded?: { at: string; served: string } }): ReactNode {
+  const problems = useProblems();
+  const servers = useServers().data?.servers ?? [];
+  const isListed = (name: string): boolean => problems.some(({ server }) => server === name);
+  const troubled = reloaded ? servers.filter((server) => troubleOf(server) && !isListed(server.name)) : [];
+  const count = problems.length + troubled.length;
+  if (!reloaded && count === 0) return null;
+  const hasErrors = problems.some(({ severity }) => severity === "error");
+  const isBad = hasErrors || troubled.some((server) => troubleOf(server)?.tone === "bad");
+  const title = !reloaded
+    ? `The project's files have ${counted(count, "problem")}`
+    : `Reloaded ${reloaded.served}${count > 0 ? `, with ${counted(count, "problem")}` : ""}`;
+  return (
+    <Notice
+      tone={isBad ? "bad" : count > 0 ? "warn" : "good"}
+      title={title}
+      isFeedback={reloaded !== undefined}
+      onDismiss={reloaded && forgetReload}
+    >
       {hasErrors && <p>Whatever is broken is served as it last worked, if it ever did.</p>}
-      <ul>
-        {problems.map(({ severity, file, line, message }) => (
-          <li key={[file, line, message].join()}>
-            <Badge tone={severity === "error" ? "bad" : "warn"}>{severity}</Badge>{" "}
-            <code>{line === undefined ? file : `${file}:${line}`}</code> {message}
-          </li>
-        ))}
-      </ul>
+      {count > 0 && (
+        <ul>
+          {problems.map((problem) => (
+            <FileProblem key={JSON.stringify(problem)} {...problem} />
+          ))}
+          {troubled.map((server) => (
+            <li key={server.name}>
+              <Badge tone={troubleOf(server)?.tone}>{troubleOf(server)?.label}</Badge> <code>{server.name}</code>{" "}
+              {server.reason ?? server.lastError?.message}
+            </li>
+          ))}
+        </ul>
+      )}
+      {reloaded && <Tried at={reloaded.at} />}
     </Notice>
+  );
+}
+
+function FileProblem({ severity, file, line, message }: Problem): ReactNode {
+  return (
+    <li>
+      <Badge tone={severity === "error" ? "bad" : "warn"}>{severity}</Badge>{" "}
+      <code>{line === undefined ? file : `${file}:${line}`}</code> {message}
+    </li>
   );
 }

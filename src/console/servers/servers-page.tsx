@@ -1,28 +1,26 @@
 import "./servers.css";
-import type { ReactNode } from "react";
-import type { ServerSnapshot } from "../../mcp/snapshot.ts";
+import { type ReactNode, useEffect, useRef } from "react";
+import type { ServerStatus } from "../../host/host.ts";
 import { path, post } from "../api/client.ts";
 import { refreshAll, useHasRole, useServers } from "../api/resources.ts";
+import { ActionButton, Feedback, useAction } from "../ui/action.tsx";
 import { counted } from "../ui/format.ts";
 import { Icon } from "../ui/icon.tsx";
 import { Page } from "../ui/page.tsx";
-import { Badge, Empty, Failure, Loaded, Notice, Time, type Tone } from "../ui/parts.tsx";
+import { Badge, Empty, Loaded, Notice, reveal, Time, type Tone } from "../ui/parts.tsx";
 import { ToolList } from "../ui/tool-list.tsx";
-import { useAction } from "../ui/use-action.ts";
-import { useReload } from "./reload.tsx";
+import { RENEW_TIMEOUT_MS, useReload } from "./reload.tsx";
+import { troubleOf } from "./trouble.ts";
 
 /** In the order in which servers are listed: trouble first. */
-const TONES: Record<ServerSnapshot["state"], Tone> = {
-  down: "bad",
-  connecting: "warn",
-  connected: "good",
-  idle: "plain",
-  disabled: "plain",
-};
+const TONES: Tone[] = ["bad", "warn", "good", "plain"];
 
-function byUrgency(a: ServerSnapshot, b: ServerSnapshot): number {
-  const states = Object.keys(TONES);
-  return states.indexOf(a.state) - states.indexOf(b.state) || a.name.localeCompare(b.name);
+function toneOf(server: ServerStatus): Tone {
+  return troubleOf(server)?.tone ?? (server.state === "connected" ? "good" : "plain");
+}
+
+function byUrgency(a: ServerStatus, b: ServerStatus): number {
+  return TONES.indexOf(toneOf(a)) - TONES.indexOf(toneOf(b)) || a.name.localeCompare(b.name);
 }
 
 export function ServersPage(): ReactNode {
@@ -47,13 +45,21 @@ export function ServersPage(): ReactNode {
   );
 }
 
-function Server({ server }: { server: ServerSnapshot }): ReactNode {
+function Server({ server }: { server: ServerStatus }): ReactNode {
   const { name, state, reason, lastError, tools } = server;
   const mayRefresh = useHasRole("operator") && state !== "disabled";
   const refresh = useAction(async () => {
-    await post(path`/mcp/servers/${name}/refresh`);
+    await post(path`/mcp/servers/${name}/refresh`, {}, AbortSignal.timeout(RENEW_TIMEOUT_MS));
     await refreshAll();
-  });
+  }, server.clientId);
+  const tone = toneOf(server);
+  const card = useRef<HTMLElement>(null);
+  const place = useRef(tone);
+  // A change of tone moves the card in the list. Whoever has just used its button is taken along.
+  useEffect(() => {
+    if (place.current !== tone && card.current?.contains(document.activeElement)) reveal(card.current);
+    place.current = tone;
+  }, [tone]);
   const facts = Object.entries({
     Transport: server.transport,
     Protocol: server.protocolVersion,
@@ -62,30 +68,33 @@ function Server({ server }: { server: ServerSnapshot }): ReactNode {
     Client: server.clientId,
   }).filter(([, value]) => value !== undefined);
   return (
-    <section className="card panel server" aria-label={name}>
+    <section className="card panel server" aria-label={name} ref={card}>
       <header>
         <h2>{name}</h2>
-        <Badge tone={TONES[state]}>{state}</Badge>
+        <Badge tone={tone}>{troubleOf(server)?.label ?? state}</Badge>
         {server.breaker === "open" && <Badge tone="bad">calls fail fast</Badge>}
         {mayRefresh && (
-          <button
-            type="button"
+          <ActionButton
+            isBusy={refresh.isBusy}
             className="small"
             title="Connect anew, and list its tools"
             onClick={() => refresh.run()}
           >
             <Icon name={refresh.isBusy ? "spinner" : "refresh"} /> Refresh
-          </button>
+          </ActionButton>
         )}
       </header>
       {server.description && <p className="muted">{server.description}</p>}
-      <Failure title="It was not refreshed" error={refresh.error} />
+      <Feedback on={refresh} failure="It was not refreshed" />
+      {server.refreshFailed && state === "connected" && (
+        <p>No new connection could be made. Calls still try the old one.</p>
+      )}
       {state === "idle" && <p>It connects when you first use it.</p>}
       {reason && reason !== lastError?.message && (
-        <Notice tone={TONES[state]}>{state === "disabled" ? reason : `${name} ${reason}`}</Notice>
+        <Notice tone={tone}>{state === "disabled" ? reason : `${name} ${reason}`}</Notice>
       )}
       {lastError && (
-        <Notice tone={state === "down" ? "bad" : "plain"}>
+        <Notice tone={tone === "bad" ? "bad" : "plain"}>
           Last error, <Time at={lastError.at} />: {name} {lastError.message}
         </Notice>
       )}
@@ -104,7 +113,7 @@ function Server({ server }: { server: ServerSnapshot }): ReactNode {
           <summary>
             <Icon name="chevron" /> {counted(tools.length, "tool")}
           </summary>
-          <ToolList tools={tools} />
+          <ToolList tools={tools.map((tool) => ({ ...tool, approval: tool.needsApproval ? "always" : "never" }))} />
         </details>
       )}
     </section>

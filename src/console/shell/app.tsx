@@ -11,8 +11,9 @@ import { KpiPage } from "../kpi/kpi-page.tsx";
 import { InboxPage } from "../questions/inbox-page.tsx";
 import { ServersPage } from "../servers/servers-page.tsx";
 import { Icon } from "../ui/icon.tsx";
+import { LeftBehind } from "../ui/left-behind.tsx";
 import { Page } from "../ui/page.tsx";
-import { Empty, Loaded } from "../ui/parts.tsx";
+import { Empty, NotLoaded } from "../ui/parts.tsx";
 import { href, useRoute } from "./route.ts";
 import { Sidebar } from "./sidebar.tsx";
 import { SignIn } from "./sign-in.tsx";
@@ -25,26 +26,31 @@ export function App(): ReactNode {
 }
 
 function Shell({ isDown }: { isDown: boolean }): ReactNode {
-  const route = useRoute();
+  const { segments } = useRoute();
+  const { data: me, error } = useMe();
+  if (!me) {
+    return (
+      <main>
+        <h1 className="unseen">Belay</h1>
+        <NotLoaded error={error} />
+      </main>
+    );
+  }
+  // Choosing an expert changes the address of the new thread, which stays the same page.
+  const [section = "new"] = segments;
   return (
-    <Loaded from={useMe()}>
-      {(me) => (
-        <div className="shell">
-          <button type="button" className="skip" onClick={() => document.querySelector("h1")?.focus()}>
-            Skip to the page
-          </button>
-          <Sidebar me={me} />
-          <main>
-            {isDown && (
-              <p className="outage" role="alert">
-                <Icon name="spinner" /> Belay is not answering. Reconnecting…
-              </p>
-            )}
-            <Contained key={href(...route)}>{pageAt(route)}</Contained>
-          </main>
-        </div>
-      )}
-    </Loaded>
+    <div className="shell">
+      <Sidebar me={me} />
+      <main>
+        {isDown && (
+          <p className="outage" role="alert">
+            <Icon name="spinner" /> Belay is not answering. Reconnecting…
+          </p>
+        )}
+        <LeftBehind />
+        <Contained key={section === "new" ? section : href(...segments)}>{pageAt(segments)}</Contained>
+      </main>
+    </div>
   );
 }
 

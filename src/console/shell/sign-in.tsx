@@ -1,43 +1,34 @@
-import { type ReactNode, useState } from "react";
+import { type ReactNode, useEffect, useState } from "react";
 import { request } from "../api/client.ts";
-import { forgetUser, keep, storedKey } from "../api/storage.ts";
+import { pageKey, signIn } from "../api/session.ts";
 import logo from "../logo.svg";
-import { Failure, Notice } from "../ui/parts.tsx";
-import { useAction } from "../ui/use-action.ts";
-
-/** Loading the page anew is what makes sure that nothing of this user's is left in it. */
-export function signOut(): void {
-  forgetUser();
-  location.hash = "";
-  location.reload();
-}
+import { Feedback, useAction } from "../ui/action.tsx";
+import { Notice } from "../ui/parts.tsx";
 
 export function SignIn(): ReactNode {
   const [typed, setTyped] = useState("");
   const [remember, setRemember] = useState(false);
-  const hadKey = storedKey() !== undefined;
-  const signIn = useAction(async () => {
+  const submit = useAction(async () => {
     const key = typed.trim().replace(/^Bearer\s+/i, "");
     if (!/^[!-~]+$/.test(key)) throw new Error("A key has no spaces, and only ASCII characters.");
     await request("GET", "/me", { key });
-    keep("sessionStorage", "key", remember ? undefined : key);
-    keep("localStorage", "key", remember ? key : undefined);
-    if (storedKey() !== key)
-      throw new Error("This browser does not let the page keep the key. Allow site data for it.");
-    location.reload();
+    signIn(key, { remember });
   });
+  useEffect(() => {
+    document.title = "Sign in · Belay";
+  }, []);
   return (
     <main className="sign-in">
       <form
         className="card"
         onSubmit={(event) => {
           event.preventDefault();
-          signIn.run();
+          submit.run();
         }}
       >
         <img src={logo} alt="" width={40} height={40} />
         <h1>Sign in to Belay</h1>
-        {hadKey && !signIn.error && <Notice tone="warn">Your key has expired, or was withdrawn.</Notice>}
+        {pageKey && !submit.error && <Notice tone="warn">Your key has expired, or was withdrawn.</Notice>}
         <label className="field">
           <span>API key or token</span>
           <input
@@ -56,8 +47,8 @@ export function SignIn(): ReactNode {
           <input type="checkbox" checked={remember} onChange={(event) => setRemember(event.target.checked)} />
           Stay signed in on this device
         </label>
-        <Failure title="Not signed in" error={signIn.error} />
-        <button type="submit" className="primary" disabled={signIn.isBusy}>
+        <Feedback on={submit} failure="Not signed in" />
+        <button type="submit" className="primary" aria-busy={submit.isBusy}>
           Sign in
         </button>
       </form>

@@ -3,6 +3,7 @@ import { parse } from "sugar-high/core";
 import { lang, languages } from "sugar-high/lang";
 import { CopyButton } from "./copy-button.tsx";
 import { showJson } from "./format.ts";
+import { SCROLLABLE } from "./parts.tsx";
 
 /** Longer text would make the page slow: it goes without colour, and then is cut. */
 const COLOURED_CHARS = 30_000;
@@ -24,7 +25,7 @@ export const Code = memo(function Code({ text, language = "", title = language }
         <span>{title}</span>
         <CopyButton text={text} label={`Copy ${title.toLowerCase() || "code"}`} />
       </figcaption>
-      <pre>
+      <pre {...SCROLLABLE}>
         <code>{coloured(text.slice(0, SHOWN_CHARS), language)}</code>
       </pre>
       {text.length > SHOWN_CHARS && (

@@ -1,14 +1,21 @@
 import { type ReactNode, useState } from "react";
 import { Icon } from "./icon.tsx";
 
-export function CopyButton({ text, label }: { text: string; label: string }): ReactNode {
+export function CopyButton({ text, label, disabled }: { text: string; label: string; disabled?: boolean }): ReactNode {
   const [result, setResult] = useState<"Copied" | "Not copied">();
   const onClick = async (): Promise<void> => {
     setResult((await copy(text)) ? "Copied" : "Not copied");
     setTimeout(() => setResult(undefined), 1500);
   };
   return (
-    <button type="button" className="quiet small" aria-label={label} title={label} onClick={onClick}>
+    <button
+      type="button"
+      className="quiet small"
+      aria-label={label}
+      title={label}
+      disabled={disabled}
+      onClick={onClick}
+    >
       <Icon name={result === "Copied" ? "check" : "copy"} />
       {result && <span role="status">{result}</span>}
     </button>

@@ -1,13 +1,19 @@
-const compact = new Intl.NumberFormat("en", { notation: "compact", maximumFractionDigits: 1 });
-const percent = new Intl.NumberFormat("en", { style: "percent", maximumFractionDigits: 1 });
+import { encodeJson } from "../../core/json-text.ts";
+
 const relative = new Intl.RelativeTimeFormat("en", { style: "narrow" });
 
-export const formatCount = (count: number): string => compact.format(count);
-export const formatPercent = (share: number): string => percent.format(share);
+export const formatCount = (count: number): string => count.toLocaleString("en");
+
+/** With as many digits as it takes for only none to read 0%, and only all to read 100%. */
+export function formatPercent(share: number): string {
+  const distance = Math.min(share, 1 - share) * 100;
+  const maximumFractionDigits = distance > 0 && distance < 1 ? 1 - Math.floor(Math.log10(distance)) : 1;
+  return share.toLocaleString("en", { style: "percent", maximumFractionDigits });
+}
 
 /** `1 tool`, `2 tools`. */
 export function counted(count: number, noun: string): string {
-  return `${count.toLocaleString("en")} ${noun}${count === 1 ? "" : "s"}`;
+  return `${formatCount(count)} ${noun}${count === 1 ? "" : "s"}`;
 }
 
 export function formatDuration(ms: number): string {
@@ -39,5 +45,19 @@ export function sentence(text: string): string {
 export function showJson(value: unknown, indent = 2): string {
   const escaped = (char: string): string =>
     char.replace(/[\s\S]/g, (unit) => `\\u${unit.charCodeAt(0).toString(16).padStart(4, "0")}`);
-  return (JSON.stringify(value, null, indent) ?? "").replace(/[\p{Cf}\p{Zl}\p{Zp}]/gu, escaped);
+  return (encodeJson(value, indent) ?? "").replace(/[\p{Cf}\p{Zl}\p{Zp}]/gu, escaped);
+}
+
+/** The start of `text`, for a line that only has to remind the reader of it. */
+export function brief(text: string, length = 200): string {
+  return text.length > length ? `${text.slice(0, length).toWellFormed()}…` : text;
+}
+
+/** `index="logs" force=true`. */
+export function briefArguments(args: object = {}): string {
+  return brief(
+    Object.entries(args)
+      .map(([name, value]) => `${name}=${showJson(value, 0)}`)
+      .join(" "),
+  );
 }

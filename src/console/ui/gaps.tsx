@@ -2,16 +2,26 @@ import type { ReactNode } from "react";
 import type { Gap } from "../../core/events.ts";
 import { Notice } from "./parts.tsx";
 
+export const MAY_HAVE_RUN = "This may have taken effect, and was not sent again. Check before you repeat it.";
+
+/** Each distinct gap in words. `name` is that of its tool or server, unless the reason has it already. */
+export function gapLines(gaps: Gap[]): { name?: string; reason: string }[] {
+  const distinct = new Map(gaps.map((gap) => [JSON.stringify([gap.server, gap.tool, gap.reason]), gap]));
+  return Array.from(distinct.values(), ({ server, tool = server, reason }) => ({
+    name: tool && !reason.split(/[\s"]/).includes(tool) ? tool : undefined,
+    reason: reason.replace(/^\[\w+\] /, "") + (reason.startsWith("[unknown]") ? ` ${MAY_HAVE_RUN}` : ""),
+  }));
+}
+
 /** Nothing, unless there are gaps. */
 export function Gaps({ title, gaps }: { title: string; gaps: Gap[] }): ReactNode {
   if (gaps.length === 0) return null;
-  const distinct = new Map(gaps.map((gap) => [JSON.stringify([gap.server, gap.tool, gap.reason]), gap]));
   return (
     <Notice tone="warn" title={title}>
       <ul>
-        {Array.from(distinct, ([key, { server, tool = server, reason }]) => (
-          <li key={key}>
-            {tool && !reason.split(/[\s"]/).includes(tool) && <code>{tool}</code>} {reason.replace(/^\[\w+\] /, "")}
+        {gapLines(gaps).map(({ name, reason }) => (
+          <li key={`${name} ${reason}`}>
+            {name && <code>{name}</code>} {reason}
           </li>
         ))}
       </ul>

@@ -1,9 +1,9 @@
 import "./markdown.css";
 import { decodeHTMLStrict } from "entities/decode";
 import { Lexer, type MarkedToken, type Token, type Tokens } from "marked";
-import { createElement, Fragment, memo, type ReactNode, useDeferredValue } from "react";
+import { createElement, memo, type ReactNode, useDeferredValue } from "react";
 import { Code } from "./code.tsx";
-import { Table } from "./parts.tsx";
+import { inOrder, Table } from "./parts.tsx";
 
 /**
  * Markdown from a model. It becomes elements token by token and never HTML text, so there is nothing to sanitise
@@ -21,11 +21,6 @@ const Parsed = memo(function Parsed({ text }: { text: string }): ReactNode {
     return <div className="verbatim">{text}</div>;
   }
 });
-
-/** A token has no identity but its place. */
-function inOrder<T>(items: readonly T[], show: (item: T) => ReactNode): ReactNode {
-  return items.map((item, key) => createElement(Fragment, { key }, show(item)));
-}
 
 function all(tokens: Token[] = []): ReactNode {
   // Only an extension makes other kinds of token, and there is none.

@@ -1,6 +1,8 @@
 import { type ReactNode, useEffect, useRef } from "react";
 import { useInbox } from "../api/resources.ts";
+import { openDrawer } from "../shell/drawer.tsx";
 import { Icon } from "./icon.tsx";
+import { SCROLLABLE } from "./parts.tsx";
 
 interface PageProps {
   title: string;
@@ -8,6 +10,15 @@ interface PageProps {
   /** The children fill the page and scroll by themselves. */
   isBare?: boolean;
   children: ReactNode;
+}
+
+/** By address, how far each page was scrolled when it was left. */
+const scrollPositions = new Map<string, number>();
+
+function keepScrollPosition(scroller: HTMLElement): () => void {
+  const address = location.hash;
+  scroller.scrollTop = scrollPositions.get(address) ?? 0;
+  return () => void scrollPositions.set(address, scroller.scrollTop);
 }
 
 export function Page({ title, actions, isBare, children }: PageProps): ReactNode {
@@ -23,7 +34,7 @@ export function Page({ title, actions, isBare, children }: PageProps): ReactNode
   return (
     <>
       <header className="page-head">
-        <button type="button" className="quiet menu" popoverTarget="sidebar" aria-label="Menu">
+        <button type="button" className="quiet menu" aria-label="Menu" aria-haspopup="dialog" onClick={openDrawer}>
           <Icon name="menu" />
           {waiting > 0 && <span className="dot warn" />}
         </button>
@@ -35,7 +46,7 @@ export function Page({ title, actions, isBare, children }: PageProps): ReactNode
       {isBare ? (
         children
       ) : (
-        <div className="scroll">
+        <div className="scroll" ref={keepScrollPosition} {...SCROLLABLE}>
           <div className="column wide">{children}</div>
         </div>
       )}

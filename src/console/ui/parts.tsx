@@ -1,6 +1,6 @@
-import { type ReactNode, useEffect, useState } from "react";
+import { createElement, Fragment, type ReactNode, useEffect, useState } from "react";
 import type { SWRResponse } from "swr";
-import { ApiError } from "../api/client.ts";
+import { ApiError, isPassing } from "../api/client.ts";
 import { formatRelative, sentence } from "./format.ts";
 import { Icon, type IconName } from "./icon.tsx";
 
@@ -12,33 +12,35 @@ export function Badge({ tone = "plain", children }: { tone?: Tone; children: Rea
 
 const NOTICE_ICONS = { good: "check", warn: "alert", bad: "alert", plain: "void" } as const;
 
-export function Notice({ tone, title, children }: { tone: Tone; title?: string; children?: ReactNode }): ReactNode {
+interface NoticeProps {
+  tone: Tone;
+  title?: string;
+  /** It answers something that the person has just done, and so is scrolled into view when it appears. */
+  isFeedback?: boolean;
+  onDismiss?(): void;
+  children?: ReactNode;
+}
+
+export function Notice({ tone, title, isFeedback, onDismiss, children }: NoticeProps): ReactNode {
   return (
-    <div className={`notice ${tone}`} role={tone === "bad" ? "alert" : "status"}>
+    <div className={`notice ${tone}`} role={tone === "bad" ? "alert" : "status"} ref={isFeedback ? reveal : undefined}>
       <Icon name={NOTICE_ICONS[tone]} />
       <div>
         {title && <strong>{title}</strong>}
         {children && <div>{children}</div>}
       </div>
+      {onDismiss && (
+        <button type="button" className="quiet small dismiss" aria-label="Dismiss" onClick={onDismiss}>
+          <Icon name="cross" />
+        </button>
+      )}
     </div>
   );
 }
 
-/** Nothing, unless there is an error. `title` says what did not happen. */
-export function Failure({ title, error }: { title: string; error: unknown }): ReactNode {
-  if (!error) return null;
-  if (error instanceof ApiError && error.code === "unreachable") {
-    return (
-      <Notice tone="bad" title={error.message}>
-        The request may or may not have arrived. It is safe to try again.
-      </Notice>
-    );
-  }
-  return (
-    <Notice tone="bad" title={title}>
-      {sentence(error instanceof Error ? error.message : String(error))}
-    </Notice>
-  );
+/** A ref that scrolls its element into view, by as little as it takes. */
+export function reveal(element: Element | null): void {
+  element?.scrollIntoView({ block: "nearest" });
 }
 
 export function Empty({ icon, title, children }: { icon: IconName; title: string; children: ReactNode }): ReactNode {
@@ -56,10 +58,22 @@ interface LoadedProps<T> {
   children(data: T): ReactNode;
 }
 
-/** A resource once it is here. What was read before an outage stays on the screen. */
+/** A resource once it is here. What was read before an outage stays on the screen, and is marked as out of date. */
 export function Loaded<T>({ from: { data, error }, children }: LoadedProps<T>): ReactNode {
-  const isGone = error instanceof ApiError && error.status === 404;
-  if (data !== undefined && !isGone) return children(data);
+  if (data === undefined || (error && !isPassing(error))) return <NotLoaded error={error} />;
+  return (
+    <>
+      {error && (
+        <div className="banner">
+          <Notice tone="warn">This could not be updated, and may be out of date. {sentence(error.message)}</Notice>
+        </div>
+      )}
+      {children(data)}
+    </>
+  );
+}
+
+export function NotLoaded({ error }: { error: Error | undefined }): ReactNode {
   if (!error) {
     return (
       <div className="empty loading" role="status" aria-label="Loading">
@@ -67,6 +81,7 @@ export function Loaded<T>({ from: { data, error }, children }: LoadedProps<T>): 
       </div>
     );
   }
+  const isGone = error instanceof ApiError && error.status === 404;
   return (
     <Empty icon="alert" title={isGone ? "Not found" : "This could not be loaded"}>
       <p role="alert">{sentence(error.message)}</p>
@@ -93,10 +108,13 @@ export function Time({ at }: { at: string }): ReactNode {
   );
 }
 
+/** For an element that scrolls, so that the keyboard can reach it. */
+export const SCROLLABLE = { tabIndex: 0 };
+
 /** A table that scrolls sideways if it is too wide. */
 export function Table({ head, children }: { head: ReactNode; children: ReactNode }): ReactNode {
   return (
-    <div className="table">
+    <div className="table" {...SCROLLABLE}>
       <table>
         <thead>
           <tr>{head}</tr>
@@ -105,4 +123,9 @@ export function Table({ head, children }: { head: ReactNode; children: ReactNode
       </table>
     </div>
   );
+}
+
+/** For items that have no identity but their place. */
+export function inOrder<T>(items: readonly T[], show: (item: T, index: number) => ReactNode): ReactNode {
+  return items.map((item, key) => createElement(Fragment, { key }, show(item, key)));
 }

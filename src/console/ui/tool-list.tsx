@@ -5,18 +5,19 @@ interface ListedTool {
   name: string;
   description: string;
   readOnly?: boolean;
-  needsApproval?: boolean;
+  approval: "always" | "sometimes" | "never";
 }
 
 export function ToolList({ tools }: { tools: ListedTool[] }): ReactNode {
   return (
     <ul className="tool-list">
-      {tools.map(({ name, description, readOnly, needsApproval }) => (
+      {tools.map(({ name, description, readOnly, approval }) => (
         <li key={name}>
           <p className="labels">
             <code>{name}</code>
             {readOnly ? <Badge>read-only</Badge> : <Badge tone="warn">may write</Badge>}
-            {needsApproval && <Badge tone="warn">needs approval</Badge>}
+            {approval === "always" && <Badge tone="warn">needs approval</Badge>}
+            {approval === "sometimes" && <Badge tone="warn">needs approval for some arguments</Badge>}
           </p>
           <p className="muted">{description}</p>
         </li>

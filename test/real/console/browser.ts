@@ -1,4 +1,4 @@
-import { type Browser, type BrowserContextOptions, chromium, type Locator } from "playwright-core";
+import { type Browser, type BrowserContextOptions, chromium, type Locator, type Page } from "playwright-core";
 import { afterAll, beforeAll, expect, onTestFinished } from "vitest";
 import { findProgram } from "../components.ts";
 
@@ -19,31 +19,73 @@ export function withBrowser() {
 
   return async (url: string, options: BrowserContextOptions = {}) => {
     const context = await browser.newContext(options);
-    const page = await context.newPage();
     const faults: string[] = [];
-    page.setDefaultTimeout(60_000);
-    page.on("pageerror", (error) => faults.push(error.message));
-    page.on("console", (line) => {
+    context.setDefaultTimeout(60_000);
+    context.on("weberror", (thrown) => faults.push(thrown.error().message));
+    context.on("console", (line) => {
       if (line.type() === "error" && !line.text().startsWith("Failed to load resource")) faults.push(line.text());
     });
-    page.on("request", (request) => {
+    context.on("request", (request) => {
       if (new URL(request.url()).origin !== new URL(url).origin) faults.push(`asked for ${request.url()}`);
     });
     onTestFinished(async () => {
       await context.close();
       expect(faults).toEqual([]);
     });
-    await page.goto(url);
-    const button = (name: string, within: Pick<Locator, "getByRole"> = page) =>
-      within.getByRole("button", { name, exact: true });
-    const say = async (message: string) => {
-      await page.getByLabel("Message").fill(message);
-      await page.keyboard.press("Enter");
-      await page.locator(".bubble", { hasText: message }).waitFor();
+    /** Another tab of the same browser. */
+    const newTab = async (address = url) => {
+      const page = await context.newPage();
+      await page.goto(address);
+      return tabOf(page);
     };
-    return { page, main: page.getByRole("main"), button, say };
+    return { ...(await newTab()), newTab };
   };
 }
+
+export const PHONE = { viewport: { width: 360, height: 700 }, isMobile: true, hasTouch: true };
+
+function tabOf(page: Page) {
+  const box = page.getByLabel("Message");
+  const button = (name: string, within: Pick<Locator, "getByRole"> = page) =>
+    within.getByRole("button", { name, exact: true });
+  const say = async (message: string) => {
+    await box.fill(message);
+    await button("Send").click();
+    await page.locator(".bubble", { hasText: message }).waitFor();
+  };
+  const signIn = async (key: string, { remember = false } = {}) => {
+    await page.getByLabel("API key").fill(key);
+    await page.getByLabel("Stay signed in").setChecked(remember);
+    await button("Sign in").click();
+    await page.locator(".shell").waitFor();
+  };
+  /** The next request that matches reaches the service, and its reply is lost. */
+  const loseReply = (pattern: string) =>
+    page.route(pattern, (route) => route.fetch().then(() => route.abort()), { times: 1 });
+  /** Holds the next request that matches back. `held` resolves once it has been made. */
+  const delay = async (pattern: string) => {
+    const [made, released] = [gate(), gate()];
+    const hold = async (route) => {
+      made.open();
+      await released.opened;
+      await route.continue().catch(() => {});
+    };
+    await page.route(pattern, hold, { times: 1 });
+    return { held: made.opened, release: released.open };
+  };
+  return { page, main: page.getByRole("main"), box, button, say, signIn, loseReply, delay };
+}
+
+export const typedIn = (locator: Locator) => expect.poll(() => locator.inputValue());
+
+/** Asserts on whether a person can see the element's middle, without scrolling. */
+export const inView = (locator: Locator) =>
+  expect.poll(() =>
+    locator.evaluate((element) => {
+      const { x, y, width, height } = element.getBoundingClientRect();
+      return element.contains(document.elementFromPoint(x + width / 2, y + height / 2));
+    }),
+  );
 
 /** Asserts on an element's text as it is shown, until the assertion holds. */
 export const textOf = (locator: Locator) =>
@@ -51,10 +93,10 @@ export const textOf = (locator: Locator) =>
 
 /** Something for a model or a tool to wait at, until the test opens it. */
 export function gate() {
-  let open = () => {};
-  const opened = new Promise<void>((resolve) => {
+  let open = (_value?: string) => {};
+  const opened = new Promise<string | undefined>((resolve) => {
     open = resolve;
   });
-  onTestFinished(open);
+  onTestFinished(() => open());
   return { open, opened };
 }

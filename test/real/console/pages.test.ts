@@ -79,7 +79,7 @@ describe("the console", () => {
     await signIn("a".repeat(32));
     await textOf(main).toContain("There is no MCP server");
     expect(await button("Reload files").count()).toBe(0);
-    expect(await page.evaluate(() => localStorage.length)).toBe(0);
+    expect(await page.evaluate(() => JSON.stringify(localStorage))).not.toContain("a".repeat(32));
 
     write("belay.yaml", settings("b".repeat(32)));
     await as("o".repeat(32)).post("/reload");

@@ -58,8 +58,7 @@ describe("approvals", () => {
     );
     const signedIn = async (user, address) => {
       const opened = await open(address);
-      await opened.page.getByLabel("API key").fill(keyOf(user));
-      await opened.button("Sign in").click();
+      await opened.signIn(keyOf(user));
       return opened;
     };
     const lead = await signedIn("lead", `${url}/#/inbox`);
@@ -70,7 +69,7 @@ describe("approvals", () => {
     await expect.poll(() => lead.page.title()).toBe("(1) Inbox · Belay");
     expect(await lead.page.getByText("Open the thread").count()).toBe(0);
     await lead.button("Approve").click();
-    await textOf(lead.main).toContain("Your answer was taken. Nothing is waiting for you");
+    await textOf(lead.main).toContain('You approved act on="logs". Nothing is waiting for you');
     await textOf(dev.main).toContain("Result: acted");
   });
 });
@@ -130,7 +129,7 @@ describe("other questions", () => {
     await button("Write JSON").click();
     await page.getByLabel("Your answer").fill('"many"');
     await button("Answer").click();
-    await textOf(main).toMatch(/The answer was not taken .*does not fit its schema/);
+    await textOf(main).toMatch(/Must be number\. .*The answer was not taken/);
     await page.getByLabel("Your answer").fill("7");
     await button("Answer").click();
     expect(await answer()).toBe(7);

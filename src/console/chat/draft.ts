@@ -1,0 +1,47 @@
+import { type Chat, isInDoubt, startRun } from "../api/client.ts";
+import { type Kept, kept } from "../api/kept.ts";
+import { randomId } from "../api/storage.ts";
+
+/** The text in a thread's box. A thread that has not begun has no id. */
+export const draftOf = (threadId = ""): Kept<string> => kept(`draft.${threadId}`, "");
+
+/** The messages from a thread's box that the service has not confirmed, oldest first. */
+export const unconfirmedOf = (threadId = ""): Kept<Chat[]> => kept(`unconfirmed.${threadId}`, []);
+
+/** Puts `text` in a thread's box, ahead of what is there already. */
+export function addToDraft(threadId: string | undefined, text: string): void {
+  const draft = draftOf(threadId);
+  draft.set([text, draft.get()].filter(Boolean).join("\n\n"));
+}
+
+export function moveDraft(from: string | undefined, to: string | undefined): void {
+  addToDraft(to, draftOf(from).get());
+  draftOf(from).set("");
+}
+
+export function isRepeatOf(chat: Chat, expert: string | undefined, message: string): boolean {
+  return chat.expert === expert && chat.message.trim() === message.trim();
+}
+
+/**
+ * Sends a message, takes it out of the box, and gives the id of its thread. Its key is stored before it goes out, so
+ * that sending it again starts no second run, even after a reload.
+ */
+export async function sendMessage(expert: string, threadId: string | undefined, message: string): Promise<string> {
+  const [draft, unconfirmed] = [draftOf(threadId), unconfirmedOf(threadId)];
+  const earlier = unconfirmed.get().find((chat) => isRepeatOf(chat, expert, message));
+  const key = randomId();
+  const chat = earlier ?? { expert, message, key, threadId: threadId ?? `thread_${key}`, existingThread: !!threadId };
+  const others = (): Chat[] => unconfirmed.get().filter((other) => other.key !== chat.key);
+  unconfirmed.set([...others(), chat]);
+  try {
+    await startRun(chat);
+  } catch (error) {
+    if (!earlier && !isInDoubt(error)) unconfirmed.set(others());
+    throw error;
+  }
+  // Whatever was typed meanwhile stays.
+  if (draft.get().startsWith(message)) draft.set(draft.get().slice(message.length));
+  unconfirmed.set(others().filter((other) => isRepeatOf(other, expert, draft.get())));
+  return chat.threadId;
+}

@@ -1,0 +1,76 @@
+import type { ReactNode } from "react";
+import { type Chat, startRun } from "../api/client.ts";
+import { refreshAll } from "../api/resources.ts";
+import { ActionButton, Feedback, useAction } from "../ui/action.tsx";
+import { Payload } from "../ui/code.tsx";
+import { sentence } from "../ui/format.ts";
+import { Gaps, gapLines } from "../ui/gaps.tsx";
+import { Icon } from "../ui/icon.tsx";
+import { Notice } from "../ui/parts.tsx";
+import type { RunView } from "./run-view.ts";
+import { Aside } from "./steps.tsx";
+
+const STOPPED = "This run was stopped before it finished.";
+
+const gapsTitle = ({ status }: RunView): string => (status === "completed" ? "Gaps in this answer" : "Gaps so far");
+
+/** What a reader must know beside the answer. `retry` is the run's message, if it can be sent again. */
+export function Ending({ view, retry }: { view: RunView; retry?: Chat }): ReactNode {
+  const { status, error, gaps } = view;
+  return (
+    <>
+      {view.output !== undefined && (
+        <Aside label="Output">
+          <Payload title="Data" value={view.output} />
+        </Aside>
+      )}
+      <Gaps title={gapsTitle(view)} gaps={gaps} />
+      {status === "cancelled" && <Notice tone="plain">{STOPPED}</Notice>}
+      {error && (
+        <Notice tone="bad" title="This run failed">
+          {sentence(error.message)} <code>{error.code}</code>
+        </Notice>
+      )}
+      {status === "failed" && retry && <Retry view={view} chat={retry} />}
+    </>
+  );
+}
+
+/** The answer with all that `Ending` says of it, so that no warning is lost when it is pasted elsewhere. */
+export function answerWithNotes(answer: string, view: RunView): string {
+  const { status, error, gaps } = view;
+  const lines = gapLines(gaps).map(({ name, reason }) => `- ${name ? `\`${name}\` ` : ""}${reason}`);
+  return [
+    answer,
+    lines.length > 0 && `**${gapsTitle(view)}**\n${lines.join("\n")}`,
+    status === "cancelled" && STOPPED,
+    error && `This run failed (${error.code}). ${sentence(error.message)}`,
+  ]
+    .filter(Boolean)
+    .join("\n\n");
+}
+
+function Retry({ view, chat }: { view: RunView; chat: Chat }): ReactNode {
+  const retry = useAction(async () => {
+    await startRun(chat);
+    await refreshAll();
+  });
+  const called = new Set(
+    [...view.calls.values()].filter(({ startedAt, attempts }) => startedAt || attempts).map(({ name }) => name),
+  );
+  return (
+    <>
+      <p className="labels">
+        <ActionButton isBusy={retry.isBusy} onClick={() => retry.run()}>
+          <Icon name="refresh" /> Retry
+        </ActionButton>
+        <small>
+          Sends the message again, as a new run.
+          {called.size > 0 &&
+            ` This run had already called ${[...called].join(", ")}, which the new one may call again.`}
+        </small>
+      </p>
+      <Feedback on={retry} failure="The message was not sent" />
+    </>
+  );
+}

@@ -1,0 +1,10 @@
+import type { ServerStatus } from "../../host/host.ts";
+import type { Tone } from "../ui/parts.tsx";
+
+/** What keeps a server from being known to work, if anything does. */
+export function troubleOf({ state, refreshFailed, breaker }: ServerStatus): { tone: Tone; label: string } | undefined {
+  if (state === "down") return { tone: "bad", label: "down" };
+  if (state === "connecting") return { tone: "warn", label: "connecting" };
+  if (refreshFailed) return { tone: "bad", label: "refresh failed" };
+  return breaker === "open" ? { tone: "bad", label: "failing" } : undefined;
+}
