@@ -5,6 +5,7 @@ import { expect, it } from "vitest";
 const ROOT = resolve(import.meta.dirname, "..");
 const PARTS = [
   "core",
+  "log",
   "runs",
   "graph",
   "models",
@@ -21,12 +22,13 @@ const PARTS = [
 /** What each folder of `src/` may import, besides itself. docs/architecture.md explains it. */
 const MAY_IMPORT: Record<string, string[]> = {
   core: [],
-  runs: ["core"],
+  log: ["core"],
+  runs: ["core", "log"],
   graph: ["core", "runs"],
   models: ["core"],
   tools: ["core"],
   mcp: ["core"],
-  store: ["core"],
+  store: ["core", "log"],
   middleware: ["core"],
   toolbox: ["core", "tools"],
   ops: ["core"],

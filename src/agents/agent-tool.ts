@@ -2,6 +2,7 @@ import { z } from "zod";
 import { admits, isUnwinding, type RunContext, Stopped } from "../core/context.ts";
 import { hasCode, messageOf } from "../core/errors.ts";
 import type { RunEvent } from "../core/events.ts";
+import { encodeJson } from "../core/json-text.ts";
 import { lastText, messagesOf } from "../core/message.ts";
 import { fallback } from "../core/results.ts";
 import { RUNTIME } from "../core/runtime.ts";
@@ -90,7 +91,7 @@ async function delegate(
       ...ctx,
       signal: AbortSignal.any([ctx.signal, cut.signal]),
     });
-    const answer = lastText(messagesOf(state), "assistant") ?? JSON.stringify(state.output) ?? "";
+    const answer = lastText(messagesOf(state), "assistant") ?? encodeJson(state.output) ?? "";
     if (!early) return { text: (await after?.(answer, ctx)) ?? answer, data: state.output };
   } catch (error) {
     if (!early && (isUnwinding(error) || hasCode(error, "store_unavailable"))) throw error;

@@ -4,7 +4,8 @@ import { newId } from "../core/ids.ts";
 import type { AssistantMessage, ToolCall } from "../core/message.ts";
 import { type ModelCall, through } from "../core/middleware.ts";
 import type { ModelResponse } from "../core/model.ts";
-import { RUNTIME, unloggedCalls } from "../core/runtime.ts";
+import { RUNTIME } from "../core/runtime.ts";
+import { findRepetition, type Repetition } from "./repetition.ts";
 
 /**
  * Asks a model from inside a run: through the middleware, with its text streamed to the run's listeners, its usage
@@ -50,21 +51,29 @@ export async function callModel(
 
   const layers = runtime.middleware.map((layer) => layer.model);
   const messages = runtime.calls.closedIn(call.messages);
-  const { message, caveats = [] } = await through(layers, { ...call, messages }, ctx, ask).catch((error: unknown) => {
-    retract();
-    throw error;
-  });
+  const repetition = call.tools?.length ? findRepetition(messages) : undefined;
+  const response = await through(layers, warned({ ...call, messages }, repetition), ctx, ask).catch(
+    (error: unknown) => {
+      retract();
+      throw error;
+    },
+  );
+  // Some servers ignore `toolChoice`.
+  const message = repetition?.mustStop ? repetition.asAnswer(response.message) : response.message;
+  if (repetition?.mustStop) ctx.reportGap({ reason: repetition.reason });
   // Middleware may have changed the text since it was streamed.
   if (shown !== message.content) {
     retract();
     show(message.content);
   }
-  for (const reason of caveats) ctx.reportGap({ reason });
-  return withCalls(message, (each) => {
-    const toolCall = { ...each, id: unused.delete(each.id) ? each.id : newId("call") };
-    unloggedCalls.add(toolCall);
-    return toolCall;
-  });
+  for (const reason of response.caveats ?? []) ctx.reportGap({ reason });
+  return withCalls(message, (each) => ({ ...each, id: unused.delete(each.id) ? each.id : newId("call") }));
+}
+
+function warned(call: ModelCall, repetition: Repetition | undefined): ModelCall {
+  if (!repetition) return call;
+  const system = [call.system, repetition.advice].filter(Boolean).join("\n\n");
+  return { ...call, system, ...(repetition.mustStop && { toolChoice: "none" }) };
 }
 
 function withCalls(message: AssistantMessage, change: (call: ToolCall) => ToolCall): AssistantMessage {

@@ -4,7 +4,7 @@ import { BelayError } from "../core/errors.ts";
 import type { Interrupt, ToolCallReport } from "../core/events.ts";
 import { newId } from "../core/ids.ts";
 import type { JsonObject } from "../core/json.ts";
-import type { CallResult } from "../core/runtime.ts";
+import { type CallResult, RUNTIME } from "../core/runtime.ts";
 import type { Tool } from "../core/tool.ts";
 import { StateGraph } from "../graph/state-graph.ts";
 import { bindTool } from "../mcp/bind.ts";
@@ -37,9 +37,12 @@ export async function callTool(pool: McpPool, request: Request): Promise<ToolCal
   const { tool, args, caller, context, answer } = request;
   const call = { id: newId("call"), name: tool.name, arguments: args };
   const { refresh } = new MCPRuntime({ pool }, { servers: [tool.server] });
-  const results: CallResult[] = [];
+  let result: CallResult | undefined;
   const graph = new StateGraph({})
-    .addNode("call", async (_state, ctx) => void results.push(await runCall(call, tool, ctx, refresh)))
+    .addNode("call", async (_state, ctx) => {
+      await runCall({ call, tool, refresh }, ctx);
+      result = await ctx[RUNTIME].calls.wholeResult(call.id, ["text", "data"]);
+    })
     .addEdge(START, "call")
     .compile();
   const options = { ...caller, context, threadId: newId("thread") };
@@ -48,7 +51,6 @@ export async function callTool(pool: McpPool, request: Request): Promise<ToolCal
     for (const question of reply.interrupts) resume[question.id] = await answer(question);
     reply = await graph.invoke(Command({ resume }), options);
   }
-  const [result] = results;
   if (!result) throw new BelayError("internal", `the call of ${tool.name} ended without a result`);
   const { callId: id, name, server, outcome, attempts, durationMs, data, text } = result;
   return { id, name, server, arguments: args, outcome, attempts, durationMs, data, text };

@@ -1,13 +1,11 @@
 import { setMaxListeners } from "node:events";
 import { setTimeout as sleep } from "node:timers/promises";
 import { untilAborted, waitAtMost } from "../core/abort.ts";
-import { BelayError, messageOf } from "../core/errors.ts";
-import type { RunEvent } from "../core/events.ts";
+import { messageOf } from "../core/errors.ts";
 import type { ThreadKey } from "../core/log.ts";
 import type { Logger } from "../core/logger.ts";
 import type { Store } from "../core/store.ts";
-import type { Cluster, Hold, RunRecord, Scheduler, Thread } from "../host/cluster.ts";
-import { type Bus, Relay } from "./relay.ts";
+import type { Bus, Cluster, RunRecord, Runs } from "../host/cluster.ts";
 
 /** Twice that of one machine: replicas are also ended by deploys and lost nodes, which no run is to blame for. */
 const MAX_CRASHES = 8;
@@ -49,23 +47,21 @@ export interface ReplicaParts {
 /** This process's part in a cluster. */
 export class Replica implements Cluster {
   readonly maxCrashes = MAX_CRASHES;
-  #relay: Relay | undefined;
+  readonly bus: Bus;
   readonly #retired = new AbortController();
   readonly #dispatches = new Set<Promise<unknown>>();
 
   constructor(private readonly parts: ReplicaParts) {
+    this.bus = parts.bus;
     setMaxListeners(0, this.#retired.signal);
   }
 
-  async join(scheduler: Scheduler, serves: (expert: string) => boolean): Promise<void> {
-    this.#relay = new Relay(this.parts.bus, scheduler);
-    await this.#relay.open();
+  async join(runs: Pick<Runs, "workOn">, serves: (expert: string) => boolean): Promise<void> {
     const duties: Duties = {
       work: (key, isCurrent) =>
-        scheduler.workOn(key, async (run, { state }) => {
+        runs.workOn(key, async (run, { updatedAt }) => {
           // In a rolling deploy, another replica may have an expert that this one lacks. If none has, the run fails.
-          const isForAnother =
-            !serves(run.accepted.expert) && Date.now() - Date.parse(state.updatedAt) < PASS_ON_FOR_MS;
+          const isForAnother = !serves(run.accepted.expert) && Date.now() - Date.parse(updatedAt) < PASS_ON_FOR_MS;
           if (isForAnother) return sleep(PASS_ON_EVERY_MS, false);
           return run.status !== "running" || this.#mayTakeOver(run, isCurrent);
         }),
@@ -84,15 +80,6 @@ export class Replica implements Cluster {
     this.#dispatches.add(waking);
   }
 
-  tell(thread: Thread, event?: RunEvent): void {
-    this.#relay?.tell(thread, event);
-  }
-
-  watch(thread: ThreadKey, isBehind: boolean): Hold {
-    if (this.#relay) return this.#relay.watch(thread, isBehind);
-    throw new BelayError("internal", "this replica has not joined its cluster yet");
-  }
-
   async sweep(): Promise<void> {
     const { signal } = this.#retired;
     await untilAborted(this.parts.foreman.sweep(), signal).catch((error: unknown) => {
@@ -107,7 +94,7 @@ export class Replica implements Cluster {
   async close(): Promise<void> {
     this.retire();
     await waitAtMost(Promise.all(this.#dispatches), LAST_DISPATCHES_MS);
-    await Promise.all([this.parts.foreman.close(), this.#relay?.close()]);
+    await this.parts.foreman.close();
   }
 
   /**

@@ -5,3 +5,8 @@ export function newId(prefix: string): string {
   const uuid = randomUUID();
   return `${prefix}_${uuid.slice(0, 8)}${uuid.slice(9, 13)}${uuid.slice(24)}`;
 }
+
+/** Whether `id` has the form that `newId` gives. */
+export function isOwnId(prefix: string, id: string): boolean {
+  return id.startsWith(`${prefix}_`) && /^[\da-f]{24}$/.test(id.slice(prefix.length + 1));
+}

@@ -5,7 +5,7 @@ import type { Usage } from "./model.ts";
 import type { Effects, Jump, StateUpdate, Task } from "./state.ts";
 
 /** The version of the entries below. Each is stored with it, so that later releases can tell how to read it. */
-export const LOG_FORMAT = 1;
+export const LOG_FORMAT = 2;
 
 export interface CallFacts {
   callId: string;
@@ -13,6 +13,17 @@ export interface CallFacts {
   server?: string;
   arguments: JsonObject;
 }
+
+export type LargeField = "context" | "input" | "text" | "data" | "images";
+
+/**
+ * The fields of an entry that are too large to keep in memory, each with its size. They are stored apart, and are read
+ * only when asked for. Until then they are missing from the entry, except that `text` has its start.
+ */
+export type LargeFields = Partial<Record<LargeField, number>>;
+
+/** Who wrote to a run, if it was not the service: `library` is a graph that was invoked on its own. */
+export type RunSource = "library";
 
 /** What a thread's log records. This is a stored format: a change needs a new `LOG_FORMAT` and a migration. */
 export type Fact =
@@ -22,8 +33,10 @@ export type Fact =
       expert: string;
       user: string;
       roles: readonly string[];
-      context: JsonObject;
-      input: StateUpdate;
+      context?: JsonObject;
+      input?: StateUpdate;
+      large?: LargeFields;
+      source?: RunSource;
       idempotency?: { key: string; fingerprint: string };
       /** The caller's token, encrypted, for servers with `forward` authentication. */
       sealedToken?: string;
@@ -34,7 +47,8 @@ export type Fact =
   | { type: "run.suspended" }
   /** Final, unless `interrupted`. Usage and duration are totals; the duration leaves out queueing and pauses. */
   | { type: "run.finished"; status: EndStatus; error?: RunError; usage: Usage; durationMs: number }
-  | { type: "message"; message: StoredMessage }
+  /** `quotes` says that the message begins with `chars` characters of the result at `seq`, and may have its images. */
+  | { type: "message"; message: StoredMessage; quotes?: { seq: number; chars: number; images?: true } }
   | { type: "state.updated"; update: StateUpdate }
   /** A graph begins inside a step of `parent`: as a sub-agent of a call, or else as a node that shares its state. */
   | { type: "branch.started"; parent: string; step: number; callId?: string }
@@ -58,15 +72,22 @@ export type Fact =
       outcome: Outcome;
       attempts: number;
       durationMs: number;
-      /** Whole, however long. */
       text: string;
       data?: unknown;
       images?: Image[];
+      large?: LargeFields;
       effects?: Effects;
     } & CallFacts)
   | { type: "interrupt"; key: string; interrupt: Interrupt; expiryAnswer?: unknown }
   /** `by` is a user, or `null` if the question expired or was withdrawn. A token replaces the run's. */
-  | { type: "answer"; interruptId: string; answer: unknown; by: string | null; sealedToken?: string }
+  | {
+      type: "answer";
+      interruptId: string;
+      answer: unknown;
+      by: string | null;
+      sealedToken?: string;
+      source?: RunSource;
+    }
   /** `questions` are the keys of those that its work asked, which nobody will now ask again. */
   | { type: "once"; key: string; value?: unknown; questions?: string[] }
   | { type: "custom"; name: string; data?: unknown };
@@ -106,7 +127,12 @@ export interface LogQuery {
   runId?: string;
   branch?: string;
   type?: Fact["type"];
+  /** The large fields to read too. */
+  large?: readonly LargeField[];
 }
+
+/** About what a turn writes. A few bytes would still fit on a disk that has no room for a real entry. */
+export const PROBE_BYTES = 64 * 1024;
 
 /** All that a graph needs in order to be durable. */
 export interface ThreadLog {
@@ -118,4 +144,6 @@ export interface ThreadLog {
   append(thread: ThreadKey, entries: readonly LogEntry[]): Promise<void>;
   /** In order of `seq`; empty if there is no such thread. */
   read(thread: ThreadKey, query?: LogQuery): Promise<LogEntry[]>;
+  /** Resolves if a write of `PROBE_BYTES` would succeed now; throws `store_unavailable` if not. */
+  probe?(): Promise<void>;
 }

@@ -1,4 +1,4 @@
-import type { JsonObject } from "./json.ts";
+import { fingerprint, type JsonObject } from "./json.ts";
 
 /** Every `Outcome`, for schemas. */
 export const OUTCOMES = ["ok", "error", "invalid", "unavailable", "unknown", "denied", "cancelled"] as const;
@@ -58,6 +58,11 @@ export type Message = UserMessage | SystemMessage | AssistantMessage | ToolMessa
 
 /** A message as the log holds it. */
 export type StoredMessage = Message & { id: string; createdAt: string };
+
+/** A digest that is equal for calls of one tool with the same arguments. */
+export function intentOf(call: Pick<ToolCall, "name" | "arguments">): string {
+  return fingerprint([call.name, call.arguments]);
+}
 
 /** The calls that it asks for; none unless it is an assistant's. */
 export function callsOf(message: Message): readonly ToolCall[] {

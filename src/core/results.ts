@@ -4,7 +4,7 @@ import type { CallResult } from "./runtime.ts";
 import { head } from "./text.ts";
 
 /** How many characters of one result, and of all results of one step, a model is shown. */
-const RESULT_CHARS = 30_000;
+export const RESULT_CHARS = 30_000;
 const STEP_CHARS = 80_000;
 
 /** The tool with which a model reads on in a result that was cut. */
@@ -33,8 +33,9 @@ export function causeOf(outcome: Outcome, text: string): string {
 
 /** A step's results as the model sees them. Short ones stay whole, and long ones share what room is left. */
 export function toolMessages(results: readonly CallResult[]): ToolMessage[] {
-  const room = roomEach(results.map(({ text }) => text.length));
-  return results.map(({ callId, outcome, text, images }) => {
+  const room = roomEach(results.map(lengthOf));
+  return results.map((result) => {
+    const { callId, outcome, text, images } = result;
     const message: ToolMessage = {
       role: "tool",
       toolCallId: callId,
@@ -42,12 +43,14 @@ export function toolMessages(results: readonly CallResult[]): ToolMessage[] {
       content: text,
       ...(images && { images }),
     };
-    if (text.length <= room) return message;
+    if (lengthOf(result) <= room) return message;
     const shown = head(text, room);
-    const mark = `[Cut after ${shown.length} of ${text.length} characters. To read on or search it, call ${READ_RESULT} with id "${callId}".]`;
+    const mark = `[Cut after ${shown.length} of ${lengthOf(result)} characters. To read on or search it, call ${READ_RESULT} with id "${callId}".]`;
     return { ...message, content: `${shown}\n${mark}`, truncated: true };
   });
 }
+
+const lengthOf = ({ text, large }: CallResult): number => large?.text ?? text.length;
 
 function roomEach(lengths: number[]): number {
   let left = STEP_CHARS;

@@ -1,6 +1,6 @@
 import type { Identity, Question, RunContext } from "./context.ts";
 import type { Gap, Interrupt, LiveEvent, RunEvent } from "./events.ts";
-import type { CallFacts, Fact, FactOf } from "./log.ts";
+import type { CallFacts, Fact, FactOf, LargeField } from "./log.ts";
 import type { MemoryStore } from "./memory.ts";
 import type { Message, ToolCall } from "./message.ts";
 import type { Middleware } from "./middleware.ts";
@@ -36,9 +36,6 @@ export function isSpent({ state, safe, resumable }: SentCall): boolean {
   return state === "sent" && !safe && !resumable;
 }
 
-/** Calls as a model has just given them. What comes back from the log, as state or from `once`, is a copy. */
-export const unloggedCalls: WeakSet<ToolCall> = new WeakSet();
-
 export type CallResult = FactOf<"tool.finished">;
 
 /** What the log knows about a run's calls. */
@@ -47,10 +44,17 @@ export interface Calls {
   result(callId: string): CallResult | undefined;
   /** Whether the thread has an earlier call of this tool, with these arguments, whose outcome is still `unknown`. */
   isInDoubt(call: Pick<ToolCall, "name" | "arguments">): boolean;
+  /** Whether the log holds a call with this id, so that it is the same call when its node is entered again. */
+  isLogged(callId: string, state: Readonly<AnyState>): boolean;
+  /**
+   * For a call that is not logged: the id under which this step sent the same write before it was paused or crashed.
+   * Each such id is given out once.
+   */
+  earlierId(call: ToolCall, branch: string): string | undefined;
   /** `messages`, with the results that the log will give their open calls if no tools node does. */
   closedIn(messages: readonly Message[]): readonly Message[];
-  /** The whole text of a result that the model saw only the start of. */
-  wholeResult(callId: string): Promise<string | undefined>;
+  /** A result of this run, or one that the model saw only the start of in an earlier run, with these fields whole. */
+  wholeResult(callId: string, large: readonly LargeField[]): Promise<CallResult | undefined>;
   readonly hasCutResults: boolean;
 }
 

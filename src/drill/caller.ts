@@ -62,7 +62,7 @@ export class ToolCaller {
     this.#treatment = treatment;
     const { value, gaps } = await this.#inRun(subject, async (ctx) => {
       const tool = (await Toolset.of(getTools, ctx)).find(name);
-      return runCall({ id: newId("call"), name, arguments: args }, tool, ctx, mcp?.refresh);
+      return runCall({ call: { id: newId("call"), name, arguments: args }, tool, refresh: mcp?.refresh }, ctx);
     });
     return { ...value, gaps };
   }

@@ -2,6 +2,7 @@ import { type Identity, LOCAL_IDENTITY, type RunContext } from "../core/context.
 import { type Command, Instruction } from "../core/control.ts";
 import { BelayError } from "../core/errors.ts";
 import type { Interrupt, Reply, RunEvent } from "../core/events.ts";
+import { newId } from "../core/ids.ts";
 import { isObject, type JsonObject } from "../core/json.ts";
 import type { ThreadKey, ThreadLog } from "../core/log.ts";
 import type { Logger } from "../core/logger.ts";
@@ -10,13 +11,12 @@ import type { AnyState } from "../core/state.ts";
 import { refuseUnknownKeys } from "../core/suggest.ts";
 import type { ToolSource } from "../core/tool.ts";
 import type { Answers } from "../runs/answers.ts";
-import { Dispatcher } from "../runs/dispatcher.ts";
-import type { Attachment } from "../runs/execution.ts";
 import { MemoryLog } from "../runs/memory-log.ts";
 import type { Subscription } from "../runs/subscription.ts";
 import type { ThreadState } from "../runs/thread-state.ts";
 import type { Channels, StateOf, UpdateOf } from "./channels.ts";
 import type { GraphProgram } from "./graph-program.ts";
+import { type Invocation, Invocations } from "./invocations.ts";
 import { toMermaid } from "./mermaid.ts";
 
 export interface InvokeOptions {
@@ -40,11 +40,7 @@ export type GraphInput<C extends Channels> = UpdateOf<C> | Command | null;
 export type GraphResult<C extends Channels> = Reply & { state: StateOf<C> };
 
 const INVOKE_OPTIONS = "threadId tenant user roles context signal tools snapshots".split(" ");
-const STORE_PATIENCE_MS = 30_000;
 const DRAIN_MS = 10_000;
-
-/** Graphs that share a store share its threads, and so must take turns through one dispatcher. */
-const dispatchers = new WeakMap<ThreadLog, Dispatcher>();
 
 /** A graph that runs, with or without a service around it. */
 export class CompiledGraph<C extends Channels = Channels> implements Subgraph {
@@ -65,32 +61,41 @@ export class CompiledGraph<C extends Channels = Channels> implements Subgraph {
   /** Runs until the graph ends, pauses or is cancelled, as `status` then says. A failure is thrown. */
   invoke(input: GraphInput<C>, options?: InvokeOptions): Promise<GraphResult<C>>;
   async invoke(input: GraphInput<C>, options: InvokeOptions = {}): Promise<Reply & { state: AnyState }> {
-    let stop: { state: AnyState; failure?: BelayError } | undefined;
-    const { subscription, release } = await this.#begin(input, options, (history, failure) => {
-      stop = { state: this.program.plan.schema.of(history), failure };
+    let state: AnyState | undefined;
+    let cause: unknown;
+    const { subscription, release } = await this.#begin(input, options, {
+      onStop: (history) => {
+        state = this.program.plan.schema.of(history);
+      },
+      onFailure: (failure) => {
+        cause = failure.cause;
+      },
     });
-    const reply = await subscription.reply().finally(release);
-    if (!reply.error) return { ...reply, state: stop?.state ?? (await this.getState({ ...options, ...reply })) };
+    const reply = await subscription.reply().finally(() => release(true));
+    if (!reply.error) return { ...reply, state: state ?? (await this.getState({ ...options, ...reply })) };
     const { code, message } = reply.error;
     const details = { threadId: reply.threadId, runId: reply.runId };
-    throw new BelayError(code, message, { cause: stop?.failure?.cause, details });
+    throw new BelayError(code, message, { cause, details });
   }
 
   /** The run's events. The last is `run.finished`, which also reports a failure. Leaving early does not cancel. */
   async *stream(input: GraphInput<C>, options: InvokeOptions = {}): AsyncGenerator<RunEvent> {
     const { subscription, release } = await this.#begin(input, options);
+    let hasStopped = false;
     try {
       for await (const events of subscription) yield* events;
+      hasStopped = true;
     } finally {
-      release();
+      release(hasStopped);
     }
   }
 
   getState(thread: { threadId: string; tenant?: string }): Promise<StateOf<C>>;
   getState(options: InvokeOptions): Promise<AnyState> {
-    return this.#dispatcher.scheduler.threads.use(keyOf(options), ({ state }) =>
-      this.program.plan.schema.of(state.history),
-    );
+    return this.#invocations.runs.read(keyOf(options), (thread) => {
+      thread.throwIfTooLarge();
+      return this.program.plan.schema.of(thread.history);
+    });
   }
 
   toMermaid(): string {
@@ -99,9 +104,7 @@ export class CompiledGraph<C extends Channels = Channels> implements Subgraph {
 
   /** Lets runs and background tasks on this graph's store finish, for up to `drainMs`. The store stays open. */
   async close({ drainMs = DRAIN_MS }: { drainMs?: number } = {}): Promise<void> {
-    const dispatcher = dispatchers.get(this.#log);
-    dispatchers.delete(this.#log);
-    await dispatcher?.scheduler.close(drainMs);
+    await Invocations.close(this.#log, drainMs);
   }
 
   /** @internal How another graph runs this one, as a node or a sub-agent. */
@@ -109,42 +112,43 @@ export class CompiledGraph<C extends Channels = Channels> implements Subgraph {
     return this.program.enter(entry, ctx);
   }
 
-  get #dispatcher(): Dispatcher {
-    const dispatcher =
-      dispatchers.get(this.#log) ??
-      new Dispatcher({ log: this.#log, logger: this.#logger, shared: true, patienceMs: STORE_PATIENCE_MS });
-    dispatchers.set(this.#log, dispatcher);
-    return dispatcher;
+  get #invocations(): Invocations {
+    return Invocations.on(this.#log, this.#logger);
   }
 
   async #begin(
     input: GraphInput<C>,
     options: InvokeOptions,
-    onStop?: Attachment["onStop"],
-  ): Promise<{ subscription: Subscription; release(): void }> {
-    const { signal, tools, snapshots, tenant = LOCAL_IDENTITY.tenant } = options;
+    callbacks: Pick<Invocation, "onStop" | "onFailure"> = {},
+  ): Promise<{ subscription: Subscription; release(hasStopped: boolean): void }> {
+    const { signal, tools, snapshots } = options;
     refuseUnknownKeys(options, INVOKE_OPTIONS, "invoke()", "invalid_request");
     signal?.throwIfAborted();
-    const dispatcher = this.#dispatcher;
-    const subscription = await this.#dispatch(input, options, { load: () => this.program, tools, snapshots, onStop });
-    const { threadId, runId } = subscription;
+    const invocations = this.#invocations;
+    const isNew = input !== null && !(input instanceof Instruction);
+    const key = keyOf({ ...options, threadId: options.threadId ?? (isNew ? newId("thread") : undefined) });
+    const runId = isNew ? newId("run") : undefined;
+    const invocation = { name: this.#name, program: this.program, runId, tools, snapshots, ...callbacks };
+    const subscription = await invocations.begin(key, invocation, () => this.#dispatch(input, options, key, runId));
     const cancel = (): void => {
-      dispatcher.cancel({ tenant, threadId }, { runId }).catch((error: unknown) => subscription.close(error));
+      invocations.runs.cancel(key, { runId: subscription.runId }).catch((error: unknown) => subscription.close(error));
     };
     if (signal?.aborted) cancel();
     signal?.addEventListener("abort", cancel, { once: true });
-    const release = (): void => {
+    const release = (hasStopped: boolean): void => {
       signal?.removeEventListener("abort", cancel);
+      if (hasStopped) invocations.end(key, invocation);
     };
     return { subscription, release };
   }
 
-  #dispatch(input: GraphInput<C>, options: InvokeOptions, attachment: Attachment): Promise<Subscription> {
-    const { threadId, context } = options;
+  #dispatch(input: GraphInput<C>, options: InvokeOptions, key: ThreadKey, runId?: string): Promise<Subscription> {
+    const { runs } = this.#invocations;
     const caller = identityOf(options);
-    if (input === null) return this.#dispatcher.rejoin(keyOf(options), attachment);
+    if (input === null) return runs.rejoin(key);
     if (!(input instanceof Instruction)) {
-      return this.#dispatcher.submit({ caller, expert: this.#name, input, threadId, context, attachment });
+      const { context } = options;
+      return runs.submit({ ...key, runId, caller, expert: this.#name, program: this.program, input, context });
     }
     const { resume, goto, update } = input.options;
     if (resume === undefined || goto || update) {
@@ -158,7 +162,7 @@ export class CompiledGraph<C extends Channels = Channels> implements Subgraph {
       );
     };
     const choose = (thread: ThreadState): Answers => ({ answers: answersOf(resume, thread), by: caller.user, permit });
-    return this.#dispatcher.answer(keyOf(options), choose, () => attachment);
+    return runs.answer(key, choose);
   }
 }
 

@@ -48,7 +48,7 @@ export class GraphProgram implements Program, Subgraph {
   }
 
   run(execution: Execution, reason: StartReason): Promise<RunResult["status"]> {
-    const { run, signal, attachment } = execution;
+    const { run, signal, setup, input } = execution;
     const frame = this.#frame({
       execution,
       signal,
@@ -56,11 +56,11 @@ export class GraphProgram implements Program, Subgraph {
       expert: run.accepted.expert,
       services: this.services,
       middleware: this.#middleware,
-      extraTools: attachment.tools ?? [],
+      extraTools: setup.tools ?? [],
       depth: 0,
       hasNode: (node) => this.plan.definition.nodes.has(node),
     });
-    return this.#walk(new Walk(this.plan, frame, this.#middleware, ""), frame, { reason, input: run.accepted.input });
+    return this.#walk(new Walk(this.plan, frame, this.#middleware, ""), frame, { reason, input });
   }
 
   async enter(entry: Entry, ctx: RunContext): ReturnType<Subgraph["enter"]> {
@@ -93,7 +93,7 @@ export class GraphProgram implements Program, Subgraph {
       `${outer.path}${name}/`,
       isSubAgent ? undefined : await this.#seedFor(entry, { ...ctx, expert }),
     );
-    const stopWatching = execution.stage.subscribers.listen(ctx.runId, (event) => {
+    const stopWatching = execution.environment.subscribers.listen(ctx.runId, (event) => {
       if (isSubAgent && event.branch.startsWith(id)) entry.watch?.(event);
     });
     const status = await this.#walk(walk, frame, { reason: isNew ? "start" : "resume", input }).finally(stopWatching);

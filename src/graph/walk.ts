@@ -60,6 +60,7 @@ export class Walk {
         const limit = `the run reached its limit of ${stepLimit} steps with "${tasks[0]?.node}" still to run`;
         throw new BelayError("step_limit", limit);
       }
+      this.frame.execution.thread.state.throwIfTooLarge();
       const effects = await settleAll(tasks, this.plan.maxConcurrency, async (task, index) => {
         return branch.finished.get(index) ?? this.#runTask(task, index, tasks.length > 1);
       });
@@ -143,7 +144,7 @@ export class Walk {
       ctx: scope.ctx,
     });
     await scope.record([...facts, { type: "step", ...onward }]);
-    if (this.frame.execution.attachment.snapshots) scope.publish({ type: "state.snapshot", state: this.state });
+    if (this.frame.execution.setup.snapshots) scope.publish({ type: "state.snapshot", state: this.state });
   }
 
   /** The facts that log `updates`, and the state that they lead to. Throws before anything is logged if one is bad. */

@@ -2,14 +2,12 @@ import type { AgentFlow } from "../agents/agent-flow.ts";
 import { formatProblem } from "../config/problem.ts";
 import { admits, type Identity } from "../core/context.ts";
 import type { Gap } from "../core/events.ts";
-import type { Middleware } from "../core/middleware.ts";
 import { quoted } from "../core/text.ts";
 import type { Tool } from "../core/tool.ts";
-import { CompiledGraph } from "../graph/compiled-graph.ts";
-import { GraphProgram } from "../graph/graph-program.ts";
 import { toMermaid } from "../graph/mermaid.ts";
+import { inTemporaryRun, oneStep } from "../graph/temporary-run.ts";
 import { Toolset } from "../tools/toolset.ts";
-import { notFound } from "./access.ts";
+import { type Caller, notFound } from "./access.ts";
 import type { Served } from "./lineup.ts";
 import type { Registry } from "./registry.ts";
 
@@ -52,7 +50,7 @@ export class Experts {
     throw error;
   }
 
-  async describe(caller: Identity, name: string): Promise<ExpertDetail> {
+  async describe(caller: Caller, name: string): Promise<ExpertDetail> {
     const { expert, program } = this.find(caller, name);
     const { tools, gaps } = await this.toolsOf(caller, name);
     return {
@@ -74,20 +72,12 @@ export class Experts {
     };
   }
 
-  /** A tool set is a function of a run, so this reads it inside one that takes no step, and is thrown away. */
-  async toolsOf(caller: Identity, name: string): Promise<{ tools: Tool[]; gaps: Gap[] }> {
+  /** A tool set is a function of a run, so this reads it inside one, in which none of the expert's other code runs. */
+  async toolsOf(caller: Caller, name: string): Promise<{ tools: Tool[]; gaps: Gap[] }> {
     const { expert, program } = this.find(caller, name);
-    let tools: Tool[] = [];
-    const read: Middleware = {
-      async run(_call, ctx) {
-        tools = (await Toolset.of(expert.getTools, ctx)).all;
-        return { status: "completed", state: ctx.state, interrupts: [] };
-      },
-    };
-    const { tenant, user, roles } = caller;
-    const reader = new CompiledGraph(new GraphProgram(program.plan, [read], program.services), { name });
-    const { gaps } = await reader.invoke({}, { tenant, user, roles });
-    return { tools, gaps };
+    const run = { program: oneStep(program), expert: name, caller };
+    const { value, gaps } = await inTemporaryRun(run, (ctx) => Toolset.of(expert.getTools, ctx));
+    return { tools: value.all, gaps };
   }
 
   #summarise(

@@ -6,8 +6,8 @@ import type { LogEntry, ThreadKey } from "../core/log.ts";
 import type { Logger } from "../core/logger.ts";
 import type { Store } from "../core/store.ts";
 import type { ServerSnapshot } from "../mcp/snapshot.ts";
-import { Dispatcher } from "../runs/dispatcher.ts";
 import type { RunRecord } from "../runs/run-record.ts";
+import { Runs } from "../runs/runs.ts";
 import { notFound, requireOperator } from "./access.ts";
 import { Chats } from "./chats.ts";
 import type { Cluster } from "./cluster.ts";
@@ -39,7 +39,7 @@ export class Host {
   readonly store: Store;
   readonly logger: Logger;
   readonly observers = new Set<LogObserver>();
-  readonly #dispatcher: Dispatcher;
+  readonly #runs: Runs;
   readonly #housekeeping: Housekeeping;
   readonly #cluster: Cluster | undefined;
   /** By server, the id of the client that the last refresh could not replace. */
@@ -49,30 +49,30 @@ export class Host {
     const { store, logger } = options;
     const { secretKey } = options.project.config;
     const registry = new Registry(options);
-    const dispatcher = new Dispatcher({
+    const runs = new Runs({
       log: store,
+      store,
       logger,
       peers: cluster,
-      patienceMs: Infinity,
-      restore: (run, thread) => this.chats.restore(run, thread),
-      observe: (...seen) => {
-        for (const observer of this.observers) observer(...seen);
+      runsPerTenant: () => this.config.limits.concurrentRunsPerTenant,
+      resolve: (run, thread) => this.chats.resolve(run, thread),
+      observe: (entry, run, thread, isOwn) => {
+        if (isOwn) for (const observer of this.observers) observer(entry, run, thread);
       },
     });
     this.store = store;
     this.logger = logger;
     this.registry = registry;
     this.experts = new Experts(registry);
-    this.threads = new Threads(store, dispatcher);
+    this.threads = new Threads(store, runs);
     this.quotas = new Quotas(
       () => this.config.limits,
-      (tenant) => dispatcher.scheduler.busyThreads(tenant),
+      (tenant) => runs.busyThreads(tenant),
     );
-    const seal = secretKey ? new Seal(secretKey) : undefined;
-    this.chats = new Chats({ store, registry, dispatcher, seal, experts: this.experts, quotas: this.quotas });
-    this.#dispatcher = dispatcher;
+    this.chats = new Chats({ registry, runs, seal: new Seal(secretKey), experts: this.experts, quotas: this.quotas });
+    this.#runs = runs;
     this.#cluster = cluster;
-    this.#housekeeping = new Housekeeping(store, dispatcher, logger, () => this.config.retention.days);
+    this.#housekeeping = new Housekeeping(store, runs, logger, () => this.config.retention.days);
     this.observers.add((...seen) => logEntry(logger, ...seen));
   }
 
@@ -82,7 +82,7 @@ export class Host {
   }
 
   get runsAtWork(): number {
-    return this.#dispatcher.scheduler.runsAtWork;
+    return this.#runs.atWork;
   }
 
   /** Loads the experts, and goes on with the runs that the last process left open. */
@@ -94,13 +94,14 @@ export class Host {
         "an MCP server has forward authentication, and a caller's token reaches other replicas only sealed. Give all of them the same BELAY_SECRET_KEY",
       );
     }
-    await this.#cluster?.join(this.#dispatcher.scheduler, (expert) => this.registry.served.has(expert));
+    await this.#runs.join();
+    await this.#cluster?.join(this.#runs, (expert) => this.registry.served.has(expert));
     this.#housekeeping.start(this.#cluster);
   }
 
   /** Throws unless a message would be accepted now. */
   async checkReady(): Promise<void> {
-    this.#dispatcher.scheduler.throwUnlessReady();
+    this.#runs.throwUnlessReady();
     await this.store.probe();
   }
 
@@ -125,14 +126,14 @@ export class Host {
 
   async reload(caller: Identity): Promise<{ experts: string[]; servers: string[]; problems: Problem[] }> {
     requireOperator(caller);
-    const problems = await this.registry.reload(() => this.#dispatcher.scheduler.settled());
+    const problems = await this.registry.reload(() => this.#runs.settled());
     return { experts: [...this.registry.served.keys()], servers: this.registry.pool.names, problems };
   }
 
   /** Lets calls in flight finish, then ends every connection and child process. Open runs stay in the log. */
   async close(): Promise<void> {
     this.#cluster?.retire();
-    await Promise.all([this.#housekeeping.stop(), this.#dispatcher.scheduler.close(this.config.drainMs)]);
+    await Promise.all([this.#housekeeping.stop(), this.#runs.close(this.config.drainMs)]);
     await this.#cluster?.close();
     await this.registry.close();
   }

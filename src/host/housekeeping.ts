@@ -1,9 +1,8 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import { BelayError, hasCode, messageOf } from "../core/errors.ts";
-import type { ThreadKey } from "../core/log.ts";
 import type { Logger } from "../core/logger.ts";
 import type { Store } from "../core/store.ts";
-import type { Dispatcher, Guard } from "../runs/dispatcher.ts";
+import type { DeleteGuard, Runs } from "../runs/runs.ts";
 import type { Cluster } from "./cluster.ts";
 
 const EXPIRY_EVERY_MS = 500;
@@ -20,7 +19,7 @@ export class Housekeeping {
 
   constructor(
     private readonly store: Store,
-    private readonly dispatcher: Dispatcher,
+    private readonly runs: Runs,
     private readonly logger: Logger,
     private readonly retentionDays: () => number | undefined,
   ) {}
@@ -31,10 +30,8 @@ export class Housekeeping {
       // Not only at start: a save can land although its caller was told that it failed.
       cluster
         ? this.#every(SWEEP_EVERY_MS, () => cluster.sweep())
-        : this.#every(RECOVERY_EVERY_MS, async () => this.#wake(await this.store.unfinishedThreads())),
-      this.#every(EXPIRY_EVERY_MS, async () =>
-        this.#wake(await this.store.threadsWithExpiredQuestions(new Date().toISOString())),
-      ),
+        : this.#every(RECOVERY_EVERY_MS, () => this.runs.recover(this.#stop.signal)),
+      this.#every(EXPIRY_EVERY_MS, () => this.runs.expire(this.#stop.signal)),
       this.#every(RETENTION_EVERY_MS, () => this.#deleteOldThreads()),
     ];
   }
@@ -52,28 +49,19 @@ export class Housekeeping {
     }
   }
 
-  async #wake(threads: ThreadKey[]): Promise<void> {
-    for (const thread of threads) {
-      if (this.#stop.signal.aborted) return;
-      await this.dispatcher.wake(thread).catch((error: unknown) => {
-        this.logger.warn(thread, `the thread cannot go on yet: ${messageOf(error)}`);
-      });
-    }
-  }
-
   async #deleteOldThreads(): Promise<void> {
     const days = this.retentionDays();
     if (days === undefined) return;
     const cutOff = new Date(Date.now() - days * DAY_MS).toISOString();
-    const stillOld: Guard = ({ openRuns, updatedAt }) => {
-      if (openRuns.length > 0 || updatedAt >= cutOff) throw new BelayError("thread_busy", "the thread is in use again");
+    const stillOld: DeleteGuard = ({ updatedAt }) => {
+      if (updatedAt >= cutOff) throw new BelayError("thread_busy", "the thread is in use again");
     };
     for (let count = RETENTION_BATCH; count === RETENTION_BATCH && !this.#stop.signal.aborted; ) {
       const threads = await this.store.idleThreads(cutOff, RETENTION_BATCH);
       count = 0;
       for (const thread of threads) {
         try {
-          await this.dispatcher.erase(thread, stillOld, (seq) => this.store.deleteThread(thread, seq));
+          await this.runs.delete(thread, stillOld);
           count++;
         } catch (error) {
           if (!hasCode(error, "thread_busy")) throw error;

@@ -1,5 +1,6 @@
 import { createCipheriv, createDecipheriv, randomBytes, scryptSync } from "node:crypto";
 
+const KEY_BYTES = 32;
 const IV_BYTES = 12;
 const TAG_BYTES = 16;
 
@@ -7,7 +8,8 @@ const TAG_BYTES = 16;
 export class Seal {
   #key: Buffer | undefined;
 
-  constructor(private readonly secret: string) {}
+  /** With no secret, the key is random and is never stored, so a token opens only in the process that sealed it. */
+  constructor(private readonly secret: string | undefined) {}
 
   seal(token: string, owner: string): string {
     const iv = randomBytes(IV_BYTES);
@@ -31,7 +33,7 @@ export class Seal {
   }
 
   #derive(): Buffer {
-    this.#key ??= scryptSync(this.secret, "belay sealed tokens", 32);
+    this.#key ??= this.secret ? scryptSync(this.secret, "belay sealed tokens", KEY_BYTES) : randomBytes(KEY_BYTES);
     return this.#key;
   }
 }

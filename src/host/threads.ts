@@ -4,9 +4,10 @@ import { type Interrupt, MAIN_BRANCH, type Reply, type RunStatus, type ToolCallR
 import type { ThreadKey } from "../core/log.ts";
 import type { StoredMessage } from "../core/message.ts";
 import type { Page, PageQuery, PendingInterrupt, Store, ThreadSummary } from "../core/store.ts";
-import type { Dispatcher, Guard } from "../runs/dispatcher.ts";
-import { forCallers, readRun, replyOf, wholeReport } from "../runs/reply.ts";
+import { readWhole } from "../log/large-fields.ts";
+import { forCallers, readRun, replyOf, reportOf } from "../runs/reply.ts";
 import type { RunRecord } from "../runs/run-record.ts";
+import type { DeleteGuard, Runs } from "../runs/runs.ts";
 import type { Subscription } from "../runs/subscription.ts";
 import { isAdmin, mayUseThread, notFound } from "./access.ts";
 
@@ -20,7 +21,7 @@ export interface ThreadDetail extends ThreadSummary {
 export class Threads {
   constructor(
     private readonly store: Store,
-    private readonly dispatcher: Dispatcher,
+    private readonly runs: Runs,
   ) {}
 
   list(caller: Identity, query: PageQuery & { expert?: string }): Promise<Page<ThreadSummary>> {
@@ -29,15 +30,14 @@ export class Threads {
 
   async get(caller: Identity, threadId: string): Promise<ThreadDetail> {
     const summary = await this.#summary(caller, threadId);
-    return this.dispatcher.scheduler.threads.use(keyOf(caller, threadId), ({ state: { openRuns } }) => ({
-      ...summary,
-      openRuns: openRuns.map(({ id, status, main, accepted }) => ({
-        id,
-        status,
-        messages: main.step === 0 ? accepted.input.messages : undefined,
-      })),
-      interrupts: openRuns.flatMap((run) => run.pending.map((question) => question.interrupt)),
-    }));
+    const key = keyOf(caller, threadId);
+    const runs = await this.runs.read(key, ({ openRuns }) => [...openRuns]);
+    const interrupts = runs.flatMap((run) => run.pending.map((question) => question.interrupt));
+    const openRuns = runs.map(async ({ id, status, main, accepted }) => {
+      const waiting = main.step === 0 ? await readWhole(this.store, key, accepted, ["input"]) : undefined;
+      return { id, status, messages: waiting?.input?.messages };
+    });
+    return { ...summary, openRuns: await Promise.all(openRuns), interrupts };
   }
 
   /** Oldest first. */
@@ -65,12 +65,11 @@ export class Threads {
 
   /** Gives the reply of the run that it ended, if there was one. */
   cancel(caller: Identity, threadId: string, runId?: string): Promise<Reply | undefined> {
-    return this.dispatcher.cancel(keyOf(caller, threadId), { runId, guard: ownedBy(caller, threadId) });
+    return this.runs.cancel(keyOf(caller, threadId), { runId, guard: ownedBy(caller, threadId) });
   }
 
   delete(caller: Identity, threadId: string): Promise<void> {
-    const key = keyOf(caller, threadId);
-    return this.dispatcher.erase(key, ownedBy(caller, threadId), () => this.store.deleteThread(key));
+    return this.runs.delete(keyOf(caller, threadId), ownedBy(caller, threadId));
   }
 
   interrupts(
@@ -91,15 +90,17 @@ export class Threads {
   }
 
   async toolCall(caller: Identity, runId: string, callId: string): Promise<ToolCallReport & { text: string }> {
-    const result = (await this.#readRun(caller, runId)).run.results.get(callId);
+    const { run, threadId } = await this.#readRun(caller, runId);
+    const result = run.results.get(callId);
     if (!result) throw notFound("tool call", callId);
-    return { ...wholeReport(result), text: result.text };
+    const whole = await readWhole(this.store, keyOf(caller, threadId), result, ["text", "data", "images"]);
+    return { ...reportOf(whole, { isWhole: true }), text: whole.text };
   }
 
   /** The run's events after the sequence number `after`, until it ends or pauses. */
   async follow(caller: Identity, runId: string, after = 0): Promise<Subscription> {
     const threadId = await this.#threadOf(caller, runId);
-    return this.dispatcher.scheduler.subscribers.subscribe(keyOf(caller, threadId), runId, after, true);
+    return this.runs.follow(keyOf(caller, threadId), runId, after);
   }
 
   async #summary(caller: Identity, threadId: string): Promise<ThreadSummary> {
@@ -127,7 +128,7 @@ export function keyOf({ tenant }: Identity, threadId: string): ThreadKey {
   return { tenant, threadId };
 }
 
-function ownedBy(caller: Identity, threadId: string): Guard {
+function ownedBy(caller: Identity, threadId: string): DeleteGuard {
   return ({ owner }) => {
     if (!mayUseThread(caller, owner)) throw notFound("thread", threadId);
   };

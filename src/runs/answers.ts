@@ -1,6 +1,6 @@
 import { BelayError } from "../core/errors.ts";
 import { type Interrupt, MAIN_BRANCH } from "../core/events.ts";
-import type { Draft } from "../core/log.ts";
+import type { Draft, FactOf, RunSource } from "../core/log.ts";
 import { compileSchema } from "../core/schema.ts";
 import type { AskedQuestion, RunRecord } from "./run-record.ts";
 import type { ThreadState } from "./thread-state.ts";
@@ -9,6 +9,8 @@ export interface Answers {
   /** By interrupt id. */
   answers: Readonly<Record<string, unknown>>;
   by: string;
+  /** Takes the place of the token that the run has. */
+  sealedToken?: string;
   /** Throws if `by` may not answer this question. */
   permit?(interrupt: Interrupt, thread: ThreadState): void;
 }
@@ -17,12 +19,21 @@ const hasExpired = ({ interrupt }: AskedQuestion): boolean =>
   interrupt.expiresAt !== undefined && Date.parse(interrupt.expiresAt) <= Date.now();
 
 /** `by` is a user, or `null` if nobody gave the answer. */
-export function answered(run: RunRecord, { interrupt }: AskedQuestion, answer: unknown, by: string | null): Draft {
+export function answered(
+  run: RunRecord,
+  { interrupt }: AskedQuestion,
+  answer: unknown,
+  by: string | null,
+): Draft & FactOf<"answer"> {
   return { type: "answer", runId: run.id, branch: MAIN_BRANCH, interruptId: interrupt.id, answer, by };
 }
 
 /** The entries that log all of these answers. Throws, and so logs none, if any is not acceptable. */
-export function acceptAnswers(thread: ThreadState, { answers, by, permit }: Answers): Draft[] {
+export function acceptAnswers(
+  thread: ThreadState,
+  { answers, by, permit, sealedToken }: Answers,
+  source?: RunSource,
+): Draft[] {
   const [run] = thread.openRuns;
   return Object.entries(answers).map(([id, answer]) => {
     const question = run?.unanswered.get(id);
@@ -36,7 +47,7 @@ export function acceptAnswers(thread: ThreadState, { answers, by, permit }: Answ
       throw new BelayError("already_settled", `question ${id} expired at ${question.interrupt.expiresAt}`);
     }
     const checked = compileSchema(question.interrupt.schema).check(answer);
-    if (checked.ok) return answered(run, question, answer, by);
+    if (checked.ok) return { ...answered(run, question, answer, by), sealedToken, source };
     throw new BelayError("invalid_answer", `the answer to ${id} does not fit its schema: ${checked.problem}`, {
       details: { field: `answers.${id}` },
     });

@@ -1,7 +1,10 @@
 import { BelayError } from "../core/errors.ts";
-import { type Message, openCalls, type ToolCall } from "../core/message.ts";
+import { encodeJson } from "../core/json-text.ts";
+import type { EntryOf, LargeField } from "../core/log.ts";
+import { intentOf, type Message, openCalls, type ToolCall } from "../core/message.ts";
 import { toolMessages } from "../core/results.ts";
-import type { CallResult, Calls, SentCall } from "../core/runtime.ts";
+import type { Calls, SentCall } from "../core/runtime.ts";
+import type { AnyState } from "../core/state.ts";
 import type { RunRecord } from "./run-record.ts";
 import type { Thread } from "./thread.ts";
 import { resultsOf } from "./transcript.ts";
@@ -10,6 +13,7 @@ import { resultsOf } from "./transcript.ts";
 export class CallLedger implements Calls {
   /** The task that has taken each call, and whether it is at work on it. */
   readonly #claims = new Map<string, { task: string; isAtWork: boolean }>();
+  readonly #givenOut = new Set<string>();
 
   constructor(
     private readonly run: RunRecord,
@@ -42,12 +46,33 @@ export class CallLedger implements Calls {
     return this.run.sent.get(callId);
   }
 
-  result(callId: string): CallResult | undefined {
-    return this.run.results.get(callId);
+  result(callId: string): EntryOf<"tool.finished"> | undefined {
+    return this.run.result(callId);
   }
 
   isInDoubt(call: Pick<ToolCall, "name" | "arguments">): boolean {
     return this.thread.state.isInDoubt(call);
+  }
+
+  isLogged(callId: string, state: Readonly<AnyState>): boolean {
+    const { asked, once } = this.run;
+    return asked.has(callId) || encodeJson([state, ...once.values()]).includes(encodeJson(callId));
+  }
+
+  earlierId(call: ToolCall, branch: string): string | undefined {
+    const { sent, owner, branches, asked } = this.run;
+    if (sent.has(call.id)) return undefined;
+    const stepBegan = branches.get(branch)?.checkpointAt ?? 0;
+    const earlier = [...sent.values()].find(
+      (each) =>
+        each.branch === branch &&
+        each.seq > stepBegan &&
+        each.seq < owner &&
+        !(each.safe || asked.has(each.callId) || this.#givenOut.has(each.callId)) &&
+        intentOf(each) === intentOf(call),
+    );
+    if (earlier) this.#givenOut.add(earlier.callId);
+    return earlier?.callId;
   }
 
   closedIn(messages: readonly Message[]): readonly Message[] {
@@ -55,14 +80,10 @@ export class CallLedger implements Calls {
     return open.length > 0 ? [...messages, ...toolMessages(resultsOf(open, this.run, "skipped"))] : messages;
   }
 
-  async wholeResult(callId: string): Promise<string | undefined> {
+  async wholeResult(callId: string, large: readonly LargeField[]): Promise<EntryOf<"tool.finished"> | undefined> {
     const { state, log, key } = this.thread;
-    const runId = state.history.cut.get(callId);
-    const current = this.result(callId);
-    if (current || !runId) return current?.text;
-    for (const entry of await log.read(key, { runId, type: "tool.finished" })) {
-      if (entry.type === "tool.finished" && entry.callId === callId) return entry.text;
-    }
-    return undefined;
+    const seq = this.result(callId)?.seq ?? state.history.cut.get(callId);
+    const [entry] = seq ? await log.read(key, { after: seq - 1, limit: 1, large }) : [];
+    return entry?.type === "tool.finished" ? entry : undefined;
   }
 }

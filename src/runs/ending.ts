@@ -2,6 +2,7 @@ import { type EndStatus, MAIN_BRANCH, type RunError } from "../core/events.ts";
 import type { Draft, Fact } from "../core/log.ts";
 import type { Message } from "../core/message.ts";
 import type { CallResult, SentCall } from "../core/runtime.ts";
+import type { StateUpdate } from "../core/state.ts";
 import { answered } from "./answers.ts";
 import type { AskedQuestion, Branch, RunRecord } from "./run-record.ts";
 import { parseMessages, Transcript } from "./transcript.ts";
@@ -12,8 +13,8 @@ export interface Ending {
   /** What the calls that are still open are told. */
   cause: Cause;
   error?: RunError;
-  /** Whether the run's message enters the thread even if the run never began. */
-  keepInput?: boolean;
+  /** The run's input, if its messages are to enter the thread even though the run never began. */
+  input?: StateUpdate;
   /** The answers that were being written, which stay in the thread, marked as stopped. */
   stopped?: readonly { branch: string; text: string }[];
 }
@@ -27,12 +28,12 @@ export function finished(run: RunRecord, status: EndStatus, error?: RunError): D
  * The entries that end a run, from its log alone, so that this works whether it is running, paused or queued. Every
  * open call is closed, and a nested graph that was cut off hands its messages up: the thread remembers what it did.
  */
-export function end(run: RunRecord, { status, cause, error, keepInput, stopped = [] }: Ending): Draft[] {
+export function end(run: RunRecord, { status, cause, error, input, stopped = [] }: Ending): Draft[] {
   const drafts: Draft[] = [];
   const handedUp = new Map<string, Message[]>();
   if (run.main.step === 0) {
-    if (!keepInput) return [finished(run, status, error)];
-    handedUp.set(MAIN_BRANCH, parseMessages(run.accepted.input.messages ?? [], "the input"));
+    if (!input) return [finished(run, status, error)];
+    handedUp.set(MAIN_BRANCH, parseMessages(input.messages ?? [], "the input"));
   }
   for (const branch of [...run.branches.values()].reverse()) {
     if (isMerged(branch, run)) continue;

@@ -2,18 +2,21 @@ import { setMaxListeners } from "node:events";
 import { type Background, type CallerContext, Stopped } from "../core/context.ts";
 import { BelayError, coded } from "../core/errors.ts";
 import { type LiveEvent, MAIN_BRANCH, type RunEvent, type StartReason } from "../core/events.ts";
-import type { Draft, FactOf } from "../core/log.ts";
+import type { JsonObject } from "../core/json.ts";
+import type { Draft, EntryOf, FactOf } from "../core/log.ts";
 import type { Logger } from "../core/logger.ts";
 import type { RunInput, RunResult } from "../core/middleware.ts";
-import type { RetryPolicy } from "../core/retry.ts";
+import { retry } from "../core/retry.ts";
 import type { ToolSource } from "../core/tool.ts";
+import { takingTurns } from "../core/turns.ts";
 import type { BackgroundJobs } from "./background.ts";
 import { CallLedger } from "./call-ledger.ts";
 import { type Ending, end, finished } from "./ending.ts";
-import type { History } from "./history.ts";
 import type { RunRecord } from "./run-record.ts";
+import type { StoreRetries } from "./store-retry.ts";
 import type { Subscribers } from "./subscribers.ts";
 import type { Thread } from "./thread.ts";
+import type { ThreadState } from "./thread-state.ts";
 
 /** A run that has taken the process down this often in a row, with no progress between, is failed. */
 export const MAX_CRASHES = 4;
@@ -26,24 +29,30 @@ export interface Program {
   run(execution: Execution, reason: StartReason): Promise<RunResult["status"]>;
 }
 
-/** What a run is given beyond its log. A restart loses it. */
-export interface Attachment {
-  /** Asked each time the run starts or resumes. */
-  load(): Program | Promise<Program>;
+/** What a run is executed with, beyond its log. */
+export interface RunSetup {
+  program: Pick<Program, "run">;
+  /** The token of whoever started the run, for servers with `forward` authentication. */
   callerToken?: string;
+  /** Offered beside the program's own. */
   tools?: ToolSource;
+  /** Whether listeners get the whole state after each step. */
   snapshots?: boolean;
-  /** Called as the run ends or pauses, before the thread moves on. `failure` is what was thrown, with its cause. */
-  onStop?(history: History, failure: BelayError | undefined): void;
+  /** Gets the error that fails the run, which has a cause that the log does not keep. */
+  onFailure?(failure: BelayError): void;
+}
+
+/** The setup of a run that cannot go on. It fails with `error`, and its calls are closed. */
+export function failingWith(error: BelayError): RunSetup {
+  return { program: { run: () => Promise.reject(error) } };
 }
 
 /** What all executions of a process share. */
-export interface Stage {
+export interface Environment {
   readonly subscribers: Subscribers;
   readonly background: BackgroundJobs;
   readonly logger: Logger;
-  /** How long a run waits for a failing store. */
-  readonly patience: RetryPolicy;
+  readonly storeRetries: StoreRetries;
   /** Set once the process is about to end: work in flight may finish, but none begins. */
   readonly isDraining: boolean;
   readonly maxCrashes: number;
@@ -59,26 +68,39 @@ export class Execution {
   readonly calls: CallLedger;
   /** The run's, with those that are not yet on disk. */
   readonly gaps: FactOf<"gap">[];
-  failure: BelayError | undefined;
   readonly #controller = new AbortController();
   readonly signal: AbortSignal = this.#controller.signal;
   #lease = -1;
   readonly #notes: Draft[] = [];
+  /** Keeps this execution's writes in order, also while one of them waits for the store. */
+  readonly #inOrder = takingTurns();
 
-  constructor(
+  private constructor(
     readonly thread: Thread,
     readonly run: RunRecord,
-    readonly attachment: Attachment,
-    readonly stage: Stage,
+    readonly setup: RunSetup,
+    readonly environment: Environment,
+    readonly input: RunInput,
+    context: JsonObject,
   ) {
-    const { user, roles, context, expert } = run.accepted;
+    const { user, roles, expert } = run.accepted;
     const { tenant, threadId } = thread.key;
-    const log = stage.logger.child({ tenant, threadId, runId: run.id });
+    const log = environment.logger.child({ tenant, threadId, runId: run.id });
     this.caller = { tenant, user, roles, context, expert, threadId, runId: run.id, log };
-    this.background = stage.background.of(run.id, log);
+    this.background = environment.background.of(run.id, log);
     this.calls = new CallLedger(run, thread);
     this.gaps = [...run.gaps];
     setMaxListeners(0, this.signal);
+  }
+
+  /** Reads what the run needs and the thread does not keep in memory: a large request, and recent images. */
+  static async load(thread: Thread, run: RunRecord, setup: RunSetup, environment: Environment): Promise<Execution> {
+    const read = async (): Promise<EntryOf<"run.accepted">> => {
+      await thread.state.history.images.load((result) => thread.readWhole(result, "images"));
+      return thread.readWhole(run.accepted, "input", "context");
+    };
+    const { input = {}, context = {} } = await retry(read, environment.storeRetries.policy());
+    return new Execution(thread, run, setup, environment, input, context);
   }
 
   /** Claims the run, runs its program, and logs how that ended. Throws only if the store will not take it. */
@@ -87,13 +109,14 @@ export class Execution {
     if (!reason) return;
     let outcome: RunResult["status"] | Ending;
     try {
-      if (this.run.crashes >= this.stage.maxCrashes) {
+      if (this.run.crashes >= this.environment.maxCrashes) {
         throw new BelayError(
           "crash_loop",
           `the process died ${this.run.crashes} times in a row at this point of the run`,
         );
       }
-      outcome = await (await this.attachment.load()).run(this, reason);
+      this.thread.state.throwIfTooLarge();
+      outcome = await this.setup.program.run(this, reason);
     } catch (error) {
       outcome = error instanceof Stopped || this.signal.aborted ? "suspended" : this.#failed(error);
     }
@@ -130,7 +153,7 @@ export class Execution {
   publish(branch: string, event: LiveEvent): void {
     if (this.signal.aborted) return;
     const { threadId, runId } = this.caller;
-    this.stage.publish({ ...event, threadId, runId, branch, time: new Date().toISOString() }, this.thread);
+    this.environment.publish({ ...event, threadId, runId, branch, time: new Date().toISOString() }, this.thread);
   }
 
   /** Ends the run from inside, because a person has said that it must not go on. */
@@ -153,46 +176,46 @@ export class Execution {
         state.openRuns[0] === run && run.status !== "interrupted" && run.owner === owner
           ? [{ type: "run.started", reason, runId: run.id, branch: MAIN_BRANCH }]
           : [],
-      this.stage.patience,
+      this.environment.storeRetries.policy(),
     );
     this.#lease = started?.seq ?? -1;
     return started && reason;
   }
 
   /** Says whether the run was still ours, and `decide` gave something to write. Notes go along. */
-  async #writeIfOurs(decide: () => Draft[] | undefined): Promise<boolean> {
-    const notes = this.#notes.splice(0);
-    let isWanted = false;
-    await this.thread.write((state) => {
-      const isOurs = state.openRuns[0] === this.run && this.run.owner === this.#lease && this.run.status === "running";
-      if (!isOurs) this.abort();
-      const drafts = isOurs ? decide() : undefined;
-      isWanted = drafts !== undefined;
-      return isOurs ? [...notes, ...(drafts ?? [])] : [];
-    }, this.stage.patience);
-    return isWanted;
+  #writeIfOurs(decide: () => Draft[] | undefined): Promise<boolean> {
+    return this.#inOrder(async () => {
+      const notes = this.#notes.splice(0);
+      let isWanted = false;
+      const withNotes = ({ openRuns: [run] }: ThreadState): Draft[] => {
+        const isOurs = run === this.run && run.owner === this.#lease && run.status === "running";
+        if (!isOurs) this.abort();
+        const drafts = isOurs ? decide() : undefined;
+        isWanted = drafts !== undefined;
+        return isOurs ? [...notes, ...(drafts ?? [])] : [];
+      };
+      await this.thread.write(withNotes, this.environment.storeRetries.policy());
+      return isWanted;
+    });
   }
 
   #failed(error: unknown): Ending {
-    this.failure = coded(error, "node_failed", "the run failed");
-    const { code, message, cause } = this.failure;
+    const failure = coded(error, "node_failed", "the run failed");
+    const { code, message, cause } = failure;
+    this.setup.onFailure?.(failure);
     this.caller.log.warn({ code, err: code === "node_failed" ? cause : undefined }, message);
-    return {
-      status: "failed",
-      cause: code === "step_limit" ? code : "failed",
-      error: { code, message },
-      keepInput: true,
-    };
+    const { input } = this;
+    return { status: "failed", cause: code === "step_limit" ? code : "failed", error: { code, message }, input };
   }
 
   #conclusion(outcome: RunResult["status"] | Ending): Draft[] {
     const { run } = this;
     if (typeof outcome === "object") return end(run, outcome);
     if (outcome === "completed" || outcome === "cancelled") {
-      return end(run, { status: outcome, cause: outcome === "completed" ? "skipped" : outcome, keepInput: true });
+      return end(run, { status: outcome, cause: outcome === "completed" ? "skipped" : outcome, input: this.input });
     }
     // An answer that came while other calls were still at work is acted on at once.
-    const goesOn = outcome === "interrupted" ? run.hasNewAnswers : this.signal.aborted || this.stage.isDraining;
+    const goesOn = outcome === "interrupted" ? run.hasNewAnswers : this.signal.aborted || this.environment.isDraining;
     if (goesOn) return [{ type: "run.suspended", runId: run.id, branch: MAIN_BRANCH }];
     if (outcome === "interrupted" && run.pending.length > 0) return [finished(run, outcome)];
     return end(run, this.#failed(new Error(`it was ${outcome} with nothing to wait for`)));

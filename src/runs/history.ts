@@ -1,6 +1,8 @@
 import { frozen } from "../core/json.ts";
-import { callsOf, type Message, type StoredMessage } from "../core/message.ts";
+import type { FactOf } from "../core/log.ts";
+import { callsOf, type Image, type Message, type StoredMessage, type ToolMessage } from "../core/message.ts";
 import type { StateUpdate } from "../core/state.ts";
+import { RecentImages } from "./recent-images.ts";
 
 /** Everything that was ever added to one branch's state. The main branch's spans all runs of its thread. */
 export class History {
@@ -9,15 +11,29 @@ export class History {
   readonly messages: StoredMessage[] = [];
   /** The ids of its messages and of their calls. */
   readonly ids = new Set<string>();
-  /** The run of each call whose result was cut. */
-  readonly cut = new Map<string, string>();
+  /** The `seq` of each result that the model saw only the start of, by call id. */
+  readonly cut = new Map<string, number>();
 
-  add(message: StoredMessage, runId: string): void {
-    this.messages.push(frozen(message));
+  constructor(readonly images: RecentImages = new RecentImages()) {}
+
+  add({ message: stored, quotes }: FactOf<"message">): void {
+    const message = frozen(quotes?.images && stored.role === "tool" ? this.#withImages(stored) : stored);
+    this.messages.push(message);
     this.updates.push({ messages: [message] });
     this.ids.add(message.id);
     for (const call of callsOf(message)) this.ids.add(call.id);
-    if (message.role === "tool" && message.truncated) this.cut.set(message.toolCallId, runId);
+  }
+
+  /** Keeps only what it takes to close the open calls. No state can be folded from it after this. */
+  keepLastStep(): void {
+    this.messages.splice(0, this.messages.length - lastStep(this.messages).length);
+    this.updates.length = 0;
+  }
+
+  /** The message looks its images up each time, so that it does not keep them in memory once they are old. */
+  #withImages(message: StoredMessage & ToolMessage): StoredMessage {
+    const get = (): Image[] | undefined => this.images.of(message.toolCallId);
+    return Object.defineProperty({ ...message }, "images", { get, enumerable: true });
   }
 }
 

@@ -1,16 +1,18 @@
-import type { RunEvent } from "../core/events.ts";
 import type { ThreadKey } from "../core/log.ts";
-import type { Thread } from "./thread.ts";
-import type { Hold } from "./thread-cache.ts";
+
+/** Messages to all other replicas. Each arrives whole and in its sender's order, or not at all. */
+export interface Bus {
+  open(receiver: { hear(message: string): void; rejoined(): void }): Promise<void>;
+  /** Never fails. */
+  send(message: string): Promise<void>;
+  close(): Promise<void>;
+}
 
 /** The other processes that serve the same log, any of which may be the one to work on a run. */
 export interface Peers {
   /** Takes the place of `MAX_CRASHES`. */
   readonly maxCrashes: number;
-  /** Sees to it that one of the processes calls `Scheduler.workOn` for the thread, until it has no run that can go on. */
+  readonly bus: Bus;
+  /** Has one of the processes call `Runs.workOn` for the thread, until it has no run that can go on. */
   dispatch(thread: ThreadKey): void;
-  /** Passes on that this process has added to the thread's log, or else the live `event` that it has published. */
-  tell(thread: Thread, event?: RunEvent): void;
-  /** Keeps up with what the others do to the thread, for a subscriber. `isBehind` says that it joins late. */
-  watch(thread: ThreadKey, isBehind: boolean): Hold;
 }

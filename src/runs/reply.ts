@@ -2,24 +2,17 @@ import { type Answer, type Gap, MAIN_BRANCH, type Reply, type RunEvent, type Too
 import type { EntryOf, LogEntry, ThreadKey, ThreadLog } from "../core/log.ts";
 import type { StoredMessage } from "../core/message.ts";
 import { abridge } from "../core/text.ts";
+import { dataOf } from "../log/large-fields.ts";
 import { RunRecord } from "./run-record.ts";
 
-const INLINE_DATA_BYTES = 64 * 1024;
 const REASON_CHARS = 300;
 
-/** A call as callers see it, with all of its data however large. */
-export function wholeReport(result: EntryOf<"tool.finished">): ToolCallReport {
-  const { callId: id, name, server, outcome, attempts, durationMs, text, images } = result;
-  const { data = images ? { text, images } : text } = result;
+/** A call as callers see it. Large data is left out, unless `result` has been read whole and says so. */
+export function reportOf(result: EntryOf<"tool.finished">, { isWhole = false } = {}): ToolCallReport {
+  const { callId: id, name, server, outcome, attempts, durationMs } = result;
   const branch = result.branch === MAIN_BRANCH ? undefined : result.branch;
-  return { id, name, server, branch, arguments: result.arguments, outcome, attempts, durationMs, data };
-}
-
-function report(result: EntryOf<"tool.finished">): ToolCallReport {
-  const { data, ...rest } = wholeReport(result);
-  return Buffer.byteLength(JSON.stringify(data)) > INLINE_DATA_BYTES
-    ? { ...rest, dataOmitted: true }
-    : { ...rest, data };
+  const call = { id, name, server, branch, arguments: result.arguments, outcome, attempts, durationMs };
+  return result.large?.data && !isWhole ? { ...call, dataOmitted: true } : { ...call, data: dataOf(result) };
 }
 
 /** The calls that failed or were cut short. The text of a tool's own error is given only if `quote` is set. */
@@ -53,7 +46,7 @@ export function replyOf(run: RunRecord, threadId: string): Reply {
     status: run.status,
     answer: run.answer,
     ...(run.output !== undefined && { output: run.output }),
-    toolCalls: results.map(report),
+    toolCalls: results.map((result) => reportOf(result)),
     gaps: [...run.gaps.map(({ gap }) => gap), ...callGaps(run, true)],
     interrupts: run.pending.map((question) => question.interrupt),
     ...(answers.length > 0 && { answers }),
@@ -81,7 +74,7 @@ export function eventOf(entry: LogEntry, run: RunRecord, threadId: string): RunE
       return { type, ...where, callId, name, server, arguments: entry.arguments };
     }
     case "tool.finished": {
-      const { id: callId, branch: _branch, ...rest } = report(entry);
+      const { id: callId, branch: _branch, ...rest } = reportOf(entry);
       return { type: entry.type, ...where, callId, ...rest };
     }
     case "interrupt":

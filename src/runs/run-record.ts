@@ -1,10 +1,11 @@
 import { type Interrupt, isSubAgentBranch, MAIN_BRANCH, type RunError, type RunStatus } from "../core/events.ts";
 import { frozen } from "../core/json.ts";
-import type { EntryOf, FactOf, LogEntry } from "../core/log.ts";
+import type { EntryOf, FactOf, LogEntry, RunSource } from "../core/log.ts";
 import type { Message, ToolCall } from "../core/message.ts";
 import type { Usage } from "../core/model.ts";
 import type { SentCall } from "../core/runtime.ts";
 import type { Effects, Jump, Task } from "../core/state.ts";
+import { abridged } from "../log/large-fields.ts";
 import { History } from "./history.ts";
 
 /** Where one graph of a run stands. */
@@ -13,6 +14,8 @@ export class Branch {
   step = 0;
   next: Task[] = [];
   previous: Task[] = [];
+  /** The `seq` of the checkpoint that this step began at. */
+  checkpointAt = 0;
   exit: Jump | undefined;
   /** The tasks of this step that are done, by their place in `next`. */
   readonly finished = new Map<number, Effects>();
@@ -34,9 +37,10 @@ export interface AskedQuestion {
   answered?: EntryOf<"answer">;
 }
 
-/** One run, folded from its entries. */
+/** One run, folded from its entries. It keeps none of their large fields. */
 export class RunRecord {
   readonly id: string;
+  readonly accepted: EntryOf<"run.accepted">;
   /** A paused run is `queued` again as soon as it has an answer to act on. */
   status: RunStatus = "queued";
   error: RunError | undefined;
@@ -48,6 +52,8 @@ export class RunRecord {
   crashes = 0;
   /** Whether an answer has come since it was last started. */
   hasNewAnswers = false;
+  /** Where it was last accepted or answered by a person. */
+  source: RunSource | undefined;
   /** The latest token of whoever started it, if that could be sealed. */
   sealedToken: string | undefined;
   answer = "";
@@ -72,11 +78,10 @@ export class RunRecord {
   #workedMs = 0;
   #workingSince: number | undefined;
 
-  constructor(
-    readonly accepted: EntryOf<"run.accepted">,
-    history: History = new History(),
-  ) {
+  constructor(accepted: EntryOf<"run.accepted">, history: History = new History()) {
     this.id = accepted.runId;
+    this.accepted = abridged(accepted);
+    this.source = accepted.source;
     this.sealedToken = accepted.sealedToken;
     this.main = new Branch(MAIN_BRANCH, history);
     this.branches.set(MAIN_BRANCH, this.main);
@@ -89,6 +94,12 @@ export class RunRecord {
 
   get pending(): AskedQuestion[] {
     return this.isOver ? [] : [...this.unanswered.values()];
+  }
+
+  /** A call's logged result, with its images unless they are old. */
+  result(callId: string): EntryOf<"tool.finished"> | undefined {
+    const result = this.results.get(callId);
+    return result?.large?.images ? { ...result, images: this.main.history.images.of(callId) } : result;
   }
 
   workedMs(now: number): number {
@@ -114,7 +125,7 @@ export class RunRecord {
         if (this.status === "interrupted") this.pausedAt = entry.seq;
         break;
       case "branch.started":
-        this.branches.set(entry.branch, new Branch(entry.branch, new History(), entry));
+        this.branches.set(entry.branch, new Branch(entry.branch, new History(this.main.history.images), entry));
         break;
       case "message":
         this.#addMessage(entry, branch);
@@ -132,6 +143,7 @@ export class RunRecord {
         break;
       case "step":
         branch.step++;
+        branch.checkpointAt = entry.seq;
         branch.previous = branch.next;
         branch.next = entry.next;
         for (const { node } of entry.next) branch.ranAt.set(node, branch.step);
@@ -161,7 +173,8 @@ export class RunRecord {
         this.#moveCall(entry);
         break;
       case "tool.finished":
-        this.results.set(entry.callId, entry);
+        this.results.set(entry.callId, abridged(entry));
+        this.main.history.images.add(entry);
         this.crashes = 0;
         break;
       case "interrupt": {
@@ -175,6 +188,7 @@ export class RunRecord {
         this.unanswered.delete(entry.interruptId);
         this.hasNewAnswers = true;
         this.sealedToken = entry.sealedToken ?? this.sealedToken;
+        if (entry.by !== null) this.source = entry.source;
         if (this.status === "interrupted") this.status = "queued";
         break;
       case "once":
@@ -184,9 +198,14 @@ export class RunRecord {
     }
   }
 
-  #addMessage({ message }: EntryOf<"message">, branch: Branch): void {
-    branch.history.add(message, this.id);
-    if (message.role === "tool" && message.truncated) this.cut.add(message.toolCallId);
+  #addMessage(entry: EntryOf<"message">, branch: Branch): void {
+    const { message } = entry;
+    branch.history.add(entry);
+    const cut = message.role === "tool" && message.truncated && this.results.get(message.toolCallId);
+    if (cut) {
+      this.cut.add(cut.callId);
+      branch.history.cut.set(cut.callId, cut.seq);
+    }
     if (message.role !== "assistant") return;
     for (const call of message.toolCalls ?? []) this.asked.set(call.id, { call, messageId: message.id });
     // What comes before the first step is input, even if it is in an assistant's voice.

@@ -46,6 +46,8 @@ export class Scope implements Runtime {
   readonly outages: Gap[] = [];
   #keys: QuestionKeys | undefined;
   #attempt: "live" | "over" | undefined;
+  /** The work of `once` that has begun here and is not logged yet, by key. */
+  #onceAtWork: Map<string, Promise<void>> | undefined;
   #asking: Promise<unknown> | undefined;
 
   constructor(
@@ -84,7 +86,7 @@ export class Scope implements Runtime {
   }
 
   get callerToken(): string | undefined {
-    return this.frame.execution.attachment.callerToken;
+    return this.frame.execution.setup.callerToken;
   }
 
   get services(): Services {
@@ -132,7 +134,7 @@ export class Scope implements Runtime {
   }
 
   throwIfStopping(): void {
-    if (!this.#isWanted() || this.frame.execution.stage.isDraining) throw new Stopped();
+    if (!this.#isWanted() || this.frame.execution.environment.isDraining) throw new Stopped();
   }
 
   ask<S extends Schema>(key: string, question: Question<S>, about?: Interrupt["toolCall"]): Promise<Infer<S>> {
@@ -242,15 +244,18 @@ export class Scope implements Runtime {
     const { once } = this.frame.execution.run;
     const scoped = `${this.path}:${key}`;
     if (!once.has(scoped)) {
-      const before = this.#keys?.given.size;
-      const value = await work();
-      await this.record({
-        type: "once",
-        key: scoped,
-        value,
-        questions: this.#keys && [...this.#keys.given].slice(before),
-      });
+      this.#onceAtWork ??= new Map();
+      const atWork = this.#onceAtWork;
+      const logging = atWork.get(key) ?? this.#logOnce(scoped, work).finally(() => atWork.delete(key));
+      atWork.set(key, logging);
+      await logging;
     }
     return asStored(once.get(scoped));
+  }
+
+  async #logOnce(key: string, work: () => unknown): Promise<void> {
+    const before = this.#keys?.given.size;
+    const value = await work();
+    await this.record({ type: "once", key, value, questions: this.#keys && [...this.#keys.given].slice(before) });
   }
 }

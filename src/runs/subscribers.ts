@@ -1,9 +1,9 @@
 import { waitAtMost } from "../core/abort.ts";
 import type { RunEvent } from "../core/events.ts";
 import type { ThreadKey, ThreadLog } from "../core/log.ts";
-import type { Peers } from "./peers.ts";
 import { eventOf, readRun } from "./reply.ts";
 import { type Feed, Subscription } from "./subscription.ts";
+import type { Hold } from "./thread-cache.ts";
 
 type Listener = (event: RunEvent) => void;
 type Delta = Extract<RunEvent, { type: "text.delta" }>;
@@ -21,10 +21,10 @@ export class Subscribers {
   readonly #foreign = new Set<string>();
   #onNoneLeft: (() => void) | undefined;
 
-  constructor(
-    private readonly log: ThreadLog,
-    private readonly peers?: Peers,
-  ) {}
+  /** Set among replicas, where a run may be at work in another process. */
+  watch: ((thread: ThreadKey, isBehind: boolean) => Hold) | undefined;
+
+  constructor(private readonly log: ThreadLog) {}
 
   publish(event: RunEvent): void {
     // Text that is left at a start was cut off with the run's last owner, and will be written anew.
@@ -56,7 +56,7 @@ export class Subscribers {
 
   /** The run's events after the sequence number `after`. `isBehind` says that the log may already hold some. */
   subscribe(thread: ThreadKey, runId: string, after = 0, isBehind = false): Subscription {
-    const watch = this.peers?.watch(thread, isBehind);
+    const watch = this.watch?.(thread, isBehind);
     const feed: Feed = {
       replay: async (from) => {
         await watch?.ready;
@@ -107,7 +107,7 @@ export class Subscribers {
 
   /** Has `draftsOf` know the text of a run that may be at work on a peer, until the returned function is called. */
   async gatherText(thread: ThreadKey, runId: string): Promise<(() => void) | undefined> {
-    if (!this.peers || this.isFollowed(runId) || this.draftsOf(runId).length > 0) return undefined;
+    if (!this.watch || this.isFollowed(runId) || this.draftsOf(runId).length > 0) return undefined;
     const subscription = this.subscribe(thread, runId, 0, true);
     let stop = (): void => {};
     const heard = new Promise((resolve) => {

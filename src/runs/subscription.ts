@@ -2,7 +2,8 @@ import { BelayError } from "../core/errors.ts";
 import { type Reply, type RunEvent, replyIn } from "../core/events.ts";
 
 /** A reader that is further behind than this is served from the log instead, and skips live-only events. */
-const MAX_BUFFERED = 1000;
+const MAX_BUFFERED = { events: 1000, chars: 4 * 1024 * 1024 };
+const UNMEASURED = 4;
 
 export interface Feed {
   /** The run's logged events after `seq`, and whether it has stopped. */
@@ -15,6 +16,9 @@ export interface Feed {
 /** One reader's view of a run: its events in order, a batch at a time, until it ends or pauses. */
 export class Subscription implements AsyncIterable<RunEvent[]> {
   #buffer: RunEvent[] = [];
+  #bufferedChars = 0;
+  /** How many of the buffered events are counted in `#bufferedChars`. */
+  #measured = 0;
   #isBehind: boolean;
   #last: number;
   #closed: { error?: unknown } | undefined;
@@ -32,8 +36,9 @@ export class Subscription implements AsyncIterable<RunEvent[]> {
   }
 
   push(event: RunEvent): void {
-    if (!this.#isBehind && this.#buffer.push(event) > MAX_BUFFERED) {
-      this.#buffer = [];
+    if (!this.#isBehind) this.#buffer.push(event);
+    if (this.#isOverfull()) {
+      this.#empty();
       this.#isBehind = true;
     }
     this.#wake?.();
@@ -73,8 +78,25 @@ export class Subscription implements AsyncIterable<RunEvent[]> {
     return replyIn(last);
   }
 
+  /** Events are measured only once several have piled up, so that a reader who keeps up pays nothing for it. */
+  #isOverfull(): boolean {
+    const { length } = this.#buffer;
+    if (length < UNMEASURED) return false;
+    for (const event of this.#buffer.slice(this.#measured)) {
+      this.#bufferedChars += event.type === "text.delta" ? event.text.length : JSON.stringify(event).length;
+    }
+    this.#measured = length;
+    return length > MAX_BUFFERED.events || this.#bufferedChars > MAX_BUFFERED.chars;
+  }
+
+  #empty(): RunEvent[] {
+    this.#bufferedChars = 0;
+    this.#measured = 0;
+    return this.#buffer.splice(0);
+  }
+
   #take(): { events: RunEvent[]; hasStopped: boolean } {
-    const events = this.#buffer.splice(0).filter((event) => !event.seq || event.seq > this.#last);
+    const events = this.#empty().filter((event) => !event.seq || event.seq > this.#last);
     const end = events.findIndex((event) => event.type === "run.finished");
     return end < 0 ? { events, hasStopped: false } : { events: events.slice(0, end + 1), hasStopped: true };
   }
@@ -83,7 +105,7 @@ export class Subscription implements AsyncIterable<RunEvent[]> {
     this.#isBehind = false;
     const replayed = await this.feed.replay(this.#last);
     // Text that came meanwhile may belong to a message that was just replayed, so it is taken afresh.
-    this.#buffer = [...this.#buffer.filter((event) => event.seq), ...this.feed.textSoFar()];
+    this.#buffer = [...this.#empty().filter((event) => event.seq), ...this.feed.textSoFar()];
     return replayed;
   }
 }

@@ -19,7 +19,7 @@ export class ThreadCache {
   readonly #idle = new LRUCache<string, Thread>({
     max: IDLE_THREADS,
     maxSize: IDLE_BYTES,
-    sizeCalculation: (thread) => thread.state.weight,
+    sizeCalculation: (thread) => thread.state.size,
   });
 
   /** With `shared`, others may write to the log too, so a kept copy is brought up to date before each use. */

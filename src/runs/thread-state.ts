@@ -1,12 +1,12 @@
-import { fingerprint } from "../core/json.ts";
+import { getHeapStatistics } from "node:v8";
+import { BelayError } from "../core/errors.ts";
 import type { EntryOf, LogEntry } from "../core/log.ts";
-import type { ToolCall } from "../core/message.ts";
+import { intentOf, type ToolCall } from "../core/message.ts";
 import { History } from "./history.ts";
 import { RunRecord } from "./run-record.ts";
 
-type Intent = Pick<ToolCall, "name" | "arguments">;
-
-const identify = (call: Intent): string => fingerprint([call.name, call.arguments]);
+/** No thread may take more than this share of the heap, or it could end the process for every tenant. */
+const MAX_SIZE = getHeapStatistics().heap_size_limit / 4;
 
 /** A thread, folded from its log. Of runs that are over it keeps only what later runs need. */
 export class ThreadState {
@@ -19,8 +19,7 @@ export class ThreadState {
   /** The id of every question that was ever asked, with the role that it was for. */
   readonly interrupts = new Map<string, string | undefined>();
   updatedAt = "";
-  /** Roughly how many bytes this holds. */
-  weight = 1000;
+  #historySize = 1000;
   /** Calls whose outcome is `unknown`, as the model wrote them, with the `seq` that said so. */
   readonly #doubts = new Map<string, number>();
 
@@ -36,22 +35,38 @@ export class ThreadState {
     if (!run) return undefined;
     run.apply(entry);
     if (entry.type === "interrupt") this.interrupts.set(entry.interrupt.id, entry.interrupt.role);
-    if (entry.type === "tool.finished") this.#weighDoubt(entry, run);
-    if (entry.type === "message" || entry.type === "state.updated") this.weight += 2 * JSON.stringify(entry).length;
+    if (entry.type === "tool.finished") this.#trackDoubt(entry, run);
+    if (entry.type === "message" || entry.type === "state.updated")
+      this.#historySize += 2 * JSON.stringify(entry).length;
     if (run.isOver) this.openRuns.splice(this.openRuns.indexOf(run), 1);
     return run;
   }
 
-  isInDoubt(call: Intent): boolean {
-    return this.#doubts.size > 0 && this.#doubts.has(identify(call));
+  /** Roughly how many bytes this holds. */
+  get size(): number {
+    return this.#historySize + this.history.images.size;
+  }
+
+  get isTooLarge(): boolean {
+    return this.#historySize > MAX_SIZE;
+  }
+
+  throwIfTooLarge(): void {
+    if (!this.isTooLarge) return;
+    const remedy = "Begin a new thread, or give Node a larger heap with --max-old-space-size";
+    throw new BelayError("too_large", `the thread would take over a quarter of this process's memory. ${remedy}`);
+  }
+
+  isInDoubt(call: Pick<ToolCall, "name" | "arguments">): boolean {
+    return this.#doubts.size > 0 && this.#doubts.has(intentOf(call));
   }
 
   /** A doubt ends only when the same call, sent after it arose and so with a person's consent, succeeds. */
-  #weighDoubt(result: EntryOf<"tool.finished">, run: RunRecord): void {
+  #trackDoubt(result: EntryOf<"tool.finished">, run: RunRecord): void {
     const call = run.asked.get(result.callId)?.call ?? result;
-    if (result.outcome === "unknown") this.#doubts.set(identify(call), result.seq);
+    if (result.outcome === "unknown") this.#doubts.set(intentOf(call), result.seq);
     if (result.outcome !== "ok" || this.#doubts.size === 0) return;
     const sentAt = run.sent.get(result.callId)?.seq ?? 0;
-    if (sentAt > (this.#doubts.get(identify(call)) ?? Infinity)) this.#doubts.delete(identify(call));
+    if (sentAt > (this.#doubts.get(intentOf(call)) ?? Infinity)) this.#doubts.delete(intentOf(call));
   }
 }

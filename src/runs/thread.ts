@@ -1,13 +1,16 @@
 import { BelayError, hasCode, messageOf } from "../core/errors.ts";
 import { asStored, fingerprint } from "../core/json.ts";
-import type { Draft, LogEntry, ThreadKey, ThreadLog } from "../core/log.ts";
+import { encodeJson } from "../core/json-text.ts";
+import type { Draft, LargeField, LogEntry, ThreadKey, ThreadLog } from "../core/log.ts";
 import { type RetryPolicy, retry } from "../core/retry.ts";
 import { takingTurns } from "../core/turns.ts";
+import { abridged, readWhole, withSizes } from "../log/large-fields.ts";
 import { end } from "./ending.ts";
 import type { RunRecord } from "./run-record.ts";
+import { SaveFailure } from "./store-retry.ts";
 import { ThreadState } from "./thread-state.ts";
 
-const PAGE = 2000;
+const PAGE = 500;
 
 /** `isOwn` is false for an entry that another process wrote. */
 export type Observer = (entry: LogEntry, run: RunRecord, thread: Thread, isOwn: boolean) => void;
@@ -21,6 +24,8 @@ export class Thread {
   mayBeBehind = false;
   /** Of the last entry. It tells this thread from one that was begun under the same id after this was deleted. */
   #mark: string | undefined;
+  /** The fingerprints of entries whose save failed. One that turns up in the log is added to its write's list. */
+  readonly #unconfirmed = new Map<string, LogEntry[]>();
   readonly #inTurn = takingTurns();
 
   constructor(
@@ -38,34 +43,21 @@ export class Thread {
 
   /**
    * Appends what `decide` makes of the thread as it then is. No other write comes between the two, so a check in
-   * `decide` still holds when its entries land; if another process got in first, it is asked again. Only the save is
-   * ever retried, by `patience`.
+   * `decide` still holds when its entries land. It is asked again if another process got in first, and for each retry.
+   * Other writes may go between two retries, so a run that waits for the store can still be cancelled.
    */
-  write(decide: (state: ThreadState) => Draft[], patience: RetryPolicy): Promise<LogEntry[]> {
-    return this.#inTurn(async () => {
-      for (;;) {
-        const entries = this.#number(decide(this.state));
-        if (entries.length === 0) return entries;
-        let attempts = 0;
-        const save = (attempt: number): Promise<void> => {
-          attempts = attempt;
-          return this.log.append(this.key, entries).catch(asStoreFailure);
-        };
-        try {
-          await retry(save, patience);
-        } catch (error) {
-          this.mayBeBehind = true;
-          if (!hasCode(error, "store_conflict")) throw error;
-          // A save that reported failure may have landed all the same, and then the retry ran into it.
-          const maybeOurs = new Set(attempts > 1 ? entries.map(fingerprint) : []);
-          await retry(() => this.#readTail(Infinity, maybeOurs), patience);
-          if (attempts > 1 && maybeOurs.size === 0) return entries;
-          continue;
-        }
-        for (const entry of entries) this.#apply(entry, true, true);
-        return entries;
-      }
-    });
+  async write(decide: (state: ThreadState) => Draft[], policy: RetryPolicy): Promise<LogEntry[]> {
+    const landed: LogEntry[] = [];
+    try {
+      return await retry(() => this.#inTurn(() => this.#tryToWrite(decide, landed)), policy);
+    } finally {
+      for (const [entry, write] of this.#unconfirmed) if (write === landed) this.#unconfirmed.delete(entry);
+    }
+  }
+
+  /** The entry with these fields whole. */
+  readWhole<Entry extends LogEntry>(entry: Entry, ...fields: LargeField[]): Promise<Entry> {
+    return readWhole(this.log, this.key, entry, fields).catch(asStoreFailure);
   }
 
   /** Has `remove` delete the log, which `check` has passed as far as `seq`, with no write of ours in between. */
@@ -77,10 +69,34 @@ export class Thread {
     });
   }
 
+  async #tryToWrite(decide: (state: ThreadState) => Draft[], landed: LogEntry[]): Promise<LogEntry[]> {
+    while (landed.length === 0) {
+      const entries = this.#number(decide(this.state));
+      if (entries.length === 0) return entries;
+      try {
+        await this.log.append(this.key, entries).catch(asStoreFailure);
+      } catch (error) {
+        this.mayBeBehind = true;
+        if (!hasCode(error, "store_conflict")) throw this.#notSaved(entries, landed, error);
+        await this.#readTail(Infinity);
+        continue;
+      }
+      for (const entry of entries) this.#apply(entry, true, true);
+      return entries;
+    }
+    if (this.mayBeBehind) await this.#readTail(Infinity);
+    return landed;
+  }
+
+  #notSaved(entries: LogEntry[], landed: LogEntry[], error: unknown): unknown {
+    for (const entry of entries) this.#unconfirmed.set(fingerprint(abridged(entry)), landed);
+    return hasCode(error, "store_unavailable") ? new SaveFailure(error, encodeJson(entries).length) : error;
+  }
+
   #number(drafts: Draft[]): LogEntry[] {
     const time = new Date().toISOString();
     try {
-      return asStored(drafts.map((draft, index) => ({ ...draft, seq: this.state.seq + 1 + index, time })));
+      return asStored(drafts.map((draft, index) => withSizes({ ...draft, seq: this.state.seq + 1 + index, time })));
     } catch (cause) {
       throw new BelayError("invalid_update", `only JSON values can be stored: ${messageOf(cause)}`, { cause });
     }
@@ -92,8 +108,7 @@ export class Thread {
     if (run && (isNews || isOwn)) this.observe(entry, run, this, isOwn);
   }
 
-  /** Takes the fingerprints of the entries that it finds out of `maybeOurs`. */
-  async #readTail(upTo: number, maybeOurs?: Set<string>): Promise<void> {
+  async #readTail(upTo: number): Promise<void> {
     const isNews = this.state.seq > 0;
     for (;;) {
       // From one entry back, to see that it is still there.
@@ -102,11 +117,14 @@ export class Thread {
       const page = await this.log.read(this.key, { after, limit }).catch(asStoreFailure);
       if (this.#mark !== undefined && this.#mark !== markOf(page[0])) {
         this.#forget();
-        return this.#readTail(Infinity, maybeOurs);
+        return this.#readTail(Infinity);
       }
       for (const entry of page.slice(this.state.seq - after)) {
-        this.#apply(entry, isNews, !!maybeOurs?.size && maybeOurs.delete(fingerprint(entry)));
+        const write = this.#unconfirmed.size > 0 ? this.#unconfirmed.get(fingerprint(abridged(entry))) : undefined;
+        write?.push(entry);
+        this.#apply(entry, isNews, write !== undefined);
       }
+      if (this.state.isTooLarge) this.state.history.keepLastStep();
       if (page.length < PAGE) break;
     }
     if (upTo === Infinity) this.mayBeBehind = false;

@@ -13,6 +13,7 @@ import {
 import { toolMessages } from "../core/results.ts";
 import type { CallResult } from "../core/runtime.ts";
 import { describeIssues } from "../core/schema.ts";
+import { messageFact } from "../log/quotes.ts";
 import { type History, lastStep } from "./history.ts";
 import type { RunRecord } from "./run-record.ts";
 import { type Cause, unfinishedResult } from "./unfinished.ts";
@@ -116,10 +117,11 @@ export class Transcript {
 
   #push({ id = newId("msg"), createdAt = new Date().toISOString(), ...rest }: Message): void {
     this.#ids.add(id);
-    this.facts.push({ type: "message", message: { id, ...rest, createdAt } });
+    const result = rest.role === "tool" ? this.run.result(rest.toolCallId) : undefined;
+    this.facts.push(messageFact({ id, ...rest, createdAt }, result));
   }
 }
 
 export function resultsOf(calls: readonly ToolCall[], run: RunRecord, cause: Cause): CallResult[] {
-  return calls.map((call) => run.results.get(call.id) ?? unfinishedResult(call, run, cause));
+  return calls.map((call) => run.result(call.id) ?? unfinishedResult(call, run, cause));
 }

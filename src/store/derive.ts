@@ -2,6 +2,7 @@ import { type ExpressionBuilder, sql } from "kysely";
 import { BelayError } from "../core/errors.ts";
 import type { RunStatus } from "../core/events.ts";
 import { isObject } from "../core/json.ts";
+import { encodeJson } from "../core/json-text.ts";
 import { NO_SERVER } from "../core/kpi.ts";
 import type { EntryOf, LogEntry, ThreadKey } from "../core/log.ts";
 import type { StateUpdate } from "../core/state.ts";
@@ -69,7 +70,14 @@ const setStatus = prepared((db, at: Where & { status: RunStatus }) =>
 const endRun = prepared((db, at: Where & { status: RunStatus; ms: number; input: number; output: number }) =>
   db
     .updateTable("runs")
-    .set({ status: at.status, ended_at: at.time, duration_ms: at.ms, input_tokens: at.input, output_tokens: at.output })
+    .set({
+      status: at.status,
+      last_seq: at.seq,
+      ended_at: at.time,
+      duration_ms: at.ms,
+      input_tokens: at.input,
+      output_tokens: at.output,
+    })
     .where(openRun(at)),
 );
 
@@ -97,7 +105,7 @@ function titleOf(input: StateUpdate): string {
 }
 
 async function accepted(tx: Db, at: Where, entry: EntryOf<"run.accepted">): Promise<void> {
-  const { user, expert, idempotency, input } = entry;
+  const { user, expert, idempotency, input = {} } = entry;
   if (!(await insertRun(tx, { ...at, user, expert, ...idempotency })).changed) {
     throw (await selectRun(tx, at)).rows.length > 0
       ? new BelayError("store_conflict", `There already is a run "${at.runId}". Give each run an id of its own.`)
@@ -146,7 +154,7 @@ async function asked(tx: Db, at: Where, { interrupt }: EntryOf<"interrupt">): Pr
     role: interrupt.role ?? null,
     expires_at: interrupt.expiresAt === undefined ? null : storedTime(interrupt.expiresAt),
     created_at: at.time,
-    body: JSON.stringify(interrupt),
+    body: encodeJson(interrupt),
   });
   await execute(
     tx,

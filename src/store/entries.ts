@@ -1,96 +1,133 @@
-import { sql } from "kysely";
-import { BelayError, coded } from "../core/errors.ts";
-import { LOG_FORMAT, type LogEntry, type LogQuery, type ThreadKey } from "../core/log.ts";
+import { type RawBuilder, sql } from "kysely";
+import { BelayError } from "../core/errors.ts";
+import { MAIN_BRANCH } from "../core/events.ts";
+import { type LargeField, LOG_FORMAT, type LogEntry, type LogQuery, type ThreadKey } from "../core/log.ts";
 import { derive } from "./derive.ts";
+import { decodeEntry, type EncodedEntry, type ReadRow } from "./entry-rows.ts";
 import { type Db, execute, prepared } from "./query.ts";
+import type { Tables, ThreadId } from "./tables.ts";
 
-/** An entry, with the JSON that it had when it was handed in. */
-export interface Encoded {
-  entry: LogEntry;
-  body: string;
+const LAST_SEQ = 2 ** 31 - 1;
+const RUN_ID = sql<string>`(select run_id from entries where thread = e.thread and seq = e.run)`.as("runId");
+
+const selectThreadId = prepared((db, { tenant, threadId }: ThreadKey) =>
+  db.selectFrom("threads").select("id").where("tenant", "=", tenant).where("thread_id", "=", threadId),
+);
+
+const selectLast = prepared((db, { thread }: { thread: ThreadId }) =>
+  db
+    .selectFrom("entries as e")
+    .select(["e.seq", "e.run", RUN_ID])
+    .where("e.thread", "=", thread)
+    .orderBy("e.seq", "desc")
+    .limit(sql.lit(1)),
+);
+
+const selectRun = prepared((db, { tenant, threadId, runId }: ThreadKey & { runId: string }) =>
+  db
+    .selectFrom("runs")
+    .select(["seq", "last_seq as lastSeq"])
+    .where((eb) => eb.and({ tenant, run_id: runId, thread_id: threadId })),
+);
+
+const insertEntry = prepared((db, row: Tables["entries"]) => {
+  const { thread, seq, format, run, run_id, type, branch, time, quotes, text, body } = row;
+  return db.insertInto("entries").values({ thread, seq, format, run, run_id, type, branch, time, quotes, text, body });
+});
+
+const insertLargeField = prepared((db, { thread, seq, field, value }: Tables["large_fields"]) =>
+  db.insertInto("large_fields").values({ thread, seq, field, value }),
+);
+
+export async function findThreadId(db: Db, key: ThreadKey): Promise<ThreadId | undefined> {
+  return (await selectThreadId(db, key)).rows[0]?.id;
 }
 
-const selectLast = prepared((db, { tenant, threadId }: ThreadKey) =>
-  db
-    .selectFrom("entries")
-    .select(["seq", "run_id as runId"])
-    .where("tenant", "=", tenant)
-    .where("thread_id", "=", threadId)
-    .orderBy("seq", "desc")
-    .limit(sql.lit(1)),
-);
+/** The `seq` of the entry that accepted the run, if the thread has that run. */
+export async function findRunSeq(db: Db, key: ThreadKey, runId: string): Promise<number | undefined> {
+  return (await selectRun(db, { ...key, runId })).rows[0]?.seq;
+}
 
-const selectOneOfRun = prepared((db, { tenant, threadId, runId }: ThreadKey & { runId: string }) =>
-  db
-    .selectFrom("entries")
-    .select("seq")
-    .where((eb) => eb.and({ tenant, thread_id: threadId, run_id: runId }))
-    .limit(sql.lit(1)),
-);
-
-type EntryValues = ThreadKey & Pick<LogEntry, "seq" | "runId" | "branch" | "type"> & { body: string };
-
-const insertEntry = prepared((db, { tenant, threadId, seq, runId, branch, type, body }: EntryValues) =>
-  db
-    .insertInto("entries")
-    .values({ tenant, thread_id: threadId, seq, format: LOG_FORMAT, run_id: runId, branch, type, body }),
-);
-
-export function encode(entry: LogEntry): Encoded {
-  try {
-    return { entry, body: JSON.stringify(entry) };
-  } catch (error) {
-    throw coded(error, "invalid_update", `A "${entry.type}" entry cannot be stored, because it is not JSON`);
-  }
+/** Stores one entry as it is, with no check and no effect on the index tables. */
+export async function insertRows(tx: Db, thread: ThreadId, run: number, encoded: EncodedEntry): Promise<void> {
+  const { entry, row, large } = encoded;
+  await insertEntry(tx, { ...row, thread, run, run_id: row.seq === run ? entry.runId : null });
+  for (const field of large) await insertLargeField(tx, { thread, seq: row.seq, ...field });
 }
 
 /** Adds entries to a thread's log, and their effects to the index tables. */
-export async function appendEntries(tx: Db, thread: ThreadKey, entries: readonly Encoded[]): Promise<void> {
-  const { tenant, threadId } = thread;
-  let [last] = (await selectLast(tx, thread)).rows;
-  for (const { entry, body } of entries) {
-    const { seq, runId, branch, type } = entry;
+export async function appendEntries(tx: Db, key: ThreadKey, entries: readonly EncodedEntry[]): Promise<void> {
+  let thread = await findThreadId(tx, key);
+  let last = thread === undefined ? undefined : (await selectLast(tx, { thread })).rows[0];
+  for (const encoded of entries) {
+    const { seq, runId, type } = encoded.entry;
+    const known = type === "run.accepted" ? seq : last?.runId === runId ? last.run : undefined;
     // A writer that slept while its thread was deleted and begun again may find the next number right by chance.
-    const isStray =
-      last !== undefined &&
-      last.runId !== runId &&
-      type !== "run.accepted" &&
-      (await selectOneOfRun(tx, { tenant, threadId, runId })).rows.length === 0;
-    if (isStray || seq !== (last?.seq ?? 0) + 1) {
-      const message = `Entry ${seq} does not follow the last one of thread "${threadId}". Read the thread again.`;
+    const run = known ?? (await findRunSeq(tx, key, runId));
+    const follows = run !== undefined && seq === (last?.seq ?? 0) + 1;
+    if (follows) await derive(tx, key, encoded.entry);
+    thread ??= await findThreadId(tx, key);
+    if (!follows || thread === undefined) {
+      const message = `Entry ${seq} does not follow the last one of thread "${key.threadId}". Read the thread again.`;
       throw new BelayError("store_conflict", message);
     }
-    await insertEntry(tx, { tenant, threadId, seq, runId, branch, type, body });
-    last = entry;
-    await derive(tx, thread, entry);
+    await insertRows(tx, thread, run, encoded);
+    last = { seq, run, runId };
   }
 }
 
-export async function readEntries(db: Db, thread: ThreadKey, filter: LogQuery): Promise<LogEntry[]> {
+export async function readEntries(db: Db, key: ThreadKey, filter: LogQuery): Promise<LogEntry[]> {
+  const { after = 0, limit, runId, branch, type, large = [] } = filter;
+  const wanted = large.includes("data") ? [...new Set<LargeField>([...large, "text"])] : large;
+  const largeField = (field: LargeField): RawBuilder<string | null> =>
+    sql`(select value from large_fields where thread = e.thread and seq = e.seq and field = ${sql.lit(field)})`;
+  // All in one query, since a thread's `id` may go to another thread once it has been deleted.
+  const thread = db
+    .selectFrom("threads")
+    .select("id")
+    .where("tenant", "=", key.tenant)
+    .where("thread_id", "=", key.threadId);
   let query = db
-    .selectFrom("entries")
-    .select(["format", "body"])
-    .where("tenant", "=", thread.tenant)
-    .where("thread_id", "=", thread.threadId)
-    .orderBy("seq");
-  if (filter.after !== undefined) query = query.where("seq", ">", filter.after);
-  if (filter.runId !== undefined) query = query.where("run_id", "=", filter.runId);
-  if (filter.branch !== undefined) query = query.where("branch", "=", filter.branch);
-  if (filter.type !== undefined) query = query.where("type", "=", filter.type);
-  if (filter.limit !== undefined) query = query.limit(filter.limit);
+    .selectFrom("entries as e")
+    .select(["e.seq", "e.format", "e.type", "e.branch", "e.time", "e.text", "e.body"])
+    .select(RUN_ID)
+    .select(sql<string | null>`(select text from entries where thread = e.thread and seq = e.quotes)`.as("quoted"))
+    .select(wanted.map((field) => largeField(field).as(`large_${field}`)))
+    .where("e.thread", "=", thread)
+    .orderBy("e.seq");
+  if (runId === undefined) {
+    query = query.where("e.seq", ">", after);
+  } else {
+    const [run] = (await selectRun(db, { ...key, runId })).rows;
+    if (!run) return [];
+    query = query.where("e.seq", ">", Math.max(after, run.seq - 1)).where("e.seq", "<=", run.lastSeq ?? LAST_SEQ);
+    query = query.where("e.run", "=", run.seq);
+  }
+  if (branch !== undefined) query = query.where(sql`coalesce(e.branch, ${sql.lit(MAIN_BRANCH)})`, "=", branch);
+  if (type !== undefined) query = query.where("e.type", "=", type);
+  if (limit !== undefined) query = query.limit(limit);
   const { rows } = await execute(db, query);
-  return rows.map(({ format, body }): LogEntry => {
-    if (format <= LOG_FORMAT) return JSON.parse(body);
-    const message = `Thread "${thread.threadId}" has entries of format ${format}, from a newer Belay. Upgrade this one.`;
+  return rows.filter((row) => row.runId === (runId ?? row.runId)).map((row) => entryOf(row, wanted, key));
+}
+
+function entryOf(row: ReadRow, wanted: readonly LargeField[], { threadId }: ThreadKey): LogEntry {
+  if (row.format > LOG_FORMAT) {
+    const message = `Thread "${threadId}" has entries of format ${row.format}, from a newer Belay. Upgrade this one.`;
     throw new BelayError("store_too_new", message);
-  });
+  }
+  return decodeEntry(row, wanted);
 }
 
 /** Removes a thread's entries, and all that was derived from them. */
-export async function deleteEntries(tx: Db, { tenant, threadId }: ThreadKey, seq = Infinity): Promise<void> {
-  const [last] = (await selectLast(tx, { tenant, threadId })).rows;
+export async function deleteEntries(tx: Db, key: ThreadKey, seq = Infinity): Promise<void> {
+  const thread = await findThreadId(tx, key);
+  if (thread === undefined) return;
+  const [last] = (await selectLast(tx, { thread })).rows;
   if (last && last.seq > seq) throw new BelayError("thread_busy", "the thread got a new message meanwhile");
-  for (const table of ["entries", "threads", "runs", "tool_calls", "interrupts"] as const) {
-    await execute(tx, tx.deleteFrom(table).where("tenant", "=", tenant).where("thread_id", "=", threadId));
+  for (const table of ["entries", "large_fields"] as const) {
+    await execute(tx, tx.deleteFrom(table).where("thread", "=", thread));
+  }
+  for (const table of ["threads", "runs", "tool_calls", "interrupts"] as const) {
+    await execute(tx, tx.deleteFrom(table).where("tenant", "=", key.tenant).where("thread_id", "=", key.threadId));
   }
 }

@@ -1,6 +1,7 @@
 import { type Expression, type ExpressionBuilder, type SelectQueryBuilder, type SqlBool, sql } from "kysely";
 import { z } from "zod";
-import type { RunStatus } from "../core/events.ts";
+import type { Interrupt, RunStatus } from "../core/events.ts";
+import { decodeJson } from "../core/json-text.ts";
 import type { ThreadKey } from "../core/log.ts";
 import type { Page, PendingInterrupt, RunSummary, Store, ThreadSummary } from "../core/store.ts";
 import { parseCursor, toPage } from "./page.ts";
@@ -90,7 +91,10 @@ export async function listInterrupts(
   }
   const { rows } = await execute(db, query.limit(filter.limit + 1));
   const page = toPage(rows, filter.limit, (row) => [row.createdAt, row.threadId, row.seq]);
-  return { ...page, items: page.items.map(({ seq, body, ...place }) => ({ ...JSON.parse(body), ...place })) };
+  return {
+    ...page,
+    items: page.items.map(({ seq, body, ...place }) => ({ ...(decodeJson(body) as Interrupt), ...place })),
+  };
 }
 
 export async function unfinishedThreads(db: Db): Promise<ThreadKey[]> {

@@ -21,7 +21,15 @@ export interface MigrateOptions {
 }
 
 async function countRows(db: Db): Promise<RowCounts> {
-  const counts: RowCounts = { threads: 0, runs: 0, entries: 0, tool_calls: 0, interrupts: 0, memories: 0 };
+  const counts: RowCounts = {
+    threads: 0,
+    runs: 0,
+    entries: 0,
+    large_fields: 0,
+    tool_calls: 0,
+    interrupts: 0,
+    memories: 0,
+  };
   for (const table of tablesOf(counts)) {
     const { rows } = await sql<{ n: number | string }>`select count(*) as n from ${sql.table(table)}`.execute(db);
     counts[table] = Number(rows[0]?.n);
@@ -59,6 +67,7 @@ async function copy(source: Db, tx: Db, onProgress: MigrateOptions["onProgress"]
     }
     await sql`analyze ${name}`.execute(tx);
   }
+  await sql`select setval(pg_get_serial_sequence('threads', 'id'), max(id)) from threads`.execute(tx);
   return counts;
 }
 

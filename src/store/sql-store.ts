@@ -2,7 +2,8 @@ import { isBinding, type LogEntry, type ThreadKey } from "../core/log.ts";
 import type { Logger } from "../core/logger.ts";
 import type { Store } from "../core/store.ts";
 import { Database, type Engine, type Scope } from "./database.ts";
-import { appendEntries, deleteEntries, encode, readEntries } from "./entries.ts";
+import { appendEntries, deleteEntries, readEntries } from "./entries.ts";
+import { encodeEntry } from "./entry-rows.ts";
 import { runKpis, toolKpis } from "./kpi.ts";
 import {
   findRun,
@@ -44,7 +45,7 @@ export function sqlStore(engine: Engine, logger?: Logger): Store {
     location: engine.location,
     isNew: engine.isNew,
     async append(thread, entries) {
-      const encoded = entries.map(encode);
+      const encoded = entries.map(encodeEntry);
       if (encoded.length === 0) return;
       const options = { mustSync: entries.some(isBinding), mayUseReserve: givesUpRun(entries) };
       await database.write(scopeOf(thread), (tx) => appendEntries(tx, thread, encoded), options);

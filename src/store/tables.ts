@@ -1,4 +1,6 @@
+import type { Generated } from "kysely";
 import type { RunStatus } from "../core/events.ts";
+import type { LargeField } from "../core/log.ts";
 import type { Outcome } from "../core/message.ts";
 
 interface InThread {
@@ -6,16 +8,51 @@ interface InThread {
   thread_id: string;
 }
 
-/** The tables as the migrations leave them. Times are ISO 8601 in UTC, so that they sort as text. */
+/** PostgreSQL gives a `bigint` as text. */
+export type ThreadId = number | string;
+
+/** One entry of the log, in the `LOG_FORMAT` that `format` gives. Nothing that has a column is repeated in `body`. */
+export interface EntryRow {
+  seq: number;
+  format: number;
+  type: string;
+  /** Null for the main branch. */
+  branch: string | null;
+  /** In milliseconds since 1970. */
+  time: number | string;
+  /** The `seq` of the result whose `text` a message begins with. */
+  quotes: number | null;
+  /** A result's text, kept outside the JSON so that it needs no escapes. */
+  text: string | null;
+  body: string;
+}
+
+/** The tables as the migrations leave them. Other times are ISO 8601 in UTC, so that they sort as text. */
 export interface Tables {
   belay_migrations: { version: number; applied_at: string };
-  /** The log. `body` is the whole entry as JSON, in the `LOG_FORMAT` that `format` gives. */
-  entries: InThread & { seq: number; format: number; run_id: string; branch: string; type: string; body: string };
-  threads: InThread & { owner: string; expert: string; title: string; created_at: string; updated_at: string };
+  entries: EntryRow & {
+    /** The thread's `id`. */
+    thread: ThreadId;
+    /** The `seq` of the entry that accepted its run. Only that entry has the `run_id`. */
+    run: number;
+    run_id: string | null;
+  };
+  /** The large fields of entries. `value` is JSON, or for `text` the part that follows the entry's own. */
+  large_fields: { thread: ThreadId; seq: number; field: LargeField; value: string };
+  threads: InThread & {
+    id: Generated<ThreadId>;
+    owner: string;
+    expert: string;
+    title: string;
+    created_at: string;
+    updated_at: string;
+  };
   /** A run is open until it has an `ended_at`; a pause does not end it. */
   runs: InThread & {
     run_id: string;
+    /** Its entries are among those from `seq` to `last_seq`. */
     seq: number;
+    last_seq: number | null;
     caller: string;
     expert: string;
     status: RunStatus;

@@ -1,5 +1,6 @@
 import { z } from "zod";
 import type { JsonObject } from "../core/json.ts";
+import { encodeJson } from "../core/json-text.ts";
 import type { ToolCall } from "../core/message.ts";
 import type { SettledResult } from "../core/middleware.ts";
 import { fallback } from "../core/results.ts";
@@ -29,7 +30,7 @@ export async function seekApproval(
   if (!demand && !isRepeat && !approvedArguments(tool, ctx)) return undefined;
 
   const text = [
-    `Run ${tool.name} with ${abridge(JSON.stringify(call.arguments), 2000)}?`,
+    `Run ${tool.name} with ${abridge(encodeJson(call.arguments), 2000)}?`,
     isRepeat && IN_DOUBT,
     demand?.note,
   ];

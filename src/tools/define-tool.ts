@@ -2,6 +2,7 @@ import type { RunContext } from "../core/context.ts";
 import { effectsOf, Instruction } from "../core/control.ts";
 import { BelayError, messageOf } from "../core/errors.ts";
 import { isObject, type JsonObject } from "../core/json.ts";
+import { encodeJson } from "../core/json-text.ts";
 import { compileSchema, type Infer, type Schema } from "../core/schema.ts";
 import { refuseUnknownKeys } from "../core/suggest.ts";
 import { type Approval, TOOL_NAME, type Tool, type ToolContext, type ToolResult } from "../core/tool.ts";
@@ -122,8 +123,10 @@ function resultOf(returned: unknown, ctx: ToolContext): ToolResult {
     return { text, jump };
   }
   try {
-    return { text: JSON.stringify(returned) ?? "", data: returned };
+    return { text: encodeJson(returned) ?? "", data: returned };
   } catch (error) {
+    // The limit on depth is applied to every tool's `data` in one place, which names it.
+    if (error instanceof RangeError) return { text: "", data: returned };
     // The work is done, so this must not read as a failure that invites another try.
     return { text: `The tool finished, but its result cannot be shown as JSON: ${messageOf(error)}` };
   }

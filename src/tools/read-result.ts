@@ -20,7 +20,7 @@ export const readResult: Tool = defineTool({
   }),
   readOnly: true,
   async run({ id, offset, search }, ctx) {
-    const text = await ctx[RUNTIME].calls.wholeResult(id);
+    const { text } = (await ctx[RUNTIME].calls.wholeResult(id, ["text"])) ?? {};
     if (text === undefined) throw new Error(`this thread has no cut result with the id "${id}"`);
     return search ? matches(text, search, offset) : page(text, offset);
   },

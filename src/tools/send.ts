@@ -17,6 +17,11 @@ const RETRY_BUDGET_MS = 15_000;
 /** Progress extends an attempt to at most this many time-outs. */
 const MAX_TIMEOUTS = 10;
 
+/** Whether a second call with the same arguments does no harm. */
+export function isSafe(tool: Tool): boolean {
+  return tool.safe ?? tool.readOnly ?? false;
+}
+
 /** Sends a call, and sends it again only if that is known to be harmless. This is the one place that retries tools. */
 export async function send(
   call: ToolCall,
@@ -28,7 +33,7 @@ export async function send(
   const runtime = ctx[RUNTIME];
   const { id: callId } = call;
   const { name, server, timeoutMs = DEFAULT_TIMEOUT_MS, retries = DEFAULT_RETRIES } = tool;
-  const safe = tool.safe ?? tool.readOnly ?? false;
+  const safe = isSafe(tool);
   const intent = { callId, name, server, arguments: call.arguments, safe, resumable: tool.resumable || undefined };
   const renew = async ({ details: { stale } }: BelayError): Promise<void> => {
     if (stale !== undefined) await refresh?.({ server, ctx, stale }).catch(() => {}); // The next attempt says what is wrong.

@@ -1,10 +1,11 @@
 import type { RunContext } from "../core/context.ts";
 import { Command } from "../core/control.ts";
 import { BelayError } from "../core/errors.ts";
+import { isOwnId } from "../core/ids.ts";
 import { fingerprint } from "../core/json.ts";
-import { type Message, openCalls } from "../core/message.ts";
+import { intentOf, type Message, openCalls, type ToolCall } from "../core/message.ts";
 import { toolMessages } from "../core/results.ts";
-import { unloggedCalls } from "../core/runtime.ts";
+import { RUNTIME } from "../core/runtime.ts";
 import { settleAll } from "../core/settle.ts";
 import type { ToolSource } from "../core/tool.ts";
 import { runCall } from "./run-call.ts";
@@ -30,11 +31,13 @@ export function makeResilientToolsNode(
 export function makeResilientToolsNode({ getTools, refresh }: ToolsNodeOptions): unknown {
   return async (state: { readonly messages: readonly Message[] }, ctx: RunContext): Promise<unknown> => {
     const calls = openCalls(state.messages);
-    if (calls.some((call) => unloggedCalls.has(call))) throw new BelayError("invalid_graph", NOT_LOGGED);
+    const logged = calls.map((call) => asLogged(call, ctx));
     const tools = await Toolset.of(getTools, ctx);
-    const results = await settleAll(calls, MAX_PARALLEL_CALLS, (call) =>
-      runCall(call, tools.find(call.name), ctx, refresh),
-    );
+    const copies = copiesAmong(logged);
+    const results = await settleAll(logged, MAX_PARALLEL_CALLS, async (call, index) => ({
+      ...(await runCall({ call, tool: tools.find(call.name), isCopy: copies[index], refresh }, ctx)),
+      callId: calls[index]?.id ?? call.id,
+    }));
     const [first, ...others] = results.filter(({ effects }) => effects?.jump);
     const jump = first?.effects?.jump;
     for (const { name, callId, effects } of others) {
@@ -48,4 +51,21 @@ export function makeResilientToolsNode({ getTools, refresh }: ToolsNodeOptions):
     const update = [{ messages: toolMessages(results) }, ...results.flatMap(({ effects }) => effects?.updates ?? [])];
     return Command({ update, goto: jump?.to, escalate: jump?.escalate });
   };
+}
+
+/**
+ * The call under the id that the log knows it by. A model's call that is not logged is refused, since the model could
+ * ask for something else when its node is entered again. A call that a node made up may then have another id.
+ */
+function asLogged(call: ToolCall, ctx: RunContext): ToolCall {
+  const { calls } = ctx[RUNTIME];
+  if (calls.isLogged(call.id, ctx.state)) return call;
+  if (isOwnId("call", call.id)) throw new BelayError("invalid_graph", NOT_LOGGED);
+  return { ...call, id: calls.earlierId(call, ctx.branch) ?? call.id };
+}
+
+/** For each call, whether an earlier one has the same tool and arguments. */
+function copiesAmong(calls: readonly ToolCall[]): boolean[] {
+  const seen = new Set<string>();
+  return calls.length > 1 ? calls.map((call) => seen.size === seen.add(intentOf(call)).size) : [];
 }

@@ -2,7 +2,7 @@ import { onTestFinished, vi } from "vitest";
 import { type Duties, Replica } from "../../src/cluster/replica.ts";
 import { LOCAL_IDENTITY } from "../../src/core/context.ts";
 import { silentLogger } from "../../src/core/logger.ts";
-import { Dispatcher } from "../../src/runs/dispatcher.ts";
+import { Runs } from "../../src/runs/runs.ts";
 import { openStore } from "../../src/store/open-store.ts";
 import { say } from "../harness.ts";
 
@@ -17,9 +17,10 @@ export async function startPair(...graphs: { program }[]) {
   const network = { isCut: false, receivers: [], delivered: "", dropped: "" };
 
   async function start(n: number) {
-    const attachment = { load: () => (graphs[n] ?? graphs[0]).program };
+    const { program } = graphs[n] ?? graphs[0];
     const [wake, observe, done] = [vi.fn(async () => {}), vi.fn(), async () => {}];
     const serves = vi.fn(() => true);
+    const read = vi.fn(store.read);
     let duties: Duties;
     const serve = async (given: Duties) => {
       duties = given;
@@ -34,18 +35,33 @@ export async function startPair(...graphs: { program }[]) {
     };
     const foreman = { wake, ensure: wake, sweep: done, serve, close: done };
     const peers = new Replica({ foreman, bus, store, logger: silentLogger });
-    const dispatcher = new Dispatcher({ log: store, patienceMs: 1000, peers, observe, restore: () => attachment });
-    await peers.join(dispatcher.scheduler, serves);
-    onTestFinished(() => dispatcher.scheduler.close(0).then(() => peers.close()));
+    const runs = new Runs({
+      log: { ...store, read },
+      store,
+      peers,
+      storeWaitMs: 1000,
+      resolve: () => ({ program }),
+      observe: (entry, _run, _key, isOwn) => isOwn && observe(entry),
+    });
+    await runs.join();
+    await peers.join(runs, serves);
+    onTestFinished(() => runs.close(0).then(() => peers.close()));
     return {
-      dispatcher,
+      runs,
       wake,
       observe,
       serves,
-      send: (text: string) =>
-        dispatcher.submit({ caller: LOCAL_IDENTITY, expert: "probe", input: say(text), threadId: "t", attachment }),
+      send: (text: string) => runs.submit({ ...t, caller: LOCAL_IDENTITY, expert: "probe", input: say(text), program }),
       work: (isCurrent = async () => true) => duties.work(t, isCurrent),
-      erase: () => dispatcher.erase(t, done, (seq) => store.deleteThread(t, seq)),
+      erase: () => runs.delete(t, done),
+      /** A replica catches up with each thread that it is using when its connection comes back. */
+      async isUsingThread() {
+        await runs.read(t, done);
+        read.mockClear();
+        network.receivers[n].rejoined();
+        await new Promise(setImmediate);
+        return read.mock.calls.length > 0;
+      },
     };
   }
 

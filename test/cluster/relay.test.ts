@@ -44,7 +44,7 @@ function read(subscription) {
 it("shows a far reader the text of a quick run before its message, as a near one sees it", async () => {
   const { a, b } = await startPair(loop(planningModel(), []));
   const run = await a.send("go");
-  const [far, near] = [run, b.dispatcher.scheduler.subscribers.subscribe(t, run.runId, 0, true)].map(read);
+  const [far, near] = [run, b.runs.follow(t, run.runId)].map(read);
   await b.work();
   await Promise.all([far.ended, near.ended]);
   expect(far.shown).toBe("saw: ");
@@ -58,7 +58,7 @@ it("gives a late reader the text so far, and fills in what lost messages left ou
   const { runId } = await a.send("go");
   const working = a.work();
   await type("one ");
-  const far = read(b.dispatcher.scheduler.subscribers.subscribe(t, runId, 0, true));
+  const far = read(b.runs.follow(t, runId));
   await expect.poll(() => far.shown).toBe("one ");
   network.isCut = true;
   await type("two ");
@@ -68,7 +68,18 @@ it("gives a late reader the text so far, and fills in what lost messages left ou
   await expect.poll(() => far.shown).toBe("one two three");
   end();
   await Promise.all([working, far.ended]);
-  expect(b.dispatcher.scheduler.subscribers.draftsOf(runId)).toEqual([]);
+  const late = read(b.runs.follow(t, runId));
+  await late.ended;
+  expect(late.shown).toBe("");
+});
+
+it("keeps the text of an answer that is stopped on a replica which was not following it", async () => {
+  const { graph, type } = typist();
+  const { a, b } = await startPair(graph);
+  await a.send("go");
+  void a.work();
+  await type("The disk ");
+  expect(await b.runs.cancel(t)).toMatchObject({ status: "cancelled", answer: "The disk " });
 });
 
 it("takes back the text of a replica that lost the run, and ignores what it still writes", async () => {
@@ -83,7 +94,7 @@ it("takes back the text of a replica that lost the run, and ignores what it stil
   await second.type("new");
   void first.type(" and stale");
   // Its own look at the log, every few seconds, may stop it first.
-  await expect.poll(() => network.delivered.includes("stale") || a.dispatcher.scheduler.runsAtWork === 0).toBe(true);
+  await expect.poll(() => network.delivered.includes("stale") || a.runs.atWork === 0).toBe(true);
   second.end();
   await Promise.all([working, reader.ended]);
   expect(reader.shown).toBe("old|new");

@@ -31,7 +31,7 @@ describe("a run", () => {
     for (const run of [first, second]) expect((await run.reply()).status).toBe("completed");
     expect(a.observe.mock.calls.map(([entry]) => entry.type)).toEqual(["run.accepted", "run.accepted"]);
     expect(b.observe.mock.calls).toHaveLength((await store.read(t)).length - 2);
-    for (const { dispatcher } of [a, b]) expect(dispatcher.scheduler.threads.inUse).toEqual([]);
+    expect([await a.isUsingThread(), await b.isUsingThread()]).toEqual([false, false]);
   });
 
   it("is not taken back by the replica that lost it, which stops its work at once", async () => {
@@ -127,7 +127,7 @@ describe("a thread that was deleted on one replica", () => {
     expect((await run.reply()).status).toBe("cancelled");
     expect(await store.read(t)).toHaveLength(length);
     expect(write).not.toHaveBeenCalled();
-    await b.dispatcher.cancel(t);
+    await b.runs.cancel(t);
     expectWhole(await store.read(t));
   });
 });

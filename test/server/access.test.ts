@@ -254,3 +254,16 @@ it("says which of an expert's tools need approval", async () => {
   const { tools } = (await (await setUp()).as("owner").get("/experts/probe")).body;
   expect(tools.map(({ approval }) => approval)).toEqual(["never", "always"]);
 });
+
+it("lists the tools that a server with forward authentication has for the caller", async () => {
+  const server = await testMcpServer({ auth: true, tools: { look: { readOnly: true, run: () => "" } } });
+  onTestFinished(() => server.stop());
+  const headers = { authorization: `Basic ${btoa("owner:x")}` };
+  const { access_token: key } = await (await fetch(server.entry.auth.tokenUrl, { method: "POST", headers })).json();
+  const { as } = await startService({
+    auth: { apiKeys: [{ key, ...PEOPLE.owner }] },
+    mcpServers: { ops: { ...server.entry, auth: { type: "forward" } } },
+    experts: [expertWith(({ settings }) => ({ mcp: new MCPRuntime(settings, { servers: ["ops"] }) }))],
+  });
+  expect((await as(key).get("/experts/probe")).body).toMatchObject({ tools: [{ name: "ops__look" }], gaps: [] });
+});

@@ -1,6 +1,9 @@
 import fc from "fast-check";
 import { afterEach, beforeEach, describe, expect, it } from "vitest";
+import { encodeJson, LongInteger } from "../../src/core/json-text.ts";
 import type { Store } from "../../src/core/store.ts";
+import { abridged, withSizes } from "../../src/log/large-fields.ts";
+import { messageFact } from "../../src/log/quotes.ts";
 import { accepted, answer, at, finished, key, log, note, numbered, question, started, toolCall } from "./entries.ts";
 
 const ODD = "a\0b\ud83d\u0001 0000\udc00😀'\"\\";
@@ -33,7 +36,7 @@ export function describeStore(name: string, open: () => Promise<Store>): void {
   suite("the log", () => {
     it("gives back what was appended, and nothing of another tenant's thread with the same id", async () => {
       const entries = await log(store, t, "r", [accepted(), started, note({ deep: [1, null] })]);
-      await log(store, key("t", "other"), "r", [note()]);
+      await log(store, key("t", "other"), "r", [accepted()]);
       expect(await store.read(t)).toStrictEqual(entries);
       expect(await store.read(key("missing"))).toEqual([]);
     });
@@ -51,12 +54,15 @@ export function describeStore(name: string, open: () => Promise<Store>): void {
     it.each([
       ["a number that is taken", numbered(1, [note()])],
       ["a hole", numbered(3, [note()])],
-      ["a hole after a good entry", [...numbered(2, [accepted()]), ...numbered(4, [note()])]],
+      [
+        "a hole after a good entry",
+        [...numbered(2, [accepted({ expert: "other" })], "second"), ...numbered(4, [note()])],
+      ],
     ])("refuses %s and keeps nothing of that append", async (_what, entries) => {
-      await log(store, t, "first", [note()]);
+      await log(store, t, "run", [accepted()]);
       await expect(store.append(t, entries)).rejects.toMatchObject({ code: "store_conflict", retryable: false });
       expect(await store.read(t)).toHaveLength(1);
-      expect(await store.thread(t)).toBeUndefined();
+      expect([(await store.thread(t))?.expert, await store.run("acme", "second")]).toEqual(["sentinel", undefined]);
     });
 
     it("refuses an entry of a run that the thread never had, as from before it was deleted", async () => {
@@ -102,9 +108,51 @@ export function describeStore(name: string, open: () => Promise<Store>): void {
 
     it("finishes the appends in hand when it closes, and takes no more", async () => {
       await store.probe();
-      await Promise.all([store.append(t, numbered(1, [note()])), store.close()]);
+      await Promise.all([store.append(t, numbered(1, [accepted()])), store.close()]);
       await expect(store.probe()).rejects.toMatchObject({ code: "store_unavailable" });
       await expect(store.read(t)).rejects.toMatchObject({ code: "store_unavailable" });
+    });
+  });
+
+  suite("large and repeated values", () => {
+    const rows = (count) => Array.from({ length: count }, (_, n) => ({ n, note: `${ODD} é` }));
+    const id = new LongInteger("7340032118845512193");
+    const images = [{ mimeType: "image/png", base64: "A".repeat(100_000) }];
+    const ALL = ["context", "input", "text", "data", "images"] as const;
+
+    it.each([
+      ["a long text", toolCall({ text: `${"x".repeat(29_999)}😀${ODD.repeat(9000)}` })],
+      ["small data that its text spells out", toolCall({ text: `Done.\n${encodeJson([id])}`, data: [id] })],
+      [
+        "large data that its text spells out",
+        toolCall({ text: JSON.stringify(rows(5000), null, 2), data: rows(5000) }),
+      ],
+      ["large data beside a short text", toolCall({ text: "Done.", data: rows(5000) })],
+      ["small data beside a long text", toolCall({ text: `${"x".repeat(70_000)}[1]`, data: [1] })],
+      ["images", toolCall({ text: "[image]", images })],
+      ["a large request", accepted({ context: { id, rows: rows(500) } }, "x".repeat(9000))],
+    ])("gives back %s whole when asked, and otherwise without its large fields", async (_what, fact) => {
+      const facts = fact.type === "run.accepted" ? [fact] : [accepted(), fact];
+      const entries = numbered(1, facts).map(withSizes);
+      await store.append(t, entries);
+      expect(await store.read(t, { large: ALL })).toEqual(entries);
+      expect(await store.read(t)).toEqual(entries.map(abridged));
+    });
+
+    it("gives back a message that quotes a result, also when it is read alone", async () => {
+      const [, result] = await log(store, t, "r", [accepted(), toolCall({ text: ODD.repeat(99) })]);
+      const message = { role: "tool", toolCallId: "call", content: `${ODD.repeat(50)}[Cut]`, id: "m" };
+      const entries = await log(store, t, "r", [messageFact(message, result)]);
+      expect(entries[0].quotes).toEqual({ seq: 2, chars: 50 * ODD.length });
+      expect(await store.read(t, { type: "message" })).toEqual(entries);
+    });
+
+    it("leaves nothing of them to a thread that is begun after a delete", async () => {
+      const large = (text) => numbered(1, [accepted(), toolCall({ text: text.repeat(70_000) })]).map(withSizes);
+      await store.append(t, large("a"));
+      await store.deleteThread(t);
+      await store.append(key("u", "other"), large("b"));
+      expect((await store.read(key("u", "other"), { large: ALL }))[1].text).not.toContain("a");
     });
   });
 

@@ -38,13 +38,9 @@ async function planOf(work: () => Promise<unknown>): Promise<string> {
 const nextPage = async (list, query) => list({ ...query, cursor: (await list(query)).nextCursor });
 
 it.each([
-  [
-    "a run's entries",
-    () => store.read(t, { runId: "t", after: 1 }),
-    "(tenant=? AND thread_id=? AND run_id=? AND seq>?)",
-  ],
-  ["a whole run", () => store.read(t, { runId: "t" }), "(tenant=? AND thread_id=? AND run_id=?)"],
-  ["a thread's tail", () => store.read(t, { after: 1 }), "(tenant=? AND thread_id=? AND seq>?)"],
+  ["a run's entries", () => store.read(t, { runId: "t", after: 1 }), "(thread=? AND seq>? AND seq<?)"],
+  ["a whole run", () => store.read(t, { runId: "t" }), "(thread=? AND seq>? AND seq<?)"],
+  ["a thread's tail", () => store.read(t, { after: 1 }), "(thread=? AND seq>?)"],
   ["a thread's status", () => store.thread(t), "runs_open (tenant=? AND thread_id=?)"],
   ["threads", () => nextPage(store.threads, page), "threads_by_tenant (tenant=? AND (updated_at,thread_id)<(?,?))"],
   ["a user's threads", () => nextPage(store.threads, { ...page, user: "ann" }), "owner=? AND (updated_at,thread_id)<"],
@@ -74,5 +70,7 @@ it("reads only the window's rows for KPIs", async () => {
 it("touches only one thread's or one run's rows in order to append or delete", async () => {
   const facts = [accepted(), started, toolCall(), question("q"), finished("interrupted"), answer("q"), finished()];
   const steps = await planOf(() => log(store, key("new"), "r", facts).then(() => store.deleteThread(key("new"))));
-  for (const step of steps.split("\n")) expect(step).toMatch(/^SEARCH .*\(tenant=\? AND (thread|run)_id=\?/);
+  for (const step of steps.split("\n").filter((step) => !step.includes("SUBQUERY"))) {
+    expect(step).toMatch(/^SEARCH .*\((thread=\?|tenant=\? AND (thread|run)_id=\?)/);
+  }
 });

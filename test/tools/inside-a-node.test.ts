@@ -91,3 +91,42 @@ it("gives ids of their own to the calls of an answer that middleware has cached"
   const replies = [await graph.invoke(say("go")), await graph.invoke(say("go"))];
   expect(new Set(replies.map(({ toolCalls }) => toolCalls[0].id)).size).toBe(2);
 });
+
+describe("calls that are not the model's own objects", () => {
+  it("are refused if they are copies of a model's calls that the log does not hold", async () => {
+    const pay = write("pay");
+    const graph = worker([calls("pay")], pay, undefined, async (_ctx, ask) => structuredClone(await ask()));
+    await expect(graph.invoke(say("go"))).rejects.toMatchObject({ code: "invalid_graph" });
+    expect(pay.run).not.toHaveBeenCalled();
+  });
+
+  it.each([
+    ["its intent", isIntent, "unknown", 0],
+    ["its result", isResult, "ok", 1],
+  ])(
+    "are not sent again after %s, although their node makes up a new id each time",
+    async (_what, isFatal, outcome, sent) => {
+      const [disk, pay] = [new Disk(), write("pay")];
+      const madeUp = () => ({
+        messages: [
+          { role: "assistant", content: "", toolCalls: [{ id: crypto.randomUUID(), name: "pay", arguments: {} }] },
+        ],
+      });
+      const { store, died } = disk.mountUntil(isFatal);
+      void worker([], pay, store, madeUp).invoke(say("go"), t);
+      await died;
+      const { state } = await worker([], pay, disk.mount(), madeUp).invoke(null, t);
+      expect([state.messages.at(-1).outcome, pay.run.mock.calls.length]).toEqual([outcome, sent]);
+    },
+  );
+});
+
+it("runs the work of two ctx.once with one key once, also at the same time", async () => {
+  const work = vi.fn(async () => ({ messages: [] }));
+  await new StateGraph({ messages: list() })
+    .addNode("both", async (_state, ctx) => (await Promise.all([ctx.once("k", work), ctx.once("k", work)]))[1])
+    .addEdge(START, "both")
+    .compile()
+    .invoke({});
+  expect(work).toHaveBeenCalledOnce();
+});

@@ -1,20 +1,18 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import type { RunEvent } from "../core/events.ts";
+import { decodeJson, encodeJson } from "../core/json-text.ts";
 import type { ThreadKey } from "../core/log.ts";
-import type { Hold, RunRecord, Scheduler, Thread } from "../host/cluster.ts";
+import type { Logger } from "../core/logger.ts";
+import type { Bus } from "./peers.ts";
+import type { RunRecord } from "./run-record.ts";
+import type { Subscribers } from "./subscribers.ts";
+import type { Thread } from "./thread.ts";
+import type { Hold, ThreadCache } from "./thread-cache.ts";
 
 /** A replica sends at most one message in this time, with all of its news. */
 const BATCH_MS = 10;
 /** News can be lost, as when its sender dies just after a write, so the threads in use are also read this often. */
 const RESYNC_MS = 3000;
-
-/** Messages to all other replicas. Each arrives whole and in its sender's order, or not at all. */
-export interface Bus {
-  open(receiver: { hear(message: string): void; rejoined(): void }): Promise<void>;
-  /** Never fails. */
-  send(message: string): Promise<void>;
-  close(): Promise<void>;
-}
 
 interface Live {
   event: RunEvent;
@@ -51,7 +49,9 @@ export class Relay {
 
   constructor(
     private readonly bus: Bus,
-    private readonly scheduler: Scheduler,
+    private readonly threads: ThreadCache,
+    private readonly subscribers: Subscribers,
+    private readonly logger: Logger,
   ) {}
 
   async open(): Promise<void> {
@@ -59,12 +59,14 @@ export class Relay {
     void this.#resyncUntilClosed();
   }
 
+  /** Passes on that this process has added to the thread's log, or else the live `event` that it has published. */
   tell(thread: Thread, event?: RunEvent): void {
     this.#post(thread, event && { live: this.#liveOf(thread, event) });
   }
 
+  /** Keeps up with what other replicas do to the thread, for a subscriber. `isBehind` says that it joins late. */
   watch(key: ThreadKey, isBehind: boolean): Hold {
-    const hold = this.scheduler.threads.hold(key, !isBehind);
+    const hold = this.threads.hold(key, !isBehind);
     const askForText = (): void => {
       if (hold.thread.state.openRuns[0]?.status === "running") this.#post(hold.thread, { lacksText: true });
     };
@@ -102,7 +104,7 @@ export class Relay {
   async #send(): Promise<void> {
     await sleep(0);
     while (this.#outbox.length > 0) {
-      const message = JSON.stringify(this.#outbox);
+      const message = encodeJson(this.#outbox);
       this.#outbox = [];
       this.#latest.clear();
       await Promise.all([this.bus.send(message), sleep(BATCH_MS)]);
@@ -112,13 +114,13 @@ export class Relay {
 
   #hear(message: string): void {
     try {
-      for (const news of JSON.parse(message) as News[]) {
-        const thread = this.scheduler.threads.peek(news);
+      for (const news of decodeJson(message) as News[]) {
+        const thread = this.threads.peek(news);
         // Reads of one thread take turns, which keeps the news in order. The next resync makes up for one that fails.
         if (thread) this.#follow(thread, news).catch(() => {});
       }
     } catch {
-      this.scheduler.logger.warn({}, "ignored a notification that no replica of Belay sent");
+      this.logger.warn({}, "ignored a notification that no replica of Belay sent");
     }
   }
 
@@ -128,13 +130,13 @@ export class Relay {
     if (run?.status !== "running") return;
     if (live && live.place === placeIn(run, live.event.branch)) this.#show(thread, live);
     if (lacksText && this.#leases.get(thread) === run.owner) {
-      for (const draft of this.scheduler.subscribers.draftsOf(run.id)) this.tell(thread, draft);
+      for (const draft of this.subscribers.draftsOf(run.id)) this.tell(thread, draft);
     }
   }
 
   /** Subscribers get text only where it follows on from what they have. */
   #show(thread: Thread, { event, at }: Live): void {
-    const { subscribers } = this.scheduler;
+    const { subscribers } = this;
     if (!subscribers.isFollowed(event.runId)) return;
     const known = this.#textOf(event);
     if (event.type !== "text.delta" || at === known.length) {
@@ -151,12 +153,12 @@ export class Relay {
   }
 
   #textOf({ runId, branch }: RunEvent): string {
-    return this.scheduler.subscribers.draftsOf(runId).find((draft) => draft.branch === branch)?.text ?? "";
+    return this.subscribers.draftsOf(runId).find((draft) => draft.branch === branch)?.text ?? "";
   }
 
   async #resync(): Promise<void> {
     // One after another, so that the runs still get their turn at the database.
-    for (const thread of this.scheduler.threads.inUse) await thread.catchUp().catch(() => {});
+    for (const thread of this.threads.inUse) await thread.catchUp().catch(() => {});
   }
 
   async #resyncUntilClosed(): Promise<void> {
