@@ -15,22 +15,17 @@ export { type Belay, type BelayOptions, type ChatOptions, createBelay } from "./
 export type { CallerContext, Identity, RunContext } from "./core/context.ts";
 export { Command, END, Send, START, toolsCondition } from "./core/control.ts";
 export { BelayError, type ErrorCode } from "./core/errors.ts";
-export type { Gap, Interrupt, Reply, RunEvent } from "./core/events.ts";
+export type { Interrupt, Reply, RunEvent } from "./core/events.ts";
+export type { Gap, GapKind } from "./core/gap.ts";
 export { LongInteger } from "./core/json-text.ts";
 export type { Logger } from "./core/logger.ts";
 export type { Message, Outcome, ToolCall } from "./core/message.ts";
 export type { Middleware, ModelCall } from "./core/middleware.ts";
-export {
-  defineModel,
-  type Model,
-  type ModelEvent,
-  type ModelRequest,
-  type ModelResponse,
-  type Usage,
-} from "./core/model.ts";
+export { defineModel, type Model, type ModelEvent, type ModelRequest, type ModelResponse } from "./core/model.ts";
 export type { Passage, Retriever } from "./core/retriever.ts";
 export type { Store } from "./core/store.ts";
 export type { Tool, ToolContext, ToolFactory, ToolResult, ToolSource } from "./core/tool.ts";
+export type { Usage } from "./core/usage.ts";
 export { type Channel, list, reducer, type StateOf, type UpdateOf, value } from "./graph/channels.ts";
 export type { CompiledGraph, InvokeOptions } from "./graph/compiled-graph.ts";
 export { type Node, StateGraph } from "./graph/state-graph.ts";

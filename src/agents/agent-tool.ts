@@ -4,14 +4,14 @@ import { hasCode, messageOf } from "../core/errors.ts";
 import type { RunEvent } from "../core/events.ts";
 import { encodeJson } from "../core/json-text.ts";
 import { lastText, messagesOf } from "../core/message.ts";
+import { GRAPHS } from "../core/ports.ts";
 import { fallback } from "../core/results.ts";
-import { RUNTIME } from "../core/runtime.ts";
 import { compileSchema } from "../core/schema.ts";
 import { refuseUnknownKeys } from "../core/suggest.ts";
 import { quoted } from "../core/text.ts";
 import type { Tool, ToolContext, ToolFactory, ToolResult } from "../core/tool.ts";
 import type { AgentFlow } from "./agent-flow.ts";
-import { type ExpertRef, leadingTo, Roster } from "./roster.ts";
+import { type ExpertRef, leadingTo, missingExpert, Roster } from "./roster.ts";
 
 const DEFAULT_MAX_DEPTH = 4;
 
@@ -36,7 +36,7 @@ export function agentTool(ref: ExpertRef, options: AgentToolOptions = {}): ToolF
   const tools = new WeakMap<AgentFlow, Tool>();
   return leadingTo([ref], (ctx: RunContext) => {
     const expert = Roster.of(ctx).lookUp(ref);
-    if (!expert) ctx.reportGap({ reason: `the expert "${ref}" is not loaded, so it cannot be asked` });
+    if (!expert) ctx.reportGap(missingExpert(ref, "be asked"));
     if (!expert || !admits(expert, ctx)) return [];
     const tool = tools.get(expert) ?? {
       kind: "agent",
@@ -61,7 +61,7 @@ async function delegate(
   ctx: ToolContext,
 ): Promise<ToolResult> {
   const { before, after, maxDepth = DEFAULT_MAX_DEPTH } = options;
-  if (ctx.branch.split("/@").length > maxDepth) {
+  if (GRAPHS.of(ctx).subAgentDepth >= maxDepth) {
     return {
       outcome: "error",
       text: `${expert.name} was not asked: sub-agents may be only ${maxDepth} deep. Answer with what you have.`,
@@ -106,7 +106,7 @@ async function unfinished(
   end: { text: string } | { error: unknown },
   ctx: ToolContext,
 ): Promise<ToolResult> {
-  const { writes, isInDoubt } = await ctx[RUNTIME].closeSubAgent();
+  const { writes, isInDoubt } = await GRAPHS.of(ctx).abandonSubAgent();
   if ("text" in end) {
     return isInDoubt
       ? fallback("unknown", `${name} had already sent ${quoted(writes)} when it was cut short: ${end.text}`)

@@ -4,7 +4,7 @@ import { newId } from "../core/ids.ts";
 import type { AssistantMessage, ToolCall } from "../core/message.ts";
 import { type ModelCall, through } from "../core/middleware.ts";
 import type { ModelResponse } from "../core/model.ts";
-import { RUNTIME } from "../core/runtime.ts";
+import { MIDDLEWARE, MODEL_CALLS } from "../core/ports.ts";
 import { findRepetition, type Repetition } from "./repetition.ts";
 
 /**
@@ -15,16 +15,17 @@ export async function callModel(
   { silent = false, ...call }: ModelCall & { silent?: boolean },
   ctx: RunContext,
 ): Promise<AssistantMessage> {
-  const runtime = ctx[RUNTIME];
-  const mayChange = runtime.middleware.some(({ model, keepsText }) => model && !keepsText);
+  const journal = MODEL_CALLS.of(ctx);
+  const middleware = MIDDLEWARE.of(ctx);
+  const mayChange = middleware.some(({ model, keepsText }) => model && !keepsText);
   let shown = "";
   const show = (text: string): void => {
     if (silent || !text) return;
     shown += text;
-    runtime.publish({ type: "text.delta", text, ...(mayChange && { provisional: true }) });
+    journal.stream({ type: "text.delta", text, ...(mayChange && { provisional: true }) });
   };
   const retract = (): void => {
-    if (shown) runtime.publish({ type: "text.reset" });
+    if (shown) journal.stream({ type: "text.reset" });
     shown = "";
   };
 
@@ -42,15 +43,15 @@ export async function callModel(
       if (event.type === "text") show(event.text);
       else if (event.type === "reset") retract();
       else {
-        runtime.note({ type: "model.finished", model: event.model, usage: event.usage });
+        journal.noteUsage(event.model, event.usage);
         return { ...event, message: withCalls(event.message, named) };
       }
     }
     throw new BelayError("model_unavailable", `the model ${model.name} ended its stream without an answer`);
   };
 
-  const layers = runtime.middleware.map((layer) => layer.model);
-  const messages = runtime.calls.closedIn(call.messages);
+  const layers = middleware.map((layer) => layer.model);
+  const messages = journal.withResults(call.messages);
   const repetition = call.tools?.length ? findRepetition(messages) : undefined;
   const response = await through(layers, warned({ ...call, messages }, repetition), ctx, ask).catch(
     (error: unknown) => {
@@ -60,13 +61,14 @@ export async function callModel(
   );
   // Some servers ignore `toolChoice`.
   const message = repetition?.mustStop ? repetition.asAnswer(response.message) : response.message;
-  if (repetition?.mustStop) ctx.reportGap({ reason: repetition.reason });
+  if (repetition?.mustStop) ctx.reportGap({ kind: "limit_reached", reason: repetition.reason });
   // Middleware may have changed the text since it was streamed.
   if (shown !== message.content) {
     retract();
     show(message.content);
   }
-  for (const reason of response.caveats ?? []) ctx.reportGap({ reason });
+  for (const reason of response.caveats ?? [])
+    ctx.reportGap(response.gaps?.find((gap) => gap.reason === reason) ?? { reason });
   return withCalls(message, (each) => ({ ...each, id: unused.delete(each.id) ? each.id : newId("call") }));
 }
 

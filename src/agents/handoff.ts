@@ -1,10 +1,10 @@
 import { z } from "zod";
 import { admits, type RunContext } from "../core/context.ts";
-import { RUNTIME, type Subgraph } from "../core/runtime.ts";
+import { GRAPHS, type Subgraph } from "../core/ports.ts";
 import { type CompiledSchema, compileSchema } from "../core/schema.ts";
 import { EXIT_LOOP } from "../core/state.ts";
 import type { Tool, ToolFactory, ToolResult } from "../core/tool.ts";
-import { type ExpertRef, leadingTo, Roster } from "./roster.ts";
+import { type ExpertRef, leadingTo, missingExpert, Roster } from "./roster.ts";
 
 interface Target {
   name: string;
@@ -18,8 +18,8 @@ function targetsOf(refs: readonly ExpertRef[], ctx: RunContext): Target[] {
   return refs.flatMap((ref): Target[] => {
     const expert = Roster.of(ctx).lookUp(ref);
     if (expert) return admits(expert, ctx) ? [expert] : [];
-    if (ctx[RUNTIME].hasNode(String(ref))) return [{ name: String(ref), description: "" }];
-    ctx.reportGap({ reason: `the expert "${ref}" is not loaded, so it cannot take over` });
+    if (GRAPHS.of(ctx).hasNode(String(ref))) return [{ name: String(ref), description: "" }];
+    ctx.reportGap(missingExpert(ref, "take over"));
     return [];
   });
 }

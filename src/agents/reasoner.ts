@@ -1,9 +1,9 @@
 import type { RunContext } from "../core/context.ts";
-import type { Gap } from "../core/events.ts";
+import type { Gap } from "../core/gap.ts";
 import type { Message } from "../core/message.ts";
 import type { ModelCall } from "../core/middleware.ts";
 import { DEFAULT_MAX_TOOLS, type Model } from "../core/model.ts";
-import { RUNTIME } from "../core/runtime.ts";
+import { GAPS } from "../core/ports.ts";
 import type { ToolSource } from "../core/tool.ts";
 import { Toolset } from "../tools/toolset.ts";
 import { callModel } from "./call-model.ts";
@@ -36,15 +36,15 @@ export async function reasonerCall(
 ): Promise<ModelCall> {
   // Tools first: reading them is what finds the servers that are down.
   const offered = await (await Toolset.of(tools, ctx)).offer(messages, model.maxTools ?? DEFAULT_MAX_TOOLS);
-  const system = await systemPrompt(prompt, ctx);
-  return { model, system, messages, tools: offered.length > 0 ? offered : undefined };
+  const own = typeof prompt === "function" ? await prompt(ctx) : prompt;
+  const gaps = GAPS.of(ctx)();
+  return { model, system: systemPrompt(own, gaps), gaps, messages, tools: offered.length > 0 ? offered : undefined };
 }
 
 /** The author's prompt, today's date, and what the run has found missing so far. */
-async function systemPrompt(prompt: Prompt, ctx: RunContext): Promise<string> {
-  const own = typeof prompt === "function" ? await prompt(ctx) : prompt;
+function systemPrompt(own: string, gaps: Gap[]): string {
   const today = `Today is ${new Date().toISOString().slice(0, 10)} (UTC).`;
-  return [own, today, describeGaps(ctx[RUNTIME].gaps())].filter(Boolean).join("\n\n");
+  return [own, today, describeGaps(gaps)].filter(Boolean).join("\n\n");
 }
 
 function describeGaps(gaps: Gap[]): string {

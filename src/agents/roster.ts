@@ -1,6 +1,7 @@
 import { admits, type Identity, type RunContext } from "../core/context.ts";
 import { BelayError } from "../core/errors.ts";
-import { type ExpertDirectory, RUNTIME, type Subgraph } from "../core/runtime.ts";
+import type { Gap } from "../core/gap.ts";
+import { type ExpertDirectory, GRAPHS, type Subgraph } from "../core/ports.ts";
 import type { ToolSource } from "../core/tool.ts";
 import { modelSettingsFromEnv } from "../models/settings.ts";
 import type { AgentFlow, ExpertClass } from "./agent-flow.ts";
@@ -35,7 +36,7 @@ export class Roster implements ExpertDirectory {
 
   /** The run's; for a graph that is invoked on its own, one with settings from the environment. */
   static of(ctx: RunContext): Roster {
-    const { experts } = ctx[RUNTIME].services;
+    const { experts } = GRAPHS.of(ctx);
     if (experts instanceof Roster) return experts;
     Roster.#standalone ??= new Roster(modelSettingsFromEnv(process.env));
     return Roster.#standalone;
@@ -95,4 +96,9 @@ export function expertsNamedBy(expert: AgentFlow): ExpertRef[] {
     ...(Array.isArray(source) ? source.flatMap(within) : []),
   ];
   return [...within(expert.tools), ...within(expert)];
+}
+
+/** The gap for an expert that a tool or a pattern names, and that is not there to do its `job`. */
+export function missingExpert(ref: ExpertRef, job: "be asked" | "take over"): Gap {
+  return { kind: "expert_missing", reason: `the expert "${ref}" is not loaded, so it cannot ${job}` };
 }

@@ -1,10 +1,11 @@
+import type { CallResult } from "../core/calls.ts";
 import type { Identity } from "../core/context.ts";
 import { Command, START } from "../core/control.ts";
 import { BelayError } from "../core/errors.ts";
 import type { Interrupt, ToolCallReport } from "../core/events.ts";
 import { newId } from "../core/ids.ts";
 import type { JsonObject } from "../core/json.ts";
-import { type CallResult, RUNTIME } from "../core/runtime.ts";
+import { RESULTS } from "../core/ports.ts";
 import type { Tool } from "../core/tool.ts";
 import { StateGraph } from "../graph/state-graph.ts";
 import { bindTool } from "../mcp/bind.ts";
@@ -41,7 +42,7 @@ export async function callTool(pool: McpPool, request: Request): Promise<ToolCal
   const graph = new StateGraph({})
     .addNode("call", async (_state, ctx) => {
       await runCall({ call, tool, refresh }, ctx);
-      result = await ctx[RUNTIME].calls.wholeResult(call.id, ["text", "data"]);
+      result = await RESULTS.of(ctx).read(call.id, ["text", "data"]);
     })
     .addEdge(START, "call")
     .compile();
@@ -52,6 +53,6 @@ export async function callTool(pool: McpPool, request: Request): Promise<ToolCal
     reply = await graph.invoke(Command({ resume }), options);
   }
   if (!result) throw new BelayError("internal", `the call of ${tool.name} ended without a result`);
-  const { callId: id, name, server, outcome, attempts, durationMs, data, text } = result;
-  return { id, name, server, arguments: args, outcome, attempts, durationMs, data, text };
+  const { callId: id, name, server, outcome, cause, attempts, durationMs, data, text } = result;
+  return { id, name, server, arguments: args, outcome, cause, attempts, durationMs, data, text };
 }

@@ -3,7 +3,6 @@ import { BelayError } from "../core/errors.ts";
 import type { Interrupt } from "../core/events.ts";
 import { type JsonObject, parseObject } from "../core/json.ts";
 import { silentLogger } from "../core/logger.ts";
-import { causeOf } from "../core/results.ts";
 import { closest } from "../core/suggest.ts";
 import { quoted } from "../core/text.ts";
 import type { Tool } from "../core/tool.ts";
@@ -104,7 +103,7 @@ export async function call(
   if (flags.json) out.json(result);
   else {
     aside.line(...outcomeLine(result));
-    const text = causeOf(result.outcome, result.text);
+    const text = result.cause ?? result.text;
     const json = parseObject(text);
     if (isOk && json && out.isTerminal) out.json(json);
     else (isOk ? out : aside).line(text);

@@ -1,7 +1,6 @@
-import type { Gap } from "./events.ts";
+import type { ReportedGap } from "./gap.ts";
 import type { JsonObject } from "./json.ts";
 import type { Logger } from "./logger.ts";
-import type { RUNTIME, Runtime } from "./runtime.ts";
 import type { Infer, Schema } from "./schema.ts";
 import type { AnyState, StateUpdate } from "./state.ts";
 
@@ -70,7 +69,7 @@ export interface RunContext extends CallerContext {
   /** Logs a `custom` event, and sends it to the run's listeners. */
   emit(name: string, data?: unknown): void;
   /** Notes something that the answer will lack. The reply lists it, and the model is told. */
-  reportGap(gap: Gap): void;
+  reportGap(gap: ReportedGap): void;
   /**
    * Returns the logged answer, or logs the question and pauses the run by throwing. On resume the node or tool starts
    * again from its top, so keep work that must not be repeated in `once`. A question whose text has
@@ -80,7 +79,6 @@ export interface RunContext extends CallerContext {
   /** Runs `work` and logs its JSON result; each later use of `key` in this task or call gives that result instead. */
   once<T>(key: string, work: () => T | Promise<T>): Promise<T>;
   readonly background: Background;
-  readonly [RUNTIME]: Runtime;
 }
 
 /** Unwinds a node or a tool that waits for a person. Code that catches errors must let it pass. */

@@ -1,24 +1,16 @@
 import type { ErrorCode } from "./errors.ts";
+import type { Gap } from "./gap.ts";
 import type { JsonObject } from "./json.ts";
 import type { Outcome, StoredMessage } from "./message.ts";
-import type { Usage } from "./model.ts";
 import type { JsonSchema } from "./schema.ts";
 import type { AnyState, StateUpdate } from "./state.ts";
-import type { Progress } from "./tool.ts";
+import type { Usage } from "./usage.ts";
 
 export const MAIN_BRANCH = "main";
 
 /** Whether a branch is inside a sub-agent, whose text is addressed to the expert that called it and not to the user. */
 export function isSubAgentBranch(branch: string): boolean {
   return branch.includes("/@");
-}
-
-/** Something that an answer lacks: a server that was down, or a call that failed or was cut short. */
-export interface Gap {
-  server?: string;
-  tool?: string;
-  callId?: string;
-  reason: string;
 }
 
 /** A question that waits for a person. */
@@ -28,6 +20,8 @@ export interface Interrupt {
   schema: JsonSchema;
   /** The call that is to be approved, if this is an approval. */
   toolCall?: { id: string; name: string; server?: string; arguments: JsonObject };
+  /** What an approval's `text` says below its question. `repeatsUnknown` means that the same write may already have run. */
+  approval?: { note?: string; repeatsUnknown: boolean };
   role?: string;
   expiresAt?: string;
   /** Set if this is asked again, because the answer to that earlier question broke a rule that only zod can state. */
@@ -54,6 +48,8 @@ export interface ToolCallReport {
   branch?: string;
   arguments: JsonObject;
   outcome: Outcome;
+  /** Why it gave no result, if Belay and not the tool says so. */
+  cause?: string;
   attempts: number;
   durationMs: number;
   data?: unknown;
@@ -85,6 +81,12 @@ export interface Reply {
   answers?: Answer[];
   usage: Usage;
   error?: RunError;
+}
+
+export interface Progress {
+  progress?: number;
+  total?: number;
+  message?: string;
 }
 
 export type StartReason = "start" | "resume" | "recover";

@@ -1,8 +1,9 @@
-import type { EndStatus, Gap, Interrupt, RunError, StartReason } from "./events.ts";
+import type { EndStatus, Interrupt, RunError, StartReason } from "./events.ts";
+import type { Gap } from "./gap.ts";
 import type { JsonObject } from "./json.ts";
 import type { Image, Message, Outcome, StoredMessage } from "./message.ts";
-import type { Usage } from "./model.ts";
 import type { Effects, Jump, StateUpdate, Task } from "./state.ts";
+import type { Usage } from "./usage.ts";
 
 /** The version of the entries below. Each is stored with it, so that later releases can tell how to read it. */
 export const LOG_FORMAT = 2;
@@ -59,8 +60,7 @@ export type Fact =
   /** The checkpoint: the branch's state is whole, and `next` is what runs now. `exit` leaves for an outer graph. */
   | { type: "step"; next: Task[]; exit?: Jump }
   | { type: "model.finished"; model: string; usage: Usage }
-  /** `isOutage` says that the server was down, which may since have passed. */
-  | { type: "gap"; gap: Gap; isOutage?: true }
+  | { type: "gap"; gap: Gap }
   /** The intent: from here on, the call may have run. */
   | ({ type: "tool.started"; safe: boolean; resumable?: true } & CallFacts)
   /** The call may be entered again: it asked a question, or its last attempt provably did not run. */
@@ -73,6 +73,7 @@ export type Fact =
       attempts: number;
       durationMs: number;
       text: string;
+      cause?: string;
       data?: unknown;
       images?: Image[];
       large?: LargeFields;

@@ -48,6 +48,8 @@ export interface ToolMessage extends MessageBase {
   role: "tool";
   toolCallId: string;
   outcome: Outcome;
+  /** The part of `content` that says why the call gave no result, if Belay and not the tool says so. */
+  cause?: string;
   /** Shown only to a model that is configured with `vision`; `content` has a stub for each. */
   images?: Image[];
   /** Set if `content` is only the start of the result. */

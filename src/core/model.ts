@@ -1,14 +1,11 @@
+import type { Gap } from "./gap.ts";
 import type { AssistantMessage, Message } from "./message.ts";
 import type { JsonSchema } from "./schema.ts";
 import type { ToolSpec } from "./tool.ts";
+import type { Usage } from "./usage.ts";
 
 /** How many tools a request may offer to a model that names no `maxTools`. */
 export const DEFAULT_MAX_TOOLS = 128;
-
-export interface Usage {
-  inputTokens: number;
-  outputTokens: number;
-}
 
 export interface ModelRequest {
   system?: string;
@@ -17,6 +14,8 @@ export interface ModelRequest {
   toolChoice?: "auto" | "required" | "none";
   /** Asks for an answer that is JSON of this shape. The caller still validates it. */
   responseSchema?: JsonSchema;
+  /** What the run has found missing so far. `system` already says it in words. */
+  gaps?: readonly Gap[];
   signal?: AbortSignal;
 }
 
@@ -27,6 +26,8 @@ export interface ModelResponse {
   model: string;
   /** What makes this answer less than whole, such as a cut at the token limit or history left out to fit. */
   caveats?: string[];
+  /** Those of the `caveats` whose kind is known, each with its caveat as its `reason`. */
+  gaps?: Gap[];
 }
 
 export type ModelEvent =

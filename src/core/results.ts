@@ -1,6 +1,6 @@
+import type { CallResult } from "./calls.ts";
 import type { Outcome, ToolMessage } from "./message.ts";
 import type { SettledResult } from "./middleware.ts";
-import type { CallResult } from "./runtime.ts";
 import { head } from "./text.ts";
 
 /** How many characters of one result, and of all results of one step, a model is shown. */
@@ -21,25 +21,20 @@ const ADVICE: Record<Exclude<Outcome, "ok" | "error">, string> = {
 
 /** The result of a call that did not return one: the true cause, and what the model should do next. */
 export function fallback(outcome: keyof typeof ADVICE, cause: string): SettledResult {
-  return { outcome, text: `[${outcome}] ${cause.replace(/[.\s]*$/, ".")}\n${ADVICE[outcome]}` };
-}
-
-/** Why a call failed, for a person: its result's text, without what `fallback` puts around the cause. */
-export function causeOf(outcome: Outcome, text: string): string {
-  const tag = `[${outcome}] `;
-  if (outcome === "ok" || outcome === "error" || !text.startsWith(tag)) return text;
-  return text.slice(tag.length).replace(`\n${ADVICE[outcome]}`, "");
+  const sentence = cause.replace(/[.\s]*$/, ".");
+  return { outcome, cause: sentence, text: `[${outcome}] ${sentence}\n${ADVICE[outcome]}` };
 }
 
 /** A step's results as the model sees them. Short ones stay whole, and long ones share what room is left. */
 export function toolMessages(results: readonly CallResult[]): ToolMessage[] {
   const room = roomEach(results.map(lengthOf));
   return results.map((result) => {
-    const { callId, outcome, text, images } = result;
+    const { callId, outcome, cause, text, images } = result;
     const message: ToolMessage = {
       role: "tool",
       toolCallId: callId,
       outcome,
+      ...(cause && { cause }),
       content: text,
       ...(images && { images }),
     };

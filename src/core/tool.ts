@@ -1,4 +1,5 @@
 import type { RunContext } from "./context.ts";
+import type { Progress } from "./events.ts";
 import type { JsonObject } from "./json.ts";
 import type { Image, Outcome } from "./message.ts";
 import type { Checked, JsonSchema } from "./schema.ts";
@@ -29,12 +30,6 @@ export interface Approval {
   expiresInMs?: number;
 }
 
-export interface Progress {
-  progress?: number;
-  total?: number;
-  message?: string;
-}
-
 export interface ToolContext extends RunContext {
   readonly callId: string;
   /** Whether this call paused earlier, and is being entered again. */
@@ -52,6 +47,8 @@ export interface ToolResult {
   data?: unknown;
   /** `ok` if not given; `error` if the tool ran and reports a failure of its own. */
   outcome?: Outcome;
+  /** The part of `text` that says why the call gave no result, without the advice to the model. */
+  cause?: string;
   images?: Image[];
   jump?: Jump;
 }

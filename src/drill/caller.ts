@@ -1,10 +1,10 @@
+import type { CallResult } from "../core/calls.ts";
 import type { RunContext } from "../core/context.ts";
 import { BelayError } from "../core/errors.ts";
-import type { Gap } from "../core/events.ts";
+import type { Gap } from "../core/gap.ts";
 import { newId } from "../core/ids.ts";
 import type { JsonObject } from "../core/json.ts";
 import type { Middleware } from "../core/middleware.ts";
-import type { CallResult } from "../core/runtime.ts";
 import type { Tool } from "../core/tool.ts";
 import type { Caller } from "../host/access.ts";
 import type { Host } from "../host/host.ts";

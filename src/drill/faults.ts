@@ -1,5 +1,4 @@
 import { setTimeout as sleep } from "node:timers/promises";
-import { causeOf } from "../core/results.ts";
 import type { Tool } from "../core/tool.ts";
 import type { ServerEntry } from "../mcp/settings.ts";
 import type { ServerSnapshot } from "../mcp/snapshot.ts";
@@ -110,9 +109,8 @@ export async function recovery({ saboteur, call }: Scene): Promise<Called> {
 }
 
 /** The outcome, and the first line of its cause. */
-export function endingOf({ outcome, text }: Called): string {
-  const [cause = ""] = causeOf(outcome, text).split("\n");
-  return `the call ended as "${outcome}"${outcome === "ok" ? "" : `: ${cause}`}`;
+export function endingOf({ outcome, text, cause = text }: Called): string {
+  return `the call ended as "${outcome}"${outcome === "ok" ? "" : `: ${cause.split("\n")[0]}`}`;
 }
 
 async function recovers({ call, tool }: Scene, how: string, treatment?: Treatment): Promise<Judgement> {

@@ -6,7 +6,7 @@ import { newId } from "../core/ids.ts";
 import { isObject, type JsonObject } from "../core/json.ts";
 import type { ThreadKey, ThreadLog } from "../core/log.ts";
 import type { Logger } from "../core/logger.ts";
-import type { Entry, Subgraph } from "../core/runtime.ts";
+import type { GraphEntry, Subgraph } from "../core/ports.ts";
 import type { AnyState } from "../core/state.ts";
 import { refuseUnknownKeys } from "../core/suggest.ts";
 import type { ToolSource } from "../core/tool.ts";
@@ -108,7 +108,7 @@ export class CompiledGraph<C extends Channels = Channels> implements Subgraph {
   }
 
   /** @internal How another graph runs this one, as a node or a sub-agent. */
-  enter(entry: Entry, ctx: RunContext): ReturnType<Subgraph["enter"]> {
+  enter(entry: GraphEntry, ctx: RunContext): ReturnType<Subgraph["enter"]> {
     return this.program.enter(entry, ctx);
   }
 

@@ -1,7 +1,7 @@
 import type { RunContext } from "../core/context.ts";
 import { type Destination, END, START, tasksOf } from "../core/control.ts";
 import { BelayError, coded } from "../core/errors.ts";
-import type { Subgraph } from "../core/runtime.ts";
+import type { Subgraph } from "../core/ports.ts";
 import type { AnyState, Task } from "../core/state.ts";
 import { quoted } from "../core/text.ts";
 

@@ -5,12 +5,13 @@ import type { StartReason } from "../core/events.ts";
 import { asStored } from "../core/json.ts";
 import { messagesOf } from "../core/message.ts";
 import { inOrder, type Middleware, type RunCall, type RunInput, type RunResult, through } from "../core/middleware.ts";
-import type { Entry, Services, Subgraph } from "../core/runtime.ts";
+import type { GraphEntry, Services, Subgraph } from "../core/ports.ts";
 import type { AnyState } from "../core/state.ts";
 import type { Execution, Program } from "../runs/execution.ts";
-import { type Frame, Scope } from "../runs/scope.ts";
+import type { Frame } from "../runs/frame.ts";
+import { TASK } from "../runs/task-context.ts";
 import { parseMessages } from "../runs/transcript.ts";
-import { type Plan, Walk } from "./walk.ts";
+import { GraphRunner, type Plan } from "./graph-runner.ts";
 
 /** How many graphs may be around another, as sub-agents or as nodes. */
 const MAX_DEPTH = 16;
@@ -57,18 +58,18 @@ export class GraphProgram implements Program, Subgraph {
       services: this.services,
       middleware: this.#middleware,
       extraTools: setup.tools ?? [],
-      depth: 0,
       hasNode: (node) => this.plan.definition.nodes.has(node),
     });
-    return this.#walk(new Walk(this.plan, frame, this.#middleware, ""), frame, { reason, input });
+    return this.#runSteps(new GraphRunner(this.plan, frame, this.#middleware, ""), frame, { reason, input });
   }
 
-  async enter(entry: Entry, ctx: RunContext): ReturnType<Subgraph["enter"]> {
-    const outer = Scope.of(ctx);
-    const { execution, depth, services } = outer.frame;
+  async enter(entry: GraphEntry, ctx: RunContext): ReturnType<Subgraph["enter"]> {
+    const outer = TASK.of(ctx);
+    const { execution, services } = outer.frame;
     const isSubAgent = "input" in entry;
     const expert = entry.expert ?? ctx.expert;
-    if (depth >= MAX_DEPTH) throw new BelayError("depth_limit", `graphs are nested more than ${MAX_DEPTH} deep`);
+    if (outer.frame.branch.depth >= MAX_DEPTH)
+      throw new BelayError("depth_limit", `graphs are nested more than ${MAX_DEPTH} deep`);
 
     const name = `${isSubAgent ? "@" : ""}${entry.name.replaceAll("/", "_")}`;
     const id = `${ctx.branch}/${name}`;
@@ -81,12 +82,11 @@ export class GraphProgram implements Program, Subgraph {
       branch,
       expert,
       signal: ctx.signal,
-      middleware: inOrder([...outer.middleware, ...this.#middleware]),
-      extraTools: isSubAgent ? [] : outer.extraTools,
-      depth: depth + 1,
-      hasNode: (node) => this.plan.definition.nodes.has(node) || (!isSubAgent && outer.hasNode(node)),
+      middleware: inOrder([...outer.frame.middleware, ...this.#middleware]),
+      extraTools: isSubAgent ? [] : outer.frame.extraTools,
+      hasNode: (node) => this.plan.definition.nodes.has(node) || (!isSubAgent && outer.frame.hasNode(node)),
     });
-    const walk = new Walk(
+    const runner = new GraphRunner(
       this.plan,
       frame,
       this.#middleware,
@@ -96,9 +96,11 @@ export class GraphProgram implements Program, Subgraph {
     const stopWatching = execution.environment.subscribers.listen(ctx.runId, (event) => {
       if (isSubAgent && event.branch.startsWith(id)) entry.watch?.(event);
     });
-    const status = await this.#walk(walk, frame, { reason: isNew ? "start" : "resume", input }).finally(stopWatching);
+    const status = await this.#runSteps(runner, frame, { reason: isNew ? "start" : "resume", input }).finally(
+      stopWatching,
+    );
     if (status !== "completed") throw status === "interrupted" ? new Paused() : new Stopped();
-    return { updates: branch.history.updates, jump: branch.exit, state: walk.state };
+    return { updates: branch.history.updates, jump: branch.exit, state: runner.state };
   }
 
   /** An expert that takes over judges the user's latest message as if it had been sent to it. */
@@ -116,29 +118,29 @@ export class GraphProgram implements Program, Subgraph {
   }
 
   /** The steps, inside the `run` middleware. What that gives to `ctx.update` is logged before and after them. */
-  async #walk(walk: Walk, frame: Frame, call: RunCall): Promise<RunResult["status"]> {
+  async #runSteps(runner: GraphRunner, frame: Frame, call: RunCall): Promise<RunResult["status"]> {
     const { run } = frame.execution;
-    const scope = walk.scope("run");
+    const place = runner.contextAt("run");
     const statusOf = (error: unknown): RunResult["status"] => {
       if (error instanceof Paused) return "interrupted";
       if (!(error instanceof Stopped)) throw error;
       return run.status === "cancelled" ? "cancelled" : "suspended";
     };
     const steps = async ({ input }: RunCall): Promise<RunResult> => {
-      const updates = scope.updates.splice(0);
-      if (frame.branch.step > 0) await walk.update(updates);
-      const status = await walk.run([asStored(input), ...updates]).then((): "completed" => "completed", statusOf);
-      return { status, state: walk.state, interrupts: run.pending.map((question) => question.interrupt) };
+      const updates = place.updates.splice(0);
+      if (frame.branch.step > 0) await runner.update(updates);
+      const status = await runner.run([asStored(input), ...updates]).then((): "completed" => "completed", statusOf);
+      return { status, state: runner.state, interrupts: run.pending.map((question) => question.interrupt) };
     };
     try {
       const layers = this.#middleware.map((layer) => layer.run);
-      const result = await untilAborted(through(layers, call, scope.ctx, steps), frame.signal);
+      const result = await untilAborted(through(layers, call, place.ctx, steps), frame.signal);
       if (!result?.status) throw new BelayError("node_failed", "run middleware must return what next() gave it");
       return result.status;
     } catch (error) {
       return statusOf(error);
     } finally {
-      if (frame.branch.step > 0 && !frame.signal.aborted) await walk.update(scope.updates);
+      if (frame.branch.step > 0 && !frame.signal.aborted) await runner.update(place.updates);
     }
   }
 }

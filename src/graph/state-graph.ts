@@ -4,7 +4,7 @@ import { BelayError } from "../core/errors.ts";
 import type { ThreadLog } from "../core/log.ts";
 import type { Logger } from "../core/logger.ts";
 import type { Middleware } from "../core/middleware.ts";
-import type { Subgraph } from "../core/runtime.ts";
+import type { Subgraph } from "../core/ports.ts";
 import { refuseUnknownKeys } from "../core/suggest.ts";
 import type { Channels, StateOf, UpdateOf } from "./channels.ts";
 import { CompiledGraph } from "./compiled-graph.ts";

@@ -1,7 +1,8 @@
 import type { Identity, RunContext } from "../core/context.ts";
 import { START } from "../core/control.ts";
 import { BelayError } from "../core/errors.ts";
-import type { Gap, Interrupt } from "../core/events.ts";
+import type { Interrupt } from "../core/events.ts";
+import type { Gap } from "../core/gap.ts";
 import type { JsonObject } from "../core/json.ts";
 import type { Middleware } from "../core/middleware.ts";
 import { MemoryLog } from "../runs/memory-log.ts";

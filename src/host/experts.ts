@@ -1,7 +1,7 @@
 import type { AgentFlow } from "../agents/agent-flow.ts";
 import { formatProblem } from "../config/problem.ts";
 import { admits, type Identity } from "../core/context.ts";
-import type { Gap } from "../core/events.ts";
+import type { Gap } from "../core/gap.ts";
 import { quoted } from "../core/text.ts";
 import type { Tool } from "../core/tool.ts";
 import { toMermaid } from "../graph/mermaid.ts";

@@ -10,7 +10,7 @@ import { errorFrom, type Problem, problemAt } from "../config/problem.ts";
 import type { Project } from "../config/project.ts";
 import { BelayError } from "../core/errors.ts";
 import type { Middleware } from "../core/middleware.ts";
-import type { Services } from "../core/runtime.ts";
+import type { Services } from "../core/ports.ts";
 import { closest, didYouMean, fold } from "../core/suggest.ts";
 import type { GraphProgram } from "../graph/graph-program.ts";
 import { atUnknownName, slipsIn, strayOverrides } from "./expert-slips.ts";

@@ -16,7 +16,7 @@ export function dataOf({ text, images, data = images ? { text, images } : text }
 }
 
 /** A whole entry, with a note of which of its fields are large. */
-export function withSizes(entry: LogEntry): LogEntry {
+export function withSizes<Entry extends LogEntry>(entry: Entry): Entry {
   if (entry.type === "run.accepted") {
     const [context, input] = [entry.context, entry.input].map((value) => encodeJson(value ?? {}).length);
     return { ...entry, large: over(LARGE_REQUEST_CHARS, { context, input }) };

@@ -1,8 +1,8 @@
-import { admits, type Identity, type RunContext } from "../core/context.ts";
+import { admits, type Identity } from "../core/context.ts";
 import { BelayError } from "../core/errors.ts";
 import { fingerprint } from "../core/json.ts";
 import { type Logger, silentLogger } from "../core/logger.ts";
-import { RUNTIME } from "../core/runtime.ts";
+import { CREDENTIAL } from "../core/ports.ts";
 import { connectionKey, isShared, ownerOf, SHARED, tokenSourceFor } from "./access.ts";
 import { Connection } from "./connection.ts";
 import { Conversations } from "./conversation.ts";
@@ -22,7 +22,7 @@ export interface McpPoolOptions {
 }
 
 /** A run, or a bare identity, which has no token to forward. */
-export type Caller = Identity & Partial<Pick<RunContext, typeof RUNTIME>>;
+export type Caller = Identity;
 
 interface Slot {
   connection: Connection;
@@ -136,7 +136,7 @@ export class McpPool {
   connectionFor(name: string, caller: Caller): Connection | Failure {
     const entry = this.entry(name);
     if (entry && !admits(entry, caller)) return new Failure("refused", "is not open to this caller");
-    return this.#open(name, entry ? connectionKey(entry, caller, caller[RUNTIME]?.callerToken) : SHARED, caller);
+    return this.#open(name, entry ? connectionKey(entry, caller, CREDENTIAL.find(caller)?.()) : SHARED, caller);
   }
 
   /** The servers that `caller` may use, each with the connection that it last used or would use. */
@@ -186,7 +186,7 @@ export class McpPool {
     if (entry.disabled) return new Failure("refused", entry.disabledReason ?? "is disabled");
     if (this.#common.state === "closed")
       return new Failure("refused", "has been disconnected, since Belay is shutting down");
-    const tokenSource = tokenSourceFor(entry, caller?.tenant, caller?.[RUNTIME]?.callerToken);
+    const tokenSource = tokenSourceFor(entry, caller?.tenant, CREDENTIAL.find(caller)?.());
     if (tokenSource instanceof Failure) return tokenSource;
     if (key !== SHARED && !this.#makeRoom()) {
       return new Failure(

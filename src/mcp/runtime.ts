@@ -5,7 +5,7 @@ import { BelayError } from "../core/errors.ts";
 import type { JsonObject } from "../core/json.ts";
 import type { Logger } from "../core/logger.ts";
 import type { Model } from "../core/model.ts";
-import { RUNTIME } from "../core/runtime.ts";
+
 import { refuseUnknownKeys } from "../core/suggest.ts";
 import { quoted } from "../core/text.ts";
 import type { RefreshRequest, Tool } from "../core/tool.ts";
@@ -140,11 +140,11 @@ export class MCPRuntime {
     if (entry && (!admits(entry, caller) || (entry.disabled && !entry.disabledReason))) return undefined;
     const connection = this.#pool.connectionFor(server, caller);
     if (connection instanceof Failure) {
-      ctx?.[RUNTIME].reportOutage({ server, reason: connection.message });
+      ctx?.reportGap({ kind: "server_down", server, reason: connection.message });
       return undefined;
     }
     await connection.ready();
-    if (connection.problem) ctx?.[RUNTIME].reportOutage({ server, reason: connection.problem });
+    if (connection.problem) ctx?.reportGap({ kind: "server_down", server, reason: connection.problem });
     return connection.listing;
   }
 }

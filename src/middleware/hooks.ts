@@ -76,6 +76,7 @@ export function hooks(on: Hooks): Middleware {
   };
   return {
     input: aroundCall(on.beforeValidation, on.afterValidation, on.onValidationError),
+    keepsText: !on.afterModel,
     model: aroundCall(on.beforeModel, on.afterModel, on.onModelError),
     tool: (invocation, ctx, next) => byKind[invocation.tool?.kind ?? "local"](invocation, ctx, next),
     async run({ reason, input }, ctx, next) {

@@ -60,6 +60,7 @@ export function redact(options: RedactOptions = {}): Middleware {
       return {
         ...result,
         text: inText(result.text),
+        cause: result.cause && inText(result.cause),
         data: result.data === undefined ? undefined : inData(result.data),
       };
     },

@@ -16,7 +16,7 @@ import { BelayError } from "../core/errors.ts";
 import { encodeJson } from "../core/json-text.ts";
 import { callsOf, type Message } from "../core/message.ts";
 import type { Middleware } from "../core/middleware.ts";
-import { RUNTIME } from "../core/runtime.ts";
+import { CALLS } from "../core/ports.ts";
 import { abridge } from "../core/text.ts";
 
 const CONTENT_CHARS = 10_000;
@@ -70,6 +70,7 @@ export function spans(tracer: Tracer, withContent: boolean): Middleware {
         return result;
       }),
 
+    keepsText: true,
     model: ({ model, system, messages }, ctx, next) =>
       within("chat", model.name, ctx, async (span) => {
         span.setAttributes({ "gen_ai.provider.name": model.provider ?? "belay", "gen_ai.request.model": model.name });
@@ -106,7 +107,7 @@ export function spans(tracer: Tracer, withContent: boolean): Middleware {
         propagator.inject(context, meta, defaultTextMapSetter);
         const result = await next(undefined, { ...ctx, meta });
         const { outcome = "ok" } = result;
-        const attempts = ctx[RUNTIME].calls.sent(ctx.callId)?.attempts ?? 0;
+        const attempts = CALLS.of(ctx).sent(ctx.callId)?.attempts ?? 0;
         span.setAttributes({ "belay.tool.outcome": outcome, "belay.tool.attempts": attempts });
         if (outcome !== "ok" && outcome !== "denied" && outcome !== "cancelled") fail(span, outcome);
         capture(span, () => ({ "gen_ai.tool.call.result": abridge(result.text, CONTENT_CHARS) }));

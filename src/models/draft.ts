@@ -2,8 +2,8 @@ import { BelayError } from "../core/errors.ts";
 import { newId } from "../core/ids.ts";
 import { type JsonObject, MAX_DEPTH, nestsDeeperThan, parseObject } from "../core/json.ts";
 import type { AssistantMessage, ToolCall } from "../core/message.ts";
-import type { Usage } from "../core/model.ts";
 import { head } from "../core/text.ts";
+import type { Usage } from "../core/usage.ts";
 
 export interface DraftCall {
   name: string;

@@ -1,7 +1,7 @@
+import type { CallResult, SentCall } from "../core/calls.ts";
 import { type EndStatus, MAIN_BRANCH, type RunError } from "../core/events.ts";
 import type { Draft, Fact } from "../core/log.ts";
 import type { Message } from "../core/message.ts";
-import type { CallResult, SentCall } from "../core/runtime.ts";
 import type { StateUpdate } from "../core/state.ts";
 import { answered } from "./answers.ts";
 import type { AskedQuestion, Branch, RunRecord } from "./run-record.ts";

@@ -2,15 +2,15 @@ import { setMaxListeners } from "node:events";
 import { type Background, type CallerContext, Stopped } from "../core/context.ts";
 import { BelayError, coded } from "../core/errors.ts";
 import { type LiveEvent, MAIN_BRANCH, type RunEvent, type StartReason } from "../core/events.ts";
+import type { Gap } from "../core/gap.ts";
 import type { JsonObject } from "../core/json.ts";
-import type { Draft, EntryOf, FactOf } from "../core/log.ts";
+import type { Draft, EntryOf } from "../core/log.ts";
 import type { Logger } from "../core/logger.ts";
 import type { RunInput, RunResult } from "../core/middleware.ts";
 import { retry } from "../core/retry.ts";
 import type { ToolSource } from "../core/tool.ts";
 import { takingTurns } from "../core/turns.ts";
 import type { BackgroundJobs } from "./background.ts";
-import { CallLedger } from "./call-ledger.ts";
 import { type Ending, end, finished } from "./ending.ts";
 import type { RunRecord } from "./run-record.ts";
 import type { StoreRetries } from "./store-retry.ts";
@@ -65,9 +65,10 @@ const STOPPED = new Stopped();
 export class Execution {
   readonly caller: CallerContext;
   readonly background: Background;
-  readonly calls: CallLedger;
+  /** The task that has taken each call, and whether it is at work on it. */
+  readonly claims = new Map<string, { task: string; isAtWork: boolean }>();
   /** The run's, with those that are not yet on disk. */
-  readonly gaps: FactOf<"gap">[];
+  readonly gaps: Gap[];
   readonly #controller = new AbortController();
   readonly signal: AbortSignal = this.#controller.signal;
   #lease = -1;
@@ -88,7 +89,6 @@ export class Execution {
     const log = environment.logger.child({ tenant, threadId, runId: run.id });
     this.caller = { tenant, user, roles, context, expert, threadId, runId: run.id, log };
     this.background = environment.background.of(run.id, log);
-    this.calls = new CallLedger(run, thread);
     this.gaps = [...run.gaps];
     setMaxListeners(0, this.signal);
   }
@@ -137,12 +137,12 @@ export class Execution {
   }
 
   /** A gap is listed once; so is an outage, however many steps find it and however its error is worded. */
-  noteGap(fact: FactOf<"gap">): void {
-    const identify = ({ gap: { server, tool, reason }, isOutage }: FactOf<"gap">): string =>
-      JSON.stringify(isOutage ? server : [server, tool, reason]);
-    if (this.gaps.map(identify).includes(identify(fact))) return;
-    this.gaps.push(fact);
-    this.note({ ...fact, runId: this.run.id, branch: MAIN_BRANCH }, true);
+  noteGap(gap: Gap): void {
+    const identify = ({ kind, server, tool, reason }: Gap): string =>
+      JSON.stringify(kind === "server_down" ? server : [server, tool, reason]);
+    if (this.gaps.map(identify).includes(identify(gap))) return;
+    this.gaps.push(gap);
+    this.note({ type: "gap", gap, runId: this.run.id, branch: MAIN_BRANCH }, true);
   }
 
   /** Never throws: notes are not worth failing a run for. */

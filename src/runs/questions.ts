@@ -46,15 +46,15 @@ export class QuestionKeys {
   }
 }
 
-type Standing = { answer: unknown } | { toLog: FactOf<"interrupt">[] };
+type QuestionState = { answer: unknown } | { toLog: FactOf<"interrupt">[] };
 
 /** Where the question under `key` stands: answered, or else open, with the entry to log if it is new. */
 export function lookUpQuestion(
   run: RunRecord,
   key: string,
   question: Question,
-  about: Pick<Interrupt, "toolCall" | "refused">,
-): Standing {
+  about: Pick<Interrupt, "toolCall" | "approval" | "refused">,
+): QuestionState {
   const { text, role, expiry } = question;
   const schema = compileSchema(question.schema ?? {});
   const asked = run.questions.get(key);

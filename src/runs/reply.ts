@@ -1,4 +1,5 @@
-import { type Answer, type Gap, MAIN_BRANCH, type Reply, type RunEvent, type ToolCallReport } from "../core/events.ts";
+import { type Answer, MAIN_BRANCH, type Reply, type RunEvent, type ToolCallReport } from "../core/events.ts";
+import type { Gap } from "../core/gap.ts";
 import type { EntryOf, LogEntry, ThreadKey, ThreadLog } from "../core/log.ts";
 import type { StoredMessage } from "../core/message.ts";
 import { abridge } from "../core/text.ts";
@@ -6,26 +7,33 @@ import { dataOf } from "../log/large-fields.ts";
 import { RunRecord } from "./run-record.ts";
 
 const REASON_CHARS = 300;
+const RESULT_CUT = "the model was shown only the start of the result";
 
 /** A call as callers see it. Large data is left out, unless `result` has been read whole and says so. */
 export function reportOf(result: EntryOf<"tool.finished">, { isWhole = false } = {}): ToolCallReport {
-  const { callId: id, name, server, outcome, attempts, durationMs } = result;
+  const { callId: id, name, server, outcome, cause, attempts, durationMs } = result;
   const branch = result.branch === MAIN_BRANCH ? undefined : result.branch;
-  const call = { id, name, server, branch, arguments: result.arguments, outcome, attempts, durationMs };
+  const call = {
+    id,
+    name,
+    server,
+    branch,
+    arguments: result.arguments,
+    outcome,
+    ...(cause && { cause }),
+    attempts,
+    durationMs,
+  };
   return result.large?.data && !isWhole ? { ...call, dataOmitted: true } : { ...call, data: dataOf(result) };
 }
 
-/** The calls that failed or were cut short. The text of a tool's own error is given only if `quote` is set. */
-export function callGaps(run: RunRecord, quote: boolean): Gap[] {
-  return [...run.results.values()].flatMap(({ callId, name: tool, server, outcome, text }) => {
-    if (outcome === "ok") {
-      return run.cut.has(callId)
-        ? [{ server, tool, callId, reason: "the model was shown only the start of the result" }]
-        : [];
-    }
-    const [cause = ""] = text.split("\n", 1);
-    const reason = !quote ? outcome : cause.startsWith(`[${outcome}]`) ? cause : `[${outcome}] ${cause}`;
-    return [{ server, tool, callId, reason: abridge(reason, REASON_CHARS) }];
+/** The calls that failed or were cut short. A model has read why each failed, and needs no causes. */
+export function callGaps(run: RunRecord, { withCauses = true } = {}): Gap[] {
+  return [...run.results.values()].flatMap(({ callId, name: tool, server, outcome, text, cause = text }): Gap[] => {
+    const call = { server, tool, callId };
+    if (outcome === "ok") return run.cut.has(callId) ? [{ kind: "result_cut", ...call, reason: RESULT_CUT }] : [];
+    const reason = withCauses ? abridge(`[${outcome}] ${cause.split("\n", 1)[0]}`, REASON_CHARS) : outcome;
+    return [{ kind: "call_failed", ...call, outcome, reason }];
   });
 }
 
@@ -47,7 +55,7 @@ export function replyOf(run: RunRecord, threadId: string): Reply {
     answer: run.answer,
     ...(run.output !== undefined && { output: run.output }),
     toolCalls: results.map((result) => reportOf(result)),
-    gaps: [...run.gaps.map(({ gap }) => gap), ...callGaps(run, true)],
+    gaps: [...run.gaps, ...callGaps(run)],
     interrupts: run.pending.map((question) => question.interrupt),
     ...(answers.length > 0 && { answers }),
     usage: { ...run.usage },

@@ -1,10 +1,11 @@
-import { type Interrupt, isSubAgentBranch, MAIN_BRANCH, type RunError, type RunStatus } from "../core/events.ts";
+import type { SentCall } from "../core/calls.ts";
+import { type Interrupt, MAIN_BRANCH, type RunError, type RunStatus } from "../core/events.ts";
+import type { Gap } from "../core/gap.ts";
 import { frozen } from "../core/json.ts";
 import type { EntryOf, FactOf, LogEntry, RunSource } from "../core/log.ts";
 import type { Message, ToolCall } from "../core/message.ts";
-import type { Usage } from "../core/model.ts";
-import type { SentCall } from "../core/runtime.ts";
 import type { Effects, Jump, Task } from "../core/state.ts";
+import type { Usage } from "../core/usage.ts";
 import { abridged } from "../log/large-fields.ts";
 import { History } from "./history.ts";
 
@@ -22,12 +23,19 @@ export class Branch {
   /** The latest step that each node was part of, this one included. */
   readonly ranAt = new Map<string, number>();
   deferred: Message[] = [];
+  /** How many graphs are around this one, and how many sub-agents it is inside. */
+  readonly depth: number;
+  readonly subAgentDepth: number;
 
   constructor(
     readonly id: string,
     readonly history: History,
     readonly origin?: FactOf<"branch.started">,
-  ) {}
+    parent?: Branch,
+  ) {
+    this.depth = parent ? parent.depth + 1 : 0;
+    this.subAgentDepth = (parent?.subAgentDepth ?? 0) + (origin?.callId ? 1 : 0);
+  }
 }
 
 export interface AskedQuestion {
@@ -59,7 +67,7 @@ export class RunRecord {
   answer = "";
   output: unknown;
   readonly usage: Usage = { inputTokens: 0, outputTokens: 0 };
-  readonly gaps: FactOf<"gap">[] = [];
+  readonly gaps: Gap[] = [];
   readonly sent = new Map<string, SentCall>();
   readonly results = new Map<string, EntryOf<"tool.finished">>();
   /** Every call that was asked for, in order, as the model wrote it. */
@@ -124,9 +132,11 @@ export class RunRecord {
         this.#workingSince = undefined;
         if (this.status === "interrupted") this.pausedAt = entry.seq;
         break;
-      case "branch.started":
-        this.branches.set(entry.branch, new Branch(entry.branch, new History(this.main.history.images), entry));
+      case "branch.started": {
+        const history = new History(this.main.history.images);
+        this.branches.set(entry.branch, new Branch(entry.branch, history, entry, this.branches.get(entry.parent)));
         break;
+      }
       case "message":
         this.#addMessage(entry, branch);
         break;
@@ -157,7 +167,7 @@ export class RunRecord {
         this.usage.outputTokens += entry.usage.outputTokens;
         break;
       case "gap":
-        this.gaps.push(entry);
+        this.gaps.push(entry.gap);
         break;
       case "tool.started":
         this.sent.set(entry.callId, {
@@ -209,7 +219,7 @@ export class RunRecord {
     if (message.role !== "assistant") return;
     for (const call of message.toolCalls ?? []) this.asked.set(call.id, { call, messageId: message.id });
     // What comes before the first step is input, even if it is in an assistant's voice.
-    if (message.content && branch.step > 0 && !isSubAgentBranch(branch.id)) this.answer = message.content;
+    if (message.content && branch.step > 0 && branch.subAgentDepth === 0) this.answer = message.content;
   }
 
   #moveCall(entry: EntryOf<"tool.held" | "tool.continued">): void {

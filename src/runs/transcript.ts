@@ -1,4 +1,5 @@
 import { z } from "zod";
+import type { CallResult } from "../core/calls.ts";
 import { BelayError } from "../core/errors.ts";
 import { newId } from "../core/ids.ts";
 import type { Fact } from "../core/log.ts";
@@ -11,7 +12,6 @@ import {
   type ToolMessage,
 } from "../core/message.ts";
 import { toolMessages } from "../core/results.ts";
-import type { CallResult } from "../core/runtime.ts";
 import { describeIssues } from "../core/schema.ts";
 import { messageFact } from "../log/quotes.ts";
 import { type History, lastStep } from "./history.ts";

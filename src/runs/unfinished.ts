@@ -1,7 +1,6 @@
+import { type CallResult, mayHaveWritten, type SentCall } from "../core/calls.ts";
 import type { ToolCall } from "../core/message.ts";
-import type { SettledResult } from "../core/middleware.ts";
 import { fallback } from "../core/results.ts";
-import { type CallResult, mayHaveWritten, type SentCall } from "../core/runtime.ts";
 import { quoted } from "../core/text.ts";
 import type { RunRecord } from "./run-record.ts";
 
@@ -23,21 +22,19 @@ export type Cause = keyof typeof CAUSES;
 /** The result of a call that was cut off, judged by what the log knows about it. */
 export function unfinishedResult(call: ToolCall, run: RunRecord, cause: Cause): CallResult {
   const sent = run.sent.get(call.id);
-  const { outcome, text } = judge(call, run, cause);
   return {
     type: "tool.finished",
     callId: call.id,
     name: call.name,
     server: sent?.server,
     arguments: sent?.arguments ?? call.arguments,
-    outcome,
-    text,
+    ...judge(call, run, cause),
     attempts: sent?.attempts ?? 0,
     durationMs: sent ? Math.max(0, Date.now() - Date.parse(sent.time)) : 0,
   };
 }
 
-function judge({ id, name }: ToolCall, run: RunRecord, cause: Cause): SettledResult {
+function judge({ id, name }: ToolCall, run: RunRecord, cause: Cause): Pick<CallResult, "outcome" | "cause" | "text"> {
   const sent = run.sent.get(id);
   const why = CAUSES[cause];
   // The log ends where the backup was taken. A call that it shows as waiting or not sent may have run since.

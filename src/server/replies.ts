@@ -1,10 +1,11 @@
 import { z } from "zod";
 import type { ErrorCode } from "../core/errors.ts";
-import type { Answer, Gap, Interrupt, Reply, RunError, ToolCallReport } from "../core/events.ts";
+import type { Answer, Interrupt, Reply, RunError, ToolCallReport } from "../core/events.ts";
+import { GAP_KINDS, type Gap } from "../core/gap.ts";
 import type { Latency, RunKpi, ToolKpi } from "../core/kpi.ts";
 import { OUTCOMES, type ToolCall } from "../core/message.ts";
-import type { Usage } from "../core/model.ts";
 import type { PendingInterrupt, ThreadSummary } from "../core/store.ts";
+import type { Usage } from "../core/usage.ts";
 import type { ExpertDetail, ExpertSummary } from "../host/experts.ts";
 import type { Host } from "../host/host.ts";
 import type { ThreadDetail } from "../host/threads.ts";
@@ -27,13 +28,21 @@ const code = z
 const outcome = z.enum(OUTCOMES);
 const status = z.enum(["queued", "running", "completed", "interrupted", "cancelled", "failed"]);
 
-const gap = z.object({ server: maybeText, tool: maybeText, callId: maybeText, reason: text } satisfies Shape<Gap>);
+const gap = z.object({
+  kind: z.enum(GAP_KINDS).describe("Later releases may add kinds."),
+  server: maybeText,
+  tool: maybeText,
+  callId: maybeText,
+  outcome: outcome.optional(),
+  reason: text,
+} satisfies Shape<Gap>);
 
 const interrupt = z.object({
   id: text,
   text,
   schema: json.describe("The JSON Schema of an answer."),
   toolCall: z.object({ id: text, name: text, server: maybeText, arguments: json }).optional(),
+  approval: z.object({ note: maybeText, repeatsUnknown: z.boolean() }).optional(),
   role: maybeText,
   expiresAt: time.optional(),
   refused: z
@@ -49,6 +58,7 @@ const toolCall = z.object({
   branch: maybeText,
   arguments: json,
   outcome,
+  cause: maybeText,
   attempts: count,
   durationMs: z.number(),
   data: z.unknown().optional(),
@@ -104,7 +114,14 @@ const message = z.discriminatedUnion("role", [
     toolCalls: z.array(asked).optional(),
     stopped: z.literal(true).optional(),
   }),
-  z.object({ ...stored, role: z.literal("tool"), toolCallId: text, outcome, truncated: z.literal(true).optional() }),
+  z.object({
+    ...stored,
+    role: z.literal("tool"),
+    toolCallId: text,
+    outcome,
+    cause: maybeText,
+    truncated: z.literal(true).optional(),
+  }),
 ]);
 
 const pendingInterrupt = z.object({

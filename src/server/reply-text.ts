@@ -1,5 +1,6 @@
 import type { Request } from "express";
-import type { Gap, Interrupt, Reply } from "../core/events.ts";
+import type { Interrupt, Reply } from "../core/events.ts";
+import type { Gap } from "../core/gap.ts";
 import { encodeJson } from "../core/json-text.ts";
 
 const MAX_GAPS_LISTED = 20;
@@ -31,12 +32,14 @@ export function notesOn(reply: Reply, address: string | undefined): string[] {
 }
 
 function listGaps(gaps: Gap[]): string {
-  const lines = new Set(
-    gaps.map(({ server, tool, reason }) => item(tool || server ? `\`${tool ?? server}\`: ${reason}` : reason)),
-  );
   // A write that may have happened must not be among those that are left out.
-  const isInDoubt = (line: string): number => Number(line.includes("[unknown]"));
-  const listed = [...lines].sort((a, b) => isInDoubt(b) - isInDoubt(a)).slice(0, MAX_GAPS_LISTED);
+  const isInDoubt = ({ outcome }: Gap): number => Number(outcome === "unknown");
+  const lines = new Set(
+    gaps
+      .toSorted((a, b) => isInDoubt(b) - isInDoubt(a))
+      .map(({ server, tool, reason }) => item(tool || server ? `\`${tool ?? server}\`: ${reason}` : reason)),
+  );
+  const listed = [...lines].slice(0, MAX_GAPS_LISTED);
   if (lines.size > listed.length) listed.push(item(`and ${lines.size - listed.length} more`));
   return listed.join("\n");
 }

@@ -1,7 +1,7 @@
 import { z } from "zod";
 import { fingerprint } from "../core/json.ts";
 import type { Memory, MemoryOwner, MemoryStore } from "../core/memory.ts";
-import { RUNTIME } from "../core/runtime.ts";
+import { MEMORY } from "../core/ports.ts";
 import type { Tool } from "../core/tool.ts";
 import { defineTool, toolResult } from "../tools/define-tool.ts";
 import { indexByKeyword } from "./documents/keywords.ts";
@@ -33,7 +33,7 @@ export function memoryTool(options: z.input<typeof memoryOptions> = {}): Tool {
     // A note's key follows from the arguments, so a second try leaves the same notes as the first.
     safe: true,
     async run({ action, text = "", key, query }, ctx) {
-      const store = ctx[RUNTIME].services.memory;
+      const store = MEMORY.find(ctx);
       if (!store) throw new Error("there is no store to keep notes in; give compile() one");
       const owner = { tenant: ctx.tenant, user: ctx.user };
       if (action === "store")

@@ -1,10 +1,10 @@
 import { z } from "zod";
+import type { OpenCall } from "../core/calls.ts";
 import type { JsonObject } from "../core/json.ts";
 import { encodeJson } from "../core/json-text.ts";
 import type { ToolCall } from "../core/message.ts";
 import type { SettledResult } from "../core/middleware.ts";
 import { fallback } from "../core/results.ts";
-import { RUNTIME } from "../core/runtime.ts";
 import { abridge } from "../core/text.ts";
 import type { Tool, ToolContext } from "../core/tool.ts";
 
@@ -16,18 +16,19 @@ const IN_DOUBT =
 const keyOf = (tool: Tool): string => `approve/${tool.name}`;
 
 /** Once a person has been shown a call's arguments, those are the only ones that it can be sent with. */
-export function approvedArguments(tool: Tool, ctx: ToolContext): JsonObject | undefined {
-  return ctx[RUNTIME].asked(keyOf(tool))?.toolCall?.arguments;
+export function approvedArguments(tool: Tool, open: OpenCall): JsonObject | undefined {
+  return open.asked(keyOf(tool))?.toolCall?.arguments;
 }
 
 /** Gives nothing if the call may go out, and its `denied` result if a person said no. Pauses until it knows which. */
 export async function seekApproval(
   { call, tool, args, isRepeat }: { call: ToolCall; tool: Tool; args: unknown; isRepeat: boolean },
+  open: OpenCall,
   ctx: ToolContext,
 ): Promise<SettledResult | undefined> {
   const demand = await tool.approval?.(args, ctx);
   // Once asked, the answer counts, even if the rule that asked has been lifted since.
-  if (!demand && !isRepeat && !approvedArguments(tool, ctx)) return undefined;
+  if (!demand && !isRepeat && !approvedArguments(tool, open)) return undefined;
 
   const text = [
     `Run ${tool.name} with ${abridge(encodeJson(call.arguments), 2000)}?`,
@@ -38,12 +39,15 @@ export async function seekApproval(
     ? { afterMs: demand.expiresInMs, answer: { approved: false, reason: "nobody answered before the request expired" } }
     : undefined;
   const question = { text: text.filter(Boolean).join("\n"), schema, role: demand?.role, expiry };
-  const about = { id: call.id, name: tool.name, server: tool.server, arguments: call.arguments };
-  const first = await ctx[RUNTIME].ask(keyOf(tool), question, about);
-  const needsRole = question.role !== undefined && question.role !== ctx[RUNTIME].asked(keyOf(tool))?.role;
+  const about = {
+    toolCall: { id: call.id, name: tool.name, server: tool.server, arguments: call.arguments },
+    approval: { note: demand?.note, repeatsUnknown: isRepeat },
+  };
+  const first = await open.ask(keyOf(tool), question, about);
+  const needsRole = question.role !== undefined && question.role !== open.asked(keyOf(tool))?.role;
   // A rule that has been tightened since the question was asked holds too.
   const { approved, reason } =
-    first.approved && needsRole ? await ctx[RUNTIME].ask(`${keyOf(tool)}/${question.role}`, question, about) : first;
+    first.approved && needsRole ? await open.ask(`${keyOf(tool)}/${question.role}`, question, about) : first;
   return approved
     ? undefined
     : fallback("denied", `${tool.name} was not approved, and was not run${reason ? `: ${reason}` : ""}`);

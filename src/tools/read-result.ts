@@ -1,6 +1,6 @@
 import { z } from "zod";
+import { RESULTS } from "../core/ports.ts";
 import { READ_RESULT } from "../core/results.ts";
-import { RUNTIME } from "../core/runtime.ts";
 import { head } from "../core/text.ts";
 import type { Tool } from "../core/tool.ts";
 import { defineTool } from "./define-tool.ts";
@@ -20,7 +20,7 @@ export const readResult: Tool = defineTool({
   }),
   readOnly: true,
   async run({ id, offset, search }, ctx) {
-    const { text } = (await ctx[RUNTIME].calls.wholeResult(id, ["text"])) ?? {};
+    const { text } = (await RESULTS.of(ctx).read(id, ["text"])) ?? {};
     if (text === undefined) throw new Error(`this thread has no cut result with the id "${id}"`);
     return search ? matches(text, search, offset) : page(text, offset);
   },

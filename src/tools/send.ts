@@ -1,11 +1,11 @@
 import { Deadline } from "../core/abort.ts";
+import type { OpenCall } from "../core/calls.ts";
 import { isUnwinding } from "../core/context.ts";
 import { BelayError, hasCode, messageOf } from "../core/errors.ts";
 import type { ToolCall } from "../core/message.ts";
 import type { SettledResult } from "../core/middleware.ts";
 import { fallback } from "../core/results.ts";
 import { retry } from "../core/retry.ts";
-import { RUNTIME } from "../core/runtime.ts";
 import type { RefreshRequest, Tool, ToolContext } from "../core/tool.ts";
 
 export type Refresh = (request: RefreshRequest) => Promise<unknown>;
@@ -24,31 +24,23 @@ export function isSafe(tool: Tool): boolean {
 
 /** Sends a call, and sends it again only if that is known to be harmless. This is the one place that retries tools. */
 export async function send(
-  call: ToolCall,
-  tool: Tool,
-  args: unknown,
+  { call, tool, args, refresh }: { call: ToolCall; tool: Tool; args: unknown; refresh?: Refresh },
+  open: OpenCall,
   ctx: ToolContext,
-  refresh?: Refresh,
 ): Promise<SettledResult> {
-  const runtime = ctx[RUNTIME];
-  const { id: callId } = call;
   const { name, server, timeoutMs = DEFAULT_TIMEOUT_MS, retries = DEFAULT_RETRIES } = tool;
   const safe = isSafe(tool);
-  const intent = { callId, name, server, arguments: call.arguments, safe, resumable: tool.resumable || undefined };
+  const intent = { name, server, arguments: call.arguments, safe, resumable: tool.resumable || undefined };
   const renew = async ({ details: { stale } }: BelayError): Promise<void> => {
     if (stale !== undefined) await refresh?.({ server, ctx, stale }).catch(() => {}); // The next attempt says what is wrong.
   };
 
   const attempt = async (): Promise<SettledResult> => {
-    runtime.throwIfStopping();
-    // Middleware may send one tool after another under the same call, and the log must know of the latest.
-    const sent = runtime.calls.sent(callId);
-    const isKnown = sent?.name === name && sent.safe === safe;
-    await runtime.record(isKnown ? { type: "tool.continued", callId } : { type: "tool.started", ...intent });
+    await open.recordIntent(intent);
     try {
-      return await callWithin(timeoutMs, tool, args, ctx);
+      return await callWithin(timeoutMs, tool, args, open, ctx);
     } catch (error) {
-      if (hasCode(error, "tool_not_run")) await runtime.record({ type: "tool.held", callId, why: "not_run" });
+      if (hasCode(error, "tool_not_run")) await open.recordNotRun();
       throw error;
     }
   };
@@ -68,7 +60,7 @@ export async function send(
   } catch (error) {
     if (!hasCode(error, "tool_not_run", "tool_may_have_run")) throw error;
     void renew(error);
-    const tries = runtime.calls.sent(callId)?.attempts ?? 1;
+    const tries = open.sent()?.attempts ?? 1;
     const after = tries > 1 ? ` after ${tries} attempts` : "";
     if (error.code === "tool_not_run")
       return fallback("unavailable", `${name} could not be run${after}: ${error.message}`);
@@ -77,7 +69,13 @@ export async function send(
 }
 
 /** One attempt. A tool that ignores its signal is left behind at the deadline. */
-async function callWithin(timeoutMs: number, tool: Tool, args: unknown, ctx: ToolContext): Promise<SettledResult> {
+async function callWithin(
+  timeoutMs: number,
+  tool: Tool,
+  args: unknown,
+  open: OpenCall,
+  ctx: ToolContext,
+): Promise<SettledResult> {
   const began = performance.now();
   const late = (): BelayError =>
     new BelayError("tool_may_have_run", `it timed out, with no reply for ${timeoutMs} ms`, { retryable: true });
@@ -89,9 +87,7 @@ async function callWithin(timeoutMs: number, tool: Tool, args: unknown, ctx: Too
   };
   try {
     deadline.signal.throwIfAborted();
-    const result = await ctx[RUNTIME].inAttempt(deadline.signal, (own) =>
-      tool.call(args, { ...ctx, ...own, progress }),
-    );
+    const result = await open.attempt(deadline.signal, (own) => tool.call(args, { ...ctx, ...own, progress }));
     return { ...result, outcome: result.outcome ?? "ok" };
   } catch (error) {
     if (isUnwinding(error) || hasCode(error, "tool_not_run", "tool_may_have_run", "store_unavailable")) throw error;

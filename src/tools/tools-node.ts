@@ -1,11 +1,9 @@
 import type { RunContext } from "../core/context.ts";
 import { Command } from "../core/control.ts";
-import { BelayError } from "../core/errors.ts";
-import { isOwnId } from "../core/ids.ts";
 import { fingerprint } from "../core/json.ts";
 import { intentOf, type Message, openCalls, type ToolCall } from "../core/message.ts";
+import { CALLS } from "../core/ports.ts";
 import { toolMessages } from "../core/results.ts";
-import { RUNTIME } from "../core/runtime.ts";
 import { settleAll } from "../core/settle.ts";
 import type { ToolSource } from "../core/tool.ts";
 import { runCall } from "./run-call.ts";
@@ -13,10 +11,6 @@ import type { Refresh } from "./send.ts";
 import { Toolset } from "./toolset.ts";
 
 const MAX_PARALLEL_CALLS = 64;
-
-const NOT_LOGGED =
-  "the tools node was given a model's calls before they were logged, so a crash or a pause could send them twice: " +
-  "ask the model in a node of its own, or inside ctx.once";
 
 export interface ToolsNodeOptions {
   getTools: ToolSource;
@@ -31,7 +25,7 @@ export function makeResilientToolsNode(
 export function makeResilientToolsNode({ getTools, refresh }: ToolsNodeOptions): unknown {
   return async (state: { readonly messages: readonly Message[] }, ctx: RunContext): Promise<unknown> => {
     const calls = openCalls(state.messages);
-    const logged = calls.map((call) => asLogged(call, ctx));
+    const logged = calls.map((call) => CALLS.of(ctx).identify(call));
     const tools = await Toolset.of(getTools, ctx);
     const copies = copiesAmong(logged);
     const results = await settleAll(logged, MAX_PARALLEL_CALLS, async (call, index) => ({
@@ -51,17 +45,6 @@ export function makeResilientToolsNode({ getTools, refresh }: ToolsNodeOptions):
     const update = [{ messages: toolMessages(results) }, ...results.flatMap(({ effects }) => effects?.updates ?? [])];
     return Command({ update, goto: jump?.to, escalate: jump?.escalate });
   };
-}
-
-/**
- * The call under the id that the log knows it by. A model's call that is not logged is refused, since the model could
- * ask for something else when its node is entered again. A call that a node made up may then have another id.
- */
-function asLogged(call: ToolCall, ctx: RunContext): ToolCall {
-  const { calls } = ctx[RUNTIME];
-  if (calls.isLogged(call.id, ctx.state)) return call;
-  if (isOwnId("call", call.id)) throw new BelayError("invalid_graph", NOT_LOGGED);
-  return { ...call, id: calls.earlierId(call, ctx.branch) ?? call.id };
 }
 
 /** For each call, whether an earlier one has the same tool and arguments. */

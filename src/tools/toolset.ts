@@ -1,8 +1,8 @@
 import type { RunContext } from "../core/context.ts";
 import { BelayError } from "../core/errors.ts";
 import type { Message } from "../core/message.ts";
+import { EXTRA_TOOLS, RESULTS } from "../core/ports.ts";
 import { READ_RESULT } from "../core/results.ts";
-import { RUNTIME } from "../core/runtime.ts";
 import type { Tool, ToolSource } from "../core/tool.ts";
 import { readResult } from "./read-result.ts";
 import { FIND_TOOLS, findTools, mostRelevant } from "./tool-search.ts";
@@ -19,7 +19,7 @@ export class Toolset {
   }
 
   static async of(source: ToolSource, ctx: RunContext): Promise<Toolset> {
-    return new Toolset(await flatten([source, ctx[RUNTIME].extraTools], ctx), ctx);
+    return new Toolset(await flatten([source, EXTRA_TOOLS.of(ctx)], ctx), ctx);
   }
 
   get all(): Tool[] {
@@ -35,7 +35,7 @@ export class Toolset {
   /** What a model that takes `max` tools is offered. If there are more, it gets the likeliest, and a search for the rest. */
   async offer(messages: readonly Message[], max: number): Promise<Tool[]> {
     const { all } = this;
-    const reader = this.ctx[RUNTIME].calls.hasCutResults && !this.#byName.has(READ_RESULT) ? [readResult] : [];
+    const reader = RESULTS.of(this.ctx).hasCutResults() && !this.#byName.has(READ_RESULT) ? [readResult] : [];
     if (all.length + reader.length <= max) return [...all, ...reader];
     const others = all.filter(({ name }) => name !== FIND_TOOLS);
     const helpers = [this.#byName.get(FIND_TOOLS) ?? findTools(all), ...reader].slice(0, max);

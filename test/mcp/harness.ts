@@ -3,7 +3,7 @@ import { LOCAL_IDENTITY } from "../../src/core/context.ts";
 import { Command, END, START } from "../../src/core/control.ts";
 import { newId } from "../../src/core/ids.ts";
 import type { Logger } from "../../src/core/logger.ts";
-import { RUNTIME } from "../../src/core/runtime.ts";
+import { CREDENTIAL } from "../../src/core/ports.ts";
 import type { ToolContext } from "../../src/core/tool.ts";
 import { list } from "../../src/graph/channels.ts";
 import { StateGraph } from "../../src/graph/state-graph.ts";
@@ -24,7 +24,8 @@ export function contextOf({ callerToken, ...overrides }: Partial<ToolContext> & 
     signal: new AbortController().signal,
     progress() {},
     gaps,
-    [RUNTIME]: { callerToken, reportOutage: (gap) => gaps.push(gap) },
+    reportGap: (gap) => gaps.push(gap),
+    [CREDENTIAL.key]: () => callerToken,
     ...overrides,
   };
 }

@@ -33,6 +33,14 @@ it.each([false, true])("keeps the digits from a context to the reply (stream: %s
   expect((await request("POST", CHAT, body)).text).toContain(`"data":{"id":${ID},"text":"${ID}"}`);
 });
 
+it("keeps the digits in a run that is read back from the store", async () => {
+  const { chat, get } = await start();
+  const { runId, toolCalls } = (await chat("find")).body;
+  for (const path of ["", "/events", `/tool-calls/${toolCalls[0].id}`]) {
+    expect((await get(`/runs/${runId}${path}`)).text).toContain(`"data":{"id":${ID}}`);
+  }
+});
+
 it("keeps the digits of an answer", async () => {
   const { chat, post } = await start();
   const { threadId, interrupts } = (await chat("ask")).body;

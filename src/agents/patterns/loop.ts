@@ -53,7 +53,10 @@ export abstract class LoopExpert extends Pattern {
 
           const isOver = turns + 1 === maxTurns;
           if (isOver && !exit)
-            ctx.reportGap({ reason: `${this.name} did not find the work done after ${maxRounds} round(s)` });
+            ctx.reportGap({
+              kind: "limit_reached",
+              reason: `${this.name} did not find the work done after ${maxRounds} round(s)`,
+            });
           const progress = { turns: turns + 1, draft: (worker && lastText(said.messages, "assistant")) || draft };
           return Command({ update: said, goto: Send(exit || isOver ? EXIT_LOOP : "take a turn", progress) });
         },

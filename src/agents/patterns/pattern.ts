@@ -77,7 +77,11 @@ export abstract class Pattern extends AgentFlow {
     ctx: RunContext,
   ): Promise<Said & { toolRounds: number }> {
     const isLast = toolRounds >= maxToolRounds;
-    if (isLast) ctx.reportGap({ reason: `${this.name} had to answer after ${maxToolRounds} round(s) of tool calls` });
+    if (isLast)
+      ctx.reportGap({
+        kind: "limit_reached",
+        reason: `${this.name} had to answer after ${maxToolRounds} round(s) of tool calls`,
+      });
     const said = await ask(
       { ...(await this.request(messages, guidance, ctx)), ...(isLast && { toolChoice: "none" }) },
       ctx,

@@ -68,7 +68,10 @@ export abstract class PlanActReflectExpert extends Pattern {
       )
       .addNode("conclude", async ({ messages, done, todo }: Progress, ctx) => {
         if (todo.length > 0)
-          ctx.reportGap({ reason: `${this.name} stopped after ${maxTasks} task(s), before ${quoted(todo)}` });
+          ctx.reportGap({
+            kind: "limit_reached",
+            reason: `${this.name} stopped after ${maxTasks} task(s), before ${quoted(todo)}`,
+          });
         const cue = done.length > 0 ? "Now answer my request in full, from what you found." : undefined;
         const request = await this.request(cued(messages, cue), undefined, ctx);
         return { messages: [await callModel({ ...request, toolChoice: "none" }, ctx)] };

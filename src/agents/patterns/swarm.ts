@@ -7,7 +7,7 @@ import { StateGraph } from "../../graph/state-graph.ts";
 import { flatten } from "../../tools/toolset.ts";
 import type { AgentFlow, ExpertGraph } from "../agent-flow.ts";
 import { handoffTool } from "../handoff.ts";
-import { type ExpertRef, Roster } from "../roster.ts";
+import { type ExpertRef, missingExpert, Roster } from "../roster.ts";
 import { expertList, Pattern, patternOptions } from "./pattern.ts";
 import { leave, takeTurn } from "./turn.ts";
 
@@ -40,7 +40,11 @@ export abstract class SwarmExpert extends Pattern {
           const team = this.#team(experts, ctx);
           const active = team.find(({ name }) => name === activeExpert) ?? this;
           const isLast = handoffs >= maxHandoffs;
-          if (isLast) ctx.reportGap({ reason: `${active.name} had to answer, after ${maxHandoffs} hand-off(s)` });
+          if (isLast)
+            ctx.reportGap({
+              kind: "limit_reached",
+              reason: `${active.name} had to answer, after ${maxHandoffs} hand-off(s)`,
+            });
           const others = isLast ? [] : team.filter((member) => member !== active);
           const lent = await flatten(
             others.map((member) => handoffTool(member.name)),
@@ -66,7 +70,7 @@ export abstract class SwarmExpert extends Pattern {
   #team(refs: readonly ExpertRef[], ctx: RunContext): AgentFlow[] {
     const members = refs.flatMap((ref) => {
       const expert = Roster.of(ctx).lookUp(ref);
-      if (!expert) ctx.reportGap({ reason: `the expert "${ref}" is not loaded, so it cannot take over` });
+      if (!expert) ctx.reportGap(missingExpert(ref, "take over"));
       return expert && admits(expert, ctx) && expert.name !== this.name ? [expert] : [];
     });
     return [this, ...members];

@@ -1,10 +1,9 @@
 import type { RunContext } from "../../core/context.ts";
 import { Command } from "../../core/control.ts";
-import { isSubAgentBranch } from "../../core/events.ts";
 import { type Message, messagesOf } from "../../core/message.ts";
 import type { Middleware } from "../../core/middleware.ts";
 import { DEFAULT_MAX_TOOLS } from "../../core/model.ts";
-import { RUNTIME } from "../../core/runtime.ts";
+import { GRAPHS, MODEL_CALLS } from "../../core/ports.ts";
 import type { Tool } from "../../core/tool.ts";
 import type { AgentFlow, ExpertGraph } from "../agent-flow.ts";
 import type { Said } from "./pattern.ts";
@@ -29,7 +28,7 @@ export async function takeTurn(turn: Turn, ctx: RunContext): Promise<{ said: Sai
   const { id, by, cue, lent = [] } = turn;
   const messages = cued(turn.messages, cue);
   const [program, expert] = "name" in by ? [await by.program(), by.name] : [by.program];
-  const graph = lent.length > 0 ? program.within([lending(lent, ctx.branch)], {}) : program;
+  const graph = lent.length > 0 ? program.within([lending(lent, GRAPHS.of(ctx).subAgentDepth)], {}) : program;
   const { state, jump } = await graph.enter({ name: id, expert, shares: { messages } }, ctx);
   const added = messagesOf(state).slice(messages.length);
   const { output } = state;
@@ -48,13 +47,13 @@ export function leave(said: Said, exit: string): unknown {
 
 /** An answer that no model has just streamed. The run's listeners get it as if one had. */
 export function say(content: string, ctx: RunContext): Message {
-  ctx[RUNTIME].publish({ type: "text.delta", text: content });
+  MODEL_CALLS.of(ctx).stream({ type: "text.delta", text: content });
   return { role: "assistant", content };
 }
 
 /** The expert's sub-agents get none of it: they answer the expert, and have no conversation to hand over. */
-function lending(lent: readonly Tool[], branch: string): Middleware {
-  const offerTo = (ctx: RunContext): readonly Tool[] => (isSubAgentBranch(ctx.branch.slice(branch.length)) ? [] : lent);
+function lending(lent: readonly Tool[], depth: number): Middleware {
+  const offerTo = (ctx: RunContext): readonly Tool[] => (GRAPHS.of(ctx).subAgentDepth > depth ? [] : lent);
   return {
     keepsText: true,
     model(call, ctx, next) {

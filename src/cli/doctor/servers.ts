@@ -1,6 +1,5 @@
 import { type Identity, LOCAL_IDENTITY } from "../../core/context.ts";
 import { type Logger, silentLogger } from "../../core/logger.ts";
-import { causeOf } from "../../core/results.ts";
 import { isShared } from "../../mcp/access.ts";
 import { Failure } from "../../mcp/failure.ts";
 import type { McpPool } from "../../mcp/pool.ts";
@@ -114,6 +113,6 @@ async function clusterTrouble(pool: McpPool, name: string, caller: Identity): Pr
   );
   if (!tool) return undefined;
   const answer = async (): Promise<unknown> => ({ approved: false });
-  const { outcome, text } = await callTool(pool, { tool, args: {}, caller, answer });
-  return outcome === "ok" ? undefined : causeOf(outcome, text).split("\n")[0];
+  const { outcome, text, cause = text } = await callTool(pool, { tool, args: {}, caller, answer });
+  return outcome === "ok" ? undefined : cause.split("\n")[0];
 }

@@ -1,5 +1,5 @@
 import type { ReactNode } from "react";
-import type { Gap } from "../../core/events.ts";
+import type { Gap } from "../../core/gap.ts";
 import { Notice } from "./parts.tsx";
 
 export const MAY_HAVE_RUN = "This may have taken effect, and was not sent again. Check before you repeat it.";

@@ -3,7 +3,6 @@ import { parseJson } from "../../core/json.ts";
 import { encodeJson } from "../../core/json-text.ts";
 import { type AssistantMessage, callsOf, type ToolCall, type ToolMessage } from "../../core/message.ts";
 import type { ModelRequest, ModelResponse } from "../../core/model.ts";
-import { causeOf } from "../../core/results.ts";
 import { abridge } from "../../core/text.ts";
 import type { ToolSpec } from "../../core/tool.ts";
 import type { Live } from "../answerer.ts";
@@ -12,10 +11,11 @@ import { commandedCalls, type PlannedCall, parametersOf } from "./commands.ts";
 import { code, fenced, literal } from "./literal.ts";
 import { inline, more, renderAnswer, renderResult, table } from "./markdown.ts";
 import { mentions, rankTools } from "./rank.ts";
-import { type DownServer, serversDown } from "./servers-down.ts";
 
 const MAX_LISTED = 40;
 const MAX_CAUSE = 1500;
+
+type DownServer = { server: string; reason: string };
 
 /** Ends the last message of a turn, and no other. */
 const NOTICE =
@@ -29,7 +29,7 @@ export function answerOffline(request: ModelRequest, live: Live): ModelResponse 
   return { message, usage: { inputTokens: 0, outputTokens: 0 }, model: "offline" };
 }
 
-function nextMessage({ system = "", messages, tools = [], toolChoice }: ModelRequest): AssistantMessage {
+function nextMessage({ gaps = [], messages, tools = [], toolChoice }: ModelRequest): AssistantMessage {
   const asked = messages.findLastIndex((message) => message.role === "user");
   const question = messages[asked]?.content ?? "";
   const usable = toolChoice === "none" ? [] : tools;
@@ -40,7 +40,9 @@ function nextMessage({ system = "", messages, tools = [], toolChoice }: ModelReq
   );
   if (sections.length === 0 && calls.length > 0) return calling(calls, usable);
 
-  const down = serversDown(system);
+  const down = gaps.flatMap(({ kind, server, reason }) =>
+    kind === "server_down" && server ? [{ server, reason }] : [],
+  );
   if (sections.length === 0 && related.length === 0) return reply(noMatch(usable, down));
   const named = commanded.length > 0 ? [] : down.filter(({ server }) => mentions(question, server));
   const offer =
@@ -94,9 +96,9 @@ function section(call: ToolCall | undefined, result: ToolMessage, tools: readonl
   return [title, isAnswer ? renderAnswer(content.replaceAll(NOTICE, "")) : renderResult(content, truncated)];
 }
 
-function failure({ outcome, content }: ToolMessage, tool: ToolSpec | undefined): string[] {
+function failure({ outcome, content, cause: whole = content }: ToolMessage, tool: ToolSpec | undefined): string[] {
   const verdict = `**Outcome: ${outcome}.**`;
-  const cause = abridge(causeOf(outcome, content).trim(), MAX_CAUSE);
+  const cause = abridge(whole.trim(), MAX_CAUSE);
   const blocks = cause.includes("\n") ? [verdict, fenced(cause)] : [`${verdict} ${literal(cause)}`];
   if (outcome === "unknown") blocks.push("It may have taken effect. Check before you send it again.");
   if (outcome === "invalid" && tool && parametersOf(tool).required.length > 0)

@@ -1,4 +1,5 @@
-import type { Gap, Reply } from "../../core/events.ts";
+import type { Reply } from "../../core/events.ts";
+import type { Gap } from "../../core/gap.ts";
 import type { Logger } from "../../core/logger.ts";
 import type { Framing } from "../event-stream.ts";
 import { problemOf } from "../problem.ts";

@@ -1,6 +1,6 @@
 import { z } from "zod";
 import { BelayError } from "../../core/errors.ts";
-import type { Gap } from "../../core/events.ts";
+import type { Gap } from "../../core/gap.ts";
 import { LongInteger } from "../../core/json-text.ts";
 import type { Message } from "../../core/message.ts";
 import { abridge } from "../../core/text.ts";
@@ -48,9 +48,13 @@ export function threadFrom(history: readonly ClientMessage[]): { messages: Messa
       details: { field: "messages" },
     });
   }
-  const gaps = Array.from(unread, (kind) => ({
-    reason: `an attachment (${kind}) was not read: experts take text only`,
-  }));
+  const gaps = Array.from(
+    unread,
+    (kind): Gap => ({
+      kind: "other",
+      reason: `an attachment (${kind}) was not read: experts take text only`,
+    }),
+  );
   return { messages, gaps };
 }
 

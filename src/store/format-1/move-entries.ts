@@ -1,5 +1,6 @@
 import { type Kysely, sql } from "kysely";
 import { parseObject } from "../../core/json.ts";
+import { encodeJson } from "../../core/json-text.ts";
 import { idOf, type LogEntry, type ThreadKey } from "../../core/log.ts";
 import type { Engine } from "../database.ts";
 import { findRunSeq, findThreadId, insertRows } from "../entries.ts";
@@ -65,10 +66,7 @@ class Mover {
       }
       const encoded = this.#encode(key, row);
       await insertRows(tx, place.thread, place.run, encoded);
-      if (encoded.entry.type === "run.finished" && encoded.entry.status !== "interrupted") {
-        const run = tx.updateTable("runs").where("tenant", "=", row.tenant).where("run_id", "=", row.run_id);
-        await execute(tx, run.set({ last_seq: row.seq }));
-      }
+      await updateIndexes(tx, key, encoded.entry);
     }
     return rows.length;
   }
@@ -81,6 +79,18 @@ class Mover {
     const time = new Date(0).toISOString();
     const { entry, row } = encodeEntry({ type: "custom", name: "damaged", runId, branch: "main", seq, time });
     return { entry, row: { ...row, body }, large: [] };
+  }
+}
+
+/** Fills in what the index tables have gained in this format. */
+async function updateIndexes(tx: Db, { tenant, threadId }: ThreadKey, entry: LogEntry): Promise<void> {
+  if (entry.type === "run.finished" && entry.status !== "interrupted") {
+    const run = tx.updateTable("runs").where((eb) => eb.and({ tenant, run_id: entry.runId }));
+    await execute(tx, run.set({ last_seq: entry.seq }));
+  } else if (entry.type === "interrupt") {
+    const waiting = { tenant, thread_id: threadId, interrupt_id: entry.interrupt.id };
+    const question = tx.updateTable("interrupts").where((eb) => eb.and(waiting));
+    await execute(tx, question.set({ body: encodeJson(entry.interrupt) }));
   }
 }
 

@@ -1,10 +1,24 @@
 import { LRUCache } from "lru-cache";
+import type { Interrupt } from "../../core/events.ts";
+import type { GapKind } from "../../core/gap.ts";
 import type { EntryOf, LogEntry } from "../../core/log.ts";
+import type { Outcome } from "../../core/message.ts";
 import { abridged, imagesSize, withSizes } from "../../log/large-fields.ts";
 import { messageFact } from "../../log/quotes.ts";
 
 /** A step's results are followed by their messages, so only the latest need to be remembered. */
 const REMEMBERED_CHARS = 32 * 1024 * 1024;
+
+// Format 1 held some facts only as words. These patterns are of its wording, which will never change.
+const GAP_KINDS: [RegExp, GapKind][] = [
+  [/^Earlier messages were left out/, "history_cut"],
+  [/^The latest tool results were cut short/, "result_cut"],
+  [/^The model's reply was (cut short|empty)/, "answer_cut"],
+  [/^The fallback model /, "fallback"],
+  [/^\S+ (had to answer|stopped after \d|did not find the work done)/, "limit_reached"],
+  [/^the expert ".*" is not loaded/, "expert_missing"],
+];
+const REPEATS_UNKNOWN = "An earlier call with these same arguments may already have taken effect";
 
 /** Turns the entries of one thread, in order, from format 1 into today's. */
 export class EntryUpgrader {
@@ -13,16 +27,43 @@ export class EntryUpgrader {
     sizeCalculation: (result) => 1000 + result.text.length + imagesSize(result),
   });
 
-  upgrade(old: LogEntry): LogEntry {
-    const entry = withSizes(old);
-    if (entry.type === "tool.finished") {
-      this.#results.set(`${entry.runId} ${entry.callId}`, {
-        ...abridged(entry),
-        data: undefined,
-        images: entry.images,
-      });
+  upgrade(old: LogEntry & { isOutage?: true }): LogEntry {
+    switch (old.type) {
+      case "gap": {
+        const { isOutage, gap, ...rest } = old;
+        const kind = isOutage ? "server_down" : GAP_KINDS.find(([words]) => words.test(gap.reason))?.[1];
+        return { ...rest, gap: { ...gap, kind: kind ?? "other" } };
+      }
+      case "tool.finished": {
+        const result = withSizes({ ...old, cause: causeIn(old.text, old.outcome) });
+        this.#results.set(`${old.runId} ${old.callId}`, { ...abridged(result), data: undefined, images: old.images });
+        return result;
+      }
+      case "message": {
+        if (old.message.role !== "tool") return old;
+        const { content, outcome, toolCallId } = old.message;
+        const result = this.#results.get(`${old.runId} ${toolCallId}`);
+        return { ...old, ...messageFact({ ...old.message, cause: causeIn(content, outcome) }, result) };
+      }
+      case "interrupt":
+        return { ...old, interrupt: withApproval(old.interrupt) };
+      default:
+        return withSizes(old);
     }
-    if (entry.type !== "message" || entry.message.role !== "tool") return entry;
-    return { ...entry, ...messageFact(entry.message, this.#results.get(`${entry.runId} ${entry.message.toolCallId}`)) };
   }
+}
+
+function withApproval(interrupt: Interrupt): Interrupt {
+  if (!interrupt.toolCall) return interrupt;
+  const [, ...notes] = interrupt.text.split("\n");
+  const repeatsUnknown = notes[0]?.startsWith(REPEATS_UNKNOWN) ?? false;
+  const note = notes.slice(Number(repeatsUnknown)).join("\n") || undefined;
+  return { ...interrupt, approval: { note, repeatsUnknown } };
+}
+
+/** Belay's own results were a tag, the cause, and a last line of advice. */
+function causeIn(text: string, outcome: Outcome): string | undefined {
+  const tag = `[${outcome}] `;
+  const isOwn = outcome !== "ok" && outcome !== "error" && text.startsWith(tag) && text.includes("\n");
+  return isOwn ? text.slice(tag.length, text.lastIndexOf("\n")) : undefined;
 }

@@ -6,10 +6,12 @@ import { asStored } from "../core/json.ts";
 import type { Fact } from "../core/log.ts";
 import { messagesOf, openCalls } from "../core/message.ts";
 import { type Middleware, type NodeCall, through } from "../core/middleware.ts";
-import type { Subgraph } from "../core/runtime.ts";
+import type { Subgraph } from "../core/ports.ts";
 import { settleAll } from "../core/settle.ts";
 import type { AnyState, Effects, StateUpdate, Task } from "../core/state.ts";
-import { type Frame, Scope } from "../runs/scope.ts";
+import type { Frame } from "../runs/frame.ts";
+import { taskContext } from "../runs/ports.ts";
+import type { TaskContext } from "../runs/task-context.ts";
 import { parseMessages, Transcript } from "../runs/transcript.ts";
 import type { Definition, NodeFunction } from "./definition.ts";
 import { nextTasks } from "./next-tasks.ts";
@@ -29,7 +31,7 @@ const DEFAULT_STEP_LIMIT = 100;
 const goOn = z.union([z.boolean(), z.object({ approved: z.boolean(), reason: z.string().optional() })]);
 
 /** Takes one graph through its steps, on one branch of a run. It holds no progress of its own: that is in the log. */
-export class Walk {
+export class GraphRunner {
   /** `seed` is the state that a nested graph starts from. */
   constructor(
     private readonly plan: Plan,
@@ -43,8 +45,8 @@ export class Walk {
     return this.plan.schema.of(this.frame.branch.history, this.seed);
   }
 
-  scope(place: string, state = this.state): Scope {
-    return new Scope(this.frame, `${this.path}${place}/`, state);
+  contextAt(place: string, state = this.state): TaskContext {
+    return taskContext(this.frame, `${this.path}${place}/`, state);
   }
 
   /** Returns once nothing is left to run. Throws `Paused` if a task waits for a person. */
@@ -79,33 +81,33 @@ export class Walk {
       "middleware",
     );
     if (waiting.length > 0) facts.push({ type: "messages.deferred", messages: waiting });
-    await this.scope("update").record(facts);
+    await this.contextAt("update").record(facts);
   }
 
   async #runTask(task: Task, index: number, hasSiblings: boolean): Promise<Effects> {
     const { step } = this.frame.branch;
     const checkpoint = this.state;
     const state = task.input ? { ...checkpoint, ...task.input } : checkpoint;
-    const scope = this.scope(`${step}.${index}`, state);
-    scope.throwIfStopping();
-    scope.isMuted = hasSiblings;
+    const place = this.contextAt(`${step}.${index}`, state);
+    place.throwIfStopping();
+    place.isMuted = hasSiblings;
     const layers = this.ownMiddleware.map((layer) => layer.node);
-    const done = await scope.runNode(`node "${task.node}"`, async () => {
-      const node = await this.#find(task, scope.ctx);
+    const done = await place.runNode(`node "${task.node}"`, async () => {
+      const node = await this.#find(task, place.ctx);
       const enter = async (call: NodeCall, ctx: RunContext): Promise<Effects> => {
-        const byMiddleware = scope.updates.length;
+        const byMiddleware = place.updates.length;
         const { updates, jump } = await this.#enter(node, task, call, ctx);
-        return { updates: [...scope.updates.splice(byMiddleware), ...updates], jump };
+        return { updates: [...place.updates.splice(byMiddleware), ...updates], jump };
       };
       const { updates, jump } = await through(
         layers,
         { node: task.node, step, index, state, checkpoint },
-        scope.ctx,
+        place.ctx,
         enter,
       );
-      return asStored({ updates: [...scope.updates, ...updates], jump });
+      return asStored({ updates: [...place.updates, ...updates], jump });
     });
-    if (hasSiblings) await scope.record({ type: "task.finished", index, ...done });
+    if (hasSiblings) await place.record({ type: "task.finished", index, ...done });
     return done;
   }
 
@@ -135,16 +137,16 @@ export class Walk {
     const updates = effects.flatMap((each) => each.updates);
     if (deferred.length > 0) updates.push({ messages: deferred });
     const { facts, state } = this.#prepare(updates, step === 0 ? "the input" : `node "${tasks[0]?.node}"`);
-    const scope = this.scope(`${step}.edges`, state);
+    const place = this.contextAt(`${step}.edges`, state);
     const done = tasks.map((task, index) => ({ ...task, jump: effects[index]?.jump }));
     const ranAt = (node: string): number => this.frame.branch.ranAt.get(node) ?? 0;
     const onward = await nextTasks(this.plan.definition, done, {
       isNested: this.seed !== undefined,
       ranAt,
-      ctx: scope.ctx,
+      ctx: place.ctx,
     });
-    await scope.record([...facts, { type: "step", ...onward }]);
-    if (this.frame.execution.setup.snapshots) scope.publish({ type: "state.snapshot", state: this.state });
+    await place.record([...facts, { type: "step", ...onward }]);
+    if (this.frame.execution.setup.snapshots) place.publish({ type: "state.snapshot", state: this.state });
   }
 
   /** The facts that log `updates`, and the state that they lead to. Throws before anything is logged if one is bad. */
@@ -168,7 +170,7 @@ export class Walk {
       ...next.filter(({ node }) => this.plan.interruptBefore.includes(node)).map(({ node }) => `before "${node}"`),
     ];
     for (const stop of new Set(stops)) {
-      const answer = await this.scope(`${step}.stop`).ask(stop, { text: `Paused ${stop}. Go on?`, schema: goOn });
+      const answer = await this.contextAt(`${step}.stop`).ask(stop, { text: `Paused ${stop}. Go on?`, schema: goOn });
       if (!(typeof answer === "boolean" ? answer : answer.approved)) await this.frame.execution.decline();
     }
   }

@@ -1,0 +1,70 @@
+import type { Question, RunContext } from "./context.ts";
+import type { Interrupt } from "./events.ts";
+import type { CallFacts, FactOf } from "./log.ts";
+import type { ToolCall } from "./message.ts";
+import type { Infer, Schema } from "./schema.ts";
+import type { StateUpdate } from "./state.ts";
+import type { ToolContext } from "./tool.ts";
+
+/** What the log knows about a call whose intent it holds. */
+export interface SentCall extends CallFacts {
+  /** `sent` may have run. A call that is held on a `question`, or was `not_run`, may be entered again. */
+  state: "sent" | "question" | "not_run";
+  safe: boolean;
+  resumable: boolean;
+  attempts: number;
+  /** Whether it has ever paused on a question of its own. */
+  asked: boolean;
+  branch: string;
+  /** The `seq` and the time of its first intent. */
+  seq: number;
+  time: string;
+}
+
+/** Whether the call may have changed something. */
+export function mayHaveWritten(call: SentCall | undefined): boolean {
+  return call !== undefined && !call.safe && call.state !== "not_run";
+}
+
+/** Whether the call must never be entered again. */
+export function isSpent({ state, safe, resumable }: SentCall): boolean {
+  return state === "sent" && !safe && !resumable;
+}
+
+export type CallResult = FactOf<"tool.finished">;
+
+/** What the tools node needs from the log. */
+export interface CallJournal {
+  /** The call under the id that the log knows it by. Throws for a model's call that is not logged. */
+  identify(call: ToolCall): ToolCall;
+  sent(callId: string): SentCall | undefined;
+  /** Gives the call's logged result, and first has `finish` log one if there is none. A large one is abridged. */
+  resultOf(callId: string, finish: (call: OpenCall, ctx: ToolContext) => Promise<void>): Promise<CallResult>;
+}
+
+/** What an approval is about. */
+export type ApprovalFacts = Pick<Interrupt, "toolCall" | "approval">;
+
+/** The part of a tool's context that is each attempt's own. */
+export type AttemptContext = Pick<RunContext, "signal" | "update" | "emit" | "interrupt" | "once">;
+
+/** One call that has no result yet. What it logs is on disk when it resolves, and it throws `Stopped` if the run is over. */
+export interface OpenCall {
+  sent(): SentCall | undefined;
+  /** What `ctx.update` has been given for this call. */
+  readonly updates: readonly StateUpdate[];
+  /** Whether the thread has an earlier call of this tool, with these arguments, whose outcome is still `unknown`. */
+  repeatsUnknown(call: ToolCall): boolean;
+  /** Gives the answer to an approval, or pauses the run until there is one. */
+  ask<S extends Schema>(key: string, question: Question<S>, about: ApprovalFacts): Promise<Infer<S>>;
+  asked(key: string): Interrupt | undefined;
+  /** Whether a question of this call, or of its sub-agent, has no answer yet. */
+  isWaiting(): boolean;
+  /** Logs that the call is about to be sent. Throws `Stopped` if the process is about to end. */
+  recordIntent(intent: Omit<FactOf<"tool.started">, "type" | "callId">): Promise<void>;
+  /** Logs that the last attempt provably did not run. */
+  recordNotRun(): Promise<void>;
+  recordResult(result: Omit<CallResult, "type" | "callId">): Promise<void>;
+  /** Runs one attempt. Its updates count only if it returns, and it can log nothing once it has ended. */
+  attempt<T>(signal: AbortSignal, work: (own: AttemptContext) => Promise<T>): Promise<T>;
+}

@@ -1,0 +1,102 @@
+import type { CallJournal, CallResult } from "./calls.ts";
+import type { Identity, RunContext } from "./context.ts";
+import { BelayError } from "./errors.ts";
+import type { LiveEvent, RunEvent } from "./events.ts";
+import type { Gap } from "./gap.ts";
+import type { LargeField } from "./log.ts";
+import type { MemoryStore } from "./memory.ts";
+import type { Message } from "./message.ts";
+import type { Middleware } from "./middleware.ts";
+import type { AnyState, Effects, StateUpdate } from "./state.ts";
+import type { ToolSource } from "./tool.ts";
+import type { Usage } from "./usage.ts";
+
+/**
+ * One thing that Belay's own nodes and tools need from a run, beyond its public context. The context carries it under
+ * a symbol, so that it survives `{ ...ctx }`.
+ */
+export class Port<T> {
+  readonly key: symbol;
+
+  constructor(name: string) {
+    this.key = Symbol(`belay.${name}`);
+  }
+
+  find(ctx: object | undefined): T | undefined {
+    return ctx && Reflect.get(ctx, this.key);
+  }
+
+  of(ctx: RunContext): T {
+    const found = this.find(ctx);
+    if (found !== undefined) return found;
+    throw new BelayError("invalid_graph", "this needs the context that a running graph gave to its node or tool");
+  }
+}
+
+/** Reads the results of a thread's calls. */
+export interface ResultReader {
+  /** Whether a model has seen only the start of any. */
+  hasCutResults(): boolean;
+  /** A result of this run, or one that was cut in an earlier run, with these fields whole. */
+  read(callId: string, large: readonly LargeField[]): Promise<CallResult | undefined>;
+}
+
+/** What a call of a model needs from the log. */
+export interface ModelJournal {
+  /** `messages`, with the results that the log will give their open calls if no tools node does. */
+  withResults(messages: readonly Message[]): readonly Message[];
+  /** Shows text to the run's listeners, or takes it back. */
+  stream(event: Extract<LiveEvent, { type: "text.delta" | "text.reset" }>): void;
+  /** Logs this along with the run's next write. */
+  noteUsage(model: string, usage: Usage): void;
+}
+
+/** How a graph is entered from inside a run. */
+export type GraphEntry = { name: string; expert?: string } & (
+  | /** As a node: it starts from the state around it. */ { shares: Readonly<AnyState> }
+  | /** As a sub-agent: it starts from nothing but this. */ { input: StateUpdate; watch?(event: RunEvent): void }
+);
+
+/** A graph, as far as one that contains it is concerned. */
+export interface Subgraph {
+  enter(entry: GraphEntry, ctx: RunContext): Promise<Effects & { state: AnyState }>;
+}
+
+/** The experts that a run can hand over to. */
+export interface ExpertDirectory {
+  /** Throws `not_found` if there is no such expert that `caller` may use. */
+  graphOf(name: string, caller: Identity): Promise<Subgraph>;
+}
+
+/** What a run gets from whatever hosts it. A graph that is invoked on its own has none of it. */
+export interface Services {
+  experts?: ExpertDirectory;
+  memory?: MemoryStore;
+  /** For graphs that set none of their own. */
+  stepLimit?: number;
+}
+
+/** Where a node or a tool stands among the graphs of its run. */
+export interface GraphPosition {
+  readonly experts: ExpertDirectory | undefined;
+  /** How many sub-agents it is inside. */
+  readonly subAgentDepth: number;
+  /** Whether a jump from here to `node` would stay among the graphs at work. */
+  hasNode(node: string): boolean;
+  /** Gives up what this call's sub-agent has left open, and says which of its calls may have changed something. */
+  abandonSubAgent(): Promise<{ writes: Set<string>; isInDoubt: boolean }>;
+}
+
+export const CALLS: Port<CallJournal> = new Port("calls");
+export const RESULTS: Port<ResultReader> = new Port("results");
+export const MODEL_CALLS: Port<ModelJournal> = new Port("modelCalls");
+export const GRAPHS: Port<GraphPosition> = new Port("graphs");
+export const MEMORY: Port<MemoryStore> = new Port("memory");
+/** Gives the caller's bearer token, for servers with `forward` authentication. It is a function so that no log shows it. */
+export const CREDENTIAL: Port<() => string | undefined> = new Port("credential");
+/** Gives the servers that this task has found down, and the run's other gaps. */
+export const GAPS: Port<() => Gap[]> = new Port("gaps");
+/** The middleware for model and tool calls: this graph's own, and that of the graphs around it. */
+export const MIDDLEWARE: Port<readonly Middleware[]> = new Port("middleware");
+/** The tools that came with this one `invoke`. */
+export const EXTRA_TOOLS: Port<ToolSource> = new Port("extraTools");

@@ -1,0 +1,4 @@
+export interface Usage {
+  inputTokens: number;
+  outputTokens: number;
+}

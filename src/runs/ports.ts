@@ -1,0 +1,78 @@
+import { openCalls } from "../core/message.ts";
+import * as ports from "../core/ports.ts";
+import { toolMessages } from "../core/results.ts";
+import type { AnyState } from "../core/state.ts";
+import { callJournalOf } from "./call-journal.ts";
+import { abandon } from "./ending.ts";
+import type { Frame } from "./frame.ts";
+import { callGaps } from "./reply.ts";
+import { TASK, TaskContext } from "./task-context.ts";
+import { resultsOf } from "./transcript.ts";
+import { callsWithin, writesAmong } from "./unfinished.ts";
+
+/** A place in a run, whose context carries every port. */
+export function taskContext(frame: Frame, path: string, state: Readonly<AnyState>): TaskContext {
+  return new TaskContext(frame, path, state, portsOf);
+}
+
+function portsOf(task: TaskContext): Record<symbol, unknown> {
+  const { execution, services, middleware, extraTools } = task.frame;
+  return {
+    [TASK.key]: task,
+    [ports.CALLS.key]: callJournalOf(task),
+    [ports.RESULTS.key]: resultReaderOf(task),
+    [ports.MODEL_CALLS.key]: modelJournalOf(task),
+    [ports.GRAPHS.key]: positionOf(task),
+    [ports.MEMORY.key]: services.memory,
+    [ports.CREDENTIAL.key]: () => execution.setup.callerToken,
+    [ports.GAPS.key]: () => [
+      ...task.outages,
+      ...execution.gaps.filter(({ kind }) => kind !== "server_down"),
+      ...callGaps(execution.run, { withCauses: false }),
+    ],
+    [ports.MIDDLEWARE.key]: middleware,
+    [ports.EXTRA_TOOLS.key]: extraTools,
+  };
+}
+
+function resultReaderOf(task: TaskContext): ports.ResultReader {
+  const { run, thread } = task.frame.execution;
+  const { cut } = thread.state.history;
+  return {
+    hasCutResults: () => cut.size + run.cut.size > 0,
+    async read(callId, large) {
+      const seq = run.results.get(callId)?.seq ?? cut.get(callId);
+      const [entry] = seq ? await thread.log.read(thread.key, { after: seq - 1, limit: 1, large }) : [];
+      return entry?.type === "tool.finished" ? entry : undefined;
+    },
+  };
+}
+
+function modelJournalOf(task: TaskContext): ports.ModelJournal {
+  const { execution } = task.frame;
+  return {
+    withResults(messages) {
+      const open = openCalls(messages);
+      return open.length > 0 ? [...messages, ...toolMessages(resultsOf(open, execution.run, "skipped"))] : messages;
+    },
+    stream: (event) => task.publish(event),
+    noteUsage: (model, usage) => execution.note(task.entryOf({ type: "model.finished", model, usage })),
+  };
+}
+
+function positionOf(task: TaskContext): ports.GraphPosition {
+  const { execution, services, branch, hasNode } = task.frame;
+  return {
+    experts: services.experts,
+    subAgentDepth: branch.subAgentDepth,
+    hasNode,
+    async abandonSubAgent() {
+      const { run } = execution;
+      const { callId = "" } = task;
+      await task.write(() => abandon(callId, task.pending, run));
+      const below = callsWithin(callId, run);
+      const isInDoubt = below.some((call) => run.results.get(call.callId)?.outcome === "unknown");
+      return { writes: writesAmong(below), isInDoubt };
+    },
+  };
+}

@@ -1,0 +1,199 @@
+import { untilAborted } from "../core/abort.ts";
+import type { ApprovalFacts } from "../core/calls.ts";
+import { isUnwinding, Paused, type Question, type RunContext, Stopped } from "../core/context.ts";
+import { BelayError, coded } from "../core/errors.ts";
+import type { LiveEvent } from "../core/events.ts";
+import type { Gap } from "../core/gap.ts";
+import { asStored } from "../core/json.ts";
+import type { Draft, Fact } from "../core/log.ts";
+import { Port } from "../core/ports.ts";
+import type { Infer, Schema } from "../core/schema.ts";
+import type { AnyState, StateUpdate } from "../core/state.ts";
+import type { Frame } from "./frame.ts";
+import { lookUpQuestion, QuestionKeys } from "./questions.ts";
+import type { AskedQuestion, Branch } from "./run-record.ts";
+
+/** For a graph that is entered from a context. */
+export const TASK: Port<TaskContext> = new Port("task");
+
+/** Gives the ports that a context carries, by their keys. */
+type PortsOf = (task: TaskContext) => Record<symbol, unknown>;
+
+/**
+ * One place in a run: a graph, a task of one of its steps, or a call within that. Its `path` is the same each time the
+ * run gets here, and differs from that of any other place. The keys of `interrupt` and `once` are stored under it.
+ */
+export class TaskContext {
+  readonly ctx: RunContext;
+  readonly ports: Record<symbol, unknown>;
+  readonly updates: StateUpdate[] = [];
+  /** The servers found down here. A later step finds out for itself, since they may be back by then. */
+  readonly outages: Gap[] = [];
+  /** Set where several tasks run side by side, whose text would come as one jumble. */
+  isMuted = false;
+  #keys: QuestionKeys | undefined;
+  #attempt: "live" | "over" | undefined;
+  #asking: Promise<unknown> | undefined;
+  /** The work of `once` that has begun here and is not logged yet, by key. */
+  #onceAtWork: Map<string, Promise<void>> | undefined;
+
+  constructor(
+    readonly frame: Frame,
+    readonly path: string,
+    state: Readonly<AnyState>,
+    private readonly portsOf: PortsOf,
+    readonly callId?: string,
+  ) {
+    const { execution } = frame;
+    this.ports = portsOf(this);
+    this.ctx = {
+      ...execution.caller,
+      expert: frame.expert,
+      branch: frame.branch.id,
+      signal: frame.signal,
+      state,
+      background: execution.background,
+      update: (update) => {
+        frame.checkUpdate(update);
+        this.updates.push(asStored(update));
+      },
+      emit: (name, data) => {
+        if (this.#isWanted()) execution.note(this.entryOf({ type: "custom", name, data: asStored(data) }), true);
+      },
+      reportGap: ({ kind = "other", ...gap }) => {
+        if (kind === "server_down") this.outages.push({ kind, ...gap });
+        execution.noteGap({ kind, ...gap });
+      },
+      interrupt: (key, question = key) =>
+        this.#interrupt(key, typeof question === "string" ? { text: question } : question),
+      once: (key, work) => this.#once(key, work),
+      ...this.ports,
+    };
+  }
+
+  /** Resolves once the facts are on disk. Throws `Stopped` if the run has ended or is no longer ours. */
+  record(facts: Fact | readonly Fact[]): Promise<void> {
+    return this.write(() => [facts].flat().map((fact) => this.entryOf(fact)));
+  }
+
+  /** As `record`, for entries that depend on the run as it is at the moment of the write. */
+  write(decide: () => Draft[]): Promise<void> {
+    return this.frame.execution.record(() => (this.#isWanted() ? decide() : undefined));
+  }
+
+  entryOf(fact: Fact): Draft {
+    return { ...fact, runId: this.frame.execution.run.id, branch: this.frame.branch.id };
+  }
+
+  publish(event: LiveEvent): void {
+    if (this.isMuted && event.type.startsWith("text.")) return;
+    if (this.#isWanted()) this.frame.execution.publish(this.frame.branch.id, event);
+  }
+
+  /** Throws `Stopped` if no new work may begin, because the run has ended or the process is about to. */
+  throwIfStopping(): void {
+    if (!this.#isWanted() || this.frame.execution.environment.isDraining) throw new Stopped();
+  }
+
+  /** `ctx.interrupt`, for a question of Belay's own, whose key does not depend on its words. */
+  ask<S extends Schema>(key: string, question: Question<S>, about?: ApprovalFacts): Promise<Infer<S>> {
+    return this.#ask(this.path + key, question, about);
+  }
+
+  /** The questions with no answer yet that were asked here, or anywhere below. */
+  get pending(): AskedQuestion[] {
+    return this.frame.execution.run.pending.filter(({ key }) => key.startsWith(this.path));
+  }
+
+  /**
+   * Runs a node. It is left behind if the run is stopped, and it has paused if it asked an open question, even if it
+   * caught the error that said so. `what` names it in any other error.
+   */
+  async runNode<T>(what: string, work: () => Promise<T>): Promise<T> {
+    try {
+      const result = await untilAborted(work(), this.frame.signal);
+      if (this.pending.length === 0) return result;
+    } catch (error) {
+      if (isUnwinding(error)) throw error;
+      if (error instanceof BelayError || this.pending.length === 0) throw coded(error, "node_failed", `${what} failed`);
+    }
+    throw new Paused();
+  }
+
+  /** The branch of a graph that is entered here, begun in the log if this is the first time. */
+  async openBranch(id: string): Promise<Branch> {
+    const { execution, branch: parent } = this.frame;
+    const known = execution.run.branches.get(id);
+    if (known) return known;
+    const started = this.entryOf({ type: "branch.started", parent: parent.id, step: parent.step, callId: this.callId });
+    await this.write(() => [{ ...started, branch: id }]);
+    return this.openBranch(id);
+  }
+
+  /** The place of one call, whose keys and updates are its own. */
+  forCall(callId: string): TaskContext {
+    const call = new TaskContext(this.frame, `${this.path}${callId}/`, this.ctx.state, this.portsOf, callId);
+    call.outages.push(...this.outages);
+    return call;
+  }
+
+  /** Runs one attempt of this call. Only a question that the attempt asks lets the call be entered again. */
+  async attempt<T>(signal: AbortSignal, work: (attempt: TaskContext) => Promise<T>): Promise<T> {
+    const frame = { ...this.frame, signal };
+    const attempt = new TaskContext(frame, `${this.path}tool/`, this.ctx.state, this.portsOf, this.callId);
+    attempt.#attempt = "live";
+    try {
+      const result = await untilAborted(work(attempt), signal);
+      this.updates.push(...attempt.updates);
+      return result;
+    } finally {
+      // A question that is already on its way to the log must get there.
+      await attempt.#asking;
+      attempt.#attempt = "over";
+    }
+  }
+
+  /** False for work that has outlived its deadline, its call or its run. It may then log and publish nothing. */
+  #isWanted(): boolean {
+    const { signal, execution } = this.frame;
+    return !signal.aborted && this.#attempt !== "over" && !(this.callId && execution.run.results.has(this.callId));
+  }
+
+  #ask<S extends Schema>(key: string, question: Question<S>, about?: ApprovalFacts): Promise<Infer<S>>;
+  async #ask(key: string, question: Question, about: ApprovalFacts = {}): Promise<unknown> {
+    const found = lookUpQuestion(this.frame.execution.run, key, question, about);
+    if ("answer" in found) return found.answer;
+    const { callId } = this;
+    const held: Fact[] = callId && this.#attempt ? [{ type: "tool.held", callId, why: "question" }] : [];
+    await this.record([...found.toLog, ...held]);
+    throw new Paused();
+  }
+
+  #interrupt<S extends Schema>(key: string, question: Question<S>): Promise<Infer<S>> {
+    this.#keys ??= new QuestionKeys(this.frame.execution.run, this.path);
+    const answer = this.#ask(this.#keys.next(key, question), question);
+    // This also keeps a question that is never awaited from being an unhandled rejection.
+    this.#asking = answer.catch(() => {});
+    return answer;
+  }
+
+  #once<T>(key: string, work: () => T | Promise<T>): Promise<T>;
+  async #once(key: string, work: () => unknown): Promise<unknown> {
+    const { once } = this.frame.execution.run;
+    const scoped = `${this.path}:${key}`;
+    if (!once.has(scoped)) {
+      this.#onceAtWork ??= new Map();
+      const atWork = this.#onceAtWork;
+      const logging = atWork.get(key) ?? this.#logOnce(scoped, work).finally(() => atWork.delete(key));
+      atWork.set(key, logging);
+      await logging;
+    }
+    return asStored(once.get(scoped));
+  }
+
+  async #logOnce(key: string, work: () => unknown): Promise<void> {
+    const before = this.#keys?.given.size;
+    const value = await work();
+    await this.record({ type: "once", key, value, questions: this.#keys && [...this.#keys.given].slice(before) });
+  }
+}
