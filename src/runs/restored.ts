@@ -2,6 +2,7 @@ import { MAIN_BRANCH } from "../core/events.ts";
 import { newId } from "../core/ids.ts";
 import type { Draft, ThreadKey, ThreadLog } from "../core/log.ts";
 import type { RetryPolicy } from "../core/retry.ts";
+import type { StateUpdate } from "../core/state.ts";
 import { end } from "./ending.ts";
 import type { RunRecord } from "./run-record.ts";
 import { Thread } from "./thread.ts";
@@ -21,7 +22,10 @@ export async function endRestoredRuns(log: ThreadLog, key: ThreadKey): Promise<n
   await thread.catchUp();
   const runs = [...thread.state.openRuns];
   // Oldest first, so that each is first in line when it ends, and its message can enter the thread.
-  for (const run of runs) await thread.write(() => endingOf(run), ONCE);
+  for (const run of runs) {
+    const { input } = await thread.readWhole(run.accepted, "input");
+    await thread.write(() => endingOf(run, input), ONCE);
+  }
   return runs.length;
 }
 
@@ -29,13 +33,17 @@ export async function endRestoredRuns(log: ThreadLog, key: ThreadKey): Promise<n
  * A run may have made calls that are not in the log at all, so the thread gets a note as well as results. The note stands
  * in for the answer, because some models refuse a system message in the middle of a thread.
  */
-function endingOf(run: RunRecord): Draft[] {
+function endingOf(run: RunRecord, input: StateUpdate | undefined): Draft[] {
   const message = { id: newId("msg"), role: "assistant", content: NOTE, createdAt: new Date().toISOString() } as const;
   const about = { runId: run.id, branch: MAIN_BRANCH };
-  return end(run, { status: "cancelled", cause: "restored", keepInput: true }).toSpliced(
+  return end(run, { status: "cancelled", cause: "restored", input }).toSpliced(
     -1,
     0,
     { type: "message", message, ...about },
-    { type: "gap", gap: { reason: "the run was open in a backup that was restored, and may have gone on" }, ...about },
+    {
+      type: "gap",
+      gap: { kind: "other", reason: "the run was open in a backup that was restored, and may have gone on" },
+      ...about,
+    },
   );
 }

@@ -142,6 +142,8 @@ async function createCompactLog(db: Db): Promise<void> {
   };
   await createTable(db, "entries", ["thread", "seq"], entryColumns, "entries_v2_key");
   await createTable(db, "large_fields", ["thread", "seq", "field"], { ...entry, field: "text", value: "text" });
+  const { rows } = await sql`select 1 from entries_v1 limit 1`.execute(db);
+  if (rows.length === 0) await sql`drop table entries_v1`.execute(db);
 }
 
 /** Step n takes a database from format n - 1 to n. A released step is never edited: add another. */

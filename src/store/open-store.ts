@@ -4,13 +4,14 @@ import type { Logger } from "../core/logger.ts";
 import type { Store } from "../core/store.ts";
 import { sqlStore } from "./sql-store.ts";
 import { openSqlite } from "./sqlite.ts";
+import { needsUpgrade } from "./upgrade.ts";
 
 export { backupStore } from "./backup.ts";
 
 export type StoreOptions = {
   /** Reads a store that a service may be writing to. */
   readOnly?: boolean;
-  /** Is told the cause and the remedy when the store fails. */
+  /** Is told the cause and the remedy when the store fails, and how far an upgrade has come. */
   logger?: Logger;
 } & (
   | {
@@ -34,7 +35,12 @@ export function locateStore(database: string): { file: string } | { url: string 
 export async function openStore(options: StoreOptions): Promise<Store> {
   if (!isObject(options))
     throw new BelayError("invalid_config", "openStore takes { file } for SQLite, or { url } for PostgreSQL");
-  if ("file" in options) return sqlStore(await openSqlite(options.file, options), options.logger);
-  const { openPostgres } = await import("./postgres/engine.ts");
-  return sqlStore(await openPostgres(options.url, options), options.logger);
+  const engine = await ("file" in options
+    ? openSqlite(options.file, options)
+    : import("./postgres/engine.ts").then(({ openPostgres }) => openPostgres(options.url, options)));
+  const store = sqlStore(engine, options.logger);
+  if (!options.readOnly || !(await needsUpgrade(engine.db))) return store;
+  // Its figures and lists can be read as they are, but not its log.
+  const message = "The database is in an older format. Start the service on it once, to upgrade it.";
+  return { ...store, read: () => Promise.reject(new BelayError("invalid_config", message)) };
 }

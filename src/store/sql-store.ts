@@ -1,4 +1,4 @@
-import { isBinding, type LogEntry, type ThreadKey } from "../core/log.ts";
+import { isBinding, type LogEntry, PROBE_BYTES, type ThreadKey } from "../core/log.ts";
 import type { Logger } from "../core/logger.ts";
 import type { Store } from "../core/store.ts";
 import { Database, type Engine, type Scope } from "./database.ts";
@@ -16,9 +16,6 @@ import {
 } from "./lookups.ts";
 import { memoryStore } from "./memory.ts";
 import { type Db, execute } from "./query.ts";
-
-/** About what a turn writes. A few bytes would still fit on a disk that has no room for a real entry. */
-const PROBE_BYTES = 64 * 1024;
 
 const scopeOf = ({ tenant, threadId }: ThreadKey): Scope => ["thread", tenant, threadId];
 

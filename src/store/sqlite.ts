@@ -9,6 +9,7 @@ import { connect, Driver, isSqliteError } from "./sqlite-driver.ts";
 import { fileEngine, isDamage, plainEngine } from "./sqlite-engine.ts";
 import { createPrivate, keepPrivate, lockWriter, setAsideStaleLog } from "./sqlite-files.ts";
 import { Reserve } from "./sqlite-reserve.ts";
+import { finishUpgrade } from "./upgrade.ts";
 
 export const IN_MEMORY = ":memory:";
 /** How long opening waits for a reader, such as a backup that began while no service ran. */
@@ -40,16 +41,18 @@ async function connected<T>(file: string, readOnly: boolean, work: (driver: Driv
 }
 
 /** Sets a connection up for writing, and migrates its database. Says whether that was empty. */
-async function setUpWriter({ connection, db }: Driver, file: string): Promise<boolean> {
+async function setUpWriter({ connection, db }: Driver, file: string, logger: Logger): Promise<boolean> {
   const format = await inspect(db, file);
   connection.exec(`
     pragma journal_mode = wal;
     pragma synchronous = full;
     pragma fullfsync = on;
     pragma secure_delete = on;
-    pragma temp_store = memory;
     pragma journal_size_limit = ${16 * 2 ** 20}`);
   await db.transaction().execute((tx) => migrate(tx, format));
+  await finishUpgrade({ db, write: (_scope, work) => db.transaction().execute(work) }, logger);
+  // Only now, because a migration's temporary data can be as large as a table.
+  connection.exec("pragma temp_store = memory");
   // Waiting for a lock would stop the event loop. From here on a busy database is a failure that can be retried.
   connection.exec("pragma busy_timeout = 20");
   return format === 0;
@@ -84,7 +87,7 @@ async function openWriter(path: string, logger: Logger): Promise<Engine> {
     // Even opening needs a little space.
     reserve.release();
     return await connected(file, false, async (driver) => {
-      const isNew = await setUpWriter(driver, path);
+      const isNew = await setUpWriter(driver, path, logger);
       driver.emptyLog();
       reserve.fill();
       return fileEngine({ file, isNew, driver, lock, reserve, logger });
@@ -101,7 +104,9 @@ export async function openSqlite(file: string, { readOnly = false, logger = sile
   try {
     if (readOnly) return await openReader(file);
     if (file !== IN_MEMORY) return await openWriter(file, logger);
-    return await connected(file, false, async (driver) => plainEngine(driver, file, await setUpWriter(driver, file)));
+    return await connected(file, false, async (driver) =>
+      plainEngine(driver, file, await setUpWriter(driver, file, logger)),
+    );
   } catch (error) {
     if (error instanceof BelayError) throw error;
     if (isSqliteError(error, "NOTADB") && !existsSync(`${file}.lock`)) throw notBelays(file);

@@ -1,16 +1,19 @@
-import { type Kysely, sql } from "kysely";
-import { parseObject } from "../../core/json.ts";
+import { type RawBuilder, sql } from "kysely";
+import { MAIN_BRANCH } from "../../core/events.ts";
 import { encodeJson } from "../../core/json-text.ts";
-import { idOf, type LogEntry, type ThreadKey } from "../../core/log.ts";
+import { idOf, LOG_FORMAT, type LogEntry, type ThreadKey } from "../../core/log.ts";
+import type { Logger } from "../../core/logger.ts";
 import type { Engine } from "../database.ts";
 import { findRunSeq, findThreadId, insertRows } from "../entries.ts";
 import { type EncodedEntry, encodeEntry } from "../entry-rows.ts";
 import { hasOldEntries } from "../migrations.ts";
 import { type Db, execute } from "../query.ts";
+import type { ThreadId } from "../tables.ts";
 import { EntryUpgrader } from "./upgrade-entry.ts";
 
 const BATCH_ROWS = 1000;
 const BATCH_BYTES = 8 * 1024 * 1024;
+const REPORT_EVERY_MS = 2000;
 
 interface OldRow {
   tenant: string;
@@ -20,65 +23,75 @@ interface OldRow {
   body: string;
 }
 
-const withOld = (db: Db): Kysely<{ entries_v1: OldRow }> => db.withTables<{ entries_v1: OldRow }>() as never;
-
-export type UpgradeProgress = (progress: { moved: number; total: number }) => void;
+type OldKey = Pick<OldRow, "tenant" | "thread_id" | "seq">;
 
 /**
  * Moves the log of format 1 into today's tables. Each batch is one transaction that also deletes what it has moved,
  * so an upgrade that is killed goes on where it was, and replicas that start together share the work.
  */
-export async function moveEntries(engine: Engine, onProgress?: UpgradeProgress): Promise<void> {
-  const inTurn = <T>(work: (tx: Db) => Promise<T>): Promise<T | undefined> =>
-    engine.write(["migrations"], async (tx) => ((await hasOldEntries(tx)) ? work(tx) : undefined));
-  const total = (await inTurn(countOld)) ?? 0;
+export async function moveEntries({ db, write }: Pick<Engine, "db" | "write">, logger: Logger): Promise<void> {
+  // The migration has numbered the threads in the order in which they are moved.
+  const { rows } = await execute(
+    db,
+    db.selectFrom("threads").select(({ fn }) => fn.max("id").as("count")),
+  );
+  const threads = Number(rows[0]?.count);
   const mover = new Mover();
-  for (let moved = 0; ; ) {
-    if (total > 0) onProgress?.({ moved, total });
-    const count = await inTurn((tx) => mover.moveBatch(tx));
-    if (!count) return;
-    moved += count;
+  let reportedAt = -Infinity;
+  for (let last: OldKey | undefined; ; ) {
+    const after = last;
+    last = await write(["migrations"], async (tx) =>
+      (await hasOldEntries(tx)) ? mover.moveBatch(tx, after) : undefined,
+    );
+    if (!last) break;
+    if (performance.now() - reportedAt < REPORT_EVERY_MS) continue;
+    reportedAt = performance.now();
+    logger.info({}, `upgrading the database to format ${LOG_FORMAT}: at thread ${mover.thread} of ${threads}`);
   }
-}
-
-async function countOld(tx: Db): Promise<number> {
-  const { rows } = await sql<{ n: number | string }>`select count(*) as n from entries_v1`.execute(tx);
-  return Number(rows[0]?.n);
+  logger.info({}, `upgraded the database to format ${LOG_FORMAT}`);
 }
 
 class Mover {
-  /** The thread that the last row was of. A batch may end in the middle of one. */
-  #current = { id: "", upgrader: new EntryUpgrader() };
+  /** The `id` of the thread that the last row was of. A batch may end in the middle of one. */
+  thread: ThreadId | undefined;
+  #name = "";
+  #upgrader = new EntryUpgrader();
+  #run: { id: string; seq: number | undefined } | undefined;
 
-  /** Gives the number of entries moved. With none left, it drops the old table. */
-  async moveBatch(tx: Db): Promise<number> {
-    const rows = await takeBatch(tx);
+  /** Gives the last row that it moved. With none left, it drops the old table. */
+  async moveBatch(tx: Db, after: OldKey | undefined): Promise<OldKey | undefined> {
+    const rows = await takeBatch(tx, after);
     if (rows.length === 0) await sql`drop table entries_v1`.execute(tx);
-    let place: { name: string; thread?: number | string; run?: number } | undefined;
-    for (const row of rows) {
-      const key = { tenant: row.tenant, threadId: row.thread_id };
-      const name = `${idOf(key)} ${row.run_id}`;
-      if (place?.name !== name) {
-        place = { name, thread: await findThreadId(tx, key), run: await findRunSeq(tx, key, row.run_id) };
-      }
-      if (place.thread === undefined || place.run === undefined) {
-        throw new Error(`entry ${row.seq} of thread "${key.threadId}" belongs to no run`);
-      }
-      const encoded = this.#encode(key, row);
-      await insertRows(tx, place.thread, place.run, encoded);
-      await updateIndexes(tx, key, encoded.entry);
-    }
-    return rows.length;
+    for (const row of rows) await this.#move(tx, row);
+    return rows.at(-1);
   }
 
-  /** A damaged entry is moved as it is, so that its thread alone stays unreadable. */
-  #encode(key: ThreadKey, { seq, run_id: runId, body }: OldRow): EncodedEntry {
-    if (this.#current.id !== idOf(key)) this.#current = { id: idOf(key), upgrader: new EntryUpgrader() };
-    const old = parseObject(body) as LogEntry | undefined;
-    if (old) return encodeEntry(this.#current.upgrader.upgrade(old));
-    const time = new Date(0).toISOString();
-    const { entry, row } = encodeEntry({ type: "custom", name: "damaged", runId, branch: "main", seq, time });
-    return { entry, row: { ...row, body }, large: [] };
+  async #move(tx: Db, row: OldRow): Promise<void> {
+    const key = { tenant: row.tenant, threadId: row.thread_id };
+    if (this.#name !== idOf(key)) {
+      this.#name = idOf(key);
+      this.#upgrader = new EntryUpgrader();
+      this.#run = undefined;
+      this.thread = await findThreadId(tx, key);
+    }
+    if (this.#run?.id !== row.run_id) this.#run = { id: row.run_id, seq: await findRunSeq(tx, key, row.run_id) };
+    if (this.thread === undefined || this.#run.seq === undefined) {
+      throw new Error(`entry ${row.seq} of thread "${key.threadId}" belongs to no run`);
+    }
+    const encoded = this.#encode(row);
+    await insertRows(tx, this.thread, this.#run.seq, encoded);
+    await updateIndexes(tx, key, encoded.entry);
+  }
+
+  /** An entry that cannot be read is moved as it is, so that it keeps no other thread from being served. */
+  #encode({ seq, run_id: runId, body }: OldRow): EncodedEntry {
+    try {
+      return encodeEntry(this.#upgrader.upgrade(JSON.parse(body)));
+    } catch {
+      const time = new Date(0).toISOString();
+      const { entry, row } = encodeEntry({ type: "custom", name: "unreadable", runId, branch: MAIN_BRANCH, seq, time });
+      return { entry, row: { ...row, body }, large: [] };
+    }
   }
 }
 
@@ -94,21 +107,29 @@ async function updateIndexes(tx: Db, { tenant, threadId }: ThreadKey, entry: Log
   }
 }
 
-/** Reads and deletes the first rows of the old log. */
-async function takeBatch(tx: Db): Promise<OldRow[]> {
-  const db = withOld(tx);
-  const inOrder = db.selectFrom("entries_v1").orderBy("tenant").orderBy("thread_id").orderBy("seq");
-  const sizes = inOrder.select(["tenant", "thread_id", "seq", sql<number>`octet_length(body)`.as("bytes")]);
-  const { rows: candidates } = await execute(tx, sizes.limit(BATCH_ROWS));
-  let last: (typeof candidates)[number] | undefined;
+/** Reads and deletes the next rows of the old log. Beginning `after` a row spares PostgreSQL its deleted ones. */
+async function takeBatch(tx: Db, after: OldKey | undefined): Promise<OldRow[]> {
+  const db = tx.withTables<{ entries_v1: OldRow }>();
+  const key = sql`(tenant, thread_id, seq)`;
+  const keyOf = ({ tenant, thread_id, seq }: OldKey): RawBuilder<unknown> => sql`(${tenant}, ${thread_id}, ${seq})`;
+  const isNext = after ? sql<boolean>`${key} > ${keyOf(after)}` : sql<boolean>`true`;
+  const next = db
+    .selectFrom("entries_v1")
+    .select(["tenant", "thread_id", "seq"])
+    .where(isNext)
+    .orderBy("tenant")
+    .orderBy("thread_id")
+    .orderBy("seq");
+  const sizes = await execute(tx, next.select(sql<number>`octet_length(body)`.as("bytes")).limit(BATCH_ROWS));
+  let last: OldKey | undefined;
   let bytes = 0;
-  for (const row of candidates) {
+  for (const row of sizes.rows) {
     if (bytes < BATCH_BYTES) last = row;
     bytes += row.bytes;
   }
   if (!last) return [];
-  const upToLast = sql<boolean>`(tenant, thread_id, seq) <= (${last.tenant}, ${last.thread_id}, ${last.seq})`;
-  const { rows } = await execute(tx, inOrder.select(["tenant", "thread_id", "seq", "run_id", "body"]).where(upToLast));
-  await execute(tx, db.deleteFrom("entries_v1").where(upToLast));
+  const isInBatch = sql<boolean>`${key} <= ${keyOf(last)}`;
+  const { rows } = await execute(tx, next.select(["run_id", "body"]).where(isInBatch));
+  await execute(tx, db.deleteFrom("entries_v1").where(isNext).where(isInBatch));
   return rows;
 }

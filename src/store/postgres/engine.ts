@@ -1,9 +1,11 @@
 import { sql } from "kysely";
 import type pg from "pg";
 import { BelayError, hasCode, messageOf } from "../../core/errors.ts";
+import { silentLogger } from "../../core/logger.ts";
 import type { Engine } from "../database.ts";
 import { migrate, readFormat, STORE_FORMAT } from "../migrations.ts";
 import type { Db } from "../query.ts";
+import { finishUpgrade } from "../upgrade.ts";
 import { hasState, locationOf, Pool, reasonOf, settingsFor } from "./driver.ts";
 import type { Session } from "./session.ts";
 import { lockOf, NAME, WriterLock } from "./writer-lock.ts";
@@ -106,7 +108,10 @@ function transactions({ pool, server, lock }: Link, { statementMs, idleMs }: Dea
 }
 
 /** Opens a PostgreSQL database. A writer locks and migrates it; a reader changes nothing, and reads older formats too. */
-export async function openPostgres(url: string, { readOnly = false, shared = false } = {}): Promise<Engine> {
+export async function openPostgres(
+  url: string,
+  { readOnly = false, shared = false, logger = silentLogger } = {},
+): Promise<Engine> {
   const settings = settingsFor(url);
   const lock = readOnly ? undefined : new WriterLock(shared);
   const server: Server = { schema: "", sync: "" };
@@ -122,9 +127,11 @@ export async function openPostgres(url: string, { readOnly = false, shared = fal
     if (readOnly && format === 0) {
       throw new BelayError("invalid_config", `${NAME} is empty. Start the service on it once.`);
     }
-    if (!readOnly && format < STORE_FORMAT) {
+    if (!readOnly) {
+      const write = transactions(link, MIGRATION);
       // Replicas that start together take turns, and each looks again when its turn has come.
-      await transactions(link, MIGRATION)(["migrations"], async (tx) => migrate(tx, await inspect(tx)));
+      if (format < STORE_FORMAT) await write(["migrations"], async (tx) => migrate(tx, await inspect(tx)));
+      await finishUpgrade({ db, write }, logger);
     }
     // There is no `purge`: deleted rows stay in the server's files until it vacuums them.
     return {
