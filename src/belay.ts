@@ -6,10 +6,8 @@ import { within } from "./config/folders.ts";
 import type { Problem } from "./config/problem.ts";
 import { loadProject, type Project } from "./config/project.ts";
 import type { ConfigOverrides } from "./config/settings.ts";
-import { MAX_TIMER_MS, waitAtMost } from "./core/abort.ts";
 import { type Identity, LOCAL_IDENTITY } from "./core/context.ts";
 import type { Reply, RunEvent } from "./core/events.ts";
-import type { JsonObject } from "./core/json.ts";
 import type { Logger } from "./core/logger.ts";
 import type { Middleware } from "./core/middleware.ts";
 import type { Model } from "./core/model.ts";
@@ -24,6 +22,8 @@ import { startTracing } from "./middleware/tracing.ts";
 import { createApp } from "./server/app.ts";
 import { type Listener, listen } from "./server/listen.ts";
 import { serviceLog } from "./service-log.ts";
+import { MAX_TIMER_MS, waitAtMost } from "./util/abort.ts";
+import type { JsonObject } from "./util/json.ts";
 
 /** How long after `drainMs` the experts and their servers may take to close, before the store is closed without them. */
 const CLOSE_HOST_MS = 5000;

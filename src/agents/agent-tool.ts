@@ -2,14 +2,14 @@ import { z } from "zod";
 import { admits, isUnwinding, type RunContext, Stopped } from "../core/context.ts";
 import { hasCode, messageOf } from "../core/errors.ts";
 import type { RunEvent } from "../core/events.ts";
-import { encodeJson } from "../core/json-text.ts";
 import { lastText, messagesOf } from "../core/message.ts";
 import { GRAPHS } from "../core/ports.ts";
 import { fallback } from "../core/results.ts";
-import { compileSchema } from "../core/schema.ts";
-import { refuseUnknownKeys } from "../core/suggest.ts";
-import { quoted } from "../core/text.ts";
 import type { Tool, ToolContext, ToolFactory, ToolResult } from "../core/tool.ts";
+import { encodeJson } from "../util/json-text.ts";
+import { compileSchema } from "../util/schema.ts";
+import { refuseUnknownKeys } from "../util/suggest.ts";
+import { quoted } from "../util/text.ts";
 import type { AgentFlow } from "./agent-flow.ts";
 import { type ExpertRef, leadingTo, missingExpert, Roster } from "./roster.ts";
 

@@ -1,10 +1,10 @@
 import type { RunContext } from "../core/context.ts";
 import { BelayError } from "../core/errors.ts";
-import { newId } from "../core/ids.ts";
 import type { AssistantMessage, ToolCall } from "../core/message.ts";
 import { type ModelCall, through } from "../core/middleware.ts";
 import type { ModelResponse } from "../core/model.ts";
 import { MIDDLEWARE, MODEL_CALLS } from "../core/ports.ts";
+import { newId } from "../util/ids.ts";
 import { findRepetition, type Repetition } from "./repetition.ts";
 
 /**

@@ -1,9 +1,9 @@
 import { z } from "zod";
 import { admits, type RunContext } from "../core/context.ts";
 import { GRAPHS, type Subgraph } from "../core/ports.ts";
-import { type CompiledSchema, compileSchema } from "../core/schema.ts";
 import { EXIT_LOOP } from "../core/state.ts";
 import type { Tool, ToolFactory, ToolResult } from "../core/tool.ts";
+import { type CompiledSchema, compileSchema } from "../util/schema.ts";
 import { type ExpertRef, leadingTo, missingExpert, Roster } from "./roster.ts";
 
 interface Target {

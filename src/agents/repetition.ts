@@ -1,6 +1,6 @@
 import { isDeepStrictEqual } from "node:util";
 import type { AssistantMessage, Message, ToolCall } from "../core/message.ts";
-import { abridge, quoted } from "../core/text.ts";
+import { abridge, quoted } from "../util/text.ts";
 
 /** After this many steps in a row that brought nothing new, the model is told. After `STOP_AFTER`, it must answer. */
 const WARN_AFTER = 2;

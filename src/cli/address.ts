@@ -1,7 +1,7 @@
 import { mkdirSync, readFileSync, rmSync, writeFileSync } from "node:fs";
 import { dirname, join } from "node:path";
 import type { Project } from "../config/project.ts";
-import { fingerprint } from "../core/json.ts";
+import { fingerprint } from "../util/json.ts";
 
 function fileOf({ dir, config }: Project): string {
   return join(dir, ".belay", `service-${fingerprint(config.database)}`);

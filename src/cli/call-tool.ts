@@ -3,8 +3,6 @@ import type { Identity } from "../core/context.ts";
 import { Command, START } from "../core/control.ts";
 import { BelayError } from "../core/errors.ts";
 import type { Interrupt, ToolCallReport } from "../core/events.ts";
-import { newId } from "../core/ids.ts";
-import type { JsonObject } from "../core/json.ts";
 import { RESULTS } from "../core/ports.ts";
 import type { Tool } from "../core/tool.ts";
 import { StateGraph } from "../graph/state-graph.ts";
@@ -13,6 +11,8 @@ import { Failure } from "../mcp/failure.ts";
 import type { McpPool } from "../mcp/pool.ts";
 import { MCPRuntime } from "../mcp/runtime.ts";
 import { runCall } from "../tools/run-call.ts";
+import { newId } from "../util/ids.ts";
+import type { JsonObject } from "../util/json.ts";
 
 export type ServerTool = Tool & { server: string; remoteName: string };
 

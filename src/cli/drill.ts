@@ -1,9 +1,9 @@
 import { loadProject } from "../config/project.ts";
 import { admits } from "../core/context.ts";
 import { BelayError } from "../core/errors.ts";
-import type { JsonObject } from "../core/json.ts";
 import { silentLogger } from "../core/logger.ts";
 import { Drill, type Finding } from "../drill/drill.ts";
+import type { JsonObject } from "../util/json.ts";
 import { identityOf, type LookFlags, scratchHost } from "./look.ts";
 import { oneLine, out, printErrors } from "./terminal.ts";
 

@@ -1,5 +1,5 @@
 import { constants } from "node:os";
-import { MAX_TIMER_MS, waitAtMost } from "../core/abort.ts";
+import { MAX_TIMER_MS, waitAtMost } from "../util/abort.ts";
 import { aside, printError } from "./terminal.ts";
 
 const SIGNALS = ["SIGINT", "SIGTERM", "SIGHUP"] as const;

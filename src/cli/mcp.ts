@@ -1,15 +1,15 @@
 import { loadProject } from "../config/project.ts";
 import { BelayError } from "../core/errors.ts";
 import type { Interrupt } from "../core/events.ts";
-import { type JsonObject, parseObject } from "../core/json.ts";
 import { silentLogger } from "../core/logger.ts";
-import { closest } from "../core/suggest.ts";
-import { quoted } from "../core/text.ts";
 import type { Tool } from "../core/tool.ts";
 import { Registry } from "../host/registry.ts";
 import type { McpPool } from "../mcp/pool.ts";
 import { type ServerSnapshot, snapshotOf } from "../mcp/snapshot.ts";
 import { argumentsFor, parametersOf } from "../models/offline/commands.ts";
+import { type JsonObject, parseObject } from "../util/json.ts";
+import { closest } from "../util/suggest.ts";
+import { quoted } from "../util/text.ts";
 import { boundTools, callTool, type ServerTool } from "./call-tool.ts";
 import { outcomeLine } from "./chat/transcript.ts";
 import { exit, held, INTERRUPTED } from "./lifetime.ts";

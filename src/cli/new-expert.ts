@@ -4,7 +4,7 @@ import { stringify } from "yaml";
 import { displayName, ensureFolder } from "../config/folders.ts";
 import { loadProject } from "../config/project.ts";
 import { BelayError } from "../core/errors.ts";
-import { quoted } from "../core/text.ts";
+import { quoted } from "../util/text.ts";
 import { out } from "./terminal.ts";
 
 const PROMPT = "Check with your tools where you can, answer briefly, and say when you are unsure.";

@@ -1,6 +1,6 @@
 import { Argument, Command, InvalidArgumentError } from "commander";
-import { type JsonObject, parseObject } from "../core/json.ts";
-import { manifest } from "../core/manifest.ts";
+import { type JsonObject, parseObject } from "../util/json.ts";
+import { manifest } from "../util/manifest.ts";
 
 // Only arguments and help are here. Each command loads its work when it is run, so that none pays for another's.
 

@@ -1,9 +1,9 @@
 import type { Interrupt } from "../core/events.ts";
-import type { JsonObject } from "../core/json.ts";
-import { encodeJson } from "../core/json-text.ts";
-import { compileSchema, type JsonSchema } from "../core/schema.ts";
 import { asObject, asObjects } from "../models/fields.ts";
 import { argumentsFor, parametersOf } from "../models/offline/commands.ts";
+import type { JsonObject } from "../util/json.ts";
+import { encodeJson } from "../util/json-text.ts";
+import { compileSchema, type JsonSchema } from "../util/schema.ts";
 import { ask, discardTypedAhead } from "./prompt.ts";
 import { aside, oneLine } from "./terminal.ts";
 

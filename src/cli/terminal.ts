@@ -1,8 +1,8 @@
 import { inspect, styleText } from "node:util";
 import { formatProblem, type Problem } from "../config/problem.ts";
 import { BelayError } from "../core/errors.ts";
-import { encodeJson } from "../core/json-text.ts";
-import { abridge } from "../core/text.ts";
+import { encodeJson } from "../util/json-text.ts";
+import { abridge } from "../util/text.ts";
 
 type Style = "bold" | "dim" | "red" | "green" | "yellow" | "cyan";
 

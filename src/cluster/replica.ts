@@ -1,11 +1,11 @@
 import { setMaxListeners } from "node:events";
 import { setTimeout as sleep } from "node:timers/promises";
-import { untilAborted, waitAtMost } from "../core/abort.ts";
 import { messageOf } from "../core/errors.ts";
 import type { ThreadKey } from "../core/log.ts";
 import type { Logger } from "../core/logger.ts";
 import type { Store } from "../core/store.ts";
 import type { Bus, Cluster, RunRecord, Runs } from "../host/cluster.ts";
+import { untilAborted, waitAtMost } from "../util/abort.ts";
 
 /** Twice that of one machine: replicas are also ended by deploys and lost nodes, which no run is to blame for. */
 const MAX_CRASHES = 8;

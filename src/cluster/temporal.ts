@@ -1,10 +1,10 @@
 import { setTimeout as sleep } from "node:timers/promises";
-import { waitAtMost } from "../core/abort.ts";
 import { BelayError, messageOf } from "../core/errors.ts";
-import { fingerprint } from "../core/json.ts";
 import type { ThreadKey } from "../core/log.ts";
 import type { Logger } from "../core/logger.ts";
 import type { Config } from "../host/host.ts";
+import { waitAtMost } from "../util/abort.ts";
+import { fingerprint } from "../util/json.ts";
 import { workflowBundle } from "./bundle.ts";
 import type { Duties, Foreman } from "./replica.ts";
 import type { Sdk } from "./sdk.ts";

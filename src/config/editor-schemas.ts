@@ -1,5 +1,5 @@
 import { z } from "zod";
-import type { JsonObject } from "../core/json.ts";
+import type { JsonObject } from "../util/json.ts";
 import { expertDefinitionSchema } from "./expert-file.ts";
 import { writtenEntrySchema } from "./server-entry.ts";
 import { configSchema } from "./settings.ts";

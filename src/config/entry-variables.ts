@@ -1,4 +1,4 @@
-import { isObject, type JsonObject } from "../core/json.ts";
+import { isObject, type JsonObject } from "../util/json.ts";
 import { settingOf } from "./dialects/layouts.ts";
 import { readDotenv } from "./dotenv.ts";
 import { resolvePath } from "./folders.ts";

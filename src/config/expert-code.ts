@@ -3,7 +3,7 @@ import { createRequire } from "node:module";
 import { tmpdir } from "node:os";
 import { dirname, join } from "node:path";
 import type { ModuleCache } from "jiti";
-import { waitAtMost } from "../core/abort.ts";
+import { waitAtMost } from "../util/abort.ts";
 import { displayName, within } from "./folders.ts";
 import { locateError } from "./locate-error.ts";
 import { orThrow } from "./problem.ts";

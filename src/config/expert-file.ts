@@ -1,6 +1,6 @@
 import { dirname, resolve } from "node:path";
 import { z } from "zod";
-import { isObject } from "../core/json.ts";
+import { isObject } from "../util/json.ts";
 import { readDocument } from "./document.ts";
 import { importExpert, type Modules } from "./expert-code.ts";
 import { displayName } from "./folders.ts";

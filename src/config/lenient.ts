@@ -1,6 +1,6 @@
 import { z } from "zod";
-import { isObject } from "../core/json.ts";
-import { fold } from "../core/suggest.ts";
+import { isObject } from "../util/json.ts";
+import { fold } from "../util/suggest.ts";
 import type { Locator, Path } from "./problem.ts";
 import { isSafeguard } from "./safeguards.ts";
 

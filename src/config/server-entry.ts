@@ -1,7 +1,7 @@
 import { existsSync } from "node:fs";
 import { z } from "zod";
-import { isObject } from "../core/json.ts";
 import { type ServerEntry, serverEntrySchema, transportAt } from "../mcp/settings.ts";
+import { isObject } from "../util/json.ts";
 import { type Translation, translate } from "./dialects/entry-keys.ts";
 import { isGooseExtension, type WrittenEntry } from "./dialects/layouts.ts";
 import type { Permissions } from "./dialects/permissions.ts";

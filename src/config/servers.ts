@@ -1,8 +1,8 @@
 import { dirname } from "node:path";
 import { z } from "zod";
-import { isObject } from "../core/json.ts";
-import { closest, didYouMean } from "../core/suggest.ts";
 import type { ServerEntry } from "../mcp/settings.ts";
+import { isObject } from "../util/json.ts";
+import { closest, didYouMean } from "../util/suggest.ts";
 import { findEntries, isPartOfGoose, serverLists, settingOf, type WrittenEntry } from "./dialects/layouts.ts";
 import { readPermissions } from "./dialects/permissions.ts";
 import { type Document, readDocument } from "./document.ts";

@@ -1,5 +1,5 @@
 import { join } from "node:path";
-import { isObject } from "../core/json.ts";
+import { isObject } from "../util/json.ts";
 import { type Document, readDocument } from "./document.ts";
 import { resolvePath } from "./folders.ts";
 import { valueAt } from "./lenient.ts";

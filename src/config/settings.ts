@@ -1,9 +1,9 @@
 import { createHash } from "node:crypto";
 import { isIP } from "node:net";
 import { z } from "zod";
-import { MAX_TIMER_MS } from "../core/abort.ts";
 import { DEFAULT_MCP_LIMITS } from "../mcp/settings.ts";
 import { modelSettingsSchema } from "../models/settings.ts";
+import { MAX_TIMER_MS } from "../util/abort.ts";
 
 const MB = 1024 * 1024;
 const text = z.string().min(1);

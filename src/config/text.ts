@@ -1,6 +1,6 @@
 import { readFileSync } from "node:fs";
-import { decodeText, NOT_UTF8 } from "../core/decode-text.ts";
 import { hasCode, messageOf } from "../core/errors.ts";
+import { decodeText, NOT_UTF8 } from "../util/decode-text.ts";
 import { failure, type Outcome } from "./problem.ts";
 
 /** Reads one of the project's files as it was written. `file` is its name in messages. */

@@ -1,7 +1,7 @@
 import type { z } from "zod";
 import type { ErrorCode } from "../core/errors.ts";
-import { closest, didYouMean } from "../core/suggest.ts";
-import { quoted } from "../core/text.ts";
+import { closest, didYouMean } from "../util/suggest.ts";
+import { quoted } from "../util/text.ts";
 import { keysAt, soften, valueAt } from "./lenient.ts";
 import { formatPath, type Locator, type Outcome, orThrow, type Path, problemAt } from "./problem.ts";
 

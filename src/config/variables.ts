@@ -1,7 +1,7 @@
 import { existsSync } from "node:fs";
 import { homedir } from "node:os";
 import { basename, sep } from "node:path";
-import { isObject } from "../core/json.ts";
+import { isObject } from "../util/json.ts";
 import { displayName, resolvePath } from "./folders.ts";
 import { PROSE_KEYS } from "./pasted-text.ts";
 import { ALL, placeholdersIn, type Reference, type Syntax, UNAMBIGUOUS } from "./placeholders.ts";

@@ -1,8 +1,8 @@
+import type { Infer, Schema } from "../util/schema.ts";
 import type { Question, RunContext } from "./context.ts";
 import type { Interrupt } from "./events.ts";
 import type { CallFacts, FactOf } from "./log.ts";
 import type { ToolCall } from "./message.ts";
-import type { Infer, Schema } from "./schema.ts";
 import type { StateUpdate } from "./state.ts";
 import type { ToolContext } from "./tool.ts";
 

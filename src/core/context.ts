@@ -1,7 +1,7 @@
+import type { JsonObject } from "../util/json.ts";
+import type { Infer, Schema } from "../util/schema.ts";
 import type { ReportedGap } from "./gap.ts";
-import type { JsonObject } from "./json.ts";
 import type { Logger } from "./logger.ts";
-import type { Infer, Schema } from "./schema.ts";
 import type { AnyState, StateUpdate } from "./state.ts";
 
 /** Who is asking. It comes from authentication, never from a model or a request's body. */

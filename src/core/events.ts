@@ -1,8 +1,8 @@
+import type { JsonObject } from "../util/json.ts";
+import type { JsonSchema } from "../util/schema.ts";
 import type { ErrorCode } from "./errors.ts";
 import type { Gap } from "./gap.ts";
-import type { JsonObject } from "./json.ts";
 import type { Outcome, StoredMessage } from "./message.ts";
-import type { JsonSchema } from "./schema.ts";
 import type { AnyState, StateUpdate } from "./state.ts";
 import type { Usage } from "./usage.ts";
 

@@ -1,6 +1,6 @@
+import type { JsonObject } from "../util/json.ts";
 import type { EndStatus, Interrupt, RunError, StartReason } from "./events.ts";
 import type { Gap } from "./gap.ts";
-import type { JsonObject } from "./json.ts";
 import type { Image, Message, Outcome, StoredMessage } from "./message.ts";
 import type { Effects, Jump, StateUpdate, Task } from "./state.ts";
 import type { Usage } from "./usage.ts";

@@ -1,4 +1,4 @@
-import { fingerprint, type JsonObject } from "./json.ts";
+import { fingerprint, type JsonObject } from "../util/json.ts";
 
 /** Every `Outcome`, for schemas. */
 export const OUTCOMES = ["ok", "error", "invalid", "unavailable", "unknown", "denied", "cancelled"] as const;

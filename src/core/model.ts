@@ -1,6 +1,6 @@
+import type { JsonSchema } from "../util/schema.ts";
 import type { Gap } from "./gap.ts";
 import type { AssistantMessage, Message } from "./message.ts";
-import type { JsonSchema } from "./schema.ts";
 import type { ToolSpec } from "./tool.ts";
 import type { Usage } from "./usage.ts";
 

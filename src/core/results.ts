@@ -1,7 +1,7 @@
+import { head } from "../util/text.ts";
 import type { CallResult } from "./calls.ts";
 import type { Outcome, ToolMessage } from "./message.ts";
 import type { SettledResult } from "./middleware.ts";
-import { head } from "./text.ts";
 
 /** How many characters of one result, and of all results of one step, a model is shown. */
 export const RESULT_CHARS = 30_000;

@@ -1,8 +1,8 @@
+import type { JsonObject } from "../util/json.ts";
+import type { Checked, JsonSchema } from "../util/schema.ts";
 import type { RunContext } from "./context.ts";
 import type { Progress } from "./events.ts";
-import type { JsonObject } from "./json.ts";
 import type { Image, Outcome } from "./message.ts";
-import type { Checked, JsonSchema } from "./schema.ts";
 import type { Jump } from "./state.ts";
 
 /** What a model is told about a tool. */

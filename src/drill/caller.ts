@@ -2,14 +2,14 @@ import type { CallResult } from "../core/calls.ts";
 import type { RunContext } from "../core/context.ts";
 import { BelayError } from "../core/errors.ts";
 import type { Gap } from "../core/gap.ts";
-import { newId } from "../core/ids.ts";
-import type { JsonObject } from "../core/json.ts";
 import type { Middleware } from "../core/middleware.ts";
 import type { Tool } from "../core/tool.ts";
 import type { Caller } from "../host/access.ts";
 import type { Host } from "../host/host.ts";
 import { runCall } from "../tools/run-call.ts";
 import { Toolset } from "../tools/toolset.ts";
+import { newId } from "../util/ids.ts";
+import type { JsonObject } from "../util/json.ts";
 
 const MESSAGE = "This is a drill.";
 

@@ -1,11 +1,11 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import { BelayError, messageOf } from "../core/errors.ts";
-import type { JsonObject } from "../core/json.ts";
 import type { Middleware } from "../core/middleware.ts";
-import { quoted } from "../core/text.ts";
 import type { Tool } from "../core/tool.ts";
 import type { ServerSnapshot } from "../mcp/snapshot.ts";
 import type { OpenWire } from "../mcp/wires/wire.ts";
+import type { JsonObject } from "../util/json.ts";
+import { quoted } from "../util/text.ts";
 import { type Subject, ToolCaller } from "./caller.ts";
 import { endingOf, FAULTS, type Judgement, recovery, type Scene } from "./faults.ts";
 import { Saboteur } from "./saboteur.ts";

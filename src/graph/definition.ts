@@ -3,7 +3,7 @@ import { type Destination, END, START, tasksOf } from "../core/control.ts";
 import { BelayError, coded } from "../core/errors.ts";
 import type { Subgraph } from "../core/ports.ts";
 import type { AnyState, Task } from "../core/state.ts";
-import { quoted } from "../core/text.ts";
+import { quoted } from "../util/text.ts";
 
 /** Declared as a method, so that a node that is typed for its own graph's state fits. */
 export type NodeFunction = { run(state: AnyState, ctx: RunContext): unknown }["run"];

@@ -1,8 +1,6 @@
-import { untilAborted } from "../core/abort.ts";
 import { type CallerContext, Paused, type RunContext, Stopped } from "../core/context.ts";
 import { BelayError, coded } from "../core/errors.ts";
 import type { StartReason } from "../core/events.ts";
-import { asStored } from "../core/json.ts";
 import { messagesOf } from "../core/message.ts";
 import { inOrder, type Middleware, type RunCall, type RunInput, type RunResult, through } from "../core/middleware.ts";
 import type { GraphEntry, Services, Subgraph } from "../core/ports.ts";
@@ -11,6 +9,8 @@ import type { Execution, Program } from "../runs/execution.ts";
 import type { Frame } from "../runs/frame.ts";
 import { TASK } from "../runs/task-context.ts";
 import { parseMessages } from "../runs/transcript.ts";
+import { untilAborted } from "../util/abort.ts";
+import { asStored } from "../util/json.ts";
 import { GraphRunner, type Plan } from "./graph-runner.ts";
 
 /** How many graphs may be around another, as sub-agents or as nodes. */

@@ -5,7 +5,7 @@ import type { ThreadLog } from "../core/log.ts";
 import type { Logger } from "../core/logger.ts";
 import type { Middleware } from "../core/middleware.ts";
 import type { Subgraph } from "../core/ports.ts";
-import { refuseUnknownKeys } from "../core/suggest.ts";
+import { refuseUnknownKeys } from "../util/suggest.ts";
 import type { Channels, StateOf, UpdateOf } from "./channels.ts";
 import { CompiledGraph } from "./compiled-graph.ts";
 import { Definition, type NodeFunction, type Router } from "./definition.ts";

@@ -1,8 +1,8 @@
 import { BelayError, messageOf } from "../core/errors.ts";
-import { isObject } from "../core/json.ts";
 import type { AnyState, StateUpdate } from "../core/state.ts";
-import { quoted } from "../core/text.ts";
 import type { History } from "../runs/history.ts";
+import { isObject } from "../util/json.ts";
+import { quoted } from "../util/text.ts";
 import type { Channel, Channels } from "./channels.ts";
 
 /** A graph's keys, and the folding of updates into its state. States are frozen, since they are shared. */

@@ -3,10 +3,10 @@ import { START } from "../core/control.ts";
 import { BelayError } from "../core/errors.ts";
 import type { Interrupt } from "../core/events.ts";
 import type { Gap } from "../core/gap.ts";
-import type { JsonObject } from "../core/json.ts";
 import type { Middleware } from "../core/middleware.ts";
 import { MemoryLog } from "../runs/memory-log.ts";
 import { Runs } from "../runs/runs.ts";
+import type { JsonObject } from "../util/json.ts";
 import { GraphProgram } from "./graph-program.ts";
 import { StateGraph } from "./state-graph.ts";
 

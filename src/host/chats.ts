@@ -1,7 +1,6 @@
 import { admits, type Identity } from "../core/context.ts";
 import { BelayError } from "../core/errors.ts";
 import type { Interrupt } from "../core/events.ts";
-import { fingerprint, type JsonObject } from "../core/json.ts";
 import type { ThreadKey } from "../core/log.ts";
 import type { Message } from "../core/message.ts";
 import type { Answers } from "../runs/answers.ts";
@@ -11,6 +10,7 @@ import type { Runs } from "../runs/runs.ts";
 import type { Submission } from "../runs/submission.ts";
 import type { Subscription } from "../runs/subscription.ts";
 import type { ThreadState } from "../runs/thread-state.ts";
+import { fingerprint, type JsonObject } from "../util/json.ts";
 import { type Caller, mayAnswer, mayUseThread, notFound } from "./access.ts";
 import type { Experts } from "./experts.ts";
 import type { Quotas } from "./quotas.ts";

@@ -3,8 +3,8 @@ import type { PlaceFinder } from "../config/expert-file.ts";
 import { errorFrom, type Problem, problemAt } from "../config/problem.ts";
 import type { Project } from "../config/project.ts";
 import { messageOf } from "../core/errors.ts";
-import { closest, didYouMean, fold, isSlipOf } from "../core/suggest.ts";
-import { quoted } from "../core/text.ts";
+import { closest, didYouMean, fold, isSlipOf } from "../util/suggest.ts";
+import { quoted } from "../util/text.ts";
 
 /** The members of an expert's class that restrict or guard it. A class runs with no type check to find a slip in one. */
 const SAFEGUARDS = ["tenants", "roles", "middleware"] as const;

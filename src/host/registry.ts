@@ -9,13 +9,13 @@ import type { Project } from "../config/project.ts";
 import { about } from "../config/server-entry.ts";
 import { LOCAL_IDENTITY } from "../core/context.ts";
 import { BelayError } from "../core/errors.ts";
-import { fingerprint } from "../core/json.ts";
 import type { Logger } from "../core/logger.ts";
 import type { Middleware } from "../core/middleware.ts";
 import type { Model } from "../core/model.ts";
 import type { Store } from "../core/store.ts";
 import { McpPool, type McpPoolOptions } from "../mcp/pool.ts";
 import { getModel } from "../models/get-model.ts";
+import { fingerprint } from "../util/json.ts";
 import { type Lineup, loadLineup } from "./lineup.ts";
 
 export interface RegistryOptions extends Pick<McpPoolOptions, "wrapWire"> {

@@ -2,8 +2,8 @@ import type { z } from "zod";
 import { errorFrom, formatPath, type Locator, type Path, problemAt } from "../config/problem.ts";
 import { validate } from "../config/validate.ts";
 import { type BelayError, hasCode, messageOf } from "../core/errors.ts";
-import { didYouMean } from "../core/suggest.ts";
-import { quoted } from "../core/text.ts";
+import { didYouMean } from "../util/suggest.ts";
+import { quoted } from "../util/text.ts";
 
 /** A tool or a pattern as a YAML expert names it: `name`, or `name: settings`. Its errors start with the file and line. */
 export class Choice {

@@ -1,9 +1,9 @@
 import { BelayError } from "../core/errors.ts";
-import { asStored } from "../core/json.ts";
-import { encodeJson } from "../core/json-text.ts";
 import type { FactOf, LargeField, LargeFields, LogEntry, ThreadKey, ThreadLog } from "../core/log.ts";
 import { RESULT_CHARS } from "../core/results.ts";
-import { head } from "../core/text.ts";
+import { asStored } from "../util/json.ts";
+import { encodeJson } from "../util/json-text.ts";
+import { head } from "../util/text.ts";
 
 /** A hundred messages may wait on each thread, so little of each stays in memory. */
 const LARGE_REQUEST_CHARS = 8 * 1024;

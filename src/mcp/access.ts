@@ -1,5 +1,5 @@
 import type { Identity } from "../core/context.ts";
-import { fingerprint } from "../core/json.ts";
+import { fingerprint } from "../util/json.ts";
 import { bearerSource, oauthSource, type TokenSource } from "./credentials.ts";
 import { Failure } from "./failure.ts";
 import type { ServerEntry } from "./settings.ts";

@@ -1,9 +1,9 @@
 import type { RunContext } from "../core/context.ts";
 import { BelayError, hasCode, messageOf } from "../core/errors.ts";
-import { isObject, type JsonObject } from "../core/json.ts";
-import { type Checked, compileSchema } from "../core/schema.ts";
-import { quoted } from "../core/text.ts";
 import type { Tool, ToolContext, ToolResult } from "../core/tool.ts";
+import { isObject, type JsonObject } from "../util/json.ts";
+import { type Checked, compileSchema } from "../util/schema.ts";
+import { quoted } from "../util/text.ts";
 import { rethrowAsBegun } from "./conversation.ts";
 import { Failure } from "./failure.ts";
 import { injectedValues, withoutParameters } from "./inject.ts";

@@ -7,9 +7,9 @@ import {
   type Transport,
   type TransportSendOptions,
 } from "@modelcontextprotocol/client";
-import { isObject, type JsonObject, MAX_DEPTH, nestsDeeperThan } from "../core/json.ts";
-import { encodeJson } from "../core/json-text.ts";
-import { rounded } from "../core/long-integers.ts";
+import { isObject, type JsonObject, MAX_DEPTH, nestsDeeperThan } from "../util/json.ts";
+import { encodeJson } from "../util/json-text.ts";
+import { rounded } from "../util/long-integers.ts";
 import { Failure, tooDeep } from "./failure.ts";
 import type { OpenWire, SendOptions, Wire, WireEvents, WireSettings } from "./wires/wire.ts";
 

@@ -1,9 +1,9 @@
 import { Mutex } from "async-mutex";
-import { waitAtMost } from "../core/abort.ts";
 import { messageOf } from "../core/errors.ts";
-import { newId } from "../core/ids.ts";
-import type { JsonObject } from "../core/json.ts";
 import type { Logger } from "../core/logger.ts";
+import { waitAtMost } from "../util/abort.ts";
+import { newId } from "../util/ids.ts";
+import type { JsonObject } from "../util/json.ts";
 import { type Breaker, Breakers } from "./breaker.ts";
 import { Credential, type TokenSource } from "./credentials.ts";
 import type { DialOptions } from "./dial.ts";

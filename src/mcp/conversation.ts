@@ -1,10 +1,10 @@
 import { setTimeout as sleep } from "node:timers/promises";
-import { MAX_TIMER_MS } from "../core/abort.ts";
 import { isUnwinding } from "../core/context.ts";
 import { BelayError, hasCode, messageOf } from "../core/errors.ts";
-import { isObject, type JsonObject } from "../core/json.ts";
-import { retry } from "../core/retry.ts";
 import type { ToolContext } from "../core/tool.ts";
+import { MAX_TIMER_MS } from "../util/abort.ts";
+import { isObject, type JsonObject } from "../util/json.ts";
+import { retry } from "../util/retry.ts";
 import { elicit, type FormAnswer } from "./elicitation.ts";
 import { Failure } from "./failure.ts";
 import { Flight } from "./flights.ts";

@@ -1,4 +1,4 @@
-import { Deadline, untilAborted } from "../core/abort.ts";
+import { Deadline, untilAborted } from "../util/abort.ts";
 import { Failure } from "./failure.ts";
 import { type Route, Session } from "./session.ts";
 import { type ServerEntry, type TransportName, transportOf } from "./settings.ts";

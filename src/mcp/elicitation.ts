@@ -1,6 +1,6 @@
 import { z } from "zod";
-import { LongInteger } from "../core/json-text.ts";
 import type { ToolContext } from "../core/tool.ts";
+import { LongInteger } from "../util/json-text.ts";
 import { Failure } from "./failure.ts";
 import type { RemoteTool } from "./listing.ts";
 

@@ -1,5 +1,5 @@
 import { BelayError } from "../core/errors.ts";
-import { MAX_DEPTH } from "../core/json.ts";
+import { MAX_DEPTH } from "../util/json.ts";
 
 interface Traits {
   /** Whether the request may have taken effect. False only where it provably did not. */

@@ -1,5 +1,5 @@
 import type { Progress } from "../core/events.ts";
-import type { JsonObject } from "../core/json.ts";
+import type { JsonObject } from "../util/json.ts";
 import type { FormAnswer } from "./elicitation.ts";
 
 /** How long a server may still be working on a call that Belay gave up. */

@@ -1,6 +1,6 @@
-import { isObject } from "../core/json.ts";
 import type { Logger } from "../core/logger.ts";
-import { isUnsafeInteger } from "../core/long-integers.ts";
+import { isObject } from "../util/json.ts";
+import { isUnsafeInteger } from "../util/long-integers.ts";
 import { Failure } from "./failure.ts";
 
 const MARK = "x-mcp-header";

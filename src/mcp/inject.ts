@@ -1,6 +1,6 @@
 import type { RunContext } from "../core/context.ts";
-import { isObject, type JsonObject } from "../core/json.ts";
-import type { JsonSchema } from "../core/schema.ts";
+import { isObject, type JsonObject } from "../util/json.ts";
+import type { JsonSchema } from "../util/schema.ts";
 
 const COMBINATORS = ["allOf", "anyOf", "oneOf"] as const;
 const MAX_DEPTH = 8;

@@ -1,11 +1,11 @@
 import picomatch from "picomatch";
 import { z } from "zod";
-import { newId } from "../core/ids.ts";
-import { fingerprint, isObject } from "../core/json.ts";
 import type { Logger } from "../core/logger.ts";
-import { describeIssues, type JsonSchema } from "../core/schema.ts";
-import { abridge } from "../core/text.ts";
 import type { Approval } from "../core/tool.ts";
+import { newId } from "../util/ids.ts";
+import { fingerprint, isObject } from "../util/json.ts";
+import { describeIssues, type JsonSchema } from "../util/schema.ts";
+import { abridge } from "../util/text.ts";
 import { withoutParameters } from "./inject.ts";
 import { plainAlias, withAliases } from "./names.ts";
 import type { ServerEntry } from "./settings.ts";

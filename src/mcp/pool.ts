@@ -1,8 +1,8 @@
 import { admits, type Identity } from "../core/context.ts";
 import { BelayError } from "../core/errors.ts";
-import { fingerprint } from "../core/json.ts";
 import { type Logger, silentLogger } from "../core/logger.ts";
 import { CREDENTIAL } from "../core/ports.ts";
+import { fingerprint } from "../util/json.ts";
 import { connectionKey, isShared, ownerOf, SHARED, tokenSourceFor } from "./access.ts";
 import { Connection } from "./connection.ts";
 import { Conversations } from "./conversation.ts";

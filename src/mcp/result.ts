@@ -2,10 +2,10 @@ import { isUtf8 } from "node:buffer";
 import { isDeepStrictEqual } from "node:util";
 import { z } from "zod";
 import { BelayError } from "../core/errors.ts";
-import { isObject, type JsonObject, parseJson } from "../core/json.ts";
-import { encodeJson } from "../core/json-text.ts";
 import type { Image } from "../core/message.ts";
 import { OUTCOME_UNKNOWN, type ToolResult } from "../core/tool.ts";
+import { isObject, type JsonObject, parseJson } from "../util/json.ts";
+import { encodeJson } from "../util/json-text.ts";
 
 const TEXTUAL = /^text\/|[/+](json|xml|yaml)\b/;
 /** The names under which servers put a result that is not an object, since structured content has to be one. */

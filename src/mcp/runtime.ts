@@ -1,14 +1,13 @@
 import { LRUCache } from "lru-cache";
-import { waitAtMost } from "../core/abort.ts";
 import { admits, type Identity, LOCAL_IDENTITY, type RunContext } from "../core/context.ts";
 import { BelayError } from "../core/errors.ts";
-import type { JsonObject } from "../core/json.ts";
 import type { Logger } from "../core/logger.ts";
 import type { Model } from "../core/model.ts";
-
-import { refuseUnknownKeys } from "../core/suggest.ts";
-import { quoted } from "../core/text.ts";
 import type { RefreshRequest, Tool } from "../core/tool.ts";
+import { waitAtMost } from "../util/abort.ts";
+import type { JsonObject } from "../util/json.ts";
+import { refuseUnknownKeys } from "../util/suggest.ts";
+import { quoted } from "../util/text.ts";
 import { bindTool, type ContextProvider } from "./bind.ts";
 import { Failure } from "./failure.ts";
 import type { ToolListing } from "./listing.ts";

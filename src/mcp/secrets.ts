@@ -1,5 +1,5 @@
-import { type JsonObject, mapJson } from "../core/json.ts";
-import { abridge } from "../core/text.ts";
+import { type JsonObject, mapJson } from "../util/json.ts";
+import { abridge } from "../util/text.ts";
 import type { ServerEntry } from "./settings.ts";
 
 const SECRET_NAME = /token|secret|key|pass|pwd|auth|cred|cookie|dsn/i;

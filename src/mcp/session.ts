@@ -10,11 +10,11 @@ import {
   ProtocolError,
   type RequestId,
 } from "@modelcontextprotocol/client";
-import { MAX_TIMER_MS, untilAborted } from "../core/abort.ts";
 import { messageOf } from "../core/errors.ts";
-import { newId } from "../core/ids.ts";
-import { type JsonObject, MAX_DEPTH, nestsDeeperThan } from "../core/json.ts";
-import { manifest } from "../core/manifest.ts";
+import { MAX_TIMER_MS, untilAborted } from "../util/abort.ts";
+import { newId } from "../util/ids.ts";
+import { type JsonObject, MAX_DEPTH, nestsDeeperThan } from "../util/json.ts";
+import { manifest } from "../util/manifest.ts";
 import { Channel, protocolErrorOf } from "./channel.ts";
 import { type FormAnswer, isForm } from "./elicitation.ts";
 import { Failure, tooDeep } from "./failure.ts";

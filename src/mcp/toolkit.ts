@@ -1,7 +1,7 @@
 import type { RunContext } from "../core/context.ts";
 import { BelayError } from "../core/errors.ts";
-import type { JsonObject } from "../core/json.ts";
 import type { RefreshRequest, Tool } from "../core/tool.ts";
+import type { JsonObject } from "../util/json.ts";
 
 /**
  * The tools of an expert's MCP servers for one caller, with that caller's context bound in. Get one from

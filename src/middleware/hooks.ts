@@ -12,8 +12,8 @@ import type {
 } from "../core/middleware.ts";
 import type { ModelResponse } from "../core/model.ts";
 import type { AnyState, StateUpdate } from "../core/state.ts";
-import { refuseUnknownKeys } from "../core/suggest.ts";
 import type { ToolContext } from "../core/tool.ts";
+import { refuseUnknownKeys } from "../util/suggest.ts";
 
 /** A callback returns a replacement, or nothing to leave things as they are. */
 // biome-ignore lint/suspicious/noConfusingVoidType: a callback with no `return` must fit too.

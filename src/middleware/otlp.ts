@@ -11,9 +11,9 @@ import {
   TraceIdRatioBasedSampler,
   TracerProvider,
 } from "@opentelemetry/sdk-trace";
-import { waitAtMost } from "../core/abort.ts";
 import { messageOf } from "../core/errors.ts";
 import type { Logger } from "../core/logger.ts";
+import { waitAtMost } from "../util/abort.ts";
 import type { Env } from "./tracing.ts";
 
 const FLUSH_MS = 3000;

@@ -1,5 +1,5 @@
 import type { Middleware } from "../core/middleware.ts";
-import { refuseUnknownKeys } from "../core/suggest.ts";
+import { refuseUnknownKeys } from "../util/suggest.ts";
 import { validator } from "./validators.ts";
 
 type Sign = [what: string, pattern: RegExp];

@@ -1,7 +1,7 @@
-import { asStored, isObject, mapJson } from "../core/json.ts";
-import { LongInteger } from "../core/json-text.ts";
 import type { Middleware } from "../core/middleware.ts";
-import { refuseUnknownKeys } from "../core/suggest.ts";
+import { asStored, isObject, mapJson } from "../util/json.ts";
+import { LongInteger } from "../util/json-text.ts";
+import { refuseUnknownKeys } from "../util/suggest.ts";
 
 const SECRET_NAME =
   "(?:password|passwd|secret|(?<!(?:page|next|continuation)[_-]?)token|api[_-]?key|(?:secret|access|private)[_-]?key|authorization)";

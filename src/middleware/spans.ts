@@ -13,11 +13,11 @@ import {
 import { W3CTraceContextPropagator } from "@opentelemetry/core";
 import { isUnwinding, type RunContext } from "../core/context.ts";
 import { BelayError } from "../core/errors.ts";
-import { encodeJson } from "../core/json-text.ts";
 import { callsOf, type Message } from "../core/message.ts";
 import type { Middleware } from "../core/middleware.ts";
 import { CALLS } from "../core/ports.ts";
-import { abridge } from "../core/text.ts";
+import { encodeJson } from "../util/json-text.ts";
+import { abridge } from "../util/text.ts";
 
 const CONTENT_CHARS = 10_000;
 

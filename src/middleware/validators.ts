@@ -2,8 +2,8 @@ import type { CallerContext } from "../core/context.ts";
 import { BelayError } from "../core/errors.ts";
 import type { Message } from "../core/message.ts";
 import type { Middleware } from "../core/middleware.ts";
-import { refuseUnknownKeys } from "../core/suggest.ts";
-import { quoted } from "../core/text.ts";
+import { refuseUnknownKeys } from "../util/suggest.ts";
+import { quoted } from "../util/text.ts";
 
 /** Returns why the message is refused, or nothing to let it pass. */
 export type Validator = (message: Message, ctx: CallerContext) => string | undefined | Promise<string | undefined>;

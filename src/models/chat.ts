@@ -1,6 +1,6 @@
 import type { ChatCompletionMessageParam, ChatCompletionTool } from "openai/resources/chat/completions";
-import { type JsonObject, parseObject } from "../core/json.ts";
 import type { Message } from "../core/message.ts";
+import { type JsonObject, parseObject } from "../util/json.ts";
 import type { Draft, DraftCall } from "./draft.ts";
 import { providerFailure, transient } from "./failure.ts";
 import { asArguments, asCount, asObject, asObjects, asText } from "./fields.ts";

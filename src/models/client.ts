@@ -3,8 +3,8 @@ import https from "node:https";
 import { text } from "node:stream/consumers";
 import { OpenAI } from "openai/client";
 import { APIError } from "openai/core/error";
-import { MAX_TIMER_MS } from "../core/abort.ts";
 import { messageOf } from "../core/errors.ts";
+import { MAX_TIMER_MS } from "../util/abort.ts";
 import type { Address } from "./address.ts";
 import { providerFailure, transient } from "./failure.ts";
 

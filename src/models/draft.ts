@@ -1,9 +1,9 @@
 import { BelayError } from "../core/errors.ts";
-import { newId } from "../core/ids.ts";
-import { type JsonObject, MAX_DEPTH, nestsDeeperThan, parseObject } from "../core/json.ts";
 import type { AssistantMessage, ToolCall } from "../core/message.ts";
-import { head } from "../core/text.ts";
 import type { Usage } from "../core/usage.ts";
+import { newId } from "../util/ids.ts";
+import { type JsonObject, MAX_DEPTH, nestsDeeperThan, parseObject } from "../util/json.ts";
+import { head } from "../util/text.ts";
 
 export interface DraftCall {
   name: string;

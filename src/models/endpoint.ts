@@ -1,9 +1,9 @@
 import { json } from "node:stream/consumers";
-import { Deadline } from "../core/abort.ts";
 import { BelayError, coded, messageOf } from "../core/errors.ts";
-import { isObject } from "../core/json.ts";
-import { retry } from "../core/retry.ts";
-import { abridge, quoted } from "../core/text.ts";
+import { Deadline } from "../util/abort.ts";
+import { isObject } from "../util/json.ts";
+import { retry } from "../util/retry.ts";
+import { abridge, quoted } from "../util/text.ts";
 import { type Address, addressOf } from "./address.ts";
 import type { Client, Incoming } from "./client.ts";
 import { transient } from "./failure.ts";

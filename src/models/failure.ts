@@ -1,6 +1,6 @@
 import { BelayError } from "../core/errors.ts";
-import { isObject } from "../core/json.ts";
-import { parseRetryAfter } from "../core/retry.ts";
+import { isObject } from "../util/json.ts";
+import { parseRetryAfter } from "../util/retry.ts";
 
 const OVERFLOW = new RegExp(
   [

@@ -1,5 +1,5 @@
-import { isObject, type JsonObject } from "../core/json.ts";
-import { encodeJson } from "../core/json-text.ts";
+import { isObject, type JsonObject } from "../util/json.ts";
+import { encodeJson } from "../util/json-text.ts";
 
 // Servers leave out any field, or send null or another type in its place. These read such a field as empty.
 

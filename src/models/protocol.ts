@@ -1,9 +1,9 @@
 import { createHash } from "node:crypto";
-import type { JsonObject } from "../core/json.ts";
-import { encodeJson } from "../core/json-text.ts";
 import type { Image, Message, ToolCall } from "../core/message.ts";
 import type { ModelRequest } from "../core/model.ts";
-import type { JsonSchema } from "../core/schema.ts";
+import type { JsonObject } from "../util/json.ts";
+import { encodeJson } from "../util/json-text.ts";
+import type { JsonSchema } from "../util/schema.ts";
 import type { Draft } from "./draft.ts";
 
 /** What a server may turn out not to take, each with the words by which its refusal is known. */

@@ -1,6 +1,6 @@
 import { unescape as unescaped } from "node:querystring";
-import { fingerprint, isObject, type JsonObject } from "../core/json.ts";
-import type { JsonSchema } from "../core/schema.ts";
+import { fingerprint, isObject, type JsonObject } from "../util/json.ts";
+import type { JsonSchema } from "../util/schema.ts";
 import { asObject, asText } from "./fields.ts";
 
 /** Past these, a subschema is left open. Inlined references can otherwise grow without bound. */

@@ -1,6 +1,6 @@
 import type { FunctionTool, ResponseInputItem } from "openai/resources/responses/responses";
-import type { JsonObject } from "../core/json.ts";
 import type { Message } from "../core/message.ts";
+import type { JsonObject } from "../util/json.ts";
 import type { Draft } from "./draft.ts";
 import { providerFailure, transient } from "./failure.ts";
 import { asArguments, asCount, asObject, asObjects, asText } from "./fields.ts";

@@ -1,6 +1,6 @@
 import { z } from "zod";
 import { BelayError } from "../core/errors.ts";
-import { describeIssues } from "../core/schema.ts";
+import { describeIssues } from "../util/schema.ts";
 
 const count = z.number().int().positive();
 

@@ -1,5 +1,5 @@
 import { callsOf, type Message, type ToolCall, type ToolMessage } from "../core/message.ts";
-import { head } from "../core/text.ts";
+import { head } from "../util/text.ts";
 
 /** A message, and one result for each of its calls. Nothing that shortens a thread ever splits a step. */
 export interface Step {

@@ -1,9 +1,9 @@
 import type { McpServer } from "@modelcontextprotocol/server";
 import { BelayError } from "../core/errors.ts";
-import { tagged } from "../core/json-fetch.ts";
 import type { KpiSource } from "../core/kpi.ts";
-import { manifest } from "../core/manifest.ts";
-import { quoted } from "../core/text.ts";
+import { tagged } from "../util/json-fetch.ts";
+import { manifest } from "../util/manifest.ts";
+import { quoted } from "../util/text.ts";
 import { kpiTools } from "./kpi.ts";
 import { openSearchTools } from "./opensearch/tools.ts";
 import type { Address, Serving } from "./serve-http.ts";

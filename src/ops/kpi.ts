@@ -1,7 +1,7 @@
 import { z } from "zod";
 import { BelayError } from "../core/errors.ts";
-import type { JsonObject } from "../core/json.ts";
 import type { KpiQuery, KpiSource, RunKpi, ToolKpi } from "../core/kpi.ts";
+import type { JsonObject } from "../util/json.ts";
 import { limit, type OpsTool, opsTool, percent } from "./tool.ts";
 
 const PERIODS = ["minute", "hour", "day"] as const;

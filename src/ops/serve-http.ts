@@ -4,7 +4,7 @@ import { type AddressInfo, isIPv6 } from "node:net";
 import { hostHeaderValidation, originValidation, toNodeHandler } from "@modelcontextprotocol/node";
 import { createMcpHandler, localhostAllowedHostnames, type McpServer } from "@modelcontextprotocol/server";
 import { coded } from "../core/errors.ts";
-import { keepingDigits } from "../core/json-fetch.ts";
+import { keepingDigits } from "../util/json-fetch.ts";
 
 export interface Address {
   /** 127.0.0.1 if not given. There is no authentication: whoever can reach the address can call every tool. */

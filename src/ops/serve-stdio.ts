@@ -2,7 +2,7 @@ import { finished } from "node:stream";
 import { type JSONRPCMessage, type McpServer, parseJSONRPCMessage, type Transport } from "@modelcontextprotocol/server";
 import { serveStdio } from "@modelcontextprotocol/server/stdio";
 import { coded } from "../core/errors.ts";
-import { decodeJson, encodeJson } from "../core/json-text.ts";
+import { decodeJson, encodeJson } from "../util/json-text.ts";
 import type { Serving } from "./serve-http.ts";
 
 export function serveOnStdio(factory: () => McpServer): Serving {

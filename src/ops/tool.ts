@@ -1,10 +1,10 @@
 import type { CallToolResult, McpServer, ToolAnnotations } from "@modelcontextprotocol/server";
 import { z } from "zod";
 import { hasCode } from "../core/errors.ts";
-import { isObject, type JsonObject } from "../core/json.ts";
-import { decodeJson, encodeJson } from "../core/json-text.ts";
-import { abridge } from "../core/text.ts";
 import { OUTCOME_UNKNOWN } from "../core/tool.ts";
+import { isObject, type JsonObject } from "../util/json.ts";
+import { decodeJson, encodeJson } from "../util/json-text.ts";
+import { abridge } from "../util/text.ts";
 
 /** Makes a result ready for the server's transport. */
 export type Prepare = (result: CallToolResult) => CallToolResult;

@@ -1,7 +1,7 @@
 import { BelayError } from "../core/errors.ts";
 import { type Interrupt, MAIN_BRANCH } from "../core/events.ts";
 import type { Draft, FactOf, RunSource } from "../core/log.ts";
-import { compileSchema } from "../core/schema.ts";
+import { compileSchema } from "../util/schema.ts";
 import type { AskedQuestion, RunRecord } from "./run-record.ts";
 import type { ThreadState } from "./thread-state.ts";
 

@@ -1,7 +1,7 @@
-import { Deadline, untilAborted, waitAtMost } from "../core/abort.ts";
 import type { Background } from "../core/context.ts";
 import { messageOf } from "../core/errors.ts";
 import type { Logger } from "../core/logger.ts";
+import { Deadline, untilAborted, waitAtMost } from "../util/abort.ts";
 
 const DEFAULT_TIMEOUT_MS = 5 * 60_000;
 

@@ -1,10 +1,10 @@
 import type { CallJournal, OpenCall } from "../core/calls.ts";
 import { Stopped } from "../core/context.ts";
 import { BelayError } from "../core/errors.ts";
-import { isOwnId } from "../core/ids.ts";
-import { encodeJson } from "../core/json-text.ts";
 import { intentOf, type ToolCall } from "../core/message.ts";
 import type { ToolContext } from "../core/tool.ts";
+import { isOwnId } from "../util/ids.ts";
+import { encodeJson } from "../util/json-text.ts";
 import type { TaskContext } from "./task-context.ts";
 
 const NOT_LOGGED =

@@ -3,13 +3,13 @@ import { type Background, type CallerContext, Stopped } from "../core/context.ts
 import { BelayError, coded } from "../core/errors.ts";
 import { type LiveEvent, MAIN_BRANCH, type RunEvent, type StartReason } from "../core/events.ts";
 import type { Gap } from "../core/gap.ts";
-import type { JsonObject } from "../core/json.ts";
 import type { Draft, EntryOf } from "../core/log.ts";
 import type { Logger } from "../core/logger.ts";
 import type { RunInput, RunResult } from "../core/middleware.ts";
-import { retry } from "../core/retry.ts";
 import type { ToolSource } from "../core/tool.ts";
-import { takingTurns } from "../core/turns.ts";
+import type { JsonObject } from "../util/json.ts";
+import { retry } from "../util/retry.ts";
+import { takingTurns } from "../util/turns.ts";
 import type { BackgroundJobs } from "./background.ts";
 import { type Ending, end, finished } from "./ending.ts";
 import type { RunRecord } from "./run-record.ts";

@@ -1,7 +1,7 @@
-import { frozen } from "../core/json.ts";
 import type { FactOf } from "../core/log.ts";
 import { callsOf, type Image, type Message, type StoredMessage, type ToolMessage } from "../core/message.ts";
 import type { StateUpdate } from "../core/state.ts";
+import { frozen } from "../util/json.ts";
 import { RecentImages } from "./recent-images.ts";
 
 /** Everything that was ever added to one branch's state. The main branch's spans all runs of its thread. */

@@ -1,10 +1,10 @@
 import type { Question } from "../core/context.ts";
 import { BelayError } from "../core/errors.ts";
 import type { Interrupt } from "../core/events.ts";
-import { newId } from "../core/ids.ts";
-import { fingerprint } from "../core/json.ts";
 import type { FactOf } from "../core/log.ts";
-import { compileSchema } from "../core/schema.ts";
+import { newId } from "../util/ids.ts";
+import { fingerprint } from "../util/json.ts";
+import { compileSchema } from "../util/schema.ts";
 import type { RunRecord } from "./run-record.ts";
 
 /** How many forms of one question may expire and be passed over, before it is taken to change for ever. */

@@ -1,8 +1,8 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import type { RunEvent } from "../core/events.ts";
-import { decodeJson, encodeJson } from "../core/json-text.ts";
 import type { ThreadKey } from "../core/log.ts";
 import type { Logger } from "../core/logger.ts";
+import { decodeJson, encodeJson } from "../util/json-text.ts";
 import type { Bus } from "./peers.ts";
 import type { RunRecord } from "./run-record.ts";
 import type { Subscribers } from "./subscribers.ts";

@@ -2,8 +2,8 @@ import { type Answer, MAIN_BRANCH, type Reply, type RunEvent, type ToolCallRepor
 import type { Gap } from "../core/gap.ts";
 import type { EntryOf, LogEntry, ThreadKey, ThreadLog } from "../core/log.ts";
 import type { StoredMessage } from "../core/message.ts";
-import { abridge } from "../core/text.ts";
 import { dataOf } from "../log/large-fields.ts";
+import { abridge } from "../util/text.ts";
 import { RunRecord } from "./run-record.ts";
 
 const REASON_CHARS = 300;

@@ -1,8 +1,8 @@
 import { MAIN_BRANCH } from "../core/events.ts";
-import { newId } from "../core/ids.ts";
 import type { Draft, ThreadKey, ThreadLog } from "../core/log.ts";
-import type { RetryPolicy } from "../core/retry.ts";
 import type { StateUpdate } from "../core/state.ts";
+import { newId } from "../util/ids.ts";
+import type { RetryPolicy } from "../util/retry.ts";
 import { end } from "./ending.ts";
 import type { RunRecord } from "./run-record.ts";
 import { Thread } from "./thread.ts";

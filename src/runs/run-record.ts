@@ -1,12 +1,12 @@
 import type { SentCall } from "../core/calls.ts";
 import { type Interrupt, MAIN_BRANCH, type RunError, type RunStatus } from "../core/events.ts";
 import type { Gap } from "../core/gap.ts";
-import { frozen } from "../core/json.ts";
 import type { EntryOf, FactOf, LogEntry, RunSource } from "../core/log.ts";
 import type { Message, ToolCall } from "../core/message.ts";
 import type { Effects, Jump, Task } from "../core/state.ts";
 import type { Usage } from "../core/usage.ts";
 import { abridged } from "../log/large-fields.ts";
+import { frozen } from "../util/json.ts";
 import { History } from "./history.ts";
 
 /** Where one graph of a run stands. */

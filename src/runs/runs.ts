@@ -1,8 +1,8 @@
 import { BelayError, hasCode, messageOf } from "../core/errors.ts";
 import type { Reply } from "../core/events.ts";
-import { newId } from "../core/ids.ts";
 import type { Draft, ThreadKey } from "../core/log.ts";
 import type { RunSummary, Store } from "../core/store.ts";
+import { newId } from "../util/ids.ts";
 import { type Answers, acceptAnswers, expireQuestions } from "./answers.ts";
 import { end } from "./ending.ts";
 import { Idempotency } from "./idempotency.ts";

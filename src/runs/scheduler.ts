@@ -1,9 +1,9 @@
 import { setMaxListeners } from "node:events";
-import { waitAtMost } from "../core/abort.ts";
 import { BelayError, messageOf } from "../core/errors.ts";
 import type { RunEvent } from "../core/events.ts";
 import type { LogEntry, RunSource, ThreadKey, ThreadLog } from "../core/log.ts";
 import { type Logger, silentLogger } from "../core/logger.ts";
+import { waitAtMost } from "../util/abort.ts";
 import { BackgroundJobs } from "./background.ts";
 import { CrashLoopGuard } from "./crash-loop-guard.ts";
 import { type Environment, Execution, MAX_CRASHES, type RunSetup } from "./execution.ts";

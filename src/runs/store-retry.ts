@@ -1,7 +1,7 @@
 import { BelayError } from "../core/errors.ts";
 import { PROBE_BYTES, type ThreadLog } from "../core/log.ts";
 import type { Logger } from "../core/logger.ts";
-import type { RetryPolicy } from "../core/retry.ts";
+import type { RetryPolicy } from "../util/retry.ts";
 
 /** Longer than the pause between two attempts, so that a failure is forgotten only once no run waits any more. */
 const REMEMBER_MS = 5000;

@@ -1,9 +1,9 @@
 import type { CallerContext, Identity } from "../core/context.ts";
 import { BelayError } from "../core/errors.ts";
 import { MAIN_BRANCH } from "../core/events.ts";
-import type { JsonObject } from "../core/json.ts";
 import type { Draft, FactOf, RunSource } from "../core/log.ts";
 import type { RunInput } from "../core/middleware.ts";
+import type { JsonObject } from "../util/json.ts";
 import { expireQuestions } from "./answers.ts";
 import { end } from "./ending.ts";
 import type { Program } from "./execution.ts";

@@ -1,6 +1,6 @@
-import { waitAtMost } from "../core/abort.ts";
 import type { RunEvent } from "../core/events.ts";
 import type { ThreadKey, ThreadLog } from "../core/log.ts";
+import { waitAtMost } from "../util/abort.ts";
 import { eventOf, readRun } from "./reply.ts";
 import { type Feed, Subscription } from "./subscription.ts";
 import type { Hold } from "./thread-cache.ts";

@@ -1,14 +1,14 @@
-import { untilAborted } from "../core/abort.ts";
 import type { ApprovalFacts } from "../core/calls.ts";
 import { isUnwinding, Paused, type Question, type RunContext, Stopped } from "../core/context.ts";
 import { BelayError, coded } from "../core/errors.ts";
 import type { LiveEvent } from "../core/events.ts";
 import type { Gap } from "../core/gap.ts";
-import { asStored } from "../core/json.ts";
 import type { Draft, Fact } from "../core/log.ts";
 import { Port } from "../core/ports.ts";
-import type { Infer, Schema } from "../core/schema.ts";
 import type { AnyState, StateUpdate } from "../core/state.ts";
+import { untilAborted } from "../util/abort.ts";
+import { asStored } from "../util/json.ts";
+import type { Infer, Schema } from "../util/schema.ts";
 import type { Frame } from "./frame.ts";
 import { lookUpQuestion, QuestionKeys } from "./questions.ts";
 import type { AskedQuestion, Branch } from "./run-record.ts";

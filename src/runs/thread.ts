@@ -1,10 +1,10 @@
 import { BelayError, hasCode, messageOf } from "../core/errors.ts";
-import { asStored, fingerprint } from "../core/json.ts";
-import { encodeJson } from "../core/json-text.ts";
 import type { Draft, LargeField, LogEntry, ThreadKey, ThreadLog } from "../core/log.ts";
-import { type RetryPolicy, retry } from "../core/retry.ts";
-import { takingTurns } from "../core/turns.ts";
 import { abridged, readWhole, withSizes } from "../log/large-fields.ts";
+import { asStored, fingerprint } from "../util/json.ts";
+import { encodeJson } from "../util/json-text.ts";
+import { type RetryPolicy, retry } from "../util/retry.ts";
+import { takingTurns } from "../util/turns.ts";
 import { end } from "./ending.ts";
 import type { RunRecord } from "./run-record.ts";
 import { SaveFailure } from "./store-retry.ts";

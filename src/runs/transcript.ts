@@ -1,7 +1,6 @@
 import { z } from "zod";
 import type { CallResult } from "../core/calls.ts";
 import { BelayError } from "../core/errors.ts";
-import { newId } from "../core/ids.ts";
 import type { Fact } from "../core/log.ts";
 import {
   type AssistantMessage,
@@ -12,8 +11,9 @@ import {
   type ToolMessage,
 } from "../core/message.ts";
 import { toolMessages } from "../core/results.ts";
-import { describeIssues } from "../core/schema.ts";
 import { messageFact } from "../log/quotes.ts";
+import { newId } from "../util/ids.ts";
+import { describeIssues } from "../util/schema.ts";
 import { type History, lastStep } from "./history.ts";
 import type { RunRecord } from "./run-record.ts";
 import { type Cause, unfinishedResult } from "./unfinished.ts";

@@ -1,7 +1,7 @@
 import { type CallResult, mayHaveWritten, type SentCall } from "../core/calls.ts";
 import type { ToolCall } from "../core/message.ts";
 import { fallback } from "../core/results.ts";
-import { quoted } from "../core/text.ts";
+import { quoted } from "../util/text.ts";
 import type { RunRecord } from "./run-record.ts";
 
 const CAUSES = {

@@ -1,6 +1,6 @@
 import express, { type ErrorRequestHandler, type Express, type Request, type Response } from "express";
 import { BelayError } from "../core/errors.ts";
-import { abridge } from "../core/text.ts";
+import { abridge } from "../util/text.ts";
 import { authenticate } from "./authenticate.ts";
 import { decodeBody, MAX_VALUES, parsed } from "./body.ts";
 import { refuseForeignPages } from "./origin.ts";

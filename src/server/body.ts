@@ -1,8 +1,8 @@
 import type { z } from "zod";
 import { BelayError, messageOf } from "../core/errors.ts";
-import { decodeJson, LongInteger } from "../core/json-text.ts";
-import { describeIssues } from "../core/schema.ts";
-import { abridge } from "../core/text.ts";
+import { decodeJson, LongInteger } from "../util/json-text.ts";
+import { describeIssues } from "../util/schema.ts";
+import { abridge } from "../util/text.ts";
 
 /**
  * Checking a value costs many times what parsing it does, and the checkers of a question's schema and of the MCP SDK go

@@ -1,9 +1,9 @@
 import { once } from "node:events";
 import { createServer, type RequestListener } from "node:http";
 import { isIPv6 } from "node:net";
-import { waitAtMost } from "../core/abort.ts";
 import { BelayError, messageOf } from "../core/errors.ts";
 import type { Config } from "../host/host.ts";
+import { waitAtMost } from "../util/abort.ts";
 import { isLoopback } from "./origin.ts";
 
 /** Longer than the idle time of common load balancers, which otherwise send into a socket as it closes. */

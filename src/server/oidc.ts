@@ -2,8 +2,8 @@ import { createRemoteJWKSet, errors, type JWTPayload, type JWTVerifyGetKey, jwtV
 import { z } from "zod";
 import type { Identity } from "../core/context.ts";
 import { BelayError, messageOf } from "../core/errors.ts";
-import { isObject } from "../core/json.ts";
 import type { Config } from "../host/host.ts";
+import { isObject } from "../util/json.ts";
 
 type Oidc = NonNullable<NonNullable<Config["auth"]>["oidc"]>;
 

@@ -1,7 +1,7 @@
 import { z } from "zod";
-import type { JsonObject } from "../core/json.ts";
-import { manifest } from "../core/manifest.ts";
-import { compileSchema } from "../core/schema.ts";
+import type { JsonObject } from "../util/json.ts";
+import { manifest } from "../util/manifest.ts";
+import { compileSchema } from "../util/schema.ts";
 import { isOpenAiPath } from "./openai/errors.ts";
 import { type Replies, replies } from "./replies.ts";
 import type { Route } from "./route.ts";

@@ -1,7 +1,7 @@
 import type { Request } from "express";
 import type { Interrupt, Reply } from "../core/events.ts";
 import type { Gap } from "../core/gap.ts";
-import { encodeJson } from "../core/json-text.ts";
+import { encodeJson } from "../util/json-text.ts";
 
 const MAX_GAPS_LISTED = 20;
 

@@ -1,6 +1,6 @@
 import type { ServerResponse } from "node:http";
 import type { Writable } from "node:stream";
-import { encodeJson } from "../core/json-text.ts";
+import { encodeJson } from "../util/json-text.ts";
 
 /** Every JSON reply is written here, and so keeps the digits of its long integers. */
 export function sendJson(res: ServerResponse, status: number, body: unknown, type = "application/json"): undefined {

@@ -2,7 +2,7 @@ import { existsSync, renameSync, rmSync } from "node:fs";
 import { resolve } from "node:path";
 import { sql } from "kysely";
 import { BelayError, coded } from "../core/errors.ts";
-import { newId } from "../core/ids.ts";
+import { newId } from "../util/ids.ts";
 import { openSqlite } from "./sqlite.ts";
 import { createPrivate } from "./sqlite-files.ts";
 

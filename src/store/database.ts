@@ -1,6 +1,6 @@
-import { waitAtMost } from "../core/abort.ts";
 import { BelayError, messageOf } from "../core/errors.ts";
 import { type Logger, silentLogger } from "../core/logger.ts";
+import { waitAtMost } from "../util/abort.ts";
 import type { Db } from "./query.ts";
 
 const PROBE_DEADLINE_MS = 3000;

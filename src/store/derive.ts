@@ -1,12 +1,12 @@
 import { type ExpressionBuilder, sql } from "kysely";
 import { BelayError } from "../core/errors.ts";
 import type { RunStatus } from "../core/events.ts";
-import { isObject } from "../core/json.ts";
-import { encodeJson } from "../core/json-text.ts";
 import { NO_SERVER } from "../core/kpi.ts";
 import type { EntryOf, LogEntry, ThreadKey } from "../core/log.ts";
 import type { StateUpdate } from "../core/state.ts";
-import { head } from "../core/text.ts";
+import { isObject } from "../util/json.ts";
+import { encodeJson } from "../util/json-text.ts";
+import { head } from "../util/text.ts";
 import { type Db, execute, prepared, storedTime } from "./query.ts";
 import type { Tables } from "./tables.ts";
 

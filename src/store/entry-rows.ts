@@ -1,9 +1,9 @@
 import { coded } from "../core/errors.ts";
 import { MAIN_BRANCH } from "../core/events.ts";
-import { type JsonObject, parseJson } from "../core/json.ts";
-import { decodeJson, encodeJson } from "../core/json-text.ts";
 import { type EntryOf, type LargeField, LOG_FORMAT, type LogEntry } from "../core/log.ts";
 import { abridged, largeFieldsOf } from "../log/large-fields.ts";
+import { type JsonObject, parseJson } from "../util/json.ts";
+import { decodeJson, encodeJson } from "../util/json-text.ts";
 import type { EntryRow } from "./tables.ts";
 
 /** An entry as it is stored. */

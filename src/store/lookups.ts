@@ -1,9 +1,9 @@
 import { type Expression, type ExpressionBuilder, type SelectQueryBuilder, type SqlBool, sql } from "kysely";
 import { z } from "zod";
 import type { Interrupt, RunStatus } from "../core/events.ts";
-import { decodeJson } from "../core/json-text.ts";
 import type { ThreadKey } from "../core/log.ts";
 import type { Page, PendingInterrupt, RunSummary, Store, ThreadSummary } from "../core/store.ts";
+import { decodeJson } from "../util/json-text.ts";
 import { parseCursor, toPage } from "./page.ts";
 import { type Db, execute, prepared, storedTime } from "./query.ts";
 import type { Tables } from "./tables.ts";

@@ -1,7 +1,7 @@
 import { BelayError } from "../core/errors.ts";
-import { isObject } from "../core/json.ts";
 import type { Logger } from "../core/logger.ts";
 import type { Store } from "../core/store.ts";
+import { isObject } from "../util/json.ts";
 import { sqlStore } from "./sql-store.ts";
 import { openSqlite } from "./sqlite.ts";
 import { needsUpgrade } from "./upgrade.ts";

@@ -12,11 +12,11 @@ import {
   WebStandardStreamableHTTPServerTransport,
 } from "@modelcontextprotocol/server";
 import { messageOf } from "../core/errors.ts";
-import { isObject, type JsonObject } from "../core/json.ts";
-import { keepingDigits, tagged } from "../core/json-fetch.ts";
-import { decodeJson, encodeJson } from "../core/json-text.ts";
-import { compileSchema, type Schema } from "../core/schema.ts";
-import { refuseUnknownKeys } from "../core/suggest.ts";
+import { isObject, type JsonObject } from "../util/json.ts";
+import { keepingDigits, tagged } from "../util/json-fetch.ts";
+import { decodeJson, encodeJson } from "../util/json-text.ts";
+import { compileSchema, type Schema } from "../util/schema.ts";
+import { refuseUnknownKeys } from "../util/suggest.ts";
 
 const TOOL_OPTIONS = ["description", "schema", "readOnly", "destructive", "run"];
 

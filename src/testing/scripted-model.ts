@@ -1,12 +1,12 @@
-import { untilAborted } from "../core/abort.ts";
 import { BelayError } from "../core/errors.ts";
-import { newId } from "../core/ids.ts";
-import { type JsonObject, parseObject } from "../core/json.ts";
-import { encodeJson } from "../core/json-text.ts";
 import { type AssistantMessage, callsOf, type Message, type ToolCall } from "../core/message.ts";
 import { defineModel, type Model, type ModelEvent, type ModelRequest } from "../core/model.ts";
-import { refuseUnknownKeys } from "../core/suggest.ts";
-import { abridge, quoted } from "../core/text.ts";
+import { untilAborted } from "../util/abort.ts";
+import { newId } from "../util/ids.ts";
+import { type JsonObject, parseObject } from "../util/json.ts";
+import { encodeJson } from "../util/json-text.ts";
+import { refuseUnknownKeys } from "../util/suggest.ts";
+import { abridge, quoted } from "../util/text.ts";
 
 interface ScriptedCall {
   name: string;

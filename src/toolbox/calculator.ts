@@ -1,7 +1,7 @@
 import { z } from "zod";
-import { quoted } from "../core/text.ts";
 import type { Tool } from "../core/tool.ts";
 import { defineTool, toolResult } from "../tools/define-tool.ts";
+import { quoted } from "../util/text.ts";
 
 const TOKEN = /(?:\d+(?:_\d+)*\.?\d*|\.\d+)(?:e[+-]?\d+)?|[a-z]\w*|\*\*|, ?|\S/g;
 const NO_SEPARATORS = "write numbers without separators, and with a point for decimals";

@@ -1,9 +1,9 @@
 import { z } from "zod";
-import { fingerprint } from "../core/json.ts";
 import type { Memory, MemoryOwner, MemoryStore } from "../core/memory.ts";
 import { MEMORY } from "../core/ports.ts";
 import type { Tool } from "../core/tool.ts";
 import { defineTool, toolResult } from "../tools/define-tool.ts";
+import { fingerprint } from "../util/json.ts";
 import { indexByKeyword } from "./documents/keywords.ts";
 import { readOptions } from "./options.ts";
 

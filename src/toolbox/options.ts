@@ -1,9 +1,9 @@
 import { homedir } from "node:os";
 import { resolve } from "node:path";
 import { z } from "zod";
-import { MAX_TIMER_MS } from "../core/abort.ts";
 import { BelayError } from "../core/errors.ts";
-import { describeIssues } from "../core/schema.ts";
+import { MAX_TIMER_MS } from "../util/abort.ts";
+import { describeIssues } from "../util/schema.ts";
 
 /** The part of an expert's `this.settings` that tools read. Without it they use the process's folder and environment. */
 export interface ProjectSettings {

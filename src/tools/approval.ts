@@ -1,12 +1,12 @@
 import { z } from "zod";
 import type { OpenCall } from "../core/calls.ts";
-import type { JsonObject } from "../core/json.ts";
-import { encodeJson } from "../core/json-text.ts";
 import type { ToolCall } from "../core/message.ts";
 import type { SettledResult } from "../core/middleware.ts";
 import { fallback } from "../core/results.ts";
-import { abridge } from "../core/text.ts";
 import type { Tool, ToolContext } from "../core/tool.ts";
+import type { JsonObject } from "../util/json.ts";
+import { encodeJson } from "../util/json-text.ts";
+import { abridge } from "../util/text.ts";
 
 const schema = z.object({ approved: z.boolean(), reason: z.string().optional() });
 

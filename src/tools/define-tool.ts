@@ -1,11 +1,11 @@
 import type { RunContext } from "../core/context.ts";
 import { effectsOf, Instruction } from "../core/control.ts";
 import { BelayError, messageOf } from "../core/errors.ts";
-import { isObject, type JsonObject } from "../core/json.ts";
-import { encodeJson } from "../core/json-text.ts";
-import { compileSchema, type Infer, type Schema } from "../core/schema.ts";
-import { refuseUnknownKeys } from "../core/suggest.ts";
 import { type Approval, TOOL_NAME, type Tool, type ToolContext, type ToolResult } from "../core/tool.ts";
+import { isObject, type JsonObject } from "../util/json.ts";
+import { encodeJson } from "../util/json-text.ts";
+import { compileSchema, type Infer, type Schema } from "../util/schema.ts";
+import { refuseUnknownKeys } from "../util/suggest.ts";
 
 export type ArgumentsOf<S> = Infer<S, JsonObject>;
 

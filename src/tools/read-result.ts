@@ -1,8 +1,8 @@
 import { z } from "zod";
 import { RESULTS } from "../core/ports.ts";
 import { READ_RESULT } from "../core/results.ts";
-import { head } from "../core/text.ts";
 import type { Tool } from "../core/tool.ts";
+import { head } from "../util/text.ts";
 import { defineTool } from "./define-tool.ts";
 
 const PAGE_CHARS = 16_000;

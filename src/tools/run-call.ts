@@ -1,15 +1,15 @@
 import { type CallResult, isSpent, mayHaveWritten, type OpenCall, type SentCall } from "../core/calls.ts";
 import { isUnwinding, Paused, type RunContext } from "../core/context.ts";
 import { hasCode, messageOf } from "../core/errors.ts";
-import { asStored, MAX_DEPTH, nestsDeeperThan } from "../core/json.ts";
 import type { Outcome, ToolCall } from "../core/message.ts";
 import { type SettledResult, type ToolInvocation, through } from "../core/middleware.ts";
 import { CALLS, GAPS, MIDDLEWARE } from "../core/ports.ts";
 import { fallback } from "../core/results.ts";
 import type { StateUpdate } from "../core/state.ts";
-import { abridge } from "../core/text.ts";
 import type { Tool, ToolContext } from "../core/tool.ts";
-import { takingTurns } from "../core/turns.ts";
+import { asStored, MAX_DEPTH, nestsDeeperThan } from "../util/json.ts";
+import { abridge } from "../util/text.ts";
+import { takingTurns } from "../util/turns.ts";
 import { approvedArguments, seekApproval } from "./approval.ts";
 import { isSafe, type Refresh, send } from "./send.ts";
 

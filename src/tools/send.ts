@@ -1,12 +1,12 @@
-import { Deadline } from "../core/abort.ts";
 import type { OpenCall } from "../core/calls.ts";
 import { isUnwinding } from "../core/context.ts";
 import { BelayError, hasCode, messageOf } from "../core/errors.ts";
 import type { ToolCall } from "../core/message.ts";
 import type { SettledResult } from "../core/middleware.ts";
 import { fallback } from "../core/results.ts";
-import { retry } from "../core/retry.ts";
 import type { RefreshRequest, Tool, ToolContext } from "../core/tool.ts";
+import { Deadline } from "../util/abort.ts";
+import { retry } from "../util/retry.ts";
 
 export type Refresh = (request: RefreshRequest) => Promise<unknown>;
 

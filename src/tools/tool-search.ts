@@ -1,8 +1,8 @@
 import type MiniSearch from "minisearch";
 import { z } from "zod";
 import { callsOf, lastText, type Message } from "../core/message.ts";
-import { abridge } from "../core/text.ts";
 import type { Tool } from "../core/tool.ts";
+import { abridge } from "../util/text.ts";
 import { defineTool } from "./define-tool.ts";
 
 export const FIND_TOOLS = "find_tools";

@@ -1,11 +1,11 @@
 import type { RunContext } from "../core/context.ts";
 import { Command } from "../core/control.ts";
-import { fingerprint } from "../core/json.ts";
 import { intentOf, type Message, openCalls, type ToolCall } from "../core/message.ts";
 import { CALLS } from "../core/ports.ts";
 import { toolMessages } from "../core/results.ts";
 import { settleAll } from "../core/settle.ts";
 import type { ToolSource } from "../core/tool.ts";
+import { fingerprint } from "../util/json.ts";
 import { runCall } from "./run-call.ts";
 import type { Refresh } from "./send.ts";
 import { Toolset } from "./toolset.ts";

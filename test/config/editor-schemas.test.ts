@@ -2,9 +2,9 @@ import { readdirSync, readFileSync } from "node:fs";
 import { expect, test } from "vitest";
 import { editorSchemas } from "../../src/config/editor-schemas.ts";
 import { parse } from "../../src/config/parse-yaml.ts";
-import { compileSchema } from "../../src/core/schema.ts";
 import { patternSettings } from "../../src/host/yaml-expert.ts";
 import { toolSettings } from "../../src/host/yaml-tools.ts";
+import { compileSchema } from "../../src/util/schema.ts";
 import { variable } from "./folder.ts";
 
 const shipped = (name) => JSON.parse(readFileSync(new URL(`../../schemas/${name}`, import.meta.url), "utf8"));

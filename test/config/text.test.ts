@@ -2,7 +2,7 @@ import fc from "fast-check";
 import { describe, expect, test } from "vitest";
 import { loadExpertFile } from "../../src/config/expert-file.ts";
 import { formatProblem } from "../../src/config/problem.ts";
-import { decodeText } from "../../src/core/decode-text.ts";
+import { decodeText } from "../../src/util/decode-text.ts";
 import { folder, load, refusal } from "./folder.ts";
 
 const utf16 = (text) => Buffer.from(text, "utf16le");

@@ -3,8 +3,8 @@ import { z } from "zod";
 import { inputOf, readForm } from "../../src/console/questions/input.ts";
 import { placeRefusal } from "../../src/console/questions/refusal.ts";
 import { formOf, nameOf } from "../../src/console/questions/shape.ts";
-import { LongInteger } from "../../src/core/json-text.ts";
-import { compileSchema } from "../../src/core/schema.ts";
+import { LongInteger } from "../../src/util/json-text.ts";
+import { compileSchema } from "../../src/util/schema.ts";
 
 const form = (schema) => formOf(compileSchema(schema).json);
 

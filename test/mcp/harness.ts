@@ -1,7 +1,6 @@
 import { expect, onTestFinished } from "vitest";
 import { LOCAL_IDENTITY } from "../../src/core/context.ts";
 import { Command, END, START } from "../../src/core/control.ts";
-import { newId } from "../../src/core/ids.ts";
 import type { Logger } from "../../src/core/logger.ts";
 import { CREDENTIAL } from "../../src/core/ports.ts";
 import type { ToolContext } from "../../src/core/tool.ts";
@@ -12,6 +11,7 @@ import { McpPool, type McpPoolOptions } from "../../src/mcp/pool.ts";
 import { MCPRuntime } from "../../src/mcp/runtime.ts";
 import type { ServerEntry } from "../../src/mcp/settings.ts";
 import { makeResilientToolsNode } from "../../src/tools/tools-node.ts";
+import { newId } from "../../src/util/ids.ts";
 
 /** A context for one bare attempt, outside any run. */
 export function contextOf({ callerToken, ...overrides }: Partial<ToolContext> & { callerToken?: string } = {}) {

@@ -254,7 +254,11 @@ describe("a result", () => {
       { content: [words("a"), words("2")], structuredContent: { result: ["a", 2] } },
       { text: "a\n2", data: { result: ["a", 2] } },
     ],
-    ["with empty data shows only its note", { content: [words("ok")], structuredContent: {} }, { text: "ok", data: {} }],
+    [
+      "with empty data shows only its note",
+      { content: [words("ok")], structuredContent: {} },
+      { text: "ok", data: {} },
+    ],
     ["with only fields of its own shows those", { toolResult: { n: 1 } }, { text: '{"toolResult":{"n":1}}' }],
     [
       "with a block of its own shows all of it",

@@ -1,5 +1,5 @@
 import { describe, expect, it } from "vitest";
-import { decodeJson, LongInteger } from "../../src/core/json-text.ts";
+import { decodeJson, LongInteger } from "../../src/util/json-text.ts";
 import { connect } from "./harness.ts";
 import { faulty, KINDS } from "./servers.ts";
 import { result, said, textServer } from "./text-server.ts";

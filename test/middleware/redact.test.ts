@@ -1,6 +1,6 @@
 import { expect, it } from "vitest";
-import { decodeJson, encodeJson } from "../../src/core/json-text.ts";
 import { redact } from "../../src/middleware/redact.ts";
+import { decodeJson, encodeJson } from "../../src/util/json-text.ts";
 
 it("leaves a long integer whole, unless it is a secret", async () => {
   const data = decodeJson('{"id":7340032118845512193,"token":7340032118845512195,"card":6011000990139424123}');

@@ -1,7 +1,7 @@
 import { text } from "node:stream/consumers";
 import { expect, it } from "vitest";
-import { LongInteger } from "../../src/core/json-text.ts";
 import { getModel } from "../../src/models/get-model.ts";
+import { LongInteger } from "../../src/util/json-text.ts";
 import { listen } from "../listen.ts";
 import { ask, delta, finish, result, sse, user } from "./provider.ts";
 

@@ -1,8 +1,8 @@
 import { text } from "node:stream/consumers";
 import { fileURLToPath } from "node:url";
 import { expect, it, onTestFinished } from "vitest";
-import { LongInteger } from "../../src/core/json-text.ts";
 import { createOpsServer, serveOps } from "../../src/ops/index.ts";
+import { LongInteger } from "../../src/util/json-text.ts";
 import { listen } from "../listen.ts";
 import { connect } from "../mcp/harness.ts";
 

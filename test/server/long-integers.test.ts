@@ -2,8 +2,8 @@ import { defineTool } from "belay";
 import { scriptedModel } from "belay/testing";
 import { expect, it } from "vitest";
 import type { Reply } from "../../src/core/events.ts";
-import { LongInteger } from "../../src/core/json-text.ts";
 import { answerOf } from "../../src/server/reply-text.ts";
+import { LongInteger } from "../../src/util/json-text.ts";
 import { expertWith, startService } from "../service.ts";
 
 const CHAT = "/api/v1/experts/probe/chat";

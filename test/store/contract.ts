@@ -1,9 +1,9 @@
 import fc from "fast-check";
 import { afterEach, beforeEach, describe, expect, it } from "vitest";
-import { encodeJson, LongInteger } from "../../src/core/json-text.ts";
 import type { Store } from "../../src/core/store.ts";
 import { abridged, withSizes } from "../../src/log/large-fields.ts";
 import { messageFact } from "../../src/log/quotes.ts";
+import { encodeJson, LongInteger } from "../../src/util/json-text.ts";
 import { accepted, answer, at, finished, key, log, note, numbered, question, started, toolCall } from "./entries.ts";
 
 const ODD = "a\0b\ud83d\u0001 0000\udc00😀'\"\\";

@@ -1,4 +1,3 @@
-import { LongInteger } from "../../src/core/json-text.ts";
 import { execFileSync } from "node:child_process";
 import fs from "node:fs";
 import { join } from "node:path";
@@ -8,6 +7,7 @@ import fc from "fast-check";
 import { describe, expect, it } from "vitest";
 import { z } from "zod";
 import { parseScript, writeScript } from "../../src/toolbox/shell/script.ts";
+import { LongInteger } from "../../src/util/json-text.ts";
 import { projectFolder } from "../service.ts";
 import { bench, failure } from "./bench.ts";
 

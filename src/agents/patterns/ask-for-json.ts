@@ -1,10 +1,10 @@
 import type { RunContext } from "../../core/context.ts";
 import { messageOf } from "../../core/errors.ts";
-import { MAX_DEPTH, nestsDeeperThan } from "../../core/json.ts";
-import { decodeJson } from "../../core/json-text.ts";
 import type { AssistantMessage } from "../../core/message.ts";
 import type { ModelCall } from "../../core/middleware.ts";
-import type { Checked, CompiledSchema } from "../../core/schema.ts";
+import { MAX_DEPTH, nestsDeeperThan } from "../../util/json.ts";
+import { decodeJson } from "../../util/json-text.ts";
+import type { Checked, CompiledSchema } from "../../util/schema.ts";
 import { callModel } from "../call-model.ts";
 import { cued } from "./turn.ts";
 

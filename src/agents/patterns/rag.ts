@@ -1,16 +1,16 @@
 import { z } from "zod";
-import { Deadline, untilAborted } from "../../core/abort.ts";
 import { isUnwinding, type RunContext } from "../../core/context.ts";
 import { END, START, toolsCondition } from "../../core/control.ts";
 import { messageOf } from "../../core/errors.ts";
 import { lastText, type Message } from "../../core/message.ts";
 import type { Passage, Retriever } from "../../core/retriever.ts";
-import { abridge, quoted } from "../../core/text.ts";
 import type { Tool } from "../../core/tool.ts";
 import { list, reducer, value } from "../../graph/channels.ts";
 import { StateGraph } from "../../graph/state-graph.ts";
 import { getEmbedder } from "../../models/get-embedder.ts";
 import { defineTool } from "../../tools/define-tool.ts";
+import { Deadline, untilAborted } from "../../util/abort.ts";
+import { abridge, quoted } from "../../util/text.ts";
 import type { ExpertGraph } from "../agent-flow.ts";
 import { Pattern, patternOptions } from "./pattern.ts";
 

@@ -1,8 +1,8 @@
 import { z } from "zod";
 import { BelayError, messageOf } from "../../core/errors.ts";
-import { isObject } from "../../core/json.ts";
-import { encodeJson } from "../../core/json-text.ts";
-import { compileSchema, type Schema } from "../../core/schema.ts";
+import { isObject } from "../../util/json.ts";
+import { encodeJson } from "../../util/json-text.ts";
+import { compileSchema, type Schema } from "../../util/schema.ts";
 import type { ExpertGraph } from "../agent-flow.ts";
 import { askForJson } from "./ask-for-json.ts";
 import { Pattern, patternOptions } from "./pattern.ts";

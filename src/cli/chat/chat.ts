@@ -1,11 +1,11 @@
 import { text as readAll } from "node:stream/consumers";
 import { BelayError, hasCode } from "../../core/errors.ts";
 import type { Reply } from "../../core/events.ts";
-import { newId } from "../../core/ids.ts";
-import type { JsonObject } from "../../core/json.ts";
-import { quoted } from "../../core/text.ts";
 import type { ExpertSummary } from "../../host/experts.ts";
 import type { ThreadDetail } from "../../host/threads.ts";
+import { newId } from "../../util/ids.ts";
+import type { JsonObject } from "../../util/json.ts";
+import { quoted } from "../../util/text.ts";
 import { INTERRUPTED } from "../lifetime.ts";
 import { ask, Dismissed, isInteractive } from "../prompt.ts";
 import { showQuestion } from "../questions.ts";

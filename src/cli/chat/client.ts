@@ -4,12 +4,12 @@ import { duplexPair } from "node:stream";
 import { text } from "node:stream/consumers";
 import { setTimeout as sleep } from "node:timers/promises";
 import { createParser } from "eventsource-parser";
-import { Deadline } from "../../core/abort.ts";
 import { BelayError, messageOf } from "../../core/errors.ts";
 import type { RunEvent } from "../../core/events.ts";
-import { type JsonObject, parseObject } from "../../core/json.ts";
-import { decodeJson, encodeJson } from "../../core/json-text.ts";
-import { retry } from "../../core/retry.ts";
+import { Deadline } from "../../util/abort.ts";
+import { type JsonObject, parseObject } from "../../util/json.ts";
+import { decodeJson, encodeJson } from "../../util/json-text.ts";
+import { retry } from "../../util/retry.ts";
 
 /** The service writes a keep-alive line every 10 s, so a longer silence than this means a dead connection. */
 const SILENCE_MS = 60_000;

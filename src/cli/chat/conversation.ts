@@ -1,5 +1,5 @@
 import { type Interrupt, type Reply, replyIn } from "../../core/events.ts";
-import type { JsonObject } from "../../core/json.ts";
+import type { JsonObject } from "../../util/json.ts";
 import { interruptible } from "../lifetime.ts";
 import { Dismissed } from "../prompt.ts";
 import { answerTo } from "../questions.ts";

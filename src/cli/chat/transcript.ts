@@ -1,6 +1,6 @@
 import { isSubAgentBranch, type Reply } from "../../core/events.ts";
-import { encodeJson } from "../../core/json-text.ts";
 import type { Outcome } from "../../core/message.ts";
+import { encodeJson } from "../../util/json-text.ts";
 import { aside, counted, oneLine, out, type Part } from "../terminal.ts";
 import type { Happening } from "./client.ts";
 

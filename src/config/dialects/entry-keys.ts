@@ -1,5 +1,5 @@
-import { isObject, type JsonObject } from "../../core/json.ts";
-import { closest, fold, isSlipOf } from "../../core/suggest.ts";
+import { isObject, type JsonObject } from "../../util/json.ts";
+import { closest, fold, isSlipOf } from "../../util/suggest.ts";
 import { isOneWord, toBoolean } from "../lenient.ts";
 import { isSafeguard } from "../safeguards.ts";
 import { type Env, needs, type Unfilled } from "../variables.ts";

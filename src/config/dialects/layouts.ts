@@ -1,4 +1,4 @@
-import { isObject, type JsonObject } from "../../core/json.ts";
+import { isObject, type JsonObject } from "../../util/json.ts";
 import { valueAt } from "../lenient.ts";
 import type { Path } from "../problem.ts";
 

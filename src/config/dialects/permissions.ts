@@ -1,5 +1,5 @@
-import { isObject } from "../../core/json.ts";
-import { didYouMean, isSlipOf } from "../../core/suggest.ts";
+import { isObject } from "../../util/json.ts";
+import { didYouMean, isSlipOf } from "../../util/suggest.ts";
 import { formatPath, type Locator, type Path, type Problem, problemAt } from "../problem.ts";
 import type { WrittenEntry } from "./layouts.ts";
 import { remainders, type ToolRule } from "./tool-rules.ts";

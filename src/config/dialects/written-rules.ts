@@ -1,5 +1,5 @@
-import { isObject } from "../../core/json.ts";
-import { fold } from "../../core/suggest.ts";
+import { isObject } from "../../util/json.ts";
+import { fold } from "../../util/suggest.ts";
 import { toBoolean, valueAt } from "../lenient.ts";
 import type { Path } from "../problem.ts";
 import { pathAsWritten, settingOf } from "./layouts.ts";

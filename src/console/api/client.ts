@@ -1,6 +1,6 @@
 import type { ErrorCode } from "../../core/errors.ts";
-import { decodeJson, encodeJson } from "../../core/json-text.ts";
 import type { Problem } from "../../server/problem.ts";
+import { decodeJson, encodeJson } from "../../util/json-text.ts";
 import { pageKey } from "./session.ts";
 
 /** A request that has no reply after this long is taken to be lost. */

@@ -1,6 +1,6 @@
 import { createParser } from "eventsource-parser";
 import type { RunEvent } from "../../core/events.ts";
-import { decodeJson } from "../../core/json-text.ts";
+import { decodeJson } from "../../util/json-text.ts";
 import { isPassing, path, request } from "./client.ts";
 
 /** The service writes something every 10 s, so a stream that is silent for this long is dead. */

@@ -1,5 +1,5 @@
 import { useSyncExternalStore } from "react";
-import { decodeJson, encodeJson } from "../../core/json-text.ts";
+import { decodeJson, encodeJson } from "../../util/json-text.ts";
 import { isUserPresent } from "./session.ts";
 import { keep, recall } from "./storage.ts";
 

@@ -1,8 +1,8 @@
 import { type ReactNode, useState } from "react";
 import useSWRImmutable from "swr/immutable";
 import type { ToolCallReport } from "../../core/events.ts";
-import { decodeJson, encodeJson } from "../../core/json-text.ts";
 import type { Outcome } from "../../core/message.ts";
+import { decodeJson, encodeJson } from "../../util/json-text.ts";
 import { path } from "../api/client.ts";
 import { Feedback } from "../ui/action.tsx";
 import { Payload } from "../ui/code.tsx";

@@ -1,4 +1,4 @@
-import { decodeJson, encodeJson, LongInteger } from "../../core/json-text.ts";
+import { decodeJson, encodeJson, LongInteger } from "../../util/json-text.ts";
 import { messageOf } from "../api/client.ts";
 import { counted, showJson } from "../ui/format.ts";
 import { asList, asObject, isObject, type Limits, type Shape } from "./shape.ts";

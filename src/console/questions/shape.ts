@@ -1,4 +1,4 @@
-import { encodeJson, LongInteger } from "../../core/json-text.ts";
+import { encodeJson, LongInteger } from "../../util/json-text.ts";
 
 /** A JSON Schema, as the control that it asks for. Whatever has no control of its own is `json`. */
 export type Shape = { title?: string; description?: string; initial?: unknown } & (

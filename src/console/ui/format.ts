@@ -1,4 +1,4 @@
-import { encodeJson } from "../../core/json-text.ts";
+import { encodeJson } from "../../util/json-text.ts";
 
 const relative = new Intl.RelativeTimeFormat("en", { style: "narrow" });
 

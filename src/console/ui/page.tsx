@@ -15,7 +15,8 @@ interface PageProps {
 /** By address, how far each page was scrolled when it was left. */
 const scrollPositions = new Map<string, number>();
 
-function keepScrollPosition(scroller: HTMLElement): () => void {
+function keepScrollPosition(scroller: HTMLElement | null): (() => void) | undefined {
+  if (!scroller) return undefined;
   const address = location.hash;
   scroller.scrollTop = scrollPositions.get(address) ?? 0;
   return () => void scrollPositions.set(address, scroller.scrollTop);

@@ -6,8 +6,8 @@ import {
   PROTOCOL_VERSION_META_KEY,
 } from "@modelcontextprotocol/client";
 import { z } from "zod";
-import { parseJson } from "../../core/json.ts";
-import { parseRetryAfter } from "../../core/retry.ts";
+import { parseJson } from "../../util/json.ts";
+import { parseRetryAfter } from "../../util/retry.ts";
 import { Failure, type FailureKind } from "../failure.ts";
 import { readBody } from "./http.ts";
 import { HEADER_MISMATCH, UNSUPPORTED_VERSION, type WireSettings } from "./wire.ts";

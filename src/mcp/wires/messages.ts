@@ -1,6 +1,6 @@
 import type { JSONRPCMessage } from "@modelcontextprotocol/client";
-import { isObject, parseJson } from "../../core/json.ts";
-import { replaceOutsideStrings } from "../../core/json-text.ts";
+import { isObject, parseJson } from "../../util/json.ts";
+import { replaceOutsideStrings } from "../../util/json-text.ts";
 import { Failure } from "../failure.ts";
 import type { WireEvents, WireSettings } from "./wire.ts";
 

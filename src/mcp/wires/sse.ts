@@ -1,6 +1,6 @@
 import { setMaxListeners } from "node:events";
-import { untilAborted } from "../../core/abort.ts";
-import { encodeJson } from "../../core/json-text.ts";
+import { untilAborted } from "../../util/abort.ts";
+import { encodeJson } from "../../util/json-text.ts";
 import { Failure } from "../failure.ts";
 import { isEventStream, isOk, readEvents, request, urlOf } from "./http.ts";
 import { failureOf } from "./http-status.ts";

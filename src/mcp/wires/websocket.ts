@@ -1,6 +1,6 @@
 import { WebSocket } from "ws";
-import { untilAborted, waitAtMost } from "../../core/abort.ts";
-import { encodeJson } from "../../core/json-text.ts";
+import { untilAborted, waitAtMost } from "../../util/abort.ts";
+import { encodeJson } from "../../util/json-text.ts";
 import { Failure, tooLarge } from "../failure.ts";
 import { headersOf, unreachable, urlOf } from "./http.ts";
 import { failureOf } from "./http-status.ts";

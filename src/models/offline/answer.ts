@@ -1,10 +1,10 @@
-import { newId } from "../../core/ids.ts";
-import { parseJson } from "../../core/json.ts";
-import { encodeJson } from "../../core/json-text.ts";
 import { type AssistantMessage, callsOf, type ToolCall, type ToolMessage } from "../../core/message.ts";
 import type { ModelRequest, ModelResponse } from "../../core/model.ts";
-import { abridge } from "../../core/text.ts";
 import type { ToolSpec } from "../../core/tool.ts";
+import { newId } from "../../util/ids.ts";
+import { parseJson } from "../../util/json.ts";
+import { encodeJson } from "../../util/json-text.ts";
+import { abridge } from "../../util/text.ts";
 import type { Live } from "../answerer.ts";
 import { stepsOf } from "../transcript.ts";
 import { commandedCalls, type PlannedCall, parametersOf } from "./commands.ts";

@@ -1,8 +1,8 @@
-import { type JsonObject, parseJson, parseObject } from "../../core/json.ts";
-import { LongInteger } from "../../core/json-text.ts";
 import type { ToolCall } from "../../core/message.ts";
-import type { JsonSchema } from "../../core/schema.ts";
 import type { ToolSpec } from "../../core/tool.ts";
+import { type JsonObject, parseJson, parseObject } from "../../util/json.ts";
+import { LongInteger } from "../../util/json-text.ts";
+import type { JsonSchema } from "../../util/schema.ts";
 import { asObject, asObjects } from "../fields.ts";
 import { repairSchema } from "../repair-schema.ts";
 

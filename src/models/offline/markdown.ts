@@ -1,6 +1,6 @@
 import { parse } from "jsonc-parser";
-import { isObject, type JsonObject, parseJson } from "../../core/json.ts";
-import { abridge } from "../../core/text.ts";
+import { isObject, type JsonObject, parseJson } from "../../util/json.ts";
+import { abridge } from "../../util/text.ts";
 import { humanise, label } from "./humanise.ts";
 import { fenced, literal } from "./literal.ts";
 

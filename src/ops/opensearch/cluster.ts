@@ -2,11 +2,11 @@ import { readFile } from "node:fs/promises";
 import { unescape as unescapeUrl } from "node:querystring";
 import type { Client } from "@opensearch-project/opensearch";
 import { z } from "zod";
-import { untilAborted } from "../../core/abort.ts";
 import { BelayError, coded, messageOf } from "../../core/errors.ts";
-import { isObject, type JsonObject } from "../../core/json.ts";
-import { decodeJson, encodeJson } from "../../core/json-text.ts";
-import { abridge } from "../../core/text.ts";
+import { untilAborted } from "../../util/abort.ts";
+import { isObject, type JsonObject } from "../../util/json.ts";
+import { decodeJson, encodeJson } from "../../util/json-text.ts";
+import { abridge } from "../../util/text.ts";
 
 export interface Request<Reply> {
   method?: "GET" | "POST" | "PUT";

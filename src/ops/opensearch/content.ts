@@ -1,5 +1,5 @@
 import { z } from "zod";
-import { isObject, type JsonObject } from "../../core/json.ts";
+import { isObject, type JsonObject } from "../../util/json.ts";
 import type { Ask } from "./cluster.ts";
 import { segment } from "./index-name.ts";
 

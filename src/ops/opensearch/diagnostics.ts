@@ -1,5 +1,5 @@
-import type { JsonObject } from "../../core/json.ts";
-import { abridge } from "../../core/text.ts";
+import type { JsonObject } from "../../util/json.ts";
+import { abridge } from "../../util/text.ts";
 import { type Allocation, explainAllocation } from "./allocation.ts";
 import type { Ask } from "./cluster.ts";
 import { readHealth, readShards, type Shard } from "./state.ts";

@@ -1,5 +1,5 @@
 import { z } from "zod";
-import type { JsonObject } from "../../core/json.ts";
+import type { JsonObject } from "../../util/json.ts";
 import { percent } from "../tool.ts";
 import type { Ask } from "./cluster.ts";
 import { segment } from "./index-name.ts";

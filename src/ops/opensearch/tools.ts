@@ -1,6 +1,6 @@
 import { z } from "zod";
 import { BelayError } from "../../core/errors.ts";
-import type { JsonObject } from "../../core/json.ts";
+import type { JsonObject } from "../../util/json.ts";
 import { limit, listing, type OpsTool, opsTool } from "../tool.ts";
 import { explainAllocation } from "./allocation.ts";
 import { type Ask, clusterFrom, type Request, send } from "./cluster.ts";

@@ -10,15 +10,15 @@ import {
   type Tool,
 } from "@modelcontextprotocol/server";
 import { z } from "zod";
-import { untilAborted } from "../../core/abort.ts";
 import { messageOf } from "../../core/errors.ts";
 import { type Reply, type RunEvent, replyIn } from "../../core/events.ts";
-import type { JsonObject } from "../../core/json.ts";
-import { manifest } from "../../core/manifest.ts";
-import { compileSchema } from "../../core/schema.ts";
-import { refuseUnknownKeys } from "../../core/suggest.ts";
 import type { Caller } from "../../host/access.ts";
 import type { Host, Subscription } from "../../host/host.ts";
+import { untilAborted } from "../../util/abort.ts";
+import type { JsonObject } from "../../util/json.ts";
+import { manifest } from "../../util/manifest.ts";
+import { compileSchema } from "../../util/schema.ts";
+import { refuseUnknownKeys } from "../../util/suggest.ts";
 import { parsed } from "../body.ts";
 import { problemOf } from "../problem.ts";
 import { replies } from "../replies.ts";

@@ -1,6 +1,6 @@
 import { z } from "zod";
-import { isObject } from "../../core/json.ts";
-import { LongInteger } from "../../core/json-text.ts";
+import { isObject } from "../../util/json.ts";
+import { LongInteger } from "../../util/json-text.ts";
 import { parsed } from "../body.ts";
 
 /** A call has about ten values, so this leaves room for the largest batch that the SDK takes, of 100 calls. */

@@ -1,6 +1,6 @@
 import { randomUUID } from "node:crypto";
-import type { JsonObject } from "../../core/json.ts";
-import { encodeJson } from "../../core/json-text.ts";
+import type { JsonObject } from "../../util/json.ts";
+import { encodeJson } from "../../util/json-text.ts";
 
 /**
  * Carries values through the SDK's HTTP transport, whose `JSON.stringify` would write a long integer as a string. The

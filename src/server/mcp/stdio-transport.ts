@@ -7,9 +7,9 @@ import {
   type Transport,
 } from "@modelcontextprotocol/server";
 import { BelayError, hasCode } from "../../core/errors.ts";
-import { encodeJson } from "../../core/json-text.ts";
 import type { Caller } from "../../host/access.ts";
 import type { Host } from "../../host/host.ts";
+import { encodeJson } from "../../util/json-text.ts";
 import { decodeBody, tooLarge } from "../body.ts";
 import { problemOf } from "../problem.ts";
 import { drained } from "../send.ts";

@@ -1,9 +1,9 @@
 import { z } from "zod";
 import { BelayError } from "../../core/errors.ts";
 import type { Gap } from "../../core/gap.ts";
-import { LongInteger } from "../../core/json-text.ts";
 import type { Message } from "../../core/message.ts";
-import { abridge } from "../../core/text.ts";
+import { LongInteger } from "../../util/json-text.ts";
+import { abridge } from "../../util/text.ts";
 
 const typedPart = z.object({ type: z.string().optional(), text: z.string().nullish(), refusal: z.string().nullish() });
 

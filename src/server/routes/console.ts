@@ -2,7 +2,7 @@ import { basename } from "node:path/posix";
 import { fileURLToPath } from "node:url";
 import type { Response } from "express";
 import { BelayError } from "../../core/errors.ts";
-import { abridge } from "../../core/text.ts";
+import { abridge } from "../../util/text.ts";
 import { type Route, route } from "../route.ts";
 
 const ROOT = fileURLToPath(new URL("../../../dist/console", import.meta.url));

@@ -1,8 +1,8 @@
 import { type RawBuilder, sql } from "kysely";
 import { MAIN_BRANCH } from "../../core/events.ts";
-import { encodeJson } from "../../core/json-text.ts";
 import { idOf, LOG_FORMAT, type LogEntry, type ThreadKey } from "../../core/log.ts";
 import type { Logger } from "../../core/logger.ts";
+import { encodeJson } from "../../util/json-text.ts";
 import type { Engine } from "../database.ts";
 import { findRunSeq, findThreadId, insertRows } from "../entries.ts";
 import { type EncodedEntry, encodeEntry } from "../entry-rows.ts";

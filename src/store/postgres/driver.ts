@@ -1,8 +1,8 @@
 import { Socket } from "node:net";
 import { Kysely, PostgresDialect, type PostgresPoolClient } from "kysely";
 import pg from "pg";
-import { waitAtMost } from "../../core/abort.ts";
 import { BelayError, hasCode, messageOf } from "../../core/errors.ts";
+import { waitAtMost } from "../../util/abort.ts";
 import type { Db } from "../query.ts";
 import { Session, type SessionHooks } from "./session.ts";
 

@@ -1,6 +1,6 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import pg from "pg";
-import { waitAtMost } from "../../core/abort.ts";
+import { waitAtMost } from "../../util/abort.ts";
 
 const CHECK_EVERY_MS = 1000;
 const RECONNECT_EVERY_MS = 250;

@@ -1,7 +1,7 @@
 import { z } from "zod";
 import { messageOf } from "../../core/errors.ts";
 import type { Passage, Retriever } from "../../core/retriever.ts";
-import { abridge } from "../../core/text.ts";
+import { abridge } from "../../util/text.ts";
 import { type ProjectSettings, readOptions, word } from "../options.ts";
 import { indexByKeyword } from "./keywords.ts";
 import { Library } from "./library.ts";

@@ -1,4 +1,4 @@
-import { head } from "../../core/text.ts";
+import { head } from "../../util/text.ts";
 
 const QUERY_CHARS = 2000;
 

@@ -1,6 +1,6 @@
 import { statSync } from "node:fs";
-import { decodeText } from "../../core/decode-text.ts";
 import { BelayError, messageOf } from "../../core/errors.ts";
+import { decodeText } from "../../util/decode-text.ts";
 import { Folder } from "../files/folder.ts";
 import { type ProjectSettings, projectPath } from "../options.ts";
 

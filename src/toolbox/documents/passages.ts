@@ -1,5 +1,5 @@
 import type { Passage } from "../../core/retriever.ts";
-import { head } from "../../core/text.ts";
+import { head } from "../../util/text.ts";
 
 /** A passage ends at the first blank line after this many characters, and is never longer than twice as many. */
 const TARGET_CHARS = 1000;

@@ -1,9 +1,9 @@
 import { posix } from "node:path";
 import { z } from "zod";
 import { messageOf } from "../../core/errors.ts";
-import { abridge } from "../../core/text.ts";
 import type { Tool, ToolFactory } from "../../core/tool.ts";
 import { defineTool } from "../../tools/define-tool.ts";
+import { abridge } from "../../util/text.ts";
 import { Folder } from "../files/folder.ts";
 import { readForModel } from "../files/read.ts";
 import { type ProjectSettings, readOptionsAfter, word } from "../options.ts";

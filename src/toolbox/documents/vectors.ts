@@ -1,5 +1,5 @@
-import { waitAtMost } from "../../core/abort.ts";
 import type { RetrievalQuery } from "../../core/retriever.ts";
+import { waitAtMost } from "../../util/abort.ts";
 
 type Embed = NonNullable<RetrievalQuery["embed"]>;
 

@@ -1,6 +1,6 @@
 import type { FileHandle } from "node:fs/promises";
-import { decoderFor } from "../../core/decode-text.ts";
-import { head } from "../../core/text.ts";
+import { decoderFor } from "../../util/decode-text.ts";
+import { head } from "../../util/text.ts";
 
 const CHUNK_BYTES = 64 * 1024;
 

@@ -1,4 +1,4 @@
-import { abridge } from "../../core/text.ts";
+import { abridge } from "../../util/text.ts";
 
 /** Less than a model is shown of one result, so that the note at the end reaches it. */
 const MAX_CHARS = 25_000;

@@ -1,8 +1,8 @@
 import { posix } from "node:path";
 import { setImmediate as yieldTurn } from "node:timers/promises";
-import { Deadline } from "../../core/abort.ts";
 import { hasCode } from "../../core/errors.ts";
-import { abridge, head } from "../../core/text.ts";
+import { Deadline } from "../../util/abort.ts";
+import { abridge, head } from "../../util/text.ts";
 import { contentOf, linesOf, MAX_LINE_CHARS } from "./content.ts";
 import type { Folder } from "./folder.ts";
 import { Listing } from "./listing.ts";

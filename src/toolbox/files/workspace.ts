@@ -1,7 +1,7 @@
 import { mkdir } from "node:fs/promises";
 import { join } from "node:path";
 import { z } from "zod";
-import { fingerprint } from "../../core/json.ts";
+import { fingerprint } from "../../util/json.ts";
 import { type ProjectSettings, projectPath, variable, word } from "../options.ts";
 import { Folder } from "./folder.ts";
 

@@ -1,11 +1,11 @@
 import { z } from "zod";
-import { Deadline, untilAborted } from "../../core/abort.ts";
 import { coded } from "../../core/errors.ts";
-import { isObject, type JsonObject } from "../../core/json.ts";
-import { compileSchema, type Schema } from "../../core/schema.ts";
-import { abridge } from "../../core/text.ts";
 import type { Tool, ToolContext } from "../../core/tool.ts";
 import { type ArgumentsOf, defineTool, type ToolOptions } from "../../tools/define-tool.ts";
+import { Deadline, untilAborted } from "../../util/abort.ts";
+import { isObject, type JsonObject } from "../../util/json.ts";
+import { compileSchema, type Schema } from "../../util/schema.ts";
+import { abridge } from "../../util/text.ts";
 import { type ProjectSettings, readOptions } from "../options.ts";
 import { stepOf } from "./script.ts";
 import { type Finished, policyOptions, resultOf, Shell } from "./shell.ts";

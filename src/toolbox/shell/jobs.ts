@@ -1,7 +1,7 @@
-import { waitAtMost } from "../../core/abort.ts";
 import type { RunContext } from "../../core/context.ts";
 import { BelayError } from "../../core/errors.ts";
-import { newId } from "../../core/ids.ts";
+import { waitAtMost } from "../../util/abort.ts";
+import { newId } from "../../util/ids.ts";
 import { describeOutput, type Exit, type Process } from "./process.ts";
 
 const MAX_RUNNING_PER_TENANT = 8;

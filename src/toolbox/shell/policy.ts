@@ -1,7 +1,7 @@
 import { basename } from "node:path";
 import { z } from "zod";
 import { messageOf } from "../../core/errors.ts";
-import { quoted } from "../../core/text.ts";
+import { quoted } from "../../util/text.ts";
 import { word } from "../options.ts";
 import { launcherKind, launchingArgument } from "./launchers.ts";
 import { findPrograms, ownFile } from "./programs.ts";

@@ -2,7 +2,7 @@ import { type ChildProcessByStdio, spawn } from "node:child_process";
 import { once } from "node:events";
 import { constants } from "node:os";
 import type { Readable } from "node:stream";
-import { waitAtMost } from "../../core/abort.ts";
+import { waitAtMost } from "../../util/abort.ts";
 
 /** How long a program has to end by itself, and its pipes to close. */
 const GRACE_MS = 1000;

@@ -1,9 +1,9 @@
 import { delimiter, isAbsolute } from "node:path";
 import { z } from "zod";
-import { Deadline } from "../../core/abort.ts";
 import type { RunContext } from "../../core/context.ts";
 import { BelayError } from "../../core/errors.ts";
 import { toolResult } from "../../tools/define-tool.ts";
+import { Deadline } from "../../util/abort.ts";
 import { Workspace, workspaceOptions } from "../files/workspace.ts";
 import { durationMs, type ProjectSettings, projectPath, variable, word } from "../options.ts";
 import { ANY, allowList, denyList, Policy } from "./policy.ts";

@@ -1,6 +1,6 @@
-import { isObject, type JsonObject } from "../../core/json.ts";
-import { encodeJson } from "../../core/json-text.ts";
-import { quoted } from "../../core/text.ts";
+import { isObject, type JsonObject } from "../../util/json.ts";
+import { encodeJson } from "../../util/json-text.ts";
+import { quoted } from "../../util/text.ts";
 import { launcherKind, launchingArgument } from "./launchers.ts";
 import { parseScript, type Step, stepOf } from "./script.ts";
 

@@ -1,7 +1,7 @@
 import { z } from "zod";
-import { quoted } from "../../core/text.ts";
 import type { Tool } from "../../core/tool.ts";
 import { createTools } from "../../tools/define-tool.ts";
+import { quoted } from "../../util/text.ts";
 import { approvalOption, durationMs, type ProjectSettings, readOptions } from "../options.ts";
 import { checkJob, startJob } from "./jobs.ts";
 import { ANY, allowList } from "./policy.ts";

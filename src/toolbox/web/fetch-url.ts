@@ -1,9 +1,9 @@
 import { lookup as resolve } from "node:dns";
 import { isIP, type LookupFunction } from "node:net";
 import { z } from "zod";
-import { abridge, head } from "../../core/text.ts";
 import type { Tool } from "../../core/tool.ts";
 import { defineTool, toolResult } from "../../tools/define-tool.ts";
+import { abridge, head } from "../../util/text.ts";
 import { approvalOption, durationMs, readOptions, word } from "../options.ts";
 import { isListed, isRule, mayConnect, type PrivateAllowance } from "./address.ts";
 import { htmlToText, type Page } from "./html.ts";

@@ -5,7 +5,7 @@ import type { LookupFunction } from "node:net";
 import { pipeline, type Transform } from "node:stream";
 import { createBrotliDecompress, createUnzip, type Zlib } from "node:zlib";
 import { BelayError } from "../../core/errors.ts";
-import { parseRetryAfter } from "../../core/retry.ts";
+import { parseRetryAfter } from "../../util/retry.ts";
 
 const DECODERS: Record<string, () => Transform & Zlib> = {
   gzip: createUnzip,

@@ -1,9 +1,9 @@
 import { z } from "zod";
-import { parseJson } from "../../core/json.ts";
-import { describeIssues } from "../../core/schema.ts";
-import { abridge } from "../../core/text.ts";
 import type { Tool, ToolContext } from "../../core/tool.ts";
 import { defineTool, toolResult } from "../../tools/define-tool.ts";
+import { parseJson } from "../../util/json.ts";
+import { describeIssues } from "../../util/schema.ts";
+import { abridge } from "../../util/text.ts";
 import { durationMs } from "../options.ts";
 import { exchange } from "./http.ts";
 

@@ -1,8 +1,8 @@
 import { readFile } from "node:fs/promises";
 import { Mutex } from "async-mutex";
 import { z } from "zod";
-import { decodeText } from "../../core/decode-text.ts";
 import { hasCode } from "../../core/errors.ts";
+import { decodeText } from "../../util/decode-text.ts";
 import { askService, endpoint } from "./search-api.ts";
 
 const SCOPE = "https://www.googleapis.com/auth/cloud-platform";

@@ -1,7 +1,7 @@
 import { z } from "zod";
 import { BelayError } from "../../core/errors.ts";
-import { encodeJson } from "../../core/json-text.ts";
 import { TOOL_NAME, type Tool } from "../../core/tool.ts";
+import { encodeJson } from "../../util/json-text.ts";
 import { type ProjectSettings, projectPath, readOptions, word } from "../options.ts";
 import { htmlToText } from "./html.ts";
 import { askService, below, endpoint, type Findings, Refusal, searchOptions, searchTool } from "./search-api.ts";

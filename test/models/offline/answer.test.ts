@@ -1,7 +1,7 @@
 import fc from "fast-check";
 import { describe, expect, test } from "vitest";
-import { LongInteger } from "../../../src/core/json-text.ts";
 import { getModel } from "../../../src/models/get-model.ts";
+import { LongInteger } from "../../../src/util/json-text.ts";
 import { ask, result, user } from "../provider.ts";
 
 const model = getModel({});

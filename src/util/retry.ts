@@ -1,6 +1,6 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import pRetry from "p-retry";
-import { BelayError } from "./errors.ts";
+import { BelayError } from "../core/errors.ts";
 
 export interface RetryPolicy {
   /** Attempts after the first. */

@@ -1,5 +1,5 @@
 import { getBOMEncoding } from "@exodus/bytes/encoding-lite.js";
-import { BelayError } from "./errors.ts";
+import { BelayError } from "../core/errors.ts";
 
 /** What is said of a file in any other encoding, after its name. Its bytes cannot tell one code page from another. */
 export const NOT_UTF8 = "is not UTF-8 text; save it as UTF-8";

@@ -1,7 +1,7 @@
 import fc from "fast-check";
 import { expect, it } from "vitest";
-import { asStored } from "../../src/core/json.ts";
-import { decodeJson, encodeJson, LongInteger } from "../../src/core/json-text.ts";
+import { asStored } from "../../src/util/json.ts";
+import { decodeJson, encodeJson, LongInteger } from "../../src/util/json-text.ts";
 
 it("gives back the digits of any integer, beside text that looks like one", () => {
   fc.assert(

@@ -2,7 +2,7 @@ import { createRequire } from "node:module";
 import type { Ajv, ErrorObject, Options, ValidateFunction } from "ajv";
 import { LRUCache } from "lru-cache";
 import { z } from "zod";
-import { BelayError, messageOf } from "./errors.ts";
+import { BelayError, messageOf } from "../core/errors.ts";
 import { isObject, type JsonObject } from "./json.ts";
 import { encodeJson, LongInteger } from "./json-text.ts";
 import { StandIns, unsafeIntegersIn } from "./long-integers.ts";

@@ -1,7 +1,7 @@
 import { describe, expect, it } from "vitest";
 import { z } from "zod";
-import { decodeJson } from "../../src/core/json-text.ts";
-import { compileSchema } from "../../src/core/schema.ts";
+import { decodeJson } from "../../src/util/json-text.ts";
+import { compileSchema } from "../../src/util/schema.ts";
 
 const [A, B] = ["7340032118845512193", "7340032118845512194"];
 

@@ -1,4 +1,4 @@
-import { BelayError, type ErrorCode } from "./errors.ts";
+import { BelayError, type ErrorCode } from "../core/errors.ts";
 import { quoted } from "./text.ts";
 
 /** A name with its case and punctuation taken out, so that `streamable_http` equals `streamableHttp`. */
