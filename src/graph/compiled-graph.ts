@@ -17,7 +17,7 @@ import { refuseUnknownKeys } from "../util/suggest.ts";
 import type { Channels, StateOf, UpdateOf } from "./channels.ts";
 import type { GraphProgram } from "./graph-program.ts";
 import { type Invocation, Invocations } from "./invocations.ts";
-import { toMermaid } from "./mermaid.ts";
+import { outlineOf, toMermaid } from "./outline.ts";
 
 export interface InvokeOptions {
   /** Goes on with this thread, or begins it. Without one, the run gets a new thread. */
@@ -99,7 +99,7 @@ export class CompiledGraph<C extends Channels = Channels> implements Subgraph {
   }
 
   toMermaid(): string {
-    return toMermaid(this.program.plan.definition);
+    return toMermaid(outlineOf(this.program.plan.definition));
   }
 
   /** Lets runs and background tasks on this graph's store finish, for up to `drainMs`. The store stays open. */

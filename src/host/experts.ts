@@ -3,7 +3,7 @@ import { formatProblem } from "../config/problem.ts";
 import { admits, type Identity } from "../core/context.ts";
 import type { Gap } from "../core/gap.ts";
 import type { Tool } from "../core/tool.ts";
-import { toMermaid } from "../graph/mermaid.ts";
+import { type GraphOutline, outlineOf, toMermaid } from "../graph/outline.ts";
 import { inTemporaryRun, oneStep } from "../graph/temporary-run.ts";
 import { Toolset } from "../tools/toolset.ts";
 import { quoted } from "../util/text.ts";
@@ -26,6 +26,8 @@ export interface ExpertDetail extends ExpertSummary {
   gaps: Gap[];
   /** A Mermaid flowchart. */
   graph: string;
+  /** The same graph as JSON. */
+  outline: GraphOutline;
 }
 
 /** The experts, as each caller may see them. */
@@ -53,6 +55,7 @@ export class Experts {
   async describe(caller: Caller, name: string): Promise<ExpertDetail> {
     const { expert, program } = this.find(caller, name);
     const { tools, gaps } = await this.toolsOf(caller, name);
+    const outline = outlineOf(program.plan.definition);
     return {
       ...this.#summarise(expert, caller),
       tools: tools.map(
@@ -68,7 +71,8 @@ export class Experts {
         }),
       ),
       gaps,
-      graph: toMermaid(program.plan.definition),
+      graph: toMermaid(outline),
+      outline,
     };
   }
 

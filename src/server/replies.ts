@@ -160,6 +160,9 @@ const expert = z.object({
   tools: z.array(tool),
   gaps: z.array(gap),
   graph: text.describe("A Mermaid flowchart."),
+  outline: z
+    .object({ nodes: names, edges: z.array(z.object({ from: text, to: text, conditional: z.boolean() })) })
+    .describe("The same graph as JSON."),
 } satisfies Shape<ExpertDetail>);
 
 const server = z.object({

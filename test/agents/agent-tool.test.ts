@@ -71,7 +71,7 @@ describe("agentTool", () => {
     ];
     const reply = await (await startService({ experts })).belay.chat("probe", "go");
     expect(model.requests[0]?.tools).toBeUndefined();
-    expect(reply.gaps).toEqual([{ reason: expect.stringContaining('"gone" is not loaded') }]);
+    expect(reply.gaps).toEqual([{ kind: "expert_missing", reason: expect.stringContaining('"gone" is not loaded') }]);
   });
 
   it("pauses its parent for an approval, and goes on after a restart", async () => {

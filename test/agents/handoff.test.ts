@@ -91,7 +91,9 @@ it("offers no hand-off to a name that is neither an expert nor a node, and state
   const model = scriptedModel(["I cannot pass this on."]);
   const { gaps } = await loop(model, [handoffTool("ghost"), handoffTool("tools")]).invoke(say("help"));
   expect(model.requests[0]?.tools?.map(({ name }) => name)).toEqual(["transfer_to_tools"]);
-  expect(gaps).toEqual([{ reason: 'the expert "ghost" is not loaded, so it cannot take over' }]);
+  expect(gaps).toEqual([
+    { kind: "expert_missing", reason: 'the expert "ghost" is not loaded, so it cannot take over' },
+  ]);
 });
 
 it("follows the first of two hand-offs in one step, and states that the other had no effect", async () => {

@@ -189,8 +189,8 @@ describe("a server that is down", () => {
     const ctx = contextOf();
     expect(await names(ctx)).toEqual(["ops__read", "ops__write"]);
     expect(ctx.gaps.toSorted((a, b) => a.server.localeCompare(b.server))).toEqual([
-      { server: "gone", reason: expect.stringContaining("connection refused") },
-      { server: "silent", reason: "is still connecting" },
+      { kind: "server_down", server: "gone", reason: expect.stringContaining("connection refused") },
+      { kind: "server_down", server: "silent", reason: "is still connecting" },
     ]);
     expect(mcp.snapshot().map(({ state }) => state)).toEqual(["connected", "down", "connecting"]);
 
@@ -206,7 +206,9 @@ describe("a server that is down", () => {
     await expect.poll(() => status().state).toBe("down");
     const ctx = contextOf();
     expect(await mcp.getTools(ctx)).toBe(before);
-    expect(ctx.gaps).toEqual([{ server: "ops", reason: expect.stringContaining("connection refused") }]);
+    expect(ctx.gaps).toEqual([
+      { kind: "server_down", server: "ops", reason: expect.stringContaining("connection refused") },
+    ]);
   });
 });
 

@@ -82,7 +82,9 @@ describe("credentials that differ between callers", () => {
     }
     const bob = as("acme", { user: "bob" });
     expect(await names(bob)).toEqual(["plain__who", "plain__for-undefined"]);
-    expect(bob.gaps).toEqual([{ server: "ops", reason: expect.stringContaining("needs the caller's own token") }]);
+    expect(bob.gaps).toEqual([
+      { kind: "server_down", server: "ops", reason: expect.stringContaining("needs the caller's own token") },
+    ]);
     expect(pool.snapshot(bob)[0]).toMatchObject({ state: "idle", tools: [] });
   });
 
@@ -129,7 +131,7 @@ it("reports a disabled server as a gap only if it has a reason", async () => {
   await mcp.init();
   const ctx = contextOf();
   expect(await mcp.getTools(ctx)).toEqual([]);
-  expect(ctx.gaps).toEqual([{ server: "logs", reason: "needs LOGS_URL" }]);
+  expect(ctx.gaps).toEqual([{ kind: "server_down", server: "logs", reason: "needs LOGS_URL" }]);
   expect(mcp.snapshot()).toMatchObject([{ state: "disabled" }, { state: "disabled", reason: "needs LOGS_URL" }]);
 });
 

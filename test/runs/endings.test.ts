@@ -146,7 +146,7 @@ it("tells the model of a gap that a tool reports, and keeps it through a cancel"
   });
   const model = scriptedModel([calls("look"), hangAfter(() => stop.abort())]);
   expect((await loop(model, look).invoke(say("go"), { signal: stop.signal })).gaps).toEqual([
-    { reason: "2 shards are silent" },
+    { kind: "other", reason: "2 shards are silent" },
   ]);
   expect(model.requests[1]?.system).toContain("2 shards are silent");
 });

@@ -65,7 +65,11 @@ describe("chat", () => {
     await server.stop();
     const down = (await chat(ask("ops__ticket"))).body;
     expect(down.toolCalls).toMatchObject([{ outcome: "unavailable" }]);
-    expect(down.gaps).toContainEqual({ server: "ops", reason: expect.stringContaining("refused") });
+    expect(down.gaps).toContainEqual({
+      kind: "server_down",
+      server: "ops",
+      reason: expect.stringContaining("refused"),
+    });
   });
 
   it("streams named events, with ids on the logged ones, and the reply last", async () => {

@@ -94,7 +94,7 @@ describe("opening a file", () => {
   it("does not guess at entries of a newer format", async () => {
     const file = newFile();
     const store = await open(file);
-    await log(store, t, "r", [note()]);
+    await log(store, t, "r", [accepted()]);
     await edit(file, "update entries set format = format + 1");
     await expect(store.read(t)).rejects.toMatchObject({ code: "store_too_new" });
   });
@@ -111,7 +111,7 @@ describe("sharing a file", () => {
   it("refuses a second writer under any name, until the first has closed", async () => {
     const file = newFile();
     const first = await open(file);
-    await log(first, t, "r", [note()]);
+    await log(first, t, "r", [accepted()]);
     symlinkSync(file, `${file}-link`);
     await expect(openStore({ file: `${file}-link` })).rejects.toMatchObject({ code: "store_locked" });
 
@@ -156,7 +156,9 @@ describe("writing", () => {
   it("commits the appends of one tick together", async () => {
     const file = newFile();
     const store = await open(file);
-    await Promise.all(Array.from({ length: 50 }, (_, n) => store.append(key(`t${n}`), numbered(1, [note()]))));
+    await Promise.all(
+      Array.from({ length: 50 }, (_, n) => store.append(key(`t${n}`), numbered(1, [accepted()], `r${n}`))),
+    );
     // Every commit adds at least one page to the write-ahead log.
     expect(statSync(`${file}-wal`).size / 4096).toBeLessThan(25);
   });

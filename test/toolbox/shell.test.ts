@@ -203,7 +203,10 @@ describe("background jobs", () => {
 
   it("are limited for each tenant, and end at shutdown", async () => {
     const { step, graph, dir } = shell();
-    const calls = Array.from({ length: 9 }, () => ["shell_exec_background", { command: "echo $$ >>pids; sleep 50" }]);
+    const calls = Array.from({ length: 9 }, (_, n) => [
+      "shell_exec_background",
+      { command: `echo $$ >>pids; sleep 5${n}` },
+    ]);
     const { toolCalls } = await step(calls, { tenant: "busy" });
     expect(toolCalls.map(({ outcome }) => outcome).sort()).toEqual([...Array(8).fill("ok"), "unavailable"]);
     const pids = () => fs.readFileSync(join(dir, "ws/busy/pids"), "utf8").trim().split("\n");

@@ -60,7 +60,7 @@ export const serviceRoutes: Route[] = [
   route({
     method: "get",
     path: "/api/v1/experts/:name",
-    summary: "An expert, with its tools and its graph as Mermaid.",
+    summary: "An expert, with its tools and its graph as Mermaid and as JSON.",
     reply: "Expert",
     handle: ({ host, caller, param }) => host.experts.describe(caller, param("name")),
   }),

@@ -3,7 +3,7 @@ import { describe, expect, it } from "vitest";
 import { z } from "zod";
 import { calls, leadOf, member, ping, restartTool, serveTeam, toolNames } from "./team.ts";
 
-const gap = (text) => ({ reason: expect.stringContaining(text) });
+const gap = (text) => expect.objectContaining({ reason: expect.stringContaining(text) });
 
 describe("ReAct", () => {
   it("answers with what it has once its rounds are used up, and has them all again in the next turn", async () => {

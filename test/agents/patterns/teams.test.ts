@@ -10,7 +10,7 @@ import {
 import { describe, expect, it } from "vitest";
 import { calls, leadOf, member, restartTool, serveTeam, toolNames } from "./team.ts";
 
-const gap = (text) => ({ reason: expect.stringContaining(text) });
+const gap = (text) => expect.objectContaining({ reason: expect.stringContaining(text) });
 
 describe("supervisor", () => {
   const ask = (...names) => ({ calls: names.map((name) => ({ name, arguments: { message: `Task for ${name}` } })) });
