@@ -19,9 +19,10 @@ const PARTS = [
   "config",
 ];
 
-/** What each folder of `src/` may import, besides itself and `util/`. docs/architecture.md explains it. */
+/** What each folder of `src/` may import, besides itself, `util/` and `net/`. docs/architecture.md explains it. */
 const MAY_IMPORT: Record<string, string[]> = {
   util: ["core/errors.ts"],
+  net: ["core/errors.ts"],
   core: [],
   log: ["core"],
   runs: ["core", "log"],
@@ -68,7 +69,12 @@ it("keeps each folder to the imports that it is allowed", () => {
   const own = importsUnder("src").filter(({ name }) => name.startsWith("."));
   const breaches = own.flatMap(({ file, name, isType }) => {
     const [from, to] = [inSource(file), inSource(resolve(dirname(file), name))];
-    const allowed = [partOf(from), "util", ...(MAY_IMPORT[partOf(from)] ?? expect.fail(`${from} is in no known part`))];
+    const allowed = [
+      partOf(from),
+      "util",
+      "net",
+      ...(MAY_IMPORT[partOf(from)] ?? expect.fail(`${from} is in no known part`)),
+    ];
     const isFine = allowed.includes(partOf(to)) || allowed.includes(to) || (partOf(from) === "console" && isType);
     return isFine ? [] : [`${from} imports ${to}`];
   });

@@ -1,0 +1,177 @@
+import { createRequire } from "node:module";
+import type { LookupFunction, Socket } from "node:net";
+import { unescape as percentDecode } from "node:querystring";
+import { type Duplex, Readable } from "node:stream";
+import type { Agent, buildConnector, Dispatcher } from "undici";
+import { NetworkError } from "./network-error.ts";
+import type { HttpResponse } from "./response.ts";
+
+export interface HttpClientOptions {
+  /** How long connecting may take, with the name look-up and TLS. After that, only a request's `signal` ends a wait. */
+  connectTimeoutMs: number;
+  /** How long an unused connection is kept for the next request. Without this, every request gets a new connection. */
+  keepAliveMs?: number;
+  /** Replaces DNS. The socket connects to exactly the addresses that this returns, so it can check them first. */
+  lookup?: LookupFunction;
+  /** Replaces the network, for a server in this process. */
+  createConnection?(): Duplex;
+  /** Replaces undici's plain `Agent`, for example with one that uses a proxy. It must not retry or follow redirects. */
+  createDispatcher?(options: Agent.Options): Dispatcher;
+}
+
+export interface HttpRequest {
+  /** The default is GET. */
+  method?: Dispatcher.HttpMethod;
+  /** Names are in lower case. */
+  headers?: Record<string, string>;
+  body?: string | Buffer;
+  /** Ends the request, and also the reading of its response. */
+  signal?: AbortSignal;
+  /**
+   * Set this for a write that cannot be repeated. If the server has just closed a kept connection, a request on it
+   * fails in a way that looks the same as a lost reply. On a new connection, that failure is a plain refusal.
+   */
+  newConnection?: boolean;
+}
+
+/** Belay's one way to make HTTP requests. It sends each request at most once, and follows no redirect. */
+export class HttpClient {
+  readonly #options: HttpClientOptions;
+  #pooled: Dispatcher | undefined;
+  #unpooled: Dispatcher | undefined;
+
+  constructor(options: HttpClientOptions) {
+    this.#options = options;
+  }
+
+  /**
+   * Resolves once the headers have come, whatever the status. The caller must then read or destroy the body.
+   * Every failure of the request or of its body is a `NetworkError`, also after an abort.
+   */
+  request(url: URL, request: HttpRequest = {}): Promise<HttpResponse> {
+    const { method = "GET", body, signal, newConnection } = request;
+    const headers = url.username || url.password ? { ...basicAuth(url), ...request.headers } : request.headers;
+    return new Promise((resolve, reject) => {
+      if (signal?.aborted) return reject(new NetworkError(signal.reason, false));
+      this.#dispatcher(newConnection).dispatch(
+        { origin: url.origin, path: url.pathname + url.search, method, headers, body },
+        new ResponseHandler(resolve, reject, signal),
+      );
+    });
+  }
+
+  #dispatcher(newConnection = false): Dispatcher {
+    const { keepAliveMs } = this.#options;
+    if (newConnection || !keepAliveMs) {
+      // This is how undici is told to close each connection after one request.
+      this.#unpooled ??= this.#create({ pipelining: 0 });
+      return this.#unpooled;
+    }
+    this.#pooled ??= this.#create({ keepAliveTimeout: keepAliveMs, keepAliveMaxTimeout: keepAliveMs });
+    return this.#pooled;
+  }
+
+  #create(reuse: Agent.Options): Dispatcher {
+    const { connectTimeoutMs, lookup, createConnection, createDispatcher = createAgent } = this.#options;
+    const connect = createConnection
+      ? connectorOf(createConnection)
+      : { timeout: connectTimeoutMs, lookup, keepAliveInitialDelay: 30_000 };
+    // By default, undici gives up on a response that is silent for five minutes.
+    return createDispatcher({ ...reuse, connect, headersTimeout: 0, bodyTimeout: 0 });
+  }
+}
+
+/**
+ * Loads only undici's `Agent`, on first use. The package's index also loads fetch, WebSocket, caches and mocks, which
+ * take about 9 MB and 150 ms more, and it replaces the dispatcher of the process's global `fetch`.
+ */
+function createAgent(options: Agent.Options): Dispatcher {
+  const PlainAgent: typeof Agent = createRequire(import.meta.url)("undici/lib/dispatcher/agent.js");
+  return new PlainAgent(options);
+}
+
+function connectorOf(createConnection: () => Duplex): buildConnector.connector {
+  // undici's types ask for a socket, but any duplex stream serves. It must not be handed over synchronously.
+  return (_address, done) => queueMicrotask(() => done(null, createConnection() as Socket));
+}
+
+function basicAuth({ username, password }: URL): Record<string, string> {
+  return { authorization: `Basic ${Buffer.from(percentDecode(`${username}:${password}`)).toString("base64")}` };
+}
+
+/** Turns undici's callbacks for one request into a response with a stream, and tracks whether the request left. */
+class ResponseHandler implements Dispatcher.DispatchHandler {
+  readonly #resolve: (response: HttpResponse) => void;
+  readonly #reject: (error: NetworkError) => void;
+  readonly #signal: AbortSignal | undefined;
+  readonly #onAbort = (): void => this.#fail(this.#signal?.reason);
+  /** Set just before the first byte is written, so a request without it has not left. */
+  #controller: Dispatcher.DispatchController | undefined;
+  #body: Readable | undefined;
+  #isOver = false;
+
+  constructor(resolve: (response: HttpResponse) => void, reject: (error: NetworkError) => void, signal?: AbortSignal) {
+    this.#resolve = resolve;
+    this.#reject = reject;
+    this.#signal = signal;
+    signal?.addEventListener("abort", this.#onAbort);
+  }
+
+  onRequestStart(controller: Dispatcher.DispatchController): void {
+    // A request that was aborted while it connected has been reported as not sent, so it must not leave now.
+    // Nor may a request leave twice, should a dispatcher ever try it again.
+    if (this.#isOver || this.#controller) controller.abort(new Error("the request was withdrawn"));
+    else this.#controller = controller;
+  }
+
+  onResponseStart(controller: Dispatcher.DispatchController, status: number, fields: HeaderFields): void {
+    if (status < 200) return;
+    this.#body = new Readable({
+      highWaterMark: 64 * 1024,
+      read: () => controller.resume(),
+      destroy: (error, done) => {
+        if (!this.#isOver) this.#fail(error ?? new Error("the response was discarded"));
+        done(error);
+      },
+    });
+    // A body may fail before anyone reads it. Its reader still gets the error.
+    this.#body.on("error", () => {});
+    this.#resolve({ status, headers: firstValues(fields), body: this.#body });
+  }
+
+  onResponseData(controller: Dispatcher.DispatchController, chunk: Buffer): void {
+    if (!this.#body?.push(chunk)) controller.pause();
+  }
+
+  onResponseEnd(): void {
+    this.#finish();
+    this.#body?.push(null);
+  }
+
+  onResponseError(_controller: unknown, error: Error): void {
+    this.#fail(error);
+  }
+
+  #fail(cause: unknown): void {
+    if (this.#isOver) return;
+    this.#finish();
+    const error = new NetworkError(cause, this.#controller !== undefined);
+    this.#controller?.abort(error);
+    if (this.#body) this.#body.destroy(error);
+    else this.#reject(error);
+  }
+
+  #finish(): void {
+    this.#isOver = true;
+    this.#signal?.removeEventListener("abort", this.#onAbort);
+  }
+}
+
+type HeaderFields = Record<string, string | string[] | undefined>;
+
+function firstValues(fields: HeaderFields): HttpResponse["headers"] {
+  const headers: Record<string, string> = {};
+  for (const [name, value = ""] of Object.entries(fields))
+    headers[name] = Array.isArray(value) ? (value[0] ?? "") : value;
+  return headers;
+}
