@@ -1,8 +1,8 @@
 import { z } from "zod";
 import { isObject } from "../util/json.ts";
+import { isRestricting } from "../util/restricting.ts";
 import { fold } from "../util/suggest.ts";
 import type { Locator, Path } from "./problem.ts";
-import { isSafeguard } from "./safeguards.ts";
 
 type Schema = z.core.$ZodType;
 
@@ -25,7 +25,7 @@ export function soften(schema: Schema, value: unknown, locate: Locator, path: Pa
       const field = fieldOf(inner, key);
       if (!field) return [[key, item]];
       // Kept as null, which validation refuses as blank.
-      if (isEmpty(item) && isSafeguard([...path, key])) return [[key, null]];
+      if (isEmpty(item) && isRestricting(field)) return [[key, null]];
       const softened = child(field, item, written);
       return isBlank(field, item) ? [] : [[key, softened]];
     });

@@ -30,7 +30,7 @@ export function loadEntry(
 ): { entry: ServerEntry; faults: Problem[]; warnings: Problem[]; locate: Locator } {
   const { name, path, value } = written;
   const expanded = expandEntry(isObject(value) ? value : {}, scope);
-  const own = Object.keys(writtenEntrySchema.shape);
+  const own = writtenEntrySchema.shape;
   const translation = translate(expanded.value, { own, env: expanded.env, countsSeconds: isGooseExtension(written) });
   const { entry, origins, fault } = translation;
   const asWritten: Locator = (rest) => inFile([...path, ...rest]);

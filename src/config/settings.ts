@@ -4,6 +4,7 @@ import { z } from "zod";
 import { DEFAULT_MCP_LIMITS } from "../mcp/settings.ts";
 import { modelSettingsSchema } from "../models/settings.ts";
 import { MAX_TIMER_MS } from "../util/abort.ts";
+import { restricting } from "../util/restricting.ts";
 
 const MB = 1024 * 1024;
 const text = z.string().min(1);
@@ -50,7 +51,7 @@ const oidc = z.strictObject({
   issuer: httpUrl,
   audience: text,
   jwksUrl: httpUrl.optional().describe("Default: found through the issuer's discovery document."),
-  tenant: text.optional().describe("The tenant of every caller, for tokens that name none."),
+  tenant: restricting(text).optional().describe("The tenant of every caller, for tokens that name none."),
   claims: z
     .strictObject({ tenant: text.default("tenant"), user: text.default("sub"), roles: text.default("roles") })
     .prefault({})
@@ -73,8 +74,8 @@ export const expertProfileSchema = z.strictObject({
   categories: names.optional(),
   tag: text.optional(),
   model: text.optional().describe("A name under models, or a model id on the default endpoint."),
-  tenants: names.optional().describe("Only these tenants may use it."),
-  roles: names.optional().describe("Only callers with one of these roles may use it."),
+  tenants: restricting(names).optional().describe("Only these tenants may use it."),
+  roles: restricting(names).optional().describe("Only callers with one of these roles may use it."),
 });
 
 const limits = z.strictObject({
@@ -116,7 +117,7 @@ export const configSchema = z.strictObject({
       namespace: text.default("default"),
       taskQueue: text.default("belay"),
       apiKey: text.optional(),
-      tls: z.boolean().optional(),
+      tls: restricting(z.boolean()).optional(),
     })
     .optional(),
   secretKey: text.optional().describe("Seals forwarded tokens, so that a resumed run can use them."),
@@ -124,8 +125,8 @@ export const configSchema = z.strictObject({
   drainMs: duration.min(0).default(10_000).describe("How long a shutdown waits for runs to finish."),
   auth: auth.optional(),
   models: z.record(text, modelSettingsSchema).default({}).describe('By name; "default" and "embedding" are special.'),
-  experts: z.record(text, expertProfileSchema.extend({ disabled: z.boolean().optional() })).default({}),
-  retention: z.strictObject({ days: z.number().positive().optional() }).prefault({}),
+  experts: z.record(text, expertProfileSchema.extend({ disabled: restricting(z.boolean()).optional() })).default({}),
+  retention: z.strictObject({ days: restricting(z.number().positive()).optional() }).prefault({}),
   limits: limits.prefault({}),
 });
 

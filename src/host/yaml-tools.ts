@@ -14,6 +14,7 @@ import { shellOptions, shellTools } from "../toolbox/shell/tools.ts";
 import { fetchUrlOptions, fetchUrlTool } from "../toolbox/web/fetch-url.ts";
 import { vertexAiSearchOptions, vertexAiSearchTool } from "../toolbox/web/vertex-ai-search.ts";
 import { webSearchOptions, webSearchTool } from "../toolbox/web/web-search.ts";
+import { restricting } from "../util/restricting.ts";
 import type { Choice } from "./yaml-choice.ts";
 
 /** What a tool is made from, besides its own settings. */
@@ -41,8 +42,8 @@ const commandOptions = z.strictObject({
   description: word,
   command: z.union([word, z.array(z.string()).min(1)]),
   schema: z.record(z.string(), z.unknown()).optional(),
-  readOnly: z.boolean().optional(),
-  safe: z.boolean().optional(),
+  readOnly: restricting(z.boolean()).optional(),
+  safe: restricting(z.boolean()).optional(),
   approval: approvalOption.optional(),
   shell: policyOptions.optional(),
 });

@@ -1,4 +1,5 @@
 import { z } from "zod";
+import { restricting } from "../util/restricting.ts";
 
 const text = z.string().min(1);
 const patterns = z.array(text);
@@ -23,15 +24,21 @@ const oauthClient = z.strictObject({
 const credential = z.discriminatedUnion("type", [
   bearer.extend({
     type: z.literal("bearer"),
-    perTenant: z.record(text, bearer).optional().describe("A tenant's own token, in place of the one above."),
+    perTenant: restricting(z.record(text, bearer))
+      .optional()
+      .describe("A tenant's own token, in place of the one above."),
   }),
   oauthClient.extend({
     type: z.literal("client_credentials"),
-    perTenant: z.record(text, oauthClient).optional().describe("A tenant's own values, over the ones above."),
+    perTenant: restricting(z.record(text, oauthClient.extend({ clientId: restricting(text).optional() })))
+      .optional()
+      .describe("A tenant's own values, over the ones above."),
   }),
   z.strictObject({
     type: z.literal("forward"),
-    perTenant: z.record(text, bearer).optional().describe("A tenant's own token, in place of its callers'."),
+    perTenant: restricting(z.record(text, bearer))
+      .optional()
+      .describe("A tenant's own token, in place of its callers'."),
   }),
 ]);
 
@@ -45,31 +52,35 @@ export const serverEntrySchema = z.strictObject({
   url: z.url({ protocol: /^(https?|wss?)$/ }).optional(),
   headers: strings.optional(),
   description: z.string().optional(),
-  disabled: z.boolean().optional(),
+  disabled: restricting(z.boolean()).optional(),
   disabledReason: text.optional().describe("Why it is off. Answers that could have used it list this as a gap."),
   timeoutMs: duration.optional(),
   connectTimeoutMs: duration.optional().describe("For the handshake: 4 s over a network, 60 s for a command."),
   retries: z.number().int().min(0).optional(),
   auth: credential.optional(),
-  isolate: z.enum(["tenant", "user"]).optional().describe("Gives each a connection, or a process, of its own."),
-  inject: z.record(z.string(), z.string().regex(/^(tenant|user|thread|context\..+)$/)).optional(),
-  injectRequired: z.boolean().optional(),
+  isolate: restricting(z.enum(["tenant", "user"]))
+    .optional()
+    .describe("Gives each a connection, or a process, of its own."),
+  inject: restricting(
+    z.record(z.string(), restricting(z.string().regex(/^(tenant|user|thread|context\..+)$/))),
+  ).optional(),
+  injectRequired: restricting(z.boolean()).optional(),
   meta: z.boolean().optional().describe("Whether tenant, user and thread are sent in each call's _meta."),
-  approval: z.union([z.enum(["destructive", "writes", "never"]), patterns]).optional(),
-  approverRole: text.optional(),
-  approvalExpiresMs: duration.optional(),
-  tenants: z.array(text).optional(),
-  roles: z.array(text).optional(),
+  approval: restricting(z.union([z.enum(["destructive", "writes", "never"]), patterns])).optional(),
+  approverRole: restricting(text).optional(),
+  approvalExpiresMs: restricting(duration).optional(),
+  tenants: restricting(z.array(text)).optional(),
+  roles: restricting(z.array(text)).optional(),
   tools: z
     .strictObject({
-      include: patterns.optional(),
-      exclude: patterns.optional(),
+      include: restricting(patterns).optional(),
+      exclude: restricting(patterns).optional(),
       overrides: z
         .record(
           z.string(),
           z.strictObject({
-            readOnly: z.boolean().optional(),
-            safe: z.boolean().optional(),
+            readOnly: restricting(z.boolean()).optional(),
+            safe: restricting(z.boolean()).optional(),
             timeoutMs: duration.optional(),
           }),
         )

@@ -3,6 +3,7 @@ import { resolve } from "node:path";
 import { z } from "zod";
 import { BelayError } from "../core/errors.ts";
 import { MAX_TIMER_MS } from "../util/abort.ts";
+import { restricting } from "../util/restricting.ts";
 import { describeIssues } from "../util/schema.ts";
 
 /** The part of an expert's `this.settings` that tools read. Without it they use the process's folder and environment. */
@@ -16,10 +17,16 @@ export const word = z.string().min(1);
 /** A time that a timer can wait. */
 export const durationMs = z.int().min(1).max(MAX_TIMER_MS);
 
-export const approvalOption = z.union([
-  z.boolean(),
-  z.strictObject({ note: word.optional(), role: word.optional(), expiresInMs: durationMs.optional() }),
-]);
+export const approvalOption = restricting(
+  z.union([
+    z.boolean(),
+    z.strictObject({
+      note: word.optional(),
+      role: restricting(word).optional(),
+      expiresInMs: restricting(durationMs).optional(),
+    }),
+  ]),
+);
 
 /** Options that were given in code, with their defaults filled in. `owner` names the function that took them. */
 export function readOptions<S extends z.ZodType>(schema: S, given: unknown, owner: string): z.output<S> {

@@ -48,6 +48,8 @@ describe("a key that restricts, left blank", () => {
     ["deny", "tools:\n  - shell: { allow: [ls], deny: }"],
     ["approval", "tools:\n  - files: { write: true, approval: }"],
     ["approval.role", `tools:\n  - files: { approval: { role: "${unset}" } }`],
+    ["sandbox", "tools:\n  - shell: { allow: [ls], sandbox: }"],
+    ["extensions", "pattern:\n  rag: { folder: experts, extensions: }"],
     ["shell.allow", "tools:\n  - command: { name: a, description: b, command: ls, shell: { allow: } }"],
   ])("loses an expert, and names %s", async (key, yaml) => {
     const { belay, get } = await startService({ files: { "experts/a.yaml": `name: a\nprompt: Hi\n${yaml}` } });

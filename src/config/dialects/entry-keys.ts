@@ -1,7 +1,8 @@
+import type { z } from "zod";
 import { isObject, type JsonObject } from "../../util/json.ts";
+import { isRestricting } from "../../util/restricting.ts";
 import { closest, fold, isSlipOf } from "../../util/suggest.ts";
 import { isOneWord, toBoolean } from "../lenient.ts";
-import { isSafeguard } from "../safeguards.ts";
 import { type Env, needs, type Unfilled } from "../variables.ts";
 import { settingOf } from "./layouts.ts";
 import type { ToolRule } from "./tool-rules.ts";
@@ -9,7 +10,7 @@ import type { ToolRule } from "./tool-rules.ts";
 /** What an entry's keys are read with. */
 export interface Context {
   /** Belay's own keys. */
-  own: string[];
+  own: Record<string, z.ZodType>;
   env: Env;
   /** Whether the file's client is known to count `timeout` in seconds. */
   countsSeconds: boolean;
@@ -168,10 +169,12 @@ export function translate(written: JsonObject, context: Context): Translation {
   const isBase = ({ name }: Key): boolean => name === "tools" || name === "timeoutMs";
   for (const key of [...keys.filter(isBase), ...keys.filter((each) => !isBase(each))]) {
     const value = written[key.origin];
-    const meant = closest(key.name, context.own);
+    const meant = closest(key.name, Object.keys(context.own));
+    const field = context.own[meant ?? ""];
+    const isSafeguard = field ? isRestricting(field) : ["allow", "deny", "readOnly"].includes(key.name);
     const restricting = RESTRICTING.get(fold(key.name));
     const reader = restricting ?? OTHERS.get(fold(key.name));
-    if (value === null && !restricting && (reader || !isSafeguard([meant ?? key.name]))) continue;
+    if (value === null && !restricting && (reader || !isSafeguard)) continue;
     // opencode's way to say that there is no sign-in.
     if (key.name === "oauth" && toBoolean(value) === false) continue;
     if (reader) reader(value, key);

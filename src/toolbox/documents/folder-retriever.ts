@@ -1,6 +1,7 @@
 import { z } from "zod";
 import { messageOf } from "../../core/errors.ts";
 import type { Passage, Retriever } from "../../core/retriever.ts";
+import { restricting } from "../../util/restricting.ts";
 import { abridge } from "../../util/text.ts";
 import { type ProjectSettings, readOptions, word } from "../options.ts";
 import { indexByKeyword } from "./keywords.ts";
@@ -10,10 +11,14 @@ import { Vectors } from "./vectors.ts";
 
 export const folderRetrieverOptions = z.strictObject({
   folder: word.describe("The documents. Every tenant that may use the expert can read them."),
-  extensions: z
-    .array(z.string().regex(/^\.?\w+$/, "must be an ending such as md"))
-    .min(1)
-    .default(["md", "mdx", "markdown", "txt", "rst", "adoc"]),
+  extensions: restricting(z.array(z.string().regex(/^\.?\w+$/, "must be an ending such as md")).min(1)).default([
+    "md",
+    "mdx",
+    "markdown",
+    "txt",
+    "rst",
+    "adoc",
+  ]),
 });
 
 /** The usual constant of reciprocal rank fusion, and how many of each ranking take part. */

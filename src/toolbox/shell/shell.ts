@@ -4,6 +4,7 @@ import type { RunContext } from "../../core/context.ts";
 import { BelayError } from "../../core/errors.ts";
 import { toolResult } from "../../tools/define-tool.ts";
 import { Deadline } from "../../util/abort.ts";
+import { restricting } from "../../util/restricting.ts";
 import { Workspace, workspaceOptions } from "../files/workspace.ts";
 import { durationMs, type ProjectSettings, projectPath, variable, word } from "../options.ts";
 import { ANY, allowList, denyList, Policy } from "./policy.ts";
@@ -13,12 +14,14 @@ import { parseScript, type Step, writeScript } from "./script.ts";
 
 /** What governs every command, whether a model wrote it or an author did. */
 export const policyOptions = workspaceOptions.extend({
-  allow: allowList.default([ANY]).describe("Programs, each perhaps with its first arguments."),
-  deny: denyList.default([]).describe("Programs, each perhaps with arguments that it may not be given."),
+  allow: restricting(allowList).default([ANY]).describe("Programs, each perhaps with its first arguments."),
+  deny: restricting(denyList).default([]).describe("Programs, each perhaps with arguments that it may not be given."),
   env: z.record(word, z.string()).default({}).describe("The variables that a command gets, besides PATH and HOME."),
   timeoutMs: durationMs.optional().describe("Default: AGENT_SHELL_TIMEOUT, or 30 s."),
   maxOutputBytes: z.int().min(1).optional().describe("Default: AGENT_SHELL_MAX_OUTPUT, or 100 KB."),
-  sandbox: z.enum(["auto", "required", "off"]).default("auto").describe("auto uses bubblewrap where it works."),
+  sandbox: restricting(z.enum(["auto", "required", "off"]))
+    .default("auto")
+    .describe("auto uses bubblewrap where it works."),
   network: z.boolean().default(false).describe("Lets a sandboxed command use the network."),
   mounts: z.array(word).default([]).describe("Further paths that a sandboxed command may read."),
 });

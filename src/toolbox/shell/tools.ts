@@ -1,6 +1,7 @@
 import { z } from "zod";
 import type { Tool } from "../../core/tool.ts";
 import { createTools } from "../../tools/define-tool.ts";
+import { restricting } from "../../util/restricting.ts";
 import { quoted } from "../../util/text.ts";
 import { approvalOption, durationMs, type ProjectSettings, readOptions } from "../options.ts";
 import { checkJob, startJob } from "./jobs.ts";
@@ -8,7 +9,7 @@ import { ANY, allowList } from "./policy.ts";
 import { policyOptions, resultOf, Shell } from "./shell.ts";
 
 export const shellOptions = policyOptions.extend({
-  allow: allowList.describe(`Programs, each perhaps with its first arguments; or "${ANY}" for any.`),
+  allow: restricting(allowList).describe(`Programs, each perhaps with its first arguments; or "${ANY}" for any.`),
   approval: approvalOption
     .optional()
     .describe(`Whether a person approves each command. Default: if "${ANY}" is allowed.`),

@@ -3,6 +3,7 @@ import { isIP, type LookupFunction } from "node:net";
 import { z } from "zod";
 import type { Tool } from "../../core/tool.ts";
 import { defineTool, toolResult } from "../../tools/define-tool.ts";
+import { restricting } from "../../util/restricting.ts";
 import { abridge, head } from "../../util/text.ts";
 import { approvalOption, durationMs, readOptions, word } from "../options.ts";
 import { isListed, isRule, mayConnect, type PrivateAllowance } from "./address.ts";
@@ -12,7 +13,7 @@ import { exchange, type Response } from "./http.ts";
 const rules = z.array(word.refine(isRule, "must be a host name, an address or a range, with no scheme or port"));
 
 export const fetchUrlOptions = z.strictObject({
-  hosts: rules.optional().describe("If given, only these hosts; *.example.com covers those below it."),
+  hosts: restricting(rules).optional().describe("If given, only these hosts; *.example.com covers those below it."),
   allowPrivate: z.union([z.boolean(), rules]).default(false).describe("true, or some hosts, addresses and ranges."),
   maxBytes: z.int().min(1).default(2_000_000),
   timeoutMs: durationMs.default(20_000),

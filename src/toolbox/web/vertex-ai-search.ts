@@ -2,6 +2,7 @@ import { z } from "zod";
 import { BelayError } from "../../core/errors.ts";
 import { TOOL_NAME, type Tool } from "../../core/tool.ts";
 import { encodeJson } from "../../util/json-text.ts";
+import { restricting } from "../../util/restricting.ts";
 import { type ProjectSettings, projectPath, readOptions, word } from "../options.ts";
 import { htmlToText } from "./html.ts";
 import { askService, below, endpoint, type Findings, Refusal, searchOptions, searchTool } from "./search-api.ts";
@@ -18,7 +19,7 @@ export const vertexAiSearchOptions = searchOptions
     engine: id.optional().describe("The id of a search app."),
     dataStore: id.optional(),
     servingConfig: id.default("default_search"),
-    filter: word.optional().describe("A filter expression for every search."),
+    filter: restricting(word).optional().describe("A filter expression for every search."),
     credentialsFile: word.optional().describe("The JSON key of a service account."),
     accessToken: word.optional(),
     apiKey: word.optional().describe("Works only for public websites."),
