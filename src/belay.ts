@@ -99,7 +99,7 @@ export async function assemble(
   const logger = givenLogger ?? serviceLog(project.config.logLevel);
   const { store, cluster } = await openBackend(project, logger, givenStore);
   const modules = {
-    belay: await import("./index.ts"),
+    belay: { ...(await import("./library.ts")), createBelay },
     "belay/tools": () => import("./tools.ts"),
     "belay/testing": () => import("./testing.ts"),
     zod,
