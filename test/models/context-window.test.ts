@@ -1,8 +1,6 @@
 import fc from "fast-check";
 import { expect, test } from "vitest";
-import { providerFailure } from "../../src/models/failure.ts";
-import { fit, stepsOf } from "../../src/models/transcript.ts";
-import { ask, assistant, calling, fails, fixture, provider, replies, result, says, user } from "./provider.ts";
+import { ask, assistant, calling, fails, fixture, provider, replies, result, says, streams, user } from "./provider.ts";
 
 const turn = (n) => [user(`question ${n}`), calling(`c${n}`), result(`c${n}`, "x".repeat(900)), assistant("answer")];
 const thread = [...Array.from({ length: 40 }, (_, n) => turn(n)).flat(), user("now")];
@@ -10,6 +8,8 @@ const limitedTo =
   (bytes, refusal = fails(400, "prompt is too long")) =>
   (res, body) =>
     (JSON.stringify(body.messages).length > bytes ? refusal : says("Hi"))(res);
+/** Settings that leave `bytes` for the request: 3 bytes for each token, less one token for the answer. */
+const windowOf = (bytes) => ({ contextTokens: Math.floor(bytes / 3) + 1, maxOutputTokens: 1 });
 
 test.each([
   [400, JSON.parse(fixture("llama-overflow.json"))],
@@ -22,12 +22,14 @@ test.each([
   [429, { error: { message: "Request too large for this model on tokens per min" } }],
   [413, "<html>Request Entity Too Large</html>"],
   [undefined, { type: "error", message: "Your input exceeds the context window of this model." }],
-])("knows an overflow in HTTP %s %j", (status, body) => {
-  expect(providerFailure(body, status).code).toBe("context_overflow");
+])("knows an overflow in HTTP %s %j", async (status, body) => {
+  const { model } = await provider(status ? replies(status, body) : streams(body));
+  await expect(ask(model({ api: "responses" }))).rejects.toMatchObject({ code: "context_overflow" });
 });
 
-test("does not take a rate limit on tokens for an overflow", () => {
-  expect(providerFailure({ message: "Too many tokens, please wait" }, 429).retryable).toBe(true);
+test("does not take a rate limit on tokens for an overflow", async () => {
+  const { model } = await provider(replies(429, { message: "Too many tokens, please wait" }));
+  await expect(ask(model({ retries: 0 }))).rejects.toMatchObject({ code: "model_unavailable", retryable: true });
 });
 
 test("shrinks a refused thread, says so to both sides, and remembers the size", async () => {
@@ -58,9 +60,14 @@ test("fits a configured window before the first request", async () => {
   expect(requests).toHaveLength(1);
 });
 
-test("moves the cut only now and then as a thread grows, so that prompt caches hold", () => {
-  const steps = stepsOf(thread);
-  const starts = Array.from({ length: 30 }, (_, n) => fit(steps.slice(0, 90 + n), 75, () => 1).steps[1]);
+test("moves the cut only now and then as a thread grows, so that prompt caches hold", async () => {
+  const { model, requests } = await provider(says("Hi"));
+  // Each message is a little over 1,000 bytes, so about 75 of them fit.
+  const long = Array.from({ length: 120 }, (_, n) => (n % 2 ? assistant : user)(`${n} `.padEnd(1000, "x")));
+  const asked = model(windowOf(78_000));
+  for (let length = 90; length < 120; length++) await ask(asked, { messages: long.slice(0, length) });
+  const starts = requests.map(({ body }) => body.messages[2].content);
+  expect(starts).not.toContain(long[1].content);
   expect(new Set(starts).size).toBeLessThanOrEqual(3);
 });
 
@@ -98,7 +105,8 @@ test("stops shrinking for a server that refuses every size", async () => {
   expect(requests.length).toBeLessThanOrEqual(11);
 });
 
-test("keeps whole steps, the current question and the last step, for any thread and any room", () => {
+test("keeps whole steps, the current question and the last step, for any thread and any room", async () => {
+  const { model, requests } = await provider(says("Hi"));
   const id = fc.constantFrom("a", "b", "c");
   const text = fc.nat(900).map((length) => "x".repeat(length));
   const message = fc.oneof(
@@ -107,20 +115,26 @@ test("keeps whole steps, the current question and the last step, for any thread 
     fc.array(id, { maxLength: 3 }).map((ids) => calling(...ids)),
     fc.tuple(id, text).map(([to, content]) => result(to, content)),
   );
-  const sizeOf = ({ lead, results }) => [lead, ...results].reduce((sum, { content }) => sum + content.length + 9, 0);
-  const property = fc.property(fc.array(message, { maxLength: 30, size: "max" }), fc.nat(6000), (rest, room) => {
-    const all = stepsOf([user("first"), ...rest]);
-    const { steps, caveats } = fit(all, room, sizeOf);
-    const leads = steps.map(({ lead }) => lead);
-    const ids = leads.flatMap((lead) => lead.toolCalls?.map((call) => call.id) ?? []);
-    expect(steps.flatMap(({ results }) => results.map(({ toolCallId }) => toolCallId))).toEqual([...new Set(ids)]);
-    expect(leads[0].role).toBe("user");
-    expect(leads).toContain(all.findLast(({ lead }) => lead.role === "user").lead);
-    expect(leads.at(-1)).toBe(all.at(-1).lead);
-    expect(steps.length <= 2 || steps.reduce((sum, step) => sum + sizeOf(step), 0) <= room).toBe(true);
-    expect(caveats.length > 0).toBe(all.some((step) => !steps.includes(step)));
+  const send = async (messages, settings = {}) => {
+    const { caveats = [] } = await ask(model(settings), { messages });
+    return { caveats, sent: requests.pop().body.messages.filter(({ role }) => role !== "system") };
+  };
+  const withoutResults = (sent) => sent.filter(({ role }) => role !== "tool");
+  const threads = fc.array(message, { maxLength: 30, size: "max" });
+  const property = fc.asyncProperty(threads, fc.integer({ min: 9, max: 6000 }), async (rest, room) => {
+    const messages = [user("first"), ...rest];
+    const { sent: all } = await send(messages);
+    const { sent, caveats } = await send(messages, windowOf(room));
+    const ids = sent.flatMap((each) => each.tool_calls?.map((call) => call.id) ?? []);
+    const size = sent.reduce((sum, { content }) => sum + (content?.length ?? 0) + 9, 0);
+    expect(sent.flatMap((each) => each.tool_call_id ?? [])).toEqual([...new Set(ids)]);
+    expect(sent[0].role).toBe("user");
+    expect(sent).toContainEqual(all.findLast(({ role }) => role === "user"));
+    expect(withoutResults(sent).at(-1)).toEqual(withoutResults(all).at(-1));
+    expect(withoutResults(sent).length <= 2 || size <= room).toBe(true);
+    expect(caveats.length > 0).toBe(JSON.stringify(sent) !== JSON.stringify(all));
   });
-  fc.assert(property, { seed: 4, numRuns: 400 });
+  await fc.assert(property, { seed: 4, numRuns: 400 });
 });
 
 test("keeps the user's question, and the last results, when others speak after it in the user's voice", async () => {
@@ -147,12 +161,14 @@ test("keeps the user's question, and the last results, when others speak after i
 
 test.each(["system", "user"])(
   "cuts the last results, and keeps the question, when a %s note is logged after them",
-  (role) => {
+  async (role) => {
+    const { model, requests } = await provider(says("Hi"));
     const note = { role, id: "msg_2", content: "Be brief." };
-    const all = stepsOf([{ ...user("now"), id: "msg_1" }, calling("a"), result("a", "x".repeat(9000)), note]);
-    const { steps } = fit(all, 2000, ({ results }) => 20 + (results[0]?.content.length ?? 0));
-    expect(steps.map(({ lead, results }) => results[0]?.content ?? lead.content)).toEqual([
+    const messages = [{ ...user("now"), id: "msg_1" }, calling("a"), result("a", "x".repeat(9000)), note];
+    await ask(model(windowOf(2000)), { messages });
+    expect(requests[0].body.messages.map(({ content }) => content)).toEqual([
       "now",
+      null,
       expect.stringContaining("[Cut here"),
       "Be brief.",
     ]);

@@ -1,6 +1,6 @@
 import { once } from "node:events";
+import { getModel } from "belay";
 import { describe, expect, onTestFinished, test, vi } from "vitest";
-import { getModel } from "../../src/models/get-model.ts";
 import { ask, delta, fails, finish, provider, replies, says, sse, streams, user } from "./provider.ts";
 
 const partial = sse(delta({ content: "Half" }));

@@ -1,6 +1,6 @@
 import { text } from "node:stream/consumers";
+import { getModel } from "belay";
 import { expect, it } from "vitest";
-import { getModel } from "../../src/models/get-model.ts";
 import { LongInteger } from "../../src/util/json-text.ts";
 import { listen } from "../listen.ts";
 import { ask, delta, finish, result, sse, user } from "./provider.ts";

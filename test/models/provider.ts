@@ -1,6 +1,6 @@
 import { readFileSync } from "node:fs";
 import { json } from "node:stream/consumers";
-import { getModel } from "../../src/models/get-model.ts";
+import { getModel } from "belay";
 import { listen } from "../listen.ts";
 
 /**

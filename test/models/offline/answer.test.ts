@@ -1,6 +1,6 @@
+import { getModel } from "belay";
 import fc from "fast-check";
 import { describe, expect, test } from "vitest";
-import { getModel } from "../../../src/models/get-model.ts";
 import { LongInteger } from "../../../src/util/json-text.ts";
 import { ask, result, user } from "../provider.ts";
 

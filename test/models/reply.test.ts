@@ -1,21 +1,34 @@
-import { Readable } from "node:stream";
+import { setImmediate as nextTurn } from "node:timers/promises";
+import { BelayError } from "belay";
 import fc from "fast-check";
-import { describe, expect, test } from "vitest";
-import { BelayError } from "../../src/core/errors.ts";
-import { chat } from "../../src/models/chat.ts";
-import { readReply } from "../../src/models/read-reply.ts";
-import { responses } from "../../src/models/responses.ts";
-import { delta, finish, fixture, sse } from "./provider.ts";
+import { beforeEach, describe, expect, test } from "vitest";
+import { ask, delta, finish, fixture, provider, sse } from "./provider.ts";
 
-async function read(protocol, stream, { cuts = [], maxTokens = undefined } = {}) {
+const [chat, responses] = ["chat", "responses"];
+
+let server: Awaited<ReturnType<typeof provider>>;
+let chunks: Buffer[];
+
+beforeEach(async () => {
+  server = await provider(async (res) => {
+    for (const chunk of chunks) {
+      res.write(chunk);
+      // The client is in this process, so it reads each chunk before the next one is written.
+      await nextTurn();
+    }
+    res.end();
+  });
+});
+
+/** Asks a model whose server answers with `stream`, split into network chunks at the byte offsets in `cuts`. */
+async function read(api, stream, { cuts = [], maxTokens = undefined } = {}) {
   const bytes = Buffer.from(stream);
   const edges = [0, ...cuts.map((cut) => cut % (bytes.length + 1)).sort((a, b) => a - b), bytes.length];
-  const chunks = edges.slice(1).map((end, at) => bytes.subarray(edges[at], end));
-  const texts = [];
-  const draft = await readReply(Readable.from(chunks), protocol, { text: (text) => texts.push(text), progress() {} });
-  const { message, caveats } = draft.finish("p", maxTokens);
+  chunks = edges.slice(1).map((end, at) => bytes.subarray(edges[at], end));
+  const model = server.model({ api, retries: 0, maxOutputTokens: maxTokens });
+  const { message, caveats = [], usage, events } = await ask(model);
   const calls = (message.toolCalls ?? []).map((call) => [call.name, call.malformed ?? call.arguments]);
-  return { message, caveats, calls, texts, usage: draft.usage };
+  return { message, caveats, calls, usage, texts: events.slice(0, -1).map(({ text }) => text) };
 }
 
 const fragment = (index, id, name, args) => delta({ tool_calls: [{ index, id, function: { name, arguments: args } }] });
@@ -26,23 +39,23 @@ const RECORDED = [
   [chat, "llama-chat-call.sse", paint, { inputTokens: 339, outputTokens: 70 }],
   [responses, "llama-responses-text.sse", [], { inputTokens: 21, outputTokens: 4 }],
   [responses, "llama-responses-call.sse", paint, { inputTokens: 339, outputTokens: 70 }],
-].map(([protocol, file, calls, usage]) => ({ protocol, file, calls, usage }));
+].map(([api, file, calls, usage]) => ({ api, file, calls, usage }));
 
 describe("streams recorded from llama-server", () => {
-  test.each(RECORDED)("reads $file however the network splits it", async ({ protocol, file, calls, usage }) => {
+  test.each(RECORDED)("reads $file however the network splits it", async ({ api, file, calls, usage }) => {
     const property = fc.asyncProperty(fc.array(fc.nat(), { maxLength: 40 }), fc.boolean(), async (cuts, crlf) => {
-      const reply = await read(protocol, fixture(file).replaceAll("\n", crlf ? "\r\n" : "\n"), { cuts });
+      const reply = await read(api, fixture(file).replaceAll("\n", crlf ? "\r\n" : "\n"), { cuts });
       expect(reply).toMatchObject({ message: { content: "rw.\n" }, calls, usage, caveats: [] });
       expect(reply.texts.join("")).toBe("rw.\n");
     });
     await fc.assert(property, { seed: 1, numRuns: 40 });
   });
 
-  test.each(RECORDED)("never takes the start of $file for a whole reply", async ({ protocol, file }) => {
+  test.each(RECORDED)("never takes the start of $file for a whole reply", async ({ api, file }) => {
     const stream = fixture(file);
     const end = stream.search(/"finish_reason":"|"type":"response.completed"/);
     for (let length = 0; length < end; length += 37) {
-      await expect(read(protocol, stream.slice(0, length))).rejects.toMatchObject({ retryable: true });
+      await expect(read(api, stream.slice(0, length))).rejects.toMatchObject({ retryable: true });
     }
   });
 
@@ -147,8 +160,8 @@ describe("a reply that is less than whole", () => {
     ["empty", chat, sse(finish())],
     ["token limit", responses, sse(incomplete("max_output_tokens"))],
     ["content filter", responses, sse(incomplete("content_filter"))],
-  ])("has a caveat: %s", async (words, protocol, stream) => {
-    expect((await read(protocol, stream)).caveats).toEqual([expect.stringContaining(words)]);
+  ])("has a caveat: %s", async (words, api, stream) => {
+    expect((await read(api, stream)).caveats).toEqual([expect.stringContaining(words)]);
   });
 
   test.each([
@@ -156,9 +169,9 @@ describe("a reply that is less than whole", () => {
     ["content filter", chat, sse(finish("content_filter"))],
     ["token limit", chat, sse(delta({ reasoning_content: "Hmm" }), finish("length"))],
     ["I cannot", responses, sse(completed([{ type: "message", content: [{ refusal: "I cannot" }] }]))],
-  ])("is refused if nothing of an answer came: %s", async (words, protocol, stream) => {
+  ])("is refused if nothing of an answer came: %s", async (words, api, stream) => {
     const refusal = { code: "model_refused", message: expect.stringContaining(words) };
-    await expect(read(protocol, stream)).rejects.toMatchObject(refusal);
+    await expect(read(api, stream)).rejects.toMatchObject(refusal);
   });
 
   test.each([
@@ -169,16 +182,16 @@ describe("a reply that is less than whole", () => {
     ["a web page", chat, "<html>Sign in</html>"],
     ["an error event", responses, `event: error\n${sse({ message: "overloaded" }, completed(output))}`],
     ["a failed response", responses, sse({ type: "response.failed", response: { error: { code: "server_error" } } })],
-  ])("is to be tried again after %s", async (_name, protocol, stream) => {
-    await expect(read(protocol, stream)).rejects.toMatchObject({ code: "model_unavailable", retryable: true });
+  ])("is to be tried again after %s", async (_name, api, stream) => {
+    await expect(read(api, stream)).rejects.toMatchObject({ code: "model_unavailable", retryable: true });
   });
 });
 
-describe.each(RECORDED)("fuzzing around $file", ({ protocol, file }) => {
+describe.each(RECORDED)("fuzzing around $file", ({ api, file }) => {
   const events = Array.from(fixture(file).matchAll(/^data: (\{.*)$/gm), ([, data]) => data);
 
   async function holds(stream) {
-    const reply = await read(protocol, stream).catch((error) => error);
+    const reply = await read(api, stream).catch((error) => error);
     if (reply instanceof Error) {
       expect(reply).toBeInstanceOf(BelayError);
       // That wording would mean that the parser itself threw.
