@@ -1,10 +1,11 @@
+import { z } from "zod";
 import type { JsonObject } from "../util/json.ts";
-import type { JsonSchema } from "../util/schema.ts";
 import type { ErrorCode } from "./errors.ts";
-import type { Gap } from "./gap.ts";
-import type { Outcome, StoredMessage } from "./message.ts";
+import { count, jsonObject, optionalText, outcome, text, timestamp } from "./fields.ts";
+import { gapSchema } from "./gap.ts";
+import type { StoredMessage } from "./message.ts";
 import type { AnyState, StateUpdate } from "./state.ts";
-import type { Usage } from "./usage.ts";
+import { usageSchema } from "./usage.ts";
 
 export const MAIN_BRANCH = "main";
 
@@ -13,75 +14,93 @@ export function isSubAgentBranch(branch: string): boolean {
   return branch.includes("/@");
 }
 
-/** A question that waits for a person. */
-export interface Interrupt {
-  id: string;
-  text: string;
-  schema: JsonSchema;
-  /** The call that is to be approved, if this is an approval. */
-  toolCall?: { id: string; name: string; server?: string; arguments: JsonObject };
-  /** What an approval's `text` says below its question. `repeatsUnknown` means that the same write may already have run. */
-  approval?: { note?: string; repeatsUnknown: boolean };
-  role?: string;
-  expiresAt?: string;
-  /** Set if this is asked again, because the answer to that earlier question broke a rule that only zod can state. */
-  refused?: { interruptId: string; problem: string };
-}
+export const interruptSchema = z.object({
+  id: text,
+  text,
+  schema: jsonObject.describe("The JSON Schema of an answer."),
+  toolCall: z.object({ id: text, name: text, server: optionalText, arguments: jsonObject }).optional(),
+  approval: z.object({ note: optionalText, repeatsUnknown: z.boolean() }).optional(),
+  role: optionalText,
+  expiresAt: timestamp.optional(),
+  refused: z
+    .object({ interruptId: text, problem: text })
+    .optional()
+    .describe("Given if this is asked again, because the answer to that question was refused."),
+});
+
+/**
+ * A question that waits for a person.
+ *
+ * - `toolCall` is the call to be approved, if this is an approval.
+ * - `approval` is what `text` says below an approval's question. `repeatsUnknown` means that the same write may already have run.
+ * - `refused` is set if this is asked again, because the earlier answer broke a rule that only zod can state.
+ */
+export type Interrupt = z.infer<typeof interruptSchema>;
+
+const answerSchema = z.object({
+  interruptId: text,
+  text,
+  callId: optionalText.describe("The call that was to be approved, if this was an approval."),
+  answer: z.unknown(),
+  by: text.nullable().describe("Null if the question expired or was withdrawn."),
+  at: timestamp,
+});
 
 /** A question that has been settled. */
-export interface Answer {
-  interruptId: string;
-  text: string;
-  /** The call that was to be approved, if this was an approval. */
-  callId?: string;
-  answer: unknown;
-  /** A user, or `null` if the question expired or was withdrawn. */
-  by: string | null;
-  at: string;
-}
+export type Answer = z.infer<typeof answerSchema>;
 
-export interface ToolCallReport {
-  id: string;
-  name: string;
-  server?: string;
-  /** Given if the call was not made on the main branch. */
-  branch?: string;
-  arguments: JsonObject;
-  outcome: Outcome;
-  /** Why it gave no result, if Belay and not the tool says so. */
-  cause?: string;
-  attempts: number;
-  durationMs: number;
-  data?: unknown;
-  /** Set if `data` was left out for its size. The whole result stays stored. */
-  dataOmitted?: true;
-}
+export const toolCallReportSchema = z.object({
+  id: text,
+  name: text,
+  server: optionalText,
+  branch: optionalText.describe("Given if the call was not made on the main branch."),
+  arguments: jsonObject,
+  outcome,
+  cause: optionalText.describe("Why the call gave no result, if Belay and not the tool says so."),
+  attempts: count,
+  durationMs: z.number(),
+  data: z.unknown().optional(),
+  dataOmitted: z.literal(true).optional().describe("`data` was left out for its size. The whole result stays stored."),
+});
 
-export type EndStatus = "completed" | "interrupted" | "cancelled" | "failed";
-export type RunStatus = "queued" | "running" | EndStatus;
+export type ToolCallReport = z.infer<typeof toolCallReportSchema>;
 
-export interface RunError {
-  code: ErrorCode;
-  message: string;
-}
+export const runStatusSchema = z.enum(["queued", "running", "completed", "interrupted", "cancelled", "failed"]);
 
-/** What a run has come to so far. */
-export interface Reply {
-  threadId: string;
-  runId: string;
-  status: RunStatus;
-  /** The run's last assistant text, also if that came before a pause. */
-  answer: string;
-  /** The value that the run gave the state's `output` key, if it did. */
-  output?: unknown;
-  toolCalls: ToolCallReport[];
-  gaps: Gap[];
-  interrupts: Interrupt[];
-  /** Who answered what, if the run has had a question answered. */
-  answers?: Answer[];
-  usage: Usage;
-  error?: RunError;
-}
+export type RunStatus = z.infer<typeof runStatusSchema>;
+export type EndStatus = Exclude<RunStatus, "queued" | "running">;
+
+export const runErrorSchema = z.object({
+  code: z
+    .custom<ErrorCode>((value) => typeof value === "string")
+    .meta({ type: "string", description: "Stable. Later releases may add codes." }),
+  message: text,
+});
+
+export type RunError = z.infer<typeof runErrorSchema>;
+
+export const replySchema = z.object({
+  threadId: text,
+  runId: text,
+  status: runStatusSchema,
+  answer: text.describe("The run's last assistant text."),
+  output: z.unknown().optional(),
+  toolCalls: z.array(toolCallReportSchema),
+  gaps: z.array(gapSchema).describe("Servers that were down, and calls that failed or were cut short."),
+  interrupts: z.array(interruptSchema).describe("Questions that wait for a person."),
+  answers: z.array(answerSchema).optional().describe("Who answered what."),
+  usage: usageSchema,
+  error: runErrorSchema.optional(),
+});
+
+/**
+ * The result of a run, or its state so far if it has not ended.
+ *
+ * - `answer` is the run's last assistant text, also if that came before a pause.
+ * - `output` is the value that the run gave the state's `output` key, if it did.
+ * - `answers` says who answered what, if the run has had a question answered.
+ */
+export type Reply = z.infer<typeof replySchema>;
 
 export interface Progress {
   progress?: number;

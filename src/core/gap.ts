@@ -1,7 +1,7 @@
-import type { Outcome } from "./message.ts";
+import { z } from "zod";
+import { optionalText, outcome, text } from "./fields.ts";
 
-/** Every `GapKind`, for schemas. */
-export const GAP_KINDS = [
+const gapKind = z.enum([
   "server_down",
   "call_failed",
   "result_cut",
@@ -11,21 +11,22 @@ export const GAP_KINDS = [
   "limit_reached",
   "expert_missing",
   "other",
-] as const;
+]);
 
 /** Later releases may add kinds. */
-export type GapKind = (typeof GAP_KINDS)[number];
+export type GapKind = z.infer<typeof gapKind>;
+
+export const gapSchema = z.object({
+  kind: gapKind.describe("Later releases may add kinds."),
+  server: optionalText,
+  tool: optionalText,
+  callId: optionalText,
+  outcome: outcome.optional().describe("How the call ended, if `kind` is `call_failed`."),
+  reason: text,
+});
 
 /** Something that an answer lacks, such as a server that was down, or a call that failed or was cut short. */
-export interface Gap {
-  kind: GapKind;
-  server?: string;
-  tool?: string;
-  callId?: string;
-  /** How the call ended, if `kind` is `call_failed`. */
-  outcome?: Outcome;
-  reason: string;
-}
+export type Gap = z.infer<typeof gapSchema>;
 
 /** A gap as a node or a tool reports it. With no `kind`, it is `other`. */
 export type ReportedGap = Omit<Gap, "kind"> & { kind?: GapKind };

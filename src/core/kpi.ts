@@ -1,6 +1,7 @@
-import type { Outcome } from "./message.ts";
+import { z } from "zod";
+import { count, outcome, text } from "./fields.ts";
 
-/** What a call to a tool of Belay's own counts under, in place of a server. */
+/** The server name under which calls of local tools are counted. */
 export const NO_SERVER = "(local)";
 
 export interface KpiQuery<Group extends string> {
@@ -14,36 +15,37 @@ export interface KpiQuery<Group extends string> {
 }
 
 /** Nearest-rank percentiles. */
-export interface Latency {
-  p50: number;
-  p95: number;
-  p99: number;
-  max: number;
-}
+const latencySchema = z.object({ p50: count, p95: count, p99: count, max: count });
 
-export interface RunKpi {
+export type Latency = z.infer<typeof latencySchema>;
+
+export const runKpiSchema = z.object({
   /** The value grouped by, the start of the period, or `all`. */
-  group: string;
-  runs: number;
-  completed: number;
-  failed: number;
-  cancelled: number;
+  group: text,
+  runs: count,
+  completed: count,
+  failed: count,
+  cancelled: count,
   /** `failed / runs`. */
-  errorRate: number;
-  inputTokens: number;
-  outputTokens: number;
-  latencyMs: Latency;
-}
+  errorRate: z.number(),
+  inputTokens: count,
+  outputTokens: count,
+  latencyMs: latencySchema,
+});
 
-export interface ToolKpi {
-  group: string;
-  calls: number;
-  outcomes: Partial<Record<Outcome, number>>;
+export type RunKpi = z.infer<typeof runKpiSchema>;
+
+export const toolKpiSchema = z.object({
+  group: text,
+  calls: count,
+  outcomes: z.partialRecord(outcome, count),
   /** The share of calls that ended as `error`, `invalid`, `unavailable` or `unknown`. */
-  errorRate: number;
-  retries: number;
-  latencyMs: Latency;
-}
+  errorRate: z.number(),
+  retries: count,
+  latencyMs: latencySchema,
+});
+
+export type ToolKpi = z.infer<typeof toolKpiSchema>;
 
 /** Belay's own usage. A query that matches nothing has no rows. */
 export interface KpiSource {

@@ -1,22 +1,26 @@
-import type { Interrupt, RunStatus } from "./events.ts";
+import { z } from "zod";
+import { interruptSchema, type RunStatus, runStatusSchema } from "./events.ts";
+import { text, timestamp } from "./fields.ts";
 import type { KpiSource } from "./kpi.ts";
 import type { ThreadKey, ThreadLog } from "./log.ts";
 import type { MemoryStore } from "./memory.ts";
 
-export interface ThreadSummary {
-  id: string;
-  /** The owner: whoever sent the first message. */
-  user: string;
+export const threadSummarySchema = z.object({
+  id: text,
+  /** The owner, who sent the first message. */
+  user: text,
   /** The expert of the latest run. */
-  expert: string;
+  expert: text,
   /** The start of the first message. */
-  title: string;
-  /** That of the oldest open run, or else of the latest run. */
-  status: RunStatus;
-  createdAt: string;
+  title: text,
+  /** The status of the oldest open run, or else of the latest run. */
+  status: runStatusSchema,
+  createdAt: timestamp,
   /** When a run was last accepted or finished. */
-  updatedAt: string;
-}
+  updatedAt: timestamp,
+});
+
+export type ThreadSummary = z.infer<typeof threadSummarySchema>;
 
 export interface RunSummary {
   id: string;
@@ -24,18 +28,20 @@ export interface RunSummary {
   user: string;
   expert: string;
   status: RunStatus;
-  /** Of the request, if it came with an idempotency key. */
+  /** A digest of the request, if it came with an idempotency key. */
   fingerprint?: string;
 }
 
-export interface PendingInterrupt extends Interrupt {
-  threadId: string;
-  runId: string;
-  expert: string;
-  /** Who started the run, and so whom it acts as. */
-  user: string;
-  createdAt: string;
-}
+export const pendingInterruptSchema = interruptSchema.extend({
+  threadId: text,
+  runId: text,
+  expert: text,
+  /** The user who started the run, and as whom it acts. */
+  user: text,
+  createdAt: timestamp,
+});
+
+export type PendingInterrupt = z.infer<typeof pendingInterruptSchema>;
 
 export interface PageQuery {
   limit: number;

@@ -1,9 +1,8 @@
 import { z } from "zod";
+import { jsonObject } from "../../core/fields.ts";
 import { isObject, type JsonObject } from "../../util/json.ts";
 import type { Ask } from "./cluster.ts";
 import { segment } from "./index-name.ts";
-
-export const jsonObject = z.record(z.string(), z.unknown());
 
 /** Each field of a mapping by its dotted path, with its type. */
 function fieldsOf(mapping: JsonObject, prefix = ""): [string, unknown][] {

@@ -1,10 +1,11 @@
 import { z } from "zod";
 import { BelayError } from "../../core/errors.ts";
+import { jsonObject } from "../../core/fields.ts";
 import type { JsonObject } from "../../util/json.ts";
 import { limit, listing, type OpsTool, opsTool } from "../tool.ts";
 import { explainAllocation } from "./allocation.ts";
 import { type Ask, clusterFrom, type Request, send } from "./cluster.ts";
-import { jsonObject, readClusterSettings, readIndexSettings, readMappings, search } from "./content.ts";
+import { readClusterSettings, readIndexSettings, readMappings, search } from "./content.ts";
 import { diagnose } from "./diagnostics.ts";
 import { indexName, indexPattern, segment } from "./index-name.ts";
 import { readHealth, readIndices, readNodes, readPendingTasks, readShards } from "./state.ts";

@@ -11,7 +11,7 @@ import {
 } from "@modelcontextprotocol/server";
 import { z } from "zod";
 import { messageOf } from "../../core/errors.ts";
-import { type Reply, type RunEvent, replyIn } from "../../core/events.ts";
+import { type Reply, type RunEvent, replyIn, replySchema } from "../../core/events.ts";
 import type { Caller } from "../../host/access.ts";
 import type { Host, Subscription } from "../../host/host.ts";
 import { untilAborted } from "../../util/abort.ts";
@@ -21,7 +21,6 @@ import { compileSchema } from "../../util/schema.ts";
 import { refuseUnknownKeys } from "../../util/suggest.ts";
 import { parsed } from "../body.ts";
 import { problemOf } from "../problem.ts";
-import { replies } from "../replies.ts";
 import { answerOf, notesOn } from "../reply-text.ts";
 import { drained } from "../send.ts";
 
@@ -33,7 +32,7 @@ const input = z.strictObject({
   threadId: z.string().optional().describe("From an earlier result, to go on with that conversation."),
 });
 const inputSchema: Tool["inputSchema"] = { ...compileSchema(input).json, type: "object" };
-const outputSchema: Tool["outputSchema"] = { ...compileSchema(replies.Reply).json, type: "object" };
+const outputSchema: Tool["outputSchema"] = { ...compileSchema(replySchema).json, type: "object" };
 
 /** What differs between the ways in which a client can be connected. */
 export interface Link {
