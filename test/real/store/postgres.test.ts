@@ -43,7 +43,7 @@ describe("opening", () => {
     const url = await newSchema();
     const stores = await Promise.all([1, 2, 3, 4, 5].map(() => open({ url, shared: true })));
     await Promise.all(stores.map((store) => store.probe()));
-    expect(await query(url, "select version from belay_migrations")).toEqual([{ version: 1 }]);
+    expect(await query(url, "select version from belay_migrations")).toEqual([{ version: 1 }, { version: 2 }]);
   });
 
   it("lets in one service, or any number of replicas, and readers beside either", async () => {
@@ -212,7 +212,15 @@ describe("copying a SQLite store", () => {
     await store.close();
     await expect(migrateStore({ from: `${from}.missing`, to })).rejects.toMatchObject({ code: "not_found" });
     const counts = await migrateStore({ from, to, onProgress });
-    expect(counts).toEqual({ threads: 2, runs: 2, entries: 1206, tool_calls: 1, interrupts: 1, memories: 1 });
+    expect(counts).toEqual({
+      threads: 2,
+      runs: 2,
+      entries: 1206,
+      large_fields: 0,
+      tool_calls: 1,
+      interrupts: 1,
+      memories: 1,
+    });
     expect(onProgress).toHaveBeenCalledWith({ table: "entries", copied: 1206, total: 1206 });
     await expect(migrateStore({ from, to })).rejects.toThrow(/already has data/);
     expect(await everything(await open({ url: to }))).toEqual(before);
