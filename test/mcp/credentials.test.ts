@@ -1,8 +1,8 @@
 import { join } from "node:path";
 import { expect, it } from "vitest";
-import { bearerSource } from "../../src/mcp/credentials.ts";
-import { Secrets } from "../../src/mcp/secrets.ts";
 import { folder } from "../config/folder.ts";
+import { connect } from "./harness.ts";
+import { serve } from "./servers.ts";
 
 const utf16 = (text: string) => Buffer.from(text, "utf16le");
 
@@ -14,6 +14,10 @@ it.each([
 ])("reads a token in %s, from a file or a command", async (_encoding, bytes) => {
   const file = join(folder({ token: bytes }), "token");
   const command = [process.execPath, "-e", "process.stdout.write(fs.readFileSync(process.argv[1]))", file];
-  for (const settings of [{ file }, { command }])
-    expect(await bearerSource(settings)?.(new Secrets({}))).toEqual({ token: "abc.123" });
+  for (const source of [{ file }, { command }]) {
+    const seen = new Set();
+    const server = await serve("http", ({ headers }) => !!seen.add(headers.authorization));
+    await connect({ ...server.entry, auth: { type: "bearer", ...source } }).names();
+    expect([...seen]).toEqual(["Bearer abc.123"]);
+  }
 });

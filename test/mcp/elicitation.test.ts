@@ -1,6 +1,5 @@
 import { describe, expect, it } from "vitest";
-import { MemoryLog } from "../../src/runs/memory-log.ts";
-import { connect } from "./harness.ts";
+import { connect, lastingStore } from "./harness.ts";
 import { KINDS, serve } from "./servers.ts";
 
 const accepted = (about) => `${about}:{"action":"accept","content":{"speed":"slow","sure":true}}`;
@@ -20,11 +19,11 @@ it.each(KINDS)("over %s, a question pauses the run, and the answer or refusal re
 describe("after a restart of Belay", () => {
   async function askThenRestart(kind) {
     const server = await serve(kind);
-    const store = new MemoryLog();
+    const store = await lastingStore();
     const before = connect(server.entry, { store });
     const paused = await before.call("ask", { about: "a" });
     await before.graph.close();
-    await before.pool.close();
+    await before.mcp.close();
     return { reply: await connect(server.entry, { store }).answer(paused, { sure: true }), ran: server.ran };
   }
 

@@ -1,5 +1,4 @@
 import { describe, expect, it, vi } from "vitest";
-import { Failure } from "../../src/mcp/failure.ts";
 import { listen } from "../listen.ts";
 import { connect, contextOf } from "./harness.ts";
 import { faulty, rawServer, serve } from "./servers.ts";
@@ -143,19 +142,9 @@ describe("a redirect", () => {
   });
 });
 
-it("lets a wrapper add faults to a real server's wire", async () => {
+it("sends a write again on a new session if the server has forgotten the old one", async () => {
   const server = await faulty({ tools: { write: { run: () => "done" } } });
-  let refusals = 1;
-  const wrapWire =
-    (open) =>
-    async (...args) => {
-      const wire = await open(...args);
-      const send = async (message, options) => {
-        if (message.method === "tools/call" && refusals-- > 0) throw new Failure("forgotten", "forgot the session");
-        await wire.send(message, options);
-      };
-      return { send, close: () => wire.close() };
-    };
-  expect(await connect(server.entry, { wrapWire }).call("write")).toMatchObject({ outcome: "ok", attempts: 2 });
+  server.fail(404);
+  expect(await connect(server.entry).call("write")).toMatchObject({ outcome: "ok", attempts: 2 });
   expect(server).toMatchObject({ calls: [{ tool: "write" }], sessionsOpened: 2 });
 });

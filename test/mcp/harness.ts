@@ -1,46 +1,92 @@
+import { randomUUID } from "node:crypto";
+import {
+  type BelayOptions,
+  Command,
+  END,
+  type Logger,
+  list,
+  MCPRuntime,
+  makeResilientToolsNode,
+  openStore,
+  type ServerEntry,
+  type Settings,
+  START,
+  StateGraph,
+  type Store,
+  type ToolContext,
+} from "belay";
+import { scriptedModel } from "belay/testing";
 import { expect, onTestFinished } from "vitest";
-import { LOCAL_IDENTITY } from "../../src/core/context.ts";
-import { Command, END, START } from "../../src/core/control.ts";
-import type { Logger } from "../../src/core/logger.ts";
-import { CREDENTIAL } from "../../src/core/ports.ts";
-import type { ToolContext } from "../../src/core/tool.ts";
-import { list } from "../../src/graph/channels.ts";
-import { StateGraph } from "../../src/graph/state-graph.ts";
-import type { ContextProvider } from "../../src/mcp/bind.ts";
-import { McpPool, type McpPoolOptions } from "../../src/mcp/pool.ts";
-import { MCPRuntime } from "../../src/mcp/runtime.ts";
-import type { ServerEntry } from "../../src/mcp/settings.ts";
-import { makeResilientToolsNode } from "../../src/tools/tools-node.ts";
-import { newId } from "../../src/util/ids.ts";
+import { expertWith, startService } from "../service.ts";
 
-/** A context for one bare attempt, outside any run. */
-export function contextOf({ callerToken, ...overrides }: Partial<ToolContext> & { callerToken?: string } = {}) {
+/** A context for one attempt of a tool, outside any run. */
+export function contextOf(overrides: Partial<ToolContext> = {}) {
   const gaps = [];
   return {
-    ...LOCAL_IDENTITY,
+    tenant: "local",
+    user: "local",
+    roles: ["admin", "operator"],
     context: {},
     threadId: "thread",
-    callId: newId("call"),
+    callId: randomUUID(),
     signal: new AbortController().signal,
     progress() {},
     gaps,
     reportGap: (gap) => gaps.push(gap),
-    [CREDENTIAL.key]: () => callerToken,
     ...overrides,
   };
 }
 
-type Options = Partial<McpPoolOptions> & { contextProvider?: ContextProvider; store? };
+/** A store that outlasts the runtimes of one test, as a database outlasts a restart. */
+export async function lastingStore() {
+  const store = await openStore({ file: ":memory:" });
+  onTestFinished(() => store.close());
+  return store;
+}
 
-/** A runtime on `entry`, which it calls "ops", and a graph of just the tools node. Both end with the test. */
-export function connect(entry: ServerEntry, { servers: others, contextProvider, store, ...options }: Options = {}) {
+interface Options {
+  /** More servers, after "ops". */
+  servers?: Record<string, ServerEntry>;
+  contextProvider?: ConstructorParameters<typeof MCPRuntime>[1]["contextProvider"];
+  logger?: Logger;
+  store?: Store;
+}
+
+/** An `MCPRuntime` on `entry`, which it calls "ops", and a graph of just the tools node. Both end with the test. */
+export function connect(entry: ServerEntry, { servers, logger, ...options }: Options = {}) {
   const logs = [];
   const write = (fields, message) => logs.push({ ...fields, message });
-  const logger: Logger = { debug: write, info: write, warn: write, error: write, child: () => logger };
-  const servers = { ops: entry, ...others };
-  const pool = new McpPool({ servers, logger, ...options });
-  onTestFinished(() => pool.close());
-  const mcp = new MCPRuntime({ pool }, { servers: Object.keys(servers), contextProvider });
+  const recorder: Logger = { debug: write, info: write, warn: write, error: write, child: () => recorder };
+  const mcpServers = { ops: entry, ...servers };
+  return { logs, ...runtimeOn({ mcpServers, logger: logger ?? recorder }, Object.keys(mcpServers), options) };
+}
+
+/**
+ * The same on the connections of a running service, for what only a service has: limits, bundled servers, reloads and
+ * callers' tokens. The service's expert "probe" uses the same servers.
+ */
+export async function connectInService(
+  entry: ServerEntry,
+  { servers, ...options }: Pick<Options, "servers"> & BelayOptions = {},
+) {
+  const mcpServers = { ops: entry, ...servers };
+  const names = Object.keys(mcpServers);
+  let settings: Settings;
+  const Probe = expertWith((expert) => {
+    settings ??= expert.settings;
+    // A reload may have removed some.
+    const left = new MCPRuntime(expert.settings, { servers: names }).snapshot().map(({ name }) => name);
+    return { mcp: new MCPRuntime(expert.settings, { servers: left }) };
+  });
+  const model = scriptedModel(() => "Done.");
+  const files = { "mcp-config/servers.json": { mcpServers } };
+  const service = await startService({ files, experts: [Probe], model, database: ":memory:", ...options });
+  return { service, settings, model, ...runtimeOn(settings, names) };
+}
+
+function runtimeOn(settings: Settings, servers: string[], { contextProvider, store }: Options = {}) {
+  const mcp = new MCPRuntime(settings, { servers, contextProvider });
+  onTestFinished(() => mcp.close());
   const graph = new StateGraph({ messages: list() })
     .addNode("tools", makeResilientToolsNode(mcp))
     .addEdge(START, "tools")
@@ -48,7 +94,7 @@ export function connect(entry: ServerEntry, { servers: others, contextProvider, 
     .compile({ store });
   /** A run waits only 3 s for a first connection, which a busy machine may overrun. */
   async function started() {
-    await pool.start(["ops"]);
+    await mcp.init();
     const isStarting = () => mcp.snapshot()[0]?.state === "connecting";
     if (isStarting()) await expect.poll(isStarting).toBe(false);
   }
@@ -56,9 +102,7 @@ export function connect(entry: ServerEntry, { servers: others, contextProvider, 
   const summary = (reply) => ({ ...reply, ...reply.toolCalls[0], text: reply.state.messages.at(-1).content });
   const tool = async (name: string, ctx?) => (await tools(ctx)).find((tool) => tool.name === `ops__${name}`);
   return {
-    pool,
     mcp,
-    logs,
     graph,
     tool,
     names: async (ctx?) => (await tools(ctx)).map(({ name }) => name),
@@ -69,7 +113,7 @@ export function connect(entry: ServerEntry, { servers: others, contextProvider, 
     /** One call as a run makes it, with retries, refreshes and pauses. */
     async call(name: string, args = {}, invoke = {}) {
       await started();
-      const toolCalls = [{ id: newId("call"), name: `ops__${name}`, arguments: args }];
+      const toolCalls = [{ id: randomUUID(), name: `ops__${name}`, arguments: args }];
       return summary(await graph.invoke({ messages: [{ role: "assistant", content: "", toolCalls }] }, invoke));
     },
     async answer({ threadId }, resume, invoke = {}) {

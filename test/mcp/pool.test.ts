@@ -1,6 +1,6 @@
+import { MCPRuntime } from "belay";
 import { describe, expect, it } from "vitest";
-import { MCPRuntime } from "../../src/mcp/runtime.ts";
-import { connect, contextOf } from "./harness.ts";
+import { connect, connectInService, contextOf } from "./harness.ts";
 import { faulty, rawServer } from "./servers.ts";
 
 const tools = { read: { readOnly: true, run: () => "read" } };
@@ -29,7 +29,7 @@ it("never crosses tenants in 1,000 interleaved calls with different credentials,
   const tenants = Array.from({ length: 10 }, (_, i) => `tenant${i}`);
   const perTenant = Object.fromEntries(tenants.map((tenant) => [tenant, { clientId: tenant }]));
   const auth = { ...server.entry.auth, clientId: undefined, perTenant };
-  const { call, pool } = connect({ ...server.entry, auth, inject: { tenant_id: "tenant" }, meta: true, retries: 10 });
+  const { call, mcp } = connect({ ...server.entry, auth, inject: { tenant_id: "tenant" }, meta: true, retries: 10 });
 
   let next = 0;
   const work = async () => {
@@ -37,23 +37,23 @@ it("never crosses tenants in 1,000 interleaved calls with different credentials,
       const tenant = tenants[n % 10];
       const [{ text }] = await Promise.all([
         call("record", { n, tenant_id: "forged" }, { tenant }),
-        n % 400 === 399 && pool.refresh("ops"),
+        n % 400 === 399 && mcp.refresh(),
       ]);
       expect(text).toBe([n, tenant, tenant, tenant].join());
     }
   };
   await Promise.all(Array.from({ length: 40 }, work));
   expect(server.calls).toHaveLength(1000);
-  for (const tenant of tenants) expect(pool.snapshot(as(tenant))[0].refreshes).toBeGreaterThan(2);
+  for (const tenant of tenants) expect(mcp.snapshot(as(tenant))[0].refreshes).toBeGreaterThan(2);
 });
 
 describe("credentials that differ between callers", () => {
   it("have their own tool lists and snapshots, and other tenants get the default", async () => {
     const auth = { type: "bearer", token: "default", perTenant: { acme: { token: "acme" } } };
-    const { names, pool } = connect({ ...(await perToken()).entry, auth });
+    const { names, mcp } = connect({ ...(await perToken()).entry, auth });
     expect(await names(as("acme"))).toEqual(["ops__who", "ops__for-acme"]);
     expect(await names(as("constructor"))).toEqual(["ops__who", "ops__for-default"]);
-    expect(JSON.stringify(pool.snapshot(as("globex")))).not.toContain("acme");
+    expect(JSON.stringify(mcp.snapshot(as("globex")))).not.toContain("acme");
   });
 
   it("are those of the call, whoever the tool was listed for", async () => {
@@ -67,15 +67,16 @@ describe("credentials that differ between callers", () => {
 
   it("include a forwarded token, which goes only to the servers that ask for it", async () => {
     const server = await perToken();
-    const { names, pool } = connect(
+    const apiKeys = ["one", "two"].map((name) => ({ key: name.repeat(12), tenant: "acme", user: "ann" }));
+    const { service, model, names, mcp } = await connectInService(
       { ...server.entry, auth: { type: "forward" } },
-      { servers: { plain: server.entry } },
+      { servers: { plain: server.entry }, auth: { apiKeys } },
     );
-    expect(pool.forwardsToken).toBe(true);
-    for (const callerToken of ["one", "two"]) {
-      expect(await names(as("acme", { callerToken }))).toEqual([
+    for (const { key } of apiKeys) {
+      await service.as(key).chat("Which tools are there?");
+      expect(model.requests.at(-1).tools.map(({ name }) => name)).toEqual([
         "ops__who",
-        `ops__for-${callerToken}`,
+        `ops__for-${key}`,
         "plain__who",
         "plain__for-undefined",
       ]);
@@ -85,7 +86,7 @@ describe("credentials that differ between callers", () => {
     expect(bob.gaps).toEqual([
       { kind: "server_down", server: "ops", reason: expect.stringContaining("needs the caller's own token") },
     ]);
-    expect(pool.snapshot(bob)[0]).toMatchObject({ state: "idle", tools: [] });
+    expect(mcp.snapshot(bob)[0]).toMatchObject({ state: "idle", tools: [] });
   });
 
   it("give way to each other at the cap, unless they are in use", async () => {
@@ -93,20 +94,23 @@ describe("credentials that differ between callers", () => {
     const server = await faulty({
       tools: { ...tools, slow: { run: () => new Promise((resolve) => (finish = resolve)) } },
     });
-    const { call, pool } = connect({ ...server.entry, isolate: "tenant" }, { limits: { maxConnections: 1 } });
+    const { call, mcp } = await connectInService(
+      { ...server.entry, isolate: "tenant" },
+      { limits: { mcpConnections: 1 } },
+    );
     const slow = call("slow", {}, { tenant: "a" });
     await expect.poll(() => server.calls.length).toBe(1);
     expect((await call("read", {}, { tenant: "b" })).text).toContain("allowed connections are in use");
     finish("done");
     expect((await slow).outcome).toBe("ok");
     expect((await call("read", {}, { tenant: "b" })).outcome).toBe("ok");
-    expect(pool.snapshot(as("a"))[0].state).toBe("idle");
+    expect(mcp.snapshot(as("a"))[0].state).toBe("idle");
   });
 
   it("are disconnected when idle, and come back when needed", async () => {
-    const { call, status } = connect(
+    const { call, status } = await connectInService(
       { ...(await faulty({ tools })).entry, isolate: "user" },
-      { limits: { idleMs: 200 } },
+      { limits: { mcpIdleMs: 200 } },
     );
     await call("read");
     await expect.poll(() => status().state).toBe("idle");
@@ -115,10 +119,10 @@ describe("credentials that differ between callers", () => {
 });
 
 it("hides a server from the callers that it does not admit", async () => {
-  const { names, pool, tool } = connect({ ...(await faulty({ tools })).entry, tenants: ["acme"], roles: ["sre"] });
+  const { names, mcp, tool } = connect({ ...(await faulty({ tools })).entry, tenants: ["acme"], roles: ["sre"] });
   const read = await tool("read", as("acme", { roles: ["sre"] }));
   for (const ctx of [as("acme"), as("globex", { roles: ["sre"] })]) {
-    expect([await names(ctx), pool.snapshot(ctx), ctx.gaps]).toEqual([[], [], []]);
+    expect([await names(ctx), mcp.snapshot(ctx), ctx.gaps]).toEqual([[], [], []]);
     await expect(read.call({}, ctx)).rejects.toMatchObject({ code: "tool_not_run", retryable: false });
   }
 });
@@ -145,9 +149,9 @@ it("names a server that is not configured, and those that are", async () => {
 
 it("shares one connection between experts, and keeps it when one of them closes", async () => {
   const server = await faulty({ tools });
-  const { pool, call } = connect(server.entry);
-  const other = new MCPRuntime({ pool }, { servers: ["ops"] });
-  await Promise.all([other.init(), other.init(), pool.start()]);
+  const { settings, mcp, call } = await connectInService(server.entry);
+  const other = new MCPRuntime(settings, { servers: ["ops"] });
+  await Promise.all([other.init(), other.init(), mcp.init()]);
   await other.close();
   expect((await call("read")).outcome).toBe("ok");
   expect(server.sessionsOpened).toBe(1);
@@ -156,13 +160,16 @@ it("shares one connection between experts, and keeps it when one of them closes"
 it("on a reload, keeps unchanged connections and lets calls finish on changed ones", async () => {
   let finish: (text: string) => void;
   const server = await faulty({ tools: { slow: { run: () => new Promise((resolve) => (finish = resolve)) } } });
-  const { pool, mcp, call } = connect(server.entry, { servers: { same: server.entry, removed: server.entry } });
+  const { service, mcp, call } = await connectInService(server.entry, {
+    servers: { same: server.entry, removed: server.entry },
+  });
   await mcp.init();
   const [changed, same] = mcp.snapshot();
   const slow = call("slow");
   await expect.poll(() => server.calls.length).toBe(1);
-  pool.stage({ ops: { ...server.entry, timeoutMs: 1234 }, same: server.entry }).commit();
-  await pool.start();
+  const mcpServers = { ops: { ...server.entry, timeoutMs: 1234 }, same: server.entry };
+  service.write("mcp-config/servers.json", { mcpServers });
+  await service.belay.reload();
   finish("done");
   expect((await slow).text).toBe("done");
   expect(mcp.snapshot().map(({ clientId }) => [changed.clientId, same.clientId].indexOf(clientId))).toEqual([-1, 1]);
@@ -171,11 +178,11 @@ it("on a reload, keeps unchanged connections and lets calls finish on changed on
 
 it("on close, cuts a call in flight short and makes no new connection", async () => {
   const server = await faulty({ tools });
-  const { pool, attempt, names } = connect(server.entry);
+  const { mcp, attempt, names } = connect(server.entry);
   server.fail("hang");
   const hung = attempt("read");
   await expect.poll(() => server.calls.length).toBe(1);
-  await pool.close();
+  await mcp.close();
   expect((await hung).code).toBe("tool_may_have_run");
   expect(await names()).toEqual([]);
   expect(server.sessionsOpened).toBe(1);

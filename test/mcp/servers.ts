@@ -6,10 +6,10 @@ import { toNodeHandler } from "@modelcontextprotocol/node";
 import { SSEServerTransport } from "@modelcontextprotocol/sdk/server/sse.js";
 import { StreamableHTTPServerTransport } from "@modelcontextprotocol/sdk/server/streamableHttp.js";
 import { createMcpHandler } from "@modelcontextprotocol/server";
+import type { ServerEntry } from "belay";
+import { testMcpServer } from "belay/testing";
 import { onTestFinished } from "vitest";
 import { WebSocketServer } from "ws";
-import type { ServerEntry } from "../../src/mcp/settings.ts";
-import { type TestServerOptions, testMcpServer } from "../../src/testing/mcp-server.ts";
 import { listen } from "../listen.ts";
 import { legacyServer, modernServer, newWorld } from "./fixtures/tools.mjs";
 
@@ -17,7 +17,7 @@ export const STDIO = fileURLToPath(new URL("fixtures/stdio.mjs", import.meta.url
 
 export const stdioEntry = (...flags: string[]): ServerEntry => ({ command: process.execPath, args: [STDIO, ...flags] });
 
-export async function faulty(options: TestServerOptions) {
+export async function faulty(options: Parameters<typeof testMcpServer>[0]) {
   const server = await testMcpServer(options);
   onTestFinished(() => server.stop());
   return server;

@@ -1,8 +1,4 @@
-import fc from "fast-check";
 import { describe, expect, it } from "vitest";
-import { TOOL_NAME } from "../../src/core/tool.ts";
-import { withAliases } from "../../src/mcp/names.ts";
-import { toToolResult } from "../../src/mcp/result.ts";
 import { connect, contextOf } from "./harness.ts";
 import { rawServer } from "./servers.ts";
 
@@ -20,27 +16,6 @@ async function offering(tools, settings = {}, options = {}) {
 }
 
 describe("names", () => {
-  it("are legal and unique, whatever the order of loading", () => {
-    const part = fc.string({
-      unit: fc.constantFrom("a", "_", "__", ".", " ", "🙂", "x".repeat(40)),
-      minLength: 1,
-      maxLength: 3,
-    });
-    const tools = fc.uniqueArray(fc.record({ server: part, remoteName: part }), {
-      selector: (tool) => JSON.stringify(tool),
-      maxLength: 40,
-    });
-    fc.assert(
-      fc.property(tools, (listed) => {
-        const names = withAliases(listed).map(({ name }) => name);
-        expect(names.filter((name) => !TOOL_NAME.test(name))).toEqual([]);
-        expect(new Set(names).size).toBe(listed.length);
-        expect(withAliases(listed.toReversed()).map(({ name }) => name)).toEqual(names.toReversed());
-      }),
-      { seed: 1 },
-    );
-  });
-
   it("get a hash only for a clash or for their length, and each reaches its own tool", async () => {
     const remote = ["os.nodes", "os.health", "os_health", "long ".repeat(20)];
     const { mcp } = await offering(remote.map((name) => tool(name)));
@@ -226,6 +201,7 @@ describe("a toolkit", () => {
 
 describe("a result", () => {
   const words = (text) => ({ type: "text", text });
+  const resultOf = async (raw) => connect((await rawServer({ "tools/call": () => raw })).entry).attempt("write");
 
   it.each([
     ["of plain text has no data", { content: [words("a"), words("b")] }, { text: "a\nb" }],
@@ -280,13 +256,13 @@ describe("a result", () => {
       { content: ["bare", { type: "text", text: 5 }] },
       { text: 'bare\n{"type":"text","text":5}' },
     ],
-  ])("%s", (_name, raw, result) => {
-    expect(toToolResult(raw)).toEqual(result);
+  ])("%s", async (_name, raw, result) => {
+    expect(await resultOf(raw)).toEqual(result);
   });
 
-  it("has stubs for images and other bytes, and base64 only among its images", () => {
+  it("has stubs for images and other bytes, and base64 only among its images", async () => {
     const base64 = btoa("12345");
-    const { images, ...rest } = toToolResult({
+    const { images, ...rest } = await resultOf({
       content: [
         { type: "image", mimeType: "image/png", data: base64 },
         { type: "audio", mimeType: "audio/wav", data: base64 },

@@ -1,6 +1,6 @@
+import { LongInteger } from "belay";
 import { describe, expect, it } from "vitest";
-import { decodeJson, LongInteger } from "../../src/util/json-text.ts";
-import { connect } from "./harness.ts";
+import { connect, connectInService } from "./harness.ts";
 import { faulty, KINDS } from "./servers.ts";
 import { result, said, textServer } from "./text-server.ts";
 
@@ -80,7 +80,7 @@ describe.each(["stdio", "sse", "http"])("over %s, one tenant's", (kind) => {
       send(reply);
       finish();
     });
-    const { call, status } = connect(server.entry, { limits: { maxMessageBytes: 100_000 } });
+    const { call, status } = await connectInService(server.entry, { limits: { mcpMessageBytes: 100_000 } });
     const write = call("write", {}, { tenant: "globex" });
     await expect.poll(() => finish).toBeDefined();
     expect((await call("read", {}, { tenant: "acme" })).text).toContain(why);
@@ -110,7 +110,9 @@ it("refuses a long integer for a parameter that must go in a header", async () =
 
 it("keeps digits through the test server", async () => {
   const server = await faulty({ tools: { echo: { run: (args) => args } } });
-  const args = decodeJson(`{"id":${DIGITS}}`);
-  expect(await connect(server.entry).call("echo", args)).toMatchObject({ text: `{"id":${DIGITS}}`, data: { id: ID } });
+  expect(await connect(server.entry).call("echo", { id: ID })).toMatchObject({
+    text: `{"id":${DIGITS}}`,
+    data: { id: ID },
+  });
   expect(server.calls[0].arguments).toEqual({ id: ID });
 });

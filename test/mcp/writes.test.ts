@@ -1,7 +1,6 @@
 import { describe, expect, it } from "vitest";
-import { MemoryLog } from "../../src/runs/memory-log.ts";
 import { form } from "./fixtures/tools.mjs";
-import { connect } from "./harness.ts";
+import { connect, lastingStore } from "./harness.ts";
 import { KINDS, rawServer } from "./servers.ts";
 import { result, said, textServer } from "./text-server.ts";
 
@@ -133,11 +132,11 @@ describe("a call of several rounds", () => {
     [403, "unknown", [1, 2]],
   ])("that meets %i after a pause and a restart is %s", async (status, outcome, sent) => {
     const { entry, rounds } = await serverThat([status], asking);
-    const store = new MemoryLog();
+    const store = await lastingStore();
     const before = connect(entry, { store });
     const paused = await before.call("write");
     await before.graph.close();
-    await before.pool.close();
+    await before.mcp.close();
     expect((await connect(entry, { store }).answer(paused, { sure: true })).outcome).toBe(outcome);
     expect(rounds()).toEqual(sent);
   });

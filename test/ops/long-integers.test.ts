@@ -1,17 +1,17 @@
 import { text } from "node:stream/consumers";
 import { fileURLToPath } from "node:url";
 import { expect, it, onTestFinished } from "vitest";
-import { createOpsServer, serveOps } from "../../src/ops/index.ts";
+import { serveOps } from "../../src/ops/index.ts";
 import { LongInteger } from "../../src/util/json-text.ts";
 import { listen } from "../listen.ts";
-import { connect } from "../mcp/harness.ts";
+import { connectInService } from "../mcp/harness.ts";
 
 const DIGITS = "7340032118845512193";
 const FOUND = `{"took":1,"timed_out":false,"_shards":{"total":1,"successful":1},
   "hits":{"total":{"value":1,"relation":"eq"},"hits":[{"_index":"a","_id":"1","_source":{"id":${DIGITS}}}]}}`;
 
 const entries = {
-  "in this process": () => ({ builtin: "opensearch" }),
+  "in this process": (env) => ({ builtin: "opensearch", env }),
   "on stdio": (env) => ({
     command: process.execPath,
     args: [fileURLToPath(new URL("stdio-server.mjs", import.meta.url)), "opensearch"],
@@ -31,7 +31,7 @@ it.each(Object.keys(entries))("a query and a document keep their digits %s", asy
     response.writeHead(200, { "content-type": "application/json" }).end(FOUND);
   });
   const env = { OPENSEARCH_URL: cluster.url };
-  const { call } = connect(await entries[where](env), { builtin: () => createOpsServer("opensearch", { env }) });
+  const { call } = await connectInService(await entries[where](env));
   const id = new LongInteger(DIGITS);
   const reply = await call("os_search", { index: "a", query: { term: { id } } });
   expect(queries).toEqual([expect.stringContaining(`{"term":{"id":${DIGITS}}}`)]);

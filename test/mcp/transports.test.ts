@@ -2,9 +2,8 @@ import { execFile } from "node:child_process";
 import { fileURLToPath } from "node:url";
 import { promisify } from "node:util";
 import { McpServer } from "@modelcontextprotocol/server";
-import { describe, expect, it, vi } from "vitest";
-import { silentLogger } from "../../src/core/logger.ts";
-import { connect, contextOf } from "./harness.ts";
+import { describe, expect, it, onTestFinished, vi } from "vitest";
+import { connect, connectInService, contextOf } from "./harness.ts";
 import { KINDS, NETWORK, STDIO, serve, stdioEntry } from "./servers.ts";
 
 const run = promisify(execFile);
@@ -38,7 +37,7 @@ describe.each(KINDS)("over %s", (kind) => {
   });
 
   it("refuses a message over the size limit, without asking for it again", async () => {
-    const { call } = connect((await serve(kind)).entry, { limits: { maxMessageBytes: 100_000 } });
+    const { call } = await connectInService((await serve(kind)).entry, { limits: { mcpMessageBytes: 100_000 } });
     expect((await call("big", { bytes: 90_000 })).outcome).toBe("ok");
     const reply = await call("big", { bytes: 400_000 });
     expect(reply).toMatchObject({ outcome: "unavailable", attempts: 1 });
@@ -133,10 +132,10 @@ describe("a command", () => {
   });
 
   it("ends with its whole process group on close, even if it ignores being asked", async () => {
-    const { call, pool } = connect({ command: "sh", args: ["-c", `"${process.execPath}" "${STDIO}" stubborn; true`] });
+    const { call, mcp } = connect({ command: "sh", args: ["-c", `"${process.execPath}" "${STDIO}" stubborn; true`] });
     const { text: pid } = await call("pid");
     expect(await isRunning(pid)).toBe(true);
-    await pool.close();
+    await mcp.close();
     await expect.poll(() => isRunning(pid)).toBe(false);
   });
 
@@ -154,7 +153,7 @@ describe("a command", () => {
   it("has its stderr logged for the first failed start, and not for each retry", async () => {
     const said = { info: 0, debug: 0 };
     const count = (level) => (fields) => (said[level] += Number("stderr" in fields));
-    const logger = { ...silentLogger, info: count("info"), debug: count("debug"), child: () => logger };
+    const logger = { warn() {}, error() {}, info: count("info"), debug: count("debug"), child: () => logger };
     const { mcp } = connect({ command: "sh", args: ["-c", "echo no token >&2; exit 1"] }, { logger });
     await mcp.refresh();
     const first = said.info;
@@ -180,18 +179,13 @@ describe("a command", () => {
 });
 
 it("runs a bundled server in this process, and a fresh one after a refresh", async () => {
-  const made = [];
-  const builtin = async () => {
-    const server = new McpServer({ name: "system", version: "1" });
-    const count = made.push(server);
-    server.registerTool("count", { annotations: { readOnlyHint: true } }, () => ({
-      content: [{ type: "text", text: `${count}` }],
-    }));
-    return server;
-  };
-  const { call, mcp } = connect({ builtin: "system" }, { builtin });
-  expect((await call("count")).text).toBe("1");
+  const connecting = vi.spyOn(McpServer.prototype, "connect");
+  onTestFinished(() => connecting.mockRestore());
+  const { call, mcp } = await connectInService({ builtin: "kpi" });
+  const areConnected = () => connecting.mock.contexts.map((server) => server.isConnected());
+  expect((await call("runs")).outcome).toBe("ok");
+  expect(areConnected()).toEqual([true]);
   await mcp.refresh();
-  expect((await call("count")).text).toBe("2");
-  await expect.poll(() => made.map((server) => server.isConnected())).toEqual([false, true]);
+  await expect.poll(areConnected).toEqual([false, true]);
+  expect(await call("runs")).toMatchObject({ outcome: "ok", attempts: 1 });
 });
