@@ -77,7 +77,7 @@ export async function createBelay(options: BelayOptions = {}): Promise<Belay> {
 /** `createBelay`, and the host behind it, for Belay's own commands. One that is `apart` joins no cluster. */
 export async function assemble(
   options: BelayOptions,
-  { wrapWire, apart }: Pick<RegistryOptions, "wrapWire"> & { apart?: boolean } = {},
+  { wrapTransport, apart }: Pick<RegistryOptions, "wrapTransport"> & { apart?: boolean } = {},
 ): Promise<{ belay: Belay; host: Host }> {
   const {
     dir = ".",
@@ -107,7 +107,7 @@ export async function assemble(
   const tracing = await startTracing(project.env, logger);
   const middleware = tracing ? [tracing.middleware, ...given] : given;
   const host = new Host(
-    { project, readProject, store, logger, modules, experts, model, middleware, wrapWire },
+    { project, readProject, store, logger, modules, experts, model, middleware, wrapTransport },
     cluster,
   );
   const metrics = new Metrics(() => ({

@@ -25,7 +25,7 @@ export async function drill(expert: string, flags: DrillFlags): Promise<void> {
   const project = await loadProject({ dir, env });
   const drill = new Drill();
   const options = { env, logger: silentLogger, middleware: [drill.middleware] };
-  const host = await scratchHost(project, options, drill.wrapWire);
+  const host = await scratchHost(project, options, drill.wrapTransport);
   printErrors(host.registry.problems);
   const caller = { ...identityOf(flags), token: project.env.BELAY_API_KEY?.trim() };
   if (!admits(host.registry.served.get(expert)?.expert ?? {}, caller)) {

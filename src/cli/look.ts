@@ -51,11 +51,11 @@ export async function scratchStore({ config }: Project): Promise<Store> {
 export async function scratchHost(
   project: Project,
   options: BelayOptions,
-  wrapWire?: McpPoolOptions["wrapWire"],
+  wrapTransport?: McpPoolOptions["wrapTransport"],
 ): Promise<Host> {
   const { assemble } = await import("../belay.ts");
   const store = await scratchStore(project);
-  const starting = assemble({ ...options, dir: project.dir, store }, { wrapWire, apart: true });
+  const starting = assemble({ ...options, dir: project.dir, store }, { wrapTransport, apart: true });
   return (await held(starting, ({ belay }) => belay.close())).host;
 }
 

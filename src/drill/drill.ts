@@ -3,7 +3,7 @@ import { BelayError, messageOf } from "../core/errors.ts";
 import type { Middleware } from "../core/middleware.ts";
 import type { Tool } from "../core/tool.ts";
 import type { ServerSnapshot } from "../mcp/snapshot.ts";
-import type { OpenWire } from "../mcp/wires/wire.ts";
+import type { OpenTransport } from "../mcp/transports/transport.ts";
 import type { JsonObject } from "../util/json.ts";
 import { quoted } from "../util/text.ts";
 import { type Subject, ToolCaller } from "./caller.ts";
@@ -27,12 +27,12 @@ interface Plan extends Subject {
   args?: JsonObject;
 }
 
-/** Puts an expert's MCP connections through faults. Its host must be made with this `middleware` and `wrapWire`. */
+/** Puts an expert's MCP connections through faults. Its host must be made with this `middleware` and `wrapTransport`. */
 export class Drill {
   readonly #caller = new ToolCaller();
   readonly #saboteurs = new Map<string, Saboteur>();
   readonly middleware: Middleware = this.#caller.middleware;
-  readonly wrapWire = (open: OpenWire, server: string): OpenWire => this.#saboteurOf(server).wrap(open);
+  readonly wrapTransport = (open: OpenTransport, server: string): OpenTransport => this.#saboteurOf(server).wrap(open);
 
   /** The findings, as they are made. Throws if the plan cannot be carried out at all. */
   async *run(plan: Plan): AsyncGenerator<Finding> {

@@ -1,18 +1,18 @@
 import type { Credential } from "../mcp/credentials.ts";
 import { Failure } from "../mcp/failure.ts";
-import type { OpenWire, SendOptions, Wire, WireEvents } from "../mcp/wires/wire.ts";
+import type { OpenTransport, SendOptions, Transport, TransportEvents } from "../mcp/transports/transport.ts";
 
 const STAGED = "staged by the drill";
 
 interface Line {
-  events: WireEvents;
+  events: TransportEvents;
   isForgotten: boolean;
   /** What to do in place of handing on a reply, by the id of its request. */
   lostReplies: Map<string, () => void>;
 }
 
 /**
- * Stands between Belay and its wires to one server, and fails as that server might. Like the real ones, most of these
+ * Stands between Belay and its transports to one server, and fails as that server might. Like the real ones, most of these
  * faults last until Belay has done what cures them. The server sees none of it, only reconnections and repeated reads.
  */
 export class Saboteur {
@@ -61,43 +61,48 @@ export class Saboteur {
     for (const line of this.#lines) line.isForgotten = false;
   }
 
-  /** For the pool's `wrapWire`. */
-  wrap(open: OpenWire): OpenWire {
+  /** For the pool's `wrapTransport`. */
+  wrap(open: OpenTransport): OpenTransport {
     return async (settings, events, signal) => {
       if (settings.credential) this.#watch(settings.credential);
       this.#turnAway();
       const line: Line = { events, isForgotten: false, lostReplies: new Map() };
-      const message: WireEvents["message"] = (message, during) => {
+      const message: TransportEvents["message"] = (message, during) => {
         const lose = "method" in message ? undefined : line.lostReplies.get(String(message.id));
         if (lose) lose();
         else events.message(message, during);
       };
-      const wire = await open(settings, { ...events, message }, signal);
+      const transport = await open(settings, { ...events, message }, signal);
       this.#lines.add(line);
       return {
-        send: (message, options) => this.#send(wire, line, message, options),
+        send: (message, options) => this.#send(transport, line, message, options),
         close: () => {
           this.#lines.delete(line);
-          return wire.close();
+          return transport.close();
         },
       };
     };
   }
 
-  async #send(wire: Wire, line: Line, message: Parameters<Wire["send"]>[0], options: SendOptions): Promise<void> {
+  async #send(
+    transport: Transport,
+    line: Line,
+    message: Parameters<Transport["send"]>[0],
+    options: SendOptions,
+  ): Promise<void> {
     this.#turnAway(line);
     if (!("method" in message && "id" in message && message.method === "tools/call"))
-      return wire.send(message, options);
+      return transport.send(message, options);
     const fate = this.#nextCall;
     this.#nextCall = undefined;
     if (fate) this.struck++;
     if (fate === "hangs") return;
     this.delivered++;
-    this.sentNoSessionId = wire.sessionId === undefined;
-    if (!fate) return wire.send(message, options);
+    this.sentNoSessionId = transport.sessionId === undefined;
+    if (!fate) return transport.send(message, options);
     await new Promise<void>((resolve, reject) => {
       line.lostReplies.set(String(message.id), resolve);
-      wire.send(message, options).catch(reject);
+      transport.send(message, options).catch(reject);
     });
     throw new Failure("cut", `dropped the connection before it replied (${STAGED})`);
   }

@@ -18,7 +18,7 @@ import { getModel } from "../models/get-model.ts";
 import { fingerprint } from "../util/json.ts";
 import { type Lineup, loadLineup } from "./lineup.ts";
 
-export interface RegistryOptions extends Pick<McpPoolOptions, "wrapWire"> {
+export interface RegistryOptions extends Pick<McpPoolOptions, "wrapTransport"> {
   /** As it was read at start. */
   project: Project;
   /** Reads it again. */
@@ -66,7 +66,7 @@ export class Registry {
       servers: project.servers,
       logger,
       limits: { maxConnections, idleMs, maxMessageBytes },
-      wrapWire: options.wrapWire,
+      wrapTransport: options.wrapTransport,
       builtin: async ({ builtin = "system", env = {} }) =>
         (await import("../ops/index.ts")).createOpsServer(builtin, { env, kpi: store.kpi }),
     });

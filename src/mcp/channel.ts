@@ -4,14 +4,20 @@ import {
   METHOD_NOT_FOUND,
   ProtocolError,
   type RequestId,
-  type Transport,
+  type Transport as SdkTransport,
   type TransportSendOptions,
 } from "@modelcontextprotocol/client";
 import { isObject, type JsonObject, MAX_DEPTH, nestsDeeperThan } from "../util/json.ts";
 import { encodeJson } from "../util/json-text.ts";
 import { rounded } from "../util/long-integers.ts";
 import { Failure, tooDeep } from "./failure.ts";
-import type { OpenWire, SendOptions, Wire, WireEvents, WireSettings } from "./wires/wire.ts";
+import type {
+  OpenTransport,
+  SendOptions,
+  Transport,
+  TransportEvents,
+  TransportSettings,
+} from "./transports/transport.ts";
 
 /** What the SDK's client is given in place of a reply that `Channel.exchange` takes for itself. */
 const BLANK_RESULT = { resultType: "complete", content: [], tools: [], ttlMs: 0, cacheScope: "private" };
@@ -34,41 +40,41 @@ interface Unclaimed {
   candidates: Set<Open>;
 }
 
-/** A wire, as the transport that the SDK's client expects. */
-export class Channel implements Transport {
-  onmessage?: Transport["onmessage"];
+/** A transport, as the transport that the SDK's client expects. */
+export class Channel implements SdkTransport {
+  onmessage?: SdkTransport["onmessage"];
   onclose?: () => void;
   hasPerRequestStream = false;
   /** How long a server may ignore the question of which revisions it speaks, before it is taken for an older one. */
   probeMs: number | undefined;
-  /** Why the wire closed, if it did so by itself. */
+  /** Why the transport closed, if it did so by itself. */
   failure: Failure | undefined;
-  readonly #events: Pick<WireEvents, "lost" | "missed">;
+  readonly #events: Pick<TransportEvents, "lost" | "missed">;
   readonly #byTicket = new Map<RequestId | undefined, Open>();
   /** By the id as text, since some servers send a number back as a string. */
   readonly #byId = new Map<string, Open>();
   readonly #unclaimed = new Set<Unclaimed>();
-  #wire: Wire | undefined;
+  #transport: Transport | undefined;
   #version: string | undefined;
   #tickets = 0;
   #closed: Promise<void> | undefined;
 
-  constructor(events: Pick<WireEvents, "lost" | "missed">) {
+  constructor(events: Pick<TransportEvents, "lost" | "missed">) {
     this.#events = events;
   }
 
-  async open(openWire: OpenWire, settings: WireSettings, signal: AbortSignal): Promise<void> {
+  async open(openTransport: OpenTransport, settings: TransportSettings, signal: AbortSignal): Promise<void> {
     const closed = (failure: Failure): void => {
       if (this.#closed) return;
       this.failure = failure;
       this.#events.lost(failure);
       void this.close();
     };
-    const message: WireEvents["message"] = (message, during) => this.#receive(message, during);
-    const unreadable: WireEvents["unreadable"] = (failure, id) => this.#receiveUnreadable(failure, id);
-    const wire = await openWire(settings, { ...this.#events, message, unreadable, closed }, signal);
-    if (this.#closed) await wire.close();
-    else this.#wire = wire;
+    const message: TransportEvents["message"] = (message, during) => this.#receive(message, during);
+    const unreadable: TransportEvents["unreadable"] = (failure, id) => this.#receiveUnreadable(failure, id);
+    const transport = await openTransport(settings, { ...this.#events, message, unreadable, closed }, signal);
+    if (this.#closed) await transport.close();
+    else this.#transport = transport;
   }
 
   async start(): Promise<void> {}
@@ -103,14 +109,14 @@ export class Channel implements Transport {
   }
 
   async send(message: JSONRPCMessage, options: TransportSendOptions = {}): Promise<void> {
-    if (!this.#wire || this.#closed) throw new Failure("unreachable", this.failure?.message ?? "is not connected");
+    if (!this.#transport || this.#closed) throw new Failure("unreachable", this.failure?.message ?? "is not connected");
     const request = "method" in message && "id" in message ? message : undefined;
     const open = request && this.#byTicket.get(options.relatedRequestId);
     if (open) {
       open.id = request.id;
       this.#byId.set(String(open.id), open);
     }
-    const sent = this.#wire.send(message, {
+    const sent = this.#transport.send(message, {
       headers: options.headers,
       version: this.#version,
       signal: open?.signal ?? options.requestSignal,
@@ -124,7 +130,7 @@ export class Channel implements Transport {
   close(): Promise<void> {
     if (!this.#closed) {
       this.#closed = Promise.resolve()
-        .then(() => this.#wire?.close())
+        .then(() => this.#transport?.close())
         .catch(() => {});
       this.onclose?.();
     }

@@ -2,16 +2,16 @@ import { Deadline, untilAborted } from "../util/abort.ts";
 import { Failure } from "./failure.ts";
 import { type Route, Session } from "./session.ts";
 import { type ServerEntry, type TransportName, transportOf } from "./settings.ts";
-import { type BuiltinFactory, inProcess } from "./wires/in-process.ts";
-import type { OpenWire, WireSettings } from "./wires/wire.ts";
+import { type BuiltinFactory, inProcess } from "./transports/in-process.ts";
+import type { OpenTransport, TransportSettings } from "./transports/transport.ts";
 
 const NETWORK_HANDSHAKE_MS = 4000;
 /** A command may have to download the server first. */
 const LOCAL_HANDSHAKE_MS = 60_000;
 
-export interface DialOptions extends WireSettings {
+export interface DialOptions extends TransportSettings {
   builtin: BuiltinFactory | undefined;
-  wrap: ((open: OpenWire) => OpenWire) | undefined;
+  wrap: ((open: OpenTransport) => OpenTransport) | undefined;
   /** What the server spoke the last time, which is tried first. */
   lastEra: Route["era"] | undefined;
   renewToken: boolean;
@@ -49,7 +49,7 @@ async function tryRoutes(options: DialOptions): Promise<Dialled> {
   for (const route of routesOf(entry, lastEra)) {
     // It has said that it speaks only the newer revision, and each start of a command takes time.
     if (route.transport === "stdio" && route.era === "legacy" && first?.kind === "forgotten") continue;
-    const open = await wireOf(route.transport, options.builtin);
+    const open = await loadTransport(route.transport, options.builtin);
     signal.throwIfAborted();
     const session = new Session(route, options);
     const deadline = new Deadline(ms, late, signal);
@@ -79,17 +79,17 @@ function routesOf(entry: ServerEntry, lastEra: Route["era"]): Route[] {
   return transport === "http" && !entry.type ? [...routes, { transport: "sse", era: "legacy" }] : routes;
 }
 
-async function wireOf(transport: TransportName, builtin: BuiltinFactory | undefined): Promise<OpenWire> {
+async function loadTransport(transport: TransportName, builtin: BuiltinFactory | undefined): Promise<OpenTransport> {
   switch (transport) {
     case "builtin":
       return inProcess(builtin);
     case "stdio":
-      return (await import("./wires/stdio.ts")).openStdio;
+      return (await import("./transports/stdio.ts")).openStdio;
     case "http":
-      return (await import("./wires/streamable-http.ts")).openStreamableHttp;
+      return (await import("./transports/streamable-http.ts")).openStreamableHttp;
     case "sse":
-      return (await import("./wires/sse.ts")).openSse;
+      return (await import("./transports/sse.ts")).openSse;
     case "websocket":
-      return (await import("./wires/websocket.ts")).openWebSocket;
+      return (await import("./transports/websocket.ts")).openWebSocket;
   }
 }

@@ -9,16 +9,16 @@ import { Conversations } from "./conversation.ts";
 import { Failure } from "./failure.ts";
 import { DEFAULT_MCP_LIMITS, type McpLimits, type ServerEntry } from "./settings.ts";
 import { type ServerSnapshot, snapshotOf } from "./snapshot.ts";
-import type { BuiltinFactory } from "./wires/in-process.ts";
-import type { OpenWire } from "./wires/wire.ts";
+import type { BuiltinFactory } from "./transports/in-process.ts";
+import type { OpenTransport } from "./transports/transport.ts";
 
 export interface McpPoolOptions {
   servers: Record<string, ServerEntry>;
   logger?: Logger;
   builtin?: BuiltinFactory;
   limits?: Partial<McpLimits>;
-  /** Stands between Belay and each wire that it opens, where it can add faults. */
-  wrapWire?: (open: OpenWire, server: string) => OpenWire;
+  /** Stands between Belay and each transport that it opens, where it can add faults. */
+  wrapTransport?: (open: OpenTransport, server: string) => OpenTransport;
 }
 
 /** A run, or a bare identity, which has no token to forward. */
@@ -194,13 +194,13 @@ export class McpPool {
         `cannot be connected: all ${this.#limits.maxConnections} allowed connections are in use`,
       );
     }
-    const { logger = silentLogger, builtin, wrapWire } = this.#options;
+    const { logger = silentLogger, builtin, wrapTransport } = this.#options;
     const connection = new Connection({
       server: name,
       entry,
       tokenSource,
       builtin,
-      wrap: wrapWire && ((open) => wrapWire(open, name)),
+      wrap: wrapTransport && ((open) => wrapTransport(open, name)),
       log: logger.child({ server: name, ...(key !== SHARED && { tenant: caller?.tenant }) }),
       maxMessageBytes: this.#limits.maxMessageBytes,
       persistent: key === SHARED,

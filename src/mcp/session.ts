@@ -21,7 +21,7 @@ import { Failure, tooDeep } from "./failure.ts";
 import { type Flight, Flights } from "./flights.ts";
 import { checkHeaderValues, withSoundHeaders } from "./header-parameters.ts";
 import type { TransportName } from "./settings.ts";
-import { type OpenWire, UNSUPPORTED_VERSION, type WireSettings } from "./wires/wire.ts";
+import { type OpenTransport, type TransportSettings, UNSUPPORTED_VERSION } from "./transports/transport.ts";
 
 const PROBE_MS = 1500;
 const PING_MS = 2000;
@@ -55,7 +55,7 @@ export class Session {
   /** Whether the server's tools may differ from the last listing. */
   toolsChanged = false;
   onLost?: (failure: Failure) => void;
-  readonly #settings: WireSettings;
+  readonly #settings: TransportSettings;
   readonly #client: Client;
   readonly #channel: Channel;
   readonly #flights = new Flights();
@@ -65,7 +65,7 @@ export class Session {
   /** The tenants whose calls have been turned away as if the session were lost. */
   readonly #turnedAway = new Set<string>();
 
-  constructor(route: Route, settings: WireSettings) {
+  constructor(route: Route, settings: TransportSettings) {
     this.route = route;
     this.#settings = settings;
     setMaxListeners(0, this.#ended.signal);
@@ -113,10 +113,10 @@ export class Session {
     return this.failure.particulars.status !== undefined && this.#turnedAway.size > 0 && !this.#turnedAway.has(tenant);
   }
 
-  /** Opens the wire and shakes hands. After a failure, the caller still has to `close`. */
-  async connect(openWire: OpenWire, signal: AbortSignal): Promise<void> {
+  /** Opens the transport and shakes hands. After a failure, the caller still has to `close`. */
+  async connect(openTransport: OpenTransport, signal: AbortSignal): Promise<void> {
     try {
-      await untilAborted(this.#channel.open(openWire, this.#settings, signal), signal);
+      await untilAborted(this.#channel.open(openTransport, this.#settings, signal), signal);
       await untilAborted(this.#client.connect(this.#channel, { timeout: NEVER_MS }), signal);
     } catch (error) {
       throw this.#explain(error);
@@ -257,7 +257,7 @@ export class Session {
     return failure;
   }
 
-  /** An error that no wire has vouched for counts as "may have run". */
+  /** An error that no transport has vouched for counts as "may have run". */
   #explain(error: unknown): Failure {
     if (error instanceof Failure) return error;
     if (error instanceof Error && error.cause instanceof Failure) return error.cause;

@@ -26,7 +26,7 @@ async function drilled(entry, { fields = {}, ...plan } = {}) {
       mcpServers: { s: { ...BRISK, ...entry } },
       middleware: [drill.middleware],
     },
-    { wrapWire: drill.wrapWire },
+    { wrapTransport: drill.wrapTransport },
   );
   onTestFinished(() => belay.close());
   const [verdicts, details] = [{}, {}];

@@ -1,16 +1,16 @@
-import { InMemoryTransport, type Transport } from "@modelcontextprotocol/client";
+import { InMemoryTransport, type Transport as SdkTransport } from "@modelcontextprotocol/client";
 import { Failure } from "../failure.ts";
 import type { ServerEntry } from "../settings.ts";
-import type { OpenWire } from "./wire.ts";
+import type { OpenTransport } from "./transport.ts";
 
 /** Makes a fresh instance of the bundled server that an entry names. */
 export type BuiltinFactory = (entry: ServerEntry) => Promise<{
-  connect(transport: Transport): Promise<void>;
+  connect(transport: SdkTransport): Promise<void>;
   close(): Promise<void>;
 }>;
 
-/** A wire to a server that runs in this process. */
-export function inProcess(builtin: BuiltinFactory | undefined): OpenWire {
+/** A transport to a server that runs in this process. */
+export function inProcess(builtin: BuiltinFactory | undefined): OpenTransport {
   return async ({ entry }, events) => {
     if (!builtin)
       throw new Failure(

@@ -10,7 +10,7 @@ import { parseJson } from "../../util/json.ts";
 import { parseRetryAfter } from "../../util/retry.ts";
 import { Failure, type FailureKind } from "../failure.ts";
 import { readBody } from "./http.ts";
-import { HEADER_MISMATCH, UNSUPPORTED_VERSION, type WireSettings } from "./wire.ts";
+import { HEADER_MISMATCH, type TransportSettings, UNSUPPORTED_VERSION } from "./transport.ts";
 
 const MAX_ERROR_BYTES = 64 * 1024;
 
@@ -42,7 +42,7 @@ function meaningOf(status: number): [FailureKind, string] {
  */
 export async function failureOf(
   response: IncomingMessage,
-  { secrets }: WireSettings,
+  { secrets }: TransportSettings,
   sent?: JSONRPCMessage,
 ): Promise<Failure> {
   const status = response.statusCode ?? 0;

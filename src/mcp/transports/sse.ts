@@ -5,10 +5,10 @@ import { Failure } from "../failure.ts";
 import { isEventStream, isOk, readEvents, request, urlOf } from "./http.ts";
 import { failureOf } from "./http-status.ts";
 import { deliver } from "./messages.ts";
-import type { OpenWire } from "./wire.ts";
+import type { OpenTransport } from "./transport.ts";
 
-/** The HTTP transport of revision 2024-11-05. The stream is the session, so the wire ends when it does. */
-export const openSse: OpenWire = async (settings, events, opening) => {
+/** The HTTP transport of revision 2024-11-05. The stream is the session, so the transport ends when it does. */
+export const openSse: OpenTransport = async (settings, events, opening) => {
   const url = urlOf(settings);
   const closing = new AbortController();
   const { signal } = closing;

@@ -8,7 +8,7 @@ import { Failure } from "../failure.ts";
 import { isEventStream, isOk, readBody, readEvents, request, urlOf } from "./http.ts";
 import { failureOf } from "./http-status.ts";
 import { deliver, type MessageEvents, parseMessages } from "./messages.ts";
-import type { OpenWire, SendOptions, Wire, WireEvents, WireSettings } from "./wire.ts";
+import type { OpenTransport, SendOptions, Transport, TransportEvents, TransportSettings } from "./transport.ts";
 
 const REOPEN_MS = 1000;
 const GOODBYE_MS = 1000;
@@ -19,17 +19,17 @@ interface Position {
   retryMs?: number;
 }
 
-export const openStreamableHttp: OpenWire = async (settings, events) => new StreamableHttp(settings, events);
+export const openStreamableHttp: OpenTransport = async (settings, events) => new StreamableHttp(settings, events);
 
-class StreamableHttp implements Wire {
-  readonly #settings: WireSettings;
-  readonly #events: WireEvents;
+class StreamableHttp implements Transport {
+  readonly #settings: TransportSettings;
+  readonly #events: TransportEvents;
   readonly #url: URL;
   readonly #closing = new AbortController();
   /** The session's id and protocol version. */
   readonly #headers: Record<string, string> = {};
 
-  constructor(settings: WireSettings, events: WireEvents) {
+  constructor(settings: TransportSettings, events: TransportEvents) {
     this.#settings = settings;
     this.#events = events;
     this.#url = urlOf(settings);

@@ -23,7 +23,7 @@ export interface SendOptions {
  * Carries messages to and from one server. These stand in for the SDK's transports, whose errors do not tell whether
  * a request left this process, nor their messages which request they belong to.
  */
-export interface Wire {
+export interface Transport {
   /** Over Streamable HTTP, if the server has issued one. */
   readonly sessionId?: string;
   /** Sends once, and rejects with a `Failure` that says if the server may have got the message. */
@@ -31,8 +31,8 @@ export interface Wire {
   close(): Promise<void>;
 }
 
-export interface WireEvents {
-  /** `during` is the request on whose stream the message came, on wires that have such streams. */
+export interface TransportEvents {
+  /** `during` is the request on whose stream the message came, on transports that have such streams. */
   message(message: JSONRPCMessage, during?: RequestId): void;
   /** A reply came that cannot be read. `id` is that of its request, if that much can be told. */
   unreadable(failure: Failure, id?: RequestId): void;
@@ -44,7 +44,7 @@ export interface WireEvents {
   closed(failure: Failure): void;
 }
 
-export interface WireSettings {
+export interface TransportSettings {
   entry: ServerEntry;
   credential: Credential | undefined;
   secrets: Secrets;
@@ -54,5 +54,9 @@ export interface WireSettings {
   isRoutineRetry?: boolean;
 }
 
-/** Opens a wire, or rejects with a `Failure`. `signal` gives up the opening, and means nothing after it. */
-export type OpenWire = (settings: WireSettings, events: WireEvents, signal: AbortSignal) => Promise<Wire>;
+/** Opens a transport, or rejects with a `Failure`. `signal` gives up the opening, and means nothing after it. */
+export type OpenTransport = (
+  settings: TransportSettings,
+  events: TransportEvents,
+  signal: AbortSignal,
+) => Promise<Transport>;

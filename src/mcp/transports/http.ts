@@ -3,7 +3,7 @@ import https from "node:https";
 import { createParser, type EventSourceMessage } from "eventsource-parser";
 import { messageOf } from "../../core/errors.ts";
 import { Failure, tooLarge } from "../failure.ts";
-import type { WireSettings } from "./wire.ts";
+import type { TransportSettings } from "./transport.ts";
 
 const CONNECT_MS = 4000;
 const MAX_REDIRECTS = 3;
@@ -22,13 +22,13 @@ export interface HttpRequest {
 }
 
 /** The entry's address. Throws if it has none. */
-export function urlOf({ entry }: WireSettings): URL {
+export function urlOf({ entry }: TransportSettings): URL {
   if (!entry.url || !URL.canParse(entry.url)) throw new Failure("refused", 'has no valid "url"');
   return new URL(entry.url);
 }
 
 /** The entry's headers, and its token. */
-export async function headersOf({ entry, credential }: WireSettings): Promise<Record<string, string>> {
+export async function headersOf({ entry, credential }: TransportSettings): Promise<Record<string, string>> {
   const headers = Object.fromEntries(
     Object.entries(entry.headers ?? {}).map(([name, value]) => [name.toLowerCase(), value]),
   );
@@ -37,7 +37,7 @@ export async function headersOf({ entry, credential }: WireSettings): Promise<Re
 }
 
 /** The response, whatever its status. Redirects are followed only within the origin, so that no token leaves it. */
-export async function request(settings: WireSettings, url: URL, options: HttpRequest): Promise<IncomingMessage> {
+export async function request(settings: TransportSettings, url: URL, options: HttpRequest): Promise<IncomingMessage> {
   const headers = { ...(await headersOf(settings)), ...options.headers };
   for (let hops = 0, target = url; ; hops++) {
     const response = await requestOnce(target, { ...options, headers });

@@ -2,7 +2,7 @@ import type { JSONRPCMessage } from "@modelcontextprotocol/client";
 import { isObject, parseJson } from "../../util/json.ts";
 import { replaceOutsideStrings } from "../../util/json-text.ts";
 import { Failure } from "../failure.ts";
-import type { WireEvents, WireSettings } from "./wire.ts";
+import type { TransportEvents, TransportSettings } from "./transport.ts";
 
 /** Python's `json` module writes these, though JSON has no such numbers. */
 const NOT_FINITE = /NaN|-?Infinity/g;
@@ -17,7 +17,7 @@ const STARTS_AS_REPLY = new RegExp(
 );
 const ENDS_WITH_ID = new RegExp(String.raw`(?:${VERSION}\s*,\s*${ID}|${ID}\s*,\s*${VERSION})\s*\}[\s\]]*$`);
 
-export type MessageEvents = Pick<WireEvents, "message" | "unreadable">;
+export type MessageEvents = Pick<TransportEvents, "message" | "unreadable">;
 
 /** The messages in `text`: one, a batch, or none if it is not JSON-RPC. The SDK checks their shapes further. */
 export function parseMessages(text: string): JSONRPCMessage[] {
@@ -34,7 +34,7 @@ function isMessage(value: unknown): value is JSONRPCMessage {
 }
 
 /** Hands on the messages in `text`, or reports a broken reply. Other output, such as a banner, is logged and skipped. */
-export function deliver(text: string, { log, secrets }: WireSettings, events: MessageEvents): void {
+export function deliver(text: string, { log, secrets }: TransportSettings, events: MessageEvents): void {
   const messages = parseMessages(text);
   for (const message of messages) events.message(message);
   if (messages.length > 0 || !text.trim()) return;

@@ -8,7 +8,7 @@ import { waitAtMost } from "../../util/abort.ts";
 import { encodeJson } from "../../util/json-text.ts";
 import { Failure, tooLarge } from "../failure.ts";
 import { deliver, ENVELOPE_CHARS, type MessageEvents, reportIfReply } from "./messages.ts";
-import type { OpenWire } from "./wire.ts";
+import type { OpenTransport } from "./transport.ts";
 
 const STDERR_LINES = 6;
 const MAX_STDERR_LINE = 64 * 1024;
@@ -24,7 +24,7 @@ process.on("exit", () => {
 const STACK_TRACE = /^\s+(at |File ")|^[\s^~}]*$|^Node\.js v\d/;
 
 /** Runs the server in a process group of its own, so that what `npx` or `sh -c` started ends with it. */
-export const openStdio: OpenWire = async (settings, events) => {
+export const openStdio: OpenTransport = async (settings, events) => {
   const { entry, secrets, log, maxMessageBytes } = settings;
   const { command, args = [], cwd } = entry;
   if (!command) throw new Failure("refused", 'has no "command" and no "url"');

@@ -5,12 +5,12 @@ import { Failure, tooLarge } from "../failure.ts";
 import { headersOf, unreachable, urlOf } from "./http.ts";
 import { failureOf } from "./http-status.ts";
 import { deliver } from "./messages.ts";
-import type { OpenWire } from "./wire.ts";
+import type { OpenTransport } from "./transport.ts";
 
 /** Keeps proxies from ending a silent connection, and makes a dead one show. */
 const PING_MS = 25_000;
 
-export const openWebSocket: OpenWire = async (settings, events, opening) => {
+export const openWebSocket: OpenTransport = async (settings, events, opening) => {
   const { maxMessageBytes, secrets } = settings;
   const url = urlOf(settings);
   const headers = await headersOf(settings);
