@@ -1,3 +1,4 @@
+import https from "node:https";
 import { createRequire } from "node:module";
 import type { LookupFunction, Socket } from "node:net";
 import { unescape as percentDecode } from "node:querystring";
@@ -15,7 +16,12 @@ export interface HttpClientOptions {
   lookup?: LookupFunction;
   /** Replaces the network, for a server in this process. */
   createConnection?(): Duplex;
-  /** Replaces undici's plain `Agent`, for example with one that uses a proxy. It must not retry or follow redirects. */
+  /**
+   * Uses the proxy that Node was started with (`NODE_USE_ENV_PROXY=1`), as `fetch` does. Leave this off where
+   * `NetworkError.wasSent` matters: behind a proxy, a server that is down looks like a reply that was lost.
+   */
+  useNodeProxy?: boolean;
+  /** Replaces undici's plain `Agent`, for example to add TLS settings. It must not retry or follow redirects. */
   createDispatcher?(options: Agent.Options): Dispatcher;
 }
 
@@ -33,6 +39,9 @@ export interface HttpRequest {
    */
   newConnection?: boolean;
 }
+
+/** By default, undici gives up on a response that is silent for five minutes. */
+const NO_TIMEOUTS = { headersTimeout: 0, bodyTimeout: 0 };
 
 /** Belay's one way to make HTTP requests. It sends each request at most once, and follows no redirect. */
 export class HttpClient {
@@ -54,7 +63,7 @@ export class HttpClient {
     return new Promise((resolve, reject) => {
       if (signal?.aborted) return reject(new NetworkError(signal.reason, false));
       this.#dispatcher(newConnection).dispatch(
-        { origin: url.origin, path: url.pathname + url.search, method, headers, body },
+        { origin: url.origin, path: url.pathname + url.search, method, headers, body, ...NO_TIMEOUTS },
         new ResponseHandler(resolve, reject, signal),
       );
     });
@@ -72,21 +81,23 @@ export class HttpClient {
   }
 
   #create(reuse: Agent.Options): Dispatcher {
-    const { connectTimeoutMs, lookup, createConnection, createDispatcher = createAgent } = this.#options;
+    const { connectTimeoutMs, lookup, createConnection, useNodeProxy, createDispatcher } = this.#options;
     const connect = createConnection
       ? connectorOf(createConnection)
       : { timeout: connectTimeoutMs, lookup, keepAliveInitialDelay: 30_000 };
-    // By default, undici gives up on a response that is silent for five minutes.
-    return createDispatcher({ ...reuse, connect, headersTimeout: 0, bodyTimeout: 0 });
+    return createDispatcher?.({ ...reuse, connect }) ?? createAgent({ ...reuse, connect }, useNodeProxy);
   }
 }
 
-/**
- * Loads only undici's `Agent`, on first use. The package's index also loads fetch, WebSocket, caches and mocks, which
- * take about 9 MB and 150 ms more, and it replaces the dispatcher of the process's global `fetch`.
- */
-function createAgent(options: Agent.Options): Dispatcher {
-  const PlainAgent: typeof Agent = createRequire(import.meta.url)("undici/lib/dispatcher/agent.js");
+function createAgent(options: Agent.Options, useNodeProxy = false): Dispatcher {
+  const load = createRequire(import.meta.url);
+  // Node gives its own agent this option if it was told to use a proxy.
+  if (useNodeProxy && Reflect.get(https.globalAgent.options, "proxyEnv")) {
+    const { EnvHttpProxyAgent }: typeof import("undici") = load("undici");
+    return new EnvHttpProxyAgent({ ...options, proxyTunnel: false });
+  }
+  // The package's index also loads fetch, WebSocket, caches and mocks, which take about 9 MB and 150 ms more.
+  const PlainAgent: typeof Agent = load("undici/lib/dispatcher/agent.js");
   return new PlainAgent(options);
 }
 

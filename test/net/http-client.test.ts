@@ -1,5 +1,6 @@
 import { once } from "node:events";
 import { createServer, type RequestListener } from "node:http";
+import { globalAgent } from "node:https";
 import {
   type AddressInfo,
   createServer as createTcpServer,
@@ -74,6 +75,23 @@ describe("a request", () => {
     const { url } = await serve((req, res) => res.end(req.headers.host));
     const response = await clientWith({ lookup: toLoopback }).request(new URL(`http://localhost:${url.port}`));
     expect(await text(response.body)).toBe(`localhost:${url.port}`);
+  });
+
+  it("goes through Node's proxy only if both Node and the client were told to", async () => {
+    const [proxy, { url }] = [
+      await serve((req, res) => res.end(req.url)),
+      await serve((_req, res) => res.end("direct")),
+    ];
+    const ask = async (useNodeProxy: boolean) => text((await clientWith({ useNodeProxy }).request(url)).body);
+    vi.stubEnv("http_proxy", proxy.url.href).stubEnv("no_proxy", "");
+    onTestFinished(() => {
+      vi.unstubAllEnvs();
+      delete globalAgent.options.proxyEnv;
+    });
+    expect(await ask(true)).toBe("direct");
+    // This is what NODE_USE_ENV_PROXY does, on the versions of Node that have it.
+    globalAgent.options.proxyEnv = process.env;
+    expect([await ask(true), await ask(false)]).toEqual([url.href, "direct"]);
   });
 
   it("reaches a server in this process through `createConnection`", async () => {
