@@ -1,11 +1,9 @@
-import type { CallResult } from "../core/calls.ts";
 import type { Identity } from "../core/context.ts";
-import { Command, START } from "../core/control.ts";
 import { BelayError } from "../core/errors.ts";
 import type { Interrupt, ToolCallReport } from "../core/events.ts";
 import { RESULTS } from "../core/ports.ts";
 import type { Tool } from "../core/tool.ts";
-import { StateGraph } from "../graph/state-graph.ts";
+import { inTemporaryRun, oneStep } from "../graph/temporary-run.ts";
 import { bindTool } from "../mcp/bind.ts";
 import { Failure } from "../mcp/failure.ts";
 import type { McpPool } from "../mcp/pool.ts";
@@ -24,7 +22,7 @@ export function boundTools(pool: McpPool, server: string, caller: Identity): Ser
   return tools.map((tool) => ({ ...bindTool(tool, binding), server, remoteName: tool.remoteName }));
 }
 
-interface Request {
+interface CallRequest {
   tool: ServerTool;
   args: JsonObject;
   caller: Identity;
@@ -34,24 +32,14 @@ interface Request {
 }
 
 /** Calls a tool under the same policy as an expert's call: validated, injected, approved, and retried only if safe. */
-export async function callTool(pool: McpPool, request: Request): Promise<ToolCallReport & { text: string }> {
-  const { tool, args, caller, context, answer } = request;
+export async function callTool(pool: McpPool, request: CallRequest): Promise<ToolCallReport & { text: string }> {
+  const { tool, args, ...run } = request;
   const call = { id: newId("call"), name: tool.name, arguments: args };
   const { refresh } = new MCPRuntime({ pool }, { servers: [tool.server] });
-  let result: CallResult | undefined;
-  const graph = new StateGraph({})
-    .addNode("call", async (_state, ctx) => {
-      await runCall({ call, tool, refresh }, ctx);
-      result = await RESULTS.of(ctx).read(call.id, ["text", "data"]);
-    })
-    .addEdge(START, "call")
-    .compile();
-  const options = { ...caller, context, threadId: newId("thread") };
-  for (let reply = await graph.invoke({}, options); reply.status === "interrupted"; ) {
-    const resume: JsonObject = {};
-    for (const question of reply.interrupts) resume[question.id] = await answer(question);
-    reply = await graph.invoke(Command({ resume }), options);
-  }
+  const { value: result } = await inTemporaryRun({ ...run, program: oneStep(), expert: "graph" }, async (ctx) => {
+    await runCall({ call, tool, refresh }, ctx);
+    return RESULTS.of(ctx).read(call.id, ["text", "data"]);
+  });
   if (!result) throw new BelayError("internal", `the call of ${tool.name} ended without a result`);
   const { callId: id, name, server, outcome, cause, attempts, durationMs, data, text } = result;
   return { id, name, server, arguments: args, outcome, cause, attempts, durationMs, data, text };

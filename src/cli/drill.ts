@@ -4,7 +4,7 @@ import { BelayError } from "../core/errors.ts";
 import { silentLogger } from "../core/logger.ts";
 import { Drill, type Finding } from "../drill/drill.ts";
 import type { JsonObject } from "../util/json.ts";
-import { identityOf, type LookFlags, scratchHost } from "./look.ts";
+import { type InspectFlags, identityOf, scratchHost } from "./inspect.ts";
 import { oneLine, out, printErrors } from "./terminal.ts";
 
 const VERDICTS = {
@@ -14,7 +14,7 @@ const VERDICTS = {
   not_applicable: ["dim", "does not apply"],
 } as const;
 
-type DrillFlags = LookFlags & { tool?: string; args?: JsonObject; context?: JsonObject };
+type DrillFlags = InspectFlags & { tool?: string; args?: JsonObject; context?: JsonObject };
 
 /** `belay drill`. */
 export async function drill(expert: string, flags: DrillFlags): Promise<void> {
@@ -24,7 +24,7 @@ export async function drill(expert: string, flags: DrillFlags): Promise<void> {
   const env = { ...process.env, BELAY_MODEL: "offline" };
   const project = await loadProject({ dir, env });
   const drill = new Drill();
-  const options = { env, logger: silentLogger, middleware: [drill.middleware] };
+  const options = { env, logger: silentLogger };
   const host = await scratchHost(project, options, drill.wrapTransport);
   printErrors(host.registry.problems);
   const caller = { ...identityOf(flags), token: project.env.BELAY_API_KEY?.trim() };

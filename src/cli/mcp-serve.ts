@@ -2,9 +2,9 @@ import { loadProject } from "../config/project.ts";
 import { BelayError, messageOf } from "../core/errors.ts";
 import { authenticate } from "../server/authenticate.ts";
 import { serveExpertsOverStdio } from "../server/mcp/stdio.ts";
-import { announced } from "./address.ts";
+import { startInProcess } from "./in-process.ts";
 import { stopOnSignal } from "./lifetime.ts";
-import { takeOver } from "./take-over.ts";
+import { recordedAddress } from "./service-address.ts";
 import { aside } from "./terminal.ts";
 
 /** `belay mcp serve`. Standard output is the protocol's alone. */
@@ -20,9 +20,9 @@ export async function serveExperts({ dir }: { dir: string }): Promise<void> {
       );
     },
   );
-  const taken = await takeOver(project);
+  const taken = await startInProcess(project);
   if ("refusal" in taken) {
-    const endpoint = `${announced(project) ?? "the service's "}/mcp`;
+    const endpoint = `${recordedAddress(project) ?? "the service's "}/mcp`;
     throw new BelayError("store_locked", `${taken.refusal}. Point the client at ${endpoint}`);
   }
   const { closed } = await serveExpertsOverStdio(taken.host, caller);

@@ -12,8 +12,8 @@ import { closest } from "../util/suggest.ts";
 import { quoted } from "../util/text.ts";
 import { boundTools, callTool, type ServerTool } from "./call-tool.ts";
 import { outcomeLine } from "./chat/transcript.ts";
+import { connectTo, type InspectFlags, identityOf, scratchStore } from "./inspect.ts";
 import { exit, held, INTERRUPTED } from "./lifetime.ts";
-import { identityOf, type LookFlags, reach, scratchStore } from "./look.ts";
 import { Dismissed, isInteractive } from "./prompt.ts";
 import { answerTo, kindOf, showQuestion } from "./questions.ts";
 import { aside, oneLine, out, type Part, printErrors } from "./terminal.ts";
@@ -21,7 +21,7 @@ import { aside, oneLine, out, type Part, printErrors } from "./terminal.ts";
 const STATE_STYLE = { connected: "green", down: "red", connecting: "yellow", idle: "yellow", disabled: "dim" } as const;
 
 /** `belay mcp list`. */
-export async function listServers(flags: LookFlags): Promise<void> {
+export async function listServers(flags: InspectFlags): Promise<void> {
   const pool = await openPool(flags);
   const servers = await Promise.all(pool.names.map((name) => snapshotFor(pool, name, flags)));
   if (flags.json) out.json({ servers });
@@ -41,7 +41,11 @@ export async function listServers(flags: LookFlags): Promise<void> {
 }
 
 /** `belay mcp tools`. */
-export async function listTools(server: string | undefined, name: string | undefined, flags: LookFlags): Promise<void> {
+export async function listTools(
+  server: string | undefined,
+  name: string | undefined,
+  flags: InspectFlags,
+): Promise<void> {
   const pool = await openPool(flags);
   const listOrSayWhy = (each: string): Promise<ServerTool[]> =>
     toolsOf(pool, each, flags).catch((error: Error) => {
@@ -80,7 +84,7 @@ export async function call(
   server: string,
   name: string,
   words: string[],
-  flags: LookFlags & { yes?: boolean; context?: JsonObject },
+  flags: InspectFlags & { yes?: boolean; context?: JsonObject },
 ): Promise<void> {
   const pool = await openPool(flags);
   const tool = toolNamed(name, await toolsOf(pool, server, flags));
@@ -112,7 +116,7 @@ export async function call(
 }
 
 /** The project's connections, none of them open yet. No expert is loaded. */
-async function openPool({ dir }: LookFlags): Promise<McpPool> {
+async function openPool({ dir }: InspectFlags): Promise<McpPool> {
   const project = await loadProject({ dir, env: process.env });
   printErrors(project.problems);
   const store = await scratchStore(project);
@@ -126,7 +130,7 @@ async function openPool({ dir }: LookFlags): Promise<McpPool> {
   return held(Promise.resolve(registry.pool), (pool) => pool.close());
 }
 
-async function snapshotFor(pool: McpPool, name: string, flags: LookFlags): Promise<ServerSnapshot> {
+async function snapshotFor(pool: McpPool, name: string, flags: InspectFlags): Promise<ServerSnapshot> {
   const entry = pool.entry(name);
   if (!entry) throw new BelayError("not_found", `there is no MCP server "${name}"; there are ${quoted(pool.names)}`);
   const limits = [
@@ -137,10 +141,10 @@ async function snapshotFor(pool: McpPool, name: string, flags: LookFlags): Promi
     ...snapshotOf(name, entry, undefined, identityOf(flags).tenant),
     reason: `needs ${limits.filter(Boolean).join(" and ")}`,
   };
-  return (await reach(pool, name, identityOf(flags))) ?? closed;
+  return (await connectTo(pool, name, identityOf(flags))) ?? closed;
 }
 
-async function toolsOf(pool: McpPool, server: string, flags: LookFlags): Promise<ServerTool[]> {
+async function toolsOf(pool: McpPool, server: string, flags: InspectFlags): Promise<ServerTool[]> {
   const { state, reason = "" } = await snapshotFor(pool, server, flags);
   if (state === "connected") return boundTools(pool, server, identityOf(flags));
   const subject = `server "${server}"`;

@@ -6,9 +6,9 @@ import { LOCAL_IDENTITY } from "../core/context.ts";
 import { messageOf } from "../core/errors.ts";
 import type { Host } from "../host/host.ts";
 import { checkExposure } from "../server/listen.ts";
-import { announce } from "./address.ts";
 import { keepHeapSmall } from "./heap.ts";
 import { allowDrain, held, onExit, stopOnSignal } from "./lifetime.ts";
+import { recordAddress } from "./service-address.ts";
 import { out } from "./terminal.ts";
 
 interface ServeFlags {
@@ -36,7 +36,7 @@ export async function serve({ dir, watch, ...overrides }: ServeFlags): Promise<n
   );
   const url = await belay.listen();
   const { project } = host.registry;
-  onExit(announce(project, url));
+  onExit(recordAddress(project, url));
   if (watch) onExit(watchProject(project.dir, () => void reload(host)).close);
   out.line(banner(host, url));
   return stopped;

@@ -1,40 +1,37 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import { BelayError, messageOf } from "../core/errors.ts";
-import type { Middleware } from "../core/middleware.ts";
 import type { Tool } from "../core/tool.ts";
 import type { ServerSnapshot } from "../mcp/snapshot.ts";
 import type { OpenTransport } from "../mcp/transports/transport.ts";
 import type { JsonObject } from "../util/json.ts";
 import { quoted } from "../util/text.ts";
-import { type Subject, ToolCaller } from "./caller.ts";
-import { endingOf, FAULTS, type Judgement, recovery, type Scene } from "./faults.ts";
-import { Saboteur } from "./saboteur.ts";
+import { callTool, type DrillRun, listTools } from "./caller.ts";
+import { FaultInjector } from "./fault-injector.ts";
+import { type Assessment, callUntilRecovered, describeOutcome, FAULTS, type Target } from "./faults.ts";
 
-/** Some tools need an argument although their schema says not, so a few are tried. */
+/** Some tools need an argument that their schema calls optional, so the drill tries several tools. */
 const MAX_CANDIDATES = 3;
 const NO_FAULT = "no fault";
 
-/** How one server fared under one fault. `tool` is missing if no call could be made. */
-export interface Finding extends Judgement {
+/** What happened to one server under one fault. `tool` is missing if no call could be made. */
+export interface Finding extends Assessment {
   server: string;
   tool?: string;
   fault: string;
 }
 
-interface Plan extends Subject {
+interface Plan extends DrillRun {
   /** The tool to call, which limits the drill to its server. */
   tool?: string;
   args?: JsonObject;
 }
 
-/** Puts an expert's MCP connections through faults. Its host must be made with this `middleware` and `wrapTransport`. */
+/** Puts an expert's MCP connections through faults. Its host must be made with this `wrapTransport`. */
 export class Drill {
-  readonly #caller = new ToolCaller();
-  readonly #saboteurs = new Map<string, Saboteur>();
-  readonly middleware: Middleware = this.#caller.middleware;
-  readonly wrapTransport = (open: OpenTransport, server: string): OpenTransport => this.#saboteurOf(server).wrap(open);
+  readonly #injectors = new Map<string, FaultInjector>();
+  readonly wrapTransport = (open: OpenTransport, server: string): OpenTransport => this.#injectorFor(server).wrap(open);
 
-  /** The findings, as they are made. Throws if the plan cannot be carried out at all. */
+  /** Yields each finding as it is made. Throws if the plan cannot be carried out at all. */
   async *run(plan: Plan): AsyncGenerator<Finding> {
     const { host, caller, expert } = plan;
     const servers = host.experts.find(caller, expert).expert.mcp?.servers ?? [];
@@ -43,27 +40,27 @@ export class Drill {
     }
     const snapshots = (): ServerSnapshot[] => host.servers(caller).filter(({ name }) => servers.includes(name));
     // The first run opens the connections that belong to this caller.
-    await this.#caller.tools(plan);
+    await listTools(plan);
     while (snapshots().some(({ state }) => state === "connecting")) await sleep(50);
-    const tools = (await this.#caller.tools(plan)).filter(({ kind }) => kind === "mcp");
+    const tools = (await listTools(plan)).filter(({ kind }) => kind === "mcp");
     const chosen = plan.tool === undefined ? undefined : toolNamed(plan.tool, tools, snapshots());
 
     for (const name of servers.filter((server) => server === (chosen?.server ?? server))) {
       const server = snapshots().find((snapshot) => snapshot.name === name);
       const candidates = chosen ? [chosen] : tools.filter((tool) => tool.server === name && isSuitable(tool));
-      const scene = await this.#setScene(plan, server, candidates.slice(0, MAX_CANDIDATES));
-      if ("verdict" in scene) {
-        yield { server: name, fault: NO_FAULT, ...scene };
+      const target = await this.#findTarget(plan, server, candidates.slice(0, MAX_CANDIDATES));
+      if ("verdict" in target) {
+        yield { server: name, fault: NO_FAULT, ...target };
         continue;
       }
-      for (const [fault, stage] of Object.entries(FAULTS)) {
-        yield { server: name, tool: scene.tool.name, fault, ...(await judge(scene, stage)) };
+      for (const [fault, inject] of Object.entries(FAULTS)) {
+        yield { server: name, tool: target.tool.name, fault, ...(await tryFault(target, inject)) };
       }
     }
   }
 
   /** Finds a call that works while nothing is wrong, or says why there is none. */
-  async #setScene(plan: Plan, server: ServerSnapshot | undefined, candidates: Tool[]): Promise<Scene | Judgement> {
+  async #findTarget(plan: Plan, server: ServerSnapshot | undefined, candidates: Tool[]): Promise<Target | Assessment> {
     const entry = server && plan.host.registry.pool.entry(server.name);
     if (!entry) return { verdict: "not_tried", detail: "it is not open to this tenant and these roles" };
     if (server.state === "down") return { verdict: "failed", detail: `it ${server.reason}` };
@@ -71,58 +68,58 @@ export class Drill {
       const why = server.state === "idle" ? "it has no credentials for this caller" : "it is disabled";
       return { verdict: "not_tried", detail: server.reason ?? why };
     }
-    let judgement: Judgement = {
+    let assessment: Assessment = {
       verdict: "not_tried",
       detail: "it has no read-only tool that needs neither arguments nor approval; name one with --tool and --args",
     };
     for (const tool of candidates) {
-      const call: Scene["call"] = (treatment) => this.#caller.call(plan, tool.name, plan.args ?? {}, treatment);
+      const call: Target["call"] = (overrides) => callTool(plan, { name: tool.name, args: plan.args ?? {}, overrides });
       const result = await call().catch(messageOf);
       if (typeof result !== "string" && result.outcome === "ok") {
-        const saboteur = this.#saboteurOf(server.name);
-        return { tenant: plan.caller.tenant, entry, server, tool, usualMs: result.durationMs, saboteur, call };
+        const injector = this.#injectorFor(server.name);
+        return { tenant: plan.caller.tenant, entry, server, tool, usualMs: result.durationMs, injector, call };
       }
-      judgement = {
+      assessment = {
         verdict: "failed",
-        detail: `${tool.name}: ${typeof result === "string" ? result : endingOf(result)}`,
+        detail: `${tool.name}: ${typeof result === "string" ? result : describeOutcome(result)}`,
       };
     }
-    return judgement;
+    return assessment;
   }
 
-  #saboteurOf(server: string): Saboteur {
-    const saboteur = this.#saboteurs.get(server) ?? new Saboteur();
-    this.#saboteurs.set(server, saboteur);
-    return saboteur;
+  #injectorFor(server: string): FaultInjector {
+    const injector = this.#injectors.get(server) ?? new FaultInjector();
+    this.#injectors.set(server, injector);
+    return injector;
   }
 }
 
-/** Stages a fault, and leaves the connection working for the next one. */
-async function judge(scene: Scene, stage: (scene: Scene) => Promise<Judgement>): Promise<Judgement> {
-  const { saboteur } = scene;
-  const { struck } = saboteur;
+/** Tries one fault, and leaves the connection working for the next one. */
+async function tryFault(target: Target, inject: (target: Target) => Promise<Assessment>): Promise<Assessment> {
+  const { injector } = target;
+  const hitsBefore = injector.hits;
   let attempts: number | undefined;
-  const call: Scene["call"] = async (treatment) => {
-    const result = await scene.call(treatment);
+  const call: Target["call"] = async (overrides) => {
+    const result = await target.call(overrides);
     attempts ??= result.attempts;
     return result;
   };
-  const judgement = await stage({ ...scene, call }).catch(
-    (error: unknown): Judgement => ({ verdict: "failed", detail: messageOf(error) }),
+  const assessment = await inject({ ...target, call }).catch(
+    (error: unknown): Assessment => ({ verdict: "failed", detail: messageOf(error) }),
   );
-  const isMissed = attempts === 0 || (judgement.verdict === "held" && saboteur.struck === struck);
-  saboteur.heal();
-  if (judgement.verdict === "failed") await recovery(scene).catch(() => {});
+  const isMissed = attempts === 0 || (assessment.verdict === "held" && injector.hits === hitsBefore);
+  injector.clear();
+  if (assessment.verdict === "failed") await callUntilRecovered(target).catch(() => {});
   return isMissed
     ? { verdict: "not_tried", detail: "the call never met the fault: middleware may have answered it" }
-    : judgement;
+    : assessment;
 }
 
 function isSuitable(tool: Tool): boolean {
   return tool.readOnly === true && !tool.approval && tool.parse({}).ok;
 }
 
-/** By the name that the model sees, or by the server's own. */
+/** Finds a tool by the name that the model sees, or by the server's own name for it. */
 function toolNamed(name: string, tools: Tool[], servers: ServerSnapshot[]): Tool {
   const aliases = servers.flatMap((server) => server.tools).filter(({ remoteName }) => remoteName === name);
   const [tool, other] = tools.filter((each) => each.name === name || aliases.some((alias) => alias.name === each.name));

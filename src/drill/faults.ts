@@ -2,105 +2,105 @@ import { setTimeout as sleep } from "node:timers/promises";
 import type { Tool } from "../core/tool.ts";
 import type { ServerEntry } from "../mcp/settings.ts";
 import type { ServerSnapshot } from "../mcp/snapshot.ts";
-import type { Called, Treatment } from "./caller.ts";
-import type { Saboteur } from "./saboteur.ts";
+import type { ResultWithGaps, ToolOverrides } from "./caller.ts";
+import type { FaultInjector } from "./fault-injector.ts";
 
 /** The first revision of MCP that has no sessions. */
 const SESSIONLESS = "2026-07-28";
-/** A hang is waited out for this long, or for several times the plain call if that is longer. */
+/** The time-out for a call that hangs, unless five times the call's usual duration is longer. */
 const HANG_MS = 2000;
-const REJOIN_MS = 15_000;
+const RECOVERY_MS = 15_000;
 
-export interface Judgement {
+export interface Assessment {
   verdict: "held" | "failed" | "not_applicable" | "not_tried";
   detail: string;
 }
 
 /** One server, with a call that is known to work on it. */
-export interface Scene {
+export interface Target {
   tenant: string;
   entry: ServerEntry;
   server: ServerSnapshot;
   tool: Tool;
   /** How long the call took with no fault. */
   usualMs: number;
-  saboteur: Saboteur;
-  call(treatment?: Treatment): Promise<Called>;
+  injector: FaultInjector;
+  call(overrides?: ToolOverrides): Promise<ResultWithGaps>;
 }
 
-const held = (detail: string): Judgement => ({ verdict: "held", detail });
-const failed = (detail: string): Judgement => ({ verdict: "failed", detail });
-const notApplicable = (detail: string): Judgement => ({ verdict: "not_applicable", detail });
-const notTried = (detail: string): Judgement => ({ verdict: "not_tried", detail });
+const held = (detail: string): Assessment => ({ verdict: "held", detail });
+const failed = (detail: string): Assessment => ({ verdict: "failed", detail });
+const notApplicable = (detail: string): Assessment => ({ verdict: "not_applicable", detail });
+const notTried = (detail: string): Assessment => ({ verdict: "not_tried", detail });
 
-/** The faults, in the order in which they are tried. The outage is last, as it is the slowest to get over. */
-export const FAULTS: Record<string, (scene: Scene) => Promise<Judgement>> = {
-  async "expired token"(scene) {
-    const { auth, url, headers = {} } = scene.entry;
+/** The faults, in the order in which they are tried. The outage is last, because recovering from it takes longest. */
+export const FAULTS: Record<string, (target: Target) => Promise<Assessment>> = {
+  async "expired token"(target) {
+    const { auth, url, headers = {} } = target.entry;
     if (!url) return notApplicable("a local server gets no token on its connection");
     if (!auth && Object.keys(headers).length === 0) return notApplicable("it is sent no token");
     if (auth?.type === "forward") return notTried("the token is the caller's, and only the caller can renew it");
-    const bearer = auth?.type === "bearer" ? (auth.perTenant?.[scene.tenant] ?? auth) : undefined;
+    const bearer = auth?.type === "bearer" ? (auth.perTenant?.[target.tenant] ?? auth) : undefined;
     if (auth?.type !== "client_credentials" && !bearer?.file && !bearer?.command) {
       return notTried(
         'its credentials are fixed text. If they can expire, give "auth" a file, a command or a tokenUrl',
       );
     }
-    scene.saboteur.expireToken();
-    return recovers(scene, "fetched a token again, and the call went through");
+    target.injector.expireToken();
+    return expectRecovery(target, "fetched a token again, and the call went through");
   },
 
-  async "expired session"(scene) {
-    const { transport, protocolVersion = "" } = scene.server;
+  async "expired session"(target) {
+    const { transport, protocolVersion = "" } = target.server;
     if (transport !== "http" && transport !== "sse") {
       return notApplicable(`a ${transport} server has no session apart from its connection`);
     }
     if (protocolVersion >= SESSIONLESS) return notApplicable(`MCP ${protocolVersion} has no sessions`);
-    if (transport === "http" && scene.saboteur.sentNoSessionId) return notApplicable("it issues no session id");
-    scene.saboteur.expireSessions();
-    return recovers(scene, "opened a new session, and the call went through");
+    if (transport === "http" && target.injector.sentNoSessionId) return notApplicable("it issues no session id");
+    target.injector.expireSessions();
+    return expectRecovery(target, "opened a new session, and the call went through");
   },
 
-  hang(scene) {
-    const timeoutMs = Math.min(scene.tool.timeoutMs ?? Infinity, Math.max(HANG_MS, 5 * scene.usualMs));
-    const whose = timeoutMs === scene.tool.timeoutMs ? "its time-out" : "shortened for the drill";
-    scene.saboteur.hangNextCall();
-    return recovers(scene, `gave up after ${timeoutMs} ms (${whose}), and asked again`, { timeoutMs });
+  hang(target) {
+    const timeoutMs = Math.min(target.tool.timeoutMs ?? Infinity, Math.max(HANG_MS, 5 * target.usualMs));
+    const whose = timeoutMs === target.tool.timeoutMs ? "its time-out" : "shortened for the drill";
+    target.injector.hangNextCall();
+    return expectRecovery(target, `gave up after ${timeoutMs} ms (${whose}), and asked again`, { timeoutMs });
   },
 
-  "lost reply"(scene) {
-    scene.saboteur.loseNextReply();
-    return recovers(scene, "reconnected, and asked again");
+  "lost reply"(target) {
+    target.injector.loseNextReply();
+    return expectRecovery(target, "reconnected, and asked again");
   },
 
-  /** The same read-only tool, which Belay is told is not safe to repeat. */
-  async "lost reply to a write"({ saboteur, call }) {
-    const before = saboteur.delivered;
-    saboteur.loseNextReply();
+  /** Calls the same read-only tool, but tells Belay that it is not safe to repeat. */
+  async "lost reply to a write"({ injector, call }) {
+    const before = injector.delivered;
+    injector.loseNextReply();
     const result = await call({ safe: false });
-    const sent = saboteur.delivered - before;
+    const sent = injector.delivered - before;
     if (sent > 1) return failed(`the call was sent ${sent} times`);
-    if (result.outcome !== "unknown") return failed(`its fate was not known, yet ${endingOf(result)}`);
+    if (result.outcome !== "unknown") return failed(`its fate was not known, yet ${describeOutcome(result)}`);
     return held('sent once, and reported as "unknown" (a read stood in for the write)');
   },
 
-  async outage(scene) {
-    scene.saboteur.takeDown();
-    const result = await scene.call();
-    if (result.outcome !== "unavailable") return failed(`the server was down, yet ${endingOf(result)}`);
-    if (!result.gaps.some(({ server }) => server === scene.server.name)) return failed("the reply listed no gap");
+  async outage(target) {
+    target.injector.takeDown();
+    const result = await target.call();
+    if (result.outcome !== "unavailable") return failed(`the server was down, yet ${describeOutcome(result)}`);
+    if (!result.gaps.some(({ server }) => server === target.server.name)) return failed("the reply listed no gap");
     const began = performance.now();
-    const after = await recovery(scene);
-    if (after.outcome !== "ok") return failed(`the server was back, yet ${endingOf(after)}`);
+    const after = await callUntilRecovered(target);
+    if (after.outcome !== "ok") return failed(`the server was back, yet ${describeOutcome(after)}`);
     const seconds = ((performance.now() - began) / 1000).toFixed(1);
     return held(`reported "unavailable" with a gap, and worked ${seconds} s after the server was back`);
   },
 };
 
-/** Ends all faults, and calls until that works again or should have. */
-export async function recovery({ saboteur, call }: Scene): Promise<Called> {
-  saboteur.heal();
-  const deadline = performance.now() + REJOIN_MS;
+/** Clears all faults, and repeats the call until it succeeds or `RECOVERY_MS` have passed. */
+export async function callUntilRecovered({ injector, call }: Target): Promise<ResultWithGaps> {
+  injector.clear();
+  const deadline = performance.now() + RECOVERY_MS;
   for (;;) {
     const result = await call();
     if (result.outcome === "ok" || performance.now() > deadline) return result;
@@ -108,16 +108,16 @@ export async function recovery({ saboteur, call }: Scene): Promise<Called> {
   }
 }
 
-/** The outcome, and the first line of its cause. */
-export function endingOf({ outcome, text, cause = text }: Called): string {
+/** Describes a call's outcome, with the first line of its cause. */
+export function describeOutcome({ outcome, text, cause = text }: ResultWithGaps): string {
   return `the call ended as "${outcome}"${outcome === "ok" ? "" : `: ${cause.split("\n")[0]}`}`;
 }
 
-async function recovers({ call, tool }: Scene, how: string, treatment?: Treatment): Promise<Judgement> {
-  const result = await call(treatment);
+async function expectRecovery({ call, tool }: Target, how: string, overrides?: ToolOverrides): Promise<Assessment> {
+  const result = await call(overrides);
   if (result.outcome === "ok") return result.attempts > 1 ? held(how) : held("the call still gave a result");
   if (result.outcome === "unknown" && tool.safe === false) {
     return held('reported as "unknown" and not sent again, as the tool is marked unsafe to repeat');
   }
-  return failed(`${endingOf(result)}${tool.retries === 0 ? ' Its server has "retries": 0.' : ""}`);
+  return failed(`${describeOutcome(result)}${tool.retries === 0 ? ' Its server has "retries": 0.' : ""}`);
 }

@@ -4,10 +4,10 @@ import { abridge } from "../util/text.ts";
 import { authenticate } from "./authenticate.ts";
 import { decodeBody, MAX_VALUES, parsed } from "./body.ts";
 import { refuseForeignPages } from "./origin.ts";
-import { Pacer } from "./pacer.ts";
 import { sendProblem } from "./problem.ts";
 import { readBody } from "./read-body.ts";
 import type { Replies } from "./replies.ts";
+import { RequestQueue } from "./request-queue.ts";
 import { type Route, route, type Service } from "./route.ts";
 import { chatRoutes } from "./routes/chat.ts";
 import { consoleRoutes } from "./routes/console.ts";
@@ -43,14 +43,14 @@ export const routes: readonly Route[] = [
 export function createApp(service: Service): Express {
   const { host } = service;
   const app = express().disable("x-powered-by").disable("etag");
-  const pacer = new Pacer();
+  const queue = new RequestQueue();
   app.use((req, res, next) => {
-    pacer.notice(req.socket);
+    queue.noteConnection(req.socket);
     res.setHeader("x-content-type-options", "nosniff").setHeader("cache-control", "no-store");
     if (!host.config.auth) refuseForeignPages(req, host.config);
     next();
   });
-  for (const route of routes) app[route.method](route.path, (req, res) => serve(route, service, pacer, req, res));
+  for (const route of routes) app[route.method](route.path, (req, res) => serve(route, service, queue, req, res));
   for (const path of new Set(routes.map((route) => route.path))) {
     const allowed = routes.filter((route) => route.path === path).map(({ method }) => method.toUpperCase());
     app.all(path, (req, res) => {
@@ -65,7 +65,7 @@ export function createApp(service: Service): Express {
   return app.use(onError);
 }
 
-async function serve(route: Route, service: Service, pacer: Pacer, req: Request, res: Response): Promise<void> {
+async function serve(route: Route, service: Service, queue: RequestQueue, req: Request, res: Response): Promise<void> {
   const { host } = service;
   const { jsonDepth } = host.config.limits;
   const { maxValues = MAX_VALUES } = route;
@@ -73,7 +73,7 @@ async function serve(route: Route, service: Service, pacer: Pacer, req: Request,
     const query = route.query && parsed(route.query, req.query);
     const bytes = route.body && (await readBody(req, host.config.limits));
     // Only requests that change something wait their turn, so a probe or a page is answered during a burst.
-    if (route.method !== "get") await pacer.wait(tenant);
+    if (route.method !== "get") await queue.wait(tenant);
     const body = route.body && bytes && parsed(route.body, decodeBody(bytes, { jsonDepth, maxValues }));
     return { ...service, req, res, param: (name) => String(req.params[name]), query, body };
   };

@@ -24,7 +24,6 @@ async function drilled(entry, { fields = {}, ...plan } = {}) {
       logger: silentLogger,
       experts: [expert],
       mcpServers: { s: { ...BRISK, ...entry } },
-      middleware: [drill.middleware],
     },
     { wrapTransport: drill.wrapTransport },
   );

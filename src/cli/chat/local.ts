@@ -1,8 +1,8 @@
 import { loadProject } from "../../config/project.ts";
 import { BelayError } from "../../core/errors.ts";
 import { silentLogger } from "../../core/logger.ts";
-import { announced } from "../address.ts";
-import { takeOver } from "../take-over.ts";
+import { startInProcess } from "../in-process.ts";
+import { recordedAddress } from "../service-address.ts";
 import { aside, printErrors } from "../terminal.ts";
 import { Client } from "./client.ts";
 
@@ -11,12 +11,12 @@ export async function localClient(dir: string): Promise<Client> {
   const project = await loadProject({ dir, env: process.env });
   const key = project.env.BELAY_API_KEY?.trim();
   // The service's log would run through the conversation, so it is off unless asked for.
-  const taken = await takeOver(project, project.env.BELAY_LOG_LEVEL ? undefined : silentLogger);
+  const taken = await startInProcess(project, project.env.BELAY_LOG_LEVEL ? undefined : silentLogger);
   if ("belay" in taken) {
     printErrors(taken.belay.problems);
     return Client.within(taken.belay.handler, key);
   }
-  const url = announced(project);
+  const url = recordedAddress(project);
   if (!url) {
     const advice = `Give a service's --url; or start "belay serve" here, which any number of chats can use`;
     throw new BelayError("store_locked", `${taken.refusal}. ${advice}`);

@@ -7,7 +7,7 @@ import { hasCode, messageOf } from "../../core/errors.ts";
 import type { Served } from "../../host/lineup.ts";
 import { checkExposure } from "../../server/listen.ts";
 import { isUrl, readStore } from "../database.ts";
-import { scratchHost } from "../look.ts";
+import { scratchHost } from "../inspect.ts";
 import { counted, oneLine, out } from "../terminal.ts";
 import { type Check, type Fixes, failure } from "./check.ts";
 import { checkModels } from "./models.ts";

@@ -5,7 +5,7 @@ import { Failure } from "../../mcp/failure.ts";
 import type { McpPool } from "../../mcp/pool.ts";
 import type { ServerEntry } from "../../mcp/settings.ts";
 import { boundTools, callTool } from "../call-tool.ts";
-import { reach } from "../look.ts";
+import { connectTo } from "../inspect.ts";
 import { counted, oneLine } from "../terminal.ts";
 import { type Check, type Fixes, failure } from "./check.ts";
 
@@ -84,7 +84,7 @@ async function checkServer(
   subject: string,
 ): Promise<Check> {
   const note = (detail: string, fix?: string): Check => ({ status: "note", subject, detail, fix });
-  const server = await reach(pool, name, caller);
+  const server = await connectTo(pool, name, caller);
   if (!server) return note("is open to nobody");
   const { state, reason = "", transport, protocolVersion, tools } = server;
   if (entry.disabled && !entry.disabledReason) return note("is disabled");

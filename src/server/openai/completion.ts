@@ -6,8 +6,8 @@ import { problemOf } from "../problem.ts";
 import type { Replies } from "../replies.ts";
 import { answerOf, notesOn } from "../reply-text.ts";
 import { dataFrame } from "../send.ts";
+import { AppendOnlyText } from "./append-only-text.ts";
 import { failureOf, openAiError } from "./errors.ts";
-import { Narration } from "./narration.ts";
 
 type Whole = Replies["OpenAiCompletion"];
 
@@ -36,7 +36,7 @@ export class Completion {
 
   /** A stream that fails ends with an error, and with neither a finish reason nor `[DONE]`. */
   framing(includeUsage: boolean, logger: Logger): Framing {
-    const narration = new Narration();
+    const text = new AppendOnlyText();
     const head = { ...this.#head, object: "chat.completion.chunk", usage: includeUsage ? null : undefined };
     const chunk = (delta: object, finish_reason: "stop" | null = null, more?: object): string =>
       dataFrame({ ...head, choices: [{ index: 0, delta, logprobs: null, finish_reason }], ...more });
@@ -46,11 +46,11 @@ export class Completion {
       if (failure) return dataFrame(openAiError(failure));
       const { notes, usage, belay } = this.#ending(reply);
       const totals = includeUsage ? dataFrame({ ...head, choices: [], usage }) : "";
-      return `${say(narration.end(answerOf(reply), notes))}${chunk({}, "stop", { belay })}${totals}data: [DONE]\n\n`;
+      return `${say(text.end(answerOf(reply), notes))}${chunk({}, "stop", { belay })}${totals}data: [DONE]\n\n`;
     };
     return {
       start: chunk({ role: "assistant", content: "" }),
-      event: (event) => (event.type === "run.finished" ? end(event) : say(narration.add(event))),
+      event: (event) => (event.type === "run.finished" ? end(event) : say(text.add(event))),
       error: (error) => dataFrame(openAiError(problemOf(error, logger))),
     };
   }

@@ -8,7 +8,7 @@ import { allowDrain, held } from "./lifetime.ts";
  * Does the project's service's work in this process, or says why it cannot. It never joins a cluster, where it would be
  * handed other people's runs for as long as it lasts.
  */
-export async function takeOver(
+export async function startInProcess(
   { dir, config }: Project,
   logger?: Logger,
 ): Promise<Awaited<ReturnType<typeof assemble>> | { refusal: string }> {

@@ -16,7 +16,7 @@ interface Passage {
  * branches wait their turn. After a reset, new text that repeats what was sent goes on from there unseen; other text
  * follows a notice.
  */
-export class Narration {
+export class AppendOnlyText {
   /** The first is being sent. */
   readonly #queue: Passage[] = [];
   readonly #open = new Map<string, Passage>();

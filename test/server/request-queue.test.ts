@@ -1,14 +1,14 @@
 import { Socket } from "node:net";
 import { setImmediate as nextTurn } from "node:timers/promises";
 import { expect, it } from "vitest";
-import { Pacer } from "../../src/server/pacer.ts";
+import { RequestQueue } from "../../src/server/request-queue.ts";
 
 function burst(count: number) {
-  const pacer = new Pacer();
+  const queue = new RequestQueue();
   const started: string[] = [];
-  const send = (tenant: string, name: string) => pacer.wait(tenant).then(() => started.push(name));
+  const send = (tenant: string, name: string) => queue.wait(tenant).then(() => started.push(name));
   const all = Promise.all(Array.from({ length: count }, (_, n) => send("acme", `acme ${n}`)));
-  return { pacer, started, send, all };
+  return { queue, started, send, all };
 }
 
 it("starts a burst in order, a few in each turn, and lets another tenant go ahead of it", async () => {
@@ -22,9 +22,9 @@ it("starts a burst in order, a few in each turn, and lets another tenant go ahea
 });
 
 it("holds work back while connections arrive, but not for ever, and not for a connection that it knows", async () => {
-  const { pacer, started } = burst(9);
+  const { queue, started } = burst(9);
   const turnWith = (socket: Socket) => {
-    pacer.notice(socket);
+    queue.noteConnection(socket);
     return nextTurn();
   };
   const known = new Socket();

@@ -4,25 +4,26 @@ import type { OpenTransport, SendOptions, Transport, TransportEvents } from "../
 
 const STAGED = "staged by the drill";
 
-interface Line {
+/** What the injector knows about one open transport. */
+interface TransportState {
   events: TransportEvents;
-  isForgotten: boolean;
-  /** What to do in place of handing on a reply, by the id of its request. */
+  isSessionExpired: boolean;
+  /** Callbacks for the replies that are to be dropped, by the id of their request. */
   lostReplies: Map<string, () => void>;
 }
 
 /**
- * Stands between Belay and its transports to one server, and fails as that server might. Like the real ones, most of these
- * faults last until Belay has done what cures them. The server sees none of it, only reconnections and repeated reads.
+ * Wraps Belay's transports to one server, and makes them fail as that server might. Like real faults, most of these last
+ * until Belay has done what cures them. The server itself sees only reconnections and repeated reads.
  */
-export class Saboteur {
+export class FaultInjector {
   /** How many tool calls have been let through to the server. */
   delivered = 0;
   /** How often Belay has run into a fault. */
-  struck = 0;
+  hits = 0;
   /** Whether the last tool call went out with no `Mcp-Session-Id`. */
   sentNoSessionId = false;
-  readonly #lines = new Set<Line>();
+  readonly #states = new Set<TransportState>();
   readonly #watched = new WeakSet<Credential>();
   #isTokenExpired = false;
   #isDown = false;
@@ -33,9 +34,9 @@ export class Saboteur {
     this.#isTokenExpired = true;
   }
 
-  /** The sessions that exist now get a 404 for good. */
+  /** Every request of a session that exists now gets a 404. */
   expireSessions(): void {
-    for (const line of this.#lines) line.isForgotten = true;
+    for (const state of this.#states) state.isSessionExpired = true;
   }
 
   /** The next call is never answered. */
@@ -48,36 +49,36 @@ export class Saboteur {
     this.#nextCall = "loses_reply";
   }
 
-  /** Connections end, and new ones are refused until `heal`. */
+  /** Connections end, and new ones are refused until `clear`. */
   takeDown(): void {
     this.#isDown = true;
-    for (const { events } of this.#lines) events.closed(new Failure("cut", `closed the connection (${STAGED})`));
+    for (const { events } of this.#states) events.closed(new Failure("cut", `closed the connection (${STAGED})`));
   }
 
-  heal(): void {
+  clear(): void {
     this.#isTokenExpired = false;
     this.#isDown = false;
     this.#nextCall = undefined;
-    for (const line of this.#lines) line.isForgotten = false;
+    for (const state of this.#states) state.isSessionExpired = false;
   }
 
   /** For the pool's `wrapTransport`. */
   wrap(open: OpenTransport): OpenTransport {
     return async (settings, events, signal) => {
-      if (settings.credential) this.#watch(settings.credential);
-      this.#turnAway();
-      const line: Line = { events, isForgotten: false, lostReplies: new Map() };
+      if (settings.credential) this.#watchRenewals(settings.credential);
+      this.#throwIfRefused();
+      const state: TransportState = { events, isSessionExpired: false, lostReplies: new Map() };
       const message: TransportEvents["message"] = (message, during) => {
-        const lose = "method" in message ? undefined : line.lostReplies.get(String(message.id));
+        const lose = "method" in message ? undefined : state.lostReplies.get(String(message.id));
         if (lose) lose();
         else events.message(message, during);
       };
       const transport = await open(settings, { ...events, message }, signal);
-      this.#lines.add(line);
+      this.#states.add(state);
       return {
-        send: (message, options) => this.#send(transport, line, message, options),
+        send: (message, options) => this.#send(transport, state, message, options),
         close: () => {
-          this.#lines.delete(line);
+          this.#states.delete(state);
           return transport.close();
         },
       };
@@ -86,39 +87,39 @@ export class Saboteur {
 
   async #send(
     transport: Transport,
-    line: Line,
+    state: TransportState,
     message: Parameters<Transport["send"]>[0],
     options: SendOptions,
   ): Promise<void> {
-    this.#turnAway(line);
+    this.#throwIfRefused(state);
     if (!("method" in message && "id" in message && message.method === "tools/call"))
       return transport.send(message, options);
-    const fate = this.#nextCall;
+    const fault = this.#nextCall;
     this.#nextCall = undefined;
-    if (fate) this.struck++;
-    if (fate === "hangs") return;
+    if (fault) this.hits++;
+    if (fault === "hangs") return;
     this.delivered++;
     this.sentNoSessionId = transport.sessionId === undefined;
-    if (!fate) return transport.send(message, options);
+    if (!fault) return transport.send(message, options);
     await new Promise<void>((resolve, reject) => {
-      line.lostReplies.set(String(message.id), resolve);
+      state.lostReplies.set(String(message.id), resolve);
       transport.send(message, options).catch(reject);
     });
     throw new Failure("cut", `dropped the connection before it replied (${STAGED})`);
   }
 
-  #turnAway(line?: Line): void {
+  #throwIfRefused(state?: TransportState): void {
     let failure: Failure;
     if (this.#isDown) failure = new Failure("unreachable", `is unreachable (${STAGED})`);
     else if (this.#isTokenExpired) failure = new Failure("unauthorized", `rejected the token (${STAGED})`);
-    else if (line?.isForgotten) failure = new Failure("forgotten", `does not know the session (${STAGED})`);
+    else if (state?.isSessionExpired) failure = new Failure("forgotten", `does not know the session (${STAGED})`);
     else return;
-    this.struck++;
+    this.hits++;
     throw failure;
   }
 
-  /** The real token has not expired, so its source may well give the same one again. What counts is that it was asked. */
-  #watch(credential: Credential): void {
+  /** Ends the token fault when Belay asks for a new token. The source may return the same one, since it has not really expired. */
+  #watchRenewals(credential: Credential): void {
     if (this.#watched.has(credential)) return;
     this.#watched.add(credential);
     const renew = credential.renew.bind(credential);

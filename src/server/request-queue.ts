@@ -15,7 +15,7 @@ const TURNS_PER_HELD_START = 32;
  * health check would wait in the kernel's queue for all the work of those ahead of it. So work waits here while
  * connections are arriving, and then starts a little at a time, from each tenant in turn.
  */
-export class Pacer {
+export class RequestQueue {
   /** By tenant, in the order in which the tenants are served. */
   readonly #waiting = new Map<string, (() => void)[]>();
   readonly #seen = new WeakSet<Socket>();
@@ -23,7 +23,7 @@ export class Pacer {
   #heldTurns = 0;
 
   /** Takes note of the connection on which a request has arrived. */
-  notice(socket: Socket): void {
+  noteConnection(socket: Socket): void {
     this.#hasNewConnection ||= !this.#seen.has(socket);
     this.#seen.add(socket);
   }

@@ -1,7 +1,7 @@
 import type { RunEvent } from "belay";
 import fc from "fast-check";
 import { expect, it } from "vitest";
-import { Narration } from "../../src/server/openai/narration.ts";
+import { AppendOnlyText } from "../../src/server/openai/append-only-text.ts";
 
 const WITHDRAWN = "*[The passage above was withdrawn.]*";
 
@@ -12,8 +12,8 @@ const message = (content: string, branch = "main") =>
   event({ type: "message", message: { role: "assistant", content } }, branch);
 
 function paragraphs(events: RunEvent[], answer: string, notes: string[] = []) {
-  const narration = new Narration();
-  return (events.map((each) => narration.add(each)).join("") + narration.end(answer, notes)).split("\n\n");
+  const text = new AppendOnlyText();
+  return (events.map((each) => text.add(each)).join("") + text.end(answer, notes)).split("\n\n");
 }
 
 it("hides a reset whose new text repeats the old", () => {

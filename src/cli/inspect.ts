@@ -14,7 +14,7 @@ import { held } from "./lifetime.ts";
 
 // For the commands that only look: they work beside a running service, and leave its runs alone.
 
-export interface LookFlags {
+export interface InspectFlags {
   dir: string;
   tenant: string;
   user: string;
@@ -23,7 +23,7 @@ export interface LookFlags {
 }
 
 /** No key is asked for: whoever can read the project folder has its servers' credentials anyway. */
-export function identityOf({ tenant, user, roles }: LookFlags): Identity {
+export function identityOf({ tenant, user, roles }: InspectFlags): Identity {
   return { tenant, user, roles: roles ?? LOCAL_IDENTITY.roles };
 }
 
@@ -60,7 +60,7 @@ export async function scratchHost(
 }
 
 /** Connects to a server that is open to `caller`, and waits until it is known whether that works. */
-export async function reach(pool: McpPool, name: string, caller: Identity): Promise<ServerSnapshot | undefined> {
+export async function connectTo(pool: McpPool, name: string, caller: Identity): Promise<ServerSnapshot | undefined> {
   const connection = pool.connectionFor(name, caller);
   if (!(connection instanceof Failure)) {
     await connection.ready();

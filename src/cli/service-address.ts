@@ -8,7 +8,7 @@ function fileOf({ dir, config }: Project): string {
 }
 
 /** Notes where the service that holds the project's database listens. Gives the means to take that back. */
-export function announce(project: Project, url: string): () => void {
+export function recordAddress(project: Project, url: string): () => void {
   const file = fileOf(project);
   const local = url.replace("//0.0.0.0:", "//127.0.0.1:").replace("//[::]:", "//[::1]:");
   try {
@@ -21,8 +21,8 @@ export function announce(project: Project, url: string): () => void {
   }
 }
 
-/** The address that a service has announced, unless its process has ended since. */
-export function announced(project: Project): string | undefined {
+/** The address that a service has recordedAddress, unless its process has ended since. */
+export function recordedAddress(project: Project): string | undefined {
   try {
     const [pid, url] = readFileSync(fileOf(project), "utf8").trim().split(" ");
     process.kill(Number(pid), 0);
