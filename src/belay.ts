@@ -14,8 +14,7 @@ import type { Model } from "./core/model.ts";
 import type { Store } from "./core/store.ts";
 import { statusOnly } from "./host/access.ts";
 import type { ChatRequest } from "./host/chats.ts";
-import { Host } from "./host/host.ts";
-import type { RegistryOptions } from "./host/registry.ts";
+import { Host, type HostOptions } from "./host/host.ts";
 import type { ServerEntry } from "./mcp/settings.ts";
 import { Metrics } from "./middleware/metrics.ts";
 import { startTracing } from "./middleware/tracing.ts";
@@ -77,7 +76,7 @@ export async function createBelay(options: BelayOptions = {}): Promise<Belay> {
 /** `createBelay`, and the host behind it, for Belay's own commands. One that is `apart` joins no cluster. */
 export async function assemble(
   options: BelayOptions,
-  { wrapTransport, apart }: Pick<RegistryOptions, "wrapTransport"> & { apart?: boolean } = {},
+  { wrapTransport, apart }: Pick<HostOptions, "wrapTransport"> & { apart?: boolean } = {},
 ): Promise<{ belay: Belay; host: Host }> {
   const {
     dir = ".",
@@ -90,8 +89,8 @@ export async function assemble(
     logger: givenLogger,
     ...overrides
   } = options;
-  const readProject = async (): Promise<Project> => {
-    const project = await loadProject({ dir, env, overrides, servers: mcpServers });
+  const readProject = async (before?: Project): Promise<Project> => {
+    const project = await loadProject({ dir, env, overrides, servers: mcpServers, before });
     const expertFiles = project.expertFiles.filter((file) => !experts || within(project.dir, file));
     return { ...project, expertFiles, config: apart ? { ...project.config, temporal: undefined } : project.config };
   };
@@ -106,14 +105,22 @@ export async function assemble(
   };
   const tracing = await startTracing(project.env, logger);
   const middleware = tracing ? [tracing.middleware, ...given] : given;
-  const host = new Host(
-    { project, readProject, store, logger, modules, experts, model, middleware, wrapTransport },
+  const host = new Host({
+    project,
+    readProject,
+    store,
     cluster,
-  );
+    logger,
+    modules,
+    experts,
+    model,
+    middleware,
+    wrapTransport,
+  });
   const metrics = new Metrics(() => ({
-    experts: host.registry.served.keys(),
+    experts: host.experts.names,
     runsAtWork: host.runsAtWork,
-    servers: host.registry.pool.totals(),
+    servers: host.pool.totals(),
   }));
   host.observers.add((entry, run) => metrics.observe(entry, run.accepted.expert));
   const handler = createApp({ host, metrics });
@@ -134,7 +141,7 @@ export async function assemble(
   const belay: Belay = {
     handler,
     get problems() {
-      return host.registry.problems;
+      return host.problems;
     },
     async listen() {
       listener ??= listen(handler, host.config);

@@ -26,9 +26,9 @@ export async function drill(expert: string, flags: DrillFlags): Promise<void> {
   const drill = new Drill();
   const options = { env, logger: silentLogger };
   const host = await scratchHost(project, options, drill.wrapTransport);
-  printErrors(host.registry.problems);
+  printErrors(host.problems);
   const caller = { ...identityOf(flags), token: project.env.BELAY_API_KEY?.trim() };
-  if (!admits(host.registry.served.get(expert)?.expert ?? {}, caller)) {
+  if (!admits(host.experts.served.get(expert)?.expert ?? {}, caller)) {
     throw new BelayError("forbidden", `"${expert}" is only for some callers: say whom with --tenant and --roles`);
   }
 

@@ -3,7 +3,7 @@ import { BelayError } from "../core/errors.ts";
 import type { Interrupt } from "../core/events.ts";
 import { silentLogger } from "../core/logger.ts";
 import type { Tool } from "../core/tool.ts";
-import { Registry } from "../host/registry.ts";
+import { createPool } from "../host/host.ts";
 import type { McpPool } from "../mcp/pool.ts";
 import { type ServerSnapshot, snapshotOf } from "../mcp/snapshot.ts";
 import { argumentsFor, parametersOf } from "../models/offline/commands.ts";
@@ -120,14 +120,7 @@ async function openPool({ dir }: InspectFlags): Promise<McpPool> {
   const project = await loadProject({ dir, env: process.env });
   printErrors(project.problems);
   const store = await scratchStore(project);
-  const registry = new Registry({
-    project,
-    readProject: async () => project,
-    store,
-    logger: silentLogger,
-    modules: {},
-  });
-  return held(Promise.resolve(registry.pool), (pool) => pool.close());
+  return held(Promise.resolve(createPool(project, { store, logger: silentLogger })), (pool) => pool.close());
 }
 
 async function snapshotFor(pool: McpPool, name: string, flags: InspectFlags): Promise<ServerSnapshot> {

@@ -35,7 +35,7 @@ export async function serve({ dir, watch, ...overrides }: ServeFlags): Promise<n
     host.logger.error({ err: error }, "a promise was rejected, and nothing handled it"),
   );
   const url = await belay.listen();
-  const { project } = host.registry;
+  const { project } = host;
   onExit(recordAddress(project, url));
   if (watch) onExit(watchProject(project.dir, () => void reload(host)).close);
   out.line(banner(host, url));
@@ -51,8 +51,7 @@ async function reload(host: Host): Promise<void> {
   }
 }
 
-function banner({ registry, config, store }: Host, url: string): string {
-  const names = [...registry.served.keys()];
+function banner({ experts: { names }, problems, config, store }: Host, url: string): string {
   const [expert, message] = names.includes("sentinel")
     ? ["sentinel", "How are the disks and memory?"]
     : [names[0], "What can you do?"];
@@ -66,7 +65,7 @@ function banner({ registry, config, store }: Host, url: string): string {
     `\nBelay is listening on ${url}`,
     `Database: ${store.location}${store.isNew ? " (new and empty)" : ""}`,
     `Experts: ${names.join(", ") || "none; add one to experts/"}`,
-    ...registry.problems.map(labelProblem),
+    ...problems.map(labelProblem),
     ...(expert ? [`\nTry:\n  ${request.join(" \\\n    ")}\n`] : []),
   ].join("\n");
 }

@@ -25,8 +25,6 @@ export interface Project {
   problems: Problem[];
   /** Where each server of `mcp-config/` comes from. */
   definitions: ReadonlyMap<string, Definition>;
-  /** This reading as it takes over from `before`, whose servers keep their files and outlast an edit that breaks them. */
-  succeeding(before: Project): Project;
 }
 
 interface ProjectOptions {
@@ -35,6 +33,8 @@ interface ProjectOptions {
   overrides?: ConfigOverrides;
   /** Given in code, beside those in `mcp-config/`. */
   servers?: Record<string, ServerEntry>;
+  /** At a reload, the project that is being served. Its servers keep their names, and outlast an edit that breaks them. */
+  before?: Project;
 }
 
 /** Reads a project folder. Throws `invalid_config` for a bad `belay.yaml` or `.env`, which may hold its authentication. */
@@ -61,16 +61,13 @@ export async function loadProject(options: ProjectOptions): Promise<Project> {
   }
   const expertFiles = candidates.filter((path) => /\.(m?[jt]s|ya?ml)$/i.test(path));
 
-  const succeeding = (before?: Project): Project => {
-    const { chosen, problems: all } = chooseServers(definitions, problems, before?.definitions);
-    const entries = [
-      ...Array.from(chosen.values(), ({ name, entry }) => [name, entry] as const),
-      ...Object.entries(options.servers ?? {}),
-    ];
-    const servers = Object.fromEntries(entries.map(([name, entry]) => [name, guarded(entry, config)]));
-    return { dir, env, config, locate, servers, expertFiles, problems: all, definitions: chosen, succeeding };
-  };
-  return succeeding();
+  const { chosen, problems: all } = chooseServers(definitions, problems, options.before?.definitions);
+  const entries = [
+    ...Array.from(chosen.values(), ({ name, entry }) => [name, entry] as const),
+    ...Object.entries(options.servers ?? {}),
+  ];
+  const servers = Object.fromEntries(entries.map(([name, entry]) => [name, guarded(entry, config)]));
+  return { dir, env, config, locate, servers, expertFiles, problems: all, definitions: chosen };
 }
 
 async function withDotenv(files: string[], dir: string, given: Env): Promise<Env> {

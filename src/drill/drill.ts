@@ -61,7 +61,7 @@ export class Drill {
 
   /** Finds a call that works while nothing is wrong, or says why there is none. */
   async #findTarget(plan: Plan, server: ServerSnapshot | undefined, candidates: Tool[]): Promise<Target | Assessment> {
-    const entry = server && plan.host.registry.pool.entry(server.name);
+    const entry = server && plan.host.pool.entry(server.name);
     if (!entry) return { verdict: "not_tried", detail: "it is not open to this tenant and these roles" };
     if (server.state === "down") return { verdict: "failed", detail: `it ${server.reason}` };
     if (server.state !== "connected") {

@@ -1,8 +1,10 @@
+import type { BelayConfig } from "../config/settings.ts";
 import { admits, type Identity } from "../core/context.ts";
 import { BelayError } from "../core/errors.ts";
 import type { Interrupt } from "../core/events.ts";
 import type { ThreadKey } from "../core/log.ts";
 import type { Message } from "../core/message.ts";
+import type { McpPool } from "../mcp/pool.ts";
 import type { Answers } from "../runs/answers.ts";
 import { failingWith, type RunSetup } from "../runs/execution.ts";
 import type { RunRecord } from "../runs/run-record.ts";
@@ -11,42 +13,47 @@ import type { Submission } from "../runs/submission.ts";
 import type { Subscription } from "../runs/subscription.ts";
 import type { ThreadState } from "../runs/thread-state.ts";
 import { fingerprint, type JsonObject } from "../util/json.ts";
-import { type Caller, mayAnswer, mayUseThread, notFound } from "./access.ts";
-import type { Experts } from "./experts.ts";
+import { type Caller, isAdmin, keyOf, mayUseThread, notFound } from "./access.ts";
+import type { Directory } from "./directory.ts";
 import type { Quotas } from "./quotas.ts";
-import type { Registry } from "./registry.ts";
-import type { Seal } from "./seal.ts";
-import { keyOf } from "./threads.ts";
+import { TokenCipher } from "./token-cipher.ts";
 
 export interface ChatRequest extends Pick<Submission, "threadId" | "context" | "onBusy"> {
   /** A user's text, or the messages of a client that keeps the history itself. */
   message: string | readonly Message[];
   /** A second request with the same key gets the first one's run. */
   idempotencyKey?: string;
-  /** Refuses a `threadId` that does not exist, such as one that was deleted, in place of beginning it. */
+  /** Refuses a `threadId` that does not exist, such as a deleted one. Without this, a new thread gets that id. */
   existingThread?: boolean;
 }
 
-interface Parts {
-  registry: Registry;
-  experts: Experts;
-  runs: Runs;
-  quotas: Quotas;
-  seal: Seal;
+/** The parts of the host that decide who may start a run. A reload changes them. */
+interface Current {
+  readonly config: BelayConfig;
+  readonly experts: Directory;
+  readonly pool: McpPool;
+  readonly quotas: Quotas;
 }
 
-/** Starts and resumes runs on behalf of callers. */
+/** Decides who may start or resume a run, and hands the run on to `Runs`. */
 export class Chats {
-  constructor(private readonly parts: Parts) {}
+  readonly #cipher: TokenCipher;
+
+  constructor(
+    private readonly host: Current,
+    private readonly runs: Runs,
+  ) {
+    this.#cipher = new TokenCipher(host.config.secretKey);
+  }
 
   /** Resolves once the message is on disk. Close the subscription if it is not going to be read. */
   async start(caller: Caller, expert: string, request: ChatRequest): Promise<Subscription> {
-    const { program } = this.parts.experts.find(caller, expert);
+    const { program } = this.host.experts.find(caller, expert);
     this.#checkSize(request);
     const { idempotencyKey: key, message, threadId, context, onBusy, existingThread } = request;
     let isReplacement = false;
-    return this.parts.quotas.admitRun(caller.tenant, (checkQuotas) =>
-      this.parts.runs.submit({
+    return this.host.quotas.admitRun(caller.tenant, (checkQuotas) =>
+      this.runs.submit({
         caller,
         expert,
         program,
@@ -55,10 +62,11 @@ export class Chats {
         onBusy,
         input: { messages: typeof message === "string" ? [{ role: "user", content: message }] : message },
         idempotency: key === undefined ? key : { key, fingerprint: fingerprint([expert, message, threadId, context]) },
-        sealedToken: this.#sealedTokenOf(caller),
+        sealedToken: this.#encryptedTokenOf(caller),
         guard: (thread) => {
           if ((existingThread || thread.owner !== undefined) && !mayUseThread(caller, thread.owner))
             throw notFound("thread", threadId ?? "");
+          // A message that cancels the open run takes that run's place, so it does not count against the quotas.
           isReplacement ||= onBusy === "cancel" && thread.openRuns.length > 0;
           if (!isReplacement) checkQuotas(thread);
         },
@@ -67,8 +75,8 @@ export class Chats {
   }
 
   /**
-   * Logs the answers, and lets the run go on as whoever started it. `mayRead` is false for an approver from outside the
-   * thread, who must be told how the run ended and nothing of what is in it.
+   * Logs the answers, and continues the run as the user who started it. `mayRead` is false for an approver from outside
+   * the thread, who may learn how the run ended but nothing of its content.
    */
   async resume(
     caller: Caller,
@@ -90,35 +98,32 @@ export class Chats {
       const isAskedOfCaller = (id: string): boolean => caller.roles.some((role) => role === interrupts.get(id));
       const ids = Object.keys(answers);
       if (!mayRead && !(ids.length > 0 && ids.every(isAskedOfCaller))) throw notFound("thread", threadId);
-      // The starter's own token may be fresher than the one that the run has. Nobody else's will do.
-      const sealedToken = run?.accepted.user === caller.user ? this.#sealedTokenOf(caller) : undefined;
+      // The starter's token may be newer than the one that the run has. The run must never get another user's token.
+      const sealedToken = run?.accepted.user === caller.user ? this.#encryptedTokenOf(caller) : undefined;
       return { answers, by: caller.user, permit, sealedToken };
     };
-    const run = await this.parts.runs.answer(key, choose);
+    const run = await this.runs.answer(key, choose);
     return { run, mayRead };
   }
 
-  /** What a run is executed with: its expert as it is served now, and the token of whoever started it. */
+  /** Gives `Runs` what it needs to execute a run: the expert as it is served now, and the starter's token. */
   resolve({ accepted: { expert, user, roles }, sealedToken }: RunRecord, { tenant }: ThreadKey): RunSetup {
     const starter = { tenant, user, roles };
-    const served = this.parts.registry.served.get(expert);
+    const served = this.host.experts.served.get(expert);
     if (served && admits(served.expert, starter)) {
-      return {
-        program: served.program,
-        callerToken: sealedToken && this.parts.seal.open(sealedToken, nameOf(starter)),
-      };
+      return { program: served.program, callerToken: sealedToken && this.#cipher.decrypt(sealedToken, starter) };
     }
     const message = `the expert "${expert}" is no longer served to ${user}, so the run cannot go on`;
     return failingWith(new BelayError("expert_unavailable", message));
   }
 
-  #sealedTokenOf(caller: Caller): string | undefined {
-    const token = this.parts.registry.pool.forwardsToken ? caller.token : undefined;
-    return token && this.parts.seal.seal(token, nameOf(caller));
+  #encryptedTokenOf(caller: Caller): string | undefined {
+    const token = this.host.pool.forwardsToken ? caller.token : undefined;
+    return token && this.#cipher.encrypt(token, caller);
   }
 
   #checkSize({ message, threadId, idempotencyKey }: ChatRequest): void {
-    const { messageChars, idChars } = this.parts.registry.project.config.limits;
+    const { messageChars, idChars } = this.host.config.limits;
     const texts = typeof message === "string" ? [message] : message.map(({ content }) => content);
     if (texts.some((text) => text.length > messageChars)) {
       throw new BelayError("too_large", `message: may have ${messageChars} characters at most (limits.messageChars)`, {
@@ -133,6 +138,11 @@ export class Chats {
   }
 }
 
-function nameOf({ tenant, user }: Identity): string {
-  return JSON.stringify([tenant, user]);
+/**
+ * A question that names a role is only for the holders of that role, in any thread of their tenant. Any other question
+ * is for an admin, or for the thread's owner if they started the run, because the run acts as its starter.
+ */
+function mayAnswer(caller: Identity, { role }: Interrupt, { owner, openRuns: [run] }: ThreadState): boolean {
+  if (role !== undefined) return caller.roles.includes(role);
+  return isAdmin(caller) || (caller.user === owner && caller.user === run?.accepted.user);
 }

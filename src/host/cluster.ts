@@ -7,11 +7,11 @@ export type { Runs };
 
 /** What makes a host one replica of several. */
 export interface Cluster extends Peers {
-  /** Begins to take its share of the runs of the experts that it `serves`. */
+  /** Makes this replica take a share of the runs, for the experts that it `serves`. */
   join(runs: Pick<Runs, "workOn">, serves: (expert: string) => boolean): Promise<void>;
-  /** Has one of the replicas look for stored runs that were never dispatched, unless one has just done so. */
+  /** Makes one of the replicas look for stored runs that were never dispatched, unless one has just done so. */
   sweep(): Promise<void>;
-  /** Takes no more runs, but goes on dispatching them. */
+  /** Makes this replica take no more runs. It still dispatches runs to the others. */
   retire(): void;
   close(): Promise<void>;
 }

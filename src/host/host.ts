@@ -1,55 +1,70 @@
-import type { Problem } from "../config/problem.ts";
+import { Mutex } from "async-mutex";
+import { formatProblem, type Problem } from "../config/problem.ts";
+import type { Project } from "../config/project.ts";
 import type { BelayConfig } from "../config/settings.ts";
 import type { Identity } from "../core/context.ts";
 import { BelayError } from "../core/errors.ts";
 import type { LogEntry, ThreadKey } from "../core/log.ts";
 import type { Logger } from "../core/logger.ts";
 import type { Store } from "../core/store.ts";
+import { McpPool, type McpPoolOptions } from "../mcp/pool.ts";
 import type { ServerSnapshot } from "../mcp/snapshot.ts";
 import type { RunRecord } from "../runs/run-record.ts";
 import { Runs } from "../runs/runs.ts";
 import { notFound, requireOperator } from "./access.ts";
 import { Chats } from "./chats.ts";
 import type { Cluster } from "./cluster.ts";
-import { Experts } from "./experts.ts";
+import { Directory } from "./directory.ts";
 import { Housekeeping } from "./housekeeping.ts";
+import { ExpertLoader, type LoaderOptions } from "./loader.ts";
 import { Quotas } from "./quotas.ts";
-import { Registry, type RegistryOptions } from "./registry.ts";
-import { Seal } from "./seal.ts";
+import { checkChangedServers, checkSettings } from "./reload.ts";
 import { Threads } from "./threads.ts";
 
 export type { Subscription } from "../runs/subscription.ts";
 export type Config = BelayConfig;
 
+export interface HostOptions extends LoaderOptions, Pick<McpPoolOptions, "wrapTransport"> {
+  /** The project as it was read at start. */
+  project: Project;
+  /** Reads the project again, for a reload. */
+  readProject(before: Project): Promise<Project>;
+  cluster?: Cluster;
+}
+
 /** Sees each entry that this process writes, once it is on disk. It must not throw. */
 export type LogObserver = (entry: LogEntry, run: RunRecord, thread: ThreadKey) => void;
 
 export interface ServerStatus extends ServerSnapshot {
-  /** Set if an operator's refresh could not connect, so that `connected` speaks only of the connection from before. */
+  /** Set if an operator's refresh could not connect. `connected` then describes the connection from before it. */
   refreshFailed?: true;
 }
 
 /** Everything that the service does, with no protocol. Each method that takes a caller checks what they may do. */
 export class Host {
-  readonly experts: Experts;
+  /** A reload replaces the project and the experts together. */
+  project: Project;
+  experts = new Directory({});
+  readonly pool: McpPool;
   readonly chats: Chats;
   readonly threads: Threads;
   readonly quotas: Quotas;
-  readonly registry: Registry;
   readonly store: Store;
   readonly logger: Logger;
   readonly observers = new Set<LogObserver>();
   readonly #runs: Runs;
   readonly #housekeeping: Housekeeping;
-  readonly #cluster: Cluster | undefined;
-  /** By server, the id of the client that the last refresh could not replace. */
+  readonly #reloading = new Mutex();
+  /** For each server, the id of the client that the last refresh failed to replace. */
   readonly #unreplaced = new Map<string, string>();
 
-  constructor(options: RegistryOptions, cluster?: Cluster) {
-    const { store, logger } = options;
-    const { secretKey } = options.project.config;
-    const registry = new Registry(options);
-    const runs = new Runs({
+  constructor(private readonly options: HostOptions) {
+    const { project, store, logger, cluster } = options;
+    this.project = project;
+    this.store = store;
+    this.logger = logger;
+    this.pool = createPool(project, options);
+    this.#runs = new Runs({
       log: store,
       store,
       logger,
@@ -60,43 +75,35 @@ export class Host {
         if (isOwn) for (const observer of this.observers) observer(entry, run, thread);
       },
     });
-    this.store = store;
-    this.logger = logger;
-    this.registry = registry;
-    this.experts = new Experts(registry);
-    this.threads = new Threads(store, runs);
-    this.quotas = new Quotas(
-      () => this.config.limits,
-      (tenant) => runs.busyThreads(tenant),
-    );
-    this.chats = new Chats({ registry, runs, seal: new Seal(secretKey), experts: this.experts, quotas: this.quotas });
-    this.#runs = runs;
-    this.#cluster = cluster;
-    this.#housekeeping = new Housekeeping(store, runs, logger, () => this.config.retention.days);
-    this.observers.add((...seen) => logEntry(logger, ...seen));
+    this.threads = new Threads(store, this.#runs);
+    this.quotas = new Quotas(this, this.#runs);
+    this.chats = new Chats(this, this.#runs);
+    this.#housekeeping = new Housekeeping(this, this.#runs);
+    this.observers.add((entry, run, thread) => logEntry(logger, entry, run, thread));
   }
 
-  /** As of the latest reload. */
   get config(): BelayConfig {
-    return this.registry.project.config;
+    return this.project.config;
+  }
+
+  /** What is wrong in the files that are being served. */
+  get problems(): Problem[] {
+    return [...this.project.problems, ...this.experts.problems];
   }
 
   get runsAtWork(): number {
     return this.#runs.atWork;
   }
 
-  /** Loads the experts, and goes on with the runs that the last process left open. */
+  /** Loads the experts, and continues the runs that the last process left open. */
   async start(): Promise<void> {
-    await this.registry.start();
-    if (this.#cluster && this.registry.pool.forwardsToken && !this.config.secretKey) {
-      throw new BelayError(
-        "invalid_config",
-        "an MCP server has forward authentication, and a caller's token reaches other replicas only sealed. Give all of them the same BELAY_SECRET_KEY",
-      );
-    }
+    const { cluster } = this.options;
+    const [loader] = await Promise.all([this.#loadExperts(this.project, this.pool), this.pool.start()]);
+    this.experts = loader.commit();
+    this.#logProblems();
     await this.#runs.join();
-    await this.#cluster?.join(this.#runs, (expert) => this.registry.served.has(expert));
-    this.#housekeeping.start(this.#cluster);
+    await cluster?.join(this.#runs, (expert) => this.experts.served.has(expert));
+    this.#housekeeping.start(cluster);
   }
 
   /** Throws unless a message would be accepted now. */
@@ -108,58 +115,112 @@ export class Host {
   servers(caller: Identity): ServerStatus[] {
     const hasFailed = ({ name, clientId }: ServerSnapshot): boolean =>
       clientId !== undefined && this.#unreplaced.get(name) === clientId;
-    return this.registry.pool
+    return this.pool
       .snapshot(caller)
       .map((server) => (hasFailed(server) ? { ...server, refreshFailed: true } : server));
   }
 
-  /** An operator may renew any server, but is shown only one that they could use. */
+  /** An operator may refresh any server, but sees the status only of one that they may use. */
   async refreshServer(caller: Identity, name: string): Promise<ServerStatus | { name: string }> {
     requireOperator(caller);
-    if (!this.registry.pool.entry(name)) throw notFound("MCP server", name);
+    if (!this.pool.entry(name)) throw notFound("MCP server", name);
     const find = (): ServerStatus | undefined => this.servers(caller).find((server) => server.name === name);
     const before = find()?.clientId;
-    await this.registry.pool.refresh(name);
+    await this.pool.refresh(name);
     if (before !== undefined && find()?.clientId === before) this.#unreplaced.set(name, before);
     return find() ?? { name };
   }
 
+  /**
+   * Serves the files as they are now. Settings, servers and experts change in one step, and a broken expert or server
+   * keeps its last good version. If this throws, as it does for a bad `belay.yaml` or `.env`, nothing has changed.
+   */
   async reload(caller: Identity): Promise<{ experts: string[]; servers: string[]; problems: Problem[] }> {
     requireOperator(caller);
-    const problems = await this.registry.reload(() => this.#runs.settled());
-    return { experts: [...this.registry.served.keys()], servers: this.registry.pool.names, problems };
+    return this.#reloading.runExclusive(async () => {
+      const { project: before, experts: retired } = this;
+      const project = await this.options.readProject(before);
+      project.problems.push(...checkSettings(project, before.config, this.options.project.config));
+      const staged = this.pool.stage(project.servers);
+      const loader = await this.#loadExperts(project, staged.pool).catch((error: unknown) => {
+        staged.discard();
+        throw error;
+      });
+
+      staged.commit();
+      this.project = project;
+      this.experts = loader.commit();
+      // Active runs keep the experts that they have, so those are closed only when the runs have ended or paused.
+      const { roster } = this.experts;
+      void this.#runs.settled().then(() => retired.roster.close(...roster.all));
+
+      await this.pool.start();
+      project.problems.push(...checkChangedServers(project, before, this.pool));
+      this.#logProblems();
+      return { experts: this.experts.names, servers: this.pool.names, problems: this.problems };
+    });
   }
 
   /** Lets calls in flight finish, then ends every connection and child process. Open runs stay in the log. */
   async close(): Promise<void> {
-    this.#cluster?.retire();
+    this.options.cluster?.retire();
     await Promise.all([this.#housekeeping.stop(), this.#runs.close(this.config.drainMs)]);
-    await this.#cluster?.close();
-    await this.registry.close();
+    await this.options.cluster?.close();
+    await this.experts.roster.close();
+    await this.pool.close();
+  }
+
+  async #loadExperts(project: Project, pool: McpPool): Promise<ExpertLoader> {
+    // Only the key from the start counts, because a reload does not change the key that is in use.
+    if (this.options.cluster && pool.forwardsToken && !this.options.project.config.secretKey) {
+      throw new BelayError(
+        "invalid_config",
+        "an MCP server has forward authentication, and a caller's token reaches other replicas only encrypted. Start all of them with the same BELAY_SECRET_KEY",
+      );
+    }
+    const loader = new ExpertLoader(this.options, project, pool, this.experts);
+    await loader.load();
+    return loader;
+  }
+
+  #logProblems(): void {
+    for (const problem of this.problems)
+      this.logger[problem.severity === "error" ? "error" : "warn"]({}, formatProblem(problem));
   }
 }
 
-/** Ids and outcomes only: what people and tools wrote stays out of the service's log. */
+/** A pool for the project's MCP servers, with no connection open yet. */
+export function createPool(
+  { servers, config: { limits } }: Project,
+  { store, logger, wrapTransport }: Pick<HostOptions, "store" | "logger" | "wrapTransport">,
+): McpPool {
+  return new McpPool({
+    servers,
+    logger,
+    wrapTransport,
+    limits: {
+      maxConnections: limits.mcpConnections,
+      idleMs: limits.mcpIdleMs,
+      maxMessageBytes: limits.mcpMessageBytes,
+    },
+    builtin: async ({ builtin = "system", env = {} }) =>
+      (await import("../ops/index.ts")).createOpsServer(builtin, { env, kpi: store.kpi }),
+  });
+}
+
+/** Logs ids and outcomes only. What people and tools wrote stays out of the service's log. */
 function logEntry(logger: Logger, entry: LogEntry, run: RunRecord, { tenant, threadId }: ThreadKey): void {
-  const { runId } = entry;
+  const ids = { tenant, threadId, runId: entry.runId };
   if (entry.type === "run.finished") {
     const { status, durationMs, error } = entry;
-    logger.info(
-      { tenant, threadId, runId, expert: run.accepted.expert, durationMs, code: error?.code },
-      `run ${status}`,
-    );
+    logger.info({ ...ids, expert: run.accepted.expert, durationMs, code: error?.code }, `run ${status}`);
   } else if (entry.type === "run.started" && entry.reason === "recover") {
-    logger.info({ tenant, threadId, runId }, "run goes on after a restart");
+    logger.info(ids, "run goes on after a restart");
   } else if (entry.type === "answer") {
-    logger.info(
-      { tenant, threadId, runId, interruptId: entry.interruptId, by: entry.by },
-      entry.by ? "question answered" : "question closed with no answer",
-    );
+    const { interruptId, by } = entry;
+    logger.info({ ...ids, interruptId, by }, by ? "question answered" : "question closed with no answer");
   } else if (entry.type === "tool.finished") {
     const { callId, name: tool, outcome, attempts, durationMs } = entry;
-    logger[outcome === "ok" ? "debug" : "warn"](
-      { tenant, threadId, runId, callId, tool, attempts, durationMs },
-      `tool call ${outcome}`,
-    );
+    logger[outcome === "ok" ? "debug" : "warn"]({ ...ids, callId, tool, attempts, durationMs }, `tool call ${outcome}`);
   }
 }

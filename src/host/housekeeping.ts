@@ -1,4 +1,5 @@
 import { setTimeout as sleep } from "node:timers/promises";
+import type { BelayConfig } from "../config/settings.ts";
 import { BelayError, hasCode, messageOf } from "../core/errors.ts";
 import type { Logger } from "../core/logger.ts";
 import type { Store } from "../core/store.ts";
@@ -12,27 +13,25 @@ const RETENTION_EVERY_MS = 10 * 60_000;
 const RETENTION_BATCH = 200;
 const DAY_MS = 86_400_000;
 
-/** What the host does unasked: resumes open runs, expires questions, and deletes old threads. */
+/** The host's background jobs: it resumes open runs, expires questions, and deletes old threads. */
 export class Housekeeping {
   readonly #stop = new AbortController();
   #loops: Promise<void>[] = [];
 
   constructor(
-    private readonly store: Store,
+    private readonly host: { readonly config: BelayConfig; store: Store; logger: Logger },
     private readonly runs: Runs,
-    private readonly logger: Logger,
-    private readonly retentionDays: () => number | undefined,
   ) {}
 
-  /** Every replica may expire and delete: the log lets only one of them do each. Open runs are the cluster's to find. */
+  /** Every replica may expire and delete, because the log lets only one of them succeed. */
   start(cluster?: Cluster): void {
+    const { signal } = this.#stop;
+    // Open runs are looked for again and again, because a write can succeed after its caller was told that it failed.
+    const resume = (): Promise<void> => (cluster ? cluster.sweep() : this.runs.recover(signal));
     this.#loops = [
-      // Not only at start: a save can land although its caller was told that it failed.
-      cluster
-        ? this.#every(SWEEP_EVERY_MS, () => cluster.sweep())
-        : this.#every(RECOVERY_EVERY_MS, () => this.runs.recover(this.#stop.signal)),
-      this.#every(EXPIRY_EVERY_MS, () => this.runs.expire(this.#stop.signal)),
-      this.#every(RETENTION_EVERY_MS, () => this.#deleteOldThreads()),
+      this.#repeat("resume open runs", cluster ? SWEEP_EVERY_MS : RECOVERY_EVERY_MS, resume),
+      this.#repeat("expire questions", EXPIRY_EVERY_MS, () => this.runs.expire(signal)),
+      this.#repeat("delete old threads", RETENTION_EVERY_MS, () => this.#deleteOldThreads()),
     ];
   }
 
@@ -41,23 +40,33 @@ export class Housekeeping {
     await Promise.all(this.#loops);
   }
 
-  async #every(ms: number, chore: () => Promise<void>): Promise<void> {
+  /** Logs once when the job begins to fail, and once when it works again. */
+  async #repeat(task: string, everyMs: number, job: () => Promise<void>): Promise<void> {
     const { signal } = this.#stop;
+    let isFailing = false;
     while (!signal.aborted) {
-      await chore().catch((error: unknown) => this.logger.warn({}, `housekeeping will try again: ${messageOf(error)}`));
-      await sleep(ms, undefined, { signal, ref: false }).catch(() => {});
+      try {
+        await job();
+        if (isFailing) this.host.logger.info({}, `housekeeping can ${task} again`);
+        isFailing = false;
+      } catch (error) {
+        if (!isFailing) this.host.logger.warn({}, `housekeeping cannot ${task}, and keeps trying: ${messageOf(error)}`);
+        isFailing = true;
+      }
+      await sleep(everyMs, undefined, { signal, ref: false }).catch(() => {});
     }
   }
 
   async #deleteOldThreads(): Promise<void> {
-    const days = this.retentionDays();
+    const { config, store, logger } = this.host;
+    const { days } = config.retention;
     if (days === undefined) return;
     const cutOff = new Date(Date.now() - days * DAY_MS).toISOString();
     const stillOld: DeleteGuard = ({ updatedAt }) => {
       if (updatedAt >= cutOff) throw new BelayError("thread_busy", "the thread is in use again");
     };
     for (let count = RETENTION_BATCH; count === RETENTION_BATCH && !this.#stop.signal.aborted; ) {
-      const threads = await this.store.idleThreads(cutOff, RETENTION_BATCH);
+      const threads = await store.idleThreads(cutOff, RETENTION_BATCH);
       count = 0;
       for (const thread of threads) {
         try {
@@ -67,7 +76,7 @@ export class Housekeeping {
           if (!hasCode(error, "thread_busy")) throw error;
         }
       }
-      if (count > 0) this.logger.info({ count }, `deleted threads that were idle for ${days} days`);
+      if (count > 0) logger.info({ count }, `deleted threads that were idle for ${days} days`);
     }
   }
 }

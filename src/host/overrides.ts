@@ -1,12 +1,12 @@
 import type { AgentFlow } from "../agents/agent-flow.ts";
 import type { BelayConfig } from "../config/settings.ts";
 
-/** For each expert that has been configured, what it said itself about the fields that are now overridden. */
-const replaced = new WeakMap<AgentFlow, object>();
+/** For each expert, its own values of the fields that are overridden, so that a reload can restore them. */
+const originals = new WeakMap<AgentFlow, object>();
 
 /**
- * What one reading of `belay.yaml` says about its experts. A new expert takes it at once. One that outlasts a reload,
- * such as an instance that was given in code, is in use, and so takes it only when the reload is committed.
+ * Applies the `experts` section of `belay.yaml`. A new expert is changed at once. An expert that outlasts a reload,
+ * such as an instance that was given in code, is still in use, so it is changed only when the reload is committed.
  */
 export class Overrides {
   /** The experts whose `model` could not be changed, since their graphs are built already. */
@@ -23,7 +23,7 @@ export class Overrides {
   apply(expert: AgentFlow): void {
     if (this.#seen.has(expert)) return;
     this.#seen.add(expert);
-    const own = replaced.get(expert);
+    const own = originals.get(expert);
     if (own && (this.experts[expert.name]?.model ?? { ...expert, ...own }.model) !== expert.model) {
       this.keepingTheirModel.add(expert);
     }
@@ -40,12 +40,12 @@ export class Overrides {
     const { disabled, ...profile } = this.experts[expert.name] ?? {};
     const fields = {
       ...profile,
-      // Another expert may hold a disabled one by its class, so it must also admit nobody.
+      // Another expert can reach a disabled one through its class, so a disabled expert must also admit nobody.
       ...(disabled && { tenants: [] }),
       ...(this.keepingTheirModel.has(expert) && { model: expert.model }),
     };
-    Object.assign(expert, replaced.get(expert));
-    replaced.set(expert, Object.fromEntries(Object.keys(fields).map((key) => [key, Reflect.get(expert, key)])));
+    Object.assign(expert, originals.get(expert));
+    originals.set(expert, Object.fromEntries(Object.keys(fields).map((key) => [key, Reflect.get(expert, key)])));
     Object.assign(expert, fields);
   }
 }

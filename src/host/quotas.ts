@@ -1,25 +1,26 @@
 import { LRUCache } from "lru-cache";
 import type { BelayConfig } from "../config/settings.ts";
 import { BelayError } from "../core/errors.ts";
+import type { Runs } from "../runs/runs.ts";
 import type { ThreadState } from "../runs/thread-state.ts";
 
 const MINUTE_MS = 60_000;
 const TRACKED_TENANTS = 10_000;
 
-/** Each tenant's share of this process, so that a busy one cannot starve another. */
+/** Limits each tenant's share of this process, so that a busy tenant cannot starve another. */
 export class Quotas {
   readonly #buckets = new LRUCache<string, { tokens: number; at: number }>({ max: TRACKED_TENANTS });
-  /** Runs that have been let in, and are not yet at work. */
+  /** For each tenant, the runs that have passed the check but that `Runs` does not count yet. */
   readonly #arriving = new Map<string, Set<object>>();
 
   constructor(
-    private readonly limits: () => BelayConfig["limits"],
-    private readonly busyThreads: (tenant: string) => number,
+    private readonly host: { readonly config: BelayConfig },
+    private readonly runs: Runs,
   ) {}
 
-  /** A token bucket that holds a minute's worth. */
+  /** Throws if the tenant is over its rate. This is a token bucket that holds one minute's requests. */
   countRequest(tenant: string): void {
-    const { requestsPerMinute: rate } = this.limits();
+    const { requestsPerMinute: rate } = this.host.config.limits;
     const at = performance.now();
     const bucket = this.#buckets.get(tenant);
     const tokens = bucket ? Math.min(rate, bucket.tokens + ((at - bucket.at) * rate) / MINUTE_MS) : rate;
@@ -27,17 +28,17 @@ export class Quotas {
     this.#buckets.set(tenant, { tokens: tokens - 1, at });
   }
 
-  /** Has `accept` store a message, giving it the check to make at the moment of the write. */
+  /** `accept` stores a message. It must call `check` just before the write, which throws if a limit is reached. */
   async admitRun<T>(tenant: string, accept: (check: (thread: ThreadState) => void) => Promise<T>): Promise<T> {
     const ticket = {};
     const check = ({ openRuns }: ThreadState): void => {
-      const { queuedPerThread, concurrentRunsPerTenant: max } = this.limits();
+      const { queuedPerThread, concurrentRunsPerTenant: max } = this.host.config.limits;
       if (openRuns.length > queuedPerThread)
         throw tooMany(`${queuedPerThread} messages waiting on a thread`, "queuedPerThread");
       const arriving = this.#arriving.get(tenant) ?? new Set();
       const waitsItsTurn = openRuns[0] !== undefined && openRuns[0].status !== "interrupted";
       if (waitsItsTurn || arriving.has(ticket)) return;
-      if (this.busyThreads(tenant) + arriving.size >= max)
+      if (this.runs.busyThreads(tenant) + arriving.size >= max)
         throw tooMany(`${max} runs at once`, "concurrentRunsPerTenant");
       this.#arriving.set(tenant, arriving.add(ticket));
     };

@@ -1,7 +1,6 @@
 import type { Identity } from "../core/context.ts";
 import { BelayError } from "../core/errors.ts";
 import { type Interrupt, MAIN_BRANCH, type Reply, type RunStatus, type ToolCallReport } from "../core/events.ts";
-import type { ThreadKey } from "../core/log.ts";
 import type { StoredMessage } from "../core/message.ts";
 import type { Page, PageQuery, PendingInterrupt, Store, ThreadSummary } from "../core/store.ts";
 import { readWhole } from "../log/large-fields.ts";
@@ -9,15 +8,15 @@ import { forCallers, readRun, replyOf, reportOf } from "../runs/reply.ts";
 import type { RunRecord } from "../runs/run-record.ts";
 import type { DeleteGuard, Runs } from "../runs/runs.ts";
 import type { Subscription } from "../runs/subscription.ts";
-import { isAdmin, mayUseThread, notFound } from "./access.ts";
+import { isAdmin, keyOf, mayUseThread, notFound } from "./access.ts";
 
 export interface ThreadDetail extends ThreadSummary {
-  /** Oldest first. `messages` are those that wait to enter the thread. */
+  /** Oldest first. A run that has not begun has the `messages` that it will add to the thread. */
   openRuns: { id: string; status: RunStatus; messages?: unknown }[];
   interrupts: Interrupt[];
 }
 
-/** Threads and their runs, as each caller may see them. Whatever is someone else's does not exist. */
+/** Threads and their runs, as each caller may see them. Someone else's thread is reported as not found. */
 export class Threads {
   constructor(
     private readonly store: Store,
@@ -63,7 +62,7 @@ export class Threads {
     };
   }
 
-  /** Gives the reply of the run that it ended, if there was one. */
+  /** Gives the reply of the cancelled run, if a run was open. */
   cancel(caller: Identity, threadId: string, runId?: string): Promise<Reply | undefined> {
     return this.runs.cancel(keyOf(caller, threadId), { runId, guard: ownedBy(caller, threadId) });
   }
@@ -122,10 +121,6 @@ export class Threads {
     if (!run) throw notFound("run", runId);
     return { run, threadId };
   }
-}
-
-export function keyOf({ tenant }: Identity, threadId: string): ThreadKey {
-  return { tenant, threadId };
 }
 
 function ownedBy(caller: Identity, threadId: string): DeleteGuard {

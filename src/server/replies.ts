@@ -5,7 +5,7 @@ import { gapSchema } from "../core/gap.ts";
 import { runKpiSchema, toolKpiSchema } from "../core/kpi.ts";
 import type { ToolCall } from "../core/message.ts";
 import { pendingInterruptSchema, threadSummarySchema } from "../core/store.ts";
-import type { ExpertDetail, ExpertSummary } from "../host/experts.ts";
+import type { ExpertDetail, ExpertSummary } from "../host/directory.ts";
 import type { Host } from "../host/host.ts";
 import type { ThreadDetail } from "../host/threads.ts";
 

@@ -1,7 +1,7 @@
 import { text as readAll } from "node:stream/consumers";
 import { BelayError, hasCode } from "../../core/errors.ts";
 import type { Reply } from "../../core/events.ts";
-import type { ExpertSummary } from "../../host/experts.ts";
+import type { ExpertSummary } from "../../host/directory.ts";
 import type { ThreadDetail } from "../../host/threads.ts";
 import { newId } from "../../util/ids.ts";
 import type { JsonObject } from "../../util/json.ts";

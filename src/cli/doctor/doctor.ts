@@ -4,7 +4,7 @@ import { displayName } from "../../config/folders.ts";
 import { formatPlace, type Problem } from "../../config/problem.ts";
 import { loadProject, type Project } from "../../config/project.ts";
 import { hasCode, messageOf } from "../../core/errors.ts";
-import type { Served } from "../../host/lineup.ts";
+import type { ServedExpert } from "../../host/directory.ts";
 import { checkExposure } from "../../server/listen.ts";
 import { isUrl, readStore } from "../database.ts";
 import { scratchHost } from "../inspect.ts";
@@ -54,17 +54,17 @@ async function* examine(dir: string, askModels: boolean): AsyncGenerator<Check> 
   yield await checkDatabase(project);
 
   const notes = new Map<string, Check>();
-  const { registry } = await scratchHost(project, { logger: noteTaker(notes) });
-  const experts = [...registry.served.values()];
+  const host = await scratchHost(project, { logger: noteTaker(notes) });
+  const experts = [...host.experts.served.values()];
   // What has disabled a server is reported with that server.
   const isTold = ({ server = "", message }: Problem): boolean =>
-    registry.pool.entry(server)?.disabledReason?.includes(message) ?? false;
-  yield* registry.problems.filter((problem) => !isTold(problem)).map(checkOf);
+    host.pool.entry(server)?.disabledReason?.includes(message) ?? false;
+  yield* host.problems.filter((problem) => !isTold(problem)).map(checkOf);
   yield* experts.map((served) => checkExpert(served, project));
   if (experts.length === 0) yield failure("experts", "there is none to serve", ['Add one with "belay new".']);
 
   const models = checkModels(project, experts, askModels);
-  yield* await checkServers(registry.pool);
+  yield* await checkServers(host.pool);
   yield* notes.values();
   yield* await models;
 }
@@ -119,7 +119,7 @@ function checkOf(problem: Problem): Check {
   return severity === "error" ? failure(subject, detail, FILE_FIXES) : { status: "note", subject, detail };
 }
 
-function checkExpert({ expert, file }: Served, { dir, config }: Project): Check {
+function checkExpert({ expert, file }: ServedExpert, { dir, config }: Project): Check {
   const servers = expert.mcp?.servers ?? [];
   const uses = servers.length > 0 ? `, with ${servers.join(", ")}` : "";
   return {
@@ -130,7 +130,7 @@ function checkExpert({ expert, file }: Served, { dir, config }: Project): Check 
 }
 
 /** Who may use an expert, so that a restriction that did not take effect can be seen. */
-function audienceOf({ tenants, roles }: Served["expert"], { auth }: Project["config"]): string {
+function audienceOf({ tenants, roles }: ServedExpert["expert"], { auth }: Project["config"]): string {
   const [ofTenants, withRoles] = [tenants, roles].map((names) => (names ? [names].flat() : undefined));
   if (ofTenants?.length === 0 || withRoles?.length === 0) return "open to nobody";
   if (!ofTenants && !withRoles) return auth ? "open to everyone who is signed in" : "open to everyone";

@@ -2,7 +2,7 @@ import { resolveModel } from "../../config/models.ts";
 import type { Project } from "../../config/project.ts";
 import { messageOf } from "../../core/errors.ts";
 import type { Model } from "../../core/model.ts";
-import type { Served } from "../../host/lineup.ts";
+import type { ServedExpert } from "../../host/directory.ts";
 import { fallbackOf } from "../../models/address.ts";
 import { getEmbedder } from "../../models/get-embedder.ts";
 import { getModel } from "../../models/get-model.ts";
@@ -23,7 +23,7 @@ const FIXES: Fixes = [
 const TOOL = { name: "unused", description: "Do not call this.", parameters: { type: "object", properties: {} } };
 
 /** Every model that the settings or an expert name, fallbacks included. With `send`, each gets one short request. */
-export async function checkModels({ config, env }: Project, experts: Served[], send: boolean): Promise<Check[]> {
+export async function checkModels({ config, env }: Project, experts: ServedExpert[], send: boolean): Promise<Check[]> {
   const models = new Map<string, ModelSettings | Model>();
   const named = experts.map(({ expert }) => expert.model).filter((model) => typeof model === "string");
   for (const name of ["default", ...Object.keys(config.models), ...named])

@@ -4,7 +4,7 @@ import useSWRInfinite, { type SWRInfiniteResponse } from "swr/infinite";
 import type { Problem } from "../../config/problem.ts";
 import type { Identity } from "../../core/context.ts";
 import type { PendingInterrupt, ThreadSummary } from "../../core/store.ts";
-import type { ExpertDetail, ExpertSummary } from "../../host/experts.ts";
+import type { ExpertDetail, ExpertSummary } from "../../host/directory.ts";
 import type { ServerStatus } from "../../host/host.ts";
 import { get, isPassing, path } from "./client.ts";
 import { confirmUser } from "./session.ts";

@@ -1,6 +1,6 @@
 import "./chat.css";
 import { type ReactNode, useState } from "react";
-import type { ExpertSummary } from "../../host/experts.ts";
+import type { ExpertSummary } from "../../host/directory.ts";
 import { kept, useKept } from "../api/kept.ts";
 import { useExperts, useServers } from "../api/resources.ts";
 import { isUserPresent } from "../api/session.ts";

@@ -1,6 +1,6 @@
 import "./experts.css";
 import type { ReactNode } from "react";
-import type { ExpertSummary } from "../../host/experts.ts";
+import type { ExpertSummary } from "../../host/directory.ts";
 
 type Named = Pick<ExpertSummary, "name" | "nickname" | "icon">;
 

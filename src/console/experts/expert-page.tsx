@@ -1,5 +1,5 @@
 import { type ReactNode, useMemo } from "react";
-import type { ExpertDetail } from "../../host/experts.ts";
+import type { ExpertDetail } from "../../host/directory.ts";
 import { useExpert, useExpertSummary } from "../api/resources.ts";
 import { href } from "../shell/route.ts";
 import { CopyButton } from "../ui/copy-button.tsx";

@@ -1,7 +1,7 @@
 import { z } from "zod";
 import { BelayError, messageOf } from "../../core/errors.ts";
 import type { Caller } from "../../host/access.ts";
-import type { ExpertSummary } from "../../host/experts.ts";
+import type { ExpertSummary } from "../../host/directory.ts";
 import type { Host } from "../../host/host.ts";
 import { streamRun, whileOpen } from "../event-stream.ts";
 import { Completion } from "../openai/completion.ts";

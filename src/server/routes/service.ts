@@ -92,7 +92,7 @@ export const serviceRoutes: Route[] = [
     reply: "FileProblems",
     handle({ host, caller }) {
       requireOperator(caller);
-      return { problems: host.registry.problems };
+      return { problems: host.problems };
     },
   }),
   route({

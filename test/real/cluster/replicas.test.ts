@@ -191,6 +191,14 @@ it("forwards the caller's newest token from whichever replica has the run", asyn
   await expect(startService({ env, mcpServers })).rejects.toThrow(/the same BELAY_SECRET_KEY/);
 });
 
+it("refuses a reload that adds forward authentication to a replica that started with no secret key", async () => {
+  const { belay, write, get } = await startService({ env: await servers.newCluster() });
+  write("mcp-config/a.json", { ops: { url: "http://127.0.0.1:9/mcp", auth: { type: "forward" } } });
+  write("belay.yaml", { secretKey: "counts only after a restart" });
+  await expect(belay.reload()).rejects.toThrow(/the same BELAY_SECRET_KEY/);
+  expect((await get("/mcp/servers")).body.servers).toEqual([]);
+});
+
 it("only pauses while PostgreSQL restarts, or Temporal does and forgets everything", async () => {
   const model = pausingModel("before ", "and after");
   const { replicas, entries } = await startPair((n) => ({ model: model.on(n) }));

@@ -1,31 +1,32 @@
 import { createCipheriv, createDecipheriv, randomBytes, scryptSync } from "node:crypto";
+import type { Identity } from "../core/context.ts";
 
 const KEY_BYTES = 32;
 const IV_BYTES = 12;
 const TAG_BYTES = 16;
 
-/** Encrypts a caller's token for the log, with AES-256-GCM. It opens only for the `owner` that it was sealed for. */
-export class Seal {
+/** Encrypts a caller's token for the log, with AES-256-GCM. It can be decrypted only for the same user. */
+export class TokenCipher {
   #key: Buffer | undefined;
 
-  /** With no secret, the key is random and is never stored, so a token opens only in the process that sealed it. */
+  /** With no secret, the key is random and is never stored, so only this process can decrypt a token. */
   constructor(private readonly secret: string | undefined) {}
 
-  seal(token: string, owner: string): string {
+  encrypt(token: string, owner: Identity): string {
     const iv = randomBytes(IV_BYTES);
-    const cipher = createCipheriv("aes-256-gcm", this.#derive(), iv).setAAD(Buffer.from(owner));
+    const cipher = createCipheriv("aes-256-gcm", this.#derive(), iv).setAAD(idOf(owner));
     const body = Buffer.concat([cipher.update(token), cipher.final()]);
     return Buffer.concat([iv, cipher.getAuthTag(), body]).toString("base64url");
   }
 
-  /** Gives nothing if the secret has changed since. */
-  open(sealed: string, owner: string): string | undefined {
-    const bytes = Buffer.from(sealed, "base64url");
+  /** Gives `undefined` if the secret has changed since the token was encrypted. */
+  decrypt(encrypted: string, owner: Identity): string | undefined {
+    const bytes = Buffer.from(encrypted, "base64url");
     try {
       const decipher = createDecipheriv("aes-256-gcm", this.#derive(), bytes.subarray(0, IV_BYTES), {
         authTagLength: TAG_BYTES,
       });
-      decipher.setAAD(Buffer.from(owner)).setAuthTag(bytes.subarray(IV_BYTES, IV_BYTES + TAG_BYTES));
+      decipher.setAAD(idOf(owner)).setAuthTag(bytes.subarray(IV_BYTES, IV_BYTES + TAG_BYTES));
       return Buffer.concat([decipher.update(bytes.subarray(IV_BYTES + TAG_BYTES)), decipher.final()]).toString();
     } catch {
       return undefined;
@@ -36,4 +37,8 @@ export class Seal {
     this.#key ??= this.secret ? scryptSync(this.secret, "belay sealed tokens", KEY_BYTES) : randomBytes(KEY_BYTES);
     return this.#key;
   }
+}
+
+function idOf({ tenant, user }: Identity): Buffer {
+  return Buffer.from(JSON.stringify([tenant, user]));
 }

@@ -1,35 +1,51 @@
 import type { AgentFlow } from "../agents/agent-flow.ts";
+import { expertsNamedBy } from "../agents/roster.ts";
 import type { PlaceFinder } from "../config/expert-file.ts";
 import { errorFrom, type Problem, problemAt } from "../config/problem.ts";
 import type { Project } from "../config/project.ts";
 import { messageOf } from "../core/errors.ts";
 import { closest, didYouMean, fold, isSlipOf } from "../util/suggest.ts";
 import { quoted } from "../util/text.ts";
+import type { Directory } from "./directory.ts";
 
 /** The members of an expert's class that restrict or guard it. A class runs with no type check to find a slip in one. */
 const SAFEGUARDS = ["tenants", "roles", "middleware"] as const;
 
-/** Warnings about what an expert probably does not mean. `placeOf` finds the lines of its file. */
-export function slipsIn(expert: AgentFlow, placeOf: PlaceFinder, project: Project): Problem[] {
+/** Warns of what an expert's author probably did not mean. `placeOf` finds the lines of its file. */
+export function likelyMistakes(
+  expert: AgentFlow,
+  placeOf: PlaceFinder,
+  project: Project,
+  directory: Directory,
+): Problem[] {
   const overridden = project.config.experts[expert.name] ?? {};
   const found = [...misplacedMembers(expert), ...labelForRoles(expert, project), ...misspeltModel(expert, project)];
-  return found.map(([key, message]) => {
+  const inFields = found.map(([key, message]) => {
     const place = key in overridden ? project.locate(["experts", expert.name, key]) : placeOf([key]);
     return problemAt(place, `"${expert.name}" has ${message}`, "warning");
   });
+  const inReferences = unknownExperts(expert, directory).map((name) => {
+    const message = `"${expert.name}" calls on the expert "${name}", which is not served`;
+    return problemAt(placeOf(["tools", "pattern"], name), message + didYouMean(name, directory.names), "warning");
+  });
+  return [...inFields, ...inReferences];
 }
 
 /**
- * What `belay.yaml` says about experts that do not exist. Where it restricts, the expert that was meant stays open, so
- * that is an error.
+ * The problem for an entry under `experts` in `belay.yaml` that is none of the `known` names. It is an error if the entry
+ * restricts, because the expert that was meant would stay open.
  */
-export function strayOverrides({ config, locate }: Project, names: string[]): Problem[] {
-  return Object.entries(config.experts)
-    .filter(([name]) => !names.includes(name))
-    .map(([name, { tenants, roles, disabled }]) => {
-      const message = `experts.${name} names no expert${didYouMean(name, names) || `; there are ${quoted(names)}`}`;
-      return problemAt(locate(["experts", name]), message, tenants || roles || disabled ? "error" : "warning");
-    });
+export function unmatchedOverrides(name: string, known: string[], { config, locate }: Project): Problem {
+  const { tenants, roles, disabled } = config.experts[name] ?? {};
+  const message = `experts.${name} names no expert${didYouMean(name, known) || `; there are ${quoted(known)}`}`;
+  return problemAt(locate(["experts", name]), message, tenants || roles || disabled ? "error" : "warning");
+}
+
+/** The names that an expert calls on, and that are neither experts nor nodes of its own graph. */
+function unknownExperts(expert: AgentFlow, { served, roster }: Directory): string[] {
+  const nodes = served.get(expert.name)?.program.plan.definition.nodes;
+  const names = new Set(expertsNamedBy(expert).filter((ref) => typeof ref === "string"));
+  return nodes ? [...names].filter((name) => !roster.lookUp(name) && !nodes.has(name)) : [];
 }
 
 /** If an expert could not be built because of a name that is not configured, moves the error to that name's line. */

@@ -1,0 +1,226 @@
+import { parse } from "node:path";
+import { AgentFlow, type ExpertClass } from "../agents/agent-flow.ts";
+import type { Settings } from "../agents/settings.ts";
+import type { Modules } from "../config/expert-code.ts";
+import { loadExpertFile, type PlaceFinder } from "../config/expert-file.ts";
+import { displayName } from "../config/folders.ts";
+import { locateError } from "../config/locate-error.ts";
+import { resolveModel } from "../config/models.ts";
+import { errorFrom, type Problem, problemAt } from "../config/problem.ts";
+import type { Project } from "../config/project.ts";
+import { BelayError } from "../core/errors.ts";
+import type { Logger } from "../core/logger.ts";
+import type { Middleware } from "../core/middleware.ts";
+import type { Model } from "../core/model.ts";
+import type { Store } from "../core/store.ts";
+import type { McpPool } from "../mcp/pool.ts";
+import { getModel } from "../models/get-model.ts";
+import { closest, fold } from "../util/suggest.ts";
+import { Directory } from "./directory.ts";
+import { atUnknownName, likelyMistakes, unmatchedOverrides } from "./expert-checks.ts";
+import { Overrides } from "./overrides.ts";
+import { yamlExpert } from "./yaml-expert.ts";
+
+const EXPERT_NAME = /^[a-zA-Z0-9_-]{1,48}$/;
+const IN_CODE: PlaceFinder = () => ({ file: "code" });
+
+/** What the loader needs besides the project. It stays the same at every reload. */
+export interface LoaderOptions {
+  store: Store;
+  logger: Logger;
+  /** What `import "belay"` and the like give an expert's file. */
+  modules: Modules;
+  /** Experts that were given in code. */
+  experts?: readonly (ExpertClass | AgentFlow)[];
+  /** Takes the place of the configured default model. */
+  model?: Model;
+  /** Runs around each expert's own middleware. */
+  middleware?: readonly Middleware[];
+}
+
+/** One file of `experts/`, after an attempt to load it. It has either an `expert` or an `error`. */
+interface ExpertFile {
+  path: string;
+  /** A broken file still claims a name. Otherwise a stray copy of it would be served in its place. */
+  name: string;
+  expert?: AgentFlow;
+  error?: unknown;
+  /** The expert that this file was serving before the reload. */
+  previous?: AgentFlow;
+}
+
+/** Builds the experts of a project into a new directory. Nothing that is in use changes before `commit`. */
+export class ExpertLoader {
+  readonly #settings: Settings;
+  readonly #overrides: Overrides;
+  readonly #directory: Directory;
+  /** The experts that this loader has built, each with the way to find lines in its file. */
+  readonly #built = new Map<AgentFlow, PlaceFinder>();
+
+  /** An expert of the `previous` directory stands in for a file that no longer loads. */
+  constructor(
+    private readonly options: LoaderOptions,
+    private readonly project: Project,
+    pool: McpPool,
+    private readonly previous: Directory,
+  ) {
+    this.#settings = settingsFor(project, pool, options);
+    this.#overrides = new Overrides(project.config.experts);
+    this.#directory = new Directory(this.#settings, (expert) => this.#overrides.apply(expert));
+  }
+
+  /**
+   * A file that fails becomes one of the directory's problems. This throws, and closes what it had built, if an expert
+   * that was given in code fails or if a restriction in `belay.yaml` names no expert.
+   */
+  async load(): Promise<void> {
+    const { experts: given = [] } = this.options;
+    const inCode = given.map((source) => this.#build(source, IN_CODE));
+    const reading = Promise.all(this.project.expertFiles.map((path) => this.#read(path)));
+    const [files] = await Promise.all([reading, Promise.allSettled(inCode)]);
+    try {
+      for (const expert of await Promise.all(inCode)) await this.#serve(expert);
+      for (const file of files) await this.#serveFile(file, files);
+      this.#checkOverrides(files);
+      for (const expert of this.#directory.roster.all) this.#checkExpert(expert);
+    } catch (error) {
+      const inUse = [...given, ...this.previous.roster.all];
+      const unused = this.#all.filter((expert) => !inUse.includes(expert));
+      await Promise.allSettled(unused.map(async (expert) => expert.close()));
+      throw error;
+    }
+  }
+
+  /** Applies `belay.yaml` to the experts that outlast the reload, and gives the directory to serve. */
+  commit(): Directory {
+    this.#overrides.commit();
+    return this.#directory;
+  }
+
+  get #all(): AgentFlow[] {
+    return [...new Set([...this.#built.keys(), ...this.#directory.roster.all])];
+  }
+
+  async #read(path: string): Promise<ExpertFile> {
+    const previous = [...this.previous.served.values()].find(({ file }) => file === path)?.expert;
+    try {
+      const loaded = await loadExpertFile(path, { ...this.project, modules: this.options.modules });
+      if (loaded.kind === "yaml") this.#directory.problems.push(...loaded.warnings);
+      const source = loaded.kind === "code" ? loaded.exported : await yamlExpert(loaded, this.#settings);
+      const expert = await this.#build(source, loaded.placeOf);
+      return { path, name: expert.name, expert, previous };
+    } catch (error) {
+      return { path, name: previous?.name ?? parse(path).name, error, previous };
+    }
+  }
+
+  async #build(source: unknown, placeOf: PlaceFinder): Promise<AgentFlow> {
+    const expert = instantiate(source, this.#settings, placeOf);
+    this.#built.set(expert, placeOf);
+    this.#overrides.apply(expert);
+    if (this.#overrides.isDisabled(expert)) return expert;
+    await expert.program().catch((error: unknown) => {
+      throw placeOf === IN_CODE ? error : atUnknownName(error, expert, placeOf, this.project);
+    });
+    return expert;
+  }
+
+  async #serveFile({ path, expert, error, previous }: ExpertFile, files: ExpertFile[]): Promise<void> {
+    try {
+      if (!expert) throw error;
+      const owner = ownerOf(expert.name, files);
+      if (owner !== path) throw this.#nameTaken(expert, owner);
+      await this.#serve(expert, path);
+    } catch (cause) {
+      this.#directory.problems.push(problemOf(cause, path, this.project.dir));
+      if (previous && !this.#directory.served.has(previous.name)) await this.#serve(previous, path);
+    }
+  }
+
+  async #serve(expert: AgentFlow, file?: string): Promise<void> {
+    const { served, roster } = this.#directory;
+    const { middleware = [], store } = this.options;
+    if (served.has(expert.name)) throw this.#nameTaken(expert, served.get(expert.name)?.file);
+    this.#overrides.apply(expert);
+    if (this.#overrides.isDisabled(expert)) return;
+    roster.register(expert);
+    const services = { memory: store.memory, stepLimit: this.project.config.limits.steps, experts: roster };
+    served.set(expert.name, { expert, file, program: (await expert.program()).within(middleware, services) });
+  }
+
+  #checkOverrides(files: ExpertFile[]): void {
+    const names = [...new Set([...files, ...this.#all].map(({ name }) => name))];
+    const unmatched = Object.keys(this.project.config.experts).filter((name) => !names.includes(name));
+    const problems = unmatched.map((name) => unmatchedOverrides(name, names, this.project));
+    const errors = problems.filter(({ severity }) => severity === "error");
+    // An unmatched name may belong to a file that did not load, and one broken file must not stop the other experts.
+    const mayBeInBrokenFile =
+      files.some(({ expert }) => !expert) && !unmatched.some((name) => closest(name, this.#directory.names));
+    if (errors.length > 0 && !mayBeInBrokenFile) throw errorFrom("invalid_config", errors);
+    this.#directory.problems.push(...problems);
+  }
+
+  #checkExpert(expert: AgentFlow): void {
+    const { served, problems } = this.#directory;
+    const path = served.get(expert.name)?.file;
+    const placeOf = this.#built.get(expert) ?? (path ? () => ({ file: displayName(path, this.project.dir) }) : IN_CODE);
+    problems.push(...likelyMistakes(expert, placeOf, this.project, this.#directory));
+    if (this.#overrides.keepingTheirModel.has(expert)) {
+      const message = `"${expert.name}" was not loaded anew, so it keeps its model until it is, or until a restart`;
+      problems.push(problemAt(this.project.locate(["experts", expert.name, "model"]), message, "warning"));
+    }
+  }
+
+  #nameTaken(expert: AgentFlow, byFile: string | undefined): BelayError {
+    const where = byFile ? displayName(byFile, this.project.dir) : "code";
+    return badName(`the name "${expert.name}" is taken by the expert in ${where}`, this.#built.get(expert));
+  }
+}
+
+/** What each expert gets as `this.settings`. Experts that name the same model share one instance of it. */
+function settingsFor({ config, env, dir }: Project, pool: McpPool, { model, logger }: LoaderOptions): Settings {
+  const instances = new Map<string, Model>(model && [["default", model]]);
+  const models = (name = "default"): Model => {
+    const instance = instances.get(name) ?? getModel(resolveModel(config, env, name));
+    instances.set(name, instance);
+    return instance;
+  };
+  const embedding = config.models.embedding && resolveModel(config, env, "embedding");
+  return { ...resolveModel(config, env), models, embedding, pool, logger, dir, env };
+}
+
+/** Of the files that claim a name, the owner is the one that was serving it, or the one named after it, or the first. */
+function ownerOf(name: string, files: ExpertFile[]): string | undefined {
+  const rivals = files.filter((file) => file.name === name);
+  const serving = rivals.find(({ previous }) => previous?.name === name);
+  return (serving ?? rivals.find(({ path }) => fold(parse(path).name) === fold(name)) ?? rivals[0])?.path;
+}
+
+function badName(message: string, placeOf = IN_CODE): BelayError {
+  if (placeOf === IN_CODE) return new BelayError("invalid_expert", message);
+  return errorFrom("invalid_expert", [problemAt(placeOf(["name"]), message)]);
+}
+
+/** An expert's file runs with no type check, so this checks what the compiler would have. */
+function instantiate(source: unknown, settings: Settings, placeOf: PlaceFinder): AgentFlow {
+  const isClass = (value: unknown): value is ExpertClass =>
+    typeof value === "function" && value.prototype instanceof AgentFlow;
+  const expert = isClass(source) ? new source(settings) : source;
+  if (!(expert instanceof AgentFlow))
+    throw new BelayError("invalid_expert", "an expert must be a class that extends AgentFlow");
+  if (typeof expert.name !== "string" || !EXPERT_NAME.test(expert.name)) {
+    const rule = 'an expert needs a name of 1 to 48 letters, digits, "_" or "-"';
+    throw badName(`${rule}, not ${JSON.stringify(expert.name)}`, placeOf);
+  }
+  if (typeof expert.prompt !== "function")
+    throw new BelayError("invalid_expert", `"${expert.name}" needs a prompt() method`);
+  expert.description ??= "";
+  expert.categories = [expert.categories ?? []].flat();
+  return expert;
+}
+
+function problemOf(error: unknown, file: string, dir: string): Problem {
+  const { message, details } = locateError(error, file, dir);
+  const place = { file: displayName(file, dir), line: typeof details.line === "number" ? details.line : undefined };
+  return problemAt(place, message.replace(`${place.file}${place.line ? `:${place.line}` : ""}: `, ""));
+}
