@@ -4,7 +4,7 @@ import type { Logger } from "./core/logger.ts";
 import type { Store } from "./core/store.ts";
 import type { Cluster } from "./host/cluster.ts";
 import { locateStore, openStore, type StoreOptions } from "./store/open-store.ts";
-import { refuseIfLost } from "./store/sqlite-files.ts";
+import { refuseIfLost } from "./store/sqlite/files.ts";
 
 /** Opens the service's own store, and says in the log which it is and what is wrong with it. */
 async function openOwnStore(options: StoreOptions, logger: Logger): Promise<Store> {

@@ -4,7 +4,7 @@ import { hasCode, messageOf } from "../core/errors.ts";
 import type { RunEvent } from "../core/events.ts";
 import { lastText, messagesOf } from "../core/message.ts";
 import { GRAPHS } from "../core/ports.ts";
-import { fallback } from "../core/results.ts";
+import { failedResult } from "../core/results.ts";
 import type { Tool, ToolContext, ToolFactory, ToolResult } from "../core/tool.ts";
 import { encodeJson } from "../util/json-text.ts";
 import { compileSchema } from "../util/schema.ts";
@@ -106,12 +106,12 @@ async function unfinished(
   end: { text: string } | { error: unknown },
   ctx: ToolContext,
 ): Promise<ToolResult> {
-  const { writes, isInDoubt } = await GRAPHS.of(ctx).abandonSubAgent();
+  const { writes, hasUnknownOutcome } = await GRAPHS.of(ctx).abandonSubAgent();
   if ("text" in end) {
-    return isInDoubt
-      ? fallback("unknown", `${name} had already sent ${quoted(writes)} when it was cut short: ${end.text}`)
+    return hasUnknownOutcome
+      ? failedResult("unknown", `${name} had already sent ${quoted(writes)} when it was cut short: ${end.text}`)
       : end;
   }
   if (writes.size === 0) return { outcome: "error", text: `${name} failed: ${messageOf(end.error)}` };
-  return fallback("unknown", `${name} had already sent ${quoted(writes)} when it failed: ${messageOf(end.error)}`);
+  return failedResult("unknown", `${name} had already sent ${quoted(writes)} when it failed: ${messageOf(end.error)}`);
 }

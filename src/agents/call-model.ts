@@ -43,7 +43,7 @@ export async function callModel(
       if (event.type === "text") show(event.text);
       else if (event.type === "reset") retract();
       else {
-        journal.noteUsage(event.model, event.usage);
+        journal.logUsage(event.model, event.usage);
         return { ...event, message: withCalls(event.message, named) };
       }
     }

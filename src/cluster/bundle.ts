@@ -28,7 +28,7 @@ export function workflowBundle(sdk: Sdk): Promise<string> {
   return bundled;
 }
 
-/** For the build of an image. */
+/** Saves the bundle while an image is built, so that a replica need not make it as it starts. */
 export async function saveBundle(): Promise<void> {
   const sdk = loadSdk(placesFor("."));
   await writeFile(savedFor(sdk), await bundle(sdk));

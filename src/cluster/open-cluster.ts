@@ -8,7 +8,7 @@ import { connectTemporal } from "./temporal.ts";
 export async function openCluster(
   settings: NonNullable<Config["temporal"]>,
   dir: string,
-  parts: Omit<ReplicaParts, "foreman">,
+  parts: Omit<ReplicaParts, "coordinator">,
 ): Promise<Cluster> {
-  return new Replica({ ...parts, foreman: await connectTemporal(loadSdk(placesFor(dir)), settings, parts.logger) });
+  return new Replica({ ...parts, coordinator: await connectTemporal(loadSdk(placesFor(dir)), settings, parts.logger) });
 }

@@ -7,7 +7,7 @@ import type { Store } from "../core/store.ts";
 import type { Bus, Cluster, RunRecord, Runs } from "../host/cluster.ts";
 import { untilAborted, waitAtMost } from "../util/abort.ts";
 
-/** Twice that of one machine: replicas are also ended by deploys and lost nodes, which no run is to blame for. */
+/** This is twice the limit on one machine, because deploys and lost nodes also end replicas, and no run causes those. */
 const MAX_CRASHES = 8;
 /** After this many crashes with no progress, a run waits before each further attempt, for twice as long each time. */
 const PROMPT_TAKEOVERS = 3;
@@ -17,28 +17,28 @@ const PASS_ON_EVERY_MS = 100;
 const SWEEP_BATCH = 20;
 const LAST_DISPATCHES_MS = 2000;
 
-/** What a replica does when the foreman says so. */
-export interface Duties {
-  /** Says whether the thread has more to do. `isCurrent` asks whether this is still the one call that has the thread. */
+/** The work that the coordinator gives to a replica. */
+export interface ReplicaHandlers {
+  /** Executes the thread's next run, and says whether there is more. `isCurrent` checks that the thread is still ours. */
   work(thread: ThreadKey, isCurrent: () => Promise<boolean>): Promise<boolean>;
   sweep(): Promise<void>;
 }
 
-/** Decides which replica works on which thread, and when one is to be taken for dead. */
-export interface Foreman {
-  /** Has `work` called for the thread after this, and again until it says that there is no more. */
+/** Decides which replica works on which thread, and when a replica counts as dead. */
+export interface Coordinator {
+  /** Makes a replica call `work` for the thread after this, and again until it says that there is no more. */
   wake(thread: ThreadKey): Promise<void>;
-  /** As `wake`, but does nothing if the thread is being seen to. */
+  /** Works like `wake`, but does nothing if a replica already has the thread. */
   ensure(thread: ThreadKey): Promise<void>;
-  /** Has one replica sweep, unless one has just done so. */
+  /** Makes one replica call `sweep`, unless one has just done so. */
   sweep(): Promise<void>;
-  /** Resolves once this replica is on duty. */
-  serve(duties: Duties, until: AbortSignal): Promise<void>;
+  /** Resolves once this replica is ready to be given work. */
+  serve(handlers: ReplicaHandlers, until: AbortSignal): Promise<void>;
   close(): Promise<void>;
 }
 
 export interface ReplicaParts {
-  foreman: Foreman;
+  coordinator: Coordinator;
   bus: Bus;
   store: Pick<Store, "unfinishedThreads">;
   logger: Logger;
@@ -57,7 +57,7 @@ export class Replica implements Cluster {
   }
 
   async join(runs: Pick<Runs, "workOn">, serves: (expert: string) => boolean): Promise<void> {
-    const duties: Duties = {
+    const handlers: ReplicaHandlers = {
       work: (key, isCurrent) =>
         runs.workOn(key, async (run, { updatedAt }) => {
           // In a rolling deploy, another replica may have an expert that this one lacks. If none has, the run fails.
@@ -67,11 +67,11 @@ export class Replica implements Cluster {
         }),
       sweep: () => this.#dispatchAll(),
     };
-    await this.parts.foreman.serve(duties, this.#retired.signal);
+    await this.parts.coordinator.serve(handlers, this.#retired.signal);
   }
 
   dispatch(thread: ThreadKey): void {
-    const waking = this.parts.foreman
+    const waking = this.parts.coordinator
       .wake(thread)
       .catch((error: unknown) => {
         this.parts.logger.warn(thread, `the run is stored, and starts when Temporal is back: ${messageOf(error)}`);
@@ -82,7 +82,7 @@ export class Replica implements Cluster {
 
   async sweep(): Promise<void> {
     const { signal } = this.#retired;
-    await untilAborted(this.parts.foreman.sweep(), signal).catch((error: unknown) => {
+    await untilAborted(this.parts.coordinator.sweep(), signal).catch((error: unknown) => {
       if (!signal.aborted) throw error;
     });
   }
@@ -94,12 +94,12 @@ export class Replica implements Cluster {
   async close(): Promise<void> {
     this.retire();
     await waitAtMost(Promise.all(this.#dispatches), LAST_DISPATCHES_MS);
-    await this.parts.foreman.close();
+    await this.parts.coordinator.close();
   }
 
   /**
-   * The pause lets a spell of kills pass without using up the run's attempts. The question comes last: a replica that
-   * was frozen on its way here must not take the run from the one that has replaced it.
+   * After several crashes it pauses first, so that a series of kills does not use up the run's attempts. It checks
+   * `isCurrent` last, because a replica that was frozen meanwhile must not take the run from its replacement.
    */
   async #mayTakeOver({ crashes }: RunRecord, isCurrent: () => Promise<boolean>): Promise<boolean> {
     const { signal } = this.#retired;
@@ -113,7 +113,7 @@ export class Replica implements Cluster {
   async #dispatchAll(): Promise<void> {
     const threads = await this.parts.store.unfinishedThreads();
     while (threads.length > 0 && !this.#retired.signal.aborted) {
-      await Promise.all(threads.splice(0, SWEEP_BATCH).map((thread) => this.parts.foreman.ensure(thread)));
+      await Promise.all(threads.splice(0, SWEEP_BATCH).map((thread) => this.parts.coordinator.ensure(thread)));
     }
   }
 }

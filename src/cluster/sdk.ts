@@ -38,7 +38,7 @@ export function loadSdk(places: string[]): Sdk {
   };
 }
 
-/** Beside Belay, in its checkout, or in the project's folder. */
+/** Loads the SDK from beside Belay, from Belay's checkout, or from the project's folder. */
 export function placesFor(dir: string): string[] {
   return [HERE, IN_CHECKOUT, dir];
 }

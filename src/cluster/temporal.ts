@@ -6,15 +6,15 @@ import type { Config } from "../host/host.ts";
 import { waitAtMost } from "../util/abort.ts";
 import { fingerprint } from "../util/json.ts";
 import { workflowBundle } from "./bundle.ts";
-import type { Duties, Foreman } from "./replica.ts";
+import type { Coordinator, ReplicaHandlers } from "./replica.ts";
 import type { Sdk } from "./sdk.ts";
 
 const HEARTBEAT_MS = 500;
 const CONNECT_MS = 15_000;
 const LAST_REPORTS_MS = 3000;
-/** Runs at work on one replica. Further ones wait in Temporal, for any replica that has room. */
+/** The most runs that one replica executes at once. Further ones wait in Temporal for any replica that has room. */
 const MAX_RUNS = 1000;
-/** Each poll that a frozen replica has left open can swallow a task for one heartbeat time-out, so there are few. */
+/** Each poll that a frozen replica has left open can delay a task by one heartbeat time-out, so there are few polls. */
 const POLLS = { type: "simple-maximum", maximum: 2 } as const;
 
 type Settings = NonNullable<Config["temporal"]>;
@@ -34,8 +34,8 @@ function installRuntime({ worker }: Sdk, logger: Logger): void {
   }
 }
 
-/** Temporal as the cluster's foreman. All that it is ever given is the tenant and the id of a thread. */
-export async function connectTemporal(sdk: Sdk, settings: Settings, logger: Logger): Promise<Foreman> {
+/** Temporal as the cluster's coordinator. All that it is ever given is the tenant and the id of a thread. */
+export async function connectTemporal(sdk: Sdk, settings: Settings, logger: Logger): Promise<Coordinator> {
   const { address, namespace, taskQueue, apiKey, tls } = settings;
   const unreachable = (cause: unknown): never => {
     const advice = "Check BELAY_TEMPORAL_ADDRESS, and the namespace, TLS and API key settings.";
@@ -52,7 +52,7 @@ export async function connectTemporal(sdk: Sdk, settings: Settings, logger: Logg
       unreachable(cause);
     });
 
-  // The time-out is what it costs if a replica dies with one of the workflow's own short tasks in hand.
+  // If a replica dies during one of the workflow's own short tasks, the thread waits for this time-out.
   const workflow = (name: string) => ({ workflowId: `${taskQueue}/${name}`, taskQueue, workflowTaskTimeout: 3000 });
   const workflowOf = ({ tenant, threadId }: ThreadKey) => ({
     ...workflow(`thread/${fingerprint([tenant, threadId])}`),
@@ -72,15 +72,15 @@ export async function connectTemporal(sdk: Sdk, settings: Settings, logger: Logg
     return work(isCurrent).finally(() => clearInterval(beating));
   }
 
-  const createWorker = (duties: Duties, code: string) =>
+  const createWorker = (handlers: ReplicaHandlers, code: string) =>
     sdk.worker.Worker.create({
       connection,
       namespace,
       taskQueue,
       workflowBundle: { code },
       activities: {
-        work: (key: ThreadKey) => heartbeating((isCurrent) => duties.work(key, isCurrent)),
-        sweep: () => heartbeating(() => duties.sweep()),
+        work: (key: ThreadKey) => heartbeating((isCurrent) => handlers.work(key, isCurrent)),
+        sweep: () => heartbeating(() => handlers.sweep()),
       },
       maxConcurrentActivityTaskExecutions: MAX_RUNS,
       maxCachedWorkflows: MAX_RUNS,
@@ -100,16 +100,16 @@ export async function connectTemporal(sdk: Sdk, settings: Settings, logger: Logg
     async sweep() {
       await client.workflow.start("sweep", { ...workflow("sweep"), ...unlessRunning });
     },
-    async serve(duties, until) {
+    async serve(handlers, until) {
       const code = await workflowBundle(sdk);
-      let first: ReturnType<typeof createWorker> | undefined = createWorker(duties, code);
+      let first: ReturnType<typeof createWorker> | undefined = createWorker(handlers, code);
       await first.catch(unreachable);
       const retired = new Promise((resolve) => until.addEventListener("abort", resolve));
       serving = (async () => {
         // A worker outlasts an outage by itself, but gives up on some refusals, such as that of an expired key.
         do {
           try {
-            await (await (first ?? createWorker(duties, code))).runUntil(retired);
+            await (await (first ?? createWorker(handlers, code))).runUntil(retired);
           } catch (error) {
             logger.error({}, `this replica takes no runs until Temporal's worker is back: ${messageOf(error)}`);
           }

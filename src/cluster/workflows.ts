@@ -4,14 +4,14 @@ import type { ThreadKey } from "../core/log.ts";
 
 const MAX_HISTORY = 200;
 
-/** Tried until it is done. A replica that misses its heartbeats for this long is taken for dead. */
+/** An activity is retried until it is done. A replica that misses its heartbeats for 4 s counts as dead. */
 const ON_ANY_REPLICA = {
   heartbeatTimeout: "4s",
   startToCloseTimeout: "365d",
   retry: { initialInterval: "100ms", maximumInterval: "1s" },
 } as const;
 
-/** Has the thread's runs worked on, one at a time, and ends when none can go on. Their order is the log's. */
+/** Has replicas execute the thread's runs, one at a time and in the log's order. It ends when no run is ready. */
 export async function thread(key: ThreadKey): Promise<void> {
   let hasWork = true;
   setHandler(defineSignal("wake"), () => {
@@ -24,7 +24,7 @@ export async function thread(key: ThreadKey): Promise<void> {
   }
 }
 
-/** Only one of these runs at a time, and it lingers, so the sweeps are as few with many replicas as with one. */
+/** Only one sweep runs at a time, and it then waits, so many replicas make no more sweeps than one does. */
 export async function sweep(): Promise<void> {
   await scheduleActivity("sweep", [], ON_ANY_REPLICA);
   await sleep("5s");

@@ -6,7 +6,7 @@ import type { ToolCall } from "./message.ts";
 import type { StateUpdate } from "./state.ts";
 import type { ToolContext } from "./tool.ts";
 
-/** What the log knows about a call whose intent it holds. */
+/** What the log knows about a call that has a `tool.started` entry. */
 export interface SentCall extends CallFacts {
   /** `sent` may have run. A call that is held on a `question`, or was `not_run`, may be entered again. */
   state: "sent" | "question" | "not_run";
@@ -27,7 +27,7 @@ export function mayHaveWritten(call: SentCall | undefined): boolean {
 }
 
 /** Whether the call must never be entered again. */
-export function isSpent({ state, safe, resumable }: SentCall): boolean {
+export function mustNotResend({ state, safe, resumable }: SentCall): boolean {
   return state === "sent" && !safe && !resumable;
 }
 
@@ -35,17 +35,17 @@ export type CallResult = FactOf<"tool.finished">;
 
 /** What the tools node needs from the log. */
 export interface CallJournal {
-  /** The call under the id that the log knows it by. Throws for a model's call that is not logged. */
+  /** Gives the call with the id that it has in the log. Throws for a model's call that is not logged. */
   identify(call: ToolCall): ToolCall;
   sent(callId: string): SentCall | undefined;
-  /** Gives the call's logged result, and first has `finish` log one if there is none. A large one is abridged. */
+  /** Gives the call's logged result, abridged if it is large. If there is none yet, it first calls `finish` to log one. */
   resultOf(callId: string, finish: (call: OpenCall, ctx: ToolContext) => Promise<void>): Promise<CallResult>;
 }
 
 /** What an approval is about. */
 export type ApprovalFacts = Pick<Interrupt, "toolCall" | "approval">;
 
-/** The part of a tool's context that is each attempt's own. */
+/** The part of a tool's context that is made anew for each attempt. */
 export type AttemptContext = Pick<RunContext, "signal" | "update" | "emit" | "interrupt" | "once">;
 
 /** One call that has no result yet. What it logs is on disk when it resolves, and it throws `Stopped` if the run is over. */

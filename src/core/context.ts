@@ -20,7 +20,7 @@ export interface Audience {
   roles?: readonly string[];
 }
 
-/** Experts run with no type check, so one name may stand where a list should, and must not be searched as text. */
+/** Whether the caller is in the audience. Experts are not type-checked, so a single name is accepted for a list. */
 export function admits({ tenants, roles }: Audience, { tenant, roles: held }: Identity): boolean {
   const has = (names: readonly string[], name: string): boolean => [names].flat().includes(name);
   return has(tenants ?? [tenant], tenant) && (roles == null || held.some((role) => has(roles, role)));
@@ -53,7 +53,7 @@ export interface CallerContext extends Identity {
   readonly expert: string;
   readonly threadId: string;
   readonly runId: string;
-  /** Its lines carry the thread and run ids. */
+  /** A logger whose lines carry the thread and run ids. */
   readonly log: Logger;
 }
 

@@ -84,7 +84,7 @@ export function toolsCondition(state: { readonly messages: readonly Message[] })
 
 toolsCondition.outcomes = ["tools", END];
 
-/** What a node or a tool did, from what it returned. */
+/** Turns the return value of a node or a tool into its updates and its jump. */
 export function effectsOf(returned: unknown): { updates: unknown[]; jump?: Jump } {
   if (!(returned instanceof Instruction))
     return { updates: returned === undefined || returned === null ? [] : [returned] };

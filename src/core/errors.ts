@@ -82,7 +82,7 @@ export function messageOf(error: unknown): string {
   return error instanceof Error ? error.message || error.name : String(error);
 }
 
-/** `error` itself if it is coded, or else wrapped under `code`, with `where` before its message. */
+/** Gives `error` if it is a `BelayError`. Any other is wrapped with `code`, and `where` is put before its message. */
 export function coded(error: unknown, code: ErrorCode, where: string): BelayError {
   return error instanceof BelayError ? error : new BelayError(code, `${where}: ${messageOf(error)}`, { cause: error });
 }

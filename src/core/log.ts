@@ -42,11 +42,11 @@ export type Fact =
       /** The caller's token, encrypted, for servers with `forward` authentication. */
       sealedToken?: string;
     }
-  /** Whoever logs this owns the run, and earlier owners can log no more. */
+  /** The process that logs this takes the run's lease. Earlier holders can no longer log for the run. */
   | { type: "run.started"; reason: StartReason }
-  /** The owner let go in good order, so the next start does not count as one after a crash. */
+  /** The process released the lease in good order, so the next start does not count as a crash. */
   | { type: "run.suspended" }
-  /** Final, unless `interrupted`. Usage and duration are totals; the duration leaves out queueing and pauses. */
+  /** Ends the run, unless it is `interrupted`. Usage and duration are totals; duration leaves out queueing and pauses. */
   | { type: "run.finished"; status: EndStatus; error?: RunError; usage: Usage; durationMs: number }
   /** `quotes` says that the message begins with `chars` characters of the result at `seq`, and may have its images. */
   | { type: "message"; message: StoredMessage; quotes?: { seq: number; chars: number; images?: true } }
@@ -94,19 +94,19 @@ export type Fact =
   | { type: "custom"; name: string; data?: unknown };
 
 /** A fact, and the run and branch that it is about. */
-export type Draft = Fact & { runId: string; branch: string };
+export type NewEntry = Fact & { runId: string; branch: string };
 
 /** `seq` counts from 1 in each thread, with no holes. `time` is ISO 8601. */
-export type LogEntry = Draft & { seq: number; time: string };
+export type LogEntry = NewEntry & { seq: number; time: string };
 
 export type FactOf<T extends Fact["type"]> = Extract<Fact, { type: T }>;
 export type EntryOf<T extends Fact["type"]> = Extract<LogEntry, { type: T }>;
 
 /**
- * Whether something outside is about to rely on this entry: a caller who is answered, or a write that is sent. Such an
- * entry must be synced, which syncs all before it. A power cut can take the others, and then their work is done again.
+ * Whether the entry must be synced to disk, because a caller's reply or a write is about to rely on it. Syncing it also
+ * syncs all earlier entries. A power cut can lose the other entries, and their work is then done again.
  */
-export function isBinding(entry: LogEntry): boolean {
+export function needsSync(entry: LogEntry): boolean {
   if (entry.type === "tool.started") return !entry.safe;
   return ["run.accepted", "run.finished", "answer", "once", "tool.continued"].includes(entry.type);
 }
@@ -116,7 +116,7 @@ export interface ThreadKey {
   readonly threadId: string;
 }
 
-/** A key as one string, for maps. */
+/** The key as one string, for use in maps. */
 export function idOf({ tenant, threadId }: ThreadKey): string {
   return JSON.stringify([tenant, threadId]);
 }
@@ -132,18 +132,18 @@ export interface LogQuery {
   large?: readonly LargeField[];
 }
 
-/** About what a turn writes. A few bytes would still fit on a disk that has no room for a real entry. */
+/** The size of a test write, which is about that of a turn. A few bytes would fit even on a disk that is nearly full. */
 export const PROBE_BYTES = 64 * 1024;
 
 /** All that a graph needs in order to be durable. */
 export interface ThreadLog {
   /**
-   * Adds all of `entries` or none, and resolves once they are written, and synced if any `isBinding`.
-   * Throws `store_conflict` unless the first
-   * entry directly follows the thread's last, and is of a run that the thread has, and a retryable `store_unavailable` for any failure of the database.
+   * Adds all of `entries` or none, and resolves once they are written, and synced if any `needsSync`. Throws
+   * `store_conflict` unless the first entry directly follows the thread's last and belongs to one of its runs. Throws a
+   * retryable `store_unavailable` for any failure of the database.
    */
   append(thread: ThreadKey, entries: readonly LogEntry[]): Promise<void>;
-  /** In order of `seq`; empty if there is no such thread. */
+  /** Gives entries in order of `seq`. A thread that does not exist has none. */
   read(thread: ThreadKey, query?: LogQuery): Promise<LogEntry[]>;
   /** Resolves if a write of `PROBE_BYTES` would succeed now; throws `store_unavailable` if not. */
   probe?(): Promise<void>;

@@ -66,7 +66,7 @@ export function intentOf(call: Pick<ToolCall, "name" | "arguments">): string {
   return fingerprint([call.name, call.arguments]);
 }
 
-/** The calls that it asks for; none unless it is an assistant's. */
+/** The calls that a message asks for. Only an assistant's message has any. */
 export function callsOf(message: Message): readonly ToolCall[] {
   return (message.role === "assistant" && message.toolCalls) || [];
 }
@@ -80,7 +80,7 @@ export function openCalls(messages: readonly Message[]): ToolCall[] {
   return last.toolCalls.filter((call) => !answered.has(call.id));
 }
 
-/** The latest text in that role's voice. */
+/** The content of the latest message that has this role and is not empty. */
 export function lastText(messages: readonly Message[], role: Message["role"]): string | undefined {
   return messages.findLast((message) => message.role === role && message.content)?.content;
 }

@@ -35,31 +35,31 @@ export class Port<T> {
 
 /** Reads the results of a thread's calls. */
 export interface ResultReader {
-  /** Whether a model has seen only the start of any. */
+  /** Whether any result was too long for a model to be shown whole. */
   hasCutResults(): boolean;
-  /** A result of this run, or one that was cut in an earlier run, with these fields whole. */
+  /** Reads a result of this run, or one that was cut in an earlier run, with these large fields complete. */
   read(callId: string, large: readonly LargeField[]): Promise<CallResult | undefined>;
 }
 
 /** What a call of a model needs from the log. */
 export interface ModelJournal {
-  /** `messages`, with the results that the log will give their open calls if no tools node does. */
+  /** Gives `messages` with a result for each open call, as the log will have it if no tools node runs that call. */
   withResults(messages: readonly Message[]): readonly Message[];
   /** Shows text to the run's listeners, or takes it back. */
   stream(event: Extract<LiveEvent, { type: "text.delta" | "text.reset" }>): void;
-  /** Logs this along with the run's next write. */
-  noteUsage(model: string, usage: Usage): void;
+  /** Logs the usage with the run's next write. */
+  logUsage(model: string, usage: Usage): void;
 }
 
 /** How a graph is entered from inside a run. */
-export type GraphEntry = { name: string; expert?: string } & (
+export type GraphCall = { name: string; expert?: string } & (
   | /** As a node: it starts from the state around it. */ { shares: Readonly<AnyState> }
   | /** As a sub-agent: it starts from nothing but this. */ { input: StateUpdate; watch?(event: RunEvent): void }
 );
 
-/** A graph, as far as one that contains it is concerned. */
+/** A graph that can be run from inside another. */
 export interface Subgraph {
-  enter(entry: GraphEntry, ctx: RunContext): Promise<Effects & { state: AnyState }>;
+  enter(entry: GraphCall, ctx: RunContext): Promise<Effects & { state: AnyState }>;
 }
 
 /** The experts that a run can hand over to. */
@@ -76,15 +76,15 @@ export interface Services {
   stepLimit?: number;
 }
 
-/** Where a node or a tool stands among the graphs of its run. */
+/** The position of a node or a tool among the nested graphs of its run. */
 export interface GraphPosition {
   readonly experts: ExpertDirectory | undefined;
   /** How many sub-agents it is inside. */
   readonly subAgentDepth: number;
-  /** Whether a jump from here to `node` would stay among the graphs at work. */
+  /** Whether this graph, or one that has it as a node, has `node`. */
   hasNode(node: string): boolean;
   /** Gives up what this call's sub-agent has left open, and says which of its calls may have changed something. */
-  abandonSubAgent(): Promise<{ writes: Set<string>; isInDoubt: boolean }>;
+  abandonSubAgent(): Promise<{ writes: Set<string>; hasUnknownOutcome: boolean }>;
 }
 
 export const CALLS: Port<CallJournal> = new Port("calls");

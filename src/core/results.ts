@@ -19,8 +19,8 @@ const ADVICE: Record<Exclude<Outcome, "ok" | "error">, string> = {
   cancelled: "Call it again only if it is still needed.",
 };
 
-/** The result of a call that did not return one: the true cause, and what the model should do next. */
-export function fallback(outcome: keyof typeof ADVICE, cause: string): SettledResult {
+/** Makes the result of a call that returned none. It tells the model the cause, and what to do next. */
+export function failedResult(outcome: keyof typeof ADVICE, cause: string): SettledResult {
   const sentence = cause.replace(/[.\s]*$/, ".");
   return { outcome, cause: sentence, text: `[${outcome}] ${sentence}\n${ADVICE[outcome]}` };
 }

@@ -1,8 +1,8 @@
 import { Paused, Stopped } from "./context.ts";
 
 /**
- * Runs `work` on every item, `limit` at a time, and lets all that have begun end, so that one that fails or pauses never cuts
- * its siblings short. After a failure no more begin. Then throws the most serious thing that any threw: a failure, a stop, or a pause.
+ * Runs `work` on every item, `limit` at a time. Work that has begun always runs to its end, even if a sibling fails or
+ * pauses, but after a failure no more begins. It then throws the most serious error: a failure, a stop, or a pause.
  */
 export async function settleAll<Item, Result>(
   items: readonly Item[],

@@ -41,9 +41,9 @@ export interface ToolContext extends RunContext {
 }
 
 export interface ToolResult {
-  /** For the model. */
+  /** What the model is shown. */
   text: string;
-  /** For the caller, who otherwise gets `text`. */
+  /** What the API caller gets. It is `text` by default. */
   data?: unknown;
   /** `ok` if not given; `error` if the tool ran and reports a failure of its own. */
   outcome?: Outcome;
@@ -53,7 +53,7 @@ export interface ToolResult {
   jump?: Jump;
 }
 
-/** One record, whether made from a function, a command, an MCP server or another expert. */
+/** A tool of any kind: a function, a command, a tool of an MCP server, or another expert. */
 export interface Tool extends ToolSpec {
   kind: "local" | "mcp" | "agent" | "skill";
   server?: string;
@@ -62,12 +62,12 @@ export interface Tool extends ToolSpec {
   safe?: boolean;
   /** Whether the tool logs its own work, so that it is entered again after a crash, as a sub-agent is. */
   resumable?: boolean;
-  /** For each attempt. */
+  /** The time-out of each attempt. */
   timeoutMs?: number;
   retries?: number;
   /** Checks the model's arguments, and gives the value that `approval` and `call` get. */
   parse(args: JsonObject): Checked;
-  /** What lists of tools say of `approval`. A tool that has one, and does not say, counts as `sometimes`. */
+  /** How lists of tools describe `approval`. The default is `sometimes` if the tool has `approval`, and `never` if not. */
   asksApproval?: "always" | "sometimes" | "never";
   approval?(args: unknown, ctx: RunContext): Approval | undefined | Promise<Approval | undefined>;
   /**

@@ -4,7 +4,7 @@ import { BelayError } from "../core/errors.ts";
 import type { Interrupt, Reply, RunEvent } from "../core/events.ts";
 import type { ThreadKey, ThreadLog } from "../core/log.ts";
 import type { Logger } from "../core/logger.ts";
-import type { GraphEntry, Subgraph } from "../core/ports.ts";
+import type { GraphCall, Subgraph } from "../core/ports.ts";
 import type { AnyState } from "../core/state.ts";
 import type { ToolSource } from "../core/tool.ts";
 import type { Answers } from "../runs/answers.ts";
@@ -28,7 +28,7 @@ export interface InvokeOptions {
   context?: JsonObject;
   /** Cancels the run. */
   signal?: AbortSignal;
-  /** Offered beside the graph's own. They are not stored, so give them again with a resume. */
+  /** Tools in addition to the graph's own. They are not stored, so give them again with a resume. */
   tools?: ToolSource;
   /** Makes `stream` yield a `state.snapshot` after each step. */
   snapshots?: boolean;
@@ -108,7 +108,7 @@ export class CompiledGraph<C extends Channels = Channels> implements Subgraph {
   }
 
   /** @internal How another graph runs this one, as a node or a sub-agent. */
-  enter(entry: GraphEntry, ctx: RunContext): ReturnType<Subgraph["enter"]> {
+  enter(entry: GraphCall, ctx: RunContext): ReturnType<Subgraph["enter"]> {
     return this.program.enter(entry, ctx);
   }
 
@@ -166,7 +166,7 @@ export class CompiledGraph<C extends Channels = Channels> implements Subgraph {
   }
 }
 
-/** The local user's roles are not lent to anyone who is named. */
+/** The local user's roles apply only when neither a tenant nor a user is named. */
 function identityOf({ tenant, user, roles }: InvokeOptions): Identity {
   const local = LOCAL_IDENTITY;
   return {

@@ -9,7 +9,7 @@ import { quoted } from "../util/text.ts";
 export type NodeFunction = { run(state: AnyState, ctx: RunContext): unknown }["run"];
 
 export type Router = { route(state: AnyState, ctx: RunContext): Destination | Promise<Destination> }["route"] & {
-  /** All that it can return, if that is known. */
+  /** Every value that the router can return, if that is known. */
   outcomes?: readonly string[];
 };
 

@@ -3,7 +3,7 @@ import { BelayError, coded } from "../core/errors.ts";
 import type { StartReason } from "../core/events.ts";
 import { messagesOf } from "../core/message.ts";
 import { inOrder, type Middleware, type RunCall, type RunInput, type RunResult, through } from "../core/middleware.ts";
-import type { GraphEntry, Services, Subgraph } from "../core/ports.ts";
+import type { GraphCall, Services, Subgraph } from "../core/ports.ts";
 import type { AnyState } from "../core/state.ts";
 import type { Execution, Program } from "../runs/execution.ts";
 import type { Frame } from "../runs/frame.ts";
@@ -28,7 +28,7 @@ export class GraphProgram implements Program, Subgraph {
     this.#middleware = inOrder(middleware);
   }
 
-  /** The same graph inside further middleware. */
+  /** Gives the same graph with more middleware around it. */
   within(middleware: readonly Middleware[], services: Services): GraphProgram {
     return new GraphProgram(this.plan, [...middleware, ...this.#middleware], services);
   }
@@ -63,7 +63,7 @@ export class GraphProgram implements Program, Subgraph {
     return this.#runSteps(new GraphRunner(this.plan, frame, this.#middleware, ""), frame, { reason, input });
   }
 
-  async enter(entry: GraphEntry, ctx: RunContext): ReturnType<Subgraph["enter"]> {
+  async enter(entry: GraphCall, ctx: RunContext): ReturnType<Subgraph["enter"]> {
     const outer = TASK.of(ctx);
     const { execution, services } = outer.frame;
     const isSubAgent = "input" in entry;
@@ -103,7 +103,7 @@ export class GraphProgram implements Program, Subgraph {
     return { updates: branch.history.updates, jump: branch.exit, state: runner.state };
   }
 
-  /** An expert that takes over judges the user's latest message as if it had been sent to it. */
+  /** Gives the state that a nested graph starts from. An expert that takes over checks the user's latest message first. */
   async #seedFor({ expert, shares }: { expert?: string; shares: AnyState }, ctx: CallerContext): Promise<AnyState> {
     const messages = messagesOf(shares);
     const at = messages.findLastIndex(({ role, id }) => role === "user" && id !== undefined);
@@ -117,30 +117,30 @@ export class GraphProgram implements Program, Subgraph {
     return { ...frame, checkUpdate: (update) => this.plan.schema.checked(update, "the update given to ctx.update") };
   }
 
-  /** The steps, inside the `run` middleware. What that gives to `ctx.update` is logged before and after them. */
+  /** Runs the steps inside the `run` middleware. That middleware's `ctx.update` calls are logged before and after them. */
   async #runSteps(runner: GraphRunner, frame: Frame, call: RunCall): Promise<RunResult["status"]> {
     const { run } = frame.execution;
-    const place = runner.contextAt("run");
+    const context = runner.contextAt("run");
     const statusOf = (error: unknown): RunResult["status"] => {
       if (error instanceof Paused) return "interrupted";
       if (!(error instanceof Stopped)) throw error;
       return run.status === "cancelled" ? "cancelled" : "suspended";
     };
     const steps = async ({ input }: RunCall): Promise<RunResult> => {
-      const updates = place.updates.splice(0);
+      const updates = context.updates.splice(0);
       if (frame.branch.step > 0) await runner.update(updates);
       const status = await runner.run([asStored(input), ...updates]).then((): "completed" => "completed", statusOf);
       return { status, state: runner.state, interrupts: run.pending.map((question) => question.interrupt) };
     };
     try {
       const layers = this.#middleware.map((layer) => layer.run);
-      const result = await untilAborted(through(layers, call, place.ctx, steps), frame.signal);
+      const result = await untilAborted(through(layers, call, context.ctx, steps), frame.signal);
       if (!result?.status) throw new BelayError("node_failed", "run middleware must return what next() gave it");
       return result.status;
     } catch (error) {
       return statusOf(error);
     } finally {
-      if (frame.branch.step > 0 && !frame.signal.aborted) await runner.update(place.updates);
+      if (frame.branch.step > 0 && !frame.signal.aborted) await runner.update(context.updates);
     }
   }
 }

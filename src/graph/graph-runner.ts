@@ -30,7 +30,7 @@ const DEFAULT_STEP_LIMIT = 100;
 
 const goOn = z.union([z.boolean(), z.object({ approved: z.boolean(), reason: z.string().optional() })]);
 
-/** Takes one graph through its steps, on one branch of a run. It holds no progress of its own: that is in the log. */
+/** Runs the steps of one graph, on one branch of a run. All of its progress is in the log, and none in this object. */
 export class GraphRunner {
   /** `seed` is the state that a nested graph starts from. */
   constructor(
@@ -45,8 +45,8 @@ export class GraphRunner {
     return this.plan.schema.of(this.frame.branch.history, this.seed);
   }
 
-  contextAt(place: string, state = this.state): TaskContext {
-    return taskContext(this.frame, `${this.path}${place}/`, state);
+  contextAt(name: string, state = this.state): TaskContext {
+    return taskContext(this.frame, `${this.path}${name}/`, state);
   }
 
   /** Returns once nothing is left to run. Throws `Paused` if a task waits for a person. */
@@ -70,7 +70,10 @@ export class GraphRunner {
     }
   }
 
-  /** Logs updates that were made outside any node. Messages wait while a step's calls are open, or they would close them. */
+  /**
+   * Logs updates that were made outside any node. Messages are deferred while calls are open, since they would close
+   * those.
+   */
   async update(updates: readonly StateUpdate[]): Promise<void> {
     if (updates.length === 0) return;
     const { next, history } = this.frame.branch;
@@ -88,26 +91,26 @@ export class GraphRunner {
     const { step } = this.frame.branch;
     const checkpoint = this.state;
     const state = task.input ? { ...checkpoint, ...task.input } : checkpoint;
-    const place = this.contextAt(`${step}.${index}`, state);
-    place.throwIfStopping();
-    place.isMuted = hasSiblings;
+    const context = this.contextAt(`${step}.${index}`, state);
+    context.throwIfStopping();
+    context.isMuted = hasSiblings;
     const layers = this.ownMiddleware.map((layer) => layer.node);
-    const done = await place.runNode(`node "${task.node}"`, async () => {
-      const node = await this.#find(task, place.ctx);
+    const done = await context.runNode(`node "${task.node}"`, async () => {
+      const node = await this.#find(task, context.ctx);
       const enter = async (call: NodeCall, ctx: RunContext): Promise<Effects> => {
-        const byMiddleware = place.updates.length;
+        const byMiddleware = context.updates.length;
         const { updates, jump } = await this.#enter(node, task, call, ctx);
-        return { updates: [...place.updates.splice(byMiddleware), ...updates], jump };
+        return { updates: [...context.updates.splice(byMiddleware), ...updates], jump };
       };
       const { updates, jump } = await through(
         layers,
         { node: task.node, step, index, state, checkpoint },
-        place.ctx,
+        context.ctx,
         enter,
       );
-      return asStored({ updates: [...place.updates, ...updates], jump });
+      return asStored({ updates: [...context.updates, ...updates], jump });
     });
-    if (hasSiblings) await place.record({ type: "task.finished", index, ...done });
+    if (hasSiblings) await context.record({ type: "task.finished", index, ...done });
     return done;
   }
 
@@ -131,25 +134,25 @@ export class GraphRunner {
     return { updates: updates.map((update) => schema.checked(update, `what node "${call.node}" returned`)), jump };
   }
 
-  /** Ends a step: its updates, in the order of its tasks, and what runs next, land in the log together. */
+  /** Ends a step. One write logs its updates, in the order of its tasks, and the tasks that run next. */
   async #commit(tasks: readonly Task[], effects: readonly Effects[]): Promise<void> {
     const { step, deferred } = this.frame.branch;
     const updates = effects.flatMap((each) => each.updates);
     if (deferred.length > 0) updates.push({ messages: deferred });
     const { facts, state } = this.#prepare(updates, step === 0 ? "the input" : `node "${tasks[0]?.node}"`);
-    const place = this.contextAt(`${step}.edges`, state);
+    const context = this.contextAt(`${step}.edges`, state);
     const done = tasks.map((task, index) => ({ ...task, jump: effects[index]?.jump }));
     const ranAt = (node: string): number => this.frame.branch.ranAt.get(node) ?? 0;
     const onward = await nextTasks(this.plan.definition, done, {
       isNested: this.seed !== undefined,
       ranAt,
-      ctx: place.ctx,
+      ctx: context.ctx,
     });
-    await place.record([...facts, { type: "step", ...onward }]);
-    if (this.frame.execution.setup.snapshots) place.publish({ type: "state.snapshot", state: this.state });
+    await context.record([...facts, { type: "step", ...onward }]);
+    if (this.frame.execution.setup.snapshots) context.publish({ type: "state.snapshot", state: this.state });
   }
 
-  /** The facts that log `updates`, and the state that they lead to. Throws before anything is logged if one is bad. */
+  /** Gives the facts that log `updates`, and the state that they lead to. It throws if an update is bad. */
   #prepare(updates: readonly StateUpdate[], source: string): { facts: Fact[]; state: AnyState } {
     const transcript = new Transcript(this.frame.execution.run, this.frame.branch.history, messagesOf(this.seed));
     for (const update of updates) {

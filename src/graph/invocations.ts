@@ -11,15 +11,15 @@ const STORE_WAIT_MS = 30_000;
 
 /** A call of `invoke` or `stream` whose run has not yet ended or paused. */
 export interface Invocation extends RunSetup {
-  /** The graph's. */
+  /** The name of the graph. */
   name: string;
-  /** Missing while a resume has yet to find its run. */
+  /** For a resume, this is missing until the paused run has been found. */
   runId?: string;
   /** Called as the run ends or pauses, before the thread moves on. */
   onStop?(history: History): void;
 }
 
-/** Graphs that share a log share its threads, and so take turns through one `Runs`. */
+/** Graphs that share a log also share its threads, so they must use the same `Runs`. */
 const byLog = new WeakMap<ThreadLog, Invocations>();
 
 /** The runs of graphs that are invoked on their own. Each run is executed by the graph that waits for it. */
@@ -50,7 +50,7 @@ export class Invocations {
     await invocations?.runs.close(drainMs);
   }
 
-  /** Has `dispatch` start or resume a run of the thread, which is then executed as `invocation` says. */
+  /** Registers `invocation`, and calls `dispatch`, which starts or resumes the run that it will execute. */
   async begin(key: ThreadKey, invocation: Invocation, dispatch: () => Promise<Subscription>): Promise<Subscription> {
     this.#set(key, [...this.#of(key), invocation]);
     try {
@@ -70,7 +70,7 @@ export class Invocations {
     );
   }
 
-  /** A run that nobody waits for was left open by a crash. The graph that waits behind it goes on with it first. */
+  /** A run that has no invocation was left open by a crash. The graph that is queued behind it finishes it first. */
   #resolve(run: RunRecord, key: ThreadKey): RunSetup | undefined {
     const waiting = this.#of(key);
     const own = waiting.findLast(({ runId }) => runId === run.id) ?? waiting.find(({ runId }) => !runId);

@@ -4,8 +4,9 @@ import { EXIT_LOOP, type Jump, type Task } from "../core/state.ts";
 import type { Definition } from "./definition.ts";
 
 /**
- * What runs after a step: for each of its tasks, where it jumped to or else where its node's edges lead. A jump to a node
- * that is not here makes a nested graph `exit`, and the outermost hand over to the expert of that name.
+ * Gives the tasks of the next step. Each finished task goes where it jumped to, or else along its node's edges. If an
+ * escalating jump names a node that this graph lacks, a nested graph exits to its parent, and the outermost graph hands
+ * over to the expert of that name.
  */
 export async function nextTasks(
   definition: Definition,

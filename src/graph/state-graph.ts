@@ -39,7 +39,7 @@ export interface CompileOptions<Name extends string = string> {
   middleware?: readonly Middleware[];
   /** How many steps one run may take; 100 if not given. */
   stepLimit?: number;
-  /** How many tasks of one step may be at work at once; 16 if not given. */
+  /** How many tasks of one step may run at once; 16 if not given. */
   maxConcurrency?: number;
   /** Pauses at these nodes. Answering `false` or `{ approved: false }` cancels the run. */
   interruptBefore?: readonly Name[];

@@ -19,7 +19,7 @@ export class StateSchema {
     }
   }
 
-  /** `update`, if it is one for this state. `source` says what it is, for the error. */
+  /** Gives `update`, or throws if it does not fit this state. `source` names its origin in the error. */
   checked(update: unknown, source: string): StateUpdate {
     if (!isObject(update)) {
       throw new BelayError(
@@ -44,7 +44,7 @@ export class StateSchema {
     return Object.fromEntries(Object.entries(values).filter(([key]) => this.#channels.has(key)));
   }
 
-  /** Throws if a reducer does. */
+  /** Gives the state after the updates. It throws if a reducer throws. */
   apply(state: AnyState, updates: readonly StateUpdate[]): AnyState {
     return this.#fold(state, updates, (key, channel, current, values) => {
       try {

@@ -92,7 +92,7 @@ export class Host {
   }
 
   get runsAtWork(): number {
-    return this.#runs.atWork;
+    return this.#runs.runningCount;
   }
 
   /** Loads the experts, and continues the runs that the last process left open. */

@@ -5,9 +5,9 @@ import { asStored } from "../util/json.ts";
 import { encodeJson } from "../util/json-text.ts";
 import { head } from "../util/text.ts";
 
-/** A hundred messages may wait on each thread, so little of each stays in memory. */
+/** A larger input or context stays in the store. The limit is low because a hundred messages may wait on each thread. */
 const LARGE_REQUEST_CHARS = 8 * 1024;
-/** This is also the most of a call's `data` that a reply carries. */
+/** A larger part of a result stays in the store. This is also the most of a call's `data` that a reply carries. */
 const LARGE_RESULT_BYTES = 64 * 1024;
 
 /** What a caller gets as the `data` of a call. */
@@ -15,7 +15,7 @@ export function dataOf({ text, images, data = images ? { text, images } : text }
   return data;
 }
 
-/** A whole entry, with a note of which of its fields are large. */
+/** Gives the entry with a `large` field that lists the sizes of its large fields. */
 export function withSizes<Entry extends LogEntry>(entry: Entry): Entry {
   if (entry.type === "run.accepted") {
     const [context, input] = [entry.context, entry.input].map((value) => encodeJson(value ?? {}).length);

@@ -5,7 +5,7 @@ import type { StoredMessage } from "../core/message.ts";
 /** A shorter text takes less room than a reference to it. */
 const SHORTEST_QUOTE = 64;
 
-/** The fact that logs a message. Where a tool's message repeats its logged result, it says so, and that is stored once. */
+/** Gives the fact that logs a message. A tool's message refers to the text that it shares with the logged result. */
 export function messageFact(message: StoredMessage, result?: EntryOf<"tool.finished">): FactOf<"message"> {
   if (message.role !== "tool" || !result) return { type: "message", message };
   const { images, ...withoutImages } = message;

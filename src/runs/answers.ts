@@ -1,15 +1,15 @@
 import { BelayError } from "../core/errors.ts";
 import { type Interrupt, MAIN_BRANCH } from "../core/events.ts";
-import type { Draft, FactOf, RunSource } from "../core/log.ts";
+import type { FactOf, NewEntry, RunSource } from "../core/log.ts";
 import { compileSchema } from "../util/schema.ts";
 import type { AskedQuestion, RunRecord } from "./run-record.ts";
 import type { ThreadState } from "./thread-state.ts";
 
 export interface Answers {
-  /** By interrupt id. */
+  /** The answers, by interrupt id. */
   answers: Readonly<Record<string, unknown>>;
   by: string;
-  /** Takes the place of the token that the run has. */
+  /** Replaces the run's stored token. */
   sealedToken?: string;
   /** Throws if `by` may not answer this question. */
   permit?(interrupt: Interrupt, thread: ThreadState): void;
@@ -24,16 +24,16 @@ export function answered(
   { interrupt }: AskedQuestion,
   answer: unknown,
   by: string | null,
-): Draft & FactOf<"answer"> {
+): NewEntry & FactOf<"answer"> {
   return { type: "answer", runId: run.id, branch: MAIN_BRANCH, interruptId: interrupt.id, answer, by };
 }
 
-/** The entries that log all of these answers. Throws, and so logs none, if any is not acceptable. */
+/** Gives the entries that log these answers. If any answer is not acceptable it throws, so that none is logged. */
 export function acceptAnswers(
   thread: ThreadState,
   { answers, by, permit, sealedToken }: Answers,
   source?: RunSource,
-): Draft[] {
+): NewEntry[] {
   const [run] = thread.openRuns;
   return Object.entries(answers).map(([id, answer]) => {
     const question = run?.unanswered.get(id);
@@ -55,6 +55,6 @@ export function acceptAnswers(
 }
 
 /** The entries that give each expired question its default answer. */
-export function expireQuestions({ openRuns: [run] }: ThreadState): Draft[] {
+export function expireQuestions({ openRuns: [run] }: ThreadState): NewEntry[] {
   return run?.pending.filter(hasExpired).map((question) => answered(run, question, question.expiryAnswer, null)) ?? [];
 }

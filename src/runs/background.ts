@@ -40,12 +40,12 @@ export class BackgroundJobs {
     return Object.defineProperty(Object.assign(start, methods), "count", { get: () => this.#of(runId).length });
   }
 
-  /** Those of one run, or all. */
+  /** Cancels the jobs of one run, or all jobs. */
   cancel(runId?: string): void {
     for (const job of this.#of(runId)) job.controller.abort();
   }
 
-  /** Waits for all of them, and cancels what is left after `ms`. */
+  /** Waits for all jobs, and cancels those that are left after `ms`. */
   async drain(ms: number): Promise<void> {
     await waitAtMost(this.#waitFor(), ms);
     this.cancel();

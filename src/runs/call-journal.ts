@@ -13,25 +13,25 @@ const NOT_LOGGED =
 
 const TWO_TASKS = "two tasks ran the same tool call; use one tools node, which runs calls side by side";
 
-/** What the log knows of the calls of one task, and the way to add to that. */
+/** The `CallJournal` of one task, which reads the run's record and writes to its log. */
 export function callJournalOf(task: TaskContext): CallJournal {
   const { run, claims } = task.frame.execution;
   return {
     identify(call) {
       if (isLogged(call, task)) return call;
-      // The model could ask for something else when this node is entered again. A node's own calls are its to repeat.
+      // A model could ask for other calls when this node is entered again, so its calls must be logged first.
       if (isOwnId("call", call.id)) throw new BelayError("invalid_graph", NOT_LOGGED);
       return { ...call, id: earlierIdOf(call, task) ?? call.id };
     },
     sent: (callId) => run.sent.get(callId),
     async resultOf(callId, finish) {
       if (!run.results.has(callId)) {
-        // Two tasks that worked on one call could each send it.
-        const claim = claims.get(callId) ?? { task: task.path, isAtWork: false };
-        if (claim.task !== task.path || claim.isAtWork) throw new BelayError("invalid_graph", TWO_TASKS);
-        claims.set(callId, { ...claim, isAtWork: true });
-        const place = task.forCall(callId);
-        await finish(openCall(callId, place), toolContext(callId, place)).finally(() => claims.set(callId, claim));
+        // If two tasks handled one call, each could send it.
+        const claim = claims.get(callId) ?? { task: task.path, isRunning: false };
+        if (claim.task !== task.path || claim.isRunning) throw new BelayError("invalid_graph", TWO_TASKS);
+        claims.set(callId, { ...claim, isRunning: true });
+        const context = task.forCall(callId);
+        await finish(openCall(callId, context), toolContext(callId, context)).finally(() => claims.set(callId, claim));
       }
       const result = run.result(callId);
       if (!result) throw new Stopped();
@@ -46,7 +46,7 @@ function isLogged({ id }: ToolCall, { frame, ctx }: TaskContext): boolean {
   return asked.has(id) || encodeJson([ctx.state, ...once.values()]).includes(encodeJson(id));
 }
 
-/** The id under which this step sent the same write before a pause or a crash. Each such id is given out once. */
+/** Finds the id under which this step sent the same write before a pause or a crash. Each id is given out once. */
 function earlierIdOf(call: ToolCall, { frame: { execution, branch }, path }: TaskContext): string | undefined {
   const { run, claims } = execution;
   if (run.sent.has(call.id)) return undefined;
@@ -57,40 +57,40 @@ function earlierIdOf(call: ToolCall, { frame: { execution, branch }, path }: Tas
       !(sent.safe || run.asked.has(sent.callId) || claims.has(sent.callId)) &&
       intentOf(sent) === intentOf(call),
   );
-  if (earlier) claims.set(earlier.callId, { task: path, isAtWork: false });
+  if (earlier) claims.set(earlier.callId, { task: path, isRunning: false });
   return earlier?.callId;
 }
 
-function toolContext(callId: string, place: TaskContext): ToolContext {
+function toolContext(callId: string, context: TaskContext): ToolContext {
   return {
-    ...place.ctx,
+    ...context.ctx,
     callId,
-    resumed: place.frame.execution.run.sent.get(callId)?.asked ?? false,
+    resumed: context.frame.execution.run.sent.get(callId)?.asked ?? false,
     progress: ({ progress, total, message }) =>
-      place.publish({ type: "tool.progress", callId, progress, total, message }),
+      context.publish({ type: "tool.progress", callId, progress, total, message }),
   };
 }
 
-function openCall(callId: string, place: TaskContext): OpenCall {
-  const { run, thread } = place.frame.execution;
+function openCall(callId: string, context: TaskContext): OpenCall {
+  const { run, thread } = context.frame.execution;
   return {
     sent: () => run.sent.get(callId),
-    updates: place.updates,
-    repeatsUnknown: (call) => thread.state.isInDoubt(call),
-    ask: (key, question, about) => place.ask(key, question, about),
-    asked: (key) => run.questions.get(place.path + key)?.interrupt,
-    isWaiting: () => place.pending.length > 0,
+    updates: context.updates,
+    repeatsUnknown: (call) => thread.state.repeatsUnknown(call),
+    ask: (key, question, about) => context.ask(key, question, about),
+    asked: (key) => run.questions.get(context.path + key)?.interrupt,
+    isWaiting: () => context.pending.length > 0,
     recordIntent(intent) {
-      place.throwIfStopping();
+      context.throwIfStopping();
       // Middleware may send one tool after another under the same call, and the log must know of the latest.
       const sent = run.sent.get(callId);
       const isKnown = sent?.name === intent.name && sent.safe === intent.safe;
-      return place.record(isKnown ? { type: "tool.continued", callId } : { type: "tool.started", callId, ...intent });
+      return context.record(isKnown ? { type: "tool.continued", callId } : { type: "tool.started", callId, ...intent });
     },
-    recordNotRun: () => place.record({ type: "tool.held", callId, why: "not_run" }),
-    recordResult: (result) => place.record({ type: "tool.finished", callId, ...result }),
+    recordNotRun: () => context.record({ type: "tool.held", callId, why: "not_run" }),
+    recordResult: (result) => context.record({ type: "tool.finished", callId, ...result }),
     attempt: (signal, work) =>
-      place.attempt(signal, (attempt) => {
+      context.attempt(signal, (attempt) => {
         const { update, emit, interrupt, once } = attempt.ctx;
         return work({ signal, update, emit, interrupt, once, ...attempt.ports });
       }),

@@ -1,7 +1,7 @@
 import { Mutex } from "async-mutex";
 import type { RunRecord } from "./run-record.ts";
 
-/** A run makes its last attempts alone, this many of them, before it is failed as a crash loop. */
+/** How many attempts a run makes alone before it is failed as a crash loop. */
 const ATTEMPTS = 3;
 
 /** After repeated crashes, restarts the affected runs one at a time, so that only the one that causes them is failed. */

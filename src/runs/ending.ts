@@ -1,35 +1,36 @@
 import type { CallResult, SentCall } from "../core/calls.ts";
 import { type EndStatus, MAIN_BRANCH, type RunError } from "../core/events.ts";
-import type { Draft, Fact } from "../core/log.ts";
+import type { Fact, NewEntry } from "../core/log.ts";
 import type { Message } from "../core/message.ts";
 import type { StateUpdate } from "../core/state.ts";
 import { answered } from "./answers.ts";
 import type { AskedQuestion, Branch, RunRecord } from "./run-record.ts";
 import { parseMessages, Transcript } from "./transcript.ts";
-import { type Cause, callsWithin, unfinishedResult } from "./unfinished.ts";
+import { type CutOffReason, callsWithin, unfinishedResult } from "./unfinished.ts";
 
 export interface Ending {
   status: Exclude<EndStatus, "interrupted">;
-  /** What the calls that are still open are told. */
-  cause: Cause;
+  /** The reason that is given in the results of the calls that are still open. */
+  cause: CutOffReason;
   error?: RunError;
-  /** The run's input, if its messages are to enter the thread even though the run never began. */
+  /** The run's input, if its messages should join the thread although the run never began. */
   input?: StateUpdate;
   /** The answers that were being written, which stay in the thread, marked as stopped. */
   stopped?: readonly { branch: string; text: string }[];
 }
 
-export function finished(run: RunRecord, status: EndStatus, error?: RunError): Draft {
+export function finished(run: RunRecord, status: EndStatus, error?: RunError): NewEntry {
   const durationMs = run.workedMs(Date.now());
   return { type: "run.finished", runId: run.id, branch: MAIN_BRANCH, status, error, usage: run.usage, durationMs };
 }
 
 /**
- * The entries that end a run, from its log alone, so that this works whether it is running, paused or queued. Every
- * open call is closed, and a nested graph that was cut off hands its messages up: the thread remembers what it did.
+ * Gives the entries that end a run. They depend on its log alone, so this works for a running, paused or queued run.
+ * Every open call gets a result. A nested graph that was cut off passes its messages to its parent, so that the thread
+ * remembers what it did.
  */
-export function end(run: RunRecord, { status, cause, error, input, stopped = [] }: Ending): Draft[] {
-  const drafts: Draft[] = [];
+export function end(run: RunRecord, { status, cause, error, input, stopped = [] }: Ending): NewEntry[] {
+  const entries: NewEntry[] = [];
   const handedUp = new Map<string, Message[]>();
   if (run.main.step === 0) {
     if (!input) return [finished(run, status, error)];
@@ -46,25 +47,25 @@ export function end(run: RunRecord, { status, cause, error, input, stopped = [] 
     transcript.closeCalls(cause);
     const content = stopped.find((answer) => answer.branch === branch.id)?.text;
     if (content?.trim()) transcript.add({ role: "assistant", content, stopped: true });
-    drafts.push(...transcript.facts.map((fact) => ({ ...fact, runId: run.id, branch: branch.id })));
+    entries.push(...transcript.facts.map((fact) => ({ ...fact, runId: run.id, branch: branch.id })));
     if (!branch.origin || branch.origin.callId) continue;
     const added = transcript.facts.flatMap((fact) => (fact.type === "message" ? [fact.message] : []));
     const { parent } = branch.origin;
     handedUp.set(parent, [...branch.history.messages, ...added, ...(handedUp.get(parent) ?? [])]);
   }
-  // A node may have sent calls whose message it never came to return.
-  const closed = new Set(drafts.map((draft) => draft.type === "tool.finished" && draft.callId));
+  // A node may have sent calls, and been cut off before it returned the message that asks for them.
+  const closed = new Set(entries.map((entry) => entry.type === "tool.finished" && entry.callId));
   const others = [...run.sent.values()].filter(({ callId }) => !closed.has(callId));
-  return [...drafts, ...close(others, run, cause === "skipped" ? "forgotten" : cause), finished(run, status, error)];
+  return [...entries, ...close(others, run, cause === "skipped" ? "forgotten" : cause), finished(run, status, error)];
 }
 
-/** The entries that give up the sub-agent of a call: its open `questions` are withdrawn, and its calls closed. */
-export function abandon(callId: string, questions: readonly AskedQuestion[], run: RunRecord): Draft[] {
+/** Gives the entries that abandon a call's sub-agent: its open `questions` are withdrawn, and its calls are closed. */
+export function abandon(callId: string, questions: readonly AskedQuestion[], run: RunRecord): NewEntry[] {
   const withdrawn = questions.map((question) => answered(run, question, null, null));
   return [...withdrawn, ...close(callsWithin(callId, run), run, "abandoned")];
 }
 
-function close(calls: readonly SentCall[], run: RunRecord, cause: Cause): Draft[] {
+function close(calls: readonly SentCall[], run: RunRecord, cause: CutOffReason): NewEntry[] {
   return calls
     .filter(({ callId }) => !run.results.has(callId))
     .map((call) => ({
@@ -74,7 +75,7 @@ function close(calls: readonly SentCall[], run: RunRecord, cause: Cause): Draft[
     }));
 }
 
-/** What a call that had finished did to the state, which its step never came to log. */
+/** The state updates of a finished call, whose step was cut off before it could log them. */
 function updatesOf(result: CallResult | undefined): Fact[] {
   return (result?.effects?.updates ?? []).map(({ messages: _messages, ...update }) => ({
     type: "state.updated",

@@ -3,13 +3,13 @@ import { type Background, type CallerContext, Stopped } from "../core/context.ts
 import { BelayError, coded } from "../core/errors.ts";
 import { type LiveEvent, MAIN_BRANCH, type RunEvent, type StartReason } from "../core/events.ts";
 import type { Gap } from "../core/gap.ts";
-import type { Draft, EntryOf } from "../core/log.ts";
+import type { EntryOf, NewEntry } from "../core/log.ts";
 import type { Logger } from "../core/logger.ts";
 import type { RunInput, RunResult } from "../core/middleware.ts";
 import type { ToolSource } from "../core/tool.ts";
 import type { JsonObject } from "../util/json.ts";
 import { retry } from "../util/retry.ts";
-import { takingTurns } from "../util/turns.ts";
+import { serialQueue } from "../util/serial-queue.ts";
 import type { BackgroundJobs } from "./background.ts";
 import { type Ending, end, finished } from "./ending.ts";
 import type { RunRecord } from "./run-record.ts";
@@ -18,27 +18,27 @@ import type { Subscribers } from "./subscribers.ts";
 import type { Thread } from "./thread.ts";
 import type { ThreadState } from "./thread-state.ts";
 
-/** A run that has taken the process down this often in a row, with no progress between, is failed. */
+/** A run is failed if the process has crashed this often in a row without the run making progress. */
 export const MAX_CRASHES = 4;
 
 /** What a run executes: a graph, inside its middleware. */
 export interface Program {
   /** Checks the input before it is stored, and gives what to store. */
   accept(input: RunInput, ctx: CallerContext): Promise<RunInput>;
-  /** Takes the run as far as it can go, from wherever its log says that it stands. */
+  /** Executes the run from its last checkpoint until it ends or pauses. */
   run(execution: Execution, reason: StartReason): Promise<RunResult["status"]>;
 }
 
-/** What a run is executed with, beyond its log. */
+/** What a run needs that is not in its log. */
 export interface RunSetup {
   program: Pick<Program, "run">;
   /** The token of whoever started the run, for servers with `forward` authentication. */
   callerToken?: string;
-  /** Offered beside the program's own. */
+  /** Tools that are offered in addition to the program's own. */
   tools?: ToolSource;
   /** Whether listeners get the whole state after each step. */
   snapshots?: boolean;
-  /** Gets the error that fails the run, which has a cause that the log does not keep. */
+  /** Is called with the error that fails the run. The log keeps its message, but not its `cause`. */
   onFailure?(failure: BelayError): void;
 }
 
@@ -53,7 +53,7 @@ export interface Environment {
   readonly background: BackgroundJobs;
   readonly logger: Logger;
   readonly storeRetries: StoreRetries;
-  /** Set once the process is about to end: work in flight may finish, but none begins. */
+  /** True once the process is shutting down. Calls in flight may finish, but no new step or call begins. */
   readonly isDraining: boolean;
   readonly maxCrashes: number;
   publish(event: RunEvent, thread: Thread): void;
@@ -61,20 +61,20 @@ export interface Environment {
 
 const STOPPED = new Stopped();
 
-/** One stretch of work on a run by this process, from its start or resume to its end or next pause. */
+/** This process's work on one run, from its start or resume until it ends or pauses. */
 export class Execution {
   readonly caller: CallerContext;
   readonly background: Background;
-  /** The task that has taken each call, and whether it is at work on it. */
-  readonly claims = new Map<string, { task: string; isAtWork: boolean }>();
-  /** The run's, with those that are not yet on disk. */
+  /** For each call id, the task that handles the call, and whether it is running the call now. */
+  readonly claims = new Map<string, { task: string; isRunning: boolean }>();
+  /** The run's gaps, including those that are not yet on disk. */
   readonly gaps: Gap[];
   readonly #controller = new AbortController();
   readonly signal: AbortSignal = this.#controller.signal;
   #lease = -1;
-  readonly #notes: Draft[] = [];
-  /** Keeps this execution's writes in order, also while one of them waits for the store. */
-  readonly #inOrder = takingTurns();
+  readonly #unwritten: NewEntry[] = [];
+  /** Keeps this execution's writes in order, even while one of them waits for the store. */
+  readonly #serially = serialQueue();
 
   private constructor(
     readonly thread: Thread,
@@ -103,7 +103,7 @@ export class Execution {
     return new Execution(thread, run, setup, environment, input, context);
   }
 
-  /** Claims the run, runs its program, and logs how that ended. Throws only if the store will not take it. */
+  /** Claims the run, runs its program, and logs how that ended. Throws only if the store refuses these writes. */
   async perform(): Promise<void> {
     const reason = await this.#claim();
     if (!reason) return;
@@ -125,29 +125,32 @@ export class Execution {
     this.abort();
   }
 
-  /** Throws `Stopped` if the run has ended or changed hands, or if `decide` gives nothing when the write's turn comes. */
-  async record(decide: () => Draft[] | undefined): Promise<void> {
+  /**
+   * Logs what `decide` gives. Throws `Stopped` if it gives nothing, or if the run has ended or moved to another
+   * process.
+   */
+  async record(decide: () => NewEntry[] | undefined): Promise<void> {
     if (!(await this.#writeIfOurs(decide))) throw STOPPED;
   }
 
-  /** Logs `draft` with the next write, or with one of its own if it is `urgent` and no other comes first. */
-  note(draft: Draft, urgent = false): void {
-    this.#notes.push(draft);
+  /** Logs `entry` with the next write. An `urgent` entry gets a write of its own if no other is under way. */
+  logLater(entry: NewEntry, urgent = false): void {
+    this.#unwritten.push(entry);
     if (urgent) queueMicrotask(() => void this.flush());
   }
 
-  /** A gap is listed once; so is an outage, however many steps find it and however its error is worded. */
-  noteGap(gap: Gap): void {
+  /** Logs a gap, unless the run already has it. A server's outage counts once, however its error is worded. */
+  addGap(gap: Gap): void {
     const identify = ({ kind, server, tool, reason }: Gap): string =>
       JSON.stringify(kind === "server_down" ? server : [server, tool, reason]);
     if (this.gaps.map(identify).includes(identify(gap))) return;
     this.gaps.push(gap);
-    this.note({ type: "gap", gap, runId: this.run.id, branch: MAIN_BRANCH }, true);
+    this.logLater({ type: "gap", gap, runId: this.run.id, branch: MAIN_BRANCH }, true);
   }
 
-  /** Never throws: notes are not worth failing a run for. */
+  /** Writes what `logLater` was given. It never throws, because those entries are not worth failing a run for. */
   async flush(): Promise<void> {
-    if (this.#notes.length > 0) await this.#writeIfOurs(() => []).catch(() => {});
+    if (this.#unwritten.length > 0) await this.#writeIfOurs(() => []).catch(() => {});
   }
 
   publish(branch: string, event: LiveEvent): void {
@@ -156,7 +159,7 @@ export class Execution {
     this.environment.publish({ ...event, threadId, runId, branch, time: new Date().toISOString() }, this.thread);
   }
 
-  /** Ends the run from inside, because a person has said that it must not go on. */
+  /** Cancels the run from inside, because a person has declined to let it go on. */
   async decline(): Promise<never> {
     await this.#writeIfOurs(() => end(this.run, { status: "cancelled", cause: "refused" }));
     throw STOPPED;
@@ -166,14 +169,14 @@ export class Execution {
     this.#controller.abort(STOPPED);
   }
 
-  /** Gives nothing if the run has ended, paused or been claimed by another process meanwhile. */
+  /** Logs `run.started`, which takes the lease. Gives nothing if the run has ended, paused or been claimed meanwhile. */
   async #claim(): Promise<StartReason | undefined> {
     const { run } = this;
-    const { owner } = run;
+    const { lease } = run;
     const reason = run.main.step === 0 ? "start" : run.hasNewAnswers ? "resume" : "recover";
     const [started] = await this.thread.write(
       (state) =>
-        state.openRuns[0] === run && run.status !== "interrupted" && run.owner === owner
+        state.openRuns[0] === run && run.status !== "interrupted" && run.lease === lease
           ? [{ type: "run.started", reason, runId: run.id, branch: MAIN_BRANCH }]
           : [],
       this.environment.storeRetries.policy(),
@@ -182,19 +185,19 @@ export class Execution {
     return started && reason;
   }
 
-  /** Says whether the run was still ours, and `decide` gave something to write. Notes go along. */
-  #writeIfOurs(decide: () => Draft[] | undefined): Promise<boolean> {
-    return this.#inOrder(async () => {
-      const notes = this.#notes.splice(0);
+  /** Writes while this execution holds the lease, along with the `logLater` entries. Says whether `decide` was accepted. */
+  #writeIfOurs(decide: () => NewEntry[] | undefined): Promise<boolean> {
+    return this.#serially(async () => {
+      const unwritten = this.#unwritten.splice(0);
       let isWanted = false;
-      const withNotes = ({ openRuns: [run] }: ThreadState): Draft[] => {
-        const isOurs = run === this.run && run.owner === this.#lease && run.status === "running";
+      const withUnwritten = ({ openRuns: [run] }: ThreadState): NewEntry[] => {
+        const isOurs = run === this.run && run.lease === this.#lease && run.status === "running";
         if (!isOurs) this.abort();
-        const drafts = isOurs ? decide() : undefined;
-        isWanted = drafts !== undefined;
-        return isOurs ? [...notes, ...(drafts ?? [])] : [];
+        const entries = isOurs ? decide() : undefined;
+        isWanted = entries !== undefined;
+        return isOurs ? [...unwritten, ...(entries ?? [])] : [];
       };
-      await this.thread.write(withNotes, this.environment.storeRetries.policy());
+      await this.thread.write(withUnwritten, this.environment.storeRetries.policy());
       return isWanted;
     });
   }
@@ -208,13 +211,13 @@ export class Execution {
     return { status: "failed", cause: code === "step_limit" ? code : "failed", error: { code, message }, input };
   }
 
-  #conclusion(outcome: RunResult["status"] | Ending): Draft[] {
+  #conclusion(outcome: RunResult["status"] | Ending): NewEntry[] {
     const { run } = this;
     if (typeof outcome === "object") return end(run, outcome);
     if (outcome === "completed" || outcome === "cancelled") {
       return end(run, { status: outcome, cause: outcome === "completed" ? "skipped" : outcome, input: this.input });
     }
-    // An answer that came while other calls were still at work is acted on at once.
+    // If an answer came while other calls were still running, the run is queued again at once instead of pausing.
     const goesOn = outcome === "interrupted" ? run.hasNewAnswers : this.signal.aborted || this.environment.isDraining;
     if (goesOn) return [{ type: "run.suspended", runId: run.id, branch: MAIN_BRANCH }];
     if (outcome === "interrupted" && run.pending.length > 0) return [finished(run, outcome)];

@@ -5,18 +5,18 @@ import type { ToolSource } from "../core/tool.ts";
 import type { Execution } from "./execution.ts";
 import type { Branch } from "./run-record.ts";
 
-/** One graph at work in a run: what all of its tasks and calls have in common. */
+/** What all the tasks and calls of one running graph have in common. */
 export interface Frame {
   readonly execution: Execution;
   readonly branch: Branch;
   readonly expert: string;
   readonly signal: AbortSignal;
   readonly services: Services;
-  /** Its own and that of the graphs around it, for model and tool calls. */
+  /** The middleware for model and tool calls: this graph's own, and that of the graphs around it. */
   readonly middleware: readonly Middleware[];
   readonly extraTools: ToolSource;
-  /** Whether this graph has the node, or one that it is a node of. */
+  /** Whether the node is in this graph, or in a graph that has this one as a node. */
   hasNode(node: string): boolean;
-  /** Throws if the graph has no such keys. */
+  /** Throws if the update has keys that the graph's state lacks. */
   checkUpdate(update: StateUpdate): void;
 }

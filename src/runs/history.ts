@@ -6,7 +6,7 @@ import { RecentImages } from "./recent-images.ts";
 
 /** Everything that was ever added to one branch's state. The main branch's spans all runs of its thread. */
 export class History {
-  /** In order; each message is an update of its own. */
+  /** The updates in order. Each message is an update of its own. */
   readonly updates: StateUpdate[] = [];
   readonly messages: StoredMessage[] = [];
   /** The ids of its messages and of their calls. */
@@ -30,7 +30,7 @@ export class History {
     this.updates.length = 0;
   }
 
-  /** The message looks its images up each time, so that it does not keep them in memory once they are old. */
+  /** The message looks its images up on each use, so that it does not keep old ones in memory. */
   #withImages(message: StoredMessage & ToolMessage): StoredMessage {
     const get = (): Image[] | undefined => this.images.of(message.toolCallId);
     return Object.defineProperty({ ...message }, "images", { get, enumerable: true });

@@ -2,9 +2,9 @@ import { BelayError, hasCode } from "../core/errors.ts";
 import type { RunSummary, Store } from "../core/store.ts";
 import type { Submission } from "./submission.ts";
 
-/** Has requests with one idempotency key start one run between them, also across replicas. */
+/** Makes sure that requests with the same idempotency key start only one run, also across replicas. */
 export class Idempotency {
-  /** Requests with a key that are not yet on disk. */
+  /** The requests that have a key and are not yet on disk. */
   readonly #accepting = new Map<string, Promise<unknown>>();
 
   constructor(private readonly index: Pick<Store, "runByIdempotencyKey">) {}

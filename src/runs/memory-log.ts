@@ -9,7 +9,7 @@ interface Kept {
   openRuns: number;
 }
 
-/** The log of a graph that was compiled without a store. Of threads with no open run, it keeps the latest. */
+/** The log of a graph that has no store. It keeps every thread that has an open run, and the latest 1,000 others. */
 export class MemoryLog implements ThreadLog {
   readonly #open = new Map<string, Kept>();
   readonly #idle = new LRUCache<string, Kept>({ max: IDLE_THREADS });

@@ -1,18 +1,18 @@
 import type { ThreadKey } from "../core/log.ts";
 
-/** Messages to all other replicas. Each arrives whole and in its sender's order, or not at all. */
+/** Sends messages to all other replicas. Each arrives whole and in its sender's order, or not at all. */
 export interface Bus {
-  open(receiver: { hear(message: string): void; rejoined(): void }): Promise<void>;
-  /** Never fails. */
+  open(receiver: { onMessage(message: string): void; onReconnect(): void }): Promise<void>;
+  /** Never throws. A message that cannot be sent is dropped. */
   send(message: string): Promise<void>;
   close(): Promise<void>;
 }
 
-/** The other processes that serve the same log, any of which may be the one to work on a run. */
+/** The other processes that serve the same log. Any of them may be the one that executes a run. */
 export interface Peers {
-  /** Takes the place of `MAX_CRASHES`. */
+  /** Replaces `MAX_CRASHES`. */
   readonly maxCrashes: number;
   readonly bus: Bus;
-  /** Has one of the processes call `Runs.workOn` for the thread, until it has no run that can go on. */
+  /** Makes one of the processes call `Runs.workOn` for the thread, until none of its runs is ready. */
   dispatch(thread: ThreadKey): void;
 }

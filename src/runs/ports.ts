@@ -10,7 +10,7 @@ import { TASK, TaskContext } from "./task-context.ts";
 import { resultsOf } from "./transcript.ts";
 import { callsWithin, writesAmong } from "./unfinished.ts";
 
-/** A place in a run, whose context carries every port. */
+/** Makes a `TaskContext` that carries every port. */
 export function taskContext(frame: Frame, path: string, state: Readonly<AnyState>): TaskContext {
   return new TaskContext(frame, path, state, portsOf);
 }
@@ -56,7 +56,7 @@ function modelJournalOf(task: TaskContext): ports.ModelJournal {
       return open.length > 0 ? [...messages, ...toolMessages(resultsOf(open, execution.run, "skipped"))] : messages;
     },
     stream: (event) => task.publish(event),
-    noteUsage: (model, usage) => execution.note(task.entryOf({ type: "model.finished", model, usage })),
+    logUsage: (model, usage) => execution.logLater(task.entryOf({ type: "model.finished", model, usage })),
   };
 }
 
@@ -71,8 +71,8 @@ function positionOf(task: TaskContext): ports.GraphPosition {
       const { callId = "" } = task;
       await task.write(() => abandon(callId, task.pending, run));
       const below = callsWithin(callId, run);
-      const isInDoubt = below.some((call) => run.results.get(call.callId)?.outcome === "unknown");
-      return { writes: writesAmong(below), isInDoubt };
+      const hasUnknownOutcome = below.some((call) => run.results.get(call.callId)?.outcome === "unknown");
+      return { writes: writesAmong(below), hasUnknownOutcome };
     },
   };
 }

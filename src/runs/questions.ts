@@ -7,12 +7,12 @@ import { fingerprint } from "../util/json.ts";
 import { compileSchema } from "../util/schema.ts";
 import type { RunRecord } from "./run-record.ts";
 
-/** How many forms of one question may expire and be passed over, before it is taken to change for ever. */
+/** A question whose text changes each time that it expires would be asked for ever. It is failed after this many texts. */
 const MAX_EXPIRED_FORMS = 10;
 
-/** Gives the keys of the questions that one place asks while it is entered once. */
+/** Gives keys to the questions of one `TaskContext`. Entering the context again gives the same keys in the same order. */
 export class QuestionKeys {
-  /** Those given so far, in order. */
+  /** The keys that were given so far, in order. */
   readonly given = new Set<string>();
 
   constructor(
@@ -20,7 +20,7 @@ export class QuestionKeys {
     private readonly path: string,
   ) {}
 
-  /** An answer is to what was asked, and counts once: a question that has changed, or comes again, has another key. */
+  /** A question whose text has changed, or that is asked a second time, gets a new key, so that no answer counts twice. */
   next(name: string, { text, role, expiry }: Question): string {
     const stem = `${this.path}${JSON.stringify(name)}:`;
     const form = stem + fingerprint([text, role]);
@@ -36,7 +36,7 @@ export class QuestionKeys {
   }
 
   #isUsed(key: string): boolean {
-    return this.given.has(key) || this.run.spentQuestions.has(key);
+    return this.given.has(key) || this.run.consumedQuestions.has(key);
   }
 
   #expiredUnder(stem: string): number {
@@ -48,7 +48,7 @@ export class QuestionKeys {
 
 type QuestionState = { answer: unknown } | { toLog: FactOf<"interrupt">[] };
 
-/** Where the question under `key` stands: answered, or else open, with the entry to log if it is new. */
+/** Gives the answer to the question under `key`. If it has none, gives the entry that logs the question if it is new. */
 export function lookUpQuestion(
   run: RunRecord,
   key: string,
@@ -71,7 +71,7 @@ export function lookUpQuestion(
   }
   if (asked) return { toLog: [] };
 
-  // With no expiry too, so that a broken schema fails the asker and not whoever answers.
+  // This runs even with no expiry, so that a broken schema fails the node that asks, and not the person who answers.
   const checked = schema.check(expiry?.answer);
   if (expiry && !checked.ok) {
     throw new BelayError(

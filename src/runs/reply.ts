@@ -9,7 +9,7 @@ import { RunRecord } from "./run-record.ts";
 const REASON_CHARS = 300;
 const RESULT_CUT = "the model was shown only the start of the result";
 
-/** A call as callers see it. Large data is left out, unless `result` has been read whole and says so. */
+/** Describes a call for API callers. Large data is left out, unless `isWhole` says that it has been read. */
 export function reportOf(result: EntryOf<"tool.finished">, { isWhole = false } = {}): ToolCallReport {
   const { callId: id, name, server, outcome, cause, attempts, durationMs } = result;
   const branch = result.branch === MAIN_BRANCH ? undefined : result.branch;
@@ -27,7 +27,7 @@ export function reportOf(result: EntryOf<"tool.finished">, { isWhole = false } =
   return result.large?.data && !isWhole ? { ...call, dataOmitted: true } : { ...call, data: dataOf(result) };
 }
 
-/** The calls that failed or were cut short. A model has read why each failed, and needs no causes. */
+/** Gives a gap for each call that failed or was cut short. A model needs no causes, since it has read the results. */
 export function callGaps(run: RunRecord, { withCauses = true } = {}): Gap[] {
   return [...run.results.values()].flatMap(({ callId, name: tool, server, outcome, text, cause = text }): Gap[] => {
     const call = { server, tool, callId };
@@ -69,7 +69,7 @@ export function forCallers(message: StoredMessage): StoredMessage {
   return message.role === "tool" && message.images ? { ...message, images: undefined } : message;
 }
 
-/** What listeners are told of an entry that has just been applied to `run`; nothing, for the engine's own entries. */
+/** Gives the event for an entry that has just been applied to `run`. The engine's internal entries have none. */
 export function eventOf(entry: LogEntry, run: RunRecord, threadId: string): RunEvent | undefined {
   const where = { threadId, runId: entry.runId, branch: entry.branch, time: entry.time, seq: entry.seq };
   switch (entry.type) {
@@ -97,7 +97,7 @@ export function eventOf(entry: LogEntry, run: RunRecord, threadId: string): RunE
   }
 }
 
-/** Folds one run from the log, showing `visit` each entry as it is applied. */
+/** Builds one run's record from the log, and calls `visit` after each entry. */
 export async function readRun(
   log: ThreadLog,
   thread: ThreadKey,

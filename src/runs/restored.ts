@@ -1,5 +1,5 @@
 import { MAIN_BRANCH } from "../core/events.ts";
-import type { Draft, ThreadKey, ThreadLog } from "../core/log.ts";
+import type { NewEntry, ThreadKey, ThreadLog } from "../core/log.ts";
 import type { StateUpdate } from "../core/state.ts";
 import { newId } from "../util/ids.ts";
 import type { RetryPolicy } from "../util/retry.ts";
@@ -21,7 +21,7 @@ export async function endRestoredRuns(log: ThreadLog, key: ThreadKey): Promise<n
   const thread = new Thread(key, log, () => {});
   await thread.catchUp();
   const runs = [...thread.state.openRuns];
-  // Oldest first, so that each is first in line when it ends, and its message can enter the thread.
+  // The oldest goes first, because only the first run in the queue can add its message to the thread.
   for (const run of runs) {
     const { input } = await thread.readWhole(run.accepted, "input");
     await thread.write(() => endingOf(run, input), ONCE);
@@ -33,7 +33,7 @@ export async function endRestoredRuns(log: ThreadLog, key: ThreadKey): Promise<n
  * A run may have made calls that are not in the log at all, so the thread gets a note as well as results. The note stands
  * in for the answer, because some models refuse a system message in the middle of a thread.
  */
-function endingOf(run: RunRecord, input: StateUpdate | undefined): Draft[] {
+function endingOf(run: RunRecord, input: StateUpdate | undefined): NewEntry[] {
   const message = { id: newId("msg"), role: "assistant", content: NOTE, createdAt: new Date().toISOString() } as const;
   const about = { runId: run.id, branch: MAIN_BRANCH };
   return end(run, { status: "cancelled", cause: "restored", input }).toSpliced(

@@ -9,21 +9,21 @@ import { abridged } from "../log/large-fields.ts";
 import { frozen } from "../util/json.ts";
 import { History } from "./history.ts";
 
-/** Where one graph of a run stands. */
+/** The progress of one graph in a run: the outermost graph, a nested one, or a sub-agent. */
 export class Branch {
   /** The number of the step that runs next; 0 until the graph has its input. */
   step = 0;
   next: Task[] = [];
   previous: Task[] = [];
-  /** The `seq` of the checkpoint that this step began at. */
+  /** The `seq` of the checkpoint at which the current step began. */
   checkpointAt = 0;
   exit: Jump | undefined;
-  /** The tasks of this step that are done, by their place in `next`. */
+  /** The finished tasks of the current step, by their index in `next`. */
   readonly finished = new Map<number, Effects>();
   /** The latest step that each node was part of, this one included. */
   readonly ranAt = new Map<string, number>();
   deferred: Message[] = [];
-  /** How many graphs are around this one, and how many sub-agents it is inside. */
+  /** `depth` counts all the graphs around this one, and `subAgentDepth` counts the sub-agents that it is inside. */
   readonly depth: number;
   readonly subAgentDepth: number;
 
@@ -45,24 +45,24 @@ export interface AskedQuestion {
   answered?: EntryOf<"answer">;
 }
 
-/** One run, folded from its entries. It keeps none of their large fields. */
+/** The state of one run, built from its entries. It does not keep their large fields. */
 export class RunRecord {
   readonly id: string;
   readonly accepted: EntryOf<"run.accepted">;
   /** A paused run is `queued` again as soon as it has an answer to act on. */
   status: RunStatus = "queued";
   error: RunError | undefined;
-  /** The `seq` of the latest `run.started`: only its writer may log for this run. */
-  owner = 0;
+  /** The `seq` of the latest `run.started`. Only the process that wrote that entry may log for this run. */
+  lease = 0;
   /** The `seq` at which it last paused. */
   pausedAt = 0;
   /** How often it was started again after a crash, with no progress since. */
   crashes = 0;
   /** Whether an answer has come since it was last started. */
   hasNewAnswers = false;
-  /** Where it was last accepted or answered by a person. */
+  /** The source of the run's message, or of the latest answer that a person gave. */
   source: RunSource | undefined;
-  /** The latest token of whoever started it, if that could be sealed. */
+  /** The latest token of the user who started the run, encrypted. */
   sealedToken: string | undefined;
   answer = "";
   output: unknown;
@@ -75,10 +75,10 @@ export class RunRecord {
   /** The calls whose result the model saw only the start of. */
   readonly cut = new Set<string>();
   readonly questions = new Map<string, AskedQuestion>();
-  /** Those with no answer yet, by interrupt id. */
+  /** The questions that have no answer yet, by interrupt id. */
   readonly unanswered = new Map<string, AskedQuestion>();
-  /** The keys of questions whose answers have gone into the result of a `once`. */
-  readonly spentQuestions = new Set<string>();
+  /** The keys of questions that were asked inside a finished `once`. Their answers must not be used again. */
+  readonly consumedQuestions = new Set<string>();
   readonly once = new Map<string, unknown>();
   /** Each branch comes after the one that contains it. */
   readonly branches = new Map<string, Branch>();
@@ -95,7 +95,7 @@ export class RunRecord {
     this.branches.set(MAIN_BRANCH, this.main);
   }
 
-  /** Whether it has ended for good, as a paused run has not. */
+  /** Whether the run has ended. A paused run has not. */
   get isOver(): boolean {
     return this.status === "completed" || this.status === "cancelled" || this.status === "failed";
   }
@@ -120,7 +120,7 @@ export class RunRecord {
       case "run.started":
         if (this.status === "running") this.crashes++;
         this.status = "running";
-        this.owner = entry.seq;
+        this.lease = entry.seq;
         this.hasNewAnswers = false;
         this.#workingSince = Date.parse(entry.time);
         break;
@@ -203,7 +203,7 @@ export class RunRecord {
         break;
       case "once":
         this.once.set(entry.key, entry.value);
-        for (const key of entry.questions ?? []) this.spentQuestions.add(key);
+        for (const key of entry.questions ?? []) this.consumedQuestions.add(key);
         break;
     }
   }

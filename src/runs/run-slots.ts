@@ -11,7 +11,7 @@ export interface SlotRequest {
   isWanted(): boolean;
 }
 
-/** Limits the runs at work: how many each tenant has, and how large their requests are together. The others wait. */
+/** Limits how many runs each tenant has running, and the total size of their requests. Other runs wait for a slot. */
 export class RunSlots {
   readonly #byTenant = new Map<string, { runs: number; bytes: number }>();
   readonly #waiting = new Map<SlotRequest, (isTaken: boolean) => void>();
@@ -19,7 +19,7 @@ export class RunSlots {
 
   constructor(private readonly runsPerTenant: () => number) {}
 
-  /** Resolves to true once the run has a slot, which it must `release`, or to false once it wants none. */
+  /** Resolves to true once the run has a slot, which it must `release`, or to false once it no longer wants one. */
   take(request: SlotRequest): Promise<boolean> {
     return new Promise((resolve) => {
       if (!this.#settle(request, resolve)) this.#waiting.set(request, resolve);
@@ -31,14 +31,14 @@ export class RunSlots {
     this.review();
   }
 
-  /** Looks again at each waiting run, oldest first. */
+  /** Checks each waiting run again, oldest first. */
   review(): void {
     for (const [request, resolve] of this.#waiting) if (this.#settle(request, resolve)) this.#waiting.delete(request);
   }
 
   #settle({ tenant, bytes, isWanted }: SlotRequest, resolve: (isTaken: boolean) => void): boolean {
     const held = this.#byTenant.get(tenant) ?? { runs: 0, bytes: 0 };
-    // Each tenant may always have one large request at work, so that no other tenant can keep it waiting.
+    // Each tenant may always run one large request, so that no other tenant can keep it waiting.
     const fits = bytes === 0 || held.bytes === 0 || this.#bytes + bytes <= MAX_REQUEST_BYTES;
     const wanted = isWanted();
     if (wanted && !(fits && held.runs < this.runsPerTenant())) return false;

@@ -1,6 +1,6 @@
 import { BelayError, hasCode, messageOf } from "../core/errors.ts";
 import type { Reply } from "../core/events.ts";
-import type { Draft, ThreadKey } from "../core/log.ts";
+import type { NewEntry, ThreadKey } from "../core/log.ts";
 import type { RunSummary, Store } from "../core/store.ts";
 import { newId } from "../util/ids.ts";
 import { type Answers, acceptAnswers, expireQuestions } from "./answers.ts";
@@ -8,23 +8,23 @@ import { end } from "./ending.ts";
 import { Idempotency } from "./idempotency.ts";
 import { replyOf } from "./reply.ts";
 import type { RunRecord } from "./run-record.ts";
-import { type MayTake, Scheduler, type SchedulerOptions } from "./scheduler.ts";
+import { type MayTakeOver, Scheduler, type SchedulerOptions } from "./scheduler.ts";
 import { RETRY_BRIEFLY } from "./store-retry.ts";
-import { acceptanceOf, checkSubmission, type Guard, makeRoom, type Submission } from "./submission.ts";
+import { acceptanceOf, checkSubmission, entriesBeforeRun, type Guard, type Submission } from "./submission.ts";
 import type { Subscription } from "./subscription.ts";
 import type { Thread } from "./thread.ts";
 import type { ThreadState } from "./thread-state.ts";
-import type { Cause } from "./unfinished.ts";
+import type { CutOffReason } from "./unfinished.ts";
 
 export interface RunsOptions extends SchedulerOptions {
-  /** The indexes over the log. Idempotency keys, `recover`, `expire` and `delete` need them. */
+  /** The store that holds the log. Idempotency keys, `recover`, `expire` and `delete` need its lookups. */
   store?: Store;
 }
 
 /** Throws if the thread must not be deleted. */
 export type DeleteGuard = (thread: Pick<ThreadState, "owner" | "updatedAt">) => void;
 
-/** The one way to the runs of a log. Each change is one write to a thread, which the scheduler then acts on. */
+/** The entry point to the runs of one log. Each method writes to a thread, and the scheduler acts on what was written. */
 export class Runs {
   readonly #scheduler: Scheduler;
   readonly #idempotency: Idempotency | undefined;
@@ -34,7 +34,7 @@ export class Runs {
     this.#idempotency = options.store && new Idempotency(options.store);
   }
 
-  /** Resolves once the input is on disk. From then on the run belongs to the log, whoever listens. */
+  /** Starts or queues a run, and resolves once its input is on disk. The run goes on even if nobody listens. */
   submit(submission: Submission): Promise<Subscription> {
     const accept = (): Promise<Subscription> => this.#accept(submission);
     const repeat = async ({ threadId, id }: RunSummary): Promise<Subscription> => {
@@ -45,19 +45,19 @@ export class Runs {
     return this.#idempotency?.once(submission, accept, repeat) ?? accept();
   }
 
-  /** Logs the answers, and lets the run go on as whoever started it. `choose` may throw, as a `Guard` does. */
+  /** Logs the answers that `choose` gives, and resumes the run as the user who started it. `choose` may throw to refuse. */
   answer(key: ThreadKey, choose: (thread: ThreadState) => Answers): Promise<Subscription> {
     this.throwUnlessReady();
     const { source } = this.options;
     return this.#scheduler.threads.use(key, async (thread) => {
-      const decide = (state: ThreadState): Draft[] => acceptAnswers(state, choose(state), source);
+      const decide = (state: ThreadState): NewEntry[] => acceptAnswers(state, choose(state), source);
       const [first] = await thread.write(decide, RETRY_BRIEFLY);
       if (first) return this.#goOn(thread, first.runId, first.seq);
       throw new BelayError("invalid_request", "answers: give at least one", { details: { field: "answers" } });
     });
   }
 
-  /** Lets the thread's open run go on, as after a crash. If it waits for a person, that is all that the caller is told. */
+  /** Resumes the thread's open run after a crash. If the run waits for a person, the caller only gets that pause again. */
   rejoin(key: ThreadKey): Promise<Subscription> {
     return this.#scheduler.threads.use(key, async (thread) => {
       await thread.write(expireQuestions, RETRY_BRIEFLY);
@@ -67,7 +67,7 @@ export class Runs {
     });
   }
 
-  /** Ends the thread's current run, or the one named. Runs queued behind it go on. Gives its reply, if there was one. */
+  /** Cancels the thread's current run, or the named one, and gives its reply. Runs that are queued behind it go on. */
   cancel(key: ThreadKey, options: { runId?: string; guard?: Guard } = {}): Promise<Reply | undefined> {
     return this.#scheduler.threads.use(key, async (thread) => {
       options.guard?.(thread.state);
@@ -84,12 +84,12 @@ export class Runs {
     return this.#scheduler.subscribers.subscribe(key, runId, after, true);
   }
 
-  /** What `look` makes of the thread as it is now. */
+  /** Calls `look` with the current state of the thread, and gives its result. */
   read<T>(key: ThreadKey, look: (thread: ThreadState) => T): Promise<T> {
     return this.#scheduler.threads.use(key, ({ state }) => look(state));
   }
 
-  /** Cancels what is open, and deletes the thread. This works on a full store, and for a thread that cannot be read. */
+  /** Cancels the open runs, and deletes the thread. This also works on a full store, and for an unreadable thread. */
   async delete(key: ThreadKey, guard: DeleteGuard): Promise<void> {
     const { thread, ready, release } = this.#scheduler.threads.hold(key);
     try {
@@ -117,7 +117,7 @@ export class Runs {
     }
   }
 
-  /** Goes on with every run that can go on and is not at work, such as those that the last process left open. */
+  /** Schedules every open run that is neither running nor paused, such as those that a crash left behind. */
   async recover(signal: AbortSignal): Promise<void> {
     await this.#wakeEach(await this.#store.unfinishedThreads(), signal);
   }
@@ -127,36 +127,36 @@ export class Runs {
     await this.#wakeEach(await this.#store.threadsWithExpiredQuestions(new Date().toISOString()), signal);
   }
 
-  /** Begins to exchange events with the peers, if there are any. */
+  /** Starts to exchange events with the other replicas, if there are any. */
   join(): Promise<void> {
     return this.#scheduler.join();
   }
 
-  /** For a replica whose turn it is: takes the thread's next run as far as it goes, and says whether there is more. */
-  workOn(key: ThreadKey, mayTake: MayTake): Promise<boolean> {
+  /** Executes the thread's next run on this replica until it ends or pauses. Says whether another run is ready. */
+  workOn(key: ThreadKey, mayTake: MayTakeOver): Promise<boolean> {
     return this.#scheduler.workOn(key, mayTake);
   }
 
-  get atWork(): number {
-    return this.#scheduler.runsAtWork;
+  get runningCount(): number {
+    return this.#scheduler.runningCount;
   }
 
-  /** How many of the tenant's threads have a run that is at work, or waits for a slot. */
+  /** Counts the tenant's threads that have a run which is running or waiting for a slot. */
   busyThreads(tenant: string): number {
     return this.#scheduler.busyThreads(tenant);
   }
 
-  /** Resolves once each thread that is at work now has ended or paused its runs. */
+  /** Resolves once the runs of every thread that is busy now have ended or paused. */
   settled(): Promise<void> {
     return this.#scheduler.settled();
   }
 
-  /** Throws unless a message would be taken now. */
+  /** Throws if a new message would be refused now, because of a shutdown or a failing store. */
   throwUnlessReady(): void {
     this.#scheduler.throwUnlessReady();
   }
 
-  /** Stops taking work, and lets calls in flight finish for up to `drainMs`. What is left stays open in the log. */
+  /** Refuses new runs, and lets calls in flight finish for up to `drainMs`. Unfinished runs stay open in the log. */
   close(drainMs: number): Promise<void> {
     return this.#scheduler.close(drainMs);
   }
@@ -183,7 +183,7 @@ export class Runs {
         if (submission.onBusy === "cancel") await this.#cancelAll(thread, guard);
         await thread.write((state) => {
           guard(state);
-          return [...makeRoom(submission, state), accepted];
+          return [...entriesBeforeRun(submission, state), accepted];
         }, RETRY_BRIEFLY);
         return subscription;
       } catch (error) {
@@ -202,15 +202,15 @@ export class Runs {
     }
   }
 
-  async #cancel(thread: Thread, run: RunRecord, cause: Cause, guard?: Guard): Promise<void> {
+  async #cancel(thread: Thread, run: RunRecord, cause: CutOffReason, guard?: Guard): Promise<void> {
     const { subscribers } = this.#scheduler;
     const { input } = run.main.step === 0 ? await thread.readWhole(run.accepted, "input") : run.accepted;
     const release = run.status === "running" ? await subscribers.gatherText(thread.key, run.id) : undefined;
-    const decide = (state: ThreadState): Draft[] => {
+    const decide = (state: ThreadState): NewEntry[] => {
       guard?.(state);
       if (!state.openRuns.includes(run)) return [];
-      const stopped = subscribers.draftsOf(run.id).filter(({ provisional }) => !provisional);
-      // The message of a run that is not first in line cannot enter the thread, where calls may be open.
+      const stopped = subscribers.partialTextOf(run.id).filter(({ provisional }) => !provisional);
+      // A queued run's message cannot join the thread, because the run ahead of it may have open calls.
       return end(run, { status: "cancelled", cause, input: state.openRuns[0] === run ? input : undefined, stopped });
     };
     await thread.write(decide, RETRY_BRIEFLY).finally(release);
@@ -224,14 +224,14 @@ export class Runs {
 
   #wake(key: ThreadKey): Promise<void> {
     return this.#scheduler.threads.use(key, async (thread) => {
-      // A graph that is invoked on the same store writes to it without this process's copy of the thread.
+      // A graph that is invoked on its own writes to the same store, but not through this copy of the thread.
       if (thread.state.openRuns[0]?.source) await thread.catchUp();
       await thread.write(expireQuestions, RETRY_BRIEFLY);
       this.#scheduler.schedule(thread);
     });
   }
 
-  /** A thread that cannot be read or written keeps no other from going on. */
+  /** A thread that cannot be read or written is logged and skipped, so that the others still go on. */
   async #wakeEach(keys: ThreadKey[], signal: AbortSignal): Promise<void> {
     for (const key of keys) {
       if (signal.aborted) return;

@@ -20,27 +20,27 @@ import type { ThreadState } from "./thread-state.ts";
 
 export interface SchedulerOptions {
   log: ThreadLog;
-  /** Gives what a run is executed with, each time that it starts or resumes. With nothing, the run stays as it is. */
+  /** Finds what to execute a run with, each time that it starts or resumes. If it finds nothing, the run stays open. */
   resolve(run: RunRecord, key: ThreadKey): RunSetup | undefined;
-  /** Missing for the service, which leaves the runs of any other source alone. */
+  /** Marks the runs that this scheduler accepts. The service sets none, and does not execute runs that have one. */
   source?: RunSource;
   peers?: Peers;
   logger?: Logger;
-  /** How long an accepted run waits for a failing store before this process gives it up. For ever, if not given. */
+  /** How long an accepted run waits for a failing store before this process gives it up. There is no limit by default. */
   storeWaitMs?: number;
-  /** How many runs of one tenant may be at work at once. */
+  /** How many runs of one tenant may be running at once. */
   runsPerTenant?(): number;
-  /** Sees each new entry once it is on disk. `isOwn` is false if another process wrote it. It must not throw. */
+  /** Is called with each new entry once it is on disk, and must not throw. `isOwn` is false for another process's. */
   observe?(entry: LogEntry, run: RunRecord, key: ThreadKey, isOwn: boolean): void;
 }
 
-/** Says whether this process may take a run that the log may show at work in another. */
-export type MayTake = (run: RunRecord, thread: ThreadState) => Promise<boolean>;
+/** Says whether this process may take a run, which the log may show as running in another process. */
+export type MayTakeOver = (run: RunRecord, thread: ThreadState) => Promise<boolean>;
 
-/** On close, runs that no peer can go on with get this share of the time to end, before they are stopped between steps. */
+/** At shutdown without replicas, runs get this share of the drain time to end. Then they are stopped between steps. */
 const GRACE_SHARE = 0.2;
 
-/** Runs each thread's open runs, oldest first and one at a time. It is the same work after a message as after a crash. */
+/** Executes each thread's open runs, oldest first and one at a time. A new run and a crashed one take the same path. */
 export class Scheduler implements Environment {
   readonly logger: Logger;
   readonly threads: ThreadCache;
@@ -52,7 +52,7 @@ export class Scheduler implements Environment {
   #isClosing = false;
   #relay: Relay | undefined;
   readonly #closed = new AbortController();
-  /** The loop that works through a thread's runs, for each thread that has one. */
+  /** For each busy thread, the loop that executes its runs. */
   readonly #workers = new Map<Thread, Promise<void>>();
   readonly #executions = new Map<string, Execution>();
   readonly #crashLoopGuard: CrashLoopGuard;
@@ -70,7 +70,6 @@ export class Scheduler implements Environment {
     this.#slots = new RunSlots(options.runsPerTenant ?? (() => Infinity));
   }
 
-  /** Begins to exchange events with the peers, if there are any. */
   async join(): Promise<void> {
     if (!this.options.peers) return;
     const { Relay } = await import("./relay.ts");
@@ -80,23 +79,20 @@ export class Scheduler implements Environment {
     await relay.open();
   }
 
-  get runsAtWork(): number {
+  get runningCount(): number {
     return this.#executions.size;
   }
 
-  /** How many of the tenant's threads have a run that is at work, or waits for a slot. */
   busyThreads(tenant: string): number {
     let count = 0;
     for (const { key } of this.#workers.keys()) if (key.tenant === tenant) count++;
     return count;
   }
 
-  /** Resolves once each thread that is at work now has ended or paused its runs. */
   async settled(): Promise<void> {
     await Promise.all(this.#workers.values());
   }
 
-  /** Throws unless new work can be taken. */
   throwUnlessReady(): void {
     if (this.#isClosing) throw new BelayError("shutting_down", "the service is shutting down", { retryAfterMs: 1000 });
     this.storeRetries.throwIfWaiting();
@@ -104,28 +100,26 @@ export class Scheduler implements Environment {
 
   publish(event: RunEvent, thread: Thread): void {
     this.subscribers.publish(event);
-    this.#relay?.tell(thread, event);
+    this.#relay?.announce(thread, event);
   }
 
-  /** Makes sure that the thread is being worked on, if it has a run that can go on. */
+  /** Has this process or a replica execute the thread's next run, unless it is paused or already running. */
   schedule(thread: Thread): void {
     const { peers } = this.options;
-    // A running run needs no dispatch: the write that ends it makes its replica read the new entries.
+    // A run that is running needs no dispatch. Its replica reads the new entries when it next writes to the thread.
     if (peers && this.#runnable(thread)?.status === "queued") peers.dispatch(thread.key);
     if (!peers && this.#nextRun(thread)) void this.#worker(thread);
   }
 
-  /** Takes the thread's next run as far as it goes here, and says whether there is then more to do. */
-  workOn(key: ThreadKey, mayTake: MayTake): Promise<boolean> {
+  workOn(key: ThreadKey, mayTake: MayTakeOver): Promise<boolean> {
     return this.threads.use(key, async (thread) => {
       await this.#worker(thread, mayTake);
-      // The replica that had the run before may have died after a write, and before it told the others.
-      this.#relay?.tell(thread);
+      // The previous replica may have died after a write and before announcing it, so the thread is announced again.
+      this.#relay?.announce(thread);
       return this.#runnable(thread) !== undefined;
     });
   }
 
-  /** Stops taking work, and lets calls in flight finish for up to `drainMs`. What is left stays open in the log. */
   async close(drainMs: number): Promise<void> {
     const deadline = Date.now() + drainMs;
     this.#isClosing = true;
@@ -135,7 +129,7 @@ export class Scheduler implements Environment {
     await waitAtMost(this.settled(), deadline - Date.now());
     for (const execution of this.#executions.values()) execution.abort();
     await waitAtMost(this.settled(), 1000);
-    // Peers go on with what was left, so callers who wait here can still get their replies.
+    // Other replicas finish the open runs, so callers who are waiting here can still get their replies.
     if (this.options.peers) await waitAtMost(this.subscribers.noneLeft(), deadline - Date.now());
     this.#closed.abort();
     this.subscribers.fail(({ threadId, runId }) => {
@@ -155,17 +149,17 @@ export class Scheduler implements Environment {
     return this.#isClosing ? undefined : this.#runnable(thread);
   }
 
-  #worker(thread: Thread, mayTake?: MayTake): Promise<void> {
+  #worker(thread: Thread, mayTake?: MayTakeOver): Promise<void> {
     const worker = this.#workers.get(thread) ?? this.threads.use(thread.key, () => this.#work(thread, mayTake), true);
     this.#workers.set(thread, worker);
     return worker;
   }
 
-  async #work(thread: Thread, mayTake?: MayTake): Promise<void> {
+  async #work(thread: Thread, mayTake?: MayTakeOver): Promise<void> {
     try {
       for (let run = this.#nextRun(thread); run; run = this.#nextRun(thread)) {
         const isResolved = await this.#take(thread, run, mayTake);
-        // Among peers each turn must be given anew, or a process that had lost its run would take it back.
+        // In a cluster each run needs a new dispatch. Otherwise a replica that had lost its run would take it back.
         if (!isResolved || this.options.peers) return;
       }
     } catch (error) {
@@ -177,12 +171,12 @@ export class Scheduler implements Environment {
     }
   }
 
-  /** Waits until the run may start, and executes it. Gives false if this process has nothing to execute it with. */
-  async #take(thread: Thread, run: RunRecord, mayTake?: MayTake): Promise<boolean> {
-    const { owner } = run;
+  /** Waits until the run may start, and executes it. Gives false if `resolve` has nothing for it. */
+  async #take(thread: Thread, run: RunRecord, mayTake?: MayTakeOver): Promise<boolean> {
+    const { lease } = run;
     const { context = 0, input = 0 } = run.accepted.large ?? {};
-    // While it waits, the run may end, or go to another process.
-    const isWanted = (): boolean => this.#nextRun(thread) === run && run.owner === owner;
+    // While the run waits for a slot, it may be cancelled, or another process may take it.
+    const isWanted = (): boolean => this.#nextRun(thread) === run && run.lease === lease;
     const slot: SlotRequest = { tenant: thread.key.tenant, bytes: context + input, isWanted };
     if (!(await this.#slots.take(slot))) return true;
     try {
@@ -215,7 +209,7 @@ export class Scheduler implements Environment {
     this.options.observe?.(entry, run, thread.key, isOwn);
     if (isOwn) {
       this.storeRetries.reset();
-      this.#relay?.tell(thread);
+      this.#relay?.announce(thread);
     }
     if (run.crashes === 0) this.#crashLoopGuard.release(run);
     const isTakenOver = entry.type === "run.started" && !isOwn;

@@ -3,15 +3,15 @@ import { PROBE_BYTES, type ThreadLog } from "../core/log.ts";
 import type { Logger } from "../core/logger.ts";
 import type { RetryPolicy } from "../util/retry.ts";
 
-/** Longer than the pause between two attempts, so that a failure is forgotten only once no run waits any more. */
+/** How long an outage is remembered. This is longer than the pause between two attempts of a waiting run. */
 const REMEMBER_MS = 5000;
 /** How often a large write must fail, while the store takes small ones, before it is given up. */
 const LARGE_ATTEMPTS = 3;
 
-/** A caller is told soon that the store is failing. Only runs that were already accepted wait for it. */
+/** The policy for writes that a caller waits for. Only runs that were already accepted wait long for the store. */
 export const RETRY_BRIEFLY: RetryPolicy = { retries: 2, budgetMs: 1000, pauseMs: 20 };
 
-/** The store did not take entries of this many bytes. */
+/** A failed write, with the size of its entries. */
 export class SaveFailure extends BelayError {
   constructor(
     { code, message, cause, retryable, retryAfterMs, details }: BelayError,
@@ -21,7 +21,7 @@ export class SaveFailure extends BelayError {
   }
 }
 
-/** How accepted runs wait for a failing store. While any run waits, new messages are refused. */
+/** Lets accepted runs wait for a failing store. While any run waits, new messages are refused. */
 export class StoreRetries {
   #outage: { error: BelayError; until: number } | undefined;
 
@@ -37,7 +37,7 @@ export class StoreRetries {
     let largeFailures = 0;
     const beforeRetry = async (error: BelayError): Promise<boolean> => {
       if (!(error instanceof SaveFailure && error.bytes > PROBE_BYTES && (await this.#takesSmallWrites()))) {
-        this.#noteOutage(error);
+        this.#recordOutage(error);
       } else if (++largeFailures === LARGE_ATTEMPTS) {
         this.logger.error({ bytes: error.bytes }, `gave up a write that the store has no room for: ${error.message}`);
         throw new BelayError("too_large", `the store has no room for ${error.bytes} bytes`, { cause: error });
@@ -66,7 +66,7 @@ export class StoreRetries {
     }
   }
 
-  #noteOutage(error: BelayError): void {
+  #recordOutage(error: BelayError): void {
     if (!this.#outage) this.logger.error({ code: error.code }, `runs are waiting for the store: ${error.message}`);
     this.#outage = { error, until: Date.now() + REMEMBER_MS };
   }

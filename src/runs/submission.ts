@@ -1,7 +1,7 @@
 import type { CallerContext, Identity } from "../core/context.ts";
 import { BelayError } from "../core/errors.ts";
 import { MAIN_BRANCH } from "../core/events.ts";
-import type { Draft, FactOf, RunSource } from "../core/log.ts";
+import type { FactOf, NewEntry, RunSource } from "../core/log.ts";
 import type { RunInput } from "../core/middleware.ts";
 import type { JsonObject } from "../util/json.ts";
 import { expireQuestions } from "./answers.ts";
@@ -9,7 +9,7 @@ import { end } from "./ending.ts";
 import type { Program } from "./execution.ts";
 import type { ThreadState } from "./thread-state.ts";
 
-/** Throws if the caller may not do this to the thread. It is asked at the moment of the write. */
+/** Throws if the caller may not do this to the thread. It is called at the moment of the write. */
 export type Guard = (thread: ThreadState) => void;
 
 /** A request for a run. */
@@ -19,17 +19,17 @@ export interface Submission extends Pick<FactOf<"run.accepted">, "idempotency" |
   /** Checks the input. */
   program: Pick<Program, "accept">;
   input: RunInput;
-  /** New ones are made up if not given. */
+  /** Each of these ids is generated if it is not given. */
   threadId?: string;
   runId?: string;
   context?: JsonObject;
-  /** If the thread has a run at work: wait behind it (the default), refuse, or cancel it. */
+  /** What to do if the thread has an open run: wait behind it (the default), refuse the message, or cancel that run. */
   onBusy?: "queue" | "reject" | "cancel";
   guard?: Guard;
 }
 
-/** The entry that accepts a submission, with its input as the program's middleware has left it. */
-export async function acceptanceOf(submission: Submission, ctx: CallerContext, source?: RunSource): Promise<Draft> {
+/** Gives the `run.accepted` entry of a submission, after the program's `input` middleware has checked or changed it. */
+export async function acceptanceOf(submission: Submission, ctx: CallerContext, source?: RunSource): Promise<NewEntry> {
   const { idempotency, sealedToken } = submission;
   const { runId, expert, user, roles, context } = ctx;
   const input = await submission.program.accept(submission.input, ctx);
@@ -47,8 +47,8 @@ export function checkSubmission({ caller, idempotency, guard }: Submission, thre
   thread.throwIfTooLarge();
 }
 
-/** The entries that go before a new run's: expired questions get their default, and a run that stays paused ends. */
-export function makeRoom({ onBusy, threadId }: Submission, thread: ThreadState): Draft[] {
+/** Gives the entries that precede a new run. Expired questions get their default, and a run that is still paused ends. */
+export function entriesBeforeRun({ onBusy, threadId }: Submission, thread: ThreadState): NewEntry[] {
   const [first] = thread.openRuns;
   const expired = expireQuestions(thread);
   const paused = first?.status === "interrupted" && expired.length < first.pending.length ? first : undefined;

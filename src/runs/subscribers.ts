@@ -3,37 +3,37 @@ import type { ThreadKey, ThreadLog } from "../core/log.ts";
 import { waitAtMost } from "../util/abort.ts";
 import { eventOf, readRun } from "./reply.ts";
 import { type Feed, Subscription } from "./subscription.ts";
-import type { Hold } from "./thread-cache.ts";
+import type { ThreadHandle } from "./thread-cache.ts";
 
 type Listener = (event: RunEvent) => void;
 type Delta = Extract<RunEvent, { type: "text.delta" }>;
 
-/** How long a peer has to send its text. One that has written none sends nothing. */
+/** How long to wait for another replica's streamed text. A replica that has streamed none sends nothing. */
 const PEER_TEXT_MS = 200;
 
-/** Who is listening to which run. Runs neither know nor care whether anyone is. */
+/** Passes each run's events to its listeners. A run behaves the same whether or not it has any. */
 export class Subscribers {
   readonly #listeners = new Map<string, Set<Listener>>();
   readonly #subscriptions = new Set<Subscription>();
-  /** For each run and branch, the text since its last message, as one delta. */
-  readonly #drafts = new Map<string, Map<string, Delta>>();
-  /** Runs whose drafts came from another process, and so are kept only while someone here listens. */
+  /** For each run and branch, the text that was streamed since its last message, as one delta. */
+  readonly #partialText = new Map<string, Map<string, Delta>>();
+  /** The runs whose partial text came from another process. That text is kept only while someone here listens. */
   readonly #foreign = new Set<string>();
   #onNoneLeft: (() => void) | undefined;
 
-  /** Set among replicas, where a run may be at work in another process. */
-  watch: ((thread: ThreadKey, isBehind: boolean) => Hold) | undefined;
+  /** Set in a cluster, where another process may execute the run. */
+  watch: ((thread: ThreadKey, isBehind: boolean) => ThreadHandle) | undefined;
 
   constructor(private readonly log: ThreadLog) {}
 
   publish(event: RunEvent): void {
-    // Text that is left at a start was cut off with the run's last owner, and will be written anew.
+    // Text that remains when a run starts was cut off by a crash, and the model will write it again.
     if (event.type === "run.started") this.forgetText(event.runId);
-    this.#keepDraft(event);
+    this.#keepPartialText(event);
     for (const listener of this.#listeners.get(event.runId) ?? []) listener(event);
   }
 
-  /** Publishes a live event of a run that is at work in another process. */
+  /** Publishes a live event of a run that another process executes. */
   passOn(event: RunEvent): void {
     this.#foreign.add(event.runId);
     this.publish(event);
@@ -43,7 +43,7 @@ export class Subscribers {
     return this.#listeners.has(runId);
   }
 
-  /** Returns the function that stops it. */
+  /** Calls `listener` with each event of the run, until the returned function is called. */
   listen(runId: string, listener: Listener): () => void {
     const listeners = this.#listeners.get(runId) ?? new Set();
     this.#listeners.set(runId, listeners.add(listener));
@@ -61,12 +61,12 @@ export class Subscribers {
       replay: async (from) => {
         await watch?.ready;
         const replayed = await this.#replay(thread, runId, from);
-        // What a peer has logged but not yet told of comes later, after the live events that went before it.
+        // Entries that a peer has not announced yet are left for later, so that they follow its earlier live events.
         const events = replayed.events.filter(({ seq = 0 }) => !watch || seq <= watch.thread.state.seq);
         return { events, hasStopped: replayed.hasStopped && events.length === replayed.events.length };
       },
       textSoFar: () =>
-        this.draftsOf(runId).flatMap(({ text, ...where }): RunEvent[] => [
+        this.partialTextOf(runId).flatMap(({ text, ...where }): RunEvent[] => [
           { ...where, type: "text.reset" },
           { ...where, text },
         ]),
@@ -101,13 +101,16 @@ export class Subscribers {
   }
 
   /** The text that each branch of the run has written since its last message. */
-  draftsOf(runId: string): Delta[] {
-    return [...(this.#drafts.get(runId)?.values() ?? [])];
+  partialTextOf(runId: string): Delta[] {
+    return [...(this.#partialText.get(runId)?.values() ?? [])];
   }
 
-  /** Has `draftsOf` know the text of a run that may be at work on a peer, until the returned function is called. */
+  /**
+   * Fetches the partial text of a run that another replica may execute. It is kept until the returned function is
+   * called.
+   */
   async gatherText(thread: ThreadKey, runId: string): Promise<(() => void) | undefined> {
-    if (!this.watch || this.isFollowed(runId) || this.draftsOf(runId).length > 0) return undefined;
+    if (!this.watch || this.isFollowed(runId) || this.partialTextOf(runId).length > 0) return undefined;
     const subscription = this.subscribe(thread, runId, 0, true);
     let stop = (): void => {};
     const heard = new Promise((resolve) => {
@@ -118,20 +121,20 @@ export class Subscribers {
     return () => subscription.close();
   }
 
-  /** Takes back the text that no message will follow. */
+  /** Sends `text.reset` for streamed text that will never become a message. */
   forgetText(runId: string): void {
-    for (const { text: _text, ...where } of this.draftsOf(runId)) this.publish({ ...where, type: "text.reset" });
+    for (const { text: _text, ...where } of this.partialTextOf(runId)) this.publish({ ...where, type: "text.reset" });
     this.#foreign.delete(runId);
-    this.#drafts.delete(runId);
+    this.#partialText.delete(runId);
   }
 
-  #keepDraft(event: RunEvent): void {
+  #keepPartialText(event: RunEvent): void {
     if (event.type === "text.delta") {
-      const drafts = this.#drafts.get(event.runId) ?? new Map<string, Delta>();
-      const text = (drafts.get(event.branch)?.text ?? "") + event.text;
-      this.#drafts.set(event.runId, drafts.set(event.branch, { ...event, text }));
+      const byBranch = this.#partialText.get(event.runId) ?? new Map<string, Delta>();
+      const text = (byBranch.get(event.branch)?.text ?? "") + event.text;
+      this.#partialText.set(event.runId, byBranch.set(event.branch, { ...event, text }));
     } else if (event.type === "text.reset" || event.type === "message") {
-      this.#drafts.get(event.runId)?.delete(event.branch);
+      this.#partialText.get(event.runId)?.delete(event.branch);
     }
   }
 

@@ -1,7 +1,7 @@
 import { BelayError } from "../core/errors.ts";
 import { type Reply, type RunEvent, replyIn } from "../core/events.ts";
 
-/** A reader that is further behind than this is served from the log instead, and skips live-only events. */
+/** A reader that falls further behind than this is served from the log instead, and misses the live-only events. */
 const MAX_BUFFERED = { events: 1000, chars: 4 * 1024 * 1024 };
 const UNMEASURED = 4;
 
@@ -70,7 +70,7 @@ export class Subscription implements AsyncIterable<RunEvent[]> {
     }
   }
 
-  /** The stream, collected. */
+  /** Waits until the run ends or pauses, and gives its reply. */
   async reply(): Promise<Reply> {
     let last: RunEvent | undefined;
     for await (const events of this) last = events.at(-1);
@@ -104,7 +104,7 @@ export class Subscription implements AsyncIterable<RunEvent[]> {
   async #catchUp(): Promise<{ events: RunEvent[]; hasStopped: boolean }> {
     this.#isBehind = false;
     const replayed = await this.feed.replay(this.#last);
-    // Text that came meanwhile may belong to a message that was just replayed, so it is taken afresh.
+    // Text that arrived meanwhile may belong to a message that was just replayed, so the partial text is read again.
     this.#buffer = [...this.#empty().filter((event) => event.seq), ...this.feed.textSoFar()];
     return replayed;
   }

@@ -3,7 +3,7 @@ import { isUnwinding, Paused, type Question, type RunContext, Stopped } from "..
 import { BelayError, coded } from "../core/errors.ts";
 import type { LiveEvent } from "../core/events.ts";
 import type { Gap } from "../core/gap.ts";
-import type { Draft, Fact } from "../core/log.ts";
+import type { Fact, NewEntry } from "../core/log.ts";
 import { Port } from "../core/ports.ts";
 import type { AnyState, StateUpdate } from "../core/state.ts";
 import { untilAborted } from "../util/abort.ts";
@@ -13,29 +13,30 @@ import type { Frame } from "./frame.ts";
 import { lookUpQuestion, QuestionKeys } from "./questions.ts";
 import type { AskedQuestion, Branch } from "./run-record.ts";
 
-/** For a graph that is entered from a context. */
+/** Gives a nested graph the `TaskContext` from which it is entered. */
 export const TASK: Port<TaskContext> = new Port("task");
 
 /** Gives the ports that a context carries, by their keys. */
 type PortsOf = (task: TaskContext) => Record<symbol, unknown>;
 
 /**
- * One place in a run: a graph, a task of one of its steps, or a call within that. Its `path` is the same each time the
- * run gets here, and differs from that of any other place. The keys of `interrupt` and `once` are stored under it.
+ * The context of one piece of a run: a graph, a task of one of its steps, or a call within that task. Its `path` is the
+ * same each time that the run gets here, and is unique within the run. The keys of `interrupt` and `once` are stored
+ * under that path.
  */
 export class TaskContext {
   readonly ctx: RunContext;
   readonly ports: Record<symbol, unknown>;
   readonly updates: StateUpdate[] = [];
-  /** The servers found down here. A later step finds out for itself, since they may be back by then. */
+  /** The servers that this task found down. A later step checks again, since they may be back by then. */
   readonly outages: Gap[] = [];
-  /** Set where several tasks run side by side, whose text would come as one jumble. */
+  /** True if the task runs beside others. Its text is then not streamed, since the texts would interleave. */
   isMuted = false;
   #keys: QuestionKeys | undefined;
   #attempt: "live" | "over" | undefined;
   #asking: Promise<unknown> | undefined;
-  /** The work of `once` that has begun here and is not logged yet, by key. */
-  #onceAtWork: Map<string, Promise<void>> | undefined;
+  /** The `once` work that has begun and is not logged yet, by key. */
+  #runningOnce: Map<string, Promise<void>> | undefined;
 
   constructor(
     readonly frame: Frame,
@@ -58,11 +59,11 @@ export class TaskContext {
         this.updates.push(asStored(update));
       },
       emit: (name, data) => {
-        if (this.#isWanted()) execution.note(this.entryOf({ type: "custom", name, data: asStored(data) }), true);
+        if (this.#isWanted()) execution.logLater(this.entryOf({ type: "custom", name, data: asStored(data) }), true);
       },
       reportGap: ({ kind = "other", ...gap }) => {
         if (kind === "server_down") this.outages.push({ kind, ...gap });
-        execution.noteGap({ kind, ...gap });
+        execution.addGap({ kind, ...gap });
       },
       interrupt: (key, question = key) =>
         this.#interrupt(key, typeof question === "string" ? { text: question } : question),
@@ -76,12 +77,12 @@ export class TaskContext {
     return this.write(() => [facts].flat().map((fact) => this.entryOf(fact)));
   }
 
-  /** As `record`, for entries that depend on the run as it is at the moment of the write. */
-  write(decide: () => Draft[]): Promise<void> {
+  /** Works like `record`, for entries that depend on the state of the run at the moment of the write. */
+  write(decide: () => NewEntry[]): Promise<void> {
     return this.frame.execution.record(() => (this.#isWanted() ? decide() : undefined));
   }
 
-  entryOf(fact: Fact): Draft {
+  entryOf(fact: Fact): NewEntry {
     return { ...fact, runId: this.frame.execution.run.id, branch: this.frame.branch.id };
   }
 
@@ -95,19 +96,19 @@ export class TaskContext {
     if (!this.#isWanted() || this.frame.execution.environment.isDraining) throw new Stopped();
   }
 
-  /** `ctx.interrupt`, for a question of Belay's own, whose key does not depend on its words. */
+  /** Asks one of Belay's own questions. Unlike with `ctx.interrupt`, the key does not depend on the question's text. */
   ask<S extends Schema>(key: string, question: Question<S>, about?: ApprovalFacts): Promise<Infer<S>> {
     return this.#ask(this.path + key, question, about);
   }
 
-  /** The questions with no answer yet that were asked here, or anywhere below. */
+  /** The unanswered questions of this context, and of the contexts inside it. */
   get pending(): AskedQuestion[] {
     return this.frame.execution.run.pending.filter(({ key }) => key.startsWith(this.path));
   }
 
   /**
-   * Runs a node. It is left behind if the run is stopped, and it has paused if it asked an open question, even if it
-   * caught the error that said so. `what` names it in any other error.
+   * Runs a node, and stops waiting for it if the run is stopped. A node that has an unanswered question counts as
+   * paused, even if it caught the `Paused` error. `what` names the node in error messages.
    */
   async runNode<T>(what: string, work: () => Promise<T>): Promise<T> {
     try {
@@ -120,7 +121,7 @@ export class TaskContext {
     throw new Paused();
   }
 
-  /** The branch of a graph that is entered here, begun in the log if this is the first time. */
+  /** Gives the branch of a graph that is entered from here, and logs its start the first time. */
   async openBranch(id: string): Promise<Branch> {
     const { execution, branch: parent } = this.frame;
     const known = execution.run.branches.get(id);
@@ -130,14 +131,14 @@ export class TaskContext {
     return this.openBranch(id);
   }
 
-  /** The place of one call, whose keys and updates are its own. */
+  /** Gives the context of one call, which has its own keys and updates. */
   forCall(callId: string): TaskContext {
     const call = new TaskContext(this.frame, `${this.path}${callId}/`, this.ctx.state, this.portsOf, callId);
     call.outages.push(...this.outages);
     return call;
   }
 
-  /** Runs one attempt of this call. Only a question that the attempt asks lets the call be entered again. */
+  /** Runs one attempt of this call. If the attempt asks a question, the log notes that the call may be entered again. */
   async attempt<T>(signal: AbortSignal, work: (attempt: TaskContext) => Promise<T>): Promise<T> {
     const frame = { ...this.frame, signal };
     const attempt = new TaskContext(frame, `${this.path}tool/`, this.ctx.state, this.portsOf, this.callId);
@@ -182,10 +183,10 @@ export class TaskContext {
     const { once } = this.frame.execution.run;
     const scoped = `${this.path}:${key}`;
     if (!once.has(scoped)) {
-      this.#onceAtWork ??= new Map();
-      const atWork = this.#onceAtWork;
-      const logging = atWork.get(key) ?? this.#logOnce(scoped, work).finally(() => atWork.delete(key));
-      atWork.set(key, logging);
+      this.#runningOnce ??= new Map();
+      const running = this.#runningOnce;
+      const logging = running.get(key) ?? this.#logOnce(scoped, work).finally(() => running.delete(key));
+      running.set(key, logging);
       await logging;
     }
     return asStored(once.get(scoped));

@@ -5,15 +5,15 @@ import { type Observer, Thread } from "./thread.ts";
 const IDLE_THREADS = 500;
 const IDLE_BYTES = 64 * 1024 * 1024;
 
-/** Keeps a thread in use until it is released, once. */
-export interface Hold {
+/** Keeps a thread in memory. Call `release` exactly once. */
+export interface ThreadHandle {
   readonly thread: Thread;
   /** Resolves when the copy is up to date. */
   readonly ready: Promise<void> | undefined;
   release(): void;
 }
 
-/** Gives everyone who uses a thread the same copy of it, and keeps recent ones so that a turn need not read its log. */
+/** Shares one `Thread` among all who use it, and caches recent ones so that a turn need not read the whole log. */
 export class ThreadCache {
   readonly #inUse = new Map<string, { thread: Thread; loading: Promise<void> | undefined; users: number }>();
   readonly #idle = new LRUCache<string, Thread>({
@@ -22,7 +22,7 @@ export class ThreadCache {
     sizeCalculation: (thread) => thread.state.size,
   });
 
-  /** With `shared`, others may write to the log too, so a kept copy is brought up to date before each use. */
+  /** `shared` says that other processes write to the log too, so a cached thread is brought up to date before each use. */
   constructor(
     private readonly log: ThreadLog,
     private readonly observe: Observer,
@@ -33,12 +33,12 @@ export class ThreadCache {
     return [...this.#inUse.values()].map(({ thread }) => thread);
   }
 
-  /** The thread, if someone is using it. */
+  /** Gives the thread if it is in use now. */
   peek(key: ThreadKey): Thread | undefined {
     return this.#inUse.get(idOf(key))?.thread;
   }
 
-  /** `isCurrent` spares the read, for an id that was just made up or a thread that the caller is already using. */
+  /** Calls `work` with the thread. `isCurrent` skips reading the log, for a new id or a thread that the caller holds. */
   async use<T>(key: ThreadKey, work: (thread: Thread) => Promise<T> | T, isCurrent = false): Promise<T> {
     const { thread, ready, release } = this.hold(key, isCurrent);
     try {
@@ -49,7 +49,7 @@ export class ThreadCache {
     }
   }
 
-  hold(key: ThreadKey, isCurrent = false): Hold {
+  hold(key: ThreadKey, isCurrent = false): ThreadHandle {
     const id = idOf(key);
     const known = this.#inUse.get(id)?.thread ?? this.#idle.get(id);
     const thread = known ?? new Thread({ tenant: key.tenant, threadId: key.threadId }, this.log, this.observe);

@@ -8,22 +8,22 @@ import { RunRecord } from "./run-record.ts";
 /** No thread may take more than this share of the heap, or it could end the process for every tenant. */
 const MAX_SIZE = getHeapStatistics().heap_size_limit / 4;
 
-/** A thread, folded from its log. Of runs that are over it keeps only what later runs need. */
+/** The state of a thread, built from its log. Of finished runs it keeps only what later runs need. */
 export class ThreadState {
   seq = 0;
-  /** Whoever sent the first message; missing while the thread does not exist. */
+  /** The user who sent the first message. It is missing while the thread does not exist. */
   owner: string | undefined;
   readonly history = new History();
-  /** Oldest first. Only the first may be running or paused. */
+  /** The unfinished runs, oldest first. Only the first can be running or paused. */
   readonly openRuns: RunRecord[] = [];
   /** The id of every question that was ever asked, with the role that it was for. */
   readonly interrupts = new Map<string, string | undefined>();
   updatedAt = "";
   #historySize = 1000;
-  /** Calls whose outcome is `unknown`, as the model wrote them, with the `seq` that said so. */
-  readonly #doubts = new Map<string, number>();
+  /** The calls whose outcome is `unknown`, by `intentOf`, each with the `seq` of that result. */
+  readonly #unknownCalls = new Map<string, number>();
 
-  /** Returns the run that the entry is about. */
+  /** Applies the next entry, and gives the run that it belongs to. */
   apply(entry: LogEntry): RunRecord | undefined {
     this.seq = entry.seq;
     this.updatedAt = entry.time;
@@ -35,7 +35,7 @@ export class ThreadState {
     if (!run) return undefined;
     run.apply(entry);
     if (entry.type === "interrupt") this.interrupts.set(entry.interrupt.id, entry.interrupt.role);
-    if (entry.type === "tool.finished") this.#trackDoubt(entry, run);
+    if (entry.type === "tool.finished") this.#trackUnknown(entry, run);
     if (entry.type === "message" || entry.type === "state.updated")
       this.#historySize += 2 * JSON.stringify(entry).length;
     if (run.isOver) this.openRuns.splice(this.openRuns.indexOf(run), 1);
@@ -57,16 +57,16 @@ export class ThreadState {
     throw new BelayError("too_large", `the thread would take over a quarter of this process's memory. ${remedy}`);
   }
 
-  isInDoubt(call: Pick<ToolCall, "name" | "arguments">): boolean {
-    return this.#doubts.size > 0 && this.#doubts.has(intentOf(call));
+  repeatsUnknown(call: Pick<ToolCall, "name" | "arguments">): boolean {
+    return this.#unknownCalls.size > 0 && this.#unknownCalls.has(intentOf(call));
   }
 
-  /** A doubt ends only when the same call, sent after it arose and so with a person's consent, succeeds. */
-  #trackDoubt(result: EntryOf<"tool.finished">, run: RunRecord): void {
+  /** A call stays unknown until a later call with the same arguments succeeds. A person must have approved that one. */
+  #trackUnknown(result: EntryOf<"tool.finished">, run: RunRecord): void {
     const call = run.asked.get(result.callId)?.call ?? result;
-    if (result.outcome === "unknown") this.#doubts.set(intentOf(call), result.seq);
-    if (result.outcome !== "ok" || this.#doubts.size === 0) return;
+    if (result.outcome === "unknown") this.#unknownCalls.set(intentOf(call), result.seq);
+    if (result.outcome !== "ok" || this.#unknownCalls.size === 0) return;
     const sentAt = run.sent.get(result.callId)?.seq ?? 0;
-    if (sentAt > (this.#doubts.get(intentOf(call)) ?? Infinity)) this.#doubts.delete(intentOf(call));
+    if (sentAt > (this.#unknownCalls.get(intentOf(call)) ?? Infinity)) this.#unknownCalls.delete(intentOf(call));
   }
 }

@@ -16,7 +16,7 @@ import { newId } from "../util/ids.ts";
 import { describeIssues } from "../util/schema.ts";
 import { type History, lastStep } from "./history.ts";
 import type { RunRecord } from "./run-record.ts";
-import { type Cause, unfinishedResult } from "./unfinished.ts";
+import { type CutOffReason, unfinishedResult } from "./unfinished.ts";
 
 const base = { id: z.string().optional(), content: z.string(), createdAt: z.string().optional() };
 const call = z.looseObject({ id: z.string(), name: z.string(), arguments: z.record(z.string(), z.unknown()) });
@@ -62,14 +62,14 @@ export class Transcript {
     return this.#open;
   }
 
-  /** Whether `add` would throw: it is a result, for a call that nobody made. */
+  /** Whether the message is a result for a call that nobody made. `add` throws for such a message. */
   isOrphan(message: Message): boolean {
     if (message.role !== "tool") return false;
     const callId = this.#renamed.get(message.toolCallId) ?? message.toolCallId;
     return !this.#has(callId) && !this.#open.some(({ id }) => id === callId);
   }
 
-  /** A message that is already there is skipped, and so is a second result for a call. */
+  /** Adds a message. It skips one that the branch already has, and a second result for the same call. */
   add(message: Message): void {
     if (message.id && this.#has(message.id)) return;
     if (message.role === "tool") {
@@ -81,7 +81,7 @@ export class Transcript {
   }
 
   /** Gives each open call its logged result, or else the one that says why it has none. */
-  closeCalls(cause: Cause): void {
+  closeCalls(cause: CutOffReason): void {
     const results = resultsOf(this.#open, this.run, cause);
     this.facts.push(...results.filter(({ callId }) => !this.run.results.has(callId)));
     for (const message of toolMessages(results)) this.#push(message);
@@ -122,6 +122,6 @@ export class Transcript {
   }
 }
 
-export function resultsOf(calls: readonly ToolCall[], run: RunRecord, cause: Cause): CallResult[] {
+export function resultsOf(calls: readonly ToolCall[], run: RunRecord, cause: CutOffReason): CallResult[] {
   return calls.map((call) => run.result(call.id) ?? unfinishedResult(call, run, cause));
 }

@@ -1,10 +1,10 @@
 import { type CallResult, mayHaveWritten, type SentCall } from "../core/calls.ts";
 import type { ToolCall } from "../core/message.ts";
-import { fallback } from "../core/results.ts";
+import { failedResult } from "../core/results.ts";
 import { quoted } from "../util/text.ts";
 import type { RunRecord } from "./run-record.ts";
 
-const CAUSES = {
+const CUT_OFF_REASONS = {
   cancelled: "the run was cancelled",
   moved_on: "the user sent a new message instead of answering",
   refused: "a person chose not to let the run go on",
@@ -17,10 +17,10 @@ const CAUSES = {
 };
 
 /** Why a call will never get a result from its tool. */
-export type Cause = keyof typeof CAUSES;
+export type CutOffReason = keyof typeof CUT_OFF_REASONS;
 
-/** The result of a call that was cut off, judged by what the log knows about it. */
-export function unfinishedResult(call: ToolCall, run: RunRecord, cause: Cause): CallResult {
+/** Gives the result of a call that was cut off. Its outcome depends on whether the log shows that it may have run. */
+export function unfinishedResult(call: ToolCall, run: RunRecord, cause: CutOffReason): CallResult {
   const sent = run.sent.get(call.id);
   return {
     type: "tool.finished",
@@ -34,23 +34,27 @@ export function unfinishedResult(call: ToolCall, run: RunRecord, cause: Cause): 
   };
 }
 
-function judge({ id, name }: ToolCall, run: RunRecord, cause: Cause): Pick<CallResult, "outcome" | "cause" | "text"> {
+function judge(
+  { id, name }: ToolCall,
+  run: RunRecord,
+  cause: CutOffReason,
+): Pick<CallResult, "outcome" | "cause" | "text"> {
   const sent = run.sent.get(id);
-  const why = CAUSES[cause];
+  const why = CUT_OFF_REASONS[cause];
   // The log ends where the backup was taken. A call that it shows as waiting or not sent may have run since.
   if (cause === "restored") {
-    if (sent?.safe && !sent.resumable) return fallback("cancelled", `${name} has no result, because ${why}`);
-    return fallback("unknown", `${name} may have run, but ${why} that does not have its result`);
+    if (sent?.safe && !sent.resumable) return failedResult("cancelled", `${name} has no result, because ${why}`);
+    return failedResult("unknown", `${name} may have run, but ${why} that does not have its result`);
   }
   const certain = cause === "moved_on" || cause === "refused" ? "denied" : "cancelled";
-  if (!sent || sent.state === "not_run") return fallback(certain, `${name} was not run, because ${why}`);
+  if (!sent || sent.state === "not_run") return failedResult(certain, `${name} was not run, because ${why}`);
   if (sent.resumable) {
     const writes = writesAmong(callsWithin(id, run));
-    if (writes.size > 0) return fallback("unknown", `${name} had already sent ${quoted(writes)} when ${why}`);
+    if (writes.size > 0) return failedResult("unknown", `${name} had already sent ${quoted(writes)} when ${why}`);
   } else if (!sent.safe && (sent.state === "sent" || certain === "cancelled")) {
-    return fallback("unknown", `${name} had been sent, and had not finished when ${why}`);
+    return failedResult("unknown", `${name} had been sent, and had not finished when ${why}`);
   }
-  return fallback(certain, `${name} did not finish, because ${why}`);
+  return failedResult(certain, `${name} did not finish, because ${why}`);
 }
 
 /** The calls that were sent by the sub-agent of a call, however deep in it. */

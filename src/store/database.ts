@@ -9,8 +9,8 @@ const LOG_AGAIN_MS = 60_000;
 
 export const RESTORE_ADVICE = 'Stop the service, and restore a backup with "belay restore --force <file>".';
 
-/** Names what a write reads and changes, such as one thread. */
-export type Scope = readonly string[];
+/** Names what a write reads and changes, such as one thread. Writes with the same lock name run one at a time. */
+export type LockName = readonly string[];
 
 export interface WriteOptions {
   /** True by default. With false, the write need only outlast the process, and not a power cut. */
@@ -21,19 +21,19 @@ export interface WriteOptions {
 
 /** What differs between database engines. The SQL does not. */
 export interface Engine {
-  /** For error messages, which API clients may see: no path and no credentials. */
+  /** The engine's name for error messages, which API clients may see. It has no path and no credentials. */
   readonly name: string;
-  /** For the operator: a path, or a URL with no password. */
+  /** Where the database is, for the operator: a path, or a URL with no password. */
   readonly location: string;
   /** Whether the database had no tables until it was opened this time. */
   readonly isNew: boolean;
-  /** Migrated, unless it was opened only for reading. */
+  /** The database, already migrated unless it was opened read-only. */
   readonly db: Db;
   /**
-   * Runs `work` atomically, and resolves once it is on disk. Writes of one scope take turns, also between processes.
-   * `work` may be rolled back and run again, so it must do nothing but query.
+   * Runs `work` atomically, and resolves once it is on disk. Writes with the same lock name run one at a time, also
+   * across processes. `work` may be rolled back and run again, so it must do nothing but query.
    */
-  write<T>(scope: Scope | undefined, work: (tx: Db) => Promise<T>, options?: WriteOptions): Promise<T>;
+  write<T>(lockName: LockName | undefined, work: (tx: Db) => Promise<T>, options?: WriteOptions): Promise<T>;
   /** Looks for damage that no query has come across yet, and throws if it finds any. */
   check?(): Promise<void>;
   /** If `error` shows that what is stored is damaged, this says what the operator should do. */
@@ -43,7 +43,7 @@ export interface Engine {
   close(): Promise<void>;
 }
 
-/** The one way to an engine: it gives every failure a code, logs those of the engine, and closes in good order. */
+/** Wraps an engine. It gives every failure a code, logs the engine's failures, and finishes writes before it closes. */
 export class Database {
   readonly #engine: Engine;
   readonly #logger: Logger;
@@ -70,9 +70,9 @@ export class Database {
     }
   }
 
-  async write<T>(scope: Scope | undefined, work: (tx: Db) => Promise<T>, options?: WriteOptions): Promise<T> {
+  async write<T>(lockName: LockName | undefined, work: (tx: Db) => Promise<T>, options?: WriteOptions): Promise<T> {
     this.#checkOpen();
-    const writing = this.#engine.write(scope, work, options);
+    const writing = this.#engine.write(lockName, work, options);
     this.#writes.add(writing);
     try {
       return await writing;
@@ -84,8 +84,8 @@ export class Database {
   }
 
   /** A write that deletes what a user wants gone. The engine is then asked to drop its own copies too. */
-  async erase<T>(scope: Scope, work: (tx: Db) => Promise<T>): Promise<T> {
-    const result = await this.write(scope, work, { mayUseReserve: true });
+  async erase<T>(lockName: LockName, work: (tx: Db) => Promise<T>): Promise<T> {
+    const result = await this.write(lockName, work, { mayUseReserve: true });
     await this.#engine.purge?.();
     return result;
   }

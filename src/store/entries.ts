@@ -2,8 +2,8 @@ import { type RawBuilder, sql } from "kysely";
 import { BelayError } from "../core/errors.ts";
 import { MAIN_BRANCH } from "../core/events.ts";
 import { type LargeField, LOG_FORMAT, type LogEntry, type LogQuery, type ThreadKey } from "../core/log.ts";
-import { derive } from "./derive.ts";
 import { decodeEntry, type EncodedEntry, type ReadRow } from "./entry-rows.ts";
+import { project } from "./projections.ts";
 import { type Db, execute, prepared } from "./query.ts";
 import type { Tables, ThreadId } from "./tables.ts";
 
@@ -48,24 +48,24 @@ export async function findRunSeq(db: Db, key: ThreadKey, runId: string): Promise
   return (await selectRun(db, { ...key, runId })).rows[0]?.seq;
 }
 
-/** Stores one entry as it is, with no check and no effect on the index tables. */
+/** Stores one entry as it is, with no check and no effect on the projections. */
 export async function insertRows(tx: Db, thread: ThreadId, run: number, encoded: EncodedEntry): Promise<void> {
   const { entry, row, large } = encoded;
   await insertEntry(tx, { ...row, thread, run, run_id: row.seq === run ? entry.runId : null });
   for (const field of large) await insertLargeField(tx, { thread, seq: row.seq, ...field });
 }
 
-/** Adds entries to a thread's log, and their effects to the index tables. */
+/** Adds entries to a thread's log, and updates the projections. */
 export async function appendEntries(tx: Db, key: ThreadKey, entries: readonly EncodedEntry[]): Promise<void> {
   let thread = await findThreadId(tx, key);
   let last = thread === undefined ? undefined : (await selectLast(tx, { thread })).rows[0];
   for (const encoded of entries) {
     const { seq, runId, type } = encoded.entry;
     const known = type === "run.accepted" ? seq : last?.runId === runId ? last.run : undefined;
-    // A writer that slept while its thread was deleted and begun again may find the next number right by chance.
+    // The run must exist too: if the thread was deleted and begun again, a stale writer's `seq` could fit by chance.
     const run = known ?? (await findRunSeq(tx, key, runId));
     const follows = run !== undefined && seq === (last?.seq ?? 0) + 1;
-    if (follows) await derive(tx, key, encoded.entry);
+    if (follows) await project(tx, key, encoded.entry);
     thread ??= await findThreadId(tx, key);
     if (!follows || thread === undefined) {
       const message = `Entry ${seq} does not follow the last one of thread "${key.threadId}". Read the thread again.`;

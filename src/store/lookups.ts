@@ -110,7 +110,7 @@ export async function unfinishedThreads(db: Db): Promise<ThreadKey[]> {
         .whereRef("interrupts.tenant", "=", "runs.tenant")
         .whereRef("interrupts.thread_id", "=", "runs.thread_id")
         .whereRef("interrupts.run_id", "=", "runs.run_id");
-      // A run that was answered before it had come to rest is paused with nothing left to wait for.
+      // If a run's last answer came just before it paused, it is marked as paused but has nothing to wait for.
       return eb("status", "!=", "interrupted").or(eb.not(eb.exists(questions)));
     });
   return (await execute(db, query)).rows;

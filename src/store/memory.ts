@@ -1,15 +1,15 @@
 import { sql } from "kysely";
 import type { MemoryOwner, MemoryStore } from "../core/memory.ts";
-import type { Database, Scope } from "./database.ts";
+import type { Database, LockName } from "./database.ts";
 import { execute } from "./query.ts";
 
 const columnsOf = ({ tenant, user }: MemoryOwner): { tenant: string; owner: string } => ({ tenant, owner: user });
-const scopeOf = ({ tenant, user }: MemoryOwner): Scope => ["memory", tenant, user];
+const lockNameOf = ({ tenant, user }: MemoryOwner): LockName => ["memory", tenant, user];
 
 export function memoryStore(database: Database): MemoryStore {
   return {
     put: (owner, key, text) =>
-      database.write(scopeOf(owner), async (tx) => {
+      database.write(lockNameOf(owner), async (tx) => {
         const revision = tx
           .selectFrom("memories")
           .select(sql<number>`coalesce(max(revision), 0) + 1`.as("next"))
@@ -33,7 +33,7 @@ export function memoryStore(database: Database): MemoryStore {
       }),
 
     delete: (owner, key) =>
-      database.erase(scopeOf(owner), async (tx) => {
+      database.erase(lockNameOf(owner), async (tx) => {
         const drop = tx.deleteFrom("memories").where((eb) => eb.and({ ...columnsOf(owner), key }));
         return (await execute(tx, drop)).changed;
       }),

@@ -2,7 +2,7 @@ import { existsSync } from "node:fs";
 import { sql } from "kysely";
 import { BelayError } from "../core/errors.ts";
 import type { Db } from "./query.ts";
-import { openSqlite } from "./sqlite.ts";
+import { openSqlite } from "./sqlite/open.ts";
 import type { Tables } from "./tables.ts";
 
 const BATCH_ROWS = 500;

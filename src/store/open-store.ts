@@ -3,10 +3,10 @@ import type { Logger } from "../core/logger.ts";
 import type { Store } from "../core/store.ts";
 import { isObject } from "../util/json.ts";
 import { sqlStore } from "./sql-store.ts";
-import { openSqlite } from "./sqlite.ts";
+import { openSqlite } from "./sqlite/open.ts";
 import { needsUpgrade } from "./upgrade.ts";
 
-export { backupStore } from "./backup.ts";
+export { backupStore } from "./sqlite/backup.ts";
 
 export type StoreOptions = {
   /** Reads a store that a service may be writing to. */

@@ -1,7 +1,7 @@
-import { isBinding, type LogEntry, PROBE_BYTES, type ThreadKey } from "../core/log.ts";
+import { type LogEntry, needsSync, PROBE_BYTES, type ThreadKey } from "../core/log.ts";
 import type { Logger } from "../core/logger.ts";
 import type { Store } from "../core/store.ts";
-import { Database, type Engine, type Scope } from "./database.ts";
+import { Database, type Engine, type LockName } from "./database.ts";
 import { appendEntries, deleteEntries, readEntries } from "./entries.ts";
 import { encodeEntry } from "./entry-rows.ts";
 import { runKpis, toolKpis } from "./kpi.ts";
@@ -17,7 +17,7 @@ import {
 import { memoryStore } from "./memory.ts";
 import { type Db, execute } from "./query.ts";
 
-const scopeOf = ({ tenant, threadId }: ThreadKey): Scope => ["thread", tenant, threadId];
+const lockNameOf = ({ tenant, threadId }: ThreadKey): LockName => ["thread", tenant, threadId];
 
 async function probe(tx: Db): Promise<void> {
   await execute(tx, tx.insertInto("probes").values({ padding: " ".repeat(PROBE_BYTES) }));
@@ -29,8 +29,8 @@ async function openThreads(db: Db): Promise<ThreadKey[]> {
   return (await execute(db, query.distinct())).rows;
 }
 
-/** Whether these entries give a run up. That must work on a full disk, or its thread could not be deleted. */
-function givesUpRun(entries: readonly LogEntry[]): boolean {
+/** Whether these entries cancel or fail a run. That must work on a full disk, or the thread could not be deleted. */
+function abandonsRun(entries: readonly LogEntry[]): boolean {
   const last = entries.at(-1);
   return last?.type === "run.finished" && (last.status === "cancelled" || last.status === "failed");
 }
@@ -44,8 +44,8 @@ export function sqlStore(engine: Engine, logger?: Logger): Store {
     async append(thread, entries) {
       const encoded = entries.map(encodeEntry);
       if (encoded.length === 0) return;
-      const options = { mustSync: entries.some(isBinding), mayUseReserve: givesUpRun(entries) };
-      await database.write(scopeOf(thread), (tx) => appendEntries(tx, thread, encoded), options);
+      const options = { mustSync: entries.some(needsSync), mayUseReserve: abandonsRun(entries) };
+      await database.write(lockNameOf(thread), (tx) => appendEntries(tx, thread, encoded), options);
     },
     read: (thread, query = {}) => database.read((db) => readEntries(db, thread, query)),
     thread: (thread) => database.read((db) => findThread(db, thread)),
@@ -58,7 +58,7 @@ export function sqlStore(engine: Engine, logger?: Logger): Store {
     openThreads: () => database.read(openThreads),
     threadsWithExpiredQuestions: (time) => database.read((db) => threadsWithExpiredQuestions(db, time)),
     idleThreads: (time, limit) => database.read((db) => idleThreads(db, time, limit)),
-    deleteThread: (thread, seq) => database.erase(scopeOf(thread), (tx) => deleteEntries(tx, thread, seq)),
+    deleteThread: (thread, seq) => database.erase(lockNameOf(thread), (tx) => deleteEntries(tx, thread, seq)),
     probe: () => database.probe(probe),
     kpi: {
       runs: (query) => database.read((db) => runKpis(db, query)),

@@ -2,7 +2,7 @@ import { z } from "zod";
 import type { OpenCall } from "../core/calls.ts";
 import type { ToolCall } from "../core/message.ts";
 import type { SettledResult } from "../core/middleware.ts";
-import { fallback } from "../core/results.ts";
+import { failedResult } from "../core/results.ts";
 import type { Tool, ToolContext } from "../core/tool.ts";
 import type { JsonObject } from "../util/json.ts";
 import { encodeJson } from "../util/json-text.ts";
@@ -10,7 +10,7 @@ import { abridge } from "../util/text.ts";
 
 const schema = z.object({ approved: z.boolean(), reason: z.string().optional() });
 
-const IN_DOUBT =
+const REPEATS_UNKNOWN =
   "An earlier call with these same arguments may already have taken effect: its outcome is unknown. Approving sends it again.";
 
 const keyOf = (tool: Tool): string => `approve/${tool.name}`;
@@ -20,19 +20,19 @@ export function approvedArguments(tool: Tool, open: OpenCall): JsonObject | unde
   return open.asked(keyOf(tool))?.toolCall?.arguments;
 }
 
-/** Gives nothing if the call may go out, and its `denied` result if a person said no. Pauses until it knows which. */
+/** Gives nothing if the call may be sent, or its `denied` result. It pauses the run while a person has to decide. */
 export async function seekApproval(
   { call, tool, args, isRepeat }: { call: ToolCall; tool: Tool; args: unknown; isRepeat: boolean },
   open: OpenCall,
   ctx: ToolContext,
 ): Promise<SettledResult | undefined> {
   const demand = await tool.approval?.(args, ctx);
-  // Once asked, the answer counts, even if the rule that asked has been lifted since.
+  // Once a person has been asked, the answer counts, even if the rule that required it has been removed since.
   if (!demand && !isRepeat && !approvedArguments(tool, open)) return undefined;
 
   const text = [
     `Run ${tool.name} with ${abridge(encodeJson(call.arguments), 2000)}?`,
-    isRepeat && IN_DOUBT,
+    isRepeat && REPEATS_UNKNOWN,
     demand?.note,
   ];
   const expiry = demand?.expiresInMs
@@ -45,10 +45,10 @@ export async function seekApproval(
   };
   const first = await open.ask(keyOf(tool), question, about);
   const needsRole = question.role !== undefined && question.role !== open.asked(keyOf(tool))?.role;
-  // A rule that has been tightened since the question was asked holds too.
+  // If the rule has begun to require a role since the question was asked, someone with that role is asked too.
   const { approved, reason } =
     first.approved && needsRole ? await open.ask(`${keyOf(tool)}/${question.role}`, question, about) : first;
   return approved
     ? undefined
-    : fallback("denied", `${tool.name} was not approved, and was not run${reason ? `: ${reason}` : ""}`);
+    : failedResult("denied", `${tool.name} was not approved, and was not run${reason ? `: ${reason}` : ""}`);
 }

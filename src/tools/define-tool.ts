@@ -13,7 +13,7 @@ type Demand = boolean | Approval | undefined;
 
 export interface ToolOptions<S extends Schema = Schema> {
   description: string;
-  /** Of the arguments; none if not given. */
+  /** The schema of the arguments. Without one, the tool takes none. */
   schema?: S;
   tags?: readonly string[];
   /** It changes nothing, so it is retried after a time-out or a crash. */
@@ -22,7 +22,7 @@ export interface ToolOptions<S extends Schema = Schema> {
   safe?: boolean;
   /** Whether a person must approve a call first. */
   approval?: Demand | ((args: ArgumentsOf<S>, ctx: RunContext) => Demand | Promise<Demand>);
-  /** For each attempt; 60 s if not given. `ctx.progress` extends it, up to ten times. */
+  /** The time-out of each attempt, 60 s by default. `ctx.progress` extends it, up to ten times. */
   timeoutMs?: number;
   retries?: number;
 }
@@ -44,7 +44,7 @@ class Explicit {
   constructor(readonly result: ToolResult) {}
 }
 
-/** Lets a tool say apart what the model sees (`text`, `images`) and what the caller gets (`data`). */
+/** Lets a tool give one result to the model (`text`, `images`) and another to the caller (`data`). */
 export function toolResult(result: Pick<ToolResult, "text" | "data" | "images"> & { isError?: boolean }): unknown {
   const { isError, ...rest } = result;
   return new Explicit({ ...rest, outcome: isError ? "error" : "ok" });

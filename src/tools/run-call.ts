@@ -1,21 +1,21 @@
-import { type CallResult, isSpent, mayHaveWritten, type OpenCall, type SentCall } from "../core/calls.ts";
+import { type CallResult, mayHaveWritten, mustNotResend, type OpenCall, type SentCall } from "../core/calls.ts";
 import { isUnwinding, Paused, type RunContext } from "../core/context.ts";
 import { hasCode, messageOf } from "../core/errors.ts";
 import type { Outcome, ToolCall } from "../core/message.ts";
 import { type SettledResult, type ToolInvocation, through } from "../core/middleware.ts";
 import { CALLS, GAPS, MIDDLEWARE } from "../core/ports.ts";
-import { fallback } from "../core/results.ts";
+import { failedResult } from "../core/results.ts";
 import type { StateUpdate } from "../core/state.ts";
 import type { Tool, ToolContext } from "../core/tool.ts";
 import { asStored, MAX_DEPTH, nestsDeeperThan } from "../util/json.ts";
+import { serialQueue } from "../util/serial-queue.ts";
 import { abridge } from "../util/text.ts";
-import { takingTurns } from "../util/turns.ts";
 import { approvedArguments, seekApproval } from "./approval.ts";
 import { isSafe, type Refresh, send } from "./send.ts";
 
 /**
- * What each write came back with, for middleware that calls `next` again, or pauses, before it returns. It is not
- * logged, since that middleware may be there to remove something from it.
+ * The result of each write that was sent, for middleware that calls `next` again or pauses before it returns. This
+ * result is not logged, because the middleware may be there to remove a secret from it.
  */
 const returned = new WeakMap<SentCall, SettledResult>();
 
@@ -39,13 +39,13 @@ export function runCall(request: CallRequest, ctx: RunContext): Promise<CallResu
 async function finish(request: CallRequest, open: OpenCall, ctx: ToolContext): Promise<void> {
   const { call: asked, tool } = request;
   const began = performance.now();
-  const inTurn = takingTurns();
-  let isInDoubt = false;
+  const serially = serialQueue();
+  let hasUnknownOutcome = false;
   let latest: Outcome = "ok";
   const core = async (invocation: ToolInvocation, inner: ToolContext): Promise<SettledResult> => {
-    const result = await inTurn(() => settle(request, invocation, open, inner));
+    const result = await serially(() => checkAndSend(request, invocation, open, inner));
     latest = result.outcome;
-    isInDoubt ||= result.outcome === "unknown";
+    hasUnknownOutcome ||= result.outcome === "unknown";
     return result;
   };
   const layers = MIDDLEWARE.of(ctx).map((layer) => layer.tool);
@@ -63,8 +63,8 @@ async function finish(request: CallRequest, open: OpenCall, ctx: ToolContext): P
       name: sent?.name ?? asked.name,
       server: sent?.server ?? tool?.server,
       arguments: sent?.arguments ?? asked.arguments,
-      // Middleware may find out that a write worked, but not pass one that may have worked off as a failure.
-      outcome: isInDoubt && outcome !== "ok" ? "unknown" : outcome,
+      // Middleware may turn an unknown outcome into `ok`, but not into a failure, which would invite a second write.
+      outcome: hasUnknownOutcome && outcome !== "ok" ? "unknown" : outcome,
       attempts: sent?.attempts ?? 0,
       durationMs: Math.round(performance.now() - began),
       text:
@@ -83,8 +83,8 @@ async function finish(request: CallRequest, open: OpenCall, ctx: ToolContext): P
   });
 }
 
-/** `asked` is the model's call, and `invocation` what middleware has made of it. */
-async function settle(
+/** Validates, approves and sends a call. `asked` is the model's call, and `invocation` is that call after middleware. */
+async function checkAndSend(
   { call: asked, isCopy, refresh }: CallRequest,
   invocation: ToolInvocation,
   open: OpenCall,
@@ -93,21 +93,25 @@ async function settle(
   const { id, name, malformed } = { ...invocation.call, id: asked.id };
   const { tool } = invocation;
   const before = open.sent();
-  if (before && isSpent(before)) {
+  if (before && mustNotResend(before)) {
     return (
-      returned.get(before) ?? fallback("unknown", `Belay stopped after it had sent ${name}, and has no result for it`)
+      returned.get(before) ??
+      failedResult("unknown", `Belay stopped after it had sent ${name}, and has no result for it`)
     );
   }
   if (before?.state === "question" && !before.resumable && open.isWaiting()) throw new Paused();
   if (!tool) return missing(name, open, ctx);
   if (malformed !== undefined) {
-    return fallback("invalid", `The arguments of ${name} are not a JSON object: ${abridge(malformed, 200)}`);
+    return failedResult("invalid", `The arguments of ${name} are not a JSON object: ${abridge(malformed, 200)}`);
   }
   const call = { id, name, arguments: approvedArguments(tool, open) ?? invocation.call.arguments };
   const args = tool.parse(asStored(call.arguments));
-  if (!args.ok) return fallback("invalid", `The arguments do not fit the schema of ${name}: ${args.problem}`);
+  if (!args.ok) return failedResult("invalid", `The arguments do not fit the schema of ${name}: ${args.problem}`);
   if (isCopy && !before && !isSafe(tool)) {
-    return fallback("cancelled", `${name} was not sent, because it is a copy of a write in this step, which runs once`);
+    return failedResult(
+      "cancelled",
+      `${name} was not sent, because it is a copy of a write in this step, which runs once`,
+    );
   }
 
   const isRepeat = !before?.asked && open.repeatsUnknown(asked);
@@ -115,28 +119,28 @@ async function settle(
     (await seekApproval({ call, tool, args: args.value, isRepeat }, open, ctx)) ??
     (await send({ call, tool, args: args.value, refresh }, open, ctx));
   const after = open.sent();
-  if (after && isSpent(after)) returned.set(after, result);
+  if (after && mustNotResend(after)) returned.set(after, result);
   return result;
 }
 
 function missing(name: string, open: OpenCall, ctx: ToolContext): SettledResult {
   if (mayHaveWritten(open.sent())) {
-    return fallback("unknown", `${name} had begun, and cannot go on because the tool is no longer there`);
+    return failedResult("unknown", `${name} had begun, and cannot go on because the tool is no longer there`);
   }
   const down = GAPS.of(ctx)().find(({ kind, server }) => kind === "server_down" && name.startsWith(`${server}__`));
   return down
-    ? fallback("unavailable", `${name} was not sent, because server "${down.server}" is down: ${down.reason}`)
-    : fallback("invalid", `There is no tool named "${abridge(name, 100)}"`);
+    ? failedResult("unavailable", `${name} was not sent, because server "${down.server}" is down: ${down.reason}`)
+    : failedResult("invalid", `There is no tool named "${abridge(name, 100)}"`);
 }
 
 /** Middleware, a schema or an approval rule threw, or the result cannot be stored. That fails the call, not the run. */
 function resultOfThrow(error: unknown, { name }: ToolCall, open: OpenCall): SettledResult {
   if (isUnwinding(error) || hasCode(error, "store_unavailable")) throw error;
   if (!mayHaveWritten(open.sent())) return { outcome: "error", text: `${name} failed: ${messageOf(error)}` };
-  return fallback("unknown", `${name} was sent, but its result could not be handled: ${messageOf(error)}`);
+  return failedResult("unknown", `${name} was sent, but its result could not be handled: ${messageOf(error)}`);
 }
 
-/** Middleware that names no outcome has not changed it. */
+/** Checks what middleware returned. If that has no outcome, it keeps the `latest` one. */
 function storable(result: SettledResult, latest: Outcome): SettledResult {
   if (typeof result?.text !== "string") throw new TypeError("tool middleware must return a result that has `text`");
   if (nestsDeeperThan(result.data, MAX_DEPTH)) throw new RangeError(`the result nests more than ${MAX_DEPTH} deep`);

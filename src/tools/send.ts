@@ -3,7 +3,7 @@ import { isUnwinding } from "../core/context.ts";
 import { BelayError, hasCode, messageOf } from "../core/errors.ts";
 import type { ToolCall } from "../core/message.ts";
 import type { SettledResult } from "../core/middleware.ts";
-import { fallback } from "../core/results.ts";
+import { failedResult } from "../core/results.ts";
 import type { RefreshRequest, Tool, ToolContext } from "../core/tool.ts";
 import { Deadline } from "../util/abort.ts";
 import { retry } from "../util/retry.ts";
@@ -12,7 +12,7 @@ export type Refresh = (request: RefreshRequest) => Promise<unknown>;
 
 const DEFAULT_TIMEOUT_MS = 60_000;
 const DEFAULT_RETRIES = 4;
-/** No attempt begins later than this, plus one time-out, after the first. */
+/** No attempt begins later than this, plus one time-out, after the first attempt. */
 const RETRY_BUDGET_MS = 15_000;
 /** Progress extends an attempt to at most this many time-outs. */
 const MAX_TIMEOUTS = 10;
@@ -63,12 +63,15 @@ export async function send(
     const tries = open.sent()?.attempts ?? 1;
     const after = tries > 1 ? ` after ${tries} attempts` : "";
     if (error.code === "tool_not_run")
-      return fallback("unavailable", `${name} could not be run${after}: ${error.message}`);
-    return fallback(safe ? "unavailable" : "unknown", `${name} was sent, but gave no result${after}: ${error.message}`);
+      return failedResult("unavailable", `${name} could not be run${after}: ${error.message}`);
+    return failedResult(
+      safe ? "unavailable" : "unknown",
+      `${name} was sent, but gave no result${after}: ${error.message}`,
+    );
   }
 }
 
-/** One attempt. A tool that ignores its signal is left behind at the deadline. */
+/** Makes one attempt. At the deadline it stops waiting, even if the tool ignores its signal. */
 async function callWithin(
   timeoutMs: number,
   tool: Tool,

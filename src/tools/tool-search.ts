@@ -13,7 +13,7 @@ const RECENT_MESSAGES = 60;
 
 const schema = z.object({ query: z.string().min(1).describe("Words for what the tool should do.") });
 
-/** Found by a set's first tool, and reused while the set is the same. */
+/** The search index of each tool set, keyed by its first tool. It is reused while the set stays the same. */
 const indexes = new WeakMap<Tool, { tools: readonly Tool[]; index: MiniSearch }>();
 
 async function search(tools: readonly Tool[], query: string): Promise<Tool[]> {
@@ -52,7 +52,7 @@ export function findTools(tools: readonly Tool[]): Tool {
   });
 }
 
-/** First what the model has lately called or searched for, then what matches the question, then the rest. */
+/** Ranks first the tools that the model has lately called or found, then those that match the question, then the rest. */
 export async function mostRelevant(
   tools: readonly Tool[],
   messages: readonly Message[],
@@ -71,6 +71,6 @@ export async function mostRelevant(
   const forUse = [...new Set(used)].slice(0, Math.ceil(count / 2));
   for (const tool of [...forUse, ...(await search(tools, question)), ...tools])
     if (chosen.size < count) chosen.add(tool);
-  // In their own order, so that a provider's prompt cache is not lost to a mere change of rank.
+  // The tools keep their original order, so that a change of rank does not invalidate a provider's prompt cache.
   return tools.filter((tool) => chosen.has(tool));
 }

@@ -32,7 +32,10 @@ export class Toolset {
     return name === READ_RESULT ? readResult : name === FIND_TOOLS ? findTools(this.all) : undefined;
   }
 
-  /** What a model that takes `max` tools is offered. If there are more, it gets the likeliest, and a search for the rest. */
+  /**
+   * Gives at most `max` tools for the model. If there are more, it gets the likeliest ones and a tool to search the
+   * rest.
+   */
   async offer(messages: readonly Message[], max: number): Promise<Tool[]> {
     const { all } = this;
     const reader = RESULTS.of(this.ctx).hasCutResults() && !this.#byName.has(READ_RESULT) ? [readResult] : [];
@@ -57,7 +60,7 @@ export async function flatten(source: ToolSource, ctx: RunContext): Promise<Tool
   return (await Promise.all(source.map((item) => flatten(item, ctx)))).flat();
 }
 
-/** Throws for anything that is neither a tool nor could give one. A function is found out only when it is called. */
+/** Throws for anything that is neither a tool nor a source of tools. A function is checked only when it is called. */
 export function checkTools(source: ToolSource): void {
   if (isList(source)) source.forEach(checkTools);
   else if (typeof source !== "function") checked(source);

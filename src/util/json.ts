@@ -8,7 +8,7 @@ export function isObject(value: unknown): value is JsonObject {
   return typeof value === "object" && value !== null && !Array.isArray(value) && !(value instanceof LongInteger);
 }
 
-/** The value that `text` spells out, or nothing if it is not JSON. */
+/** Parses `text`, or gives nothing if it is not JSON. */
 export function parseJson(text: string): unknown {
   try {
     return decodeJson(text);
@@ -17,7 +17,7 @@ export function parseJson(text: string): unknown {
   }
 }
 
-/** The object that `text` spells out, exactly: a guess at broken JSON could run a call that nobody meant. */
+/** Parses a JSON object, and repairs nothing: a guess at broken JSON could run a call that nobody meant. */
 export function parseObject(text: string): JsonObject | undefined {
   const value = parseJson(text);
   return isObject(value) ? value : undefined;

@@ -62,7 +62,7 @@ function wouldRound(integer: LongInteger): string {
   return `${integer} would be rounded, since a number here keeps only integers up to ${Number.MAX_SAFE_INTEGER}`;
 }
 
-/** Zod would speak of a class, to someone who wrote a number. */
+/** Rewords zod's message for a `LongInteger`, which would name that class to someone who wrote a number. */
 function aboutLongInteger(issue: z.core.$ZodRawIssue): string | undefined {
   if (!(issue.input instanceof LongInteger)) return undefined;
   if (issue.code !== "invalid_type" || issue.expected === "number") return wouldRound(issue.input);
@@ -78,7 +78,7 @@ function roundedBetween(input: unknown, output: unknown): LongInteger | undefine
   return given.filter((item) => item instanceof LongInteger).find((item) => numbers.has(Number(item.digits)));
 }
 
-/** By the schema's text: compiling takes milliseconds, and many questions and tools share one. */
+/** Compiled schemas are cached by their text, because compiling takes milliseconds and many tools share a schema. */
 const validators = new LRUCache<string, ValidateFunction>({
   max: 256,
   memoMethod: (text) => validatorFor(JSON.parse(text)),

@@ -9,7 +9,7 @@ export function fold(name: string): string {
     .replace(/[\s_-]/g, "");
 }
 
-/** The known name that `name` was probably meant to be: a slip of the fingers away, or a longer or shorter form. */
+/** Finds the known name that `name` probably means: one that differs by a typo, or is a longer or shorter form. */
 export function closest(name: string, known: Iterable<string>): string | undefined {
   const typed = fold(name).slice(0, 64);
   const scored = Array.from(known, (candidate) => {
@@ -22,7 +22,7 @@ export function closest(name: string, known: Iterable<string>): string | undefin
   return scored.filter(({ score }) => score < Infinity).sort((a, b) => a.score - b.score)[0]?.candidate;
 }
 
-/** Whether `name` is `meant`, or a slip of the fingers away from it. Unlike `closest`, a longer name is another name. */
+/** Whether `name` is `meant`, or a typo of it. Unlike in `closest`, a longer name does not count. */
 export function isSlipOf(name: string, meant: string): boolean {
   return distance(fold(name).slice(0, 64), fold(meant)) <= Math.min(2, editsAllowed(fold(meant)));
 }
@@ -33,7 +33,7 @@ export function didYouMean(name: string, known: Iterable<string>): string {
   return meant === undefined ? "" : `; did you mean "${meant}"?`;
 }
 
-/** Experts run with no type check, and an option that is misspelt must not pass for a safeguard that is on. */
+/** Throws for an unknown option. Experts are not type-checked, and a misspelt safeguard must not be ignored. */
 export function refuseUnknownKeys(given: object, known: readonly string[], owner: string, code: ErrorCode): void {
   const unknown = Object.keys(given).find((key) => !known.includes(key));
   if (unknown === undefined) return;

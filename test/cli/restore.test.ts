@@ -3,7 +3,7 @@ import { join } from "node:path";
 import { defineTool, openStore } from "belay";
 import { expect, onTestFinished, test, vi } from "vitest";
 import { backupStore } from "../../src/store/open-store.ts";
-import { connect } from "../../src/store/sqlite-driver.ts";
+import { connect } from "../../src/store/sqlite/driver.ts";
 import { expectWhole, plan, planningModel } from "../harness.ts";
 import { expertWith, projectFolder, startService } from "../service.ts";
 import { damagePages } from "../store/damage.ts";

@@ -1,5 +1,5 @@
 import { onTestFinished, vi } from "vitest";
-import { type Duties, Replica } from "../../src/cluster/replica.ts";
+import { Replica, type ReplicaHandlers } from "../../src/cluster/replica.ts";
 import { LOCAL_IDENTITY } from "../../src/core/context.ts";
 import { silentLogger } from "../../src/core/logger.ts";
 import { Runs } from "../../src/runs/runs.ts";
@@ -9,7 +9,7 @@ import { say } from "../harness.ts";
 export const t = { tenant: "local", threadId: "t" };
 
 /**
- * Two replicas of these graphs on one store. The test is their foreman, and so chooses who works when, and their
+ * Two replicas of these graphs on one store. The test is their coordinator, and so chooses who works when, and their
  * network, which drops all messages while `isCut` is set.
  */
 export async function startPair(...graphs: { program }[]) {
@@ -21,20 +21,20 @@ export async function startPair(...graphs: { program }[]) {
     const [wake, observe, done] = [vi.fn(async () => {}), vi.fn(), async () => {}];
     const serves = vi.fn(() => true);
     const read = vi.fn(store.read);
-    let duties: Duties;
-    const serve = async (given: Duties) => {
-      duties = given;
+    let handlers: ReplicaHandlers;
+    const serve = async (given: ReplicaHandlers) => {
+      handlers = given;
     };
     const bus = {
       open: async (receiver) => void network.receivers.splice(n, 0, receiver),
       async send(message: string) {
         network[network.isCut ? "dropped" : "delivered"] += message;
-        if (!network.isCut) network.receivers[1 - n].hear(message);
+        if (!network.isCut) network.receivers[1 - n].onMessage(message);
       },
       close: done,
     };
-    const foreman = { wake, ensure: wake, sweep: done, serve, close: done };
-    const peers = new Replica({ foreman, bus, store, logger: silentLogger });
+    const coordinator = { wake, ensure: wake, sweep: done, serve, close: done };
+    const peers = new Replica({ coordinator, bus, store, logger: silentLogger });
     const runs = new Runs({
       log: { ...store, read },
       store,
@@ -52,13 +52,13 @@ export async function startPair(...graphs: { program }[]) {
       observe,
       serves,
       send: (text: string) => runs.submit({ ...t, caller: LOCAL_IDENTITY, expert: "probe", input: say(text), program }),
-      work: (isCurrent = async () => true) => duties.work(t, isCurrent),
+      work: (isCurrent = async () => true) => handlers.work(t, isCurrent),
       erase: () => runs.delete(t, done),
       /** A replica catches up with each thread that it is using when its connection comes back. */
       async isUsingThread() {
         await runs.read(t, done);
         read.mockClear();
-        network.receivers[n].rejoined();
+        network.receivers[n].onReconnect();
         await new Promise(setImmediate);
         return read.mock.calls.length > 0;
       },

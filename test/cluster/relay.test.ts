@@ -89,12 +89,12 @@ it("takes back the text of a replica that lost the run, and ignores what it stil
   void a.work();
   await first.type("old");
   await expect.poll(() => reader.shown).toBe("old");
-  network.receivers[0].hear = () => {};
+  network.receivers[0].onMessage = () => {};
   const working = b.work();
   await second.type("new");
   void first.type(" and stale");
   // Its own look at the log, every few seconds, may stop it first.
-  await expect.poll(() => network.delivered.includes("stale") || a.runs.atWork === 0).toBe(true);
+  await expect.poll(() => network.delivered.includes("stale") || a.runs.runningCount === 0).toBe(true);
   second.end();
   await Promise.all([working, reader.ended]);
   expect(reader.shown).toBe("old|new");

@@ -22,7 +22,7 @@ function heldModel() {
 const starts = async (store) => (await store.read(t, { type: "run.started" })).length;
 
 describe("a run", () => {
-  it("is worked on only where the foreman says, one for each turn, and counted only there", async () => {
+  it("is worked on only where the coordinator says, one for each turn, and counted only there", async () => {
     const { a, b, store } = await startPair(loop(planningModel(), []));
     const [first, second] = [await a.send("one"), await a.send("two")];
     expect([a.wake.mock.calls[0], await starts(store)]).toEqual([[t], 0]);

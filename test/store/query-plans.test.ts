@@ -3,7 +3,7 @@ import { afterAll, beforeAll, expect, it, vi } from "vitest";
 import type { Store } from "../../src/core/store.ts";
 import type { Engine } from "../../src/store/database.ts";
 import { sqlStore } from "../../src/store/sql-store.ts";
-import { openSqlite } from "../../src/store/sqlite.ts";
+import { openSqlite } from "../../src/store/sqlite/open.ts";
 import { accepted, answer, at, finished, key, log, question, started, toolCall } from "./entries.ts";
 
 // Belay never runs ANALYZE, so SQLite plans a query the same way for two threads as for a million.

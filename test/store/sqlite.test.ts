@@ -18,8 +18,8 @@ import { sql } from "kysely";
 import { afterAll, describe, expect, it, onTestFinished } from "vitest";
 import { backupStore, openStore } from "../../src/store/open-store.ts";
 import { sqlStore } from "../../src/store/sql-store.ts";
-import { openSqlite } from "../../src/store/sqlite.ts";
-import { connect } from "../../src/store/sqlite-driver.ts";
+import { connect } from "../../src/store/sqlite/driver.ts";
+import { openSqlite } from "../../src/store/sqlite/open.ts";
 import { describeStore } from "./contract.ts";
 import { accepted, finished, key, log, note, numbered, question, toolCall } from "./entries.ts";
 

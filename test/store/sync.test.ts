@@ -4,7 +4,7 @@ import { sql } from "kysely";
 import { expect, it, onTestFinished } from "vitest";
 import type { LogEntry } from "../../src/core/log.ts";
 import { sqlStore } from "../../src/store/sql-store.ts";
-import { openSqlite } from "../../src/store/sqlite.ts";
+import { openSqlite } from "../../src/store/sqlite/open.ts";
 import { calls, loop, say } from "../harness.ts";
 import { projectFolder } from "../service.ts";
 

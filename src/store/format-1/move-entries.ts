@@ -36,7 +36,7 @@ export async function moveEntries({ db, write }: Pick<Engine, "db" | "write">, l
     db.selectFrom("threads").select(({ fn }) => fn.max("id").as("count")),
   );
   const threads = Number(rows[0]?.count);
-  const mover = new Mover();
+  const mover = new EntryMover();
   let reportedAt = -Infinity;
   for (let last: OldKey | undefined; ; ) {
     const after = last;
@@ -51,7 +51,7 @@ export async function moveEntries({ db, write }: Pick<Engine, "db" | "write">, l
   logger.info({}, `upgraded the database to format ${LOG_FORMAT}`);
 }
 
-class Mover {
+class EntryMover {
   /** The `id` of the thread that the last row was of. A batch may end in the middle of one. */
   thread: ThreadId | undefined;
   #name = "";
@@ -80,7 +80,7 @@ class Mover {
     }
     const encoded = this.#encode(row);
     await insertRows(tx, this.thread, this.#run.seq, encoded);
-    await updateIndexes(tx, key, encoded.entry);
+    await updateProjections(tx, key, encoded.entry);
   }
 
   /** An entry that cannot be read is moved as it is, so that it keeps no other thread from being served. */
@@ -95,8 +95,8 @@ class Mover {
   }
 }
 
-/** Fills in what the index tables have gained in this format. */
-async function updateIndexes(tx: Db, { tenant, threadId }: ThreadKey, entry: LogEntry): Promise<void> {
+/** Fills in the columns that the projections have gained in this format. */
+async function updateProjections(tx: Db, { tenant, threadId }: ThreadKey, entry: LogEntry): Promise<void> {
   if (entry.type === "run.finished" && entry.status !== "interrupted") {
     const run = tx.updateTable("runs").where((eb) => eb.and({ tenant, run_id: entry.runId }));
     await execute(tx, run.set({ last_seq: entry.seq }));

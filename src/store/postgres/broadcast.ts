@@ -9,9 +9,9 @@ const CHANNEL = "belay";
 const PART_BYTES = 7900;
 
 export interface Receiver {
-  hear(message: string): void;
+  onMessage(message: string): void;
   /** The connection has been made anew, so messages may have been missed. */
-  rejoined(): void;
+  onReconnect(): void;
 }
 
 /** `message` in pieces that each fit a notification, cut between characters. */
@@ -49,11 +49,11 @@ export class Broadcast {
         if (left !== "0") return;
         const whole = message;
         message = "";
-        receiver.hear(whole);
+        receiver.onMessage(whole);
       });
       // Notifications are never on disk, so there is no reason to wait for it.
       await client.query(`set synchronous_commit = off; listen ${CHANNEL}`);
-      receiver.rejoined();
+      receiver.onReconnect();
     };
     this.#session = new Session(settingsFor(this.#url), { setUp });
     await this.#session.open().catch((error: unknown) => {

@@ -9,7 +9,7 @@ import { Session, type SessionHooks } from "./session.ts";
 const POOL_SIZE = 10;
 /** This includes the wait for a connection of the pool to come free. */
 const CONNECT_MS = 10_000;
-const GOODBYE_MS = 500;
+const CLOSE_WAIT_MS = 500;
 /** SQLSTATE classes that blame a value and not the server, so that trying again cannot help. */
 const BAD_VALUE = /^(22|54)/;
 /** What `pg` says when one of its time-outs has passed. */
@@ -58,7 +58,7 @@ export class Pool {
   readonly #names = new Map<string, string>();
 
   constructor(settings: pg.ClientConfig, setUp: SessionHooks["setUp"]) {
-    this.session = new Session(settings, { setUp, onLost: (cause) => this.#cutAll(cause) });
+    this.session = new Session(settings, { setUp, onLost: (cause) => this.#destroySockets(cause) });
     const stream = (): Socket => this.#newSocket();
     this.#pool = new pg.Pool({ ...settings, stream, max: POOL_SIZE, connectionTimeoutMillis: CONNECT_MS });
     // A broken connection fails the query that uses it. Without a listener it would end the process as well.
@@ -73,9 +73,9 @@ export class Pool {
   }
 
   async close(): Promise<void> {
-    await waitAtMost(this.#pool.end(), GOODBYE_MS);
+    await waitAtMost(this.#pool.end(), CLOSE_WAIT_MS);
     await this.session.close();
-    this.#cutAll("the store was closed");
+    this.#destroySockets("the store was closed");
   }
 
   #newSocket(): Socket {
@@ -84,7 +84,7 @@ export class Pool {
     return socket.on("close", () => this.#sockets.delete(socket));
   }
 
-  #cutAll(cause: unknown): void {
+  #destroySockets(cause: unknown): void {
     for (const socket of this.#sockets) socket.destroy(new Error(reasonOf(cause)));
   }
 

@@ -16,9 +16,9 @@ const CORRUPTED = ["XX001", "XX002"];
 const DAMAGE_ADVICE = 'Stop the service, restore a backup of the database, and run "belay end-runs".';
 
 interface Deadlines {
-  /** For one statement, on a server that still answers. With 0 there is none. */
+  /** The deadline of one statement, on a server that still answers. With 0 there is none. */
   statementMs: number;
-  /** A replica that freezes in the middle of a write keeps others from its scope for no longer than this. */
+  /** A replica that freezes in the middle of a write holds that write's lock for no longer than this. */
   idleMs: number;
 }
 
@@ -48,57 +48,57 @@ async function inspect(db: Db): Promise<number> {
   return rows.length === 0 ? 0 : readFormat(db, NAME);
 }
 
-interface Link {
+interface Target {
   pool: Pool;
   /** The server that the session last connected to. After a failover it is another, with settings of its own. */
   server: Server;
-  /** A reader has none. */
+  /** A read-only store takes no lock. */
   lock: WriterLock | undefined;
 }
 
 /** Drops every connection, so that the next ones look for the primary and take the lock there. */
-function startOver(session: Session, reason: string): BelayError {
+function reconnect(session: Session, reason: string): BelayError {
   session.drop(reason);
   const message = `The PostgreSQL store failed: ${reason}. Belay is connecting again.`;
   return new BelayError("store_unavailable", message, { retryable: true });
 }
 
-/** Gives each write a transaction of its own: the server groups commits by itself, and no two writes can deadlock. */
-function transactions({ pool, server, lock }: Link, { statementMs, idleMs }: Deadlines): Engine["write"] {
+/** Gives each write its own transaction. The server groups commits by itself, and no two writes can deadlock. */
+function transactions({ pool, server, lock }: Target, { statementMs, idleMs }: Deadlines): Engine["write"] {
   const db = pool.kysely(statementMs);
   const latest = new Map<bigint, Promise<unknown>>();
 
-  function opening(scopeLock: bigint | undefined): string {
+  function opening(lockId: bigint | undefined): string {
     return [
       `begin isolation level read committed ${lock ? "" : "read only"}`,
       `set local statement_timeout = ${statementMs}`,
       `set local idle_in_transaction_session_timeout = ${idleMs}`,
       ...(server.sync === "off" ? ["set local synchronous_commit = on"] : []),
-      ...(scopeLock === undefined ? [] : [`select pg_advisory_xact_lock(${scopeLock})`]),
+      ...(lockId === undefined ? [] : [`select pg_advisory_xact_lock(${lockId})`]),
       `select ${lock?.isLost ?? false} as lost`,
     ].join("; ");
   }
 
-  function transact<T>(scopeLock: bigint | undefined, work: (tx: Db) => Promise<T>): Promise<T> {
+  function transact<T>(lockId: bigint | undefined, work: (tx: Db) => Promise<T>): Promise<T> {
     return db.connection().execute(async (tx) => {
       try {
-        const { rows } = await sql.raw<{ lost: boolean }>(opening(scopeLock)).execute(tx);
-        if (rows[0]?.lost) throw startOver(pool.session, "this service has lost its lock on the database");
+        const { rows } = await sql.raw<{ lost: boolean }>(opening(lockId)).execute(tx);
+        if (rows[0]?.lost) throw reconnect(pool.session, "this service has lost its lock on the database");
         const result = await work(tx);
         await sql`commit`.execute(tx);
         return result;
       } catch (error) {
         await sql`rollback`.execute(tx).catch(() => {});
         if (lock && hasState(error, READ_ONLY_TRANSACTION))
-          throw startOver(pool.session, "the server is now read-only");
+          throw reconnect(pool.session, "the server is now read-only");
         throw error;
       }
     });
   }
 
-  return async (scope, work) => {
-    if (!scope) return transact(undefined, work);
-    const key = lockOf(server.schema, scope);
+  return async (lockName, work) => {
+    if (!lockName) return transact(undefined, work);
+    const key = lockOf(server.schema, lockName);
     const start = (): ReturnType<typeof work> => transact(key, work);
     // This process's own writes wait here, in order, and not each on a connection of the pool.
     const writing = Promise.resolve(latest.get(key)).then(start, start);
@@ -119,7 +119,7 @@ export async function openPostgres(
     Object.assign(server, await describeServer(client));
     await lock?.take(client, server.schema);
   });
-  const link = { pool, server, lock };
+  const target = { pool, server, lock };
   try {
     await pool.session.open();
     const db = pool.kysely(ORDINARY.statementMs);
@@ -128,7 +128,7 @@ export async function openPostgres(
       throw new BelayError("invalid_config", `${NAME} is empty. Start the service on it once.`);
     }
     if (!readOnly) {
-      const write = transactions(link, MIGRATION);
+      const write = transactions(target, MIGRATION);
       // Replicas that start together take turns, and each looks again when its turn has come.
       if (format < STORE_FORMAT) await write(["migrations"], async (tx) => migrate(tx, await inspect(tx)));
       await finishUpgrade({ db, write }, logger);
@@ -139,7 +139,7 @@ export async function openPostgres(
       location: locationOf(settings),
       isNew: format === 0,
       db,
-      write: transactions(link, ORDINARY),
+      write: transactions(target, ORDINARY),
       remedyForDamage: (error) =>
         error instanceof SyntaxError || hasState(error, ...CORRUPTED) ? DAMAGE_ADVICE : undefined,
       close: () => pool.close(),

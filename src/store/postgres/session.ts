@@ -6,7 +6,7 @@ const CHECK_EVERY_MS = 1000;
 const RECONNECT_EVERY_MS = 250;
 /** A server that takes longer than this to connect, or to answer a query that costs it nothing, counts as gone. */
 const SILENCE_MS = 4000;
-const GOODBYE_MS = 500;
+const CLOSE_WAIT_MS = 500;
 
 export interface SessionHooks {
   setUp?(client: pg.Client): Promise<void>;
@@ -30,7 +30,7 @@ export class Session {
   /** Throws if the first attempt fails. */
   async open(): Promise<void> {
     await this.connected();
-    void this.#keepUp();
+    void this.#keepConnected();
   }
 
   /** Resolves at once if there is a connection. Otherwise it waits for one attempt, and throws if that fails. */
@@ -58,7 +58,7 @@ export class Session {
     this.#closed.abort();
     const client = this.#client;
     this.#client = undefined;
-    if (client) await waitAtMost(client.end(), GOODBYE_MS);
+    if (client) await waitAtMost(client.end(), CLOSE_WAIT_MS);
     client?.connection.stream.destroy();
   }
 
@@ -79,7 +79,7 @@ export class Session {
     }
   }
 
-  async #keepUp(): Promise<void> {
+  async #keepConnected(): Promise<void> {
     const { signal } = this.#closed;
     for (let checkedAt = Date.now(); !signal.aborted; ) {
       await this.connected().catch(() => {});

@@ -1,7 +1,7 @@
 import { createHash, randomInt } from "node:crypto";
 import type pg from "pg";
 import { BelayError } from "../../core/errors.ts";
-import type { Scope } from "../database.ts";
+import type { LockName } from "../database.ts";
 import { hasState } from "./driver.ts";
 
 export const NAME = "The PostgreSQL database";
@@ -10,16 +10,17 @@ const LOCK_NOT_AVAILABLE = "55P03";
 const LOCK_WAIT_MS = 2000;
 
 /** The number of an advisory lock. Those are per database, so the schema is part of it. */
-export function lockOf(schema: string, scope: Scope): bigint {
+export function lockOf(schema: string, lockName: LockName): bigint {
   return createHash("sha256")
-    .update(JSON.stringify(["belay", schema, scope]))
+    .update(JSON.stringify(["belay", schema, lockName]))
     .digest()
     .readBigInt64BE();
 }
 
 /**
- * The right to write: one service's alone, or one that the replicas of a cluster share. The connection that holds it also
- * holds a second lock, whose random key only this process knows. By that, any transaction can tell whether it still does.
+ * The lock that allows writing. One service holds it alone, or the replicas of a cluster share it. The connection that
+ * holds it also holds a second lock with a random key. A transaction tests that second lock to find out whether this
+ * process still has its connection.
  */
 export class WriterLock {
   readonly #key = [randomInt(2 ** 31), randomInt(2 ** 31)];

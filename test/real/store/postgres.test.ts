@@ -151,10 +151,10 @@ it("goes on after the server has crashed, with all that it had stored and with i
 
 describe("a broadcast", () => {
   async function member(url: string) {
-    const [bus, receiver] = [new Broadcast(url), { hear: vi.fn(), rejoined: vi.fn() }];
+    const [bus, receiver] = [new Broadcast(url), { onMessage: vi.fn(), onReconnect: vi.fn() }];
     await bus.open(receiver);
     onTestFinished(() => bus.close());
-    return { bus, ...receiver, heard: () => receiver.hear.mock.calls.flat() };
+    return { bus, ...receiver, heard: () => receiver.onMessage.mock.calls.flat() };
   }
 
   it("reaches the others whole and in order, however long and repetitive, and after a lost connection", async () => {
@@ -171,7 +171,7 @@ describe("a broadcast", () => {
 
     const others = "datname = current_database() and pid != pg_backend_pid()";
     await query(url, `select pg_terminate_backend(pid) from pg_stat_activity where ${others}`);
-    await expect.poll(() => [a, c].map(({ rejoined }) => rejoined.mock.calls.length)).toEqual([2, 2]);
+    await expect.poll(() => [a, c].map(({ onReconnect }) => onReconnect.mock.calls.length)).toEqual([2, 2]);
     await a.bus.send("again");
     await expect.poll(() => c.heard().at(-1)).toBe("again");
   });

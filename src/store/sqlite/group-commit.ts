@@ -1,6 +1,6 @@
-import { setImmediate as nextTurn } from "node:timers/promises";
-import type { Engine, WriteOptions } from "./database.ts";
-import type { Db } from "./query.ts";
+import { setImmediate as nextTick } from "node:timers/promises";
+import type { Engine, WriteOptions } from "../database.ts";
+import type { Db } from "../query.ts";
 
 /** Commits what `work` does, or nothing if that throws. */
 export type Transact = <T>(work: (tx: Db) => Promise<T>, options: Required<WriteOptions>) => Promise<T>;
@@ -11,7 +11,7 @@ interface Write extends Required<WriteOptions> {
   reject(error: unknown): void;
 }
 
-/** For an engine with one writer: the writes of a turn of the event loop share a commit, and so the wait for the disk. */
+/** Groups the writes of one tick of the event loop into one commit, so that they share the wait for the disk. */
 export function groupCommits(transact: Transact): Engine["write"] {
   const waiting: Write[] = [];
   let isWriting = false;
@@ -19,13 +19,13 @@ export function groupCommits(transact: Transact): Engine["write"] {
   async function drain(): Promise<void> {
     isWriting = true;
     while (waiting.length > 0) {
-      await nextTurn();
+      await nextTick();
       await commit(transact, waiting.splice(0));
     }
     isWriting = false;
   }
 
-  return (_scope, work, { mustSync = true, mayUseReserve = false } = {}) =>
+  return (_lockName, work, { mustSync = true, mayUseReserve = false } = {}) =>
     new Promise((resolve, reject) => {
       waiting.push({ work, mustSync, mayUseReserve, resolve, reject });
       if (!isWriting) void drain();
@@ -45,7 +45,7 @@ async function commit(transact: Transact, writes: Write[]): Promise<void> {
     });
     for (const [index, write] of writes.entries()) write.resolve(results[index]);
   } catch (error) {
-    // One write can fail the commit too, by being too large for the disk. That is rare, so each is then run again alone.
+    // One bad write fails the whole commit. That is rare, so each write is then simply run again alone.
     for (const write of writes) {
       if (writes.length > 1) await commit(transact, [write]);
       else write.reject(error);

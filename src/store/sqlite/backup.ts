@@ -1,10 +1,10 @@
 import { existsSync, renameSync, rmSync } from "node:fs";
 import { resolve } from "node:path";
 import { sql } from "kysely";
-import { BelayError, coded } from "../core/errors.ts";
-import { newId } from "../util/ids.ts";
-import { openSqlite } from "./sqlite.ts";
-import { createPrivate } from "./sqlite-files.ts";
+import { BelayError, coded } from "../../core/errors.ts";
+import { newId } from "../../util/ids.ts";
+import { createPrivate } from "./files.ts";
+import { openSqlite } from "./open.ts";
 
 /** Copies a SQLite store as it is at one moment, while a service goes on writing to it. Never overwrites a file. */
 export async function backupStore(file: string, destination: string): Promise<void> {

@@ -16,7 +16,7 @@ type Where = ThreadKey & { runId: string; seq: number; time: string };
 
 const inThread = (at: Where): { tenant: string; thread_id: string } => ({ tenant: at.tenant, thread_id: at.threadId });
 
-/** The run's row, if it is still open: nothing that is logged late brings an ended run back. */
+/** Selects the run's row if the run is still open, so that a late entry cannot reopen a run that has ended. */
 const openRun = (at: Where) => (eb: ExpressionBuilder<Tables, "runs">) =>
   eb.and({ ...inThread(at), run_id: at.runId }).and("ended_at", "is", null);
 
@@ -95,11 +95,11 @@ const dropQuestions = prepared((db, at: Where) =>
   db.deleteFrom("interrupts").where((eb) => eb.and({ ...inThread(at), run_id: at.runId })),
 );
 
-/** A figure for the KPIs. One that a provider left out or garbled must not keep its entry from the log. */
+/** Rounds a figure for the KPIs. A figure that a provider left out or garbled counts as 0, and never fails the write. */
 const whole = (figure: number): number => (Number.isFinite(figure) ? Math.round(figure) : 0);
 
 function titleOf(input: StateUpdate): string {
-  // The last, since a client that keeps its own history sends that ahead of the question.
+  // The last user message is the question, since a client that keeps its own history sends that history first.
   const asked = [input.messages].flat().findLast((message) => isObject(message) && message.role === "user");
   return isObject(asked) && typeof asked.content === "string" ? head(asked.content, TITLE_LENGTH) : "";
 }
@@ -170,8 +170,8 @@ async function answered(tx: Db, at: Where, { interruptId }: EntryOf<"answer">): 
   await execute(tx, wake);
 }
 
-/** Brings the index tables up to date with one more entry. A run is in them only if it was accepted. */
-export function derive(tx: Db, { tenant, threadId }: ThreadKey, entry: LogEntry): Promise<unknown> | undefined {
+/** Updates the tables that are derived from the log (threads, runs, calls and questions) with one more entry. */
+export function project(tx: Db, { tenant, threadId }: ThreadKey, entry: LogEntry): Promise<unknown> | undefined {
   const at = (): Where => ({ tenant, threadId, runId: entry.runId, seq: entry.seq, time: storedTime(entry.time) });
   switch (entry.type) {
     case "run.accepted":

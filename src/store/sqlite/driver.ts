@@ -8,8 +8,8 @@ import {
   SqliteQueryCompiler,
   type SqliteStatement,
 } from "kysely";
-import type { Db } from "./query.ts";
-import type { Tables } from "./tables.ts";
+import type { Db } from "../query.ts";
+import type { Tables } from "../tables.ts";
 
 export type Connection = DatabaseSyncInstance;
 
@@ -80,8 +80,11 @@ class Dialect extends SqliteDialect {
   }
 }
 
-/** For whoever holds the connection: a query goes straight to SQLite, which takes less time than Kysely's queues do. */
-class Holder extends Kysely<Tables> {
+/**
+ * Sends each query straight to SQLite, which is quicker than Kysely's queues. Only the holder of the connection uses
+ * it.
+ */
+class DirectKysely extends Kysely<Tables> {
   constructor(private readonly database: { prepare(sql: string): SqliteStatement; close(): void }) {
     super({ dialect: new Dialect({ database }) });
   }
@@ -95,17 +98,17 @@ class Holder extends Kysely<Tables> {
 
 /** Kysely over one connection, which prepares each statement once. */
 export class Driver {
-  /** It lets no query into a transaction. */
+  /** Its queries wait while the connection is held, so none of them lands inside another's transaction. */
   readonly db: Db;
   readonly #tx: Db;
   readonly #statements = new Map<string, SqliteStatement>();
   #isSyncOn: boolean | undefined;
 
   constructor(readonly connection: Connection) {
-    // Whoever opened the connection closes it.
+    // Kysely must not close the connection. The code that opened it does that.
     const database = { prepare: (sql: string) => this.#prepare(sql), close: (): void => {} };
     this.db = new Kysely<Tables>({ dialect: new Dialect({ database }) });
-    this.#tx = new Holder(database);
+    this.#tx = new DirectKysely(database);
   }
 
   /** Keeps all other queries off the connection while `work` runs. The methods below are for use inside it. */

@@ -1,15 +1,15 @@
 import { existsSync, realpathSync } from "node:fs";
 import { sql } from "kysely";
-import { BelayError, messageOf } from "../core/errors.ts";
-import { type Logger, silentLogger } from "../core/logger.ts";
-import { type Engine, RESTORE_ADVICE } from "./database.ts";
-import { migrate, readFormat } from "./migrations.ts";
-import type { Db } from "./query.ts";
-import { connect, Driver, isSqliteError } from "./sqlite-driver.ts";
-import { fileEngine, isDamage, plainEngine } from "./sqlite-engine.ts";
-import { createPrivate, keepPrivate, lockWriter, setAsideStaleLog } from "./sqlite-files.ts";
-import { Reserve } from "./sqlite-reserve.ts";
-import { finishUpgrade } from "./upgrade.ts";
+import { BelayError, messageOf } from "../../core/errors.ts";
+import { type Logger, silentLogger } from "../../core/logger.ts";
+import { type Engine, RESTORE_ADVICE } from "../database.ts";
+import { migrate, readFormat } from "../migrations.ts";
+import type { Db } from "../query.ts";
+import { finishUpgrade } from "../upgrade.ts";
+import { connect, Driver, isSqliteError } from "./driver.ts";
+import { fileEngine, isDamage, plainEngine } from "./engine.ts";
+import { createPrivate, keepPrivate, lockWriter, setAsideStaleLog } from "./files.ts";
+import { Reserve } from "./reserve.ts";
 
 export const IN_MEMORY = ":memory:";
 /** How long opening waits for a reader, such as a backup that began while no service ran. */
@@ -50,7 +50,7 @@ async function setUpWriter({ connection, db }: Driver, file: string, logger: Log
     pragma secure_delete = on;
     pragma journal_size_limit = ${16 * 2 ** 20}`);
   await db.transaction().execute((tx) => migrate(tx, format));
-  await finishUpgrade({ db, write: (_scope, work) => db.transaction().execute(work) }, logger);
+  await finishUpgrade({ db, write: (_lockName, work) => db.transaction().execute(work) }, logger);
   // Only now, because a migration's temporary data can be as large as a table.
   connection.exec("pragma temp_store = memory");
   // Waiting for a lock would stop the event loop. From here on a busy database is a failure that can be retried.

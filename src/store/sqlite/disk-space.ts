@@ -1,9 +1,9 @@
 import { readFileSync, statSync } from "node:fs";
-import { BelayError } from "../core/errors.ts";
-import type { WriteOptions } from "./database.ts";
-import { type Db, execute } from "./query.ts";
-import { type Driver, isSqliteError } from "./sqlite-driver.ts";
-import { diskOf, type Reserve } from "./sqlite-reserve.ts";
+import { BelayError } from "../../core/errors.ts";
+import type { WriteOptions } from "../database.ts";
+import { type Db, execute } from "../query.ts";
+import { type Driver, isSqliteError } from "./driver.ts";
+import { diskOf, type Reserve } from "./reserve.ts";
 
 /** The disk is asked about this much growth at a time, and not at each commit. */
 const GROWTH_STEP_BYTES = 32 * 1024;

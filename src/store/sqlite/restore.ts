@@ -10,13 +10,13 @@ import {
   rmSync,
 } from "node:fs";
 import { join } from "node:path";
-import { BelayError, coded, hasCode, messageOf } from "../core/errors.ts";
-import type { Store } from "../core/store.ts";
-import { sqlStore } from "./sql-store.ts";
-import { inspect, openSqlite } from "./sqlite.ts";
-import { connect, Driver } from "./sqlite-driver.ts";
-import { checkPages, isDamage } from "./sqlite-engine.ts";
-import { followLinks, hasContent, lockWriter, setAsideStaleLog, timeStamp } from "./sqlite-files.ts";
+import { BelayError, coded, hasCode, messageOf } from "../../core/errors.ts";
+import type { Store } from "../../core/store.ts";
+import { sqlStore } from "../sql-store.ts";
+import { connect, Driver } from "./driver.ts";
+import { checkPages, isDamage } from "./engine.ts";
+import { followLinks, hasContent, lockWriter, setAsideStaleLog, timeStamp } from "./files.ts";
+import { inspect, openSqlite } from "./open.ts";
 
 export interface RestoreOptions {
   backup: string;

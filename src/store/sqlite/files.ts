@@ -11,9 +11,9 @@ import {
   statSync,
 } from "node:fs";
 import { dirname } from "node:path";
-import { BelayError } from "../core/errors.ts";
-import { RESTORE_ADVICE } from "./database.ts";
-import { type Connection, connect, isSqliteError } from "./sqlite-driver.ts";
+import { BelayError } from "../../core/errors.ts";
+import { RESTORE_ADVICE } from "../database.ts";
+import { type Connection, connect, isSqliteError } from "./driver.ts";
 
 /** The byte of a database's header that is 1 with a rollback journal, and 2 with a write-ahead log. */
 const JOURNAL_MODE_OFFSET = 18;
@@ -99,9 +99,9 @@ export function setAsideStaleLog(file: string): string | undefined {
 
 /** Notices what other programs do to an open database. SQLite would go on writing to a file that has been removed. */
 export class FileWatch {
-  /** Whether another program may have written to the file. Whoever checks the file's pages then clears this. */
+  /** Whether another program may have written to the file. The check of the file's pages clears this. */
   isUnchecked = true;
-  /** This lasts, since what SQLite writes to such a file afterwards does not bring back the rest. */
+  /** Once true, this stays true, because SQLite's later writes do not bring back what was lost. */
   isEmptied = false;
   #database: Stats;
   #log: Stats;
@@ -120,20 +120,20 @@ export class FileWatch {
     try {
       return await work();
     } finally {
-      throwIf(this.#lookAgain());
+      throwIf(this.#statAgain());
     }
   }
 
   /** Says why the database is no longer what a restart would find, and what to do, if that is so. */
   findFault(): string | undefined {
     const [database, log] = [this.#database, this.#log];
-    const fault = this.#lookAgain();
+    const fault = this.#statAgain();
     this.isUnchecked ||= this.#database.mtimeMs !== database.mtimeMs;
     this.isEmptied ||= this.#log.size < log.size && !this.#canReadLog();
     return this.isEmptied ? EMPTIED : fault;
   }
 
-  #lookAgain(): string | undefined {
+  #statAgain(): string | undefined {
     const [database, log] = [statOf(this.file), statOf(`${this.file}-wal`)];
     if (database?.ino !== this.#database.ino) return REMOVED;
     this.isEmptied ||= database.size < this.#database.size;

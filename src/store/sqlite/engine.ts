@@ -1,10 +1,10 @@
-import type { Logger } from "../core/logger.ts";
-import { type Engine, RESTORE_ADVICE } from "./database.ts";
+import type { Logger } from "../../core/logger.ts";
+import { type Engine, RESTORE_ADVICE } from "../database.ts";
+import { DiskSpace } from "./disk-space.ts";
+import { type Connection, type Driver, isSqliteError } from "./driver.ts";
+import { FileWatch } from "./files.ts";
 import { groupCommits } from "./group-commit.ts";
-import { type Connection, type Driver, isSqliteError } from "./sqlite-driver.ts";
-import { FileWatch } from "./sqlite-files.ts";
-import type { Reserve } from "./sqlite-reserve.ts";
-import { DiskSpace } from "./sqlite-space.ts";
+import type { Reserve } from "./reserve.ts";
 
 const PURGE_RETRY_MS = 1000;
 const CLOSE_WAIT_MS = 1000;
@@ -46,7 +46,7 @@ interface OpenFile {
   logger: Logger;
 }
 
-/** The engine of a file's one writer. It closes all that it is given. */
+/** The engine of the one process that writes to a file. Closing it also closes the driver, the lock and the reserve. */
 export function fileEngine({ file, isNew, driver, lock, reserve, logger }: OpenFile): Engine {
   const { connection } = driver;
   const watch = new FileWatch(file, connection);
