@@ -27,7 +27,7 @@ const MAY_IMPORT: Record<string, string[]> = {
   log: ["core"],
   runs: ["core", "log"],
   graph: ["core", "runs"],
-  models: ["core"],
+  models: ["core", "net"],
   tools: ["core"],
   mcp: ["core"],
   store: ["core", "log"],

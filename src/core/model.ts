@@ -48,6 +48,13 @@ export interface Model {
   bindTools(tools: readonly ToolSpec[]): Model;
 }
 
+/** Adds `gaps` to a response, before those that it has, and their reasons to its `caveats`. */
+export function withGaps<R extends ModelResponse>(response: R, gaps: readonly Gap[]): R {
+  if (gaps.length === 0) return response;
+  const caveats = [...gaps.map(({ reason }) => reason), ...(response.caveats ?? [])];
+  return { ...response, caveats, gaps: [...gaps, ...(response.gaps ?? [])] };
+}
+
 /** Makes a `Model` of anything that streams. */
 export function defineModel(base: Omit<Model, "bindTools">, bound?: readonly ToolSpec[]): Model {
   return {

@@ -1,5 +1,6 @@
 import { unescape as unescaped } from "node:querystring";
 import { BelayError } from "../core/errors.ts";
+import { manifest } from "../util/manifest.ts";
 import type { ModelSettings } from "./settings.ts";
 
 const OPENAI_URL = "https://api.openai.com/v1";
@@ -7,15 +8,16 @@ const OPENAI_URL = "https://api.openai.com/v1";
 /** Where requests go, and with which credentials. */
 export interface Address {
   kind: "openai" | "azure" | "compatible";
-  /** Holds no credentials and no query, so errors may show it. */
+  /** This holds no credentials and no query, so errors may show it. */
   baseUrl: string;
-  query: Record<string, string>;
+  /** Empty, or begins with `?`. */
+  query: string;
   headers: Record<string, string>;
   /** The model that the settings or the URL name. */
   model: string | undefined;
   /** Azure's dated API has the deployment in the path. */
   deploymentInPath: boolean;
-  /** To be kept out of errors, since servers echo what they were sent. */
+  /** These must be removed from errors, because servers echo what they were sent. */
   secrets: string[];
 }
 
@@ -24,7 +26,7 @@ export function addressOf(settings: ModelSettings): Address {
   const url = new URL(settings.baseUrl ?? OPENAI_URL);
   const kind = kindOf(settings);
   const apiKey = settings.apiKey?.trim();
-  const query = Object.fromEntries(url.searchParams);
+  const query = url.searchParams;
   const login = url.username && Buffer.from(unescaped(`${url.username}:${url.password}`)).toString("base64");
   const headers: Record<string, string> = login ? { authorization: `Basic ${login}` } : {};
   if (apiKey) Object.assign(headers, kind === "azure" ? { "api-key": apiKey } : { authorization: `Bearer ${apiKey}` });
@@ -33,13 +35,13 @@ export function addressOf(settings: ModelSettings): Address {
 
   let path = url.pathname.replace(/(\/chat\/completions|\/responses|\/embeddings)?\/?$/, "");
   let model = settings.model;
-  const secrets = [...Object.values(headers), ...Object.values(query)].map((value) => value.replace(/^\w+ /, ""));
+  const secrets = [...Object.values(headers), ...query.values()].map((value) => value.replace(/^\w+ /, ""));
   if (kind === "azure") {
-    if (settings.apiVersion) query["api-version"] = settings.apiVersion;
+    if (settings.apiVersion) query.set("api-version", settings.apiVersion);
     model ??= /\/deployments\/([^/]+)/.exec(path)?.[1];
     if (!settings.baseUrl) throw misconfigured("Azure needs its endpoint: set baseUrl, or AZURE_OPENAI_ENDPOINT");
     if (!model) throw misconfigured("Azure needs the deployment's name: set model, or BELAY_MODEL");
-    path = path.replace(/(\/openai(\/.*)?)?$/, /^\d/.test(query["api-version"] ?? "") ? "/openai" : "/openai/v1");
+    path = path.replace(/(\/openai(\/.*)?)?$/, /^\d/.test(query.get("api-version") ?? "") ? "/openai" : "/openai/v1");
   } else if (kind === "openai" && !headers.authorization) {
     throw misconfigured(
       `model "${model ?? "openai"}" has no key and no address: set OPENAI_API_KEY (apiKey) for OpenAI, ` +
@@ -47,20 +49,21 @@ export function addressOf(settings: ModelSettings): Address {
     );
   }
   const deploymentInPath = kind === "azure" && path.endsWith("/openai");
-  return { kind, baseUrl: url.origin + path, query, headers, model, deploymentInPath, secrets };
+  const all = { accept: "application/json", "user-agent": `belay/${manifest.version}`, ...headers };
+  return { kind, baseUrl: url.origin + path, query: url.search, headers: all, model, deploymentInPath, secrets };
 }
 
 /** The fallback's settings. It shares the first model's credentials only if it also shares its address. */
 export function fallbackOf({ fallback, ...first }: ModelSettings): ModelSettings | undefined {
   if (!fallback) return undefined;
   if (fallback.provider === "offline") throw misconfigured("fallback: offline mode cannot stand in for a model");
-  const unplaced =
+  const hasNoAddress =
     !fallback.baseUrl && (!fallback.provider || (fallback.provider === "azure" && kindOf(first) === "azure"));
-  if (unplaced && !fallback.provider && fallback.apiKey && kindOf(first) !== "openai") {
+  if (hasNoAddress && !fallback.provider && fallback.apiKey && kindOf(first) !== "openai") {
     throw misconfigured('fallback: say where its apiKey belongs, with baseUrl or provider: "openai"');
   }
-  const place = ({ baseUrl = OPENAI_URL }: ModelSettings): string => baseUrl.replace(/\/$/, "");
-  if (!unplaced && place(fallback) !== place(first)) return fallback;
+  const urlOf = ({ baseUrl = OPENAI_URL }: ModelSettings): string => baseUrl.replace(/\/$/, "");
+  if (!hasNoAddress && urlOf(fallback) !== urlOf(first)) return fallback;
   const { provider, api, baseUrl, apiKey, apiVersion, headers } = first;
   return { provider, api, baseUrl, apiKey, apiVersion, headers, ...fallback };
 }
@@ -71,7 +74,7 @@ function kindOf({ provider, baseUrl = OPENAI_URL }: ModelSettings): Address["kin
   return /(^|\.)api\.openai\.com$/.test(hostname) ? "openai" : "compatible";
 }
 
-/** The HTTP client's own complaint would quote the value. */
+/** Refuses an illegal header at start-up, without quoting its value, which may be a secret. */
 function checkHeaders(headers: Record<string, string>): void {
   const bad = Object.entries(headers).find(
     ([name, value]) => !/^[\w!#$%&'*+.^`|~-]+$/.test(name) || /[^ -~]/.test(value),

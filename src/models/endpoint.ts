@@ -1,102 +1,163 @@
-import { json } from "node:stream/consumers";
+import { globalAgent } from "node:https";
+import { createRequire } from "node:module";
+import type { Readable } from "node:stream";
+import { json, text } from "node:stream/consumers";
 import { BelayError, coded, messageOf } from "../core/errors.ts";
-import { Deadline } from "../util/abort.ts";
-import { isObject } from "../util/json.ts";
-import { retry } from "../util/retry.ts";
+import { HttpClient } from "../net/http-client.ts";
+import { NetworkError } from "../net/network-error.ts";
+import { isOk } from "../net/response.ts";
+import { MAX_TIMER_MS } from "../util/abort.ts";
+import { parseJson } from "../util/json.ts";
 import { abridge, quoted } from "../util/text.ts";
 import { type Address, addressOf } from "./address.ts";
-import type { Client, Incoming } from "./client.ts";
-import { transient } from "./failure.ts";
+import { asObject, asObjects, asText } from "./fields.ts";
+import { providerError, retryableError } from "./provider-error.ts";
 import type { ModelSettings } from "./settings.ts";
+import { waitToRetry } from "./wrappers/retries.ts";
 
 const IDLE_TIMEOUT_MS = 120_000;
-const RETRIES = 3;
-const LONGEST_RETRY_AFTER_MS = 60_000;
-const EMBEDS = /embed|\bbge|minilm|\be5\b|\bgte\b/i;
+/** How long a server has to end its response after the last event, so that the connection can be used again. */
+const LINGER_MS = 1000;
+const EMBEDDING_MODEL = /embed|\bbge|minilm|\be5\b|\bgte\b/i;
 const OPENAI_DEFAULTS = { chat: "gpt-5.4-mini", embedding: "text-embedding-3-small" };
 
-export interface Exchange<T> {
+const POOL = { connectTimeoutMs: 30_000, keepAliveMs: 30_000 };
+const directClient = new HttpClient(POOL);
+const proxiedClient = new HttpClient({
+  ...POOL,
+  createDispatcher(options) {
+    const ProxyAgent = createRequire(import.meta.url)("undici/lib/dispatcher/env-http-proxy-agent.js");
+    // As Node does, send plain HTTP to the proxy as it is, and open a tunnel only for HTTPS.
+    return new ProxyAgent({ ...options, proxyTunnel: false });
+  },
+});
+
+interface EndpointRequest {
   path: string;
-  /** Posted, if given. */
-  json?: Buffer;
+  /** The body of a POST. Without one, the request is a GET. */
+  json?: string | Buffer;
   signal: AbortSignal | undefined;
-  /** Runs for each attempt. It calls `progress` to hold off the idle time-out. */
-  read(incoming: Incoming, progress: () => void): Promise<T>;
 }
 
-/** One provider's address, with the one retry policy that every request to a model goes through. */
+/** Sends HTTP requests to one model on one server, with its credentials and its idle time-out. */
 export class Endpoint {
   readonly address: Address;
-  readonly #idleMs: number;
-  readonly #retries: number;
-  #client: Promise<Client> | undefined;
-  #model: string | undefined;
+  #modelId: string | undefined;
 
-  constructor(settings: ModelSettings) {
+  constructor(
+    private readonly settings: ModelSettings,
+    private readonly use: keyof typeof OPENAI_DEFAULTS,
+  ) {
     this.address = addressOf(settings);
-    this.#idleMs = settings.idleTimeoutMs ?? IDLE_TIMEOUT_MS;
-    this.#retries = settings.retries ?? RETRIES;
-    this.#model = this.address.model;
+    this.#modelId = this.address.model ?? (this.address.kind === "openai" ? OPENAI_DEFAULTS[use] : undefined);
   }
 
-  /** The configured model; or else OpenAI's default, or the only one of that kind that the server lists. */
-  async model(kind: keyof typeof OPENAI_DEFAULTS, signal: AbortSignal | undefined): Promise<string> {
-    this.#model ??= this.defaultModel(kind);
-    if (this.#model) return this.#model;
-    const listing = await this.exchange({ path: "/models", signal, read: readJson });
-    const entries: unknown[] = isObject(listing) && Array.isArray(listing.data) ? listing.data : [];
-    const all = entries.flatMap((entry) => (isObject(entry) && typeof entry.id === "string" ? [entry.id] : []));
-    const [only, ...others] = all.length === 1 ? all : all.filter((id) => EMBEDS.test(id) === (kind === "embedding"));
+  get name(): string {
+    return this.#modelId ?? this.address.baseUrl;
+  }
+
+  /** Returns the configured model, or OpenAI's default, or else the only model for this use that the server lists. */
+  async modelId(signal: AbortSignal | undefined): Promise<string> {
+    if (this.#modelId) return this.#modelId;
+    const all = await this.fetchJson({ path: "/models", signal }, (body) =>
+      asObjects(asObject(body).data).flatMap(({ id }) => asText(id) || []),
+    );
+    const isSuitable = (id: string): boolean => EMBEDDING_MODEL.test(id) === (this.use === "embedding");
+    const [only, ...others] = all.length === 1 ? all : all.filter(isSuitable);
     if (!only || others.length > 0) {
       const problem = `no model is named. Set BELAY_MODEL (model); the server lists ${quoted(all.slice(0, 12))}`;
       throw new BelayError("invalid_config", problem);
     }
-    this.#model = only;
+    this.#modelId = only;
     return only;
   }
 
-  defaultModel(kind: keyof typeof OPENAI_DEFAULTS): string | undefined {
-    return this.address.kind === "openai" ? OPENAI_DEFAULTS[kind] : undefined;
+  /** Makes a request whose response is one JSON value, and returns what `parse` makes of it. It retries as a model does. */
+  async fetchJson<T>(request: EndpointRequest, parse: (body: unknown) => T): Promise<T> {
+    async function* read(body: AsyncIterable<Buffer>): AsyncGenerator<T> {
+      yield parse(await json(body));
+    }
+    for (let retries = 0; ; retries++) {
+      try {
+        for await (const value of this.stream(request, read)) return value;
+      } catch (error) {
+        await waitToRetry(error, retries, this.settings, request.signal);
+      }
+    }
   }
 
-  exchange<T>(exchange: Exchange<T>): Promise<T> {
-    return retry(() => this.#attempt(exchange), {
-      retries: this.#retries,
-      // An answer may stream for minutes before it is cut, so attempts are bounded by count and not by time.
-      budgetMs: Number.POSITIVE_INFINITY,
-      pauseMs: 250,
-      signal: exchange.signal,
-      beforeRetry: ({ retryAfterMs = 0 }) => retryAfterMs <= LONGEST_RETRY_AFTER_MS,
-    });
+  /** Sends a request once, and yields what `read` makes of the response. Each item restarts the idle time-out. */
+  async *stream<T>(
+    request: EndpointRequest,
+    read: (body: AsyncIterable<Buffer>) => AsyncIterable<T>,
+  ): AsyncGenerator<T> {
+    const { signal } = request;
+    signal?.throwIfAborted();
+    const { idleTimeoutMs = IDLE_TIMEOUT_MS } = this.settings;
+    const controller = new AbortController();
+    const abort = (): void => controller.abort(signal?.reason);
+    const stall = (): void => controller.abort(retryableError(`sent nothing for ${idleTimeoutMs} ms (idleTimeoutMs)`));
+    const startTimer = (): NodeJS.Timeout => setTimeout(stall, Math.min(idleTimeoutMs, MAX_TIMER_MS));
+    signal?.addEventListener("abort", abort);
+    let timer = startTimer();
+    let body: Readable | undefined;
+    try {
+      body = await this.#send({ ...request, signal: controller.signal });
+      for await (const item of read(body.iterator({ destroyOnReturn: false }))) {
+        // The time that the caller takes over an item is not the server's silence.
+        clearTimeout(timer);
+        yield item;
+        signal?.throwIfAborted();
+        timer = startTimer();
+      }
+      drain(body);
+      body = undefined;
+    } catch (error) {
+      controller.signal.throwIfAborted();
+      if (error instanceof BelayError) throw error;
+      const what = error instanceof NetworkError ? "the stream was cut" : "the response was garbled";
+      throw retryableError(`${body ? what : "cannot be reached"}: ${messageOf(error)}`);
+    } finally {
+      clearTimeout(timer);
+      signal?.removeEventListener("abort", abort);
+      body?.destroy();
+    }
   }
 
-  /** `error` as it may be shown: coded, saying which model failed, and free of secrets. */
+  /** Returns `error` as it may be shown: with a code, with the model that failed, and without secrets. */
   explain(error: unknown): BelayError {
     const { code, message, retryable, retryAfterMs, details } = coded(error, "model_unavailable", "the request failed");
     const secrets = this.address.secrets.filter((secret) => secret.length >= 6);
     const problem = secrets.reduce((text, secret) => text.replaceAll(secret, "[hidden]"), message);
-    const where = `${this.#model ? `model "${this.#model}"` : "the model server"} at ${this.address.baseUrl}`;
+    const where = `${this.#modelId ? `model "${this.#modelId}"` : "the model server"} at ${this.address.baseUrl}`;
     return new BelayError(code, `${where}: ${abridge(problem, 800)}`, { retryable, retryAfterMs, details });
   }
 
-  async #attempt<T>({ path, json, signal, read }: Exchange<T>): Promise<T> {
-    this.#client ??= import("./client.ts").then(({ Client }) => new Client(this.address));
-    const client = await this.#client;
-    const deployed = this.address.deploymentInPath && path !== "/responses";
-    const route = deployed ? `/deployments/${encodeURIComponent(this.#model ?? "")}${path}` : path;
-    const stalled = (): BelayError => transient(`sent nothing for ${this.#idleMs} ms (idleTimeoutMs)`);
-    const deadline = new Deadline(this.#idleMs, stalled, signal);
-    try {
-      return await read(await client.send(route, json, deadline.signal), () => deadline.extend());
-    } catch (error) {
-      deadline.signal.throwIfAborted();
-      throw error instanceof BelayError ? error : transient(`the response was cut or garbled: ${messageOf(error)}`);
-    } finally {
-      deadline.release();
-    }
+  /** Returns the body of a successful response. It follows no redirect, which would take the key along. */
+  async #send({ path, json, signal }: EndpointRequest): Promise<Readable> {
+    const { baseUrl, query, headers, deploymentInPath } = this.address;
+    const deployment = deploymentInPath && path !== "/responses" ? `/deployments/${encodeURIComponent(this.name)}` : "";
+    const url = new URL(baseUrl + deployment + path + query);
+    const response = await clientFor(url).request(url, {
+      method: json ? "POST" : "GET",
+      headers: json ? { ...headers, "content-type": "application/json" } : headers,
+      body: json,
+      signal,
+    });
+    if (isOk(response)) return response.body;
+    const said = await text(response.body);
+    throw providerError(parseJson(said) ?? said, response.status, response.headers);
   }
 }
 
-export function readJson({ body }: Incoming): Promise<unknown> {
-  return json(body);
+/** Models use a proxy only if Node was told to, in which case Node's own agent has the environment as `proxyEnv`. */
+function clientFor({ protocol }: URL): HttpClient {
+  const env = asObject(asObject(globalAgent.options).proxyEnv);
+  const variable = protocol === "https:" ? "https_proxy" : "http_proxy";
+  return env[variable] || env[variable.toUpperCase()] ? proxiedClient : directClient;
+}
+
+function drain(body: Readable): void {
+  const timer = setTimeout(() => body.destroy(), LINGER_MS).unref();
+  body.resume().once("close", () => clearTimeout(timer));
 }

@@ -23,3 +23,9 @@ export function asCount(value: unknown): number {
 export function asArguments(value: unknown): string {
   return typeof value === "string" || value === null || value === undefined ? (value ?? "") : encodeJson(value);
 }
+
+/** Encodes part of a request. Half a surrogate pair, which providers refuse, becomes U+FFFD. */
+export function toJson(value: object): string {
+  const json = encodeJson(value);
+  return json.includes("\\ud") ? json.replace(/(\\\\)|\\ud[89a-f][\da-f]{2}/g, (_all, kept = "\ufffd") => kept) : json;
+}

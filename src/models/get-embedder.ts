@@ -1,9 +1,7 @@
 import { BelayError } from "../core/errors.ts";
-import type { Incoming } from "./client.ts";
-import { Endpoint, readJson } from "./endpoint.ts";
-import { providerFailure, transient } from "./failure.ts";
-import { asCount, asObject, asObjects } from "./fields.ts";
-import { toJson } from "./protocol.ts";
+import { Endpoint } from "./endpoint.ts";
+import { asCount, asObject, asObjects, toJson } from "./fields.ts";
+import { providerError, retryableError } from "./provider-error.ts";
 import { isOffline, type ModelSettings, readModelSettings } from "./settings.ts";
 
 /** Within what the common servers take in one request. */
@@ -19,15 +17,14 @@ export type Embedder = (texts: string[], signal?: AbortSignal) => Promise<number
 export function getEmbedder(settings: ModelSettings): Embedder {
   const own = readModelSettings(settings, "embedding settings");
   if (isOffline(own)) throw new BelayError("invalid_config", "embeddings need a provider: set apiKey or baseUrl");
-  const endpoint = new Endpoint(own);
+  const endpoint = new Endpoint(own, "embedding");
 
   async function embed(texts: string[], signal: AbortSignal | undefined): Promise<number[][]> {
-    const model = await endpoint.model("embedding", signal);
+    const model = await endpoint.modelId(signal);
     // Providers refuse an empty text, and with it the whole batch.
     const input = texts.map((text) => text || " ");
-    const json = Buffer.from(toJson({ model, encoding_format: "float", ...own.extraBody, input }));
-    const read = async (incoming: Incoming): Promise<number[][]> => vectorsOf(await readJson(incoming), texts.length);
-    return endpoint.exchange({ path: "/embeddings", json, signal, read });
+    const json = toJson({ model, encoding_format: "float", ...own.extraBody, input });
+    return endpoint.fetchJson({ path: "/embeddings", json, signal }, (body) => vectorsOf(body, texts.length));
   }
 
   return async (texts, signal) => {
@@ -45,13 +42,13 @@ export function getEmbedder(settings: ModelSettings): Embedder {
 }
 
 function vectorsOf(body: unknown, count: number): number[][] {
-  if (asObject(body).error) throw providerFailure(body);
+  if (asObject(body).error) throw providerError(body);
   const vectors = asObjects(asObject(body).data)
     .sort((a, b) => asCount(a.index) - asCount(b.index))
     .map(({ embedding }) => embedding)
     .filter(
       (vector): vector is number[] => Array.isArray(vector) && vector.length > 0 && vector.every(Number.isFinite),
     );
-  if (vectors.length !== count) throw transient(`sent ${vectors.length} usable vector(s) for ${count} text(s)`);
+  if (vectors.length !== count) throw retryableError(`sent ${vectors.length} usable vector(s) for ${count} text(s)`);
   return vectors;
 }

@@ -1,4 +1,6 @@
 import { once } from "node:events";
+import type { ServerResponse } from "node:http";
+import { setTimeout as sleep } from "node:timers/promises";
 import { getModel } from "belay";
 import { describe, expect, onTestFinished, test, vi } from "vitest";
 import { ask, delta, fails, finish, provider, replies, says, sse, streams, user } from "./provider.ts";
@@ -81,6 +83,20 @@ describe("retrying", () => {
     await expect(ask(model({ idleTimeoutMs: 50, retries: 0 }))).rejects.toThrow(/idleTimeoutMs/);
   });
 
+  test("does not count a slow reader's time as the server's silence", async () => {
+    const { model, requests } = await provider((res) => {
+      res.write(partial);
+      response = res;
+    });
+    let response: ServerResponse;
+    const types = [];
+    for await (const { type } of model({ idleTimeoutMs: 700 }).stream({ messages: [user("hi")] })) {
+      types.push(type);
+      if (type === "text") await sleep(1000).then(() => response.end(sse(finish())));
+    }
+    expect([types, requests.length]).toEqual([["text", "done"], 1]);
+  });
+
   test("keeps a finished answer whose connection drops before the usage", async () => {
     const { model, requests } = await provider((res) => res.write(partial + sse(finish()), () => res.destroy()));
     expect((await ask(model())).message.content).toBe("Half");
@@ -117,6 +133,14 @@ describe("retrying", () => {
     await ask(asked);
     expect(requests.map(({ body }) => body.max_completion_tokens)).toEqual([undefined, undefined, 9, 9]);
   });
+});
+
+test("learns a refused field for requests that were already under way", async () => {
+  const { model } = await provider((res, body) =>
+    (body.stream_options ? fails(400, "stream_options") : says("Hi"))(res),
+  );
+  const asked = model();
+  expect((await Promise.all([ask(asked), ask(asked), ask(asked)])).map(textOf)).toEqual([["Hi"], ["Hi"], ["Hi"]]);
 });
 
 describe("stopping", () => {

@@ -1,12 +1,11 @@
 import { type AssistantMessage, callsOf, type ToolCall, type ToolMessage } from "../../core/message.ts";
-import type { ModelRequest, ModelResponse } from "../../core/model.ts";
+import type { ModelEvent, ModelRequest } from "../../core/model.ts";
 import type { ToolSpec } from "../../core/tool.ts";
 import { newId } from "../../util/ids.ts";
 import { parseJson } from "../../util/json.ts";
 import { encodeJson } from "../../util/json-text.ts";
 import { abridge } from "../../util/text.ts";
-import type { Live } from "../answerer.ts";
-import { stepsOf } from "../transcript.ts";
+import { stepsOf, wellFormed } from "../transcript.ts";
 import { commandedCalls, type PlannedCall, parametersOf } from "./commands.ts";
 import { code, fenced, literal } from "./literal.ts";
 import { inline, more, renderAnswer, renderResult, table } from "./markdown.ts";
@@ -23,10 +22,10 @@ const NOTICE =
   "To use a model, set `OPENAI_API_KEY`, or `OPENAI_BASE_URL` and `BELAY_MODEL` (Ollama, vLLM, llama.cpp), and restart._";
 
 /** Offline mode's step: it calls the tools that the question names or matches, and then lays out their results. */
-export function answerOffline(request: ModelRequest, live: Live): ModelResponse {
+export function* answerOffline(request: ModelRequest): Generator<ModelEvent> {
   const message = nextMessage(request);
-  if (message.content) live.text(message.content);
-  return { message, usage: { inputTokens: 0, outputTokens: 0 }, model: "offline" };
+  if (message.content) yield { type: "text", text: message.content };
+  yield { type: "done", message, usage: { inputTokens: 0, outputTokens: 0 }, model: "offline" };
 }
 
 function nextMessage({ gaps = [], messages, tools = [], toolChoice }: ModelRequest): AssistantMessage {
@@ -35,8 +34,8 @@ function nextMessage({ gaps = [], messages, tools = [], toolChoice }: ModelReque
   const usable = toolChoice === "none" ? [] : tools;
   const commanded = commandedCalls(question, usable);
   const { calls, related } = commanded.length > 0 ? { calls: commanded, related: [] } : rankTools(question, usable);
-  const sections = stepsOf(messages.slice(asked + 1)).flatMap((step) =>
-    step.results.flatMap((result, index) => section(callsOf(step.lead)[index], result, tools)),
+  const sections = stepsOf(wellFormed(messages.slice(asked + 1))).flatMap((step) =>
+    step.results.flatMap((result, index) => section(callsOf(step.message)[index], result, tools)),
   );
   if (sections.length === 0 && calls.length > 0) return calling(calls, usable);
 

@@ -25,16 +25,16 @@ const ADVICE: Record<number, string> = {
   404: "Check the model's name, and the base URL, which usually ends in /v1.",
 };
 
-/** A failure that another attempt may not meet: a lost connection, a stall, a garbled stream. */
-export function transient(problem: string): BelayError {
+/** An error that another attempt may avoid, such as a lost connection, a stall or a garbled stream. */
+export function retryableError(problem: string): BelayError {
   return new BelayError("model_unavailable", problem, { retryable: true });
 }
 
 /**
- * Makes sense of a provider's error, whether it came as a response or, with no `status`, inside a stream.
+ * Classifies a provider's error, whether it came as a response or, with no `status`, inside a stream.
  * Providers agree on neither shape nor wording, so the whole body is searched.
  */
-export function providerFailure(body: unknown, status?: number, headers?: Headers): BelayError {
+export function providerError(body: unknown, status?: number, headers: Record<string, string> = {}): BelayError {
   const whole = typeof body === "string" ? body : (JSON.stringify(body) ?? "");
   const said = `${status ? `HTTP ${status}` : "the stream reported an error"}: ${wordsOf(body) ?? (whole || "no details")}`;
   const code = status ?? Number(/"(?:code|status)":"?([45]\d\d)\b/.exec(whole)?.[1] ?? 500);
@@ -48,7 +48,7 @@ export function providerFailure(body: unknown, status?: number, headers?: Header
   if (code === 400 || code === 422) return new BelayError("model_refused", said, { details });
 
   const retryable = (code >= 500 || [408, 409, 425, 429].includes(code)) && !OUT_OF_CREDIT.test(whole);
-  const retryAfterMs = Number(headers?.get("retry-after-ms")) || parseRetryAfter(headers?.get("retry-after"));
+  const retryAfterMs = Number(headers["retry-after-ms"]) || parseRetryAfter(headers["retry-after"]);
   const advice = code >= 300 && code < 400 ? "Redirects are not followed: set the final URL." : ADVICE[code];
   return new BelayError("model_unavailable", advice ? `${said.replace(/\.$/, "")}. ${advice}` : said, {
     retryable,
@@ -63,7 +63,7 @@ function wordsOf(body: unknown): string | undefined {
   return typeof body === "string" && body ? body : undefined;
 }
 
-/** The window divided by the request, where an error names both in tokens. They are its two largest counts. */
+/** Divides the window by the request, if an error gives both in tokens. They are taken to be its two largest numbers. */
 function shareThatFits(text: string): number | undefined {
   const counts = Array.from(text.matchAll(/(?<![\w.-])\d{3,8}(?![\w-])/g), ([digits]) => Number(digits));
   const [request, window] = [...new Set(counts)].filter((count) => count > 599).sort((a, b) => b - a);

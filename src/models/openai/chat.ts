@@ -1,10 +1,10 @@
 import type { ChatCompletionMessageParam, ChatCompletionTool } from "openai/resources/chat/completions";
-import type { Message } from "../core/message.ts";
-import { type JsonObject, parseObject } from "../util/json.ts";
-import type { Draft, DraftCall } from "./draft.ts";
-import { providerFailure, transient } from "./failure.ts";
-import { asArguments, asCount, asObject, asObjects, asText } from "./fields.ts";
-import { dataUrl, type Protocol, wireCall, wireId } from "./protocol.ts";
+import type { Message } from "../../core/message.ts";
+import { type JsonObject, parseObject } from "../../util/json.ts";
+import { asArguments, asCount, asObject, asObjects, asText } from "../fields.ts";
+import type { PartialCall, PartialReply } from "../partial-reply.ts";
+import { providerError, retryableError } from "../provider-error.ts";
+import { legalCall, type Protocol, shortCallId } from "./protocol.ts";
 
 /** Chat Completions, as the many servers that imitate it really speak it. */
 export const chat: Protocol = {
@@ -21,43 +21,43 @@ export const chat: Protocol = {
     function: { name, description, parameters },
   }),
   items: (message, replay) => [item(message, asObject(replay))],
-  imageParts: (text, image) => [
+  imageParts: (text, url) => [
     { type: "text", text },
-    { type: "image_url", image_url: { url: dataUrl(image) } },
+    { type: "image_url", image_url: { url } },
   ],
   reader,
 };
 
 function item(message: Message, { signatures, ...reasoning }: JsonObject): ChatCompletionMessageParam {
   const { role, content } = message;
-  if (role === "tool") return { role, tool_call_id: wireId(message.toolCallId), content };
+  if (role === "tool") return { role, tool_call_id: shortCallId(message.toolCallId), content };
   if (role !== "assistant") return { role, content };
   if (!message.toolCalls?.length) return { role, content, ...reasoning };
   const calls = message.toolCalls.map((call, position) => ({
-    id: wireId(call.id),
+    id: shortCallId(call.id),
     type: "function" as const,
-    function: wireCall(call),
+    function: legalCall(call),
     extra_content: asObject(signatures)[position],
   }));
   return { role, content: content || null, tool_calls: calls, ...reasoning };
 }
 
-function reader(draft: Draft): (chunk: JsonObject) => void {
-  const calls = new CallAssembler(draft);
+function reader(reply: PartialReply): (chunk: JsonObject) => void {
+  const calls = new CallAssembler(reply);
   return (chunk) => {
-    if (chunk.error || chunk.object === "error") throw providerFailure(chunk);
+    if (chunk.error || chunk.object === "error") throw providerError(chunk);
     if (chunk.usage) {
       const usage = asObject(chunk.usage);
-      draft.usage = { inputTokens: asCount(usage.prompt_tokens), outputTokens: asCount(usage.completion_tokens) };
+      reply.usage = { inputTokens: asCount(usage.prompt_tokens), outputTokens: asCount(usage.completion_tokens) };
     }
     const choice = asObject(Array.isArray(chunk.choices) && chunk.choices[0]);
     // `message` comes from servers that ignore `stream`.
     const delta = asObject(choice.delta ?? choice.message);
-    draft.say(Array.isArray(delta.content) ? textOfParts(delta.content) : asText(delta.content));
-    draft.refusal += asText(delta.refusal);
-    keepReasoning(draft, delta);
+    reply.addText(Array.isArray(delta.content) ? textOfParts(delta.content) : asText(delta.content));
+    reply.refusal += asText(delta.refusal);
+    keepReasoning(reply, delta);
     if (delta.tool_calls) for (const fragment of asObjects(delta.tool_calls)) calls.add(fragment);
-    if (choice.finish_reason) draft.ending = endingOf(asText(choice.finish_reason));
+    if (choice.finish_reason) reply.stopReason = stopReasonOf(asText(choice.finish_reason));
   };
 }
 
@@ -65,25 +65,25 @@ function textOfParts(parts: unknown): string {
   return asObjects(parts).reduce((text, part) => text + asText(part.text), "");
 }
 
-function endingOf(reason: string): Draft["ending"] {
-  if (/error|abort|insufficient|malformed/i.test(reason)) throw transient(`the stream ended with "${reason}"`);
+function stopReasonOf(reason: string): PartialReply["stopReason"] {
+  if (/error|abort|insufficient|malformed/i.test(reason)) throw retryableError(`the stream ended with "${reason}"`);
   if (/length|max_tokens/i.test(reason)) return "length";
   return /filter|safety|refusal|recitation|prohibited/i.test(reason) ? "filter" : "stop";
 }
 
 /** DeepSeek, vLLM, OpenRouter and Gemini each want one of these fields back, under the name that they gave it. */
-function keepReasoning(draft: Draft, delta: JsonObject): void {
+function keepReasoning(reply: PartialReply, delta: JsonObject): void {
   for (const field of ["reasoning_content", "reasoning", "reasoning_details", "extra_content"]) {
     const more = delta[field];
     if (!more) continue;
-    draft.replay ??= {};
-    const kept = draft.replay[field];
+    reply.replay ??= {};
+    const kept = reply.replay[field];
     if (Array.isArray(kept) && Array.isArray(more)) kept.push(...more);
-    else draft.replay[field] = typeof more === "string" ? asText(kept) + more : more;
+    else reply.replay[field] = typeof more === "string" ? asText(kept) + more : more;
   }
 }
 
-interface PartialCall extends DraftCall {
+interface StreamedCall extends PartialCall {
   id: string;
   index: unknown;
   /** Whether the call's name has come again since the last piece of its arguments. */
@@ -92,11 +92,11 @@ interface PartialCall extends DraftCall {
 
 /** Puts calls together from fragments, trusting neither their `index` nor their `id` alone. */
 class CallAssembler {
-  readonly #draft: Draft;
-  readonly #calls: PartialCall[] = [];
+  readonly #reply: PartialReply;
+  readonly #calls: StreamedCall[] = [];
 
-  constructor(draft: Draft) {
-    this.#draft = draft;
+  constructor(reply: PartialReply) {
+    this.#reply = reply;
   }
 
   add(fragment: JsonObject): void {
@@ -117,17 +117,17 @@ class CallAssembler {
     } else if (piece.id || piece.name || piece.arguments) {
       call = { ...piece, name: piece.name || (call?.renamed ? call.name : "") };
       this.#calls.push(call);
-      this.#draft.calls.push(call);
+      this.#reply.calls.push(call);
     }
     if (call && fragment.extra_content) {
-      const { replay = {} } = this.#draft;
+      const { replay = {} } = this.#reply;
       const signatures = { ...asObject(replay.signatures), [this.#calls.indexOf(call)]: fragment.extra_content };
-      this.#draft.replay = { ...replay, signatures };
+      this.#reply.replay = { ...replay, signatures };
     }
   }
 }
 
-function startsAnother(piece: PartialCall, call: PartialCall): boolean {
+function startsAnother(piece: StreamedCall, call: StreamedCall): boolean {
   const whole = (): boolean => parseObject(call.arguments) !== undefined;
   if (piece.name && call.name && piece.name !== call.name) return true;
   // A few servers give every piece of the arguments an id of its own.

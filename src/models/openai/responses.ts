@@ -1,10 +1,10 @@
 import type { FunctionTool, ResponseInputItem } from "openai/resources/responses/responses";
-import type { Message } from "../core/message.ts";
-import type { JsonObject } from "../util/json.ts";
-import type { Draft } from "./draft.ts";
-import { providerFailure, transient } from "./failure.ts";
-import { asArguments, asCount, asObject, asObjects, asText } from "./fields.ts";
-import { dataUrl, type Protocol, wireCall, wireId } from "./protocol.ts";
+import type { Message } from "../../core/message.ts";
+import type { JsonObject } from "../../util/json.ts";
+import { asArguments, asCount, asObject, asObjects, asText } from "../fields.ts";
+import type { PartialReply } from "../partial-reply.ts";
+import { providerError, retryableError } from "../provider-error.ts";
+import { legalCall, type Protocol, shortCallId } from "./protocol.ts";
 
 /** The Responses API, used without state on the provider's side: the thread's log is the only history. */
 export const responses: Protocol = {
@@ -26,37 +26,38 @@ export const responses: Protocol = {
     strict: false,
   }),
   items: (message, replay) => [...asObjects(asObject(replay).reasoning), ...items(message, asObject(replay).phase)],
-  imageParts: (text, image) => [
+  imageParts: (text, url) => [
     { type: "input_text", text },
-    { type: "input_image", image_url: dataUrl(image), detail: "auto" },
+    { type: "input_image", image_url: url, detail: "auto" },
   ],
   reader,
 };
 
 function items(message: Message, phase: unknown): ResponseInputItem[] {
   const { role, content } = message;
-  if (role === "tool") return [{ type: "function_call_output", call_id: wireId(message.toolCallId), output: content }];
+  if (role === "tool")
+    return [{ type: "function_call_output", call_id: shortCallId(message.toolCallId), output: content }];
   if (role !== "assistant") return [{ type: "message", role, content }];
   const known = phase === "commentary" || phase === "final_answer" ? phase : undefined;
   const said: ResponseInputItem[] = content ? [{ type: "message", role, content, phase: known }] : [];
   for (const call of message.toolCalls ?? [])
-    said.push({ type: "function_call", call_id: wireId(call.id), ...wireCall(call) });
+    said.push({ type: "function_call", call_id: shortCallId(call.id), ...legalCall(call) });
   return said;
 }
 
 /** Text is read from deltas, and all else from whole items, on which servers agree much better. */
-function reader(draft: Draft): (event: JsonObject) => void {
+function reader(reply: PartialReply): (event: JsonObject) => void {
   const finished: JsonObject[] = [];
   let speaking: unknown;
   return (event) => {
     switch (event.type) {
       case "response.output_text.delta":
-        if (draft.text && speaking !== event.item_id) draft.say("\n\n");
+        if (reply.text && speaking !== event.item_id) reply.addText("\n\n");
         speaking = event.item_id;
-        draft.say(asText(event.delta));
+        reply.addText(asText(event.delta));
         return;
       case "response.refusal.delta":
-        draft.refusal += asText(event.delta);
+        reply.refusal += asText(event.delta);
         return;
       case "response.output_item.done":
         finished.push(asObject(event.item));
@@ -64,37 +65,38 @@ function reader(draft: Draft): (event: JsonObject) => void {
       case "response.completed":
       case "response.incomplete":
       case "response.failed":
-        return close(draft, { status: event.type.slice("response.".length), ...asObject(event.response) }, finished);
+        return close(reply, { status: event.type.slice("response.".length), ...asObject(event.response) }, finished);
       default:
         // A server that ignores `stream` sends the bare response.
-        if (event.object === "response") close(draft, event, finished);
-        else if (event.type === "error" || event.error) throw providerFailure(event);
+        if (event.object === "response") close(reply, event, finished);
+        else if (event.type === "error" || event.error) throw providerError(event);
     }
   };
 }
 
-function close(draft: Draft, response: JsonObject, finished: JsonObject[]): void {
-  if (response.error) throw providerFailure({ error: response.error });
+function close(reply: PartialReply, response: JsonObject, finished: JsonObject[]): void {
+  if (response.error) throw providerError({ error: response.error });
   const { status = "completed" } = response;
-  if (status !== "completed" && status !== "incomplete") throw transient(`the response ended as "${asText(status)}"`);
+  if (status !== "completed" && status !== "incomplete")
+    throw retryableError(`the response ended as "${asText(status)}"`);
   const listed = asObjects(response.output);
   const output = listed.length >= finished.length ? listed : finished;
   const ofType = (type: string): JsonObject[] => output.filter((item) => item.type === type);
 
   const parts = ofType("message").flatMap((item) => asObjects(item.content));
-  if (!draft.text) draft.say(parts.map((part) => asText(part.text)).join(""));
-  draft.refusal ||= parts.map((part) => asText(part.refusal)).join("");
+  if (!reply.text) reply.addText(parts.map((part) => asText(part.text)).join(""));
+  reply.refusal ||= parts.map((part) => asText(part.refusal)).join("");
   for (const call of ofType("function_call")) {
-    draft.calls.push({ name: asText(call.name), arguments: asArguments(call.arguments) });
+    reply.calls.push({ name: asText(call.name), arguments: asArguments(call.arguments) });
   }
   // An item with no content of its own only points to state that the provider was asked not to keep.
   const reasoning = ofType("reasoning").filter((item) => item.encrypted_content || asObjects(item.content).length > 0);
   const phase = ofType("message").at(-1)?.phase;
-  if (reasoning.length > 0 || phase) draft.replay = { reasoning, phase };
+  if (reasoning.length > 0 || phase) reply.replay = { reasoning, phase };
 
   const usage = asObject(response.usage);
-  draft.usage = { inputTokens: asCount(usage.input_tokens), outputTokens: asCount(usage.output_tokens) };
+  reply.usage = { inputTokens: asCount(usage.input_tokens), outputTokens: asCount(usage.output_tokens) };
   const filtered = asObject(response.incomplete_details).reason === "content_filter";
-  draft.ending = status === "completed" ? "stop" : filtered ? "filter" : "length";
-  draft.closed = true;
+  reply.stopReason = status === "completed" ? "stop" : filtered ? "filter" : "length";
+  reply.isClosed = true;
 }

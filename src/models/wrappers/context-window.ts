@@ -1,0 +1,59 @@
+import { BelayError, hasCode } from "../../core/errors.ts";
+import { defineModel, type Model, withGaps } from "../../core/model.ts";
+import type { Sizes } from "../provider.ts";
+import type { ModelSettings } from "../settings.ts";
+import { fitRequest, requestBytes } from "./fit-request.ts";
+
+/** This is on the low side for prose and JSON, because some servers cut a long prompt silently. */
+const BYTES_PER_TOKEN = 3;
+/** A learned size expires, because it rests on one thread's text, and the server may since have been given more room. */
+const REMEMBER_MS = 3_600_000;
+const MAX_CUTS = 10;
+
+/** Shortens each request to the context window, whose size is configured or is learned from the server's refusals. */
+export function withContextWindow(model: Model, sizes: Sizes, settings: ModelSettings): Model {
+  const { contextTokens = Infinity, maxOutputTokens = 4096 } = settings;
+  const configured = (contextTokens - Math.min(maxOutputTokens, contextTokens / 4)) * BYTES_PER_TOKEN;
+  let learned = { bytes: configured, until: 0 };
+  const windowBytes = (): number => (Date.now() < learned.until ? learned.bytes : configured);
+
+  return defineModel({
+    ...model,
+    async *stream(whole) {
+      let maxBytes = windowBytes();
+      let { request, gaps } = fitRequest(whole, maxBytes, sizes);
+      // The note about what was left out is not counted, so that it cannot make a shorter request look longer.
+      const sizeNow = (): number => requestBytes({ ...whole, messages: request.messages }, sizes);
+      for (let cuts = 0; ; cuts++) {
+        try {
+          for await (const event of model.stream(request)) {
+            // Only a size that worked is remembered, so that one hopeless request does not shrink everyone's window.
+            if (event.type === "done" && cuts > 0) {
+              const bytes = Math.min(Math.max(maxBytes, sizeNow()), windowBytes());
+              learned = { bytes, until: Date.now() + REMEMBER_MS };
+            }
+            yield event.type === "done" ? withGaps(event, gaps) : event;
+          }
+          return;
+        } catch (error) {
+          if (!hasCode(error, "context_overflow")) throw error;
+          const refusedBytes = sizeNow();
+          maxBytes = Math.floor(refusedBytes * shareToKeep(error, cuts));
+          ({ request, gaps } = fitRequest(whole, maxBytes, sizes));
+          if (cuts === MAX_CUTS || sizeNow() >= refusedBytes) throw staysTooLong(error);
+        }
+      }
+    },
+  });
+}
+
+/** How much of a refused request to keep. It goes by the provider's figures if there are any, and later cuts are larger. */
+function shareToKeep({ details: { share } }: BelayError, earlierCuts: number): number {
+  if (typeof share === "number") return Math.min(share * 0.85, earlierCuts === 0 ? 1 : 0.5);
+  return earlierCuts === 0 ? 0.75 : 0.5;
+}
+
+function staysTooLong({ message, details }: BelayError): BelayError {
+  const advice = "Shorten the message, offer fewer tools, or use a model with a larger context window.";
+  return new BelayError("context_overflow", `the request stays too long. ${advice} (${message})`, { details });
+}
