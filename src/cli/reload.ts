@@ -9,7 +9,7 @@ import { aside, out } from "./terminal.ts";
 /** `belay reload`. */
 export async function reload({ dir, url }: { dir: string; url?: string }): Promise<void> {
   const client = url === undefined ? await projectClient(dir) : Client.at(url, process.env.BELAY_API_KEY?.trim());
-  const { experts, servers, problems } = await client.ask<Awaited<ReturnType<Host["reload"]>>>("/reload", {});
+  const { experts, servers, problems } = await client.json<Awaited<ReturnType<Host["reload"]>>>("/reload", {});
   out.line(`Experts: ${experts.join(", ") || "none"}`);
   out.line(`Servers: ${servers.join(", ") || "none"}`);
   for (const problem of problems) aside.line(labelProblem(problem));

@@ -1,16 +1,22 @@
-import { createRemoteJWKSet, errors, type JWTPayload, type JWTVerifyGetKey, jwtVerify } from "jose";
+import { createRemoteJWKSet, customFetch, errors, type JWTPayload, type JWTVerifyGetKey, jwtVerify } from "jose";
 import { z } from "zod";
 import type { Identity } from "../core/context.ts";
 import { BelayError, messageOf } from "../core/errors.ts";
 import type { Config } from "../host/host.ts";
+import { HttpClient } from "../net/http-client.ts";
+import { ACCEPT_ENCODING, readBody } from "../net/response.ts";
 import { isObject } from "../util/json.ts";
 
 type Oidc = NonNullable<NonNullable<Config["auth"]>["oidc"]>;
 
-const DISCOVERY_TIMEOUT_MS = 5000;
+const TIMEOUT_MS = 5000;
+const MAX_REDIRECTS = 20;
+const MAX_REPLY_BYTES = 5_000_000;
 const CLOCK_TOLERANCE_S = 30;
-/** A token that names a key we lack makes us read the keys again, at most this often. */
+/** If a token names an unknown key, the keys are fetched again, but at most this often. */
 const KEYS_COOLDOWN_MS = 1000;
+
+const http = new HttpClient({ connectTimeoutMs: TIMEOUT_MS, useNodeProxy: true });
 
 /** Checks a bearer token's signature, issuer, audience and expiry, and reads the caller from its claims. */
 export function oidcVerifier(oidc: Oidc): (token: string) => Promise<Identity> {
@@ -30,7 +36,7 @@ export function oidcVerifier(oidc: Oidc): (token: string) => Promise<Identity> {
       });
     }
   };
-  // Providers differ on the last slash, and people cannot be expected to know which way theirs goes.
+  // Some issuers end their name with a slash and some do not, so both forms are accepted.
   const issuer = [oidc.issuer.replace(/\/$/, ""), oidc.issuer.replace(/\/?$/, "/")];
   const expected = { issuer, audience: oidc.audience, requiredClaims: ["exp"], clockTolerance: CLOCK_TOLERANCE_S };
 
@@ -51,15 +57,28 @@ export function oidcVerifier(oidc: Oidc): (token: string) => Promise<Identity> {
 }
 
 async function findKeys({ issuer, jwksUrl }: Oidc): Promise<JWTVerifyGetKey> {
-  return createRemoteJWKSet(new URL(jwksUrl ?? (await discover(issuer))), { cooldownDuration: KEYS_COOLDOWN_MS });
+  return createRemoteJWKSet(new URL(jwksUrl ?? (await discover(issuer))), {
+    cooldownDuration: KEYS_COOLDOWN_MS,
+    [customFetch]: (url, { signal }) => get(new URL(url), signal),
+  });
 }
 
 async function discover(issuer: string): Promise<string> {
   const url = `${issuer.replace(/\/$/, "")}/.well-known/openid-configuration`;
-  const response = await fetch(url, { signal: AbortSignal.timeout(DISCOVERY_TIMEOUT_MS) });
+  const response = await get(new URL(url), AbortSignal.timeout(TIMEOUT_MS), MAX_REDIRECTS);
   if (!response.ok)
     throw new Error(`${url} answered ${response.status}; set auth.oidc.jwksUrl if there is no discovery`);
   return z.object({ jwks_uri: z.url() }).parse(await response.json()).jwks_uri;
+}
+
+async function get(url: URL, signal: AbortSignal, redirectsLeft = 0): Promise<Response> {
+  const accept = "application/json, application/jwk-set+json";
+  const headers = { accept, "accept-encoding": ACCEPT_ENCODING, "user-agent": "Belay" };
+  const response = await http.request(url, { headers, signal });
+  const { bytes } = await readBody(response, MAX_REPLY_BYTES);
+  const location = response.status >= 300 && response.status < 400 && response.headers.location;
+  if (location && redirectsLeft > 0) return get(new URL(location, url), signal, redirectsLeft - 1);
+  return new Response(bytes.toString(), { status: response.status });
 }
 
 /** A claim's own name may have dots in it, as a URL does, so the whole path is tried first. */

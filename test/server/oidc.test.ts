@@ -6,10 +6,11 @@ import { startService } from "../service.ts";
 async function setUp(settings: object = {}) {
   const { publicKey, privateKey } = await generateKeyPair("ES256");
   const jwk = { ...(await exportJWK(publicKey)), kid: "one" };
-  const provider = { isUp: true };
+  const provider = { isUp: true, movedFrom: "" };
   const { url: issuer } = await listen((req, res) => {
+    if (req.url === provider.movedFrom) return void res.writeHead(302, { location: `${req.url}?moved` }).end();
     res.statusCode = provider.isUp ? 200 : 500;
-    res.end(JSON.stringify(req.url === "/keys" ? { keys: [jwk] } : { jwks_uri: `${issuer}/keys` }));
+    res.end(JSON.stringify(req.url?.startsWith("/keys") ? { keys: [jwk] } : { jwks_uri: `${issuer}/keys` }));
   });
   const service = await startService({ auth: { oidc: { issuer, audience: "belay", ...settings } } });
   const claims = { iss: issuer, aud: "belay", exp: Date.now() / 1000 + 600, sub: "u1", tenant: "acme" };
@@ -87,4 +88,14 @@ it.each([
   const { me, sign } = await setUp({ claims });
   const reply = await me(await sign({ email: "ops@example.test", ...payload }));
   expect([reply.status, reply.text.includes("_verified")]).toEqual([status, status === 401]);
+});
+
+it("follows a redirect of the discovery document, but not of the keys", async () => {
+  const statusIfMoved = async (path: string) => {
+    const { provider, me, sign } = await setUp();
+    provider.movedFrom = path;
+    return (await me(await sign())).status;
+  };
+  expect(await statusIfMoved("/.well-known/openid-configuration")).toBe(200);
+  expect(await statusIfMoved("/keys")).toBe(503);
 });

@@ -92,14 +92,14 @@ async function messageIn(words: string[]): Promise<string> {
 }
 
 function findThread(client: Client, id: string): Promise<ThreadDetail | undefined> {
-  return client.ask<ThreadDetail>(`/threads/${encodeURIComponent(id)}`).catch((error: unknown) => {
+  return client.json<ThreadDetail>(`/threads/${encodeURIComponent(id)}`).catch((error: unknown) => {
     if (hasCode(error, "not_found")) return undefined;
     throw error;
   });
 }
 
 async function chooseExpert(client: Client, name: string | undefined, canAsk: boolean): Promise<ExpertSummary> {
-  const { experts } = await client.ask<{ experts: ExpertSummary[] }>("/experts");
+  const { experts } = await client.json<{ experts: ExpertSummary[] }>("/experts");
   const names = quoted(experts.map((expert) => expert.name));
   const chosen = name === undefined && experts.length === 1 ? experts[0] : experts.find((each) => each.name === name);
   if (chosen) return chosen;

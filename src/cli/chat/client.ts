@@ -1,11 +1,13 @@
-import http, { type IncomingMessage, type RequestListener } from "node:http";
-import https from "node:https";
-import { duplexPair } from "node:stream";
+import { createServer, type RequestListener } from "node:http";
+import { type Duplex, duplexPair } from "node:stream";
 import { text } from "node:stream/consumers";
 import { setTimeout as sleep } from "node:timers/promises";
 import { createParser } from "eventsource-parser";
-import { BelayError, messageOf } from "../../core/errors.ts";
+import { BelayError } from "../../core/errors.ts";
 import type { RunEvent } from "../../core/events.ts";
+import { HttpClient } from "../../net/http-client.ts";
+import type { NetworkError } from "../../net/network-error.ts";
+import type { HttpResponse } from "../../net/response.ts";
 import { Deadline } from "../../util/abort.ts";
 import { type JsonObject, parseObject } from "../../util/json.ts";
 import { decodeJson, encodeJson } from "../../util/json-text.ts";
@@ -13,17 +15,17 @@ import { retry } from "../../util/retry.ts";
 
 /** The service writes a keep-alive line every 10 s, so a longer silence than this means a dead connection. */
 const SILENCE_MS = 60_000;
-const REJOIN = { retries: 100, budgetMs: 60_000, pauseMs: 250 };
+const RECONNECT = { retries: 100, budgetMs: 60_000, pauseMs: 250 };
 
-/** A run's events, and between them word that the connection was lost and is being made again. */
-export type Happening = RunEvent | { type: "reconnecting" };
+/** A run's event, or a notice that the connection was lost and the client is reconnecting. */
+export type StreamEvent = RunEvent | { type: "reconnecting" };
 
 /** The HTTP API, as `belay chat` uses it. */
 export class Client {
   private constructor(
     private readonly base: string,
     private readonly key: string | undefined,
-    private readonly options: http.RequestOptions,
+    private readonly http: HttpClient,
   ) {
     if (key && /[^!-~]/.test(key)) {
       throw new BelayError("invalid_request", "BELAY_API_KEY has a space or another character that no key has");
@@ -36,42 +38,45 @@ export class Client {
       throw new BelayError("invalid_request", "--url should look like http://127.0.0.1:8787");
     }
     const { origin, pathname } = new URL(written);
-    return new Client(origin + pathname.replace(/(\/api\/v1)?\/*$/, ""), key, { agent: false });
+    return new Client(
+      origin + pathname.replace(/(\/api\/v1)?\/*$/, ""),
+      key,
+      new HttpClient({ connectTimeoutMs: SILENCE_MS }),
+    );
   }
 
-  /** Speaks to a service in this process through memory, so that there is no port for anyone else to reach. */
-  static within(handler: RequestListener, key: string | undefined): Client {
-    const server = http.createServer(handler);
-    return new Client("http://localhost", key, {
-      createConnection() {
-        const [near, far] = duplexPair();
-        server.emit("connection", far);
-        return near;
-      },
-    });
+  /** Connects to a service in this process through memory, so that no port is open for anyone else to reach. */
+  static inProcess(handler: RequestListener, key: string | undefined): Client {
+    const server = createServer(handler);
+    const createConnection = (): Duplex => {
+      const [near, far] = duplexPair();
+      server.emit("connection", far);
+      return near;
+    };
+    return new Client("http://localhost", key, new HttpClient({ connectTimeoutMs: SILENCE_MS, createConnection }));
   }
 
   /** Gets `path`, or posts `json` to it. */
-  async ask<T>(path: string, json?: JsonObject): Promise<T> {
-    const body = parseObject(await text(await this.#send(path, json)));
+  async json<T>(path: string, json?: JsonObject): Promise<T> {
+    const body = parseObject(await text((await this.#send(path, json)).body));
     if (body) return body as T;
     throw this.#notBelay();
   }
 
   async cancel(threadId: string, runId?: string): Promise<void> {
-    await text(await this.#send(`/threads/${encodeURIComponent(threadId)}/cancel`, { runId }));
+    await this.json(`/threads/${encodeURIComponent(threadId)}/cancel`, { runId });
   }
 
   /** Starts or resumes a run, and gives its id as soon as it is accepted. */
-  async run(path: string, body: JsonObject): Promise<{ runId: string; events: AsyncGenerator<Happening> }> {
+  async run(path: string, body: JsonObject): Promise<{ runId: string; events: AsyncGenerator<StreamEvent> }> {
     const response = await this.#send(path, { ...body, stream: true });
     const runId = response.headers["x-run-id"];
     if (typeof runId !== "string") throw this.#notBelay();
     return { runId, events: this.#follow(runId, response) };
   }
 
-  /** A run outlives its connection, and even its service's process, so a stream that is cut is taken up again. */
-  async *#follow(runId: string, first: IncomingMessage): AsyncGenerator<Happening> {
+  /** A run outlives its connection, and even its service's process, so the client reconnects if the stream is cut. */
+  async *#follow(runId: string, first: HttpResponse): AsyncGenerator<StreamEvent> {
     let after = 0;
     for (let response = first; ; ) {
       for await (const event of eventsIn(response)) {
@@ -80,26 +85,24 @@ export class Client {
         if (event.type === "run.finished") return;
       }
       yield { type: "reconnecting" };
-      await sleep(REJOIN.pauseMs);
-      response = await retry(() => this.#send(`/runs/${runId}/events?after=${after}`), REJOIN);
+      await sleep(RECONNECT.pauseMs);
+      response = await retry(() => this.#send(`/runs/${runId}/events?after=${after}`), RECONNECT);
     }
   }
 
-  async #send(path: string, body?: JsonObject): Promise<IncomingMessage> {
-    const url = new URL(`${this.base}/api/v1${path}`);
+  async #send(path: string, json?: JsonObject): Promise<HttpResponse> {
     const headers = { "content-type": "application/json", ...(this.key && { authorization: `Bearer ${this.key}` }) };
-    const { request } = url.protocol === "https:" ? https : http;
-    const response = await new Promise<IncomingMessage>((resolve, reject) => {
-      const outgoing = request(url, { ...this.options, method: body ? "POST" : "GET", headers }, resolve);
-      const silence = setTimeout(() => outgoing.destroy(new Error("it does not answer")), SILENCE_MS);
-      outgoing.on("error", reject).on("response", () => clearTimeout(silence));
-      outgoing.end(encodeJson(body));
-    }).catch((cause: NodeJS.ErrnoException) => {
-      const why = cause.code === "ECONNREFUSED" ? "nothing is listening there" : messageOf(cause);
-      throw new BelayError("invalid_request", `cannot reach ${this.base}: ${why}`, { cause, retryable: true });
-    });
-    if (response.statusCode === 200) return response;
-    throw this.#refusal(response.statusCode ?? 0, parseObject(await text(response).catch(() => "")));
+    const silence = new Deadline(SILENCE_MS, () => new Error("it does not answer"));
+    const request = { method: json ? "POST" : "GET", headers, body: encodeJson(json), signal: silence.signal };
+    const response = await this.http
+      .request(new URL(`${this.base}/api/v1${path}`), request)
+      .finally(() => silence.release())
+      .catch((cause: NetworkError) => {
+        const why = cause.code === "ECONNREFUSED" ? "nothing is listening there" : cause.message;
+        throw new BelayError("invalid_request", `cannot reach ${this.base}: ${why}`, { cause, retryable: true });
+      });
+    if (response.status === 200) return response;
+    throw this.#refusal(response.status, parseObject(await text(response.body).catch(() => "")));
   }
 
   #refusal(status: number, problem: JsonObject | undefined): BelayError {
@@ -118,21 +121,21 @@ export class Client {
   }
 }
 
-/** Ends with the stream, also if that is cut, falls silent or reports an error: asking again tells what is wrong. */
-async function* eventsIn(response: IncomingMessage): AsyncGenerator<RunEvent> {
+/** Ends without an error if the stream is cut, falls silent or reports one. The caller's next request shows what is wrong. */
+async function* eventsIn({ body }: HttpResponse): AsyncGenerator<RunEvent> {
   const events: RunEvent[] = [];
   const parser = createParser({
     onEvent: ({ event, data }) => event === "error" || events.push(decodeJson(data) as RunEvent),
   });
-  const silence = new Deadline(SILENCE_MS, () => response.destroy());
+  const silence = new Deadline(SILENCE_MS, () => body.destroy());
   try {
-    for await (const chunk of response.setEncoding("utf8")) {
+    for await (const chunk of body.setEncoding("utf8")) {
       silence.extend();
       parser.feed(chunk);
       yield* events.splice(0);
     }
   } catch {
-    // Cut.
+    // The connection was cut.
   } finally {
     silence.release();
   }

@@ -44,7 +44,7 @@ export class Conversation {
       if (!(error instanceof Dismissed && error.how === "cancel")) throw error;
       await this.client.cancel(this.options.threadId, runId);
       aside.line(["yellow", "Cancelled."]);
-      return this.client.ask(`/runs/${runId}`);
+      return this.client.json(`/runs/${runId}`);
     }
     const reply = await this.#follow(`${this.#thread}/resume`, { answers });
     return reply.status === "interrupted" ? this.settle(reply.interrupts, runId) : reply;
@@ -64,7 +64,7 @@ export class Conversation {
         transcript?.show(event);
         if (event.type === "run.finished") return replyIn(event);
       }
-      return this.client.ask<Reply>(`/runs/${runId}`);
+      return this.client.json<Reply>(`/runs/${runId}`);
     });
   }
 }

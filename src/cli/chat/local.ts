@@ -14,7 +14,7 @@ export async function localClient(dir: string): Promise<Client> {
   const taken = await startInProcess(project, project.env.BELAY_LOG_LEVEL ? undefined : silentLogger);
   if ("belay" in taken) {
     printErrors(taken.belay.problems);
-    return Client.within(taken.belay.handler, key);
+    return Client.inProcess(taken.belay.handler, key);
   }
   const url = recordedAddress(project);
   if (!url) {

@@ -2,7 +2,7 @@ import { isSubAgentBranch, type Reply } from "../../core/events.ts";
 import type { Outcome } from "../../core/message.ts";
 import { encodeJson } from "../../util/json-text.ts";
 import { aside, counted, oneLine, out, type Part } from "../terminal.ts";
-import type { Happening } from "./client.ts";
+import type { StreamEvent } from "./client.ts";
 
 const LINE_CHARS = 160;
 
@@ -26,7 +26,7 @@ export class Transcript {
   #live: { branch: string; text: string } | undefined;
   #isMidLine = false;
 
-  show(event: Happening): void {
+  show(event: StreamEvent): void {
     if (event.type === "reconnecting") {
       this.#live = undefined;
       this.#note(["yellow", "The connection was lost. The run goes on; reconnecting…"]);

@@ -1,14 +1,17 @@
 import { z } from "zod";
 import type { Tool, ToolContext } from "../../core/tool.ts";
+import { HttpClient } from "../../net/http-client.ts";
 import { defineTool, toolResult } from "../../tools/define-tool.ts";
 import { parseJson } from "../../util/json.ts";
 import { describeIssues } from "../../util/schema.ts";
 import { abridge } from "../../util/text.ts";
 import { durationMs } from "../options.ts";
-import { exchange } from "./http.ts";
+import { CONNECT_TIMEOUT_MS, download } from "./http.ts";
 
 const MAX_REPLY_BYTES = 5_000_000;
 const SNIPPET_CHARS = 1000;
+
+const client = new HttpClient({ connectTimeoutMs: CONNECT_TIMEOUT_MS });
 
 export const endpoint = z.url({ protocol: /^https?$/ });
 
@@ -80,8 +83,8 @@ export async function askService<S extends z.ZodType>(
   const isForm = body instanceof URLSearchParams;
   const type = body && { "content-type": isForm ? "application/x-www-form-urlencoded" : "application/json" };
   const headers = { accept: "application/json", ...type, ...request.headers };
-  const sent = isForm ? String(body) : JSON.stringify(body);
-  const { status, body: bytes } = await exchange(url, { headers, body: sent, maxBytes: MAX_REPLY_BYTES, signal });
+  const post = body && ({ method: "POST", body: isForm ? String(body) : JSON.stringify(body) } as const);
+  const { status, bytes } = await download(client, url, { ...post, headers, maxBytes: MAX_REPLY_BYTES, signal });
   const json = parseJson(bytes.toString());
   if (status >= 300) {
     const said = complaint.safeParse(json).data ?? "";
