@@ -14,7 +14,8 @@ import {
 import { messageOf } from "../core/errors.ts";
 import type { Logger } from "../core/logger.ts";
 import { waitAtMost } from "../util/abort.ts";
-import type { Env } from "./tracing.ts";
+
+export type Env = Readonly<Record<string, string | undefined>>;
 
 const FLUSH_MS = 3000;
 

@@ -1,7 +1,6 @@
 import type { Logger } from "../core/logger.ts";
 import type { Middleware } from "../core/middleware.ts";
-
-export type Env = Readonly<Record<string, string | undefined>>;
+import type { Env } from "./otlp.ts";
 
 export interface Tracing {
   middleware: Middleware;

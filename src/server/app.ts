@@ -1,10 +1,12 @@
 import express, { type ErrorRequestHandler, type Express, type Request, type Response } from "express";
 import { BelayError } from "../core/errors.ts";
+import type { Logger } from "../core/logger.ts";
 import { abridge } from "../util/text.ts";
 import { authenticate } from "./authenticate.ts";
 import { decodeBody, MAX_VALUES, parsed } from "./body.ts";
+import { isOpenAiPath, openAiError } from "./openai/errors.ts";
 import { refuseForeignPages } from "./origin.ts";
-import { sendProblem } from "./problem.ts";
+import { problemOf } from "./problem.ts";
 import { readBody } from "./read-body.ts";
 import type { Replies } from "./replies.ts";
 import { RequestQueue } from "./request-queue.ts";
@@ -61,7 +63,7 @@ export function createApp(service: Service): Express {
   app.use((req) => {
     throw new BelayError("not_found", `there is no route ${abridge(req.path, 200)}; /openapi.json lists them`);
   });
-  const onError: ErrorRequestHandler = (error, req, res, _next) => sendProblem(req.path, res, error, host.logger);
+  const onError: ErrorRequestHandler = (error, req, res, _next) => sendError(req, res, error, host.logger);
   return app.use(onError);
 }
 
@@ -71,8 +73,8 @@ async function serve(route: Route, service: Service, queue: RequestQueue, req: R
   const { maxValues = MAX_VALUES } = route;
   const read = async (tenant = ""): Promise<Parameters<Extract<Route, { public: true }>["handle"]>[0]> => {
     const query = route.query && parsed(route.query, req.query);
-    const bytes = route.body && (await readBody(req, host.config.limits));
-    // Only requests that change something wait their turn, so a probe or a page is answered during a burst.
+    const bytes = route.body && (await readBody(req, res, host.config.limits));
+    // Only requests that change something are queued, so a probe or a page is answered during a burst.
     if (route.method !== "get") await queue.wait(tenant);
     const body = route.body && bytes && parsed(route.body, decodeBody(bytes, { jsonDepth, maxValues }));
     return { ...service, req, res, param: (name) => String(req.params[name]), query, body };
@@ -86,4 +88,18 @@ async function serve(route: Route, service: Service, queue: RequestQueue, req: R
     result = await route.handle({ ...(await read(caller.tenant)), caller });
   }
   if (!res.headersSent) sendJson(res, 200, result);
+}
+
+/** Answers with `error`, in the format that the clients of the request's path can read. */
+function sendError(req: Request, res: Response, error: unknown, logger: Logger): undefined {
+  const problem = problemOf(error, logger);
+  const { status } = problem;
+  if (res.headersSent) return void res.destroy();
+  if (status === 401) res.setHeader("www-authenticate", 'Bearer realm="belay"');
+  if (status === 429 || status === 503) {
+    const waitMs = (error instanceof BelayError && error.retryAfterMs) || 1000;
+    res.setHeader("retry-after", Math.ceil(waitMs / 1000));
+  }
+  if (isOpenAiPath(req.path)) sendJson(res, status, openAiError(problem));
+  else sendJson(res, status, problem, "application/problem+json");
 }

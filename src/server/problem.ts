@@ -1,8 +1,6 @@
-import { type ServerResponse, STATUS_CODES } from "node:http";
+import { STATUS_CODES } from "node:http";
 import { BelayError, type ErrorCode } from "../core/errors.ts";
 import type { Logger } from "../core/logger.ts";
-import { isOpenAiPath, openAiError } from "./openai/errors.ts";
-import { sendJson } from "./send.ts";
 
 const STATUS: Partial<Record<ErrorCode, number>> = {
   invalid_request: 400,
@@ -25,7 +23,7 @@ const STATUS: Partial<Record<ErrorCode, number>> = {
   auth_unavailable: 503,
 };
 
-/** An error as RFC 9457 has it, with Belay's stable `code`. */
+/** An error in the format of RFC 9457, with Belay's stable `code`. */
 export interface Problem extends Record<string, unknown> {
   title: string;
   status: number;
@@ -33,7 +31,7 @@ export interface Problem extends Record<string, unknown> {
   detail: string;
 }
 
-/** What a client is told of `error`. Anything unforeseen is logged, and only that. */
+/** Turns an error into what the client is told. An unexpected error is logged, and the client gets no details of it. */
 export function problemOf(error: unknown, logger: Logger): Problem {
   if (error instanceof BelayError) {
     const status = STATUS[error.code] ?? 500;
@@ -43,24 +41,4 @@ export function problemOf(error: unknown, logger: Logger): Problem {
     return problemOf(new BelayError("invalid_request", "the path is not valid percent-encoding"), logger);
   logger.error({ err: error }, "a request failed");
   return problemOf(new BelayError("internal", "something went wrong in the service; its log has the cause"), logger);
-}
-
-/** Sets the headers that go with `error`, for a body of any shape. */
-function setErrorHeaders(res: ServerResponse, error: unknown, status: number): void {
-  if (status === 401) res.setHeader("www-authenticate", 'Bearer realm="belay"');
-  if (status !== 429 && status !== 503) return;
-  const waitMs = (error instanceof BelayError && error.retryAfterMs) || 1000;
-  res.setHeader("retry-after", Math.ceil(waitMs / 1000));
-}
-
-/** Answers a request for `path` with `error`, in the shape that the clients of that path can read. */
-export function sendProblem(path: string, res: ServerResponse, error: unknown, logger: Logger): void {
-  const problem = problemOf(error, logger);
-  if (res.headersSent) {
-    res.destroy();
-    return;
-  }
-  setErrorHeaders(res, error, problem.status);
-  if (isOpenAiPath(path)) sendJson(res, problem.status, openAiError(problem));
-  else sendJson(res, problem.status, problem, "application/problem+json");
 }

@@ -1,45 +1,41 @@
-import type { Request } from "express";
+import { promisify } from "node:util";
+import express, { type Request, type Response } from "express";
 import { BelayError } from "../core/errors.ts";
 import { tooDeep, tooLarge } from "./body.ts";
 
-interface Limits {
-  bodyBytes: number;
-  jsonDepth: number;
-}
-
-/** The bytes of the request's JSON; those of `{}` if it has no body. Past the limit it is refused as soon as that shows. */
-export async function readBody(req: Request, limits: Limits): Promise<Buffer> {
-  if (Number(req.headers["content-length"]) > limits.bodyBytes) throw tooLarge(limits.bodyBytes);
-  const bytes = req.readableEnded ? alreadyRead(req, limits) : await readBytes(req, limits.bodyBytes);
-  if (bytes.length > limits.bodyBytes) throw tooLarge(limits.bodyBytes);
-  if (bytes.length === 0) return Buffer.from("{}");
-  // Besides being clear, this keeps out the forms that any web page may post.
-  if (!/^application\/([\w.-]+\+)?json\s*(;|$)/i.test(req.headers["content-type"] ?? "")) {
-    throw new BelayError("unsupported_media_type", 'send JSON, with the header "Content-Type: application/json"');
-  }
+/**
+ * The bytes of the request's JSON, or `{}` if it has no body. This uses `express.raw`, because `express.json` would
+ * round long integers and accept text that is not UTF-8.
+ */
+export async function readBody(
+  req: Request,
+  res: Response,
+  { bodyBytes, jsonDepth }: { bodyBytes: number; jsonDepth: number },
+): Promise<Buffer> {
+  // Express would refuse this too, but only after it had received the whole body.
+  if (Number(req.headers["content-length"]) > bodyBytes) throw tooLarge(bodyBytes);
   if ((req.headers["content-encoding"] ?? "identity") !== "identity") {
     throw new BelayError("unsupported_media_type", "send the body uncompressed");
   }
-  return bytes;
+  const failure = await promisify(express.raw({ type: () => true, limit: bodyBytes }))(req, res).catch(Object);
+  if (failure?.status === 413) throw tooLarge(bodyBytes);
+  // Express skips the body of a client that has disconnected, and that must not pass for an empty body.
+  if (failure || (!req.readableEnded && !req.socket.readable)) {
+    throw new BelayError("invalid_request", "the request ended before its body did");
+  }
+
+  const bytes = bytesOf(req, jsonDepth);
+  // The request lives as long as its run is streamed, and need not keep a second copy of a large body.
+  if (req.body === bytes) req.body = undefined;
+  if (bytes.length > bodyBytes) throw tooLarge(bodyBytes);
+  if (bytes.length === 0) return Buffer.from("{}");
+  // Any web page may post a form to any address, but it cannot send this type without the server's consent.
+  if (/^application\/([\w.-]+\+)?json\s*(;|$)/i.test(req.headers["content-type"] ?? "")) return bytes;
+  throw new BelayError("unsupported_media_type", 'send JSON, with the header "Content-Type: application/json"');
 }
 
-/** Express's own readers are not used, since they answer a body that is too large only once all of it has arrived. */
-function readBytes(req: Request, limit: number): Promise<Buffer> {
-  return new Promise((resolve, reject) => {
-    const chunks: Buffer[] = [];
-    let size = 0;
-    req.on("data", (chunk: Buffer) => {
-      size += chunk.length;
-      if (size <= limit) chunks.push(chunk);
-      else if (size - chunk.length <= limit) reject(tooLarge(limit));
-    });
-    req.on("end", () => resolve(Buffer.concat(chunks.splice(0))));
-    req.on("error", () => reject(new BelayError("invalid_request", "the request ended before its body did")));
-  });
-}
-
-/** A body that the application around `belay.handler` has read, as bytes again, so that it meets the same checks. */
-function alreadyRead({ body, readableDidRead }: Request, { jsonDepth }: Limits): Buffer {
+/** The application that mounts `belay.handler` may have parsed the body. It becomes bytes again, to meet the same checks. */
+function bytesOf({ body, readableDidRead }: Request, jsonDepth: number): Buffer {
   if (!readableDidRead) return Buffer.alloc(0);
   if (body === undefined) {
     throw new BelayError("internal", "the body was read and not kept; mount belay.handler before whatever reads it");

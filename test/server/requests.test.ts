@@ -1,3 +1,4 @@
+import { once } from "node:events";
 import { request as httpRequest } from "node:http";
 import { defineTool } from "belay";
 import { describe, expect, it } from "vitest";
@@ -33,6 +34,7 @@ it("answers a bad request with a problem that names the cause, and stores nothin
       413,
       "limits.bodyBytes",
     ],
+    [["POST", CHAT, { message: "hi" }, { headers: { "content-encoding": "gzip" } }], 415, "uncompressed"],
     [["POST", CHAT, '{"message": '], 400, "not JSON"],
     [
       ["POST", CHAT, "message=hi", { headers: { "content-type": "text/plain" } }],
@@ -60,6 +62,16 @@ it("answers a bad request with a problem that names the cause, and stores nothin
     ]);
   }
   expect((await get("/threads")).body.threads).toEqual([]);
+});
+
+it("refuses a body by its declared length, before any of it has been sent", async () => {
+  const { url } = await startService({ experts: probe(), limits: { bodyBytes: 5000 } });
+  const headers = { "content-type": "application/json", "content-length": 5001 };
+  const outgoing = httpRequest(`${url}${CHAT}`, { method: "POST", headers });
+  outgoing.flushHeaders();
+  const [response] = await once(outgoing, "response");
+  outgoing.destroy();
+  expect(response.statusCode).toBe(413);
 });
 
 it("takes text as text: a byte-order mark, nulls for missing values, brackets, a NUL and half a pair", async () => {

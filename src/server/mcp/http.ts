@@ -7,10 +7,10 @@ import type { Caller } from "../../host/access.ts";
 import type { Host } from "../../host/host.ts";
 import { newId } from "../../util/ids.ts";
 import { fingerprint, isObject } from "../../util/json.ts";
+import { keepingDigits, tagged } from "../../util/json-fetch.ts";
 import { addressOf } from "../reply-text.ts";
 import { expertsServer } from "./experts-server.ts";
 import { checkIds } from "./message.ts";
-import { StandIns } from "./stand-ins.ts";
 
 const cancellation = z.object({
   method: z.literal("notifications/cancelled"),
@@ -46,8 +46,7 @@ export async function serveMcp(host: Host, caller: Caller, body: unknown, req: R
     if (run && run.status !== "interrupted") await host.threads.cancel(caller, run.threadId, run.id);
   }
 
-  const standIns = new StandIns();
-  const link = { address: addressOf(req), output: res, wrap: standIns.create };
+  const link = { address: addressOf(req), output: res, wrap: tagged };
   const serverFor = ({ era }: { era: string }): Server =>
     expertsServer(host, caller, {
       ...link,
@@ -58,6 +57,5 @@ export async function serveMcp(host: Host, caller: Caller, body: unknown, req: R
     responseMode: method === "tools/call" ? "sse" : "auto",
     onerror: (error) => host.logger.debug({}, `an MCP request was not served: ${error.message}`),
   });
-  const fetch: typeof handler.fetch = async (...args) => standIns.replaceIn(await handler.fetch(...args));
-  await toNodeHandler({ fetch })(req, res, body);
+  await toNodeHandler({ fetch: keepingDigits(handler.fetch) })(req, res, body);
 }
