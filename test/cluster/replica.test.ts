@@ -154,7 +154,7 @@ describe("setting up", () => {
     });
     const args = [join(dir, "main.mjs"), resolve(import.meta.dirname, "../../dist/index.js")];
     const { stdout, status } = spawnSync(process.execPath, args, { cwd: dir, encoding: "utf8" });
-    expect([status, stdout]).toEqual([0, expect.stringContaining("/store/sqlite.js")]);
+    expect([status, stdout]).toEqual([0, expect.stringContaining("/store/sqlite/open.js")]);
     expect(stdout).not.toMatch(/dist\/(cluster|store\/postgres)\/|node_modules\/(pg|@temporalio)\//);
   });
 });
