@@ -81,6 +81,27 @@ const DIMENSIONS = {
         { limits: { concurrentRunsPerTenant: Math.max(size, 256) } },
       ),
   },
+  results: {
+    usual: 1000,
+    title: "KB in each of a thread's 30 results, with a heap of 512 MB",
+    mock: (size) => ({ resultKb: size }),
+    heapMb: 512,
+    async measure(size, serve) {
+      const thread = { id: "large", messages: 0 };
+      const filled = await serve(async (service) => {
+        const { cpuMs, bytes } = await service.measure("large", 30, () => repeat(30, 1, () => turn(service, thread)));
+        return {
+          "CPU ms per turn": cpuMs,
+          "Bytes stored for each byte of a result": bytes / size / 1000,
+          "Peak MB": await service.ask("peakMb"),
+        };
+      });
+      return serve(async (service) => {
+        await turn(service, thread);
+        return { ...filled, "Peak MB after a restart and one more turn": await service.ask("peakMb") };
+      });
+    },
+  },
 };
 
 /** Holds `count` turns in the middle of their answers, and gives what `look` then sees. */
@@ -115,7 +136,7 @@ async function fill(serve, { belay }, { threads, turns }) {
 
 export async function run(options) {
   for (const name of options.grow) {
-    const { usual, title, measure, mock: mockFor } = DIMENSIONS[name];
+    const { usual, title, measure, mock: mockFor, heapMb } = DIMENSIONS[name];
     const sizes = [usual, usual * options.factor];
     const results = [];
     for (const size of sizes) {
@@ -123,7 +144,7 @@ export async function run(options) {
       const mock = await startMock(mockFor?.(size));
       const label = `${name}-${size}`;
       const figures = inFolder((dir) => {
-        const serve = (work, config) => withService("belay", { ...options, dir, mock, label, config }, work);
+        const serve = (work, config) => withService("belay", { ...options, dir, mock, label, config, heapMb }, work);
         return measure(size, serve, options, mock);
       });
       results.push(await figures.finally(mock.close));

@@ -12,7 +12,7 @@ const FLAGS = {
   messages: { about: "length of the long thread", default: "520", min: 80 },
   "word-ms": { about: "the model's pause between words", default: "0", min: 0 },
   steps: { about: "engine: measured steps", default: "1000", min: 1 },
-  grow: { about: "growth: what to grow, with commas", default: "messages,threads,tools,streams", list: true },
+  grow: { about: "growth: what to grow, with commas", default: "messages,threads,tools,streams,results", list: true },
   factor: { about: "growth: times the usual size", default: "10", min: 2 },
   belay: { about: "the built copy of Belay to measure", default: path.dirname(import.meta.dirname) },
   profile: { about: "a folder for CPU profiles of Belay, which slow it down", default: "" },

@@ -27,8 +27,9 @@ function toolAt(index) {
 }
 
 /** Set `gate` to a function, and each answer waits for it after its first word. */
-export async function startMock({ tools = 10, wordMs = 0 } = {}) {
+export async function startMock({ tools = 10, wordMs = 0, resultKb = 0 } = {}) {
   let sequence = 0;
+  const padding = "\n123456789".repeat(resultKb * 100);
   const textOf = ({ content }) => (typeof content === "string" ? content : content.map(({ text }) => text).join(""));
 
   async function model({ messages, tools: offered = [] }, res) {
@@ -66,7 +67,7 @@ export async function startMock({ tools = 10, wordMs = 0 } = {}) {
     }),
     ping: () => ({}),
     "tools/list": () => ({ tools: Array.from({ length: tools }, (_, index) => toolAt(index)) }),
-    "tools/call": (params) => ({ content: [{ type: "text", text: readingOf(params.arguments.service) }] }),
+    "tools/call": (params) => ({ content: [{ type: "text", text: readingOf(params.arguments.service) + padding }] }),
   };
 
   function mcp({ id, method, params }, res) {

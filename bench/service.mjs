@@ -84,6 +84,7 @@ export function withService(name, setup, work) {
     OPENAI_API_KEY: "unused",
     BELAY_MODEL: "mock",
     MCP_URL: mock.mcpUrl,
+    NODE_OPTIONS: setup.heapMb && `--max-old-space-size=${setup.heapMb}`,
     PROFILE_START: profiles ? "yes" : undefined,
   };
   const began = performance.now();

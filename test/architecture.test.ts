@@ -82,6 +82,23 @@ it("keeps each folder to the imports that it is allowed", () => {
   expect(breaches).toEqual([]);
 });
 
+it("has no import cycle between files, even through types", () => {
+  const imports = new Map<string, string[]>();
+  for (const { file, name } of importsUnder("src").filter(({ name }) => name.startsWith("."))) {
+    imports.set(file, [...(imports.get(file) ?? []), resolve(dirname(file), name)]);
+  }
+  const [cycles, done] = [[] as string[], new Set<string>()];
+  const visit = (file: string, path: string[]) => {
+    if (path.includes(file)) cycles.push([...path.slice(path.indexOf(file)), file].map(inSource).join(" → "));
+    if (path.includes(file) || done.has(file)) return;
+    for (const next of imports.get(file) ?? []) visit(next, [...path, file]);
+    done.add(file);
+  };
+  for (const file of imports.keys()) visit(file, []);
+  expect(done.size).toBeGreaterThan(300);
+  expect(cycles).toEqual([]);
+});
+
 it("keeps the MCP client SDK inside mcp/", () => {
   const users = importsUnder("src").filter(({ name }) => name.startsWith("@modelcontextprotocol/client"));
   expect(new Set(users.map(({ file }) => partOf(inSource(file))))).toEqual(new Set(["mcp"]));
