@@ -7,14 +7,14 @@ import type { ServerEntry } from "./settings.ts";
 /** The key of the connection that serves all callers who need none of their own. */
 export const SHARED = "";
 
-/** Whose connection a caller uses: everyone's, its tenant's, or its own. */
+/** Says whose connection a caller uses: the shared one, its tenant's, or its own. */
 export function ownerOf({ auth, isolate }: ServerEntry, { tenant, user }: Identity): string {
   const ownValues = auth?.perTenant !== undefined && Object.hasOwn(auth.perTenant, tenant);
   if (isolate === "user" || (auth?.type === "forward" && !ownValues)) return JSON.stringify([tenant, user]);
   return isolate === "tenant" || ownValues ? JSON.stringify([tenant]) : SHARED;
 }
 
-/** Callers share a connection only if this is equal. */
+/** Callers share a connection only if their keys are equal. */
 export function connectionKey(entry: ServerEntry, caller: Identity, callerToken: string | undefined): string {
   const forwards = entry.auth?.type === "forward" && !valuesOf(entry.auth.perTenant, caller.tenant);
   return ownerOf(entry, caller) + (forwards ? fingerprint(callerToken) : "");
@@ -26,7 +26,7 @@ export function isShared({ auth, isolate }: ServerEntry): boolean {
   return !auth?.perTenant || (auth.type === "bearer" ? bearerSource(auth) : oauthSource(auth)) !== undefined;
 }
 
-/** Where a connection gets its token, if it needs one. A `Failure` if the entry has none for this caller. */
+/** Gives the source of a connection's token, if it needs one, or a `Failure` if the entry has none for this caller. */
 export function tokenSourceFor(
   { auth }: ServerEntry,
   tenant?: string,

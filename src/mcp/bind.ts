@@ -4,10 +4,11 @@ import type { Tool, ToolContext, ToolResult } from "../core/tool.ts";
 import { isObject, type JsonObject } from "../util/json.ts";
 import { type Checked, compileSchema } from "../util/schema.ts";
 import { quoted } from "../util/text.ts";
-import { rethrowAsBegun } from "./conversation.ts";
+import { CallRounds, rethrowAsBegun } from "./elicitation.ts";
 import { Failure } from "./failure.ts";
 import { injectedValues, withoutParameters } from "./inject.ts";
 import type { RemoteTool } from "./listing.ts";
+import type { PendingCall } from "./pending-calls.ts";
 import type { McpPool } from "./pool.ts";
 import { toToolResult } from "./result.ts";
 
@@ -21,11 +22,12 @@ export interface Binding {
   provided: readonly string[];
 }
 
-/** A server's tool as a `Tool`. It holds no connection: each call uses the caller's current one. */
+/** Makes a `Tool` of a server's tool. It holds no connection: each call uses the caller's current one. */
 export function bindTool(tool: RemoteTool, binding: Binding): Tool {
-  const { name, description, server, entry, readOnly, safe, timeoutMs, approval } = tool;
+  const { name, description, server, entry, inputSchema, readOnly, safe, timeoutMs, approval } = tool;
+  const { pool } = binding;
   const hidden = [...Object.keys(entry.inject ?? {}), ...binding.provided];
-  const { schema: parameters, found } = withoutParameters(tool.inputSchema, hidden);
+  const { schema: parameters, found } = withoutParameters(inputSchema, hidden);
   const schema = compileSchema(parameters);
   const withoutHidden = (args: JsonObject): JsonObject =>
     hidden.length > 0 ? Object.fromEntries(Object.entries(args).filter(([key]) => !hidden.includes(key))) : args;
@@ -52,7 +54,7 @@ export function bindTool(tool: RemoteTool, binding: Binding): Tool {
     }
     const values = { ...provided, ...injectedValues(entry.inject, ctx) };
     const unforeseen = Object.keys(provided).filter((key) => !hidden.includes(key));
-    const wanted = [...found, ...withoutParameters(tool.inputSchema, unforeseen).found];
+    const wanted = [...found, ...withoutParameters(inputSchema, unforeseen).found];
     const missing = wanted.filter((key) => (values[key] ?? "") === "");
     if (missing.length > 0) {
       const sources = missing.map((key) => entry.inject?.[key] ?? "the expert's contextProvider").join(", ");
@@ -72,21 +74,16 @@ export function bindTool(tool: RemoteTool, binding: Binding): Tool {
       arguments: { ...withoutHidden(isObject(args) ? args : {}), ...values },
       _meta: { ...ctx.meta, ...identity },
     };
-    const reply = await binding.pool.conversations.hold(tool, ctx, {
-      send(continuation, flight) {
-        const connection = binding.pool.connectionFor(server, ctx);
-        if (connection instanceof Failure) throw connection.toToolError(server);
-        return connection.call({ params: { ...params, ...continuation }, inputSchema: tool.inputSchema, safe }, flight);
-      },
-      async refresh(stale) {
-        const connection = binding.pool.connectionFor(server, ctx);
-        if (!(connection instanceof Failure)) await connection.refresh(stale);
-      },
-    });
-    return toToolResult(reply);
+    const send = (pending: PendingCall, continuation: JsonObject | undefined): Promise<JsonObject> => {
+      const connection = pool.connectionFor(server, ctx);
+      if (connection instanceof Failure) throw connection.toToolError(server);
+      const isLaterRound = continuation !== undefined;
+      return connection.call({ params: { ...params, ...continuation }, inputSchema, safe, isLaterRound }, pending);
+    };
+    const sender = { send, refresh: (stale: unknown) => pool.refreshFor(server, ctx, stale) };
+    return toToolResult(await new CallRounds(tool, ctx, sender, pool.heldRequests).result());
   }
 
-  const { retries } = entry;
   return {
     kind: "mcp",
     name,
@@ -96,7 +93,7 @@ export function bindTool(tool: RemoteTool, binding: Binding): Tool {
     readOnly,
     safe,
     timeoutMs,
-    retries,
+    retries: entry.retries,
     parse,
     call,
     asksApproval: approval ? "always" : "never",

@@ -63,7 +63,7 @@ export class Breakers {
     memoMethod: () => new Breaker(),
   });
 
-  /** `open` if it is so for any tenant. */
+  /** The state is `open` if any of the breakers is open. */
   get state(): Breaker["state"] {
     return [this.connecting, ...this.#byTenant.values()].some(({ state }) => state === "open") ? "open" : "closed";
   }
@@ -72,7 +72,7 @@ export class Breakers {
     return this.#byTenant.memo(tenant);
   }
 
-  /** What one tenant may know: whether its calls are held back, and the latest failure that concerns it. */
+  /** Gives what one tenant may know: whether its calls are held back, and the latest failure that concerns it. */
   seenBy(tenant: string): { breaker: Breaker["state"]; lastError: LastError | undefined } {
     const both = [this.connecting, this.#byTenant.peek(tenant)];
     const errors = both.flatMap((breaker) => breaker?.lastError ?? []);

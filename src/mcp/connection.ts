@@ -1,29 +1,29 @@
 import { Mutex } from "async-mutex";
 import { messageOf } from "../core/errors.ts";
 import type { Logger } from "../core/logger.ts";
-import { waitAtMost } from "../util/abort.ts";
+import { untilAborted, waitAtMost } from "../util/abort.ts";
 import { newId } from "../util/ids.ts";
 import type { JsonObject } from "../util/json.ts";
 import { type Breaker, Breakers } from "./breaker.ts";
 import { Credential, type TokenSource } from "./credentials.ts";
-import type { DialOptions } from "./dial.ts";
 import { Failure } from "./failure.ts";
-import type { Flight } from "./flights.ts";
 import { ToolListing } from "./listing.ts";
+import type { PendingCall } from "./pending-calls.ts";
 import { Secrets } from "./secrets.ts";
-import type { CallRequest, Session } from "./session.ts";
+import type { CallRequest, OpenedSession, Session, SessionOptions } from "./session.ts";
 
 /** The longest that start-up, or a step, waits for a server that was not known to be down. */
-const PATIENCE_MS = 3000;
+const WAIT_MS = 3000;
 /** How long a step waits for a new attempt at a server that is known to be down. */
-const GLANCE_MS = 250;
+const WAIT_WHILE_DOWN_MS = 250;
 /** The least time between such attempts. Starting a process costs far more than a refused connection. */
 const PAUSE_MS = { network: 50, command: 1000 };
-/** Whatever `Retry-After` asks for. */
+/** The longest pause between attempts, even if `Retry-After` asks for more. */
 const MAX_PAUSE_MS = 60_000;
 const RECONNECT_MS = 2000;
 
-export interface ConnectionOptions extends Pick<DialOptions, "entry" | "log" | "maxMessageBytes" | "builtin" | "wrap"> {
+export interface ConnectionOptions
+  extends Pick<SessionOptions, "entry" | "log" | "maxMessageBytes" | "builtin" | "wrap"> {
   server: string;
   tokenSource: TokenSource | undefined;
   /** Whether it reconnects by itself, rather than when it is next needed. */
@@ -32,9 +32,9 @@ export interface ConnectionOptions extends Pick<DialOptions, "entry" | "log" | "
 
 /** One server under one credential: the current session and tools, and their replacement when they fail. */
 export class Connection {
-  readonly breaker = new Breakers();
+  readonly breakers = new Breakers();
   readonly counters = { refreshes: 0, failedRefreshes: 0 };
-  /** The last one known. It stays while the server is down. */
+  /** The tools that the server last listed. They stay while the server is down. */
   listing: ToolListing | undefined;
   session: Session | undefined;
   readonly #options: ConnectionOptions;
@@ -44,7 +44,7 @@ export class Connection {
   readonly #lock = new Mutex();
   readonly #closing = new AbortController();
   readonly #draining = new Set<Session>();
-  /** Changes with each attempt to connect, whether it works or not. */
+  /** Changes with each attempt to connect, whether it works or not. Calls that failed in one generation share a refresh. */
   #generation = newId("generation");
   #attempt: { done: Promise<void>; startedAt: number } | undefined;
   #lastAttempt: { failure?: Failure; notBefore: number } | undefined;
@@ -60,7 +60,7 @@ export class Connection {
     this.#credential = options.tokenSource && new Credential(options.tokenSource, this.#secrets);
   }
 
-  /** Why no call can be sent, if so. */
+  /** Why no call can be sent, or nothing if calls can be sent. */
   get problem(): string | undefined {
     if (this.session && !this.session.failure) return undefined;
     return (this.#lastAttempt?.failure ?? this.session?.failure)?.message ?? "is still connecting";
@@ -78,13 +78,13 @@ export class Connection {
   async ready(): Promise<void> {
     if (this.problem === undefined) {
       if (this.session?.toolsChanged) this.#relisting ??= this.#relist(this.session);
-      if (this.#relisting) await waitAtMost(this.#relisting, PATIENCE_MS);
+      if (this.#relisting) await waitAtMost(this.#relisting, WAIT_MS);
       if (this.problem === undefined) return;
     }
     const { failure, notBefore = 0 } = this.#lastAttempt ?? {};
     if (performance.now() >= notBefore) void this.refresh(this.#generation);
     if (!this.#attempt) return;
-    const left = this.#attempt.startedAt + (failure ? GLANCE_MS : PATIENCE_MS) - performance.now();
+    const left = this.#attempt.startedAt + (failure ? WAIT_WHILE_DOWN_MS : WAIT_MS) - performance.now();
     if (left > 0) await waitAtMost(this.#attempt.done, left);
   }
 
@@ -101,35 +101,35 @@ export class Connection {
     return this.#attempt?.done ?? Promise.resolve();
   }
 
-  /** One attempt on the current session, without waiting for the lock. Throws as `Tool.call` does. */
-  async call(request: CallRequest, flight: Flight): Promise<JsonObject> {
+  /** Makes one attempt on the current session, and does not wait for a refresh. It throws as `Tool.call` does. */
+  async call(request: CallRequest, call: PendingCall): Promise<JsonObject> {
     const { session } = this;
-    const problem = session?.serves(flight.tenant) ? undefined : this.problem;
+    const problem = session?.serves(call.tenant) ? undefined : this.problem;
     const { server } = this.#options;
     const generation = this.#generation;
-    const breaker = this.breaker.of(flight.tenant);
-    const { breaker: state, lastError } = this.breaker.seenBy(flight.tenant);
+    const breaker = this.breakers.of(call.tenant);
+    const { breaker: state, lastError } = this.breakers.seenBy(call.tenant);
     if (problem === undefined ? !breaker.admit() : state === "open") {
       const message = `keeps failing, so calls to it are held back for now; the last time, it ${lastError?.message}`;
       throw new Failure("refused", message).toToolError(server);
     }
     if (!session || problem) throw new Failure("unreachable", `${problem}`).toToolError(server, generation);
     try {
-      const result = await session.call(request, flight);
+      const result = await session.call(request, call);
       breaker.succeeded();
-      this.breaker.connecting.succeeded();
+      this.breakers.connecting.succeeded();
       this.#answeredAt = performance.now();
       return result.isError ? this.#secrets.hideIn(result) : result;
     } catch (error) {
       if (!(error instanceof Failure)) throw error;
-      const hasOpened = error.traits.unhealthy && this.#note(breaker, error, flight.tenant);
-      // A session that only ever hangs would never be replaced otherwise. One that has served others meanwhile is sound.
+      const hasOpened = error.traits.unhealthy && this.#countFailure(breaker, error, call.tenant);
+      // Time-outs do not mark a session as lost, so a hung one is replaced here, unless it has answered others meanwhile.
       if (hasOpened && this.#answeredAt < breaker.failingSince) void this.refresh(generation);
       throw error.toToolError(server, generation);
     }
   }
 
-  /** With `drain`, calls in flight finish first. A later `close()` cuts them short. */
+  /** With `drain`, pending calls finish first. A later `close()` cuts them short. */
   async close({ drain = false } = {}): Promise<void> {
     this.#closing.abort();
     clearTimeout(this.#timer);
@@ -146,40 +146,58 @@ export class Connection {
     clearTimeout(this.#timer);
     if (old) this.#logSnapshot(level, "before refresh");
     try {
-      const { dial } = await import("./dial.ts");
-      const { session, listing } = await dial({
-        ...this.#options,
-        credential: this.#credential,
-        secrets: this.#secrets,
-        isRoutineRetry,
-        lastEra: old?.era,
-        renewToken: forced || (old?.failure?.kind === "unauthorized" && !wasDown),
-        signal: this.#closing.signal,
-      });
+      const renewToken = forced || (old?.failure?.kind === "unauthorized" && !wasDown);
+      const { session, listing } = await this.#openSession(renewToken, isRoutineRetry);
       this.listing = new ToolListing(this.#options, listing, this.listing);
       this.session = session;
       session.onLost = (failure) => this.#onLost(failure);
       this.#lastAttempt = { notBefore: 0 };
-      if (wasDown) this.breaker.closeAll();
+      if (wasDown) this.breakers.closeAll();
       if (old) this.#retire(old);
       this.#logSnapshot("info", old ? "after refresh" : "connected");
     } catch (error) {
       if (this.#closing.signal.aborted) return;
-      const failure =
-        error instanceof Failure
-          ? error
-          : new Failure("unreachable", `failed: ${this.#secrets.quote(messageOf(error))}`);
-      const pauseMs = failure.particulars.retryAfterMs ?? PAUSE_MS[this.#options.entry.command ? "command" : "network"];
+      const reason = `failed: ${this.#secrets.quote(messageOf(error))}`;
+      const failure = error instanceof Failure ? error : new Failure("unreachable", reason);
+      const pauseMs = failure.details.retryAfterMs ?? PAUSE_MS[this.#options.entry.command ? "command" : "network"];
       this.#lastAttempt = { failure, notBefore: performance.now() + Math.min(pauseMs, MAX_PAUSE_MS) };
       this.counters.failedRefreshes++;
       if (failure.message !== wasDown?.message) this.#log.warn({ reason: failure.message }, "[MCP] could not connect");
-      this.#note(this.breaker.connecting, failure);
+      this.#countFailure(this.breakers.connecting, failure);
       if (old) this.#logSnapshot(level, "after failed refresh");
     } finally {
       this.#generation = newId("generation");
       this.#attempt = undefined;
       if (this.problem !== undefined) this.#reconnectLater();
     }
+  }
+
+  /** Renews the token at most once: first if `renewToken` is set, or else when the server rejects the current one. */
+  async #openSession(renewToken: boolean, isRoutineRetry: boolean): Promise<OpenedSession> {
+    // Loading the SDK takes a while, so a process with no servers never does it.
+    const { Session } = await import("./session.ts");
+    const { signal } = this.#closing;
+    const credential = this.#credential;
+    const options = {
+      ...this.#options,
+      credential,
+      secrets: this.#secrets,
+      isRoutineRetry,
+      lastEra: this.session?.era,
+    };
+    if (!credential) return Session.open(options, signal);
+    const renewal = renewToken ? credential.renew() : undefined;
+    // If the renewal fails, the current token is still worth a try.
+    if (renewal) await untilAborted(renewal, signal).catch(() => {});
+    // The first token is fetched here, so that a slow source does not use up the handshake's time.
+    await untilAborted(credential.token(), signal);
+    return Session.open(options, signal).catch(async (error: unknown) => {
+      if (!(error instanceof Failure && error.kind === "unauthorized")) throw error;
+      // If the renewal above failed, this throws its failure, which explains more than the rejection does.
+      await untilAborted(renewal ?? credential.renew(), signal);
+      if (renewal) throw error;
+      return Session.open(options, signal);
+    });
   }
 
   async #relist(session: Session): Promise<void> {
@@ -202,23 +220,21 @@ export class Connection {
 
   #onLost(failure: Failure): void {
     this.#log.warn({ reason: failure.message }, "[MCP] lost the connection");
-    this.breaker.connecting.lastError = { message: failure.message, at: new Date().toISOString() };
+    this.breakers.connecting.lastError = { message: failure.message, at: new Date().toISOString() };
     this.#lastAttempt = { notBefore: 0 };
     this.#reconnectLater();
   }
 
   #reconnectLater(): void {
     if (!this.#options.persistent || this.#closing.signal.aborted) return;
-    const ms = Math.max(
-      RECONNECT_MS * (0.5 + Math.random() / 2),
-      (this.#lastAttempt?.notBefore ?? 0) - performance.now(),
-    );
+    const pauseMs = (this.#lastAttempt?.notBefore ?? 0) - performance.now();
+    const ms = Math.max(RECONNECT_MS * (0.5 + Math.random() / 2), pauseMs);
     clearTimeout(this.#timer);
     this.#timer = setTimeout(() => this.problem && void this.refresh(this.#generation), ms).unref();
   }
 
   /** Says whether the failure opened the breaker. */
-  #note(breaker: Breaker, failure: Failure, tenant?: string): boolean {
+  #countFailure(breaker: Breaker, failure: Failure, tenant?: string): boolean {
     const opened = breaker.failed(failure.message);
     if (opened) this.#log.warn({ reason: failure.message, ...(tenant && { tenant }) }, "[MCP] the breaker is open");
     return opened;

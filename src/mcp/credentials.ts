@@ -3,7 +3,10 @@ import { readFile } from "node:fs/promises";
 import { promisify } from "node:util";
 import { z } from "zod";
 import { messageOf } from "../core/errors.ts";
+import { HttpClient } from "../net/http-client.ts";
+import { isOk, readBody } from "../net/response.ts";
 import { decodeText } from "../util/decode-text.ts";
+import { parseJson } from "../util/json.ts";
 import { Failure } from "./failure.ts";
 import type { Secrets } from "./secrets.ts";
 import type { BearerSettings, OAuthClientSettings } from "./settings.ts";
@@ -12,6 +15,14 @@ const TOKEN_TIMEOUT_MS = 10_000;
 /** The share of a token's life after which the next is fetched. */
 const RENEW_AT = 0.8;
 const RENEW_PAUSE_MS = 2000;
+const TOKEN_HEADERS = {
+  accept: "application/json",
+  "content-type": "application/x-www-form-urlencoded",
+  "user-agent": "belay",
+};
+const MAX_TOKEN_REPLY_BYTES = 1024 * 1024;
+
+const client = new HttpClient({ connectTimeoutMs: TOKEN_TIMEOUT_MS, useNodeProxy: true });
 
 interface Issued {
   token: string;
@@ -38,7 +49,7 @@ export class Credential {
     if (!held || now >= held.expiresAt) return this.renew();
     if (now >= held.renewAt) {
       held.renewAt = now + RENEW_PAUSE_MS;
-      // A failure shows once the token in hand has expired.
+      // A failure shows only once the current token has expired.
       this.renew().catch(() => {});
     }
     return held.token;
@@ -69,14 +80,14 @@ export class Credential {
   }
 }
 
-/** Endless unless the token says otherwise. One that seems over already is left for the server to judge. */
+/** A token with no `exp` never expires. Neither does one that seems expired already, as this machine's clock may be wrong. */
 function lifeOfJwt(token: string): number {
   const claims = Buffer.from(token.split(".")[1] ?? "", "base64url").toString();
   const lifeMs = Number(/"exp"\s*:\s*(\d+)/.exec(claims)?.[1]) * 1000 - Date.now();
   return lifeMs > 0 ? lifeMs : Number.POSITIVE_INFINITY;
 }
 
-/** Nothing, if the settings name no token. */
+/** Gives nothing if the settings name no token. */
 export function bearerSource({ token, file, command }: BearerSettings): TokenSource | undefined {
   const read = command
     ? () => outputOf(command).then((bytes) => decodeText(bytes, `the output of "${command[0]}"`))
@@ -104,7 +115,7 @@ const tokenReply = z.object({
   error: z.string().optional().catch(undefined),
 });
 
-/** OAuth's client-credentials grant. Nothing, if the settings are not complete. */
+/** Gets tokens by OAuth's client-credentials grant. Gives nothing if the settings are not complete. */
 export function oauthSource(settings: OAuthClientSettings): TokenSource | undefined {
   const { tokenUrl, clientId, clientSecret, scope, audience, resource } = settings;
   if (!tokenUrl || !clientId || !clientSecret) return undefined;
@@ -115,32 +126,33 @@ export function oauthSource(settings: OAuthClientSettings): TokenSource | undefi
     ...(audience && { audience }),
     ...(resource && { resource }),
   };
-  const endpoint = `the token endpoint at ${new URL(tokenUrl).host}`;
-  const ask = (inBody: boolean): Promise<Response> =>
-    fetch(tokenUrl, {
-      method: "POST",
-      headers: { accept: "application/json", ...(!inBody && { authorization: `Basic ${basic}` }) },
-      body: new URLSearchParams({ ...grant, ...(inBody && { client_id: clientId, client_secret: clientSecret }) }),
-      redirect: "manual",
-      signal: AbortSignal.timeout(TOKEN_TIMEOUT_MS),
-    }).catch((error: Error) => {
-      throw new Error(`${endpoint} did not answer (${messageOf(error.cause ?? error)})`);
-    });
+  const url = new URL(tokenUrl);
+  const endpoint = `the token endpoint at ${url.host}`;
+  const ask = async (inBody: boolean): Promise<z.infer<typeof tokenReply> & { status: number }> => {
+    const form = new URLSearchParams({ ...grant, ...(inBody && { client_id: clientId, client_secret: clientSecret }) });
+    const headers = { ...TOKEN_HEADERS, ...(!inBody && { authorization: `Basic ${basic}` }) };
+    const signal = AbortSignal.timeout(TOKEN_TIMEOUT_MS);
+    try {
+      const response = await client.request(url, { method: "POST", headers, body: String(form), signal });
+      const { bytes } = await readBody(response, MAX_TOKEN_REPLY_BYTES);
+      const reply = tokenReply.safeParse(parseJson(new TextDecoder().decode(bytes))).data;
+      return { ...(isOk(response) ? reply : { error: reply?.error }), status: response.status };
+    } catch (error) {
+      throw new Error(`${endpoint} did not answer (${messageOf(error)})`);
+    }
+  };
 
   // Providers take the client's secret in a header or in the body. The way that worked is kept.
   let inBody = false;
   return async (secrets) => {
     secrets.add(clientSecret);
-    let response = await ask(inBody);
-    if (response.status === 400 || response.status === 401) {
-      await response.body?.cancel();
-      response = await ask(!inBody);
-      if (response.ok) inBody = !inBody;
+    let reply = await ask(inBody);
+    if (reply.status === 400 || reply.status === 401) {
+      reply = await ask(!inBody);
+      if (reply.access_token) inBody = !inBody;
     }
-    const reply = tokenReply.safeParse(await response.json().catch(() => ({}))).data;
-    if (!response.ok || !reply?.access_token) {
-      throw new Error(`${endpoint} answered HTTP ${response.status} (${reply?.error ?? "with no token"})`);
-    }
+    if (!reply.access_token)
+      throw new Error(`${endpoint} answered HTTP ${reply.status} (${reply.error ?? "with no token"})`);
     return { token: reply.access_token, lifeMs: reply.expires_in && reply.expires_in * 1000 };
   };
 }

@@ -2,8 +2,9 @@ import { BelayError } from "../core/errors.ts";
 import { MAX_DEPTH } from "../util/json.ts";
 
 interface Traits {
-  /** Whether the request may have taken effect. False only where it provably did not. */
+  /** Whether the request may have taken effect. It is false only where there is proof that it did not. */
   mayHaveRun: boolean;
+  /** Whether another attempt could work. A write is still sent again only if `mayHaveRun` is false. */
   retryable: boolean;
   /** Whether a new session could help. */
   stale: boolean;
@@ -31,47 +32,49 @@ const KINDS = {
 
 export type FailureKind = keyof typeof KINDS;
 
-interface Particulars {
+interface FailureDetails {
   status?: number;
   retryAfterMs?: number;
   /** What the body of an HTTP error said. */
-  said?: string;
+  serverText?: string;
+  /** The message without the server's own text, which may concern one tenant alone. */
+  summary?: string;
   /** The JSON-RPC error that an HTTP error held. */
   rpcError?: { code: number; message: string; data?: unknown };
   /** Whether that error has the id of the call that was sent. */
   isReply?: boolean;
 }
 
-/** Why a request to a server got no reply. The message holds no secret, and reads on from the server's name. */
+/** Why a request to a server got no reply. The message holds no secret, and continues `server "name" …`. */
 export class Failure extends Error {
   override readonly name = "Failure";
   readonly kind: FailureKind;
   readonly traits: Traits;
-  readonly particulars: Particulars;
+  readonly details: FailureDetails;
 
-  constructor(kind: FailureKind, message: string, particulars: Particulars = {}) {
+  constructor(kind: FailureKind, message: string, details: FailureDetails = {}) {
     super(message);
     this.kind = kind;
     this.traits = KINDS[kind];
-    this.particulars = particulars;
+    this.details = details;
   }
 
-  /** Whether the request was turned away for a reason that holds for all others on its session. */
+  /** Whether the request was refused for a reason that also applies to later requests on its session. */
   get endsSession(): boolean {
     return this.traits.stale && !this.traits.mayHaveRun;
   }
 
   /** Whether the server is out of reach for now, whichever transport or revision is tried. */
-  get barsAccess(): boolean {
-    return ["unreachable", "unauthorized", "busy"].includes(this.kind) || this.particulars.status === 403;
+  get blocksEveryRoute(): boolean {
+    return ["unreachable", "unauthorized", "busy"].includes(this.kind) || this.details.status === 403;
   }
 
-  /** This failure as `Tool.call` throws it. `generation` is that of the connection that failed. */
+  /** This failure as `Tool.call` throws it. `generation` tells a refresh which attempt to connect it should replace. */
   toToolError(server: string, generation?: string): BelayError {
     const { mayHaveRun, retryable, stale } = this.traits;
     return new BelayError(mayHaveRun ? "tool_may_have_run" : "tool_not_run", `server "${server}" ${this.message}`, {
       retryable,
-      retryAfterMs: this.particulars.retryAfterMs,
+      retryAfterMs: this.details.retryAfterMs,
       details: stale && generation ? { stale: generation } : {},
     });
   }

@@ -8,9 +8,9 @@ const HEADER_NAME = /^[\w!#$%&'*+.^`|~-]+$/;
 const TYPES: readonly unknown[] = ["string", "integer", "boolean"];
 
 /** Over HTTP, revision 2026-07-28 repeats marked parameters in headers, and forbids the use of a tool that marks them wrongly. */
-export function withSoundHeaders(tools: readonly unknown[], log: Logger): unknown[] {
+export function withValidHeaders(tools: readonly unknown[], log: Logger): unknown[] {
   return tools.filter((tool) => {
-    if (!isObject(tool) || isSound(tool.inputSchema)) return true;
+    if (!isObject(tool) || hasOnlyValidMarks(tool.inputSchema)) return true;
     log.warn({ tool: tool.name, problem: `its "${MARK}" marks are not valid` }, "[MCP] dropped a malformed tool");
     return false;
   });
@@ -29,20 +29,20 @@ export function checkHeaderValues(schema: unknown, args: unknown): void {
   }
 }
 
-function isSound(schema: unknown): boolean {
-  const names = soundMarks(schema);
+function hasOnlyValidMarks(schema: unknown): boolean {
+  const names = validMarks(schema);
   const marks = JSON.stringify(schema ?? null).split(`"${MARK}":`).length - 1;
   return new Set(names).size === marks;
 }
 
-/** The headers that are named in the one place allowed: on a simple value, reached through `properties` alone. */
-function soundMarks(schema: unknown): string[] {
+/** Gives the headers whose marks are where they are allowed: on a simple value, reached through `properties` alone. */
+function validMarks(schema: unknown): string[] {
   if (!isObject(schema) || !isObject(schema.properties)) return [];
   return Object.values(schema.properties)
     .filter(isObject)
     .flatMap((property) => {
       const name = property[MARK];
-      const sound = typeof name === "string" && HEADER_NAME.test(name) && TYPES.includes(property.type);
-      return sound ? [name.toLowerCase()] : soundMarks(property);
+      const isValid = typeof name === "string" && HEADER_NAME.test(name) && TYPES.includes(property.type);
+      return isValid ? [name.toLowerCase()] : validMarks(property);
     });
 }

@@ -6,7 +6,7 @@ const COMBINATORS = ["allOf", "anyOf", "oneOf"] as const;
 const MAX_DEPTH = 8;
 
 /**
- * `root` without the parameters `names`, and those of them that it had. A parameter is found wherever the schema
+ * Removes the parameters `names` from `root`, and says which of them it had. A parameter is found wherever the schema
  * describes the arguments object itself: at its root, in a branch of a union, or behind a local `$ref`.
  */
 export function withoutParameters(root: JsonSchema, names: readonly string[]): { schema: JsonSchema; found: string[] } {
@@ -36,7 +36,7 @@ export function withoutParameters(root: JsonSchema, names: readonly string[]): {
   return { schema: found.size > 0 ? withoutUnusedDefinitions(schema) : root, found: [...found] };
 }
 
-/** A definition that has been copied into its place would still show the parameter. */
+/** A `$ref` is replaced by a stripped copy. Its original definition would still show the parameter, so it is dropped. */
 function withoutUnusedDefinitions(schema: JsonSchema): JsonSchema {
   const text = JSON.stringify(schema);
   const pruned = ["$defs", "definitions"].flatMap((key) => {

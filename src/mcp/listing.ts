@@ -12,14 +12,14 @@ import type { ServerEntry } from "./settings.ts";
 
 const UNMARKED = "This tool does not say whether it changes anything.";
 
-const words = z.string().optional().catch(undefined);
+const optionalText = z.string().optional().catch(undefined);
 const hint = z.boolean().optional().catch(undefined);
 
-/** Only a tool that cannot be called is malformed. A flaw in anything else loses just that part. */
+/** Only a tool that cannot be called is malformed. A flaw in any other field drops only that field. */
 const listedTool = z.object({
   name: z.string().min(1),
-  title: words,
-  description: words,
+  title: optionalText,
+  description: optionalText,
   inputSchema: z.looseObject({ type: z.union([z.literal("object"), z.array(z.string())]).optional() }).nullish(),
   annotations: z.object({ readOnlyHint: hint, destructiveHint: hint }).catch({}),
 });
@@ -28,9 +28,9 @@ const listedTool = z.object({
 export interface RemoteTool {
   server: string;
   entry: ServerEntry;
-  /** As the model sees it. */
+  /** The name that the model sees. */
   name: string;
-  /** As the server knows it. */
+  /** The name that the server gave it. */
   remoteName: string;
   description: string;
   inputSchema: JsonSchema;
@@ -49,7 +49,7 @@ interface Source {
 /** The tools of one listing of one server. */
 export class ToolListing {
   readonly id = newId("toolkit");
-  /** Equal for listings whose tools are. */
+  /** Two listings have the same digest if their tools are the same. */
   readonly digest: string;
   readonly tools: readonly RemoteTool[];
 
@@ -78,37 +78,32 @@ function toolsOf(source: Source, listing: readonly unknown[]): RemoteTool[] {
   const unused = patterns.filter((pattern) => ![...listed.keys()].some((name) => matches([pattern], server, name)));
   if (unused.length > 0) log.warn({ patterns: unused }, "[MCP] these patterns match none of the server's tools");
 
+  const hasTypo = asked.some((pattern) => unused.includes(pattern));
   const offered = [...listed.values()]
     .filter(({ name }) => (!include || matches(include, server, name)) && !matches(exclude, server, name))
-    .map((tool) =>
-      describe(
-        source,
-        tool,
-        asked.some((pattern) => unused.includes(pattern)),
-      ),
-    );
+    .map((tool) => describe(source, tool, hasTypo));
   const injected = Object.keys(entry.inject ?? {});
   const lacking = offered.filter(
     (tool) => withoutParameters(tool.inputSchema, injected).found.length < injected.length,
   );
   if (lacking.length > 0) {
-    const fate = entry.injectRequired ? "are withheld" : "are called without it";
+    const consequence = entry.injectRequired ? "are withheld" : "are called without it";
     log.warn(
       { tools: lacking.map((tool) => tool.remoteName), inject: injected },
-      `[MCP] these tools lack an injected parameter, and ${fate}`,
+      `[MCP] these tools lack an injected parameter, and ${consequence}`,
     );
   }
   return withAliases(entry.injectRequired ? offered.filter((tool) => !lacking.includes(tool)) : offered);
 }
 
-/** A pattern under `approval` that is `mistyped` was meant to guard something, so the default then holds as well. */
+/** `hasTypo` means that a pattern under `approval` matches no tool. Destructive tools then need approval as well. */
 function describe(
   { server, entry }: Source,
   tool: z.infer<typeof listedTool>,
-  mistyped: boolean,
+  hasTypo: boolean,
 ): Omit<RemoteTool, "name"> {
   const { name, annotations } = tool;
-  // A tool's own name outranks a pattern.
+  // An override for a tool's exact name wins over one for a pattern.
   const { overrides = {} } = entry.tools ?? {};
   const byPattern = Object.entries(overrides).filter(([pattern]) => matches([pattern], server, name));
   const override: (typeof overrides)[string] = Object.assign(
@@ -121,7 +116,7 @@ function describe(
   const { approval: policy = "destructive" } = entry;
   const mayHarm = !readOnly && (policy === "writes" || annotations.destructiveHint !== false);
   const asks = Array.isArray(policy)
-    ? matches(policy, server, name) || (mistyped && mayHarm)
+    ? matches(policy, server, name) || (hasTypo && mayHarm)
     : policy !== "never" && mayHarm;
   const unmarked =
     !Array.isArray(policy) &&
@@ -141,7 +136,7 @@ function describe(
   };
 }
 
-/** People write the server's name for a tool, or the one that they saw in a reply. */
+/** A pattern may match the server's name for a tool, or the name that Belay gives it. */
 function matches(patterns: readonly string[], server: string, tool: string): boolean {
   const names = [tool, plainAlias(server, tool)];
   return patterns.some((pattern) => names.some((name) => picomatch.isMatch(name, pattern, { bash: true, dot: true })));

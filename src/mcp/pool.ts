@@ -2,39 +2,40 @@ import { admits, type Identity } from "../core/context.ts";
 import { BelayError } from "../core/errors.ts";
 import { type Logger, silentLogger } from "../core/logger.ts";
 import { CREDENTIAL } from "../core/ports.ts";
+import { waitAtMost } from "../util/abort.ts";
 import { fingerprint } from "../util/json.ts";
 import { connectionKey, isShared, ownerOf, SHARED, tokenSourceFor } from "./access.ts";
 import { Connection } from "./connection.ts";
-import { Conversations } from "./conversation.ts";
+import type { HeldRequests } from "./elicitation.ts";
 import { Failure } from "./failure.ts";
 import { DEFAULT_MCP_LIMITS, type McpLimits, type ServerEntry } from "./settings.ts";
 import { type ServerSnapshot, snapshotOf } from "./snapshot.ts";
-import type { BuiltinFactory } from "./transports/in-process.ts";
-import type { OpenTransport } from "./transports/transport.ts";
+import type { BuiltinFactory, OpenTransport } from "./transports/transport.ts";
+
+/** A refresh that takes longer goes on in the background. */
+export const REFRESH_WAIT_MS = 10_000;
 
 export interface McpPoolOptions {
   servers: Record<string, ServerEntry>;
   logger?: Logger;
   builtin?: BuiltinFactory;
-  limits?: Partial<McpLimits>;
+  limits?: McpLimits;
   /** Stands between Belay and each transport that it opens, where it can add faults. */
   wrapTransport?: (open: OpenTransport, server: string) => OpenTransport;
 }
 
-/** A run, or a bare identity, which has no token to forward. */
-export type Caller = Identity;
-
-interface Slot {
-  connection: Connection;
+interface PooledConnection {
+  /** See `ownerOf`. */
   owner: string;
+  connection: Connection;
   usedAt: number;
 }
 
 interface Server {
   entry: ServerEntry;
-  /** By `connectionKey`. */
-  slots: Map<string, Slot>;
-  /** What its closed connections had counted. */
+  /** The open connections, by `connectionKey`. */
+  pooled: Map<string, PooledConnection>;
+  /** The sum of the counters of its closed connections. */
   past: Connection["counters"];
 }
 
@@ -43,7 +44,7 @@ export interface ServerTotals extends Pick<ServerSnapshot, "name" | "refreshes" 
   connections: { state: Connection["state"]; breaker: ServerSnapshot["breaker"] }[];
 }
 
-/** A change of a pool's servers that is prepared, and that nobody but the users of `pool` sees yet. */
+/** A prepared change of a pool's servers. Until it is committed, only those who use its `pool` see it. */
 export interface StagedChange {
   /** The pool as it will be. After `commit` or `discard`, it is the same as the one that it came from. */
   pool: McpPool;
@@ -55,7 +56,7 @@ export interface StagedChange {
 /** What a pool has in common with those that are staged from it. */
 interface Common {
   servers: Map<string, Server>;
-  conversations: Conversations;
+  heldRequests: HeldRequests;
   retiring: Set<Connection>;
   sweeper?: NodeJS.Timeout;
   state: "new" | "started" | "closed";
@@ -71,18 +72,13 @@ export class McpPool {
 
   constructor(options: McpPoolOptions) {
     this.#options = options;
-    const { maxConnections, idleMs, maxMessageBytes } = options.limits ?? {};
-    this.#limits = {
-      maxConnections: maxConnections ?? DEFAULT_MCP_LIMITS.maxConnections,
-      idleMs: idleMs ?? DEFAULT_MCP_LIMITS.idleMs,
-      maxMessageBytes: maxMessageBytes ?? DEFAULT_MCP_LIMITS.maxMessageBytes,
-    };
+    this.#limits = options.limits ?? DEFAULT_MCP_LIMITS;
     const servers = serversFor(options.servers, new Map());
-    this.#common = { servers, conversations: new Conversations(), retiring: new Set(), state: "new" };
+    this.#common = { servers, heldRequests: new Map(), retiring: new Set(), state: "new" };
   }
 
-  get conversations(): Conversations {
-    return this.#common.conversations;
+  get heldRequests(): HeldRequests {
+    return this.#common.heldRequests;
   }
 
   get #servers(): Map<string, Server> {
@@ -126,14 +122,14 @@ export class McpPool {
       // If the pool was closed meanwhile, it did not see the staged connections.
       for (const [name, server] of [...before, ...after]) {
         if (kept.get(name) !== server || common.state === "closed")
-          for (const key of server.slots.keys()) this.#retire(server, key);
+          for (const key of server.pooled.keys()) this.#retire(server, key);
       }
     };
     return { pool, commit: () => settle(after), discard: () => settle(before) };
   }
 
-  /** The connection that this caller is to use, which may not be connected yet; or why there is none. */
-  connectionFor(name: string, caller: Caller): Connection | Failure {
+  /** Gives this caller's connection, which may not be connected yet, or the reason why it can have none. */
+  connectionFor(name: string, caller: Identity): Connection | Failure {
     const entry = this.entry(name);
     if (entry && !admits(entry, caller)) return new Failure("refused", "is not open to this caller");
     return this.#open(name, entry ? connectionKey(entry, caller, CREDENTIAL.find(caller)?.()) : SHARED, caller);
@@ -143,17 +139,17 @@ export class McpPool {
   snapshot(caller: Identity): ServerSnapshot[] {
     return [...this.#servers]
       .filter(([, { entry }]) => admits(entry, caller))
-      .map(([name, { entry, slots }]) => {
+      .map(([name, { entry, pooled }]) => {
         const owner = ownerOf(entry, caller);
-        const own = [...slots.values()].filter((slot) => slot.owner === owner).sort((a, b) => b.usedAt - a.usedAt);
+        const own = [...pooled.values()].filter((each) => each.owner === owner).sort((a, b) => b.usedAt - a.usedAt);
         return snapshotOf(name, entry, own[0]?.connection, caller.tenant);
       });
   }
 
   totals(): ServerTotals[] {
-    return Array.from(this.#servers, ([name, { slots, past }]) => {
-      const open = Array.from(slots.values(), ({ connection }) => connection);
-      const connections = open.map(({ state, breaker }) => ({ state, breaker: breaker.state }));
+    return Array.from(this.#servers, ([name, { pooled, past }]) => {
+      const open = Array.from(pooled.values(), ({ connection }) => connection);
+      const connections = open.map(({ state, breakers }) => ({ state, breaker: breakers.state }));
       return { name, connections, ...open.reduce(addCounters, past) };
     });
   }
@@ -163,25 +159,31 @@ export class McpPool {
     const server = this.#servers.get(name);
     if (!server) throw new BelayError("not_found", `there is no MCP server named "${name}"`);
     if (isShared(server.entry)) this.#open(name, SHARED);
-    await Promise.all(Array.from(server.slots.values(), ({ connection }) => connection.refresh(stale)));
+    await Promise.all(Array.from(server.pooled.values(), ({ connection }) => connection.refresh(stale)));
   }
 
-  /** Ends every connection and process. Calls in flight fail. */
+  /** Renews the one connection that this caller uses. */
+  async refreshFor(name: string, caller: Identity, stale?: unknown): Promise<void> {
+    const connection = this.connectionFor(name, caller);
+    if (!(connection instanceof Failure)) await waitAtMost(connection.refresh(stale), REFRESH_WAIT_MS);
+  }
+
+  /** Ends every connection and process. Pending calls fail. */
   async close(): Promise<void> {
     this.#common.state = "closed";
     clearInterval(this.#common.sweeper);
-    for (const server of this.#servers.values()) for (const key of server.slots.keys()) this.#retire(server, key);
+    for (const server of this.#servers.values()) for (const key of server.pooled.keys()) this.#retire(server, key);
     await Promise.all(Array.from(this.#common.retiring, (connection) => connection.close()));
   }
 
-  #open(name: string, key: string, caller?: Caller): Connection | Failure {
+  #open(name: string, key: string, caller?: Identity): Connection | Failure {
     const server = this.#servers.get(name);
     if (!server) return new Failure("refused", "is not configured");
-    const { entry, slots } = server;
-    const slot = slots.get(key);
-    if (slot) {
-      slot.usedAt = performance.now();
-      return slot.connection;
+    const { entry, pooled } = server;
+    const known = pooled.get(key);
+    if (known) {
+      known.usedAt = performance.now();
+      return known.connection;
     }
     if (entry.disabled) return new Failure("refused", entry.disabledReason ?? "is disabled");
     if (this.#common.state === "closed")
@@ -189,10 +191,8 @@ export class McpPool {
     const tokenSource = tokenSourceFor(entry, caller?.tenant, CREDENTIAL.find(caller)?.());
     if (tokenSource instanceof Failure) return tokenSource;
     if (key !== SHARED && !this.#makeRoom()) {
-      return new Failure(
-        "busy",
-        `cannot be connected: all ${this.#limits.maxConnections} allowed connections are in use`,
-      );
+      const { maxConnections } = this.#limits;
+      return new Failure("busy", `cannot be connected: all ${maxConnections} allowed connections are in use`);
     }
     const { logger = silentLogger, builtin, wrapTransport } = this.#options;
     const connection = new Connection({
@@ -205,31 +205,29 @@ export class McpPool {
       maxMessageBytes: this.#limits.maxMessageBytes,
       persistent: key === SHARED,
     });
-    slots.set(key, { connection, owner: caller ? ownerOf(entry, caller) : SHARED, usedAt: performance.now() });
+    pooled.set(key, { connection, owner: caller ? ownerOf(entry, caller) : SHARED, usedAt: performance.now() });
     return connection;
   }
 
-  /** The connections that count towards the cap, least recently used first. */
-  #owned(): (Slot & { retire(): void })[] {
+  /** Gives the connections that belong to one tenant or user, least recently used first. Only these count towards the cap. */
+  #owned(): (PooledConnection & { retire(): void })[] {
     return [...this.#servers.values()]
       .flatMap((server) =>
-        Array.from(server.slots, ([key, slot]) => ({ ...slot, retire: () => this.#retire(server, key) })),
+        Array.from(server.pooled, ([key, each]) => ({ ...each, retire: () => this.#retire(server, key) })),
       )
       .filter(({ owner }) => owner !== SHARED)
       .sort((a, b) => a.usedAt - b.usedAt);
   }
 
+  #closeIdle(): void {
+    const idleSince = performance.now() - this.#limits.idleMs;
+    for (const { connection, usedAt, retire } of this.#owned()) if (!connection.busy && usedAt <= idleSince) retire();
+  }
+
+  /** Says whether one more connection fits under the cap, if need be in place of the least recently used one. */
   #makeRoom(): boolean {
     const { maxConnections, idleMs } = this.#limits;
-    this.#common.sweeper ??= setInterval(
-      () => {
-        const idle = this.#owned().filter(
-          ({ connection, usedAt }) => !connection.busy && performance.now() - usedAt >= idleMs,
-        );
-        for (const slot of idle) slot.retire();
-      },
-      Math.min(idleMs, 60_000),
-    ).unref();
+    this.#common.sweeper ??= setInterval(() => this.#closeIdle(), Math.min(idleMs, 60_000)).unref();
     const owned = this.#owned();
     if (owned.length < maxConnections) return true;
     const oldest = owned.find(({ connection }) => !connection.busy);
@@ -238,9 +236,9 @@ export class McpPool {
   }
 
   #retire(server: Server, key: string): void {
-    const connection = server.slots.get(key)?.connection;
+    const connection = server.pooled.get(key)?.connection;
     if (!connection) return;
-    server.slots.delete(key);
+    server.pooled.delete(key);
     server.past = addCounters(server.past, connection);
     this.#common.retiring.add(connection);
     void connection.close({ drain: true }).then(() => this.#common.retiring.delete(connection));
@@ -253,7 +251,7 @@ function serversFor(entries: Record<string, ServerEntry>, before: Map<string, Se
     Object.entries(entries).map(([name, entry]) => {
       const known = before.get(name);
       if (known && fingerprint(known.entry) === fingerprint(entry)) return [name, known];
-      return [name, { entry, slots: new Map(), past: { refreshes: 0, failedRefreshes: 0 } }];
+      return [name, { entry, pooled: new Map(), past: { refreshes: 0, failedRefreshes: 0 } }];
     }),
   );
 }

@@ -11,23 +11,23 @@ const TEXTUAL = /^text\/|[/+](json|xml|yaml)\b/;
 /** The names under which servers put a result that is not an object, since structured content has to be one. */
 const WRAPPERS = ["result", "content"];
 
-const words = z.string().nullish();
-const resource = z.looseObject({ uri: words, mimeType: words, text: words, blob: words });
+const optionalText = z.string().nullish();
+const resource = z.looseObject({ uri: optionalText, mimeType: optionalText, text: optionalText, blob: optionalText });
 const contentBlock = z.looseObject({
   type: z.enum(["text", "image", "audio", "resource", "resource_link"]),
-  text: words,
-  data: words,
-  mimeType: words,
-  uri: words,
-  name: words,
-  title: words,
-  description: words,
+  text: optionalText,
+  data: optionalText,
+  mimeType: optionalText,
+  uri: optionalText,
+  name: optionalText,
+  title: optionalText,
+  description: optionalText,
   resource: resource.nullish(),
 });
 
 type Block = z.infer<typeof contentBlock>;
 
-/** An MCP result for the model and the caller. Base64 appears only in `images`. */
+/** Converts an MCP result for the model and the caller. Base64 appears only in `images`. */
 export function toToolResult(result: JsonObject): ToolResult {
   const { content, structuredContent: structured, isError, _meta, resultType: _type, ...unknown } = result;
   const blocks = [content ?? []].flat().map(toBlock);
@@ -48,7 +48,7 @@ export function toToolResult(result: JsonObject): ToolResult {
   };
 }
 
-/** What is not one of MCP's blocks is shown whole, as text. */
+/** An item that is not one of MCP's blocks is shown whole, as text. */
 function toBlock(item: unknown): Block {
   const block = contentBlock.safeParse(item).data;
   if (block && (block.type !== "text" || block.text != null)) return block;
@@ -59,17 +59,18 @@ function linesOf(blocks: readonly Block[]): string[] {
   return blocks.map(textOf).filter((line) => line.trim());
 }
 
-/** The blocks and the structured content, less whichever only repeats the other. */
+/** Gives the blocks and the structured content. If one only repeats the other, it is left out. */
 function linesWith(structured: unknown, blocks: readonly Block[]): string[] {
   const json = encodeJson(structured);
   const texts = linesOf(blocks.filter(({ type }) => type === "text"));
-  if (texts.some((text) => json === "{}" || text.includes(json)) || spellOut(texts, structured)) return linesOf(blocks);
+  if (texts.some((text) => json === "{}" || text.includes(json)) || repeatsData(texts, structured))
+    return linesOf(blocks);
   const fields: unknown[] = isObject(structured) ? Object.values(structured) : [];
   return [...linesOf(blocks).filter((line) => !fields.includes(line)), json];
 }
 
 /** Whether the texts are `structured` in another layout, or the value that it wraps, perhaps with one text for each item. */
-function spellOut(texts: readonly string[], structured: unknown): boolean {
+function repeatsData(texts: readonly string[], structured: unknown): boolean {
   const says = (text: string, value: unknown): boolean => text === value || isDeepStrictEqual(parseJson(text), value);
   const [only, ...more] = isObject(structured) ? Object.entries(structured) : [];
   const value = only && more.length === 0 && WRAPPERS.includes(only[0]) ? only[1] : structured;

@@ -12,13 +12,10 @@ import { bindTool, type ContextProvider } from "./bind.ts";
 import { Failure } from "./failure.ts";
 import type { ToolListing } from "./listing.ts";
 import { withAliases } from "./names.ts";
-import { McpPool } from "./pool.ts";
+import { McpPool, REFRESH_WAIT_MS } from "./pool.ts";
 import type { ServerEntry } from "./settings.ts";
 import type { ServerSnapshot } from "./snapshot.ts";
 import { McpToolkit } from "./toolkit.ts";
-
-/** A refresh that takes longer goes on by itself. */
-const REFRESH_WAIT_MS = 10_000;
 
 /** Where the servers come from: the service's pool, or in library use a map of entries. */
 export interface McpSettings {
@@ -33,13 +30,13 @@ export interface MCPRuntimeOptions {
   contextProvider?: ContextProvider;
 }
 
-/** One expert's view of its MCP servers. It is shared by all callers, and holds nothing of any. */
+/** One expert's view of its MCP servers. All callers share it, so it keeps no caller's credentials or context. */
 export class MCPRuntime {
   readonly servers: readonly string[];
   readonly #pool: McpPool;
   readonly #ownsPool: boolean;
   readonly #contextProvider: ContextProvider | undefined;
-  /** By the listings that they were made of, since callers may see different ones. */
+  /** The bound tools, by the listings that they were made from, since callers may see different listings. */
   readonly #toolSets = new LRUCache<string, readonly Tool[]>({ max: 64 });
 
   constructor({ pool, mcpServers = {}, logger }: McpSettings, options: MCPRuntimeOptions) {
@@ -68,7 +65,7 @@ export class MCPRuntime {
   }
 
   /**
-   * The tools that this caller may use; the same array while they have not changed. A server that is down is reported
+   * Gives the tools that this caller may use, as the same array until they change. A server that is down is reported
    * as a gap, and its last known tools stay on offer.
    */
   readonly getTools = async (ctx?: RunContext): Promise<readonly Tool[]> => {
@@ -84,8 +81,8 @@ export class MCPRuntime {
   };
 
   /**
-   * This caller's tools, with what `contextProvider` now gives for it bound in. `values` adds to that and wins over it;
-   * a server's own `inject` wins over both.
+   * Gives this caller's tools, with the values of `contextProvider` bound in. `values` adds to those and wins over them.
+   * A server's own `inject` wins over both.
    */
   async getToolkit(ctx: RunContext, values: JsonObject = {}): Promise<McpToolkit> {
     if (typeof ctx?.tenant !== "string") {
@@ -99,11 +96,9 @@ export class MCPRuntime {
   /** Renews one connection, or all of this expert's. It does not fail: the next call or snapshot shows how it went. */
   readonly refresh = async ({ server, ctx, stale }: RefreshRequest = {}): Promise<void> => {
     const names = this.servers.filter((name) => (server ?? name) === name && this.#pool.entry(name));
-    const refreshes = names.map((name) => {
-      if (!ctx) return this.#pool.refresh(name, stale);
-      const connection = this.#pool.connectionFor(name, ctx);
-      return connection instanceof Failure ? undefined : connection.refresh(stale);
-    });
+    const refreshes = names.map((name) =>
+      ctx ? this.#pool.refreshFor(name, ctx, stale) : this.#pool.refresh(name, stale),
+    );
     await waitAtMost(Promise.all(refreshes), REFRESH_WAIT_MS);
   };
 

@@ -8,7 +8,7 @@ const MIN_LENGTH = 6;
 const MAX_TOKENS = 8;
 const MAX_QUOTE = 400;
 
-/** What one connection must never repeat, even when its server echoes it in an error or on stderr. */
+/** The values that one connection must never show, even when its server echoes them in an error or on stderr. */
 export class Secrets {
   readonly #configured: string[];
   #tokens: string[] = [];
@@ -36,12 +36,12 @@ export class Secrets {
       .reduce((rest, secret) => rest.replaceAll(secret, "[hidden]"), text);
   }
 
-  /** `hide`, for each string in a JSON value. */
+  /** Applies `hide` to each string in a JSON value. */
   hideIn(value: JsonObject): JsonObject {
     return mapJson(value, (item) => (typeof item === "string" ? this.hide(item) : item)) as JsonObject;
   }
 
-  /** A server's own words, as one short line. */
+  /** Gives a server's own text as one short line, with secrets hidden. */
   quote(text: string): string {
     return abridge(this.hide(text).replace(/\s+/g, " ").trim(), MAX_QUOTE);
   }

@@ -11,18 +11,21 @@ import {
   type RequestId,
 } from "@modelcontextprotocol/client";
 import { messageOf } from "../core/errors.ts";
-import { MAX_TIMER_MS, untilAborted } from "../util/abort.ts";
+import { Deadline, MAX_TIMER_MS, untilAborted } from "../util/abort.ts";
 import { newId } from "../util/ids.ts";
 import { type JsonObject, MAX_DEPTH, nestsDeeperThan } from "../util/json.ts";
 import { manifest } from "../util/manifest.ts";
-import { Channel, protocolErrorOf } from "./channel.ts";
-import { type FormAnswer, isForm } from "./elicitation.ts";
+import { isForm } from "./elicitation.ts";
 import { Failure, tooDeep } from "./failure.ts";
-import { type Flight, Flights } from "./flights.ts";
-import { checkHeaderValues, withSoundHeaders } from "./header-parameters.ts";
-import type { TransportName } from "./settings.ts";
+import { checkHeaderValues, withValidHeaders } from "./header-parameters.ts";
+import { type PendingCall, PendingCalls } from "./pending-calls.ts";
+import { protocolErrorOf, SdkAdapter } from "./sdk-adapter.ts";
+import { type Era, LOAD_TRANSPORT, type Route, routesOf } from "./transports/routes.ts";
 import { type OpenTransport, type TransportSettings, UNSUPPORTED_VERSION } from "./transports/transport.ts";
 
+const NETWORK_HANDSHAKE_MS = 4000;
+/** A command may have to download the server first. */
+const LOCAL_HANDSHAKE_MS = 60_000;
 const PROBE_MS = 1500;
 const PING_MS = 2000;
 const LIST_MS = 30_000;
@@ -30,13 +33,19 @@ const MAX_PAGES = 1000;
 const RELISTEN_MS = 1000;
 /** The caller's signal is the deadline, so the SDK's own is set as far off as a timer allows. */
 const NEVER_MS = MAX_TIMER_MS;
-/** The JSON-RPC errors that fault the request itself. Any other may be a gateway's, for a reply that it lost. */
+/** The JSON-RPC errors that blame the request itself. Any other may come from a gateway that lost the real reply. */
 const REQUEST_ERRORS = [PARSE_ERROR, INVALID_REQUEST, METHOD_NOT_FOUND, INVALID_PARAMS];
 
-/** One way to reach a server. `era` is the protocol generation to expect: `unknown` asks, but not for long. */
-export interface Route {
-  transport: TransportName;
-  era: "unknown" | "modern" | "legacy";
+export interface SessionOptions extends TransportSettings {
+  /** Puts something between the session and its transport, as the drill does to add faults. */
+  wrap: ((open: OpenTransport) => OpenTransport) | undefined;
+  /** What the server spoke the last time, which is tried first. */
+  lastEra: Era | undefined;
+}
+
+export interface OpenedSession {
+  session: Session;
+  listing: unknown[];
 }
 
 export interface CallRequest {
@@ -44,37 +53,66 @@ export interface CallRequest {
   /** Says which arguments the 2026 protocol repeats in headers. */
   inputSchema: JsonObject;
   safe: boolean;
+  /** Whether the server has accepted an earlier round of this call. */
+  isLaterRound: boolean;
 }
 
 /** One client of the SDK, from its handshake to its close. A refresh replaces it whole. */
 export class Session {
   readonly id = newId("client");
   readonly route: Route;
-  /** Why it can take no new calls. */
+  /** Why the session can take no new calls. Every tenant may be shown this. */
   failure: Failure | undefined;
   /** Whether the server's tools may differ from the last listing. */
   toolsChanged = false;
   onLost?: (failure: Failure) => void;
   readonly #settings: TransportSettings;
   readonly #client: Client;
-  readonly #channel: Channel;
-  readonly #flights = new Flights();
-  readonly #askers = new Map<RequestId, Flight>();
+  readonly #adapter: SdkAdapter;
+  readonly #calls = new PendingCalls();
   readonly #ended = new AbortController();
   #onIdle?: () => void;
-  /** The tenants whose calls have been turned away as if the session were lost. */
-  readonly #turnedAway = new Set<string>();
+  /** The tenants whose calls were refused as if the session were lost. */
+  readonly #refusedTenants = new Set<string>();
 
-  constructor(route: Route, settings: TransportSettings) {
+  /** Tries each route to the server until one works, and lists the tools. A failure leaves no socket or process. */
+  static async open(options: SessionOptions, signal: AbortSignal): Promise<OpenedSession> {
+    const { entry, lastEra, wrap } = options;
+    const ms = entry.connectTimeoutMs ?? (entry.url ? NETWORK_HANDSHAKE_MS : LOCAL_HANDSHAKE_MS);
+    const late = (): Failure =>
+      new Failure("unreachable", `did not answer within ${ms} ms ("connectTimeoutMs" sets this)`);
+    let first: Failure | undefined;
+    for (const route of routesOf(entry, lastEra)) {
+      // The server has said that it speaks only the newer revision, and each start of a command takes time.
+      if (route.transport === "stdio" && route.era === "legacy" && first?.kind === "forgotten") continue;
+      const openTransport = await LOAD_TRANSPORT[route.transport]();
+      signal.throwIfAborted();
+      const session = new Session(route, options);
+      const deadline = new Deadline(ms, late, signal);
+      try {
+        await session.#handshake(wrap?.(openTransport) ?? openTransport, deadline.signal);
+        return { session, listing: await untilAborted(session.listTools(), signal) };
+      } catch (error) {
+        await session.close();
+        if (!(error instanceof Failure) || error.blocksEveryRoute || session.protocolVersion) throw error;
+        first ??= error;
+      } finally {
+        deadline.release();
+      }
+    }
+    throw first;
+  }
+
+  private constructor(route: Route, settings: TransportSettings) {
     this.route = route;
     this.#settings = settings;
     setMaxListeners(0, this.#ended.signal);
     const missed = (): void => {
       this.toolsChanged = true;
     };
-    this.#channel = new Channel({ missed, lost: (failure) => this.#lose(failure) });
-    this.#channel.hasPerRequestStream = route.transport === "http";
-    this.#channel.probeMs = route.era === "unknown" ? PROBE_MS : undefined;
+    this.#adapter = new SdkAdapter({ missed, lost: (failure) => this.#lose(failure) });
+    this.#adapter.hasPerRequestStream = route.transport === "http";
+    this.#adapter.probeMs = route.era === "unknown" ? PROBE_MS : undefined;
     this.#client = new Client(
       { name: "belay", version: manifest.version },
       {
@@ -84,7 +122,7 @@ export class Session {
     );
     this.#client.onerror = (error) => settings.log.debug({ error: this.#quote(error) }, "[MCP] protocol error");
     this.#client.setNotificationHandler("notifications/tools/list_changed", missed);
-    // A handler of the method's own would be wrapped in checks that refuse long integers.
+    // The SDK would wrap a handler for `elicitation/create` in checks that refuse long integers.
     this.#client.fallbackRequestHandler = (request) => this.#answer(request);
   }
 
@@ -92,12 +130,12 @@ export class Session {
     return this.#client.getNegotiatedProtocolVersion();
   }
 
-  get era(): Route["era"] {
+  get era(): Era {
     return this.#client.getProtocolEra() ?? "unknown";
   }
 
   get busy(): boolean {
-    return this.#flights.size > 0;
+    return this.#calls.all.size > 0;
   }
 
   get #usesHeaderParameters(): boolean {
@@ -110,21 +148,22 @@ export class Session {
    */
   serves(tenant: string): boolean {
     if (!this.failure) return true;
-    return this.failure.particulars.status !== undefined && this.#turnedAway.size > 0 && !this.#turnedAway.has(tenant);
+    return (
+      this.failure.details.status !== undefined && this.#refusedTenants.size > 0 && !this.#refusedTenants.has(tenant)
+    );
   }
 
-  /** Opens the transport and shakes hands. After a failure, the caller still has to `close`. */
-  async connect(openTransport: OpenTransport, signal: AbortSignal): Promise<void> {
+  async #handshake(openTransport: OpenTransport, signal: AbortSignal): Promise<void> {
     try {
-      await untilAborted(this.#channel.open(openTransport, this.#settings, signal), signal);
-      await untilAborted(this.#client.connect(this.#channel, { timeout: NEVER_MS }), signal);
+      await untilAborted(this.#adapter.open(openTransport, this.#settings, signal), signal);
+      await untilAborted(this.#client.connect(this.#adapter, { timeout: NEVER_MS }), signal);
     } catch (error) {
       throw this.#explain(error);
     }
     if (this.era === "modern" && this.#client.getServerCapabilities()?.tools?.listChanged) void this.#listen();
   }
 
-  /** Every page of the server's tools, unchecked. */
+  /** Reads every page of the server's tools. `ToolListing` checks their shapes. */
   async listTools(): Promise<unknown[]> {
     const tools: unknown[] = [];
     const seen = new Set<string>();
@@ -134,7 +173,7 @@ export class Session {
     try {
       for (let cursor: string | undefined; seen.size < MAX_PAGES; ) {
         const request = { method: "tools/list", params: cursor ? { cursor } : {} } as const;
-        const page = await this.#channel.exchange({ signal }, (options) =>
+        const page = await this.#adapter.rawResult({ signal }, (options) =>
           this.#client.request(request, { ...options, timeout: LIST_MS }),
         );
         if (Array.isArray(page.tools)) tools.push(...page.tools);
@@ -144,30 +183,27 @@ export class Session {
       }
       const readable = tools.filter((tool) => !nestsDeeperThan(tool, MAX_DEPTH));
       if (readable.length < tools.length) log.warn({ problem: tooDeep().message }, "[MCP] dropped a malformed tool");
-      return this.#usesHeaderParameters ? withSoundHeaders(readable, log) : readable;
+      return this.#usesHeaderParameters ? withValidHeaders(readable, log) : readable;
     } catch (error) {
       if (error instanceof ProtocolError && !this.#client.getServerCapabilities()?.tools) return [];
       throw this.#failed(error);
     }
   }
 
-  /** Sends one `tools/call`, once. Gives the result as it came, or the refusal of a bad request as one; throws a `Failure`. */
-  async call({ params, inputSchema, safe }: CallRequest, flight: Flight): Promise<JsonObject> {
+  /** Sends one `tools/call`, once. Gives the result as it came, or throws a `Failure`. */
+  async call({ params, inputSchema, safe, isLaterRound }: CallRequest, call: PendingCall): Promise<JsonObject> {
     if (this.#usesHeaderParameters) checkHeaderValues(inputSchema, params.arguments);
-    const { signal } = flight;
-    const onRequest = (id: RequestId): void => {
-      this.#askers.set(id, flight);
-      setImmediate(() => this.#askers.delete(id));
-    };
-    let answered = true;
-    this.#flights.add(flight);
+    const { signal } = call;
+    let isFinished = true;
+    this.#calls.all.add(call);
     try {
-      const result = await this.#channel.exchange({ signal, unrepeatable: !safe, onRequest }, (options) =>
+      const onRequest = (id: RequestId): void => this.#calls.noteAsker(id, call);
+      const result = await this.#adapter.rawResult({ signal, unrepeatable: !safe, onRequest }, (options) =>
         this.#client.callTool(params, {
           ...options,
           signal,
           timeout: NEVER_MS,
-          onprogress: ({ progress, total, message }) => flight.progress({ progress, total, message }),
+          onprogress: ({ progress, total, message }) => call.progress({ progress, total, message }),
           // Given a definition, the SDK does not look one up, nor send the call again with a newer one.
           toolDefinition: { name: params.name, inputSchema: { ...inputSchema, type: "object" } },
         }),
@@ -176,17 +212,17 @@ export class Session {
       return result;
     } catch (error) {
       const cause = await this.#causeOf(signal.aborted ? signal.reason : error);
-      if (cause instanceof ProtocolError) return this.#resultOfError(cause, flight);
-      answered = !cause.traits.mayHaveRun || cause.particulars.isReply === true;
-      if (cause.endsSession) this.#turnedAway.add(flight.tenant);
+      if (cause instanceof ProtocolError) return this.#resultOfError(cause, isLaterRound || call.hasStarted);
+      isFinished = !cause.traits.mayHaveRun || cause.details.isReply === true;
+      if (cause.endsSession) this.#refusedTenants.add(call.tenant);
       throw this.#failed(cause);
     } finally {
-      this.#flights.remove(flight, answered);
+      this.#calls.remove(call, isFinished);
       if (!this.busy) this.#onIdle?.();
     }
   }
 
-  /** Closes once the calls in flight have ended. */
+  /** Closes once the pending calls have ended. */
   async drain(): Promise<void> {
     this.onLost = undefined;
     if (this.busy) {
@@ -200,45 +236,46 @@ export class Session {
   close(): Promise<void> {
     this.onLost = undefined;
     this.#ended.abort();
-    this.#flights.abortAll(new Failure("cut", "was disconnected before it replied"));
-    return this.#channel.close();
+    for (const call of this.#calls.all) call.abort(new Failure("cut", "was disconnected before it replied"));
+    return this.#adapter.close();
   }
 
-  /** Why a call has no result: the server's error reply to it, or a failure. */
+  /** Finds why a call has no result: the server's error reply to it, or a failure. */
   async #causeOf(error: unknown): Promise<ProtocolError | Failure> {
     const isAboutRevision =
       error instanceof ProtocolError && error.code === UNSUPPORTED_VERSION && this.era === "modern";
     if (error instanceof ProtocolError && !isAboutRevision) return error;
     const failure = this.#explain(error);
-    const { kind, message, particulars } = failure;
-    const { status, said, rpcError, isReply } = particulars;
+    const { kind, message, details } = failure;
+    const { rpcError, isReply } = details;
     if (kind === "rejected" && this.era === "legacy") {
+      // HTTP 400 may mean a lost session, or may come from the tool. A ping on the same session tells them apart.
       const ping = await this.#failureOfPing();
       if (ping?.endsSession) {
         // A ping runs no tool. If it gets the very answer that the call got, that answer was not the tool's.
-        const isSame = ping.particulars.status === status && ping.particulars.said === said;
+        const isSame = ping.details.status === details.status && ping.details.serverText === details.serverText;
         return isSame && !isReply ? ping : failure;
       }
       // Replacing a session that works would only disturb the others who use it.
-      if (!ping && !isReply) return new Failure("unusable", message, particulars);
+      if (!ping && !isReply) return new Failure("unusable", message, details);
     }
     return rpcError && isReply && (kind === "rejected" || kind === "unusable") ? protocolErrorOf(rpcError) : failure;
   }
 
-  /** Nothing, if the server still answers on this session, if only to say that it knows no ping. */
+  /** Gives nothing if the server still answers on this session, even if it answers that it does not know `ping`. */
   async #failureOfPing(): Promise<Failure | undefined> {
     try {
       await this.#client.ping({ timeout: PING_MS });
       return undefined;
     } catch (error) {
-      const code = error instanceof Failure && error.particulars.rpcError?.code;
+      const code = error instanceof Failure && error.details.rpcError?.code;
       return error instanceof ProtocolError || code === METHOD_NOT_FOUND ? undefined : this.#failed(error);
     }
   }
 
-  /** An error reply is the call's result only if it shows that the call was not taken up. Otherwise this throws. */
-  #resultOfError({ code, message }: ProtocolError, flight: Flight): JsonObject {
-    if (REQUEST_ERRORS.includes(code) && !flight.isAccepted) {
+  /** An error reply becomes the call's result only if it shows that the server never began the call. Otherwise this throws. */
+  #resultOfError({ code, message }: ProtocolError, hasBegun: boolean): JsonObject {
+    if (REQUEST_ERRORS.includes(code) && !hasBegun) {
       return { isError: true, content: [{ type: "text", text: message }] };
     }
     throw new Failure("unusable", `answered with error ${code}: ${this.#settings.secrets.hide(message)}`);
@@ -250,32 +287,32 @@ export class Session {
     if (first) this.onLost?.(failure);
   }
 
-  /** A request that was turned away for the session's sake ends the session's use. */
+  /** Explains an error, and marks the session as lost if later requests would be refused for the same reason. */
   #failed(error: unknown): Failure {
     const failure = this.#explain(error);
     if (failure.endsSession && !this.failure) this.#lose(failure);
     return failure;
   }
 
-  /** An error that no transport has vouched for counts as "may have run". */
+  /** Only a transport or a refused revision can show that a request did not run. Any other error means that it may have. */
   #explain(error: unknown): Failure {
     if (error instanceof Failure) return error;
     if (error instanceof Error && error.cause instanceof Failure) return error.cause;
     if (error instanceof ProtocolError && error.code === UNSUPPORTED_VERSION) {
       return new Failure("forgotten", `speaks another revision of MCP (${this.#quote(error)})`);
     }
-    return this.#channel.failure ?? new Failure("faulty", `failed: ${this.#quote(error)}`);
+    return this.#adapter.failure ?? new Failure("faulty", `failed: ${this.#quote(error)}`);
   }
 
   #quote(error: unknown): string {
     return this.#settings.secrets.quote(messageOf(error));
   }
 
-  async #answer({ id, method, params = {} }: JSONRPCRequest): Promise<FormAnswer> {
+  async #answer({ id, method, params = {} }: JSONRPCRequest): Promise<JsonObject> {
     if (method !== "elicitation/create") throw new ProtocolError(METHOD_NOT_FOUND, "Method not found");
     if (!isForm(params))
       throw new ProtocolError(INVALID_PARAMS, "The client answers only forms, with a message and a schema.");
-    const asker = this.#askers.get(id) ?? (await this.#flights.askerOfNewQuestion());
+    const asker = await this.#calls.askerOf(id);
     if (asker) return asker.ask(params);
     this.#settings.log.warn(
       {},

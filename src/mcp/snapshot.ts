@@ -45,7 +45,7 @@ export function snapshotOf(
       readOnly,
       needsApproval: approval !== undefined,
     })),
-    ...(connection?.breaker.seenBy(tenant) ?? { breaker: "closed" }),
+    ...(connection?.breakers.seenBy(tenant) ?? { breaker: "closed" }),
     ...(connection?.counters ?? { refreshes: 0, failedRefreshes: 0 }),
   };
 }

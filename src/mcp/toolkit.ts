@@ -12,7 +12,7 @@ export class McpToolkit {
   readonly user: string;
   /** The values of the parameters that the model neither sees nor sets, besides those of a server's `inject`. */
   readonly values: Readonly<JsonObject>;
-  /** They refuse to run for anyone but this tenant and user. */
+  /** These tools refuse to run for anyone but this tenant and user. */
   readonly tools: readonly Tool[];
   /** Renews the caller's connections, as `MCPRuntime.refresh` does. */
   readonly refresh: (request?: RefreshRequest) => Promise<void>;
@@ -22,7 +22,7 @@ export class McpToolkit {
     this.tenant = ctx.tenant;
     this.user = ctx.user;
     this.values = values;
-    this.tools = tools.map((tool) => this.#reserved(tool));
+    this.tools = tools.map((tool) => this.#forOwnerOnly(tool));
     this.refresh = (request) => refresh({ ...request, ctx });
   }
 
@@ -35,7 +35,7 @@ export class McpToolkit {
   }
 
   /** An expert serves all callers, so a toolkit that it keeps must not lend one caller's values to the next. */
-  #reserved(tool: Tool): Tool {
+  #forOwnerOnly(tool: Tool): Tool {
     return {
       ...tool,
       call: async (args, ctx) => {

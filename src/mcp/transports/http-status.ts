@@ -1,4 +1,3 @@
-import type { IncomingMessage } from "node:http";
 import {
   INVALID_PARAMS,
   type JSONRPCMessage,
@@ -6,10 +5,11 @@ import {
   PROTOCOL_VERSION_META_KEY,
 } from "@modelcontextprotocol/client";
 import { z } from "zod";
+import type { HttpResponse } from "../../net/response.ts";
 import { parseJson } from "../../util/json.ts";
 import { parseRetryAfter } from "../../util/retry.ts";
 import { Failure, type FailureKind } from "../failure.ts";
-import { readBody } from "./http.ts";
+import { readText } from "./http.ts";
 import { HEADER_MISMATCH, type TransportSettings, UNSUPPORTED_VERSION } from "./transport.ts";
 
 const MAX_ERROR_BYTES = 64 * 1024;
@@ -37,17 +37,17 @@ function meaningOf(status: number): [FailureKind, string] {
 }
 
 /**
- * What an error status says about the message that was `sent`. Only statuses and error codes count, never wording,
+ * Works out what an error status says about the message that was `sent`. Only statuses and error codes count, never wording,
  * since a tool's own error may say anything.
  */
 export async function failureOf(
-  response: IncomingMessage,
+  response: HttpResponse,
   { secrets }: TransportSettings,
   sent?: JSONRPCMessage,
 ): Promise<Failure> {
-  const status = response.statusCode ?? 0;
-  const timer = setTimeout(() => response.destroy(), 1000);
-  const body = await readBody(response, MAX_ERROR_BYTES).catch(() => "");
+  const { status } = response;
+  const timer = setTimeout(() => response.body.destroy(), 1000);
+  const body = await readText(response, MAX_ERROR_BYTES).catch(() => "");
   clearTimeout(timer);
   const rpc = rpcErrorBody.safeParse(parseJson(body)).data;
   const call = sent && "method" in sent && "id" in sent && sent.method === "tools/call" ? sent : undefined;
@@ -56,17 +56,18 @@ export async function failureOf(
   let [kind, what] = meaningOf(status);
   if (call && status === 400) {
     const isModern = call.params?._meta?.[PROTOCOL_VERSION_META_KEY] !== undefined;
-    const isTurnedAway = isModern && (code === HEADER_MISMATCH || code === UNSUPPORTED_VERSION);
+    const isRefusedUnread = isModern && (code === HEADER_MISMATCH || code === UNSUPPORTED_VERSION);
     // Servers answer 400 for a session that they do not know, but so may a tool that has done half of its work.
-    if (!isTurnedAway) [kind, what] = ["rejected", "reported an error"];
+    if (!isRefusedUnread) [kind, what] = ["rejected", "reported an error"];
   } else if (kind === "forgotten" && isReply && (code === METHOD_NOT_FOUND || code === INVALID_PARAMS)) {
-    // What was not found is the tool, or something that its arguments name.
+    // The server knows the session. It did not find the tool, or something that the arguments name.
     [kind, what] = ["unusable", "reported an error"];
   }
   const said = /html/.test(response.headers["content-type"] ?? "") ? "" : secrets.quote(rpc?.error.message ?? body);
   return new Failure(kind, `${what} (HTTP ${status}${said && `: ${said}`})`, {
     status,
-    said,
+    serverText: said,
+    summary: `${what} (HTTP ${status})`,
     retryAfterMs: parseRetryAfter(response.headers["retry-after"]),
     rpcError: rpc?.error,
     isReply,

@@ -19,7 +19,7 @@ const ENDS_WITH_ID = new RegExp(String.raw`(?:${VERSION}\s*,\s*${ID}|${ID}\s*,\s
 
 export type MessageEvents = Pick<TransportEvents, "message" | "unreadable">;
 
-/** The messages in `text`: one, a batch, or none if it is not JSON-RPC. The SDK checks their shapes further. */
+/** Gives the messages in `text`: one, a batch, or none if it is not JSON-RPC. The SDK checks their shapes further. */
 export function parseMessages(text: string): JSONRPCMessage[] {
   const json = text.trim();
   const value = parseJson(json) ?? parseJson(replaceOutsideStrings(json, NOT_FINITE, (word) => `"${word}"`));

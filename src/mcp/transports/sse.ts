@@ -1,8 +1,9 @@
 import { setMaxListeners } from "node:events";
+import { isOk } from "../../net/response.ts";
 import { untilAborted } from "../../util/abort.ts";
 import { encodeJson } from "../../util/json-text.ts";
 import { Failure } from "../failure.ts";
-import { isEventStream, isOk, readEvents, request, urlOf } from "./http.ts";
+import { isEventStream, readEvents, request, urlOf } from "./http.ts";
 import { failureOf } from "./http-status.ts";
 import { deliver } from "./messages.ts";
 import type { OpenTransport } from "./transport.ts";
@@ -41,12 +42,12 @@ export const openSse: OpenTransport = async (settings, events, opening) => {
     throw error;
   });
   return {
-    async send(message, { version, unrepeatable }) {
+    async send(message, { version, unrepeatable: newConnection }) {
       const headers = { "content-type": "application/json", ...(version && { "mcp-protocol-version": version }) };
       const body = encodeJson(message);
-      const response = await request(settings, endpoint, { method: "POST", headers, body, signal, unrepeatable });
+      const response = await request(settings, endpoint, { method: "POST", headers, body, signal, newConnection });
       if (!isOk(response)) throw await failureOf(response, settings, message);
-      response.on("error", () => {}).resume();
+      response.body.resume();
     },
     close: async () => closing.abort(),
   };

@@ -20,7 +20,7 @@ process.on("exit", () => {
   for (const child of running) signalGroup(child, "SIGKILL");
 });
 
-/** Lines that would push the cause out of a server's last words. */
+/** An exit is reported with the last lines of stderr. These lines are left out, since they would crowd out the cause. */
 const STACK_TRACE = /^\s+(at |File ")|^[\s^~}]*$|^Node\.js v\d/;
 
 /** Runs the server in a process group of its own, so that what `npx` or `sh -c` started ends with it. */
@@ -42,11 +42,11 @@ export const openStdio: OpenTransport = async (settings, events) => {
   if (!stdin || !stdout || !stderr) throw new Failure("unreachable", "could not be started: no pipes were left");
   child.on("error", (error) => log.warn({ error: error.message }, "[MCP] the server's process failed"));
 
-  let lastWords: string[] = [];
+  let lastLines: string[] = [];
   let isQuiet = settings.isRoutineRetry;
   readLines(stderr, MAX_STDERR_LINE, (line) => {
     if (!line.trim()) return;
-    if (!STACK_TRACE.test(line)) lastWords = [...lastWords, secrets.quote(line)].slice(-STDERR_LINES);
+    if (!STACK_TRACE.test(line)) lastLines = [...lastLines, secrets.quote(line)].slice(-STDERR_LINES);
     log[isQuiet ? "debug" : "info"]({ stderr: secrets.hide(line) }, "[MCP] the server wrote to stderr");
   });
   const output: MessageEvents = {
@@ -74,7 +74,7 @@ export const openStdio: OpenTransport = async (settings, events) => {
     events.lost(new Failure("unreachable", "has exited"));
     await waitAtMost(drained, GRACE_MS);
     const how = child.signalCode ?? child.exitCode;
-    const said = lastWords.length > 0 ? `; its last output was: ${lastWords.join(" | ")}` : "";
+    const said = lastLines.length > 0 ? `; its last output was: ${lastLines.join(" | ")}` : "";
     events.closed(new Failure("cut", `${how === null ? "closed its pipes" : `exited (${how})`}${said}`));
   });
 

@@ -1,19 +1,19 @@
 import { setMaxListeners } from "node:events";
-import type { IncomingMessage } from "node:http";
 import { setTimeout as sleep } from "node:timers/promises";
 import { type JSONRPCMessage, PROTOCOL_VERSION_META_KEY, type RequestId } from "@modelcontextprotocol/client";
+import { type HttpResponse, isOk } from "../../net/response.ts";
 import { waitAtMost } from "../../util/abort.ts";
 import { encodeJson } from "../../util/json-text.ts";
 import { Failure } from "../failure.ts";
-import { isEventStream, isOk, readBody, readEvents, request, urlOf } from "./http.ts";
+import { isEventStream, readEvents, readText, request, urlOf } from "./http.ts";
 import { failureOf } from "./http-status.ts";
 import { deliver, type MessageEvents, parseMessages } from "./messages.ts";
 import type { OpenTransport, SendOptions, Transport, TransportEvents, TransportSettings } from "./transport.ts";
 
 const REOPEN_MS = 1000;
-const GOODBYE_MS = 1000;
+const END_SESSION_MS = 1000;
 
-/** Where an event stream stands, so that it can be taken up again. */
+/** Where an event stream stands, so that it can be resumed. */
 interface Position {
   lastEventId?: string;
   retryMs?: number;
@@ -40,9 +40,9 @@ class StreamableHttp implements Transport {
     return this.#headers["mcp-session-id"];
   }
 
-  /** For a request, settles only once its reply has come or cannot come any more. */
+  /** For a request, this settles only once its reply has come or cannot come any more. */
   async send(message: JSONRPCMessage, options: SendOptions): Promise<void> {
-    const { signal = this.#closing.signal, unrepeatable, version } = options;
+    const { signal = this.#closing.signal, unrepeatable: newConnection, version } = options;
     if (version) this.#headers["mcp-protocol-version"] = version;
     const method = "method" in message ? message.method : undefined;
     const id = method && "id" in message ? message.id : undefined;
@@ -54,43 +54,41 @@ class StreamableHttp implements Transport {
       accept: "application/json, text/event-stream",
     };
     const body = encodeJson(message);
-    const response = await request(this.#settings, this.#url, { method: "POST", headers, body, signal, unrepeatable });
+    const response = await request(this.#settings, this.#url, { method: "POST", headers, body, signal, newConnection });
     if (!isOk(response)) throw await failureOf(response, this.#settings, message);
     const session = response.headers["mcp-session-id"];
-    if (method === "initialize" && typeof session === "string") this.#headers["mcp-session-id"] = session;
+    if (method === "initialize" && session) this.#headers["mcp-session-id"] = session;
     if (method === "notifications/initialized") void this.#listen();
-    if (id !== undefined && response.statusCode !== 202) return this.#readReply(response, id, signal);
-    response.on("error", () => {}).resume();
+    if (id !== undefined && response.status !== 202) return this.#readReply(response, id, signal);
+    response.body.resume();
   }
 
   async close(): Promise<void> {
     this.#closing.abort();
     if (!this.sessionId) return;
-    const signal = AbortSignal.timeout(GOODBYE_MS);
-    const goodbye = request(this.#settings, this.#url, { method: "DELETE", headers: this.#headers, signal });
+    const signal = AbortSignal.timeout(END_SESSION_MS);
+    const ending = request(this.#settings, this.#url, { method: "DELETE", headers: this.#headers, signal });
     await waitAtMost(
-      goodbye.then((response) => response.destroy()),
-      GOODBYE_MS,
+      ending.then(({ body }) => body.destroy()),
+      END_SESSION_MS,
     );
   }
 
-  async #readReply(response: IncomingMessage, id: RequestId, signal: AbortSignal): Promise<void> {
+  async #readReply(response: HttpResponse, id: RequestId, signal: AbortSignal): Promise<void> {
     let answered = false;
-    let stream: IncomingMessage | undefined = response;
+    let stream: HttpResponse | undefined = response;
     const onMessage = (message: JSONRPCMessage): void => {
       this.#events.message(message, id);
       if ("method" in message || String(message.id) !== String(id)) return;
       answered = true;
       // Some servers leave the stream open after the reply.
-      setImmediate(() => stream?.complete || stream?.destroy());
+      setImmediate(() => stream?.body.destroy());
     };
     if (!isEventStream(response)) {
-      for (const message of parseMessages(await readBody(response, this.#settings.maxMessageBytes))) onMessage(message);
+      for (const message of parseMessages(await readText(response, this.#settings.maxMessageBytes))) onMessage(message);
       if (answered) return;
-      throw new Failure(
-        "unusable",
-        `answered with something that is not an MCP reply (${response.headers["content-type"]})`,
-      );
+      const type = response.headers["content-type"];
+      throw new Failure("unusable", `answered with something that is not an MCP reply (${type})`);
     }
     const position: Position = {};
     while (stream) {
@@ -105,7 +103,7 @@ class StreamableHttp implements Transport {
     throw new Failure("cut", "dropped the connection before it replied");
   }
 
-  /** Keeps open the stream on which servers of the older protocol send what belongs to no request. */
+  /** Keeps open the stream on which servers of the older protocol send messages that belong to no request. */
   async #listen(): Promise<void> {
     const { signal } = this.#closing;
     const position: Position = {};
@@ -124,7 +122,7 @@ class StreamableHttp implements Transport {
     }
   }
 
-  async #openStream({ lastEventId }: Position, signal: AbortSignal): Promise<IncomingMessage> {
+  async #openStream({ lastEventId }: Position, signal: AbortSignal): Promise<HttpResponse> {
     const headers = {
       ...this.#headers,
       accept: "text/event-stream",
@@ -135,8 +133,8 @@ class StreamableHttp implements Transport {
     throw await failureOf(response, this.#settings);
   }
 
-  /** Ends with the stream, also if that is cut. */
-  async #readStream(stream: IncomingMessage, position: Position, events: MessageEvents): Promise<void> {
+  /** Resolves when the stream ends, also if it is cut. */
+  async #readStream(stream: HttpResponse, position: Position, events: MessageEvents): Promise<void> {
     await readEvents(stream, this.#settings.maxMessageBytes, {
       onEvent: ({ id, event = "message", data }) => {
         position.lastEventId = id || position.lastEventId;

@@ -7,14 +7,14 @@ import { failureOf } from "./http-status.ts";
 import { deliver } from "./messages.ts";
 import type { OpenTransport } from "./transport.ts";
 
-/** Keeps proxies from ending a silent connection, and makes a dead one show. */
+/** Pings keep proxies from ending a silent connection, and reveal one that is dead. */
 const PING_MS = 25_000;
 
 export const openWebSocket: OpenTransport = async (settings, events, opening) => {
   const { maxMessageBytes, secrets } = settings;
   const url = urlOf(settings);
   const headers = await headersOf(settings);
-  // Offered as a header, since `ws` would otherwise turn away the servers that name no subprotocol in return.
+  // The subprotocol is offered as a plain header, since `ws` would otherwise refuse a server that does not confirm it.
   const socket = new WebSocket(url, {
     headers: { "sec-websocket-protocol": "mcp", ...headers },
     maxPayload: maxMessageBytes,
@@ -23,7 +23,10 @@ export const openWebSocket: OpenTransport = async (settings, events, opening) =>
   const opened = new Promise((resolve, reject) => {
     socket.once("open", resolve);
     socket.on("error", (error) => reject(unreachable(url, error)));
-    socket.once("unexpected-response", (_request, response) => failureOf(response, settings).then(reject));
+    socket.once("unexpected-response", (_request, body) => {
+      const headers = Object.fromEntries(Object.entries(body.headers).map(([name, value]) => [name, String(value)]));
+      void failureOf({ status: body.statusCode ?? 0, headers, body }, settings).then(reject);
+    });
   });
   socket.on("message", (data) => deliver(data.toString(), settings, events));
   await untilAborted(opened, opening).catch((error: unknown) => {
@@ -38,9 +41,8 @@ export const openWebSocket: OpenTransport = async (settings, events, opening) =>
   const closed = new Promise<void>((resolve) => {
     socket.once("close", (code, reason) => {
       clearInterval(pings);
-      events.closed(
-        new Failure("cut", `closed the connection (${`${code} ${secrets.quote(reason.toString())}`.trim()})`),
-      );
+      const why = `${code} ${secrets.quote(reason.toString())}`.trim();
+      events.closed(new Failure("cut", `closed the connection (${why})`));
       resolve();
     });
   });

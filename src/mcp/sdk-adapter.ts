@@ -19,29 +19,33 @@ import type {
   TransportSettings,
 } from "./transports/transport.ts";
 
-/** What the SDK's client is given in place of a reply that `Channel.exchange` takes for itself. */
-const BLANK_RESULT = { resultType: "complete", content: [], tools: [], ttlMs: 0, cacheScope: "private" };
+/**
+ * The SDK's client gets this in place of a reply that `rawResult` takes, so that it ends the request. It cannot be given
+ * the real reply with a loose schema: under revision 2026-07-28 it first applies its own strict one.
+ */
+const PLACEHOLDER_RESULT = { resultType: "complete", content: [], tools: [], ttlMs: 0, cacheScope: "private" };
 const NO_SUCH_METHOD = { code: METHOD_NOT_FOUND, message: "Method not found" };
 
-export interface Exchange extends Pick<SendOptions, "signal" | "unrepeatable"> {
+interface RawRequestOptions extends Pick<SendOptions, "signal" | "unrepeatable"> {
   /** Called with the id of each request that the server makes on this request's own stream. */
   onRequest?(id: RequestId): void;
 }
 
-interface Open extends Exchange {
+interface RawRequest extends RawRequestOptions {
+  /** Set when the SDK sends the request. */
   id?: RequestId;
-  /** Or why the reply that came cannot be read. */
+  /** A `Failure` if the reply that came cannot be read. */
   reply?: JsonObject | Failure;
 }
 
 /** A reply that cannot be read, and that belongs to one of these requests. */
-interface Unclaimed {
+interface UnreadableReply {
   failure: Failure;
-  candidates: Set<Open>;
+  candidates: Set<RawRequest>;
 }
 
-/** A transport, as the transport that the SDK's client expects. */
-export class Channel implements SdkTransport {
+/** Presents one of Belay's transports as the transport that the SDK's client expects. */
+export class SdkAdapter implements SdkTransport {
   onmessage?: SdkTransport["onmessage"];
   onclose?: () => void;
   hasPerRequestStream = false;
@@ -50,13 +54,13 @@ export class Channel implements SdkTransport {
   /** Why the transport closed, if it did so by itself. */
   failure: Failure | undefined;
   readonly #events: Pick<TransportEvents, "lost" | "missed">;
-  readonly #byTicket = new Map<RequestId | undefined, Open>();
-  /** By the id as text, since some servers send a number back as a string. */
-  readonly #byId = new Map<string, Open>();
-  readonly #unclaimed = new Set<Unclaimed>();
+  readonly #byTag = new Map<RequestId | undefined, RawRequest>();
+  /** The key is the id as text, since some servers send a number back as a string. */
+  readonly #byId = new Map<string, RawRequest>();
+  readonly #unreadable = new Set<UnreadableReply>();
   #transport: Transport | undefined;
   #version: string | undefined;
-  #tickets = 0;
+  #tags = 0;
   #closed: Promise<void> | undefined;
 
   constructor(events: Pick<TransportEvents, "lost" | "missed">) {
@@ -84,43 +88,43 @@ export class Channel implements SdkTransport {
   }
 
   /**
-   * Runs one request of the SDK's client, which must be made with the options given to `ask`, and returns its result
-   * as the server sent it. The SDK would refuse a whole result for one flaw, such as one bad tool in a list.
+   * Runs one request of the SDK's client, and returns its result as the server sent it. The SDK would refuse a whole
+   * result for one flaw, such as one bad tool in a list. `ask` must pass its options on: they tag the request for `send`.
    */
-  async exchange(
-    exchange: Exchange,
+  async rawResult(
+    options: RawRequestOptions,
     ask: (options: { relatedRequestId: RequestId }) => Promise<unknown>,
   ): Promise<JsonObject> {
-    const open: Open = { ...exchange };
-    const ticket = `exchange-${this.#tickets++}`;
-    this.#byTicket.set(ticket, open);
+    const raw: RawRequest = { ...options };
+    const tag = `raw-${this.#tags++}`;
+    this.#byTag.set(tag, raw);
     try {
-      await ask({ relatedRequestId: ticket });
-      if (open.reply instanceof Failure) throw open.reply;
-      const { result, error } = open.reply ?? {};
+      await ask({ relatedRequestId: tag });
+      if (raw.reply instanceof Failure) throw raw.reply;
+      const { result, error } = raw.reply ?? {};
       if (isObject(error)) throw protocolErrorOf(error);
       if (isObject(result)) return result;
       throw new Failure("unusable", "replied with neither a result nor an error");
     } finally {
-      this.#byTicket.delete(ticket);
-      this.#byId.delete(String(open.id));
-      this.#ruleOut(open);
+      this.#byTag.delete(tag);
+      this.#byId.delete(String(raw.id));
+      this.#ruleOut(raw);
     }
   }
 
   async send(message: JSONRPCMessage, options: TransportSendOptions = {}): Promise<void> {
     if (!this.#transport || this.#closed) throw new Failure("unreachable", this.failure?.message ?? "is not connected");
     const request = "method" in message && "id" in message ? message : undefined;
-    const open = request && this.#byTicket.get(options.relatedRequestId);
-    if (open) {
-      open.id = request.id;
-      this.#byId.set(String(open.id), open);
+    const raw = request && this.#byTag.get(options.relatedRequestId);
+    if (raw) {
+      raw.id = request.id;
+      this.#byId.set(String(raw.id), raw);
     }
     const sent = this.#transport.send(message, {
       headers: options.headers,
       version: this.#version,
-      signal: open?.signal ?? options.requestSignal,
-      unrepeatable: open?.unrepeatable,
+      signal: raw?.signal ?? options.requestSignal,
+      unrepeatable: raw?.unrepeatable,
     });
     if (request?.method === "server/discover") return this.#probe(request.id, sent);
     await sent;
@@ -140,58 +144,58 @@ export class Channel implements SdkTransport {
   #receive(message: JSONRPCMessage, during: RequestId | undefined): void {
     if (this.#closed) return;
     if ("method" in message && "id" in message) this.#byId.get(String(during))?.onRequest?.(message.id);
-    const open = "method" in message ? undefined : this.#byId.get(String(message.id));
-    if (open) this.#settle(open, message);
+    const raw = "method" in message ? undefined : this.#byId.get(String(message.id));
+    if (raw) this.#settle(raw, message);
     else this.onmessage?.(forSdk(message));
   }
 
-  #settle(open: Open, reply: Open["reply"]): void {
-    if (open.reply || open.id === undefined) return;
-    open.reply = reply;
-    this.onmessage?.({ jsonrpc: "2.0", id: open.id, result: BLANK_RESULT });
+  #settle(raw: RawRequest, reply: RawRequest["reply"]): void {
+    if (raw.reply || raw.id === undefined) return;
+    raw.reply = reply;
+    this.onmessage?.({ jsonrpc: "2.0", id: raw.id, result: PLACEHOLDER_RESULT });
   }
 
-  /** Fails the request that the reply belongs to. With no id, that is the one left when the others are answered. */
+  /** Fails the request that the reply belongs to. If it has no id, that is the request left when the others are answered. */
   #receiveUnreadable(failure: Failure, id: RequestId | undefined): void {
-    const waiting = [...this.#byId.values()].filter((open) => !open.reply);
-    const candidates = new Set(waiting.filter((open) => id === undefined || String(open.id) === String(id)));
-    this.#unclaimed.add({ failure, candidates });
-    this.#assignUnclaimed();
+    const waiting = [...this.#byId.values()].filter((raw) => !raw.reply);
+    const candidates = new Set(waiting.filter((raw) => id === undefined || String(raw.id) === String(id)));
+    this.#unreadable.add({ failure, candidates });
+    this.#assignUnreadable();
   }
 
-  #ruleOut(ended: Open): void {
-    for (const unclaimed of this.#unclaimed) {
-      // A request that ended with no reply may have been the one.
-      if (unclaimed.candidates.delete(ended) && !ended.reply) this.#unclaimed.delete(unclaimed);
+  #ruleOut(ended: RawRequest): void {
+    for (const reply of this.#unreadable) {
+      // If the request ended with no reply, the unreadable one may have been its own, so no other request is blamed.
+      if (reply.candidates.delete(ended) && !ended.reply) this.#unreadable.delete(reply);
     }
-    this.#assignUnclaimed();
+    this.#assignUnreadable();
   }
 
-  #assignUnclaimed(): void {
-    const all = [...this.#unclaimed];
-    for (const unclaimed of all) {
-      const { failure, candidates } = unclaimed;
-      // Two such replies for the same two requests are one for each.
-      const rivals = all.filter((other) => [...other.candidates].every((open) => candidates.has(open)));
+  #assignUnreadable(): void {
+    const all = [...this.#unreadable];
+    for (const reply of all) {
+      const { failure, candidates } = reply;
+      // If there are as many unreadable replies as requests that they can belong to, each request has had one.
+      const rivals = all.filter((other) => [...other.candidates].every((raw) => candidates.has(raw)));
       if (candidates.size > rivals.filter((other) => other.candidates.size > 0).length) continue;
-      this.#unclaimed.delete(unclaimed);
-      for (const open of candidates) this.#settle(open, failure);
+      this.#unreadable.delete(reply);
+      for (const raw of candidates) this.#settle(raw, failure);
     }
   }
 
-  /** Older servers meet the probe with silence or with any HTTP error. The SDK is told that they do not know it. */
+  /** Older servers answer `server/discover` with silence or any HTTP error. The SDK is then told "method not found". */
   async #probe(id: RequestId, sent: Promise<void>): Promise<void> {
     const listener = this.onmessage;
     const refuse = (error = NO_SUCH_METHOD): void => listener?.({ jsonrpc: "2.0", id, error });
     if (this.probeMs) setTimeout(refuse, this.probeMs).unref();
     await sent.catch((error: unknown) => {
-      if (!(error instanceof Failure) || error.barsAccess) throw error;
-      refuse(error.particulars.rpcError);
+      if (!(error instanceof Failure) || error.blocksEveryRoute) throw error;
+      refuse(error.details.rpcError);
     });
   }
 }
 
-/** A JSON-RPC error, with all that it says in its message. Throws if it nests too deeply to be written. */
+/** Gives a JSON-RPC error with all that it says in its message. Throws if it nests too deeply to be written. */
 export function protocolErrorOf(error: JsonObject): ProtocolError {
   if (nestsDeeperThan(error, MAX_DEPTH)) throw tooDeep();
   const { code, message, data } = error;
@@ -199,7 +203,7 @@ export function protocolErrorOf(error: JsonObject): ProtocolError {
   return new ProtocolError(Number(code), typeof message === "string" ? message + details : encodeJson(error));
 }
 
-/** The SDK recurses over a message, and takes only plain numbers. A request keeps its digits, since Belay reads it. */
+/** The SDK cannot take deep nesting or a `LongInteger`. A server's request keeps its digits, since only Belay reads it. */
 function forSdk(message: JSONRPCMessage): JSONRPCMessage {
   if (!nestsDeeperThan(message, MAX_DEPTH)) return "method" in message && "id" in message ? message : rounded(message);
   if ("method" in message) return { ...message, params: {} };
