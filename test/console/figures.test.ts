@@ -16,8 +16,8 @@ describe("an expert's flowchart", () => {
       .addConditionalEdges("again", () => END, ["again", odd, END])
       .compile();
     const service = await startService({ experts: [expertWith({ build: async () => graph })] });
-    const { boxes, arrows, width } = drawFlowchart((await service.get("/experts/probe")).body.graph);
-    expect(arrows.map(({ from, to, isDotted }) => [from.label, to.label, isDotted])).toEqual([
+    const { boxes, arrows, width } = drawFlowchart((await service.get("/experts/probe")).body.outline);
+    expect(arrows.map(({ from, to, conditional }) => [from, to, conditional])).toEqual([
       ["start", odd, false],
       [odd, "again", false],
       ["again", "again", true],

@@ -105,7 +105,7 @@ export function Composer({ expert, threadId, hint, suggestions, onSent, stop, on
 
 function Unconfirmed({ chat, isInBox }: { chat: Chat; isInBox: boolean }): ReactNode {
   return (
-    <Notice tone="bad" title="Belay did not answer.">
+    <Notice tone="bad" title="Belay has not confirmed this message">
       {isInBox
         ? "The message may or may not have arrived. It is safe to send it again as it is: that starts no second run."
         : `“${brief(chat.message, 80)}” to ${chat.expert} may or may not have arrived. Other text, or another expert, starts a new run.`}

@@ -142,7 +142,8 @@ function addMessage(view: RunView, message: StoredMessage, owner: string): void 
   if (view.messageIds.has(id)) return;
   view.messageIds.add(id);
   if (message.role === "tool") {
-    amendCall(view, message.toolCallId, { outcome: message.outcome, text, truncated: message.truncated });
+    const { toolCallId, outcome, cause, truncated } = message;
+    amendCall(view, toolCallId, { outcome, cause, text, truncated });
     return;
   }
   const unfinished = message.role === "assistant" && message.stopped ? "stopped" : undefined;

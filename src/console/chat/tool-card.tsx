@@ -12,24 +12,16 @@ import { Icon, type IconName } from "../ui/icon.tsx";
 import { Badge, type Tone, useNow } from "../ui/parts.tsx";
 import type { CallView } from "./run-view.ts";
 
-const STATES: Record<Outcome | "waiting" | "running", { tone: Tone; icon: IconName; meaning?: string }> = {
-  running: { tone: "plain", icon: "spinner" },
-  waiting: { tone: "warn", icon: "pause" },
-  ok: { tone: "good", icon: "check" },
-  error: { tone: "bad", icon: "cross", meaning: "The tool reported an error." },
-  invalid: {
-    tone: "bad",
-    icon: "cross",
-    meaning: "Not sent: the tool does not exist, or the arguments do not fit it.",
-  },
-  unavailable: { tone: "bad", icon: "cross", meaning: "The tool could not be reached, or gave no result." },
-  unknown: {
-    tone: "warn",
-    icon: "alert",
-    meaning: MAY_HAVE_RUN,
-  },
-  denied: { tone: "plain", icon: "void", meaning: "Not sent: it was not approved." },
-  cancelled: { tone: "plain", icon: "void", meaning: "The run ended before this call did." },
+const STATES: Record<Outcome | "waiting" | "running", [Tone, IconName]> = {
+  running: ["plain", "spinner"],
+  waiting: ["warn", "pause"],
+  ok: ["good", "check"],
+  error: ["bad", "cross"],
+  invalid: ["bad", "cross"],
+  unavailable: ["bad", "cross"],
+  unknown: ["warn", "alert"],
+  denied: ["plain", "void"],
+  cancelled: ["plain", "void"],
 };
 
 interface ToolCardProps {
@@ -43,7 +35,7 @@ interface ToolCardProps {
 export function ToolCard({ runId, call, isPaused, children }: ToolCardProps): ReactNode {
   const [isOpen, setOpen] = useState(false);
   const state = call.outcome ?? (isPaused ? "waiting" : "running");
-  const { tone, icon, meaning } = STATES[state];
+  const [tone, icon] = STATES[state];
   const { attempts = 0, durationMs, startedAt, progress } = call;
   return (
     <div className={`tool card ${tone}`}>
@@ -63,7 +55,7 @@ export function ToolCard({ runId, call, isPaused, children }: ToolCardProps): Re
         </summary>
         {isOpen && (
           <div className="tool-body" tabIndex={-1}>
-            {state !== "unknown" && meaning && <p>{meaning}</p>}
+            {call.cause && <p className="verbatim">{call.cause}</p>}
             <Payload title="Arguments" value={call.malformed ?? call.arguments} />
             {children}
             <Result runId={runId} call={call} />
@@ -76,7 +68,7 @@ export function ToolCard({ runId, call, isPaused, children }: ToolCardProps): Re
           </div>
         )}
       </details>
-      {state === "unknown" && <p className="tool-note">{meaning}</p>}
+      {state === "unknown" && <p className="tool-note">{MAY_HAVE_RUN}</p>}
       {state === "running" && progress && (
         <p className="tool-note muted">
           <progress aria-label="Progress" value={progress.total ? progress.progress : undefined} max={progress.total} />
@@ -113,7 +105,7 @@ function Result({ runId, call }: { runId: string; call: CallView }): ReactNode {
           Load the result (over 64 KB)
         </button>
       ) : (
-        data !== undefined && <Payload title="Result" value={data} />
+        data !== undefined && <Payload title={call.cause ? "What the model was told" : "Result"} value={data} />
       )}
       <Feedback on={{ isBusy: isLoading, error }} failure="The whole result was not loaded" />
     </>

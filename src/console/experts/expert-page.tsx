@@ -46,7 +46,7 @@ function Profile({ expert }: { expert: ExpertDetail }): ReactNode {
           <h2>Graph</h2>
           <CopyButton text={expert.graph} label="Copy as Mermaid" />
         </header>
-        <Flowchart source={expert.graph} />
+        <Flowchart outline={expert.outline} />
         <small>A dotted arrow is chosen at run time.</small>
       </section>
       <section className="card panel">
@@ -68,22 +68,20 @@ function Profile({ expert }: { expert: ExpertDetail }): ReactNode {
   );
 }
 
-function Flowchart({ source }: { source: string }): ReactNode {
-  const { width, height, boxes, arrows } = useMemo(() => drawFlowchart(source), [source]);
-  const inWords = arrows.map(
-    ({ from, to, isDotted }) => `${from.label} ${isDotted ? "may go" : "goes"} to ${to.label}`,
-  );
+function Flowchart({ outline }: Pick<ExpertDetail, "outline">): ReactNode {
+  const { width, height, boxes, arrows } = useMemo(() => drawFlowchart(outline), [outline]);
+  const inWords = arrows.map(({ from, to, conditional }) => `${from} ${conditional ? "may go" : "goes"} to ${to}`);
   return (
     <div className="flowchart" {...SCROLLABLE}>
       <svg width={width} height={height} role="img" aria-label={inWords.join("; ")}>
         <marker id="tip" viewBox="0 0 8 8" refX="7" refY="4" markerWidth="6" markerHeight="6" orient="auto">
           <polygon points="0,0 8,4 0,8" />
         </marker>
-        {arrows.map(({ path, isDotted }) => (
-          <path key={path} d={path} className={isDotted ? "dotted" : undefined} markerEnd="url(#tip)" />
+        {arrows.map(({ path, conditional }) => (
+          <path key={path} d={path} className={conditional ? "dotted" : undefined} markerEnd="url(#tip)" />
         ))}
-        {boxes.map(({ id, label, isTerminal, x, y, width, height }) => (
-          <g key={id} className={isTerminal ? "terminal" : undefined}>
+        {boxes.map(({ name, label, isTerminal, x, y, width, height }) => (
+          <g key={name} className={isTerminal ? "terminal" : undefined}>
             <rect x={x - width / 2} y={y - height / 2} width={width} height={height} rx={isTerminal ? height / 2 : 7} />
             <text x={x} y={y}>
               {label}

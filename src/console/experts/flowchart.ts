@@ -1,64 +1,43 @@
 import { Graph, layout } from "@dagrejs/dagre";
+import type { GraphOutline } from "../../graph/outline.ts";
 
 interface Point {
   x: number;
   y: number;
 }
 
-/** `x` and `y` are those of its centre. */
-interface Box extends Point {
-  id: string;
-  label: string;
-  isTerminal: boolean;
-  width: number;
-  height: number;
-}
-
-interface Arrow {
-  from: Box;
-  to: Box;
-  /** Whether it is chosen at run time. */
-  isDotted: boolean;
-  /** An SVG path. */
-  path: string;
-}
-
 interface Drawing {
   width: number;
   height: number;
-  boxes: Box[];
-  arrows: Arrow[];
+  /** `x` and `y` are the centre of the box. */
+  boxes: (Point & { name: string; label: string; isTerminal: boolean; width: number; height: number })[];
+  /** `from` and `to` are labels, and `path` is an SVG path. */
+  arrows: (GraphOutline["edges"][number] & { path: string })[];
 }
 
-/** Of the monospaced font that labels are set in. */
+/** The width of one character of the labels' monospaced font. A CJK character takes two. */
 const CHAR_WIDTH = 8;
 
-/** Lays out the Mermaid that the service writes for a graph: boxes, and solid or dotted arrows between them. */
-export function drawFlowchart(source: string): Drawing {
+/** Lays a graph out from top to bottom. */
+export function drawFlowchart({ nodes, edges }: GraphOutline): Drawing {
   const graph = new Graph({ multigraph: true }).setGraph({ nodesep: 36, ranksep: 40, marginx: 12, marginy: 8 });
-  const boxes = new Map<string, Box>();
-  for (const [, id = "", round, text = ""] of source.matchAll(/^\s*(\w+)(\(?)\["(.*)"\]\)?$/gm)) {
-    const label = text.replace(/#(\d+);/g, (_all, code) => String.fromCodePoint(Number(code)));
+  const labelOf = (name: string): string => (name === nodes[0] ? "start" : name === nodes.at(-1) ? "end" : name);
+  // Dagre uses ids as the keys of plain objects, where a name such as "constructor" would not be safe.
+  const idOf = (name: string): string => `n${nodes.indexOf(name)}`;
+  const boxes = nodes.map((name) => {
+    const label = labelOf(name);
     const cells = label.length + (label.match(/[\u2e80-\ud7ff]/g)?.length ?? 0);
-    const box = { id, label, isTerminal: round === "(", x: 0, y: 0, width: cells * CHAR_WIDTH + 32, height: 34 };
-    boxes.set(id, box);
-    graph.setNode(id, box);
-  }
-  const links = [...source.matchAll(/^\s*(\w+) (-->|-\.->) (\w+)$/gm)].flatMap(([, v = "", line, w = ""]) => {
-    const [from, to] = [boxes.get(v), boxes.get(w)];
-    if (!from || !to) return [];
-    graph.setEdge(v, w, {}, line);
-    return [{ from, to, line }];
+    return { name, label, isTerminal: label !== name, x: 0, y: 0, width: cells * CHAR_WIDTH + 32, height: 34 };
   });
+  for (const box of boxes) graph.setNode(idOf(box.name), box);
+  for (const { from, to, conditional } of edges) graph.setEdge(idOf(from), idOf(to), {}, `${conditional}`);
   layout(graph);
-  const arrows = links.map(({ from, to, line }) => ({
-    from,
-    to,
-    isDotted: line !== "-->",
-    path: curveThrough(graph.edge(from.id, to.id, line).points),
-  }));
+  const arrows = edges.map(({ from, to, conditional }) => {
+    const { points } = graph.edge(idOf(from), idOf(to), `${conditional}`);
+    return { from: labelOf(from), to: labelOf(to), conditional, path: curveThrough(points) };
+  });
   const { width, height } = graph.graph();
-  return { width, height, boxes: [...boxes.values()], arrows };
+  return { width, height, boxes, arrows };
 }
 
 /** Begins and ends on the first and last point, and rounds the corners between. */

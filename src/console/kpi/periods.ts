@@ -48,9 +48,13 @@ export function axisTop(max: number): number {
   return unit * ([2, 4, 6, 8, 10].find((times) => times * unit >= max) ?? 10);
 }
 
-/** The service's days are UTC's; shorter periods are told in local time. */
+/** The service counts days in UTC. Shorter periods are in local time, on a 24-hour clock so that they fit a phone. */
+const LABEL_STYLES: Record<Period, Intl.DateTimeFormatOptions> = {
+  minute: { timeStyle: "short", hourCycle: "h23" },
+  hour: { weekday: "short", hour: "2-digit", minute: "2-digit", hourCycle: "h23" },
+  day: { month: "short", day: "numeric", timeZone: "UTC" },
+};
+
 export function labelOf(start: number, period: Period): string {
-  const style: Intl.DateTimeFormatOptions =
-    period === "day" ? { month: "short", day: "numeric", timeZone: "UTC" } : { hour: "2-digit", minute: "2-digit" };
-  return new Date(start).toLocaleString(undefined, period === "hour" ? { ...style, weekday: "short" } : style);
+  return new Date(start).toLocaleString(undefined, LABEL_STYLES[period]);
 }

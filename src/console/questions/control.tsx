@@ -1,5 +1,6 @@
 import { type ReactNode, useId, useRef } from "react";
 import { flushSync } from "react-dom";
+import { ActionButton } from "../ui/action.tsx";
 import { showJson } from "../ui/format.ts";
 import { Icon } from "../ui/icon.tsx";
 import { inOrder } from "../ui/parts.tsx";
@@ -132,6 +133,7 @@ function List(props: ControlProps<"list">): ReactNode {
   const label = shape.title ?? props.label;
   const items = useRef<HTMLDivElement>(null);
   const setParts = (parts: Input[]): void => onChange({ ...input, parts }, path);
+  const remove = (index: number): void => setParts(input.parts.toSpliced(index, 1));
   const add = (): void => {
     flushSync(() => setParts([...input.parts, inputOf(shape.item)]));
     items.current?.lastElementChild?.querySelector<HTMLElement>("input, select, textarea")?.focus();
@@ -148,14 +150,9 @@ function List(props: ControlProps<"list">): ReactNode {
               label={`${label} ${i + 1}`}
               isRequired
             />
-            <button
-              type="button"
-              className="quiet"
-              aria-label={`Remove item ${i + 1}`}
-              onClick={() => setParts(input.parts.toSpliced(i, 1))}
-            >
+            <ActionButton className="quiet" aria-label={`Remove item ${i + 1}`} onClick={() => remove(i)}>
               <Icon name="cross" />
-            </button>
+            </ActionButton>
           </div>
         ))}
       </div>

@@ -5,7 +5,7 @@ import { get, path } from "../api/client.ts";
 import { brief, briefArguments, showJson } from "../ui/format.ts";
 import { Notice } from "../ui/parts.tsx";
 import type { Asked } from "./question.tsx";
-import { asObject } from "./shape.ts";
+import { asObject, optionOf } from "./shape.ts";
 
 /** This tab's answer to a question. It is `late` if the question was settled first, and `unknown` if the reply was lost. */
 export interface Attempt {
@@ -33,7 +33,7 @@ export function Outcome({ interrupt, attempt }: { interrupt: Asked; attempt?: At
       return (
         <Notice tone="warn" isFeedback>
           Your {yours} came too late, and did not count.{" "}
-          {settledBy ?? "This had already been answered, or had expired."}
+          {settledBy ?? "The question had already been answered or withdrawn, or had expired."}
         </Notice>
       );
     case "unknown":
@@ -48,7 +48,7 @@ export function Outcome({ interrupt, attempt }: { interrupt: Asked; attempt?: At
 
 /** `approved delete_index index="logs"`. */
 function deed({ toolCall }: Asked, answer: unknown): string {
-  if (!toolCall) return `answered ${brief(showJson(answer, 0))}`;
+  if (!toolCall) return `answered ${typeof answer === "boolean" ? optionOf(answer).label : brief(showJson(answer, 0))}`;
   return `${asObject(answer).approved ? "approved" : "denied"} ${toolCall.name} ${briefArguments(toolCall.arguments)}`.trim();
 }
 

@@ -7,7 +7,7 @@ import { refreshAll, useHasRole } from "../api/resources.ts";
 import { type Action, ActionButton, Feedback, useAction } from "../ui/action.tsx";
 import { Payload } from "../ui/code.tsx";
 import { Icon } from "../ui/icon.tsx";
-import { Time } from "../ui/parts.tsx";
+import { Notice, Time } from "../ui/parts.tsx";
 import { AnswerForm } from "./answer-form.tsx";
 import { type Attempt, Outcome } from "./outcome.tsx";
 import { refusalIn } from "./refusal.ts";
@@ -18,7 +18,7 @@ interface QuestionProps {
   interrupt: Asked;
   /** Whether the service still lists it. */
   isOpen: boolean;
-  /** Without this, a settled question goes, unless the person has to be told that their answer may not have counted. */
+  /** If false, a settled question is removed, unless the person had begun an answer that may not have counted. */
   showsSettled: boolean;
   /** Where it comes from, for use outside its thread. */
   children?: ReactNode;
@@ -26,39 +26,39 @@ interface QuestionProps {
 
 /** What a run waits for: an approval, or any other question. Its text is never read as Markdown. */
 export function Question({ interrupt, isOpen, showsSettled, children }: QuestionProps): ReactNode {
-  const { id, threadId, toolCall, role, expiresAt } = interrupt;
+  const { id, threadId, text, toolCall, approval, role, expiresAt } = interrupt;
   const mayAnswer = useHasRole(role);
   const [attempt, setAttempt] = useState<Attempt>();
+  const [hasTyped, setHasTyped] = useState(false);
   const send = useAction(async (answer: unknown) => {
+    // Once a reply has been lost, it may be that earlier answer which settles the question.
     const inDoubt = attempt?.result === "unknown" ? attempt : undefined;
     setAttempt(inDoubt ?? { answer, result: "pending" });
     try {
       await post(path`/threads/${threadId}/resume`, { answers: { [id]: answer }, wait: false });
       setAttempt({ answer, result: "stored" });
     } catch (error) {
-      const isLate = hasCode(error, "already_settled");
-      // After a lost reply, what settled the question may have been this person's own answer.
-      setAttempt(
-        isInDoubt(error)
-          ? { answer, result: "unknown" }
-          : (inDoubt ?? (isLate ? { answer, result: "late" } : undefined)),
-      );
+      if (isInDoubt(error)) setAttempt({ answer, result: "unknown" });
+      else setAttempt(inDoubt ?? (isTooLate(error) ? { answer, result: "late" } : undefined));
       throw error;
     } finally {
       void refreshAll();
     }
   });
-  const isSettled = !isOpen || attempt?.result === "stored" || hasCode(send.error, "already_settled");
-  if (!isOpen && !showsSettled && attempt?.result !== "late" && attempt?.result !== "unknown") return null;
+  const isSettled = !isOpen || attempt?.result === "stored" || isTooLate(send.error);
+  const needsTelling = attempt ? attempt.result === "late" || attempt.result === "unknown" : hasTyped;
+  if (!isOpen && !showsSettled && !needsTelling) return null;
 
   const outcome = isSettled ? <Outcome interrupt={interrupt} attempt={attempt} /> : undefined;
-  const words = wordsOf(interrupt);
+  // An approval's text only restates the call, which the card shows in full.
+  const words = approval ? approval.note : text;
   const name = toolCall ? `Approval of ${toolCall.name}` : "Question";
   return (
     <section
       className={`question card ${isSettled ? "settled" : ""}`}
       aria-label={isSettled ? "Settled" : name}
       tabIndex={-1}
+      onInput={() => setHasTyped(true)}
     >
       <header>
         <Icon name={isSettled ? "check" : "pause"} />
@@ -77,6 +77,11 @@ export function Question({ interrupt, isOpen, showsSettled, children }: Question
         </p>
       )}
       {toolCall && <Payload title="Arguments" value={toolCall.arguments} />}
+      {approval?.repeatsUnknown && (
+        <Notice tone="warn" title="This may already have taken effect">
+          The outcome of an earlier call with the same arguments is unknown. Approving sends it again.
+        </Notice>
+      )}
       {words && <p className="verbatim">{words}</p>}
       {!mayAnswer ? (
         (outcome ?? <p className="muted">Only someone with the role “{role}” can answer. It is in their inbox.</p>)
@@ -90,13 +95,10 @@ export function Question({ interrupt, isOpen, showsSettled, children }: Question
   );
 }
 
-/** Leaves out what the card shows in a better way: the call to approve, and why the last answer was refused. */
-function wordsOf({ text, toolCall, refused }: Interrupt): string {
-  const asked = refused ? text.replace(/\nThe last answer was refused: .*/s, "") : text;
-  return toolCall ? asked.replace(/^Run .*\?$\n?/m, "") : asked;
-}
+/** Whether an answer was refused because the question had been settled, or its thread deleted. */
+const isTooLate = (error: unknown): boolean => hasCode(error, "already_settled") || hasCode(error, "not_found");
 
-/** Not a form, so that Enter in the reason's box approves nothing. */
+/** This is not a form, so that Enter in the reason's box approves nothing. */
 function Approval({ id, send }: { id: string; send: Action<[answer: unknown]> }): ReactNode {
   const [reason, setReason] = useKept(kept(`reason.${id}`, ""));
   const decide = (approved: boolean): void => send.run({ approved, reason: reason.trim() || undefined });

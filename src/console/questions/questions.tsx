@@ -14,8 +14,12 @@ export function Questions<T extends Asked>({ open, showsSettled, origin }: Quest
   const [seen, setSeen] = useState(open);
   const news = open.filter(({ id }) => !seen.some((known) => known.id === id));
   if (news.length > 0) {
-    const known = seen.map((old) => news.find(({ refused }) => refused?.interruptId === old.id) ?? old);
-    setSeen([...new Set([...known, ...news])]);
+    const known = seen.map((old) => {
+      const again = news.find(({ refused }) => refused?.interruptId === old.id);
+      // The new text only adds why the answer was refused, which the form shows at its fields.
+      return again ? { ...again, text: old.text } : old;
+    });
+    setSeen([...known, ...news.filter(({ id }) => !known.some((other) => other.id === id))]);
   }
   return seen.map((interrupt) => (
     <Question

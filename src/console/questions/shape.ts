@@ -146,7 +146,7 @@ function unionOf(variants: Shape[]): Shape {
     : { kind: "either", variants };
 }
 
-function optionOf(value: unknown, title?: string): Option {
+export function optionOf(value: unknown, title?: string): Option {
   const word = value === true ? "Yes" : value === false ? "No" : value === null ? "None" : asText(value);
   return { label: title ?? word ?? encodeJson(value), value };
 }

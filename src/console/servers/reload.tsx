@@ -98,7 +98,7 @@ function Report({ reloaded }: { reloaded?: { at: string; served: string } }): Re
       isFeedback={reloaded !== undefined}
       onDismiss={reloaded && forgetReload}
     >
-      {hasErrors && <p>Whatever is broken is served as it last worked, if it ever did.</p>}
+      {hasErrors && <p>Belay keeps serving the last working version of a broken file, if there was one.</p>}
       {count > 0 && (
         <ul>
           {problems.map((problem) => (

@@ -52,10 +52,10 @@ export function useAction<Args extends unknown[]>(
 }
 
 /**
- * A button that changes something at the service. The click guard watches it, wherever the pointer is. It is never
+ * A button whose effect cannot be undone, so the click guard watches it wherever the pointer is. It is never
  * `disabled`, since that would take the focus from it.
  */
-export function ActionButton({ isBusy, ...props }: ComponentProps<"button"> & { isBusy: boolean }): ReactNode {
+export function ActionButton({ isBusy, ...props }: ComponentProps<"button"> & { isBusy?: boolean }): ReactNode {
   return <button type="button" data-action aria-busy={isBusy} {...props} />;
 }
 

@@ -4,16 +4,16 @@ import { Notice } from "./parts.tsx";
 
 export const MAY_HAVE_RUN = "This may have taken effect, and was not sent again. Check before you repeat it.";
 
-/** Each distinct gap in words. `name` is that of its tool or server, unless the reason has it already. */
+/** Each distinct gap in words. `name` is that of its tool or server, and is left out where it would be said twice. */
 export function gapLines(gaps: Gap[]): { name?: string; reason: string }[] {
   const distinct = new Map(gaps.map((gap) => [JSON.stringify([gap.server, gap.tool, gap.reason]), gap]));
-  return Array.from(distinct.values(), ({ server, tool = server, reason }) => ({
+  return Array.from(distinct.values(), ({ server, tool = server, outcome, reason }) => ({
     name: tool && !reason.split(/[\s"]/).includes(tool) ? tool : undefined,
-    reason: reason.replace(/^\[\w+\] /, "") + (reason.startsWith("[unknown]") ? ` ${MAY_HAVE_RUN}` : ""),
+    // The call's card shows the outcome, so the reason goes without that label.
+    reason: reason.replace(`[${outcome}] `, "") + (outcome === "unknown" ? ` ${MAY_HAVE_RUN}` : ""),
   }));
 }
 
-/** Nothing, unless there are gaps. */
 export function Gaps({ title, gaps }: { title: string; gaps: Gap[] }): ReactNode {
   if (gaps.length === 0) return null;
   return (

@@ -1,7 +1,7 @@
 import { describe, expect, it } from "vitest";
 import { z } from "zod";
 import { PHONE, textOf, withBrowser } from "./browser.ts";
-import { startDesk } from "./desk.ts";
+import { asking, startDesk } from "./desk.ts";
 
 const open = withBrowser();
 
@@ -102,6 +102,17 @@ describe("a click acts on what the person saw, once", () => {
     finish();
     await textOf(main).toContain("Heard hold two.");
     expect(heard).toEqual(["hold one", "hold two"]);
+  });
+
+  it("removes one item of a list for a double click", async () => {
+    const schema = z.object({ hosts: z.array(z.string()).default(["a", "b", "c"]) });
+    const { thread, chat } = await startDesk({ tools: { ask: asking(schema) } });
+    await chat("ask", { threadId: "t" });
+    const { page, main, button } = await open(thread);
+    await doubleClick(page, button("Remove item 1"), () => button("Remove item 3").waitFor({ state: "detached" }));
+    await button("Answer").click();
+    await textOf(main).toMatch(/Result: .*hosts/);
+    expect(await main.innerText()).toContain('{"hosts":["b","c"]}');
   });
 
   it("keeps Withdraw still while the answer above it grows", async () => {

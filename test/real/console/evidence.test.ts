@@ -126,6 +126,17 @@ describe("the page shows the evidence whole and exact", () => {
     );
   });
 
+  it("says why a call gave no result, and warns the approver who is asked to send it again", async () => {
+    const { thread, chat } = await startDesk({ tools: { write: { timeoutMs: 20, run: () => new Promise(() => {}) } } });
+    for (const _ of [1, 2]) await chat("write logs", { threadId: "t" });
+    const { page } = await open(thread);
+    await page.locator("summary", { hasText: "unknown" }).click();
+    await textOf(page.locator(".tool-body")).toMatch(/^write was sent.* Arguments .*What the model was told/);
+    await page.getByRole("link", { name: "Inbox" }).click();
+    await page.getByRole("link", { name: "Open the thread" }).waitFor();
+    await textOf(page.locator(".question .notice.warn")).toMatch(/may already have taken effect .*sends it again/);
+  });
+
   it("picks no expert for a name that is mistyped", async () => {
     const { url } = await startDesk();
     const { page, main, box, button, say } = await open(`${url}/#/new/prob`);

@@ -137,6 +137,18 @@ describe("the inbox", () => {
     );
   });
 
+  it("says that an approval did not count when its thread had been deleted", async () => {
+    const { url, chat, request } = await startDesk();
+    await chat("wipe logs", { threadId: "t" });
+    const { main, button, delay } = await open(`${url}/#/inbox`);
+    const { held, release } = await delay("**/resume");
+    await button("Approve").click();
+    await held;
+    await request("DELETE", "/api/v1/threads/t");
+    release();
+    await textOf(main).toContain("Your approval came too late, and did not count.");
+  });
+
   it("does not put an approval whose reply was lost down to someone else", async () => {
     const { url, chat, done } = await startDesk();
     await chat("wipe logs");

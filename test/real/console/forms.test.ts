@@ -6,10 +6,11 @@ import { asking, startDesk } from "./desk.ts";
 const open = withBrowser();
 
 async function asked(schema, route = "threads/t", options = {}) {
-  const { url, chat, get } = await startDesk({ tools: { ask: asking(schema) } });
-  const { runId } = (await chat("ask", { threadId: "t" })).body;
+  const { url, chat, get, post } = await startDesk({ tools: { ask: asking(schema) } });
+  const { runId, interrupts } = (await chat("ask", { threadId: "t" })).body;
   const answer = () => expect.poll(async () => (await get(`/runs/${runId}`)).body.toolCalls[0]?.data.got);
-  return { ...(await open(`${url}/#/${route}`, options)), answer };
+  const answerElsewhere = (value) => post("/threads/t/resume", { answers: { [interrupts[0].id]: value } });
+  return { ...(await open(`${url}/#/${route}`, options)), answer, answerElsewhere };
 }
 
 const change = z
@@ -52,6 +53,14 @@ describe("a question's form", () => {
       await textOf(main).not.toContain("odd number");
     },
   );
+
+  it("stays in the thread with what was typed, when someone else answers first", async () => {
+    const { page, main, answerElsewhere } = await asked(change);
+    await page.getByLabel("Ticket").fill("OPS-1");
+    await answerElsewhere({ ticket: "OPS-2", copies: 1 });
+    await textOf(main).toMatch(/Result: .*No longer waiting .*The user “local” answered .*OPS-2/);
+    expect(await page.getByLabel("Ticket").inputValue()).toBe("OPS-1");
+  });
 
   it("goes to the field that is wrong, and says why in plain words", async () => {
     const filler = Object.fromEntries([..."abcdefghijkl"].map((name) => [name, z.string().optional()]));
