@@ -6,7 +6,7 @@ import type { Middleware } from "../core/middleware.ts";
 import type { Model } from "../core/model.ts";
 import type { Store } from "../core/store.ts";
 import type { RefreshRequest, ToolSource } from "../core/tool.ts";
-import { type Channel, list, value } from "../graph/channels.ts";
+import { list, value } from "../graph/channels.ts";
 import { CompiledGraph } from "../graph/compiled-graph.ts";
 import type { GraphProgram } from "../graph/graph-program.ts";
 import { StateGraph } from "../graph/state-graph.ts";
@@ -16,14 +16,28 @@ import { type ModelSettings, modelSettingsFromEnv, modelSettingsSchema } from ".
 import { makeResilientToolsNode } from "../tools/tools-node.ts";
 import { checkTools } from "../tools/toolset.ts";
 import { refuseUnknownKeys } from "../util/suggest.ts";
+import { ExpertSet } from "./expert-set.ts";
 import { makeReasonerNode, type Prompt, type Reasoner } from "./reasoner.ts";
-import { Roster } from "./roster.ts";
 import { OTHER_SETTINGS, type Settings } from "./settings.ts";
 
 export type ExpertClass = new (settings: Settings) => AgentFlow;
 
-/** What `build` gives: any compiled graph whose state has `messages`. */
+/** An expert, its class, or the name that it is registered under. */
+export type ExpertRef = string | ExpertClass | AgentFlow;
+
+/** What `build` returns: any compiled graph whose state has `messages`. */
 export type ExpertGraph = Pick<CompiledGraph, "program">;
+
+/** The state of an ordinary expert's graph. */
+export const EXPERT_STATE = { messages: list<Message>(), output: value<unknown>() };
+
+const references = new WeakMap<object, readonly ExpertRef[]>();
+
+/** Records that a tool or a pattern refers to `experts`, for `AgentFlow.referencedExperts`. */
+export function referringTo<Source extends object>(experts: readonly ExpertRef[], source: Source): Source {
+  references.set(source, experts);
+  return source;
+}
 
 /** An expert. One instance serves every user, so it holds nothing about a run: that is all in `ctx`. */
 export abstract class AgentFlow {
@@ -47,7 +61,7 @@ export abstract class AgentFlow {
   middleware: readonly Middleware[] = [];
   #model: Model | undefined;
   #program: Promise<GraphProgram> | undefined;
-  #roster: Roster | undefined;
+  #experts: ExpertSet<AgentFlow> | undefined;
 
   constructor(readonly settings: Settings = modelSettingsFromEnv(process.env)) {}
 
@@ -59,7 +73,7 @@ export abstract class AgentFlow {
 
   /** The reasoner and tools loop. Override it to build another graph from the same parts. */
   build(): ExpertGraph | Promise<ExpertGraph> {
-    return new StateGraph({ messages: list<Message>(), output: value<unknown>() })
+    return new StateGraph(EXPERT_STATE)
       .addNode("reasoner", this.reasoner())
       .addNode("tools", this.toolsNode())
       .addEdge(START, "reasoner")
@@ -68,18 +82,27 @@ export abstract class AgentFlow {
       .compile();
   }
 
-  /** The expert as a graph to `invoke` or `stream`, with no service. */
+  /** Returns the expert as a graph that can be invoked or streamed without a service. */
   async compile(
     options: { store?: Store; middleware?: readonly Middleware[]; experts?: readonly (ExpertClass | AgentFlow)[] } = {},
-  ): Promise<CompiledGraph<{ messages: Channel<readonly Message[]>; output: Channel<unknown> }>> {
-    this.#roster ??= new Roster(this.settings);
-    for (const expert of [this, ...(options.experts ?? [])]) this.#roster.adopt(expert);
+  ): Promise<CompiledGraph<typeof EXPERT_STATE>> {
+    this.#experts ??= new ExpertSet(this.settings);
+    for (const expert of [this, ...(options.experts ?? [])]) this.#experts.add(expert);
     const { store, middleware = [] } = options;
-    const program = (await this.program()).within(middleware, { experts: this.#roster, memory: store?.memory });
+    const program = (await this.program()).within(middleware, { experts: this.#experts, memory: store?.memory });
     return new CompiledGraph(program, { name: this.name, store, logger: this.settings.logger });
   }
 
-  /** @internal What `build` gave, inside the expert's middleware. Built once, if that succeeds. */
+  /** @internal Returns the experts that its tools can call or hand over to, and the members of its pattern. */
+  referencedExperts(): ExpertRef[] {
+    const within = (source: object): ExpertRef[] => [
+      ...(references.get(source) ?? []),
+      ...(Array.isArray(source) ? source.flatMap(within) : []),
+    ];
+    return within([this.tools, this]);
+  }
+
+  /** @internal Returns the graph from `build`, inside the expert's middleware. It is built again only after a failure. */
   program(): Promise<GraphProgram> {
     this.#program ??= this.#prepare().catch((error: unknown) => {
       this.#program = undefined;
@@ -90,9 +113,9 @@ export abstract class AgentFlow {
 
   /** Override it to release what the expert holds. It is called at shutdown, and after a reload has replaced it. */
   async close(): Promise<void> {
-    const roster = this.#roster;
-    this.#roster = undefined;
-    await roster?.close(this);
+    const experts = this.#experts;
+    this.#experts = undefined;
+    await experts?.close(this);
     await this.mcp?.close();
   }
 
@@ -136,7 +159,7 @@ export abstract class AgentFlow {
   }
 }
 
-/** `getModel` ignores keys that are not a model's. Here only those of `this.settings` may be, which can be spread in. */
+/** Refuses a misspelt key, which `getModel` would ignore. The keys of `Settings` pass, so that it can be spread in. */
 function modelFrom(settings: ModelSettings, owner: string): Model {
   refuseUnknownKeys(settings, [...Object.keys(modelSettingsSchema.shape), ...OTHER_SETTINGS], owner, "invalid_expert");
   return getModel(settings);

@@ -1,5 +1,5 @@
 import { z } from "zod";
-import { admits, isUnwinding, type RunContext, Stopped } from "../core/context.ts";
+import { isUnwinding, type RunContext, Stopped } from "../core/context.ts";
 import { hasCode, messageOf } from "../core/errors.ts";
 import type { RunEvent } from "../core/events.ts";
 import { lastText, messagesOf } from "../core/message.ts";
@@ -10,8 +10,8 @@ import { encodeJson } from "../util/json-text.ts";
 import { compileSchema } from "../util/schema.ts";
 import { refuseUnknownKeys } from "../util/suggest.ts";
 import { quoted } from "../util/text.ts";
-import type { AgentFlow } from "./agent-flow.ts";
-import { type ExpertRef, leadingTo, missingExpert, Roster } from "./roster.ts";
+import { type AgentFlow, type ExpertRef, referringTo } from "./agent-flow.ts";
+import { usableExpert } from "./find-expert.ts";
 
 const DEFAULT_MAX_DEPTH = 4;
 
@@ -27,17 +27,19 @@ export interface AgentToolOptions {
   maxDepth?: number;
 }
 
+/** Why a sub-agent did not finish: `before` stopped it with this text, or it failed. */
+type EarlyEnd = { text: string } | { error: unknown };
+
 const task = z.object({ message: z.string().min(1).describe("The whole task: the expert sees nothing else.") });
 const { json: parameters, check: parse } = compileSchema(task);
 
-/** Another expert as a tool. It starts from a clean history, and runs as the same user, in a branch of the same run. */
+/** Makes a tool of another expert. It starts from a clean history, and runs as the same user, in a branch of the same run. */
 export function agentTool(ref: ExpertRef, options: AgentToolOptions = {}): ToolFactory {
   refuseUnknownKeys(options, ["name", "description", "before", "after", "maxDepth"], "agentTool()", "invalid_tool");
   const tools = new WeakMap<AgentFlow, Tool>();
-  return leadingTo([ref], (ctx: RunContext) => {
-    const expert = Roster.of(ctx).lookUp(ref);
-    if (!expert) ctx.reportGap(missingExpert(ref, "be asked"));
-    if (!expert || !admits(expert, ctx)) return [];
+  return referringTo([ref], (ctx: RunContext) => {
+    const expert = usableExpert(ref, "be asked", ctx);
+    if (!expert) return [];
     const tool = tools.get(expert) ?? {
       kind: "agent",
       parameters,
@@ -62,22 +64,20 @@ async function delegate(
 ): Promise<ToolResult> {
   const { before, after, maxDepth = DEFAULT_MAX_DEPTH } = options;
   if (GRAPHS.of(ctx).subAgentDepth >= maxDepth) {
-    return {
-      outcome: "error",
-      text: `${expert.name} was not asked: sub-agents may be only ${maxDepth} deep. Answer with what you have.`,
-    };
+    const text = `${expert.name} was not asked: sub-agents may be only ${maxDepth} deep. Answer with what you have.`;
+    return { outcome: "error", text };
   }
-  const cut = new AbortController();
-  let early: { text: string } | { error: unknown } | undefined;
+  const stop = new AbortController();
+  let earlyEnd: EarlyEnd | undefined;
   const watch = (event: RunEvent): void => {
-    if (early) return;
+    if (earlyEnd) return;
     try {
       const text = before?.(event, ctx);
-      if (typeof text === "string") early = { text };
+      if (typeof text === "string") earlyEnd = { text };
     } catch (error) {
-      early = { error };
+      earlyEnd = { error };
     }
-    if (early) cut.abort(new Stopped());
+    if (earlyEnd) stop.abort(new Stopped());
   };
 
   try {
@@ -87,25 +87,19 @@ async function delegate(
       input: { messages: [{ role: "user", content: message }] },
       watch,
     };
-    const { state } = await (await expert.program()).enter(entry, {
-      ...ctx,
-      signal: AbortSignal.any([ctx.signal, cut.signal]),
-    });
+    const program = await expert.program();
+    const { state } = await program.enter(entry, { ...ctx, signal: AbortSignal.any([ctx.signal, stop.signal]) });
     const answer = lastText(messagesOf(state), "assistant") ?? encodeJson(state.output) ?? "";
-    if (!early) return { text: (await after?.(answer, ctx)) ?? answer, data: state.output };
+    if (!earlyEnd) return { text: (await after?.(answer, ctx)) ?? answer, data: state.output };
   } catch (error) {
-    if (!early && (isUnwinding(error) || hasCode(error, "store_unavailable"))) throw error;
-    early ??= { error };
+    if (!earlyEnd && (isUnwinding(error) || hasCode(error, "store_unavailable"))) throw error;
+    earlyEnd ??= { error };
   }
-  return unfinished(expert, early, ctx);
+  return resultOfEarlyEnd(expert.name, earlyEnd, ctx);
 }
 
 /** A sub-agent that may have changed something must not be asked again as if nothing had happened. */
-async function unfinished(
-  { name }: AgentFlow,
-  end: { text: string } | { error: unknown },
-  ctx: ToolContext,
-): Promise<ToolResult> {
+async function resultOfEarlyEnd(name: string, end: EarlyEnd, ctx: ToolContext): Promise<ToolResult> {
   const { writes, hasUnknownOutcome } = await GRAPHS.of(ctx).abandonSubAgent();
   if ("text" in end) {
     return hasUnknownOutcome

@@ -8,8 +8,8 @@ import { newId } from "../util/ids.ts";
 import { findRepetition, type Repetition } from "./repetition.ts";
 
 /**
- * Asks a model from inside a run: through the middleware, with its text streamed to the run's listeners, its usage
- * counted and no call left open. Give `silent` for a step whose text is not meant for the user, such as a plan.
+ * Asks a model from inside a run. The request passes the middleware and holds no call without a result. The text is
+ * streamed to the run's listeners, unless `silent` is set, as it is for a plan. The usage is logged.
  */
 export async function callModel(
   { silent = false, ...call }: ModelCall & { silent?: boolean },
@@ -24,27 +24,28 @@ export async function callModel(
     shown += text;
     journal.stream({ type: "text.delta", text, ...(mayChange && { provisional: true }) });
   };
-  const retract = (): void => {
+  const resetText = (): void => {
     if (shown) journal.stream({ type: "text.reset" });
     shown = "";
   };
 
-  // Ids are given inside the middleware, which so sees those of the log. One from elsewhere, as from a cache, may be taken.
-  const unused = new Set<string>();
-  const named = (toolCall: ToolCall): ToolCall => {
+  // Calls get their ids inside the middleware, so that it sees the ids that the log will have. A call that middleware
+  // supplies itself, for example from a cache, may carry an id that is already in use, so it gets a new one below.
+  const freshIds = new Set<string>();
+  const withFreshId = (toolCall: ToolCall): ToolCall => {
     const id = newId("call");
-    unused.add(id);
+    freshIds.add(id);
     return { ...toolCall, id };
   };
 
   const ask = async ({ model, ...request }: ModelCall, { signal }: RunContext): Promise<ModelResponse> => {
-    retract();
+    resetText();
     for await (const event of model.stream({ ...request, signal })) {
       if (event.type === "text") show(event.text);
-      else if (event.type === "reset") retract();
+      else if (event.type === "reset") resetText();
       else {
         journal.logUsage(event.model, event.usage);
-        return { ...event, message: withCalls(event.message, named) };
+        return { ...event, message: withCalls(event.message, withFreshId) };
       }
     }
     throw new BelayError("model_unavailable", `the model ${model.name} ended its stream without an answer`);
@@ -53,26 +54,25 @@ export async function callModel(
   const layers = middleware.map((layer) => layer.model);
   const messages = journal.withResults(call.messages);
   const repetition = call.tools?.length ? findRepetition(messages) : undefined;
-  const response = await through(layers, warned({ ...call, messages }, repetition), ctx, ask).catch(
-    (error: unknown) => {
-      retract();
-      throw error;
-    },
-  );
+  const advised = withAdvice({ ...call, messages }, repetition);
+  const response = await through(layers, advised, ctx, ask).catch((error: unknown) => {
+    resetText();
+    throw error;
+  });
   // Some servers ignore `toolChoice`.
   const message = repetition?.mustStop ? repetition.asAnswer(response.message) : response.message;
   if (repetition?.mustStop) ctx.reportGap({ kind: "limit_reached", reason: repetition.reason });
   // Middleware may have changed the text since it was streamed.
   if (shown !== message.content) {
-    retract();
+    resetText();
     show(message.content);
   }
   for (const reason of response.caveats ?? [])
     ctx.reportGap(response.gaps?.find((gap) => gap.reason === reason) ?? { reason });
-  return withCalls(message, (each) => ({ ...each, id: unused.delete(each.id) ? each.id : newId("call") }));
+  return withCalls(message, (each) => ({ ...each, id: freshIds.delete(each.id) ? each.id : newId("call") }));
 }
 
-function warned(call: ModelCall, repetition: Repetition | undefined): ModelCall {
+function withAdvice(call: ModelCall, repetition: Repetition | undefined): ModelCall {
   if (!repetition) return call;
   const system = [call.system, repetition.advice].filter(Boolean).join("\n\n");
   return { ...call, system, ...(repetition.mustStop && { toolChoice: "none" }) };

@@ -8,7 +8,7 @@ import type { ToolSource } from "../core/tool.ts";
 import { Toolset } from "../tools/toolset.ts";
 import { callModel } from "./call-model.ts";
 
-const MAX_GAPS_TOLD = 20;
+const MAX_GAPS_IN_PROMPT = 20;
 
 export type Prompt = string | ((ctx: RunContext) => string | Promise<string>);
 
@@ -28,13 +28,13 @@ export function makeReasonerNode(parts: ReasonerParts): Reasoner {
   return async ({ messages }, ctx) => ({ messages: [await callModel(await reasonerCall(parts, messages, ctx), ctx)] });
 }
 
-/** What a reasoner sends at this step. */
+/** Builds the request that a reasoner sends at this step. */
 export async function reasonerCall(
   { model, prompt = "", tools = [] }: ReasonerParts,
   messages: readonly Message[],
   ctx: RunContext,
 ): Promise<ModelCall> {
-  // Tools first: reading them is what finds the servers that are down.
+  // The tools are read before the gaps, because reading them is what finds the servers that are down.
   const offered = await (await Toolset.of(tools, ctx)).offer(messages, model.maxTools ?? DEFAULT_MAX_TOOLS);
   const own = typeof prompt === "function" ? await prompt(ctx) : prompt;
   const gaps = GAPS.of(ctx)();
@@ -56,6 +56,6 @@ function describeGaps(gaps: Gap[]): string {
   if (lines.size === 0) return "";
   return [
     "What you have to go on has gaps. Say so wherever they bear on your answer:",
-    ...[...lines].slice(0, MAX_GAPS_TOLD),
+    ...[...lines].slice(0, MAX_GAPS_IN_PROMPT),
   ].join("\n");
 }

@@ -6,9 +6,9 @@ import { abridge, quoted } from "../util/text.ts";
 const WARN_AFTER = 2;
 const STOP_AFTER = 4;
 /** How many steps back a call is looked for, and so the longest cycle that is found. */
-const WINDOW = 12;
+const MAX_STEPS_BACK = 12;
 
-interface Exchange {
+interface CallAndResult {
   call: ToolCall;
   result: string;
 }
@@ -16,19 +16,19 @@ interface Exchange {
 /** A model that keeps making calls which it has already made in this turn, and getting the same results. */
 export interface Repetition {
   mustStop: boolean;
-  /** For the model. */
+  /** This is added to the system prompt. */
   advice: string;
-  /** For the reply's gap. */
+  /** This is the reason of the reply's gap. */
   reason: string;
-  /** The model's message with no calls, and with the latest results if it says nothing itself. */
+  /** Removes the calls from the model's message. If it has no text, the latest results take its place. */
   asAnswer(message: AssistantMessage): AssistantMessage;
 }
 
 export function findRepetition(messages: readonly Message[]): Repetition | undefined {
   const steps = latestSteps(messages);
-  const isOld = (exchange: Exchange, at: number): boolean =>
-    steps.slice(at + 1).some((step) => step.some((earlier) => isSame(earlier, exchange)));
-  const repeats = steps.findIndex((step, at) => !step.every((exchange) => isOld(exchange, at)));
+  const isOld = (made: CallAndResult, at: number): boolean =>
+    steps.slice(at + 1).some((step) => step.some((earlier) => isSame(earlier, made)));
+  const repeats = steps.findIndex((step, at) => !step.every((made) => isOld(made, at)));
   const [latest] = steps;
   if (!latest || repeats < WARN_AFTER) return undefined;
 
@@ -49,14 +49,14 @@ export function findRepetition(messages: readonly Message[]): Repetition | undef
   };
 }
 
-/** The steps with calls that end the thread, latest first. Any other message ends the list. */
-function latestSteps(messages: readonly Message[]): Exchange[][] {
-  const steps: Exchange[][] = [];
+/** Returns the unbroken run of tool-calling steps at the end of the thread, latest first. */
+function latestSteps(messages: readonly Message[]): CallAndResult[][] {
+  const steps: CallAndResult[][] = [];
   const results = new Map<string, string>();
-  for (let at = messages.length - 1; at >= 0 && steps.length < WINDOW; at--) {
+  for (let at = messages.length - 1; at >= 0 && steps.length < MAX_STEPS_BACK; at--) {
     const message = messages[at];
     if (message?.role === "tool") {
-      // The mark at the end of a cut result names its call.
+      // A cut result ends with its call's id, which would make equal results differ.
       const { toolCallId, content, truncated } = message;
       results.set(toolCallId, truncated ? content.replace(toolCallId, "") : content);
     } else if (message?.role === "assistant" && message.toolCalls?.length) {
@@ -66,6 +66,6 @@ function latestSteps(messages: readonly Message[]): Exchange[][] {
   return steps;
 }
 
-function isSame(a: Exchange, b: Exchange): boolean {
+function isSame(a: CallAndResult, b: CallAndResult): boolean {
   return a.call.name === b.call.name && a.result === b.result && isDeepStrictEqual(a.call.arguments, b.call.arguments);
 }

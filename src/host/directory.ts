@@ -1,5 +1,5 @@
 import type { AgentFlow } from "../agents/agent-flow.ts";
-import { Roster } from "../agents/roster.ts";
+import { ExpertSet } from "../agents/expert-set.ts";
 import type { Settings } from "../agents/settings.ts";
 import { formatProblem, type Problem } from "../config/problem.ts";
 import { admits, type Identity } from "../core/context.ts";
@@ -43,7 +43,7 @@ export class Directory {
   /** The experts that callers can name. Reading this map checks nobody's access. */
   readonly served = new Map<string, ServedExpert>();
   /** The served experts, and also those that only another expert can reach. */
-  readonly roster: Roster;
+  readonly reachable: ExpertSet<AgentFlow>;
   /** What the loader found wrong. */
   readonly problems: Problem[] = [];
 
@@ -51,7 +51,7 @@ export class Directory {
     private readonly settings: Settings,
     configure?: (expert: AgentFlow) => void,
   ) {
-    this.roster = new Roster(settings, configure);
+    this.reachable = new ExpertSet(settings, configure);
   }
 
   get names(): string[] {

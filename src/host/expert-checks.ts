@@ -1,5 +1,4 @@
 import type { AgentFlow } from "../agents/agent-flow.ts";
-import { expertsNamedBy } from "../agents/roster.ts";
 import type { PlaceFinder } from "../config/expert-file.ts";
 import { errorFrom, type Problem, problemAt } from "../config/problem.ts";
 import type { Project } from "../config/project.ts";
@@ -42,10 +41,10 @@ export function unmatchedOverrides(name: string, known: string[], { config, loca
 }
 
 /** The names that an expert calls on, and that are neither experts nor nodes of its own graph. */
-function unknownExperts(expert: AgentFlow, { served, roster }: Directory): string[] {
+function unknownExperts(expert: AgentFlow, { served, reachable }: Directory): string[] {
   const nodes = served.get(expert.name)?.program.plan.definition.nodes;
-  const names = new Set(expertsNamedBy(expert).filter((ref) => typeof ref === "string"));
-  return nodes ? [...names].filter((name) => !roster.lookUp(name) && !nodes.has(name)) : [];
+  const names = new Set(expert.referencedExperts().filter((ref) => typeof ref === "string"));
+  return nodes ? [...names].filter((name) => !reachable.lookUp(name) && !nodes.has(name)) : [];
 }
 
 /** If an expert could not be built because of a name that is not configured, moves the error to that name's line. */

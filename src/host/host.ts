@@ -151,8 +151,8 @@ export class Host {
       this.project = project;
       this.experts = loader.commit();
       // Active runs keep the experts that they have, so those are closed only when the runs have ended or paused.
-      const { roster } = this.experts;
-      void this.#runs.settled().then(() => retired.roster.close(...roster.all));
+      const { reachable } = this.experts;
+      void this.#runs.settled().then(() => retired.reachable.close(...reachable.all));
 
       await this.pool.start();
       project.problems.push(...checkChangedServers(project, before, this.pool));
@@ -166,7 +166,7 @@ export class Host {
     this.options.cluster?.retire();
     await Promise.all([this.#housekeeping.stop(), this.#runs.close(this.config.drainMs)]);
     await this.options.cluster?.close();
-    await this.experts.roster.close();
+    await this.experts.reachable.close();
     await this.pool.close();
   }
 

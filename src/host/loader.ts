@@ -82,9 +82,9 @@ export class ExpertLoader {
       for (const expert of await Promise.all(inCode)) await this.#serve(expert);
       for (const file of files) await this.#serveFile(file, files);
       this.#checkOverrides(files);
-      for (const expert of this.#directory.roster.all) this.#checkExpert(expert);
+      for (const expert of this.#directory.reachable.all) this.#checkExpert(expert);
     } catch (error) {
-      const inUse = [...given, ...this.previous.roster.all];
+      const inUse = [...given, ...this.previous.reachable.all];
       const unused = this.#all.filter((expert) => !inUse.includes(expert));
       await Promise.allSettled(unused.map(async (expert) => expert.close()));
       throw error;
@@ -98,7 +98,7 @@ export class ExpertLoader {
   }
 
   get #all(): AgentFlow[] {
-    return [...new Set([...this.#built.keys(), ...this.#directory.roster.all])];
+    return [...new Set([...this.#built.keys(), ...this.#directory.reachable.all])];
   }
 
   async #read(path: string): Promise<ExpertFile> {
@@ -138,13 +138,13 @@ export class ExpertLoader {
   }
 
   async #serve(expert: AgentFlow, file?: string): Promise<void> {
-    const { served, roster } = this.#directory;
+    const { served, reachable } = this.#directory;
     const { middleware = [], store } = this.options;
     if (served.has(expert.name)) throw this.#nameTaken(expert, served.get(expert.name)?.file);
     this.#overrides.apply(expert);
     if (this.#overrides.isDisabled(expert)) return;
-    roster.register(expert);
-    const services = { memory: store.memory, stepLimit: this.project.config.limits.steps, experts: roster };
+    reachable.register(expert);
+    const services = { memory: store.memory, stepLimit: this.project.config.limits.steps, experts: reachable };
     served.set(expert.name, { expert, file, program: (await expert.program()).within(middleware, services) });
   }
 

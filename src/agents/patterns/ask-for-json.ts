@@ -6,10 +6,10 @@ import { MAX_DEPTH, nestsDeeperThan } from "../../util/json.ts";
 import { decodeJson } from "../../util/json-text.ts";
 import type { Checked, CompiledSchema } from "../../util/schema.ts";
 import { callModel } from "../call-model.ts";
-import { cued } from "./turn.ts";
+import { withInstruction } from "./run-member.ts";
 
-/** A value, or what was still wrong with it; or else the model's message, if it wants tools first. */
-export type JsonAnswer<T> = Checked<T> | { ok: false; problem: string; calling: AssistantMessage };
+/** The value, or what was still wrong with it. If the model wants to call tools first, `toolRequest` is its message. */
+export type JsonAnswer<T> = Checked<T> | { ok: false; problem: string; toolRequest: AssistantMessage };
 
 /**
  * Asks for a value that fits `schema`. An answer that does not is sent back with what is wrong, up to `maxRepairs`
@@ -27,20 +27,17 @@ export async function askForJson<T>(
   for (let repairs = 0; ; repairs++) {
     const message = await callModel({ ...call, responseSchema: schema.json, silent: true }, ctx);
     if (message.toolCalls?.length && call.toolChoice !== "none") {
-      return { ok: false, problem: "the model called tools", calling: message };
+      return { ok: false, problem: "the model called tools", toolRequest: message };
     }
     const answer = valueIn(message.content, schema);
     if (answer.ok || repairs === maxRepairs) return answer;
     const complaint = `That answer cannot be used: ${answer.problem}. Give the corrected JSON, and nothing else.`;
-    const messages = cued(
-      [...call.messages, { role: "assistant", content: message.content || "(nothing)" }],
-      complaint,
-    );
-    call = { ...call, messages, toolChoice: "none" };
+    const refused: AssistantMessage = { role: "assistant", content: message.content || "(nothing)" };
+    call = { ...call, messages: withInstruction([...call.messages, refused], complaint), toolChoice: "none" };
   }
 }
 
-/** The JSON may stand in a code fence, or amid prose. It is never mended: a guess could pass for the model's word. */
+/** Finds JSON in a code fence or amid prose. It repairs nothing, because a guess would pass for the model's answer. */
 function valueIn<T>(text: string, schema: CompiledSchema<T>): Checked<T> {
   const fenced = text.split("```").findLast((_part, index) => index % 2 === 1);
   const [open, close] = schema.json.type === "array" ? ["[", "]"] : ["{", "}"];

@@ -2,13 +2,12 @@ import { z } from "zod";
 import { Command, Send, START } from "../../core/control.ts";
 import { lastText, type Message } from "../../core/message.ts";
 import { EXIT_LOOP } from "../../core/state.ts";
-import { list, value } from "../../graph/channels.ts";
 import { StateGraph } from "../../graph/state-graph.ts";
-import type { ExpertGraph } from "../agent-flow.ts";
+import { EXPERT_STATE, type ExpertGraph } from "../agent-flow.ts";
+import { expertsOf } from "../find-expert.ts";
 import { exitLoopTool } from "../handoff.ts";
-import { Roster } from "../roster.ts";
-import { expertList, Pattern, patternOptions } from "./pattern.ts";
-import { leave, say, takeTurn } from "./turn.ts";
+import { expertList, Pattern, patternOptions, reportLimit } from "./pattern.ts";
+import { escalate, runMember, streamAnswer } from "./run-member.ts";
 
 export const loopOptions = patternOptions.extend({
   experts: expertList.default([]).describe("They work in this order in each round, and this expert then reviews."),
@@ -19,8 +18,8 @@ const WORK = "It is your turn. Go on with my request in the light of what was sa
 const REVIEW = `Review the latest result against my request. If it will do, call ${EXIT_LOOP}. If not, say what must change.`;
 const ALONE = `You work in rounds. Once the work is done, give the result and call ${EXIT_LOOP}.`;
 
-/** It travels with each `Send`, and so ends with the run. */
-interface Progress {
+/** This is passed in each `Send` and is not kept in the state, so each run starts without it. */
+interface LoopState {
   messages: readonly Message[];
   /** How many turns have been taken. */
   turns?: number;
@@ -41,29 +40,25 @@ export abstract class LoopExpert extends Pattern {
     const own = this.toolLoop({ maxToolRounds, guidance: experts.length > 0 ? undefined : ALONE });
     const maxTurns = maxRounds * (experts.length + 1);
 
-    return new StateGraph({ messages: list<Message>(), output: value<unknown>() })
+    return new StateGraph(EXPERT_STATE)
       .addNode(
         "take a turn",
-        async ({ messages, turns = 0, draft }: Progress, ctx) => {
+        async ({ messages, turns = 0, draft }: LoopState, ctx) => {
           const worker = experts[turns % (experts.length + 1)];
-          const by = worker ? Roster.of(ctx).find(worker, ctx) : own;
-          const cue = turns === 0 ? undefined : worker || experts.length === 0 ? WORK : REVIEW;
-          const { said, exit } = await takeTurn({ id: `turn${turns + 1}`, by, messages, cue }, ctx);
-          if (exit && exit !== EXIT_LOOP) return leave(said, exit);
+          const by = worker ? expertsOf(ctx).find(worker, ctx) : own;
+          const instruction = turns === 0 ? undefined : worker || experts.length === 0 ? WORK : REVIEW;
+          const { update, exit } = await runMember({ id: `turn${turns + 1}`, by, messages, instruction }, ctx);
+          if (exit && exit !== EXIT_LOOP) return escalate(update, exit);
 
           const isOver = turns + 1 === maxTurns;
-          if (isOver && !exit)
-            ctx.reportGap({
-              kind: "limit_reached",
-              reason: `${this.name} did not find the work done after ${maxRounds} round(s)`,
-            });
-          const progress = { turns: turns + 1, draft: (worker && lastText(said.messages, "assistant")) || draft };
-          return Command({ update: said, goto: Send(exit || isOver ? EXIT_LOOP : "take a turn", progress) });
+          if (isOver && !exit) reportLimit(`${this.name} did not find the work done after ${maxRounds} round(s)`, ctx);
+          const progress = { turns: turns + 1, draft: (worker && lastText(update.messages, "assistant")) || draft };
+          return Command({ update, goto: Send(exit || isOver ? EXIT_LOOP : "take a turn", progress) });
         },
         { ends: ["take a turn", EXIT_LOOP] },
       )
-      .addNode(EXIT_LOOP, ({ messages, draft }: Progress, ctx) => ({
-        messages: draft && draft !== lastText(messages, "assistant") ? [say(draft, ctx)] : [],
+      .addNode(EXIT_LOOP, ({ messages, draft }: LoopState, ctx) => ({
+        messages: draft && draft !== lastText(messages, "assistant") ? [streamAnswer(draft, ctx)] : [],
       }))
       .addEdge(START, "take a turn")
       .compile({ stepLimit: maxTurns + 1 });

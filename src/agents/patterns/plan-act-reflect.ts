@@ -9,8 +9,8 @@ import { quoted } from "../../util/text.ts";
 import type { ExpertGraph } from "../agent-flow.ts";
 import { callModel } from "../call-model.ts";
 import { askForJson } from "./ask-for-json.ts";
-import { Pattern, patternOptions } from "./pattern.ts";
-import { cued, leave, takeTurn } from "./turn.ts";
+import { Pattern, patternOptions, reportLimit } from "./pattern.ts";
+import { escalate, runMember, withInstruction } from "./run-member.ts";
 
 export const planActReflectOptions = patternOptions.extend({
   maxTasks: z.int().min(1).default(6).describe("How many tasks are carried out for one message."),
@@ -18,8 +18,8 @@ export const planActReflectOptions = patternOptions.extend({
 
 const plan = compileSchema(z.object({ tasks: z.array(z.string().trim().min(1)) }));
 
-/** It travels with each `Send`, and so ends with the turn. */
-interface Progress {
+/** This is passed in each `Send` and is not kept in the state, so each run starts without it. */
+interface PlanState {
   messages: readonly Message[];
   done: string[];
   todo: string[];
@@ -32,7 +32,7 @@ export abstract class PlanActReflectExpert extends Pattern {
   override build(): ExpertGraph {
     const { maxTasks, maxToolRounds } = this.readPattern(planActReflectOptions);
     const worker = this.toolLoop({ maxToolRounds });
-    const goOn = (done: string[], todo: string[], ctx: RunContext): Command<never, "act" | "conclude"> => {
+    const nextNode = (done: string[], todo: string[], ctx: RunContext): Command<never, "act" | "conclude"> => {
       ctx.emit("plan", { done, todo });
       return Command({ goto: Send(todo.length > 0 && done.length < maxTasks ? "act" : "conclude", { done, todo }) });
     };
@@ -41,48 +41,48 @@ export abstract class PlanActReflectExpert extends Pattern {
       .addNode(
         "plan",
         async ({ messages }, ctx) => {
-          const cue = `Do not act yet. List the tasks that my request needs, in order: ${maxTasks} at most, and none if you can answer at once.`;
+          const instruction = `Do not act yet. List the tasks that my request needs, in order: ${maxTasks} at most, and none if you can answer at once.`;
           const request = lastText(messages, "user") ?? "";
-          return goOn([], (await this.#askForTasks(messages, cue, ctx)) ?? [request], ctx);
+          return nextNode([], (await this.#askForTasks(messages, instruction, ctx)) ?? [request], ctx);
         },
         { ends: ["act", "conclude"] },
       )
       .addNode(
         "act",
-        async ({ messages, done, todo: [task = "", ...todo] }: Progress, ctx) => {
-          const cue = `Carry out this task, and only this one. Then say briefly what you found.\n${task}`;
-          const { said, exit } = await takeTurn({ id: `task${done.length + 1}`, by: worker, messages, cue }, ctx);
-          return exit
-            ? leave(said, exit)
-            : Command({ update: said, goto: Send("reflect", { done: [...done, task], todo }) });
+        async ({ messages, done, todo: [task = "", ...todo] }: PlanState, ctx) => {
+          const instruction = `Carry out this task, and only this one. Then say briefly what you found.\n${task}`;
+          const id = `task${done.length + 1}`;
+          const { update, exit } = await runMember({ id, by: worker, messages, instruction }, ctx);
+          if (exit) return escalate(update, exit);
+          return Command({ update, goto: Send("reflect", { done: [...done, task], todo }) });
         },
         { ends: ["reflect"] },
       )
       .addNode(
         "reflect",
-        async ({ messages, done, todo }: Progress, ctx) => {
-          const cue = `Tried so far: ${quoted(done)}. Still planned: ${quoted(todo)}.\nJudge the results, and list the tasks that my request still needs: none if you can now answer it.`;
-          return goOn(done, (await this.#askForTasks(messages, cue, ctx)) ?? todo, ctx);
+        async ({ messages, done, todo }: PlanState, ctx) => {
+          const instruction = `Tried so far: ${quoted(done)}. Still planned: ${quoted(todo)}.\nJudge the results, and list the tasks that my request still needs: none if you can now answer it.`;
+          return nextNode(done, (await this.#askForTasks(messages, instruction, ctx)) ?? todo, ctx);
         },
         { ends: ["act", "conclude"] },
       )
-      .addNode("conclude", async ({ messages, done, todo }: Progress, ctx) => {
-        if (todo.length > 0)
-          ctx.reportGap({
-            kind: "limit_reached",
-            reason: `${this.name} stopped after ${maxTasks} task(s), before ${quoted(todo)}`,
-          });
-        const cue = done.length > 0 ? "Now answer my request in full, from what you found." : undefined;
-        const request = await this.request(cued(messages, cue), undefined, ctx);
+      .addNode("conclude", async ({ messages, done, todo }: PlanState, ctx) => {
+        if (todo.length > 0) reportLimit(`${this.name} stopped after ${maxTasks} task(s), before ${quoted(todo)}`, ctx);
+        const instruction = done.length > 0 ? "Now answer my request in full, from what you found." : undefined;
+        const request = await this.request(withInstruction(messages, instruction), undefined, ctx);
         return { messages: [await callModel({ ...request, toolChoice: "none" }, ctx)] };
       })
       .addEdge(START, "plan")
       .compile({ stepLimit: 2 * maxTasks + 2 });
   }
 
-  /** Nothing, if the model cannot write a plan. The work then goes on without a new one. */
-  async #askForTasks(messages: readonly Message[], cue: string, ctx: RunContext): Promise<string[] | undefined> {
-    const request = await this.request(cued(messages, cue), undefined, ctx);
+  /** Returns nothing if the model cannot write a plan. The work then goes on without a new one. */
+  async #askForTasks(
+    messages: readonly Message[],
+    instruction: string,
+    ctx: RunContext,
+  ): Promise<string[] | undefined> {
+    const request = await this.request(withInstruction(messages, instruction), undefined, ctx);
     const answer = await askForJson({ ...request, toolChoice: "none" }, { schema: plan, maxRepairs: 1 }, ctx);
     if (answer.ok) return answer.value.tasks;
     ctx.reportGap({ reason: `the model of ${this.name} gave a plan that could not be read` });

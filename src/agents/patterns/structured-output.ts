@@ -6,7 +6,7 @@ import { compileSchema, type Schema } from "../../util/schema.ts";
 import type { ExpertGraph } from "../agent-flow.ts";
 import { askForJson } from "./ask-for-json.ts";
 import { Pattern, patternOptions } from "./pattern.ts";
-import { say } from "./turn.ts";
+import { streamAnswer } from "./run-member.ts";
 
 export const structuredOutputOptions = patternOptions.extend({
   schema: z.custom<Schema>(isObject, "must be a JSON Schema, or in code a zod schema").superRefine((schema, ctx) => {
@@ -30,12 +30,10 @@ export abstract class StructuredOutputExpert extends Pattern {
       maxToolRounds,
       async ask(call, ctx) {
         const answer = await askForJson(call, { schema, maxRepairs }, ctx);
-        if (answer.ok) return { messages: [say(encodeJson(answer.value), ctx)], output: answer.value };
-        if ("calling" in answer) return { messages: [answer.calling] };
-        throw new BelayError(
-          "invalid_output",
-          `the answer did not fit its schema after ${maxRepairs} repair(s): ${answer.problem}`,
-        );
+        if (answer.ok) return { messages: [streamAnswer(encodeJson(answer.value), ctx)], output: answer.value };
+        if ("toolRequest" in answer) return { messages: [answer.toolRequest] };
+        const problem = `the answer did not fit its schema after ${maxRepairs} repair(s): ${answer.problem}`;
+        throw new BelayError("invalid_output", problem);
       },
     });
   }

@@ -1,22 +1,21 @@
 import { z } from "zod";
-import { admits, type RunContext } from "../../core/context.ts";
 import { Command, Send, START } from "../../core/control.ts";
 import type { Message } from "../../core/message.ts";
-import { list, value } from "../../graph/channels.ts";
+import { value } from "../../graph/channels.ts";
 import { StateGraph } from "../../graph/state-graph.ts";
 import { flatten } from "../../tools/toolset.ts";
-import type { AgentFlow, ExpertGraph } from "../agent-flow.ts";
+import { type AgentFlow, EXPERT_STATE, type ExpertGraph } from "../agent-flow.ts";
+import { usableExpert } from "../find-expert.ts";
 import { handoffTool } from "../handoff.ts";
-import { type ExpertRef, missingExpert, Roster } from "../roster.ts";
-import { expertList, Pattern, patternOptions } from "./pattern.ts";
-import { leave, takeTurn } from "./turn.ts";
+import { expertList, Pattern, patternOptions, reportLimit } from "./pattern.ts";
+import { escalate, runMember } from "./run-member.ts";
 
 export const swarmOptions = patternOptions.extend({
   experts: expertList.min(1),
   maxHandoffs: z.int().min(1).default(5).describe("For one message."),
 });
 
-interface State {
+interface SwarmState {
   messages: readonly Message[];
   activeExpert: string | undefined;
   handoffs?: number;
@@ -33,46 +32,29 @@ export abstract class SwarmExpert extends Pattern {
     const { experts, maxHandoffs, maxToolRounds } = this.readPattern(swarmOptions);
     const own = this.toolLoop({ maxToolRounds });
 
-    return new StateGraph({ messages: list<Message>(), output: value<unknown>(), activeExpert: value<string>() })
+    return new StateGraph({ ...EXPERT_STATE, activeExpert: value<string>() })
       .addNode(
         "active expert",
-        async ({ messages, activeExpert, handoffs = 0 }: State, ctx) => {
-          const team = this.#team(experts, ctx);
+        async ({ messages, activeExpert, handoffs = 0 }: SwarmState, ctx) => {
+          const usable = experts.flatMap((ref) => usableExpert(ref, "take over", ctx) ?? []);
+          const team: AgentFlow[] = [this, ...usable.filter(({ name }) => name !== this.name)];
           const active = team.find(({ name }) => name === activeExpert) ?? this;
           const isLast = handoffs >= maxHandoffs;
-          if (isLast)
-            ctx.reportGap({
-              kind: "limit_reached",
-              reason: `${active.name} had to answer, after ${maxHandoffs} hand-off(s)`,
-            });
+          if (isLast) reportLimit(`${active.name} had to answer, after ${maxHandoffs} hand-off(s)`, ctx);
           const others = isLast ? [] : team.filter((member) => member !== active);
-          const lent = await flatten(
-            others.map((member) => handoffTool(member.name)),
-            ctx,
-          );
+          const handoffTools = others.map(({ name }) => handoffTool(name));
+          const extraTools = await flatten(handoffTools, ctx);
 
-          const turn = { id: `${handoffs}.${active.name}`, by: active === this ? own : active, messages, lent };
-          const { said, exit } = await takeTurn(turn, ctx);
-          if (!exit) return said;
-          if (!team.some(({ name }) => name === exit)) return leave(said, exit);
-          return Command({
-            update: { ...said, activeExpert: exit },
-            goto: Send("active expert", { handoffs: handoffs + 1 }),
-          });
+          const run = { id: `${handoffs}.${active.name}`, by: active === this ? own : active, messages, extraTools };
+          const { update, exit } = await runMember(run, ctx);
+          if (!exit) return update;
+          if (!team.some(({ name }) => name === exit)) return escalate(update, exit);
+          const goto = Send("active expert", { handoffs: handoffs + 1 });
+          return Command({ update: { ...update, activeExpert: exit }, goto });
         },
         { ends: ["active expert"] },
       )
       .addEdge(START, "active expert")
       .compile({ stepLimit: maxHandoffs + 1 });
-  }
-
-  /** Those that this user may use. */
-  #team(refs: readonly ExpertRef[], ctx: RunContext): AgentFlow[] {
-    const members = refs.flatMap((ref) => {
-      const expert = Roster.of(ctx).lookUp(ref);
-      if (!expert) ctx.reportGap(missingExpert(ref, "take over"));
-      return expert && admits(expert, ctx) && expert.name !== this.name ? [expert] : [];
-    });
-    return [this, ...members];
   }
 }
