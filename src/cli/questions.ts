@@ -1,6 +1,7 @@
 import type { Interrupt } from "../core/events.ts";
 import { asObject, asObjects } from "../models/fields.ts";
 import { argumentsFor, parametersOf } from "../models/offline/commands.ts";
+import { QUOTED_ARGUMENT_CHARS } from "../tools/approval.ts";
 import type { JsonObject } from "../util/json.ts";
 import { encodeJson } from "../util/json-text.ts";
 import { compileSchema, type JsonSchema } from "../util/schema.ts";
@@ -10,10 +11,10 @@ import { aside, oneLine } from "./terminal.ts";
 const YES = /^(y|yes|true)$/i;
 const NO = /^(n|no|false)$/i;
 
-/** Shows a question. That of an approval abridges long arguments, and a person must see all that they approve. */
 export function showQuestion({ text, toolCall, role }: Interrupt): void {
   aside.line(["yellow", "? "], ["bold", text.replaceAll("\n", "\n  ")]);
-  if (toolCall && !text.includes(encodeJson(toolCall.arguments))) aside.json(toolCall.arguments);
+  // An approval's text abridges long arguments, and a person must see all that they approve.
+  if (toolCall && encodeJson(toolCall.arguments).length > QUOTED_ARGUMENT_CHARS) aside.json(toolCall.arguments);
   if (role) aside.line(["dim", `  Only someone with the role "${role}" may answer.`]);
 }
 

@@ -13,6 +13,9 @@ const schema = z.object({ approved: z.boolean(), reason: z.string().optional() }
 const REPEATS_UNKNOWN =
   "An earlier call with these same arguments may already have taken effect: its outcome is unknown. Approving sends it again.";
 
+/** How much of a call's arguments the text of an approval quotes. */
+export const QUOTED_ARGUMENT_CHARS = 2000;
+
 const keyOf = (tool: Tool): string => `approve/${tool.name}`;
 
 /** Once a person has been shown a call's arguments, those are the only ones that it can be sent with. */
@@ -31,7 +34,7 @@ export async function seekApproval(
   if (!demand && !isRepeat && !approvedArguments(tool, open)) return undefined;
 
   const text = [
-    `Run ${tool.name} with ${abridge(encodeJson(call.arguments), 2000)}?`,
+    `Run ${tool.name} with ${abridge(encodeJson(call.arguments), QUOTED_ARGUMENT_CHARS)}?`,
     isRepeat && REPEATS_UNKNOWN,
     demand?.note,
   ];

@@ -145,6 +145,12 @@ describe("at a terminal", () => {
     expect(wipe).toHaveBeenCalledOnce();
   });
 
+  test("shows the whole of arguments that are too long for the approval's text", async () => {
+    const model = scriptedModel([{ calls: [{ name: "wipe", arguments: { path: `${"x".repeat(3000)}/the-end` } }] }]);
+    const { chat } = await service({ model });
+    expect(await belay(chat("probe", "go"))).toMatchObject({ code: 3, stderr: expect.stringContaining("/the-end") });
+  });
+
   test("does not take what was typed before a question for its answer", async () => {
     const { chat, wipe } = await service();
     const { child, answer, ended } = start(chat("probe", "wipe"), { terminal: true });
