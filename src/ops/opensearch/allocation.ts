@@ -1,10 +1,10 @@
 import { z } from "zod";
-import type { Ask } from "./cluster.ts";
+import type { ClusterApi } from "./cluster.ts";
 import type { Shard } from "./state.ts";
 
 type ShardId = Pick<Shard, "index" | "shard" | "primary">;
 
-/** OpenSearch's account of where a shard is, or of why it is nowhere. */
+/** OpenSearch's explanation of where a shard is, or of why it is unassigned. */
 export type Allocation = ShardId & {
   state: string;
   node?: string;
@@ -35,18 +35,22 @@ const reply = z.object({
     .default([]),
 });
 
-export async function explainAllocation(ask: Ask, { index, shard, primary }: ShardId): Promise<Allocation> {
+export async function explainAllocation(api: ClusterApi, { index, shard, primary }: ShardId): Promise<Allocation> {
   const body = { index, shard, primary };
-  const told = await ask({ method: "POST", path: "/_cluster/allocation/explain", body, reply });
+  const explained = await api({ method: "POST", path: "/_cluster/allocation/explain", body, reply });
   return {
     ...body,
-    state: told.current_state,
-    node: told.current_node?.name,
-    unassignedReason: told.unassigned_info?.reason,
-    unassignedSince: told.unassigned_info?.at,
-    failure: told.unassigned_info?.details,
-    canAllocate: told.can_allocate,
-    explanation: told.allocate_explanation ?? told.move_explanation ?? told.rebalance_explanation ?? told.explanation,
-    nodes: told.node_allocation_decisions.map((node) => ({ node: node.node_name, refusals: node.deciders })),
+    state: explained.current_state,
+    node: explained.current_node?.name,
+    unassignedReason: explained.unassigned_info?.reason,
+    unassignedSince: explained.unassigned_info?.at,
+    failure: explained.unassigned_info?.details,
+    canAllocate: explained.can_allocate,
+    explanation:
+      explained.allocate_explanation ??
+      explained.move_explanation ??
+      explained.rebalance_explanation ??
+      explained.explanation,
+    nodes: explained.node_allocation_decisions.map((node) => ({ node: node.node_name, refusals: node.deciders })),
   };
 }

@@ -1,14 +1,16 @@
 import { readFile } from "node:fs/promises";
-import { unescape as unescapeUrl } from "node:querystring";
-import type { Client } from "@opensearch-project/opensearch";
+import { stringify as queryString, unescape as unescapeUrl } from "node:querystring";
 import { z } from "zod";
 import { BelayError, coded, messageOf } from "../../core/errors.ts";
-import { untilAborted } from "../../util/abort.ts";
-import { isObject, type JsonObject } from "../../util/json.ts";
-import { decodeJson, encodeJson } from "../../util/json-text.ts";
+import { HttpClient } from "../../net/http-client.ts";
+import { NetworkError } from "../../net/network-error.ts";
+import { readBody } from "../../net/response.ts";
+import { Deadline } from "../../util/abort.ts";
+import { type JsonObject, parseJson } from "../../util/json.ts";
+import { encodeJson } from "../../util/json-text.ts";
 import { abridge } from "../../util/text.ts";
 
-export interface Request<Reply> {
+export interface ClusterRequest<Reply> {
   method?: "GET" | "POST" | "PUT";
   path: string;
   query?: Record<string, string | number | boolean>;
@@ -18,21 +20,22 @@ export interface Request<Reply> {
   write?: true;
 }
 
-/** Sends one request, once. */
-export type Ask = <Reply>(request: Request<Reply>) => Promise<Reply>;
+/** Sends one request to the cluster, and never retries it. */
+export type ClusterApi = <Reply>(request: ClusterRequest<Reply>) => Promise<Reply>;
 
-export interface Cluster {
-  /** Holds no credentials. */
+export interface ClusterSettings {
+  /** Holds no credentials, so errors may quote it. */
   url: string;
-  auth?: { username: string; password: string };
+  headers: Record<string, string>;
   caFile?: string;
 }
 
 const TIMEOUT_MS = 20_000;
+const MAX_REPLY_BYTES = 500_000_000;
 const MAY_BE_APPLIED = "The change may have been applied all the same.";
 
-/** Where the cluster is and how to get in, from `OPENSEARCH_*` variables. */
-export function clusterFrom(env: Record<string, string | undefined>): Cluster {
+/** Reads the cluster's address and credentials from the `OPENSEARCH_*` variables. */
+export function clusterFrom(env: Record<string, string | undefined>): ClusterSettings {
   const given = env.OPENSEARCH_URL?.trim();
   const url = given ? URL.parse(given) : null;
   if (!url || !/^https?:$/.test(url.protocol)) {
@@ -45,84 +48,72 @@ export function clusterFrom(env: Record<string, string | undefined>): Cluster {
   if (Boolean(username) !== Boolean(password)) {
     throw new BelayError("invalid_config", "Set both OPENSEARCH_USERNAME and OPENSEARCH_PASSWORD, or neither.");
   }
+  const authorization = `Basic ${Buffer.from(`${username}:${password}`).toString("base64")}`;
   return {
     url: url.origin + url.pathname.replace(/\/+$/, ""),
-    auth: username ? { username, password } : undefined,
+    headers: { "content-type": "application/json", "user-agent": "Belay", ...(username && { authorization }) },
     caFile: env.OPENSEARCH_CA_FILE || undefined,
   };
 }
 
-const failedReply = z.object({ meta: z.object({ statusCode: z.number().min(300), body: z.unknown() }) });
+export async function send<Reply>(
+  cluster: ClusterSettings,
+  request: ClusterRequest<Reply>,
+  signal: AbortSignal,
+): Promise<Reply> {
+  const { method, path, query, body, reply, write } = request;
+  const { url, headers } = cluster;
+  const failure = (message: string, mayHaveRun: boolean): BelayError =>
+    write && mayHaveRun
+      ? new BelayError("tool_may_have_run", `${message} ${MAY_BE_APPLIED}`)
+      : new BelayError("tool_not_run", message);
+
+  const client = await clientFor(cluster);
+  const target = new URL(`${url}${path}?${queryString(query)}`);
+  const deadline = new Deadline(TIMEOUT_MS, () => new Error("Request timed out"), signal);
+  const { status, bytes } = await client
+    .request(target, { method, headers, body: encodeJson(body), signal: deadline.signal })
+    .then(async (response) => ({ ...response, ...(await readBody(response, MAX_REPLY_BYTES)) }))
+    .catch((error: unknown) => {
+      throw failure(describeNoAnswer(url, messageOf(error)), !(error instanceof NetworkError) || error.wasSent);
+    })
+    .finally(() => deadline.release());
+  const json = parseJson(bytes.toString());
+  if (status >= 400) throw failure(describeStatus(url, status, json), status >= 500);
+  const parsed = reply.safeParse(json);
+  if (parsed.success) return parsed.data;
+  const advice = "Check that OPENSEARCH_URL names its REST API.";
+  throw failure(`The reply of ${url} to ${path} is not what OpenSearch sends. ${advice}`, true);
+}
+
+/** Each request gets a new client, so no connection goes stale, and a rotated CA file takes effect at once. */
+async function clientFor({ caFile }: ClusterSettings): Promise<HttpClient> {
+  if (!caFile) return new HttpClient({ connectTimeoutMs: TIMEOUT_MS });
+  const ca = await readFile(caFile).catch((error: unknown) => {
+    throw coded(error, "invalid_config", "Cannot read OPENSEARCH_CA_FILE");
+  });
+  const { Agent } = await import("undici");
+  return new HttpClient({
+    connectTimeoutMs: TIMEOUT_MS,
+    createDispatcher: (options) => new Agent({ ...options, connect: { ...options.connect, ca } }),
+  });
+}
+
 const cause = z.object({ type: z.string(), reason: z.string().nullish() });
 const errorBody = z.object({ error: cause.extend({ root_cause: z.array(cause).optional() }) });
 
-/** Why a request failed. Only OpenSearch's own errors are quoted: a proxy's page may echo the credentials. */
-function explain(error: unknown, { url }: Cluster): string {
-  const { statusCode, body } = failedReply.safeParse(error).data?.meta ?? {};
-  if (statusCode === 401)
+/** Quotes only OpenSearch's own errors, because a proxy's error page may echo the credentials. */
+function describeStatus(url: string, status: number, body: unknown): string {
+  if (status === 401)
     return `OpenSearch at ${url} refused the login (401). Check OPENSEARCH_USERNAME and OPENSEARCH_PASSWORD.`;
-  if (statusCode) {
-    const found = errorBody.safeParse(body).data?.error;
-    const { type, reason } = found?.root_cause?.[0] ?? found ?? {};
-    const why = type ? ` (${type}): ${abridge(reason ?? "no reason given", 600)}` : "";
-    return `OpenSearch at ${url} answered ${statusCode}${why}.`;
-  }
-  const message = messageOf(error);
-  if (/certificate/i.test(message)) {
-    return `The certificate of OpenSearch at ${url} is not trusted: ${message}. Check OPENSEARCH_CA_FILE and the host name.`;
-  }
-  return `No answer from OpenSearch at ${url}: ${message}. Check that it is up, and OPENSEARCH_URL.`;
+  const found = errorBody.safeParse(body).data?.error;
+  const { type, reason } = found?.root_cause?.[0] ?? found ?? {};
+  const why = type ? ` (${type}): ${abridge(reason ?? "no reason given", 600)}` : "";
+  return `OpenSearch at ${url} answered ${status}${why}.`;
 }
 
-function wasTurnedAway(error: unknown): boolean {
-  const statusCode = failedReply.safeParse(error).data?.meta.statusCode;
-  if (statusCode) return statusCode < 500;
-  // The client keeps only the message of a socket's error. Any other error may quote the reply, which proves nothing.
-  return (
-    error instanceof Error &&
-    error.name === "ConnectionError" &&
-    /certificate|ECONNREFUSED|ENOTFOUND|EAI_AGAIN/i.test(messageOf(error))
-  );
-}
-
-/** A client for one request. It leaves no socket to close or go stale, and a rotated CA file takes effect at once. */
-async function clientFor(cluster: Cluster): Promise<Client> {
-  const { Client, Serializer } = await import("@opensearch-project/opensearch");
-  const ca =
-    cluster.caFile &&
-    (await readFile(cluster.caFile).catch((error: unknown) => {
-      throw coded(error, "invalid_config", "Cannot read OPENSEARCH_CA_FILE");
-    }));
-  return new Client({
-    node: cluster.url,
-    auth: cluster.auth,
-    ssl: { ca },
-    agent: { keepAlive: false },
-    // The client would send a write again by itself. Whether to repeat a call is for the caller to judge.
-    maxRetries: 0,
-    requestTimeout: TIMEOUT_MS,
-    // The client's own rounds long integers, and refuses a document that has a field named __proto__.
-    Serializer: class extends Serializer {
-      override serialize = encodeJson;
-      override deserialize = <T>(json: string): T => decodeJson(json) as T;
-    },
-  });
-}
-
-export async function send<Reply>(cluster: Cluster, request: Request<Reply>, signal: AbortSignal): Promise<Reply> {
-  const { method = "GET", path, query, body, reply, write } = request;
-  const { transport } = await clientFor(cluster);
-  signal.throwIfAborted();
-  const pending = transport.request({ method, path, querystring: query, body });
-  const response: unknown = await untilAborted(pending, signal).catch((error: unknown) => {
-    if (signal.aborted) pending.abort();
-    const why = explain(error, cluster);
-    if (!write || wasTurnedAway(error)) throw new BelayError("tool_not_run", why);
-    throw new BelayError("tool_may_have_run", `${why} ${MAY_BE_APPLIED}`);
-  });
-  const parsed = reply.safeParse(isObject(response) && response.body);
-  if (parsed.success) return parsed.data;
-  const message = `The reply of ${cluster.url} to ${path} is not what OpenSearch sends. Check that OPENSEARCH_URL names its REST API.`;
-  if (write) throw new BelayError("tool_may_have_run", `${message} ${MAY_BE_APPLIED}`);
-  throw new BelayError("invalid_config", message);
+function describeNoAnswer(url: string, message: string): string {
+  return /certificate/i.test(message)
+    ? `The certificate of OpenSearch at ${url} is not trusted: ${message}. Check OPENSEARCH_CA_FILE and the host name.`
+    : `No answer from OpenSearch at ${url}: ${message}. Check that it is up, and OPENSEARCH_URL.`;
 }

@@ -1,8 +1,8 @@
 import { z } from "zod";
 import { jsonObject } from "../../core/fields.ts";
 import { isObject, type JsonObject } from "../../util/json.ts";
-import type { Ask } from "./cluster.ts";
-import { segment } from "./index-name.ts";
+import type { ClusterApi } from "./cluster.ts";
+import { pathSegment } from "./index-name.ts";
 
 /** Each field of a mapping by its dotted path, with its type. */
 function fieldsOf(mapping: JsonObject, prefix = ""): [string, unknown][] {
@@ -14,9 +14,9 @@ function fieldsOf(mapping: JsonObject, prefix = ""): [string, unknown][] {
   });
 }
 
-export async function readMappings(ask: Ask, pattern: string | undefined): Promise<JsonObject[]> {
+export async function readMappings(api: ClusterApi, pattern: string | undefined): Promise<JsonObject[]> {
   const reply = z.record(z.string(), z.object({ mappings: jsonObject }));
-  return Object.entries(await ask({ path: `${segment(pattern)}/_mapping`, reply })).map(([index, { mappings }]) => {
+  return Object.entries(await api({ path: `${pathSegment(pattern)}/_mapping`, reply })).map(([index, { mappings }]) => {
     const fields = fieldsOf(mappings);
     return { index, fieldCount: fields.length, fields: Object.fromEntries(fields) };
   });
@@ -24,15 +24,15 @@ export async function readMappings(ask: Ask, pattern: string | undefined): Promi
 
 const flat = { flat_settings: true };
 
-export async function readIndexSettings(ask: Ask, pattern: string): Promise<JsonObject[]> {
+export async function readIndexSettings(api: ClusterApi, pattern: string): Promise<JsonObject[]> {
   const reply = z.record(z.string(), z.object({ settings: jsonObject }));
-  const indices = await ask({ path: `${segment(pattern)}/_settings`, query: flat, reply });
+  const indices = await api({ path: `${pathSegment(pattern)}/_settings`, query: flat, reply });
   return Object.entries(indices).map(([index, { settings }]) => ({ index, settings }));
 }
 
-export function readClusterSettings(ask: Ask): Promise<JsonObject> {
+export function readClusterSettings(api: ClusterApi): Promise<JsonObject> {
   const reply = z.object({ persistent: jsonObject, transient: jsonObject });
-  return ask({ path: "/_cluster/settings", query: flat, reply });
+  return api({ path: "/_cluster/settings", query: flat, reply });
 }
 
 export interface Search {
@@ -56,12 +56,12 @@ const searchReply = z.object({
 });
 
 export async function search(
-  ask: Ask,
+  api: ClusterApi,
   { index, query, fields, sort, aggregations, size }: Search,
 ): Promise<JsonObject> {
-  const found = await ask({
+  const found = await api({
     method: "POST",
-    path: `${segment(index)}/_search`,
+    path: `${pathSegment(index)}/_search`,
     query: sort ? { sort } : {},
     body: {
       query: typeof query === "string" ? { query_string: { query, default_operator: "and" } } : query,

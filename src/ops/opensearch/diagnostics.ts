@@ -1,7 +1,7 @@
 import type { JsonObject } from "../../util/json.ts";
 import { abridge } from "../../util/text.ts";
 import { type Allocation, explainAllocation } from "./allocation.ts";
-import type { Ask } from "./cluster.ts";
+import type { ClusterApi } from "./cluster.ts";
 import { readHealth, readShards, type Shard } from "./state.ts";
 
 interface Diagnosis {
@@ -16,7 +16,7 @@ interface Diagnosis {
 /** Each costs the cluster manager a request, and a cluster in trouble can have thousands of unassigned shards. */
 const MAX_FINDINGS = 10;
 
-const ON_ITS_WAY: Diagnosis = {
+const IN_PROGRESS: Diagnosis = {
   cause: "The shard is being recovered, or is waiting its turn.",
   fix: "Wait, and follow it with os.shards.",
 };
@@ -30,9 +30,9 @@ const BY_VERDICT: Record<string, Diagnosis> = {
     cause: "A node has left, and OpenSearch is waiting for it before it copies the shard elsewhere.",
     fix: "Bring the node back, or wait for index.unassigned.node_left.delayed_timeout to pass.",
   },
-  awaiting_info: ON_ITS_WAY,
-  throttled: ON_ITS_WAY,
-  yes: ON_ITS_WAY,
+  awaiting_info: IN_PROGRESS,
+  throttled: IN_PROGRESS,
+  yes: IN_PROGRESS,
 };
 
 /** In the order in which they are worth fixing. */
@@ -84,7 +84,7 @@ function tooFewNodes({ index, unassignedReason }: Allocation, copies: number): D
 /** Why a shard is not running. `copies` is how many copies of it do have a node. */
 export function diagnoseShard(allocation: Allocation, copies: number): Diagnosis {
   const { state, canAllocate = "", explanation, nodes } = allocation;
-  const byVerdict = state === "unassigned" ? BY_VERDICT[canAllocate] : ON_ITS_WAY;
+  const byVerdict = state === "unassigned" ? BY_VERDICT[canAllocate] : IN_PROGRESS;
   if (byVerdict) return { ...byVerdict, evidence: explanation };
 
   // A node that holds a copy could not take another whatever else is mended, so its other refusals are no cause.
@@ -106,7 +106,7 @@ export function diagnoseShard(allocation: Allocation, copies: number): Diagnosis
 }
 
 /** Shards that are likely to share a cause, each kind as one example and a count. Primaries come first. */
-function troubles(shards: Shard[]): { example: Shard; count: number }[] {
+function groupProblemShards(shards: Shard[]): { example: Shard; count: number }[] {
   const down = shards.filter(({ state }) => state === "unassigned" || state === "initializing");
   const id = ({ index, shard }: Shard): string => `${index}/${shard}`;
   const primariesDown = new Set(down.filter((shard) => shard.primary).map(id));
@@ -128,14 +128,14 @@ const MEANING: Record<string, string> = {
 };
 
 /** The cluster's colour, and for each index that is not green the cause and the fix. */
-export async function diagnose(ask: Ask): Promise<JsonObject> {
-  const { cluster, status, dataNodes, unassignedShards } = await readHealth(ask);
-  const shards = status === "green" ? [] : await readShards(ask);
-  const all = troubles(shards);
+export async function diagnose(api: ClusterApi): Promise<JsonObject> {
+  const { cluster, status, dataNodes, unassignedShards } = await readHealth(api);
+  const shards = status === "green" ? [] : await readShards(api);
+  const all = groupProblemShards(shards);
   const findings = all.slice(0, MAX_FINDINGS).map(async ({ example, count }) => {
     const { index, shard, primary } = example;
     const copies = shards.filter((each) => each.index === index && each.shard === shard && each.node).length;
-    const { evidence, ...diagnosis } = diagnoseShard(await explainAllocation(ask, example), copies);
+    const { evidence, ...diagnosis } = diagnoseShard(await explainAllocation(api, example), copies);
     const problem = `${count} ${primary ? "primary" : "replica"} shard${count === 1 ? "" : "s"} ${example.state}`;
     return { index, problem, ...diagnosis, evidence: evidence && abridge(evidence, 1000) };
   });

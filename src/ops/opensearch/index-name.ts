@@ -12,7 +12,7 @@ export const indexPattern = z
   .refine((text) => text.split(",").every(isName), 'must be index names or patterns, such as "logs-*,audit"')
   .describe('Index names or patterns, such as "logs-*".');
 
-/** One index, so that whoever approves a change sees what it is for. */
+/** A change may name only one index, so that the person who approves it sees exactly what it affects. */
 export const indexName = z
   .string()
   .max(255)
@@ -20,6 +20,6 @@ export const indexName = z
   .describe("The name of one index.");
 
 /** `index` as one segment of a path, with its leading slash; nothing if there is no index. */
-export function segment(index: string | undefined): string {
+export function pathSegment(index: string | undefined): string {
   return index === undefined ? "" : `/${encodeURIComponent(index)}`;
 }

@@ -1,8 +1,8 @@
 import { z } from "zod";
 import type { JsonObject } from "../../util/json.ts";
 import { percent } from "../tool.ts";
-import type { Ask } from "./cluster.ts";
-import { segment } from "./index-name.ts";
+import type { ClusterApi } from "./cluster.ts";
+import { pathSegment } from "./index-name.ts";
 
 // The _cat API gives every figure as text, and null for one that it lacks.
 const text = z
@@ -12,12 +12,12 @@ const text = z
 const figure = text.transform((value) => (value === undefined ? undefined : Number(value)));
 
 function cat<Shape extends z.ZodRawShape>(
-  ask: Ask,
+  api: ClusterApi,
   path: string,
   columns: Shape,
 ): Promise<z.output<z.ZodObject<Shape>>[]> {
   const query = { format: "json", bytes: "b", time: "s", h: Object.keys(columns).join() };
-  return ask({ path: `/_cat/${path}`, query, reply: z.array(z.object(columns)) });
+  return api({ path: `/_cat/${path}`, query, reply: z.array(z.object(columns)) });
 }
 
 /** Sorts by the place of each row's `kind` in `order`, and then by index. Other kinds come last. */
@@ -41,8 +41,8 @@ const healthReply = z.object({
   active_shards_percent_as_number: z.number(),
 });
 
-export async function readHealth(ask: Ask): Promise<Health> {
-  const health = await ask({ path: "/_cluster/health", reply: healthReply });
+export async function readHealth(api: ClusterApi): Promise<Health> {
+  const health = await api({ path: "/_cluster/health", reply: healthReply });
   return {
     cluster: health.cluster_name,
     status: health.status,
@@ -58,9 +58,13 @@ export async function readHealth(ask: Ask): Promise<Health> {
 }
 
 /** Red ones first, then yellow; or the largest first. */
-export async function readIndices(ask: Ask, pattern: string | undefined, by: "health" | "size"): Promise<JsonObject[]> {
+export async function readIndices(
+  api: ClusterApi,
+  pattern: string | undefined,
+  by: "health" | "size",
+): Promise<JsonObject[]> {
   const columns = { index: z.string(), health: text, status: text, pri: figure, rep: figure, dc: figure, ss: figure };
-  const indices = (await cat(ask, `indices${segment(pattern)}`, columns)).map(({ pri, rep, dc, ss, ...row }) => ({
+  const indices = (await cat(api, `indices${pathSegment(pattern)}`, columns)).map(({ pri, rep, dc, ss, ...row }) => ({
     ...row,
     primaries: pri,
     replicas: rep,
@@ -83,9 +87,9 @@ export interface Shard {
 }
 
 /** Unassigned ones first, primaries before replicas; then those on the move. */
-export async function readShards(ask: Ask, pattern?: string): Promise<Shard[]> {
+export async function readShards(api: ClusterApi, pattern?: string): Promise<Shard[]> {
   const columns = { index: z.string(), shard: z.coerce.number(), prirep: text, state: z.string(), node: text };
-  const rows = await cat(ask, `shards${segment(pattern)}`, { ...columns, docs: figure, store: figure, ur: text });
+  const rows = await cat(api, `shards${pathSegment(pattern)}`, { ...columns, docs: figure, store: figure, ur: text });
   const shards = rows.map(({ index, shard, prirep, state, node, docs, store, ur }) => ({
     index,
     shard,
@@ -100,8 +104,8 @@ export async function readShards(ask: Ask, pattern?: string): Promise<Shard[]> {
   return worstFirst(shards, kind, ["lost", "unassigned", "initializing", "relocating"]);
 }
 
-export async function readNodes(ask: Ask): Promise<JsonObject[]> {
-  const rows = await cat(ask, "nodes", {
+export async function readNodes(api: ClusterApi): Promise<JsonObject[]> {
+  const rows = await cat(api, "nodes", {
     name: text,
     version: text,
     "node.roles": text,
@@ -129,7 +133,7 @@ export async function readNodes(ask: Ask): Promise<JsonObject[]> {
 
 const task = z.object({ priority: z.string(), source: z.string(), time_in_queue_millis: z.number() });
 
-export async function readPendingTasks(ask: Ask): Promise<JsonObject[]> {
-  const { tasks } = await ask({ path: "/_cluster/pending_tasks", reply: z.object({ tasks: z.array(task) }) });
+export async function readPendingTasks(api: ClusterApi): Promise<JsonObject[]> {
+  const { tasks } = await api({ path: "/_cluster/pending_tasks", reply: z.object({ tasks: z.array(task) }) });
   return tasks.map(({ time_in_queue_millis, ...rest }) => ({ ...rest, waitingMs: time_in_queue_millis }));
 }
