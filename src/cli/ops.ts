@@ -30,5 +30,6 @@ export async function ops(name: OpsName, { dir, port, host, allowUnauthenticated
   const serving = serveOps(name, { env: { ...env, ...entry?.env }, kpi: store?.kpi, http });
   const { url } = await held(serving, (server) => server.close());
   if (url || process.stdin.isTTY) aside.line(`The ${name} server is listening on ${url ?? "standard input"}`);
-  await (url ? stopped : finished(process.stdin));
+  // Closing the server destroys standard input, which is no error.
+  await (url ? stopped : finished(process.stdin).catch(() => {}));
 }

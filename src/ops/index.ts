@@ -6,9 +6,9 @@ import { manifest } from "../util/manifest.ts";
 import { quoted } from "../util/text.ts";
 import { kpiTools } from "./kpi.ts";
 import { openSearchTools } from "./opensearch/tools.ts";
-import type { Address, Serving } from "./serve-http.ts";
+import type { Address, RunningServer } from "./serve-http.ts";
 import { systemTools } from "./system.ts";
-import type { OpsTool, Prepare } from "./tool.ts";
+import type { OpsTool, PrepareResult } from "./tool.ts";
 
 const OPS_NAMES = ["opensearch", "kpi", "system"] as const;
 export type OpsName = (typeof OPS_NAMES)[number];
@@ -37,12 +37,12 @@ function toolsOf(name: OpsName, { env, kpi }: OpsOptions): OpsTool[] {
 async function serverFactory(
   name: OpsName,
   options: OpsOptions,
-  prepare: Prepare = (result) => result,
+  prepare: PrepareResult = (result) => result,
 ): Promise<() => McpServer> {
   const tools = toolsOf(name, options);
   const { McpServer } = await import("@modelcontextprotocol/server");
   return () => {
-    // The version is that of these tools' arguments and results.
+    // The tools' arguments and results change only with Belay's own version.
     const server = new McpServer(
       { name: `belay-${name}`, version: manifest.version },
       { capabilities: { tools: { listChanged: false } } },
@@ -58,8 +58,11 @@ export async function createOpsServer(name: OpsName, options: OpsOptions): Promi
 }
 
 /** Runs a bundled server alone, for clients of either protocol generation: on `http` if given, or else on stdio. */
-export async function serveOps(name: OpsName, options: OpsOptions & { http?: Address }): Promise<Serving> {
+export async function serveOps(name: OpsName, options: OpsOptions & { http?: Address }): Promise<RunningServer> {
   const { http } = options;
   if (http) return (await import("./serve-http.ts")).serveHttp(await serverFactory(name, options, tagged), http);
-  return (await import("./serve-stdio.ts")).serveOnStdio(await serverFactory(name, options));
+  const { serveStdio } = await import("@modelcontextprotocol/server/stdio");
+  const { JsonLinesTransport } = await import("../util/json-lines-transport.ts");
+  const transport = new JsonLinesTransport(process.stdin, process.stdout);
+  return serveStdio(await serverFactory(name, options), { transport });
 }

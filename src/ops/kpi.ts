@@ -8,7 +8,7 @@ const PERIODS = ["minute", "hour", "day"] as const;
 const UNIT_MS: Record<string, number> = { m: 60_000, h: 3_600_000, d: 86_400_000 };
 const time = z.union([z.iso.datetime({ offset: true }), z.iso.date()], "must be a date, or a time with its zone");
 
-const scope = {
+const commonInput = {
   tenant_id: z.string().min(1).default("local").describe("Whose figures to report."),
   window: z
     .string()
@@ -21,10 +21,10 @@ const scope = {
   limit: limit(50),
 };
 
-type Scope = z.output<z.ZodObject<typeof scope>>;
+type CommonInput = z.output<z.ZodObject<typeof commonInput>>;
 type Query = Omit<KpiQuery<never>, "groupBy">;
 
-function queryOf({ tenant_id, window, since, until, expert }: Scope): Query {
+function queryOf({ tenant_id, window, since, until, expert }: CommonInput): Query {
   // The end is exclusive, and what ended in this very millisecond counts.
   const end = until ? Date.parse(until) : Date.now() + 1;
   const start = since ? Date.parse(since) : end - Number.parseInt(window, 10) * (UNIT_MS[window.slice(-1)] ?? 0);
@@ -38,7 +38,7 @@ function figures({ group, errorRate, ...row }: RunKpi | ToolKpi): JsonObject {
 
 /** The totals (`none` if nothing matches), then the latest periods or the busiest groups. */
 async function report<Group extends string>(
-  input: Scope & { group_by: Group },
+  input: CommonInput & { group_by: Group },
   none: JsonObject,
   fetch: (query: Query & { groupBy?: Group }) => Promise<(RunKpi | ToolKpi)[]>,
 ): Promise<JsonObject> {
@@ -64,7 +64,7 @@ export function kpiTools(kpi: KpiSource): OpsTool[] {
       description:
         "Platform KPIs of Belay's experts: usage (runs, requests, chats), tokens, error rate, and latency " +
         "percentiles (p50, p95, p99: how slow the answers are). In total and by expert, or over time.",
-      input: { ...scope, group_by: z.enum(["expert", ...PERIODS]).default("expert") },
+      input: { ...commonInput, group_by: z.enum(["expert", ...PERIODS]).default("expert") },
       run: (input) => report(input, { runs: 0 }, (query) => kpi.runs(query)),
     }),
     opsTool({
@@ -73,7 +73,7 @@ export function kpiTools(kpi: KpiSource): OpsTool[] {
         "KPIs of tool calls: which tools or MCP servers are used most, are failing or are slow. Calls, outcomes, " +
         "error rate, retries and latency percentiles. In total and by tool, server or expert, or over time.",
       input: {
-        ...scope,
+        ...commonInput,
         group_by: z.enum(["tool", "server", "expert", ...PERIODS]).default("tool"),
         tool: z.string().optional().describe("Only this tool, by the name that the experts call it."),
         server: z.string().optional().describe("Only this MCP server."),

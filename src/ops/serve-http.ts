@@ -13,7 +13,7 @@ export interface Address {
   port: number;
 }
 
-export interface Serving {
+export interface RunningServer {
   /** The MCP endpoint, if it is served over HTTP. */
   url?: string;
   close(): Promise<void>;
@@ -22,7 +22,10 @@ export interface Serving {
 const asHostname = (host: string): string => (isIPv6(host) ? `[${host}]` : host.toLowerCase());
 
 /** Serves `/mcp` to requests that name this machine as they reached it, which a page on another site cannot do. */
-export async function serveHttp(factory: () => McpServer, { host = "127.0.0.1", port }: Address): Promise<Serving> {
+export async function serveHttp(
+  factory: () => McpServer,
+  { host = "127.0.0.1", port }: Address,
+): Promise<RunningServer> {
   const mcp = createMcpHandler(factory);
   const handle = toNodeHandler({ fetch: keepingDigits(mcp.fetch) });
   const server = createServer((request, response) => {

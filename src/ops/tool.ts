@@ -7,10 +7,10 @@ import { decodeJson, encodeJson } from "../util/json-text.ts";
 import { abridge } from "../util/text.ts";
 
 /** Makes a result ready for the server's transport. */
-export type Prepare = (result: CallToolResult) => CallToolResult;
+export type PrepareResult = (result: CallToolResult) => CallToolResult;
 
 /** Adds one tool to a server. */
-export type OpsTool = (server: McpServer, prepare: Prepare) => void;
+export type OpsTool = (server: McpServer, prepare: PrepareResult) => void;
 
 interface Definition<Shape extends z.ZodRawShape> {
   name: string;
@@ -22,9 +22,9 @@ interface Definition<Shape extends z.ZodRawShape> {
   run(input: z.output<z.ZodObject<Shape, z.core.$strict>>, signal: AbortSignal): Promise<JsonObject>;
 }
 
-/** In UTF-16 units of JSON. */
+/** The longest JSON of a result, in UTF-16 units. */
 export const MAX_RESULT_LENGTH = 32_000;
-/** However hard a result is cut, a record keeps this many fields. */
+/** An object keeps at least this many fields, however much of the result is cut. */
 const MIN_FIELDS = 20;
 
 /** `value` with at most `size` items in each list, and texts and maps cut to match. */
@@ -53,25 +53,25 @@ export function opsTool<Shape extends z.ZodRawShape>(definition: Definition<Shap
   const annotations = { readOnlyHint: !effects, openWorldHint: false, ...effects };
   return (server, prepare) => {
     server.registerTool(name, { description, inputSchema, annotations }, (values, ctx) =>
-      run(values, ctx.mcpReq.signal).then(toResult, toDoubt).then(prepare),
+      run(values, ctx.mcpReq.signal).then(toResult, toUnknownOutcome).then(prepare),
     );
   };
 }
 
-/** The SDK makes a result of any other error. */
-function toDoubt(error: unknown): CallToolResult {
+/** Marks a write that may have taken effect. The SDK turns any other error into a result by itself. */
+function toUnknownOutcome(error: unknown): CallToolResult {
   if (!hasCode(error, "tool_may_have_run")) throw error;
   return { isError: true, content: [{ type: "text", text: error.message }], _meta: { [OUTCOME_UNKNOWN]: true } };
 }
 
 /** The argument that bounds a list. */
-export function limit(usual: number, most = 200): z.ZodDefault<z.ZodInt> {
-  return z.int().min(1).max(most).default(usual).describe("How many to list at most.");
+export function limit(byDefault: number, max = 200): z.ZodDefault<z.ZodInt> {
+  return z.int().min(1).max(max).default(byDefault).describe("How many to list at most.");
 }
 
 /** The first of `items` under `name`, and how many there are in all. */
-export function listing(name: string, items: readonly unknown[], most: number): JsonObject {
-  return { total: items.length, [name]: items.slice(0, most) };
+export function listing(name: string, items: readonly unknown[], max: number): JsonObject {
+  return { total: items.length, [name]: items.slice(0, max) };
 }
 
 /** `part` of `whole`, from 0 to 100, to one decimal place. */
