@@ -38,10 +38,15 @@ export class Breaker {
     this.#nextTrialAt = undefined;
   }
 
+  /** Records an error without counting it towards opening the breaker. */
+  noteError(message: string): void {
+    this.lastError = { message, at: new Date().toISOString() };
+  }
+
   /** Says whether this failure opened the breaker. */
   failed(message: string): boolean {
     const now = performance.now();
-    this.lastError = { message, at: new Date().toISOString() };
+    this.noteError(message);
     if (this.#failures === 0) this.failingSince = now;
     if (++this.#failures <= THRESHOLD) this.#opensAt = now + GRACE_MS;
     if (now < this.#opensAt || this.state === "open") return false;

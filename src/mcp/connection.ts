@@ -63,7 +63,7 @@ export class Connection {
   /** Why no call can be sent, or nothing if calls can be sent. */
   get problem(): string | undefined {
     if (this.session && !this.session.failure) return undefined;
-    return (this.#lastAttempt?.failure ?? this.session?.failure)?.message ?? "is still connecting";
+    return this.#lastAttempt?.failure?.message ?? this.session?.failure?.summary ?? "is still connecting";
   }
 
   get state(): "connected" | "connecting" | "down" {
@@ -122,6 +122,7 @@ export class Connection {
       return result.isError ? this.#secrets.hideIn(result) : result;
     } catch (error) {
       if (!(error instanceof Failure)) throw error;
+      if (error.endsSession) breaker.noteError(error.message);
       const hasOpened = error.traits.unhealthy && this.#countFailure(breaker, error, call.tenant);
       // Time-outs do not mark a session as lost, so a hung one is replaced here, unless it has answered others meanwhile.
       if (hasOpened && this.#answeredAt < breaker.failingSince) void this.refresh(generation);
@@ -220,7 +221,7 @@ export class Connection {
 
   #onLost(failure: Failure): void {
     this.#log.warn({ reason: failure.message }, "[MCP] lost the connection");
-    this.breakers.connecting.lastError = { message: failure.message, at: new Date().toISOString() };
+    this.breakers.connecting.noteError(failure.summary);
     this.#lastAttempt = { notBefore: 0 };
     this.#reconnectLater();
   }

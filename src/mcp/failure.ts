@@ -22,7 +22,7 @@ const KINDS = {
   refused: { mayHaveRun: false, retryable: false, stale: false, unhealthy: false },
   /** The connection ended before the reply came. */
   cut: { mayHaveRun: true, retryable: true, stale: true, unhealthy: true },
-  /** A call got HTTP 400, which may come from the tool itself. A new session may yet help. */
+  /** A call was refused, but perhaps only after its tool had run, as with HTTP 400. A new session may still help. */
   rejected: { mayHaveRun: true, retryable: true, stale: true, unhealthy: false },
   /** The server failed, or took too long. */
   faulty: { mayHaveRun: true, retryable: true, stale: false, unhealthy: true },
@@ -37,7 +37,7 @@ interface FailureDetails {
   retryAfterMs?: number;
   /** What the body of an HTTP error said. */
   serverText?: string;
-  /** The message without the server's own text, which may concern one tenant alone. */
+  /** The message without that text. */
   summary?: string;
   /** The JSON-RPC error that an HTTP error held. */
   rpcError?: { code: number; message: string; data?: unknown };
@@ -57,6 +57,11 @@ export class Failure extends Error {
     this.kind = kind;
     this.traits = KINDS[kind];
     this.details = details;
+  }
+
+  /** The message for other tenants to see. It leaves out the server's own text, which may be about one tenant's call. */
+  get summary(): string {
+    return this.details.summary ?? this.message;
   }
 
   /** Whether the request was refused for a reason that also applies to later requests on its session. */

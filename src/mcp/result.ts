@@ -63,8 +63,9 @@ function linesOf(blocks: readonly Block[]): string[] {
 function linesWith(structured: unknown, blocks: readonly Block[]): string[] {
   const json = encodeJson(structured);
   const texts = linesOf(blocks.filter(({ type }) => type === "text"));
-  if (texts.some((text) => json === "{}" || text.includes(json)) || repeatsData(texts, structured))
-    return linesOf(blocks);
+  // A bare value such as 0 may occur in a text by chance, so only an object or a list counts as quoted there.
+  const isQuoted = /^[{[]/.test(json) && texts.some((text) => json === "{}" || text.includes(json));
+  if (isQuoted || repeatsData(texts, structured)) return linesOf(blocks);
   const fields: unknown[] = isObject(structured) ? Object.values(structured) : [];
   return [...linesOf(blocks).filter((line) => !fields.includes(line)), json];
 }

@@ -61,7 +61,7 @@ export interface CallRequest {
 export class Session {
   readonly id = newId("client");
   readonly route: Route;
-  /** Why the session can take no new calls. Every tenant may be shown this. */
+  /** Why the session can take no new calls. */
   failure: Failure | undefined;
   /** Whether the server's tools may differ from the last listing. */
   toolsChanged = false;
@@ -213,9 +213,13 @@ export class Session {
     } catch (error) {
       const cause = await this.#causeOf(signal.aborted ? signal.reason : error);
       if (cause instanceof ProtocolError) return this.#resultOfError(cause, isLaterRound || call.hasStarted);
-      isFinished = !cause.traits.mayHaveRun || cause.details.isReply === true;
       if (cause.endsSession) this.#refusedTenants.add(call.tenant);
-      throw this.#failed(cause);
+      let failure = this.#failed(cause);
+      // Progress or a question shows that the tool ran, whatever the server or a gateway says afterwards.
+      if (call.hasStarted && !failure.traits.mayHaveRun)
+        failure = new Failure("rejected", cause.message, cause.details);
+      isFinished = !failure.traits.mayHaveRun || failure.details.isReply === true;
+      throw failure;
     } finally {
       this.#calls.remove(call, isFinished);
       if (!this.busy) this.#onIdle?.();

@@ -231,6 +231,11 @@ describe("a result", () => {
       { text: "a\n2", data: { result: ["a", 2] } },
     ],
     [
+      "whose data is a number that merely occurs in its note shows both",
+      { content: [words("Counted in 10 ms.")], structuredContent: 0 },
+      { text: "Counted in 10 ms.\n0", data: 0 },
+    ],
+    [
       "with empty data shows only its note",
       { content: [words("ok")], structuredContent: {} },
       { text: "ok", data: {} },

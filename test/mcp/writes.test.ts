@@ -1,7 +1,7 @@
-import { describe, expect, it } from "vitest";
+import { describe, expect, it, vi } from "vitest";
 import { form } from "./fixtures/tools.mjs";
-import { connect, lastingStore } from "./harness.ts";
-import { KINDS, rawServer } from "./servers.ts";
+import { connect, contextOf, lastingStore } from "./harness.ts";
+import { KINDS, rawServer, stdioEntry } from "./servers.ts";
 import { result, said, textServer } from "./text-server.ts";
 
 const error = (id, code, message = "session not initialized") =>
@@ -40,6 +40,32 @@ it.each([401, 404, 429])("a write is sent again after HTTP %i, also if the body 
     server.received.length === 1 ? { status, body: error(id, -32001, "no") } : said(id, "done"),
   );
   expect(await connect(server.entry).call("write")).toMatchObject({ outcome: "ok", attempts: 2 });
+});
+
+it.each([
+  ["modern stdio", "a refused revision", (id) => error(id, -32022)],
+  ["sse", "HTTP 429", () => ({ status: 429 })],
+  ["sse", "HTTP 404", () => ({ status: 404 })],
+])("over %s, a write that has reported progress is not sent again after %s", async (kind, _what, refusal) => {
+  const progress = vi.fn();
+  const server = await textServer(kind, async ({ id, params }, send) => {
+    const { progressToken } = params._meta;
+    send(JSON.stringify({ jsonrpc: "2.0", method: "notifications/progress", params: { progressToken, progress: 1 } }));
+    await vi.waitFor(() => expect(progress).toHaveBeenCalled(), 20_000);
+    return refusal(id);
+  });
+  const failure = await connect(server.entry).attempt("write", {}, contextOf({ progress }));
+  expect(failure).toMatchObject({ code: "tool_may_have_run" });
+});
+
+it("over stdio, a write that the server read just before it exited may have run, whatever was queued behind it", async () => {
+  const { tool } = connect(stdioEntry("exits-on-write"));
+  const [echo, write] = [await tool("echo"), await tool("write")];
+  // These do not fit in the pipe, so the write has to queue between them.
+  const large = { text: "x".repeat(4_000_000) };
+  const calls = [echo.call(large, contextOf()), write.call({}, contextOf()), write.call(large, contextOf())];
+  const [, read] = await Promise.allSettled(calls);
+  expect(read.reason).toMatchObject({ code: "tool_may_have_run" });
 });
 
 describe("a server that answers 400 to everything on a session that it has lost", () => {

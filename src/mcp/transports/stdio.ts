@@ -79,11 +79,14 @@ export const openStdio: OpenTransport = async (settings, events) => {
   });
 
   return {
-    // A failed write proves that the request did not arrive. Where that is of no use, the exit tells more.
     send: (message, { unrepeatable }) =>
       new Promise((resolve, reject) => {
+        // A failed write proves that a message did not arrive only if it was written alone. Node joins messages that
+        // have to queue into one write, and fails them all even if the server has read some. Where there is no
+        // proof, or no need for one, the request fails with the exit instead, which says more about the cause.
+        const isProof = unrepeatable && stdin.writableLength === 0;
         stdin.write(`${encodeJson(message)}\n`, (error) =>
-          error && unrepeatable ? reject(new Failure("unreachable", "has exited")) : resolve(),
+          error && isProof ? reject(new Failure("unreachable", "has exited")) : resolve(),
         );
       }),
     async close() {
