@@ -7,7 +7,6 @@ import { inTemporaryRun, oneStep } from "../graph/temporary-run.ts";
 import { bindTool } from "../mcp/bind.ts";
 import { Failure } from "../mcp/failure.ts";
 import type { McpPool } from "../mcp/pool.ts";
-import { MCPRuntime } from "../mcp/runtime.ts";
 import { runCall } from "../tools/run-call.ts";
 import { newId } from "../util/ids.ts";
 import type { JsonObject } from "../util/json.ts";
@@ -32,12 +31,11 @@ interface CallRequest {
 }
 
 /** Calls a tool under the same policy as an expert's call: validated, injected, approved, and retried only if safe. */
-export async function callTool(pool: McpPool, request: CallRequest): Promise<ToolCallReport & { text: string }> {
+export async function callTool(request: CallRequest): Promise<ToolCallReport & { text: string }> {
   const { tool, args, ...run } = request;
   const call = { id: newId("call"), name: tool.name, arguments: args };
-  const { refresh } = new MCPRuntime({ pool }, { servers: [tool.server] });
   const { value: result } = await inTemporaryRun({ ...run, program: oneStep(), expert: "graph" }, async (ctx) => {
-    await runCall({ call, tool, refresh }, ctx);
+    await runCall({ call, tool }, ctx);
     return RESULTS.of(ctx).read(call.id, ["text", "data"]);
   });
   if (!result) throw new BelayError("internal", `the call of ${tool.name} ended without a result`);

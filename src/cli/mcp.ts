@@ -100,7 +100,7 @@ export async function call(
     throw new BelayError("invalid_request", `${way} at a terminal`);
   };
   const request = { tool, args: argumentsIn(words, tool), caller, context: flags.context, answer };
-  const result = await callTool(pool, request).catch((error: unknown) =>
+  const result = await callTool(request).catch((error: unknown) =>
     error instanceof Dismissed ? exit(INTERRUPTED) : Promise.reject(error),
   );
   const isOk = result.outcome === "ok";

@@ -76,6 +76,8 @@ export interface Tool extends ToolSpec {
    * if a refresh of the connection could help. Anything else that it throws is the tool's own `error`.
    */
   call(args: unknown, ctx: ToolContext): Promise<ToolResult>;
+  /** Renews the connection behind `call`, after a failure that had this `details.stale`. */
+  refresh?(ctx: RunContext, stale: unknown): Promise<void>;
 }
 
 /** A tool set is a function of the run, read at each step. */

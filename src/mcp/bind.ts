@@ -96,6 +96,7 @@ export function bindTool(tool: RemoteTool, binding: Binding): Tool {
     retries: entry.retries,
     parse,
     call,
+    refresh: (ctx, stale) => pool.refreshFor(server, ctx, stale),
     asksApproval: approval ? "always" : "never",
     ...(approval && { approval: () => approval }),
   };

@@ -32,7 +32,8 @@ export async function send(
   const safe = isSafe(tool);
   const intent = { name, server, arguments: call.arguments, safe, resumable: tool.resumable || undefined };
   const renew = async ({ details: { stale } }: BelayError): Promise<void> => {
-    if (stale !== undefined) await refresh?.({ server, ctx, stale }).catch(() => {}); // The next attempt says what is wrong.
+    // A refresh that fails is ignored, because the next attempt says what is wrong.
+    if (stale !== undefined) await Promise.allSettled([refresh?.({ server, ctx, stale }), tool.refresh?.(ctx, stale)]);
   };
 
   const attempt = async (): Promise<SettledResult> => {

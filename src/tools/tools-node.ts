@@ -14,7 +14,7 @@ const MAX_PARALLEL_CALLS = 64;
 
 export interface ToolsNodeOptions {
   getTools: ToolSource;
-  /** Renews a connection after a failure that this can help with, such as an expired token. */
+  /** Called after a failure that a new connection can cure, such as an expired token. MCP tools also renew their own. */
   refresh?: Refresh;
 }
 

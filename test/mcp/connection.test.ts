@@ -1,6 +1,7 @@
 import { writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { text } from "node:stream/consumers";
+import { list, makeResilientToolsNode, START, StateGraph } from "belay";
 import { afterEach, describe, expect, it, vi } from "vitest";
 import { folder } from "../config/folder.ts";
 import { listen } from "../listen.ts";
@@ -69,6 +70,22 @@ describe("a refresh", () => {
       lastError: { message: expect.stringContaining("401") },
     });
     expect(await call("write")).toMatchObject({ outcome: "ok", attempts: 1 });
+  });
+
+  it.each([false, true])("is made by the tool itself, beside any callback (callback given: %s)", async (isGiven) => {
+    const server = await faulty({ tools });
+    const { mcp, tool } = connect(server.entry);
+    const refresh = vi.fn(mcp.refresh);
+    const graph = new StateGraph({ messages: list() })
+      .addNode("tools", makeResilientToolsNode({ getTools: await tool("write"), ...(isGiven && { refresh }) }))
+      .addEdge(START, "tools")
+      .compile();
+    server.expireSessions();
+    const toolCalls = [{ id: "call", name: "ops__write", arguments: {} }];
+    const reply = await graph.invoke({ messages: [{ role: "assistant", content: "", toolCalls }] });
+    expect(reply.toolCalls).toMatchObject([{ outcome: "ok", attempts: 2 }]);
+    expect(server).toMatchObject({ calls: [{ tool: "write" }], sessionsOpened: 2 });
+    expect(refresh.mock.calls).toMatchObject(isGiven ? [[{ server: "ops" }]] : []);
   });
 
   it("binds the new tools to a model", async () => {
@@ -288,4 +305,15 @@ it.each([401, 404])("serves other tenants on a session on which one tenant's cal
   server.fail(status);
   await expect(read.call({}, contextOf({ tenant: "acme" }))).rejects.toMatchObject({ code: "tool_not_run" });
   expect((await read.call({}, contextOf({ tenant: "globex" }))).text).toBe("read");
+});
+
+it.each([401, 404])("shows the text of one tenant's HTTP %i to that tenant alone", async (status) => {
+  const server = await rawServer({ "tools/call": (_, response) => response.writeHead(status).end("no acme-payroll") });
+  const { mcp, attempt } = connect(server.entry);
+  const [acme, globex] = [contextOf({ tenant: "acme" }), contextOf({ tenant: "globex" })];
+  expect((await attempt("write", {}, acme)).message).toContain("no acme-payroll");
+  expect(mcp.snapshot(acme)[0].lastError.message).toContain("no acme-payroll");
+  const [seen] = mcp.snapshot(globex);
+  expect(seen.lastError.message).toContain(`HTTP ${status}`);
+  expect(JSON.stringify(seen)).not.toContain("acme");
 });

@@ -113,6 +113,6 @@ async function clusterTrouble(pool: McpPool, name: string, caller: Identity): Pr
   );
   if (!tool) return undefined;
   const answer = async (): Promise<unknown> => ({ approved: false });
-  const { outcome, text, cause = text } = await callTool(pool, { tool, args: {}, caller, answer });
+  const { outcome, text, cause = text } = await callTool({ tool, args: {}, caller, answer });
   return outcome === "ok" ? undefined : cause.split("\n")[0];
 }
