@@ -1,5 +1,4 @@
 import { globalAgent } from "node:https";
-import { createRequire } from "node:module";
 import type { Readable } from "node:stream";
 import { json, text } from "node:stream/consumers";
 import { BelayError, coded, messageOf } from "../core/errors.ts";
@@ -23,14 +22,7 @@ const OPENAI_DEFAULTS = { chat: "gpt-5.4-mini", embedding: "text-embedding-3-sma
 
 const POOL = { connectTimeoutMs: 30_000, keepAliveMs: 30_000 };
 const directClient = new HttpClient(POOL);
-const proxiedClient = new HttpClient({
-  ...POOL,
-  createDispatcher(options) {
-    const ProxyAgent = createRequire(import.meta.url)("undici/lib/dispatcher/env-http-proxy-agent.js");
-    // As Node does, send plain HTTP to the proxy as it is, and open a tunnel only for HTTPS.
-    return new ProxyAgent({ ...options, proxyTunnel: false });
-  },
-});
+const proxiedClient = new HttpClient({ ...POOL, useNodeProxy: true });
 
 interface EndpointRequest {
   path: string;

@@ -93,6 +93,7 @@ function createAgent(options: Agent.Options, useNodeProxy = false): Dispatcher {
   const load = createRequire(import.meta.url);
   // Node gives its own agent this option if it was told to use a proxy.
   if (useNodeProxy && Reflect.get(https.globalAgent.options, "proxyEnv")) {
+    // Tunnels for HTTPS need methods that only the package's index adds.
     const { EnvHttpProxyAgent }: typeof import("undici") = load("undici");
     return new EnvHttpProxyAgent({ ...options, proxyTunnel: false });
   }

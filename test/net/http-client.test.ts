@@ -83,7 +83,7 @@ describe("a request", () => {
       await serve((_req, res) => res.end("direct")),
     ];
     const ask = async (useNodeProxy: boolean) => text((await clientWith({ useNodeProxy }).request(url)).body);
-    vi.stubEnv("http_proxy", proxy.url.href).stubEnv("no_proxy", "");
+    vi.stubEnv("http_proxy", proxy.url.href).stubEnv("https_proxy", proxy.url.href).stubEnv("no_proxy", "");
     onTestFinished(() => {
       vi.unstubAllEnvs();
       delete globalAgent.options.proxyEnv;
@@ -92,6 +92,11 @@ describe("a request", () => {
     // This is what NODE_USE_ENV_PROXY does, on the versions of Node that have it.
     globalAgent.options.proxyEnv = process.env;
     expect([await ask(true), await ask(false)]).toEqual([url.href, "direct"]);
+
+    const tunnel = once(proxy.server, "connect").then(([req, socket]) => socket.destroy() && req.url);
+    const secure = clientWith({ useNodeProxy: true }).request(new URL(`https://${url.host}`));
+    await expect(secure).rejects.toMatchObject({ wasSent: false });
+    expect(await tunnel).toBe(url.host);
   });
 
   it("reaches a server in this process through `createConnection`", async () => {
