@@ -11,7 +11,7 @@ import { type JsonObject, parseObject } from "../util/json.ts";
 import { closest } from "../util/suggest.ts";
 import { quoted } from "../util/text.ts";
 import { boundTools, callTool, type ServerTool } from "./call-tool.ts";
-import { outcomeLine } from "./chat/transcript.ts";
+import { outcomeLine } from "./chat/run-printer.ts";
 import { connectTo, type InspectFlags, identityOf, scratchStore } from "./inspect.ts";
 import { exit, held, INTERRUPTED } from "./lifetime.ts";
 import { Dismissed, isInteractive } from "./prompt.ts";

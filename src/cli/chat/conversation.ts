@@ -5,7 +5,7 @@ import { Dismissed } from "../prompt.ts";
 import { answerTo } from "../questions.ts";
 import { aside, printError } from "../terminal.ts";
 import type { Client } from "./client.ts";
-import { Transcript } from "./transcript.ts";
+import { Transcript } from "./run-printer.ts";
 
 interface Options {
   expert: string;

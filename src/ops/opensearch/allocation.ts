@@ -1,6 +1,6 @@
 import { z } from "zod";
 import type { ClusterApi } from "./cluster.ts";
-import type { Shard } from "./state.ts";
+import type { Shard } from "./status.ts";
 
 type ShardId = Pick<Shard, "index" | "shard" | "primary">;
 

@@ -2,7 +2,7 @@ import type { JsonObject } from "../../util/json.ts";
 import { abridge } from "../../util/text.ts";
 import { type Allocation, explainAllocation } from "./allocation.ts";
 import type { ClusterApi } from "./cluster.ts";
-import { readHealth, readShards, type Shard } from "./state.ts";
+import { readHealth, readShards, type Shard } from "./status.ts";
 
 interface Diagnosis {
   cause: string;

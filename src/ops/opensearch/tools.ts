@@ -8,7 +8,7 @@ import { type ClusterApi, type ClusterRequest, clusterFrom, send } from "./clust
 import { readClusterSettings, readIndexSettings, readMappings, search } from "./content.ts";
 import { diagnose } from "./diagnostics.ts";
 import { indexName, indexPattern, pathSegment } from "./index-name.ts";
-import { readHealth, readIndices, readNodes, readPendingTasks, readShards } from "./state.ts";
+import { readHealth, readIndices, readNodes, readPendingTasks, readShards } from "./status.ts";
 
 type ApiFor = (signal: AbortSignal) => ClusterApi;
 

@@ -5,7 +5,7 @@ import { restricting } from "../../util/restricting.ts";
 import { abridge } from "../../util/text.ts";
 import { type ProjectSettings, readOptions, word } from "../options.ts";
 import { indexByKeyword } from "./keywords.ts";
-import { Library } from "./library.ts";
+import { Library } from "./folder-cache.ts";
 import { passagesOf } from "./passages.ts";
 import { Vectors } from "./vectors.ts";
 

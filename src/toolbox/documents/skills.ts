@@ -7,7 +7,7 @@ import { abridge } from "../../util/text.ts";
 import { Folder } from "../files/folder.ts";
 import { readForModel } from "../files/read.ts";
 import { type ProjectSettings, readOptionsAfter, word } from "../options.ts";
-import { isHidden, Library, type Shelf } from "./library.ts";
+import { isHidden, Library, type Shelf } from "./folder-cache.ts";
 
 export const skillsOptions = z.strictObject({
   folder: word.default("skills").describe("Holds a folder with a SKILL.md for each skill."),

@@ -1,7 +1,7 @@
 import { toolResult } from "../../tools/define-tool.ts";
 import { contentOf, linesOf } from "./content.ts";
 import type { Folder } from "./folder.ts";
-import { Listing } from "./listing.ts";
+import { Listing } from "./limited-lines.ts";
 
 const MAX_IMAGE_BYTES = 5 * 1024 * 1024;
 

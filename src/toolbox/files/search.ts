@@ -5,7 +5,7 @@ import { Deadline } from "../../util/abort.ts";
 import { abridge, head } from "../../util/text.ts";
 import { contentOf, linesOf, MAX_LINE_CHARS } from "./content.ts";
 import type { Folder } from "./folder.ts";
-import { Listing } from "./listing.ts";
+import { Listing } from "./limited-lines.ts";
 import { compileGlob, compileRegex } from "./patterns.ts";
 
 const SEARCH_MS = 10_000;

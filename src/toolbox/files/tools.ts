@@ -5,7 +5,7 @@ import { createTools } from "../../tools/define-tool.ts";
 import { approvalOption, type ProjectSettings, readOptionsAfter } from "../options.ts";
 import { editFile, MAX_WRITE_BYTES } from "./edit.ts";
 import type { Folder } from "./folder.ts";
-import { Listing } from "./listing.ts";
+import { Listing } from "./limited-lines.ts";
 import { readForModel } from "./read.ts";
 import { glob, grep } from "./search.ts";
 import { Workspace, workspaceOptions } from "./workspace.ts";
