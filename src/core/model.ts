@@ -14,7 +14,7 @@ export interface ModelRequest {
   toolChoice?: "auto" | "required" | "none";
   /** Asks for an answer that is JSON of this shape. The caller still validates it. */
   responseSchema?: JsonSchema;
-  /** What the run has found missing so far. `system` already says it in words. */
+  /** What the run has found missing so far, for a model that is a program. `system` says the same in words. */
   gaps?: readonly Gap[];
   signal?: AbortSignal;
 }
@@ -24,9 +24,9 @@ export interface ModelResponse {
   usage: Usage;
   /** The model that answered, which is not the one asked if a fallback stepped in. */
   model: string;
-  /** What makes this answer less than whole, such as a cut at the token limit or history left out to fit. */
+  /** Why this answer may be incomplete, such as a cut at the token limit, or history that was left out. */
   caveats?: string[];
-  /** Those of the `caveats` whose kind is known, each with its caveat as its `reason`. */
+  /** Gives the kinds of the `caveats`. Each gap has its caveat as its `reason`. Built-in models give one for each. */
   gaps?: Gap[];
 }
 
@@ -36,6 +36,7 @@ export type ModelEvent =
   | { type: "reset" }
   | ({ type: "done" } & ModelResponse);
 
+/** The one interface to a model. Providers, the wrappers around them, offline mode and scripted models all implement it. */
 export interface Model {
   readonly name: string;
   /** Whose API it speaks, by OpenTelemetry's names, such as `openai`. */
@@ -44,7 +45,7 @@ export interface Model {
   readonly maxTools?: number;
   /** Ends with exactly one `done`, or throws: the signal's reason if it aborted, and otherwise a `BelayError`. */
   stream(request: ModelRequest): AsyncIterable<ModelEvent>;
-  /** The same model, offering `tools` in each request that names none. */
+  /** Returns the same model, but it offers `tools` in each request that names none. */
   bindTools(tools: readonly ToolSpec[]): Model;
 }
 
@@ -55,7 +56,7 @@ export function withGaps<R extends ModelResponse>(response: R, gaps: readonly Ga
   return { ...response, caveats, gaps: [...gaps, ...(response.gaps ?? [])] };
 }
 
-/** Makes a `Model` of anything that streams. */
+/** Completes a `Model` by adding `bindTools`. */
 export function defineModel(base: Omit<Model, "bindTools">, bound?: readonly ToolSpec[]): Model {
   return {
     name: base.name,

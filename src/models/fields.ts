@@ -1,7 +1,7 @@
 import { isObject, type JsonObject } from "../util/json.ts";
 import { encodeJson } from "../util/json-text.ts";
 
-// Servers leave out any field, or send null or another type in its place. These read such a field as empty.
+// A server may leave out any field, or send null or another type in its place. The `as` functions read that as empty.
 
 export function asText(value: unknown): string {
   return typeof value === "string" ? value : "";
@@ -19,7 +19,7 @@ export function asCount(value: unknown): number {
   return typeof value === "number" && Number.isSafeInteger(value) && value > 0 ? value : 0;
 }
 
-/** A call's arguments as text, also where the server sent them as an object. */
+/** Returns a call's arguments as text, even if the server sent them as an object. */
 export function asArguments(value: unknown): string {
   return typeof value === "string" || value === null || value === undefined ? (value ?? "") : encodeJson(value);
 }

@@ -4,14 +4,14 @@ import { asCount, asObject, asObjects, toJson } from "./fields.ts";
 import { providerError, retryableError } from "./provider-error.ts";
 import { isOffline, type ModelSettings, readModelSettings } from "./settings.ts";
 
-/** Within what the common servers take in one request. */
+/** The common servers all accept this many texts in one request. */
 const BATCH_TEXTS = 32;
 
 /** Gives one vector for each text, in the same order. */
 export type Embedder = (texts: string[], signal?: AbortSignal) => Promise<number[][]>;
 
 /**
- * An embedder for an OpenAI-compatible `/embeddings` route; `model` names the embedding model. It retries as a model
+ * Returns an embedder for an OpenAI-compatible `/embeddings` route; `model` names the embedding model. It retries as a model
  * does, but never uses `fallback`, since two models' vectors cannot be compared.
  */
 export function getEmbedder(settings: ModelSettings): Embedder {

@@ -3,47 +3,44 @@ import { fingerprint, isObject, type JsonObject } from "../util/json.ts";
 import type { JsonSchema } from "../util/schema.ts";
 import { asObject, asText } from "./fields.ts";
 
-/** Past these, a subschema is left open. Inlined references can otherwise grow without bound. */
+/** Beyond these limits, a subschema's children are dropped. Inlined references could otherwise grow without bound. */
 const MAX_DEPTH = 24;
 const MAX_NODES = 2000;
 
 const TYPES = new Set(["object", "array", "string", "number", "integer", "boolean", "null"]);
 const BOUND = /^(m(in|ax)(imum|Length|Items|Properties)|exclusiveM(in|ax)imum|multipleOf)$/;
 // Some servers compile the schema into a grammar, which fails on a long repetition and on all but the plainest
-// patterns. The model is told of those in words.
+// patterns. Such keywords are moved into the description.
 const MAX_REPEATS = 500;
 const PLAIN_PATTERN = /^\^(?!.*(\\|\(\?|[*+?}]\?|\d{3}\})).*\$$/;
 
 const repaired = new WeakMap<JsonSchema, JsonSchema>();
 
 /**
- * A copy of `schema` that providers take: an object at the root, no references, `items` on every array, and only
+ * Returns a copy of `schema` that providers accept: an object at the root, no references, `items` on every array, and only
  * well-formed, widely known keywords. It may allow more than the original, which is what arguments are checked against.
  */
 export function repairSchema(schema: JsonSchema): JsonSchema {
   let copy = repaired.get(schema);
   if (!copy) {
-    const { enum: _values, const: _value, items: _items, ...root } = flatten(new Repair(schema).node(schema, []));
+    const flat = flatten(new SchemaRepairer(schema).node(schema, []));
+    const { enum: _values, const: _value, items: _items, ...root } = flat;
     copy = complete({ properties: {}, ...root, type: "object" });
     repaired.set(schema, copy);
   }
   return copy;
 }
 
-class Repair {
-  readonly #root: JsonSchema;
+class SchemaRepairer {
   #nodes = 0;
 
-  constructor(root: JsonSchema) {
-    this.#root = root;
-  }
+  constructor(private readonly root: JsonSchema) {}
 
   /** `path` holds the schemas that enclose this one. */
   node(source: unknown, path: readonly JsonObject[]): JsonSchema {
     if (!isObject(source)) return {};
     if (path.includes(source)) return complete({ ...typeOf(source), description: "Nests: the same shape as above." });
-    const spent = ++this.#nodes > MAX_NODES || path.length >= MAX_DEPTH;
-    if (spent) return complete(keywordsOf(source));
+    if (++this.#nodes > MAX_NODES || path.length >= MAX_DEPTH) return complete(keywordsOf(source));
     const child = (schema: unknown): JsonSchema => this.node(schema, [...path, source]);
 
     const own = keywordsOf(source);
@@ -59,21 +56,21 @@ class Repair {
     if (choices.length > 0) own.anyOf = choices;
 
     const bases = [...(typeof source.$ref === "string" ? [this.#resolve(source.$ref)] : []), ...listOf(source.allOf)];
-    return complete([...bases.map(child), own].reduce(both));
+    return complete([...bases.map(child), own].reduce(merge));
   }
 
-  /** Follows a pointer into this schema. Any other reference is left open: Belay fetches nothing. */
+  /** Follows a pointer into this schema. Any other reference allows every value, because Belay fetches nothing. */
   #resolve(ref: string): unknown {
     if (!/^#(\/|$)/.test(ref)) return undefined;
     const keys = unescaped(ref)
       .split("/")
       .slice(1)
       .map((key) => key.replaceAll("~1", "/").replaceAll("~0", "~"));
-    return keys.reduce<unknown>((at, key) => (Array.isArray(at) ? at[Number(key)] : asObject(at)[key]), this.#root);
+    return keys.reduce<unknown>((at, key) => (Array.isArray(at) ? at[Number(key)] : asObject(at)[key]), this.root);
   }
 }
 
-/** The keywords that hold no subschema, where their values have the right type. */
+/** Keeps the keywords that hold no subschema, if their values have the right type. */
 function keywordsOf(source: JsonObject): JsonSchema {
   const kept = typeOf(source);
   const inWords: string[] = [];
@@ -124,15 +121,15 @@ function complete(schema: JsonSchema): JsonSchema {
   return { ...schema, properties: { ...properties, ...Object.fromEntries(undeclared.map((name) => [name, {}])) } };
 }
 
-/** What two schemas demand together; where they differ, the second has its way. */
-function both(first: JsonSchema, second: JsonSchema): JsonSchema {
+/** Combines what two schemas demand. Where they conflict, the second wins. */
+function merge(first: JsonSchema, second: JsonSchema): JsonSchema {
   const merged = { ...first, ...second };
   if (first.properties && second.properties) {
     const earlier = new Map(Object.entries(asObject(first.properties)));
     const later = Object.entries(asObject(second.properties));
     merged.properties = Object.fromEntries([
       ...earlier,
-      ...later.map(([name, schema]) => [name, both(asObject(earlier.get(name)), asObject(schema))]),
+      ...later.map(([name, schema]) => [name, merge(asObject(earlier.get(name)), asObject(schema))]),
     ]);
   }
   if (first.required && second.required) merged.required = [...new Set([first.required, second.required].flat())];
@@ -157,7 +154,7 @@ function flatten({ anyOf: union, ...schema }: JsonSchema): JsonSchema {
   const description = `${asText(schema.description)} ${hint}`.trim();
   const properties = Object.fromEntries(Array.from(variants, ([name, schemas]) => [name, anyOf(schemas)]));
   const { additionalProperties: _closed, ...rest } = schema;
-  return both(
+  return merge(
     { properties, ...(required.length > 0 && { required }) },
     { ...rest, ...(description && { description }) },
   );

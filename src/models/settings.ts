@@ -4,7 +4,7 @@ import { describeIssues } from "../util/schema.ts";
 
 const count = z.number().int().positive();
 
-const endpoint = z.strictObject({
+const oneModel = z.strictObject({
   model: z.string().min(1).optional().describe("The model's id; on Azure, the deployment's name."),
   provider: z.enum(["openai", "azure", "offline"]).optional(),
   api: z.enum(["chat", "responses"]).optional().describe("Default: responses for OpenAI itself, chat elsewhere."),
@@ -22,14 +22,14 @@ const endpoint = z.strictObject({
   retries: z.number().int().min(0).optional(),
 });
 
-export const modelSettingsSchema = endpoint.extend({
-  fallback: endpoint.optional().describe("Asked when this model stays unavailable."),
+export const modelSettingsSchema = oneModel.extend({
+  fallback: oneModel.optional().describe("Asked when this model stays unavailable."),
 });
 
 /** Which model to ask, and how. With no `model`, `baseUrl` or `apiKey`, Belay is in offline mode. */
 export type ModelSettings = z.infer<typeof modelSettingsSchema>;
 
-/** Picks the model's settings out of a wider object, leaving out those that are not set. `source` is for errors. */
+/** Picks the model's settings out of a wider object, and drops those that are not set. Errors begin with `source`. */
 export function readModelSettings(settings: object, source: string): ModelSettings {
   const own = Object.entries(settings).filter(
     ([key, value]) => Object.hasOwn(modelSettingsSchema.shape, key) && value !== undefined && value !== "",
@@ -40,8 +40,8 @@ export function readModelSettings(settings: object, source: string): ModelSettin
 }
 
 /**
- * The settings that the environment gives, and only those. `OPENAI_BASE_URL` beats `AZURE_OPENAI_ENDPOINT`, each
- * takes only its own key, and `BELAY_MODEL=offline` beats both.
+ * Reads the settings from the environment, and adds no defaults. `BELAY_MODEL=offline` comes first, then
+ * `OPENAI_BASE_URL`, then `AZURE_OPENAI_ENDPOINT`. Each address is used only with its own key.
  */
 export function modelSettingsFromEnv(env: Readonly<Record<string, string | undefined>>): ModelSettings {
   const first = (...names: string[]): string | undefined => names.map((name) => env[name]?.trim()).find(Boolean);

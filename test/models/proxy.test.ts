@@ -42,3 +42,22 @@ it.each([
     expect([...seen]).toEqual(paths);
   },
 );
+
+it.each([
+  ["HTTPS_PROXY", hasProxies ? 1 : 0],
+  ["HTTP_PROXY", 0],
+])("tunnels to an HTTPS model only through the proxy for HTTPS (%s)", async (variable, count) => {
+  const [proxy, model] = [await listen(() => {}), await listen(() => {})];
+  const tunnels = [];
+  proxy.http.on("connect", (req, socket) => {
+    tunnels.push(req.url);
+    socket.end("HTTP/1.1 403 Forbidden\r\n\r\n");
+  });
+  const { dir } = projectFolder({
+    "belay.yaml": { models: { default: { baseUrl: `https://127.0.0.1:${model.port}/v1`, model: "m", retries: 0 } } },
+    "experts/probe.yaml": { name: "probe", prompt: "Help." },
+  });
+  const { chat } = await spawnService(dir, { [variable]: proxy.url, NODE_USE_ENV_PROXY: "1", NODE_NO_WARNINGS: "1" });
+  expect((await chat("hi")).body.error.message).toContain("cannot be reached");
+  expect(tunnels).toEqual(Array(count).fill(`127.0.0.1:${model.port}`));
+});

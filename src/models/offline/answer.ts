@@ -16,12 +16,12 @@ const MAX_CAUSE = 1500;
 
 type DownServer = { server: string; reason: string };
 
-/** Ends the last message of a turn, and no other. */
+/** This ends the last message of each turn. It is removed from a sub-agent's answer, so that it appears only once. */
 const NOTICE =
   "_Offline mode: this is not a language model, only keyword matching and real tool calls. " +
   "To use a model, set `OPENAI_API_KEY`, or `OPENAI_BASE_URL` and `BELAY_MODEL` (Ollama, vLLM, llama.cpp), and restart._";
 
-/** Offline mode's step: it calls the tools that the question names or matches, and then lays out their results. */
+/** Takes one step in offline mode. It calls the tools that the question names or matches, and then lays out their results. */
 export function* answerOffline(request: ModelRequest): Generator<ModelEvent> {
   const message = nextMessage(request);
   if (message.content) yield { type: "text", text: message.content };
@@ -37,25 +37,25 @@ function nextMessage({ gaps = [], messages, tools = [], toolChoice }: ModelReque
   const sections = stepsOf(wellFormed(messages.slice(asked + 1))).flatMap((step) =>
     step.results.flatMap((result, index) => section(callsOf(step.message)[index], result, tools)),
   );
-  if (sections.length === 0 && calls.length > 0) return calling(calls, usable);
+  if (sections.length === 0 && calls.length > 0) return callMessage(calls, usable);
 
   const down = gaps.flatMap(({ kind, server, reason }) =>
     kind === "server_down" && server ? [{ server, reason }] : [],
   );
-  if (sections.length === 0 && related.length === 0) return reply(noMatch(usable, down));
+  if (sections.length === 0 && related.length === 0) return answer(noMatch(usable, down));
   const named = commanded.length > 0 ? [] : down.filter(({ server }) => mentions(question, server));
   const offer =
     sections.length > 0
       ? "These tools also match, but were not called: they need arguments or may change something."
       : "These tools match, but need arguments or may change something.";
-  return reply([
+  return answer([
     ...sections,
     ...(related.length > 0 ? [offer, ...menu(related)] : []),
-    ...(named.length > 0 ? ["You also named these servers, which are not available:", listOf(named)] : []),
+    ...(named.length > 0 ? ["You also named these servers, which are not available:", serverList(named)] : []),
   ]);
 }
 
-function calling(calls: PlannedCall[], tools: readonly ToolSpec[]): AssistantMessage {
+function callMessage(calls: PlannedCall[], tools: readonly ToolSpec[]): AssistantMessage {
   const writes = calls.some(({ name }) => !tools.find((tool) => tool.name === name)?.readOnly);
   const names = calls.map(({ name }) => code(name)).join(", ");
   // A run that pauses for approval shows this step's text as its answer.
@@ -63,24 +63,24 @@ function calling(calls: PlannedCall[], tools: readonly ToolSpec[]): AssistantMes
   return { role: "assistant", content, toolCalls: calls.map((call) => ({ id: newId("call"), ...call })) };
 }
 
-function reply(blocks: string[]): AssistantMessage {
+function answer(blocks: string[]): AssistantMessage {
   return { role: "assistant", content: [...blocks, NOTICE].join("\n\n").toWellFormed() };
 }
 
 function noMatch(tools: readonly ToolSpec[], down: DownServer[]): string[] {
   if (tools.length === 0) {
     return down.length > 0
-      ? ["No tools are available, because of these servers:", listOf(down)]
+      ? ["No tools are available, because of these servers:", serverList(down)]
       : ["No tools are available here, and without a model that leaves no way to answer."];
   }
   const why =
     down.length > 0
-      ? ["The tool for that may be on one of these servers, which are not available:", listOf(down)]
+      ? ["The tool for that may be on one of these servers, which are not available:", serverList(down)]
       : ["No tool matches those words."];
   return [...why, "Ask about one of these tools, or name it.", ...menu(tools)];
 }
 
-function listOf(down: DownServer[]): string {
+function serverList(down: DownServer[]): string {
   return down.map(({ server, reason }) => `- ${code(server)}: ${literal(reason)}`).join("\n");
 }
 
@@ -90,14 +90,14 @@ function section(call: ToolCall | undefined, result: ToolMessage, tools: readonl
   const args = Object.entries(call?.arguments ?? {}).map(([key, value]) => ` ${key}=${encodeJson(value)}`);
   const title = `### ${code(abridge(`${call?.name}${args.join("")}`, 160))}`;
   if (outcome !== "ok") return [title, ...failure(result, tool)];
-  // A reasoner offers whole tools, so their kind is there to read.
+  // A reasoner offers whole `Tool` objects, which have a `kind`. A direct caller may offer only a `ToolSpec`.
   const isAnswer = tool && "kind" in tool && tool.kind === "agent" && parseJson(content) === undefined;
   return [title, isAnswer ? renderAnswer(content.replaceAll(NOTICE, "")) : renderResult(content, truncated)];
 }
 
-function failure({ outcome, content, cause: whole = content }: ToolMessage, tool: ToolSpec | undefined): string[] {
+function failure({ outcome, content, cause: fullCause = content }: ToolMessage, tool: ToolSpec | undefined): string[] {
   const verdict = `**Outcome: ${outcome}.**`;
-  const cause = abridge(whole.trim(), MAX_CAUSE);
+  const cause = abridge(fullCause.trim(), MAX_CAUSE);
   const blocks = cause.includes("\n") ? [verdict, fenced(cause)] : [`${verdict} ${literal(cause)}`];
   if (outcome === "unknown") blocks.push("It may have taken effect. Check before you send it again.");
   if (outcome === "invalid" && tool && parametersOf(tool).required.length > 0)

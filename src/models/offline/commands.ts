@@ -17,7 +17,7 @@ export function parametersOf(tool: ToolSpec): { properties: Map<string, JsonSche
 }
 
 /**
- * The calls of a message that holds only commands: `tool key=value`, or `tool {"key": "value"}`, one or one to a line.
+ * Reads a message that holds only commands, such as `tool key=value` or `tool {"key": "value"}`, one on each line.
  * This is the only way to a tool that writes, so a sentence that merely begins with a tool's name is not a command.
  */
 export function commandedCalls(message: string, tools: readonly ToolSpec[]): PlannedCall[] {
@@ -39,7 +39,7 @@ function command(line: string, tools: readonly ToolSpec[]): PlannedCall | undefi
   return args && { name: tool.name, arguments: args };
 }
 
-/** A tool goes by its full name or, where that is unambiguous, without its server; `.`, `-` and `_` are alike. */
+/** Finds a tool by its full name, or without its server if that is unambiguous. It treats `.`, `-` and `_` as equal. */
 function toolNamed(word: string, tools: readonly ToolSpec[]): ToolSpec | undefined {
   const plain = (name: string): string => name.toLowerCase().replace(/[._/-]+/g, "_");
   const matches = [
@@ -78,7 +78,7 @@ function valueEnd(text: string, start: number): number {
   return text.length;
 }
 
-/** Gives each value the type that the tool asks for. What does not fit is left for the tool's own check to name. */
+/** Gives each value the type that the tool asks for. The tool's own check reports a value that does not fit. */
 export function argumentsFor(tool: ToolSpec, pairs: Iterable<[string, string]>): JsonObject {
   const { properties } = parametersOf(tool);
   return Object.fromEntries(Array.from(pairs, ([key, text]) => [key, typed(text, properties.get(key) ?? {})]));

@@ -2,13 +2,13 @@ const SIZES = ["B", "KiB", "MiB", "GiB", "TiB", "PiB"];
 const ACRONYMS = /\b(cpu|id|pid|os|url|uri|ip|jvm|kpi|http|uuid|api|mcp|rss)\b/g;
 
 interface Unit {
-  /** Tested against a key's words. The first group, if any, is the part that the value makes needless in a label. */
+  /** This is tested against a key's words. Its first group, if any, is left out of the label, since the value shows it. */
   key: RegExp;
-  /** Not given for what only looks like a number: version "1.10" is not 1.1. */
+  /** A value that only looks like a number has no format, because version "1.10" is not 1.1. */
   format?(value: number): string;
 }
 
-/** Only units that a key spells out: a guess, such as bytes for `size`, could misstate a figure. */
+/** A unit is used only if the key spells it out. A guess, such as bytes for `size`, could misstate a figure. */
 const UNITS: Unit[] = [
   { key: /((?: in)? bytes) per sec(?:ond)?$/, format: size },
   { key: /((?: in)? bytes)$|^bytes\b/, format: size },
@@ -25,7 +25,7 @@ const UNITS: Unit[] = [
   { key: /\b(?:id|pid|ppid|uid|gid|port|year|code|version|time|timestamp|epoch)$/ },
 ];
 
-/** A key path as a heading: `["heapUsedInBytes"]` is "Heap used". */
+/** Turns a key path into a heading: `["heapUsedInBytes"]` is "Heap used". */
 export function label(path: readonly string[], capital = true): string {
   const text = path
     .map((key) => {
@@ -39,7 +39,7 @@ export function label(path: readonly string[], capital = true): string {
   return capital && isIdentifier(path[0] ?? "") ? text.charAt(0).toUpperCase() + text.slice(1) : text;
 }
 
-/** A scalar as a person would write it, in the unit that its key names, or else the nearest enclosing key. */
+/** Formats a scalar in the unit that its key names. A key such as `p95` or `max` takes its parent's unit. */
 export function humanise(value: unknown, path: readonly string[]): string {
   if (value === null || value === undefined || value === "") return "–";
   if (typeof value === "boolean") return value ? "yes" : "no";

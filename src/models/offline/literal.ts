@@ -5,7 +5,7 @@ const BLOCK_MARK = /^(#+|>.*|[-+]+|\d+[.)]|\[|\[x\])$/i;
 const ODD_SPACING = /^\s|\s$|\s\s|\t/;
 
 /**
- * One line of plain text as Markdown that shows exactly that text. Words that need it become code, and are not escaped
+ * Turns one line of text into Markdown that shows exactly that text. Words that need it become code, and are not escaped
  * with backslashes, because a terminal shows the Markdown itself and people copy values from there.
  */
 export function literal(text: string): string {

@@ -14,10 +14,10 @@ const MAX_TEXT = 6000;
 
 type Field = [path: string[], value: unknown];
 
-/** A tool's result as Markdown: JSON becomes lists and tables, and other text keeps its own layout. */
+/** Renders a tool's result as Markdown. JSON becomes lists and tables, and other text keeps its own layout. */
 export function renderResult(content: string, truncated: boolean): string {
   const text = content.trim();
-  const value = parseJson(text) ? parseJson(exact(text)) : truncated && salvage(text);
+  const value = parseJson(text) ? parseJson(quoteLongIntegers(text)) : truncated && parseCutJson(text);
   const isData = typeof value === "object" && value !== null;
   const blocks = isData ? render(value, [], 0) : [prose(text)];
   const shown: string[] = [];
@@ -32,25 +32,25 @@ export function renderResult(content: string, truncated: boolean): string {
   return shown.join("\n\n");
 }
 
-/** An expert's answer, which is Markdown already. As a quotation, its headings and any open fence stay inside it. */
+/** Renders an expert's answer, which is Markdown already, as a quotation. That contains its headings and any open fence. */
 export function renderAnswer(markdown: string): string {
   const lines = abridge(markdown.trim(), MAX_TEXT * 2).split("\n");
   return lines.map((line) => (line ? `> ${line}` : ">")).join("\n");
 }
 
-/** The whole values at the start of JSON that was cut off. A value that the cut ran through would be a wrong one. */
-function salvage(text: string): unknown {
+/** Parses the complete values at the start of JSON that was cut off. It drops the last, which the cut may have changed. */
+function parseCutJson(text: string): unknown {
   const [start = ""] =
     /^[[{](?:[\s\d[\]{}:,.eE+-]|true|false|null|"(?:[^"\\\n]|\\.)*")*/.exec(text.slice(0, 100_000)) ?? [];
   try {
-    return start.includes(",") ? parse(exact(start.slice(0, start.lastIndexOf(",")))) : undefined;
+    return start.includes(",") ? parse(quoteLongIntegers(start.slice(0, start.lastIndexOf(",")))) : undefined;
   } catch {
     return undefined;
   }
 }
 
 /** Quotes the integers that a double would round, such as ids and times in nanoseconds. */
-function exact(json: string): string {
+function quoteLongIntegers(json: string): string {
   return json.replace(/"(?:[^"\\]|\\.)*"?|-?\d[\d.eE+-]*/g, (token) =>
     /^-?\d+$/.test(token) && !Number.isSafeInteger(Number(token)) ? `"${token}"` : token,
   );
@@ -96,7 +96,7 @@ function renderList(items: unknown[], path: string[], depth: number): string[] {
   return [lines.join("\n"), ...more(items.length - MAX_ROWS)];
 }
 
-/** A table where the records suit one; a few records that hold prose or lists of their own read better one by one. */
+/** Renders records as a table. A few records that hold prose or lists of their own are rendered one by one instead. */
 function renderRecords(records: JsonObject[], path: string[], depth: number): string[] {
   const rows = records
     .slice(0, MAX_ROWS)
@@ -153,7 +153,7 @@ function cell(value: unknown, path: string[], length: number): string {
   return inline(textOf(value, path, length), length);
 }
 
-/** A value as plain text. Past `length` characters, the rest may be missing. */
+/** Returns a value as plain text. Past `length` characters, the rest may be missing. */
 function textOf(value: unknown, path: string[], length: number, depth = 0): string {
   if (typeof value !== "object" || value === null) return humanise(value, path);
   if (depth >= 3) return "…";
@@ -167,7 +167,7 @@ function textOf(value: unknown, path: string[], length: number, depth = 0): stri
   return abridge(parts.join(", "), length) || "none";
 }
 
-/** Plain text as one line of Markdown. */
+/** Turns plain text into one line of Markdown. */
 export function inline(text: string, length: number): string {
   const lines = text.split(/[\r\n]+/).filter(Boolean);
   return literal(abridge(lines.join(" "), length));
@@ -177,7 +177,7 @@ export function more(count: number, unit = ""): string[] {
   return count > 0 ? [`…and ${count} more${unit}.`] : [];
 }
 
-/** Padded, so that it also reads well in a terminal. */
+/** The cells are padded, so that the table also reads well in a terminal. */
 export function table(header: string[], rows: string[][]): string {
   const lines = [header, ...rows].map((row) => row.map((text) => text.replaceAll("|", "\\|")));
   const widths = header.map((_, column) => Math.max(3, ...lines.map((line) => line[column]?.length ?? 0)));

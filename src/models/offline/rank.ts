@@ -34,7 +34,7 @@ export function rankTools(question: string, tools: readonly ToolSpec[]): { calls
   const weight = ({ score, queryTerms }: SearchResult): number => score / queryTerms.length ** 2;
   const top = matches[0]?.score ?? 0;
   const first = matches.find(({ id }) => plans[id]);
-  // If what was really asked for cannot be called, saying so beats calling something far off.
+  // If the best match cannot be called, it is better to say so than to call a much weaker one.
   if (!first || first.score < top * MIN_SHARE ** 2) {
     const near = matches.filter(({ score }) => score >= top * MIN_SHARE);
     return { calls: [], related: near.flatMap(({ id }) => tools[id] ?? []) };
@@ -84,7 +84,7 @@ function indexOf(tools: readonly ToolSpec[]): MiniSearch {
   return index;
 }
 
-/** A call to `tool`, if it is read-only and the question gives all that it requires. */
+/** Returns a call to `tool`, if it is read-only and the question gives all that it requires. */
 function plan(tool: ToolSpec, pairs: Map<string, string>, prose: string): PlannedCall | undefined {
   if (!tool.readOnly) return undefined;
   const { properties, required } = parametersOf(tool);
@@ -95,9 +95,9 @@ function plan(tool: ToolSpec, pairs: Map<string, string>, prose: string): Planne
     if (key in args) continue;
     const isRequired = required.includes(key);
     // "by tool" picks `tool` among a parameter's values; a bare mention is enough only where a value is required.
-    const leads = isRequired ? [""] : ["by ", "per "];
+    const prefixes = isRequired ? [""] : ["by ", "per "];
     const values: unknown[] = Array.isArray(schema.enum) ? schema.enum : [];
-    const named = values.filter((value) => leads.some((lead) => said.includes(phrase(`${lead}${value}`))));
+    const named = values.filter((value) => prefixes.some((word) => said.includes(phrase(`${word}${value}`))));
     const isQuery = schema.type === "string" && /^(q|query|question)$/.test(key) && SEARCHES.test(tool.name);
     if (named.length === 1) args[key] = named[0];
     else if (isRequired && schema.default !== undefined) args[key] = schema.default;
@@ -111,13 +111,13 @@ function words(text: string): string[] {
   return spaced.match(/[\p{L}\p{N}]+/gu) ?? [];
 }
 
-/** Text in a form in which one phrase can be found inside another. */
+/** Normalises text, so that `includes` finds one phrase inside another. */
 function phrase(text: string): string {
   const stems = words(text).map((word) => stem(word) ?? word);
   return ` ${stems.join(" ")} `;
 }
 
-/** Enough English for "disks", "indexes" and "healthy" to meet "disk", "indices" and "health". */
+/** A minimal English stemmer, by which "disks", "indexes" and "healthy" match "disk", "indices" and "health". */
 function stem(word: string): string | undefined {
   if (STOP_WORDS.has(word)) return undefined;
   return word === "indices" ? "index" : word.replace(/(?<=.{3})(ies|ing|ed|es|(?<!s)s|e|y)$/, "");

@@ -6,7 +6,7 @@ import type { PartialCall, PartialReply } from "../partial-reply.ts";
 import { providerError, retryableError } from "../provider-error.ts";
 import { legalCall, type Protocol, shortCallId } from "./protocol.ts";
 
-/** Chat Completions, as the many servers that imitate it really speak it. */
+/** The Chat Completions API. The reader tolerates the deviations of the many servers that imitate it. */
 export const chat: Protocol = {
   path: "/chat/completions",
   threadField: "messages",
@@ -20,7 +20,7 @@ export const chat: Protocol = {
     type: "function",
     function: { name, description, parameters },
   }),
-  items: (message, replay) => [item(message, asObject(replay))],
+  items: (message, replay) => [messageParam(message, asObject(replay))],
   imageParts: (text, url) => [
     { type: "text", text },
     { type: "image_url", image_url: { url } },
@@ -28,7 +28,7 @@ export const chat: Protocol = {
   reader,
 };
 
-function item(message: Message, { signatures, ...reasoning }: JsonObject): ChatCompletionMessageParam {
+function messageParam(message: Message, { signatures, ...reasoning }: JsonObject): ChatCompletionMessageParam {
   const { role, content } = message;
   if (role === "tool") return { role, tool_call_id: shortCallId(message.toolCallId), content };
   if (role !== "assistant") return { role, content };
@@ -87,50 +87,47 @@ interface StreamedCall extends PartialCall {
   id: string;
   index: unknown;
   /** Whether the call's name has come again since the last piece of its arguments. */
-  renamed: boolean;
+  isNameRepeated?: boolean;
 }
 
 /** Puts calls together from fragments, trusting neither their `index` nor their `id` alone. */
 class CallAssembler {
-  readonly #reply: PartialReply;
   readonly #calls: StreamedCall[] = [];
 
-  constructor(reply: PartialReply) {
-    this.#reply = reply;
-  }
+  constructor(private readonly reply: PartialReply) {}
 
   add(fragment: JsonObject): void {
     const { name, arguments: args } = asObject(fragment.function);
     const index = fragment.index ?? undefined;
-    const piece = { id: asText(fragment.id), index, name: asText(name), arguments: asArguments(args), renamed: false };
-    const slot = this.#calls.filter((call) => index === undefined || call.index === index);
-    let call = slot.findLast(({ id }) => id && id === piece.id) ?? slot.at(-1);
+    const piece = { id: asText(fragment.id), index, name: asText(name), arguments: asArguments(args) };
+    const candidates = this.#calls.filter((call) => index === undefined || call.index === index);
+    let call = candidates.findLast(({ id }) => id && id === piece.id) ?? candidates.at(-1);
 
     // Some servers close a call by sending all of it once more.
-    const same = piece.id && piece.id === call?.id && piece.name === call.name && piece.arguments === call.arguments;
-    const echo = same && parseObject(piece.arguments);
-    if (call && (echo || !startsAnother(piece, call))) {
+    const isSame = piece.id && piece.id === call?.id && piece.name === call.name && piece.arguments === call.arguments;
+    const isResent = isSame && parseObject(piece.arguments);
+    if (call && (isResent || !startsAnother(piece, call))) {
       call.name ||= piece.name;
       call.id ||= piece.id;
-      if (!echo) call.arguments += piece.arguments;
-      call.renamed = !piece.arguments && (call.renamed || piece.name !== "");
+      if (!isResent) call.arguments += piece.arguments;
+      call.isNameRepeated = !piece.arguments && (call.isNameRepeated || piece.name !== "");
     } else if (piece.id || piece.name || piece.arguments) {
-      call = { ...piece, name: piece.name || (call?.renamed ? call.name : "") };
+      call = { ...piece, name: piece.name || (call?.isNameRepeated ? call.name : "") };
       this.#calls.push(call);
-      this.#reply.calls.push(call);
+      this.reply.calls.push(call);
     }
     if (call && fragment.extra_content) {
-      const { replay = {} } = this.#reply;
+      const { replay = {} } = this.reply;
       const signatures = { ...asObject(replay.signatures), [this.#calls.indexOf(call)]: fragment.extra_content };
-      this.#reply.replay = { ...replay, signatures };
+      this.reply.replay = { ...replay, signatures };
     }
   }
 }
 
 function startsAnother(piece: StreamedCall, call: StreamedCall): boolean {
-  const whole = (): boolean => parseObject(call.arguments) !== undefined;
+  const isComplete = (): boolean => parseObject(call.arguments) !== undefined;
   if (piece.name && call.name && piece.name !== call.name) return true;
   // A few servers give every piece of the arguments an id of its own.
-  if (piece.id && call.id && piece.id !== call.id) return piece.name !== "" || whole();
-  return (piece.name !== "" || call.renamed) && piece.arguments.trimStart().startsWith("{") && whole();
+  if (piece.id && call.id && piece.id !== call.id) return piece.name !== "" || isComplete();
+  return Boolean(piece.name || call.isNameRepeated) && piece.arguments.trimStart().startsWith("{") && isComplete();
 }

@@ -39,21 +39,21 @@ function items(message: Message, phase: unknown): ResponseInputItem[] {
     return [{ type: "function_call_output", call_id: shortCallId(message.toolCallId), output: content }];
   if (role !== "assistant") return [{ type: "message", role, content }];
   const known = phase === "commentary" || phase === "final_answer" ? phase : undefined;
-  const said: ResponseInputItem[] = content ? [{ type: "message", role, content, phase: known }] : [];
+  const all: ResponseInputItem[] = content ? [{ type: "message", role, content, phase: known }] : [];
   for (const call of message.toolCalls ?? [])
-    said.push({ type: "function_call", call_id: shortCallId(call.id), ...legalCall(call) });
-  return said;
+    all.push({ type: "function_call", call_id: shortCallId(call.id), ...legalCall(call) });
+  return all;
 }
 
-/** Text is read from deltas, and all else from whole items, on which servers agree much better. */
+/** Reads the text from deltas, and everything else from finished items, because servers differ less in those. */
 function reader(reply: PartialReply): (event: JsonObject) => void {
   const finished: JsonObject[] = [];
-  let speaking: unknown;
+  let currentItemId: unknown;
   return (event) => {
     switch (event.type) {
       case "response.output_text.delta":
-        if (reply.text && speaking !== event.item_id) reply.addText("\n\n");
-        speaking = event.item_id;
+        if (reply.text && currentItemId !== event.item_id) reply.addText("\n\n");
+        currentItemId = event.item_id;
         reply.addText(asText(event.delta));
         return;
       case "response.refusal.delta":
