@@ -1,5 +1,5 @@
 import { describe, expect, it, onTestFinished, vi } from "vitest";
-import { currentLink } from "../../src/console/api/client.ts";
+import { currentConnection } from "../../src/console/api/client.ts";
 import { followRun } from "../../src/console/api/follow-run.ts";
 import { listen } from "../listen.ts";
 
@@ -9,19 +9,19 @@ const frame = (seq, type = "custom") => `id: ${seq}\nevent: ${type}\ndata: ${JSO
 async function follow(...answers) {
   const asked = [];
   const { url } = await listen((request, response) => {
-    asked.push({ after: request.headers["last-event-id"], link: currentLink() });
+    asked.push({ after: request.headers["last-event-id"], link: currentConnection() });
     answers.shift()(response);
   });
   const { fetch } = globalThis;
   vi.stubGlobal("fetch", (path, init) => fetch(`${url}/${path}`, init));
   onTestFinished(() => void vi.unstubAllGlobals());
   const events = [];
-  const follower = {
+  const listener = {
     after: () => events.at(-1)?.seq ?? 0,
     hasStopped: () => events.at(-1)?.type === "run.finished",
     take: (batch) => events.push(...batch),
   };
-  await followRun("run_1", follower, new AbortController().signal);
+  await followRun("run_1", listener, new AbortController().signal);
   return { asked, seqs: events.map(({ seq }) => seq) };
 }
 
@@ -42,7 +42,7 @@ describe("followRun", () => {
       (response) => response.writeHead(502).end("<h1>Bad gateway</h1>"),
       (response) => response.end(frame(1, "run.finished")),
     );
-    expect([asked[1].link, currentLink()]).toEqual(["down", "up"]);
+    expect([asked[1].link, currentConnection()]).toEqual(["down", "up"]);
   });
 
   it("gives up on a run that is gone", async () => {

@@ -28,7 +28,7 @@ describe("a run's view", () => {
     const { service, view } = await runOf(looking());
     expect(outline(view)).toEqual(["Go", "Looking.", "lookup", "All well."]);
     expect([...view.calls.values()]).toMatchObject([{ outcome: "ok", attempts: 1, data: { free: 3 } }]);
-    expect(view).toMatchObject({ status: "completed", expert: "probe", drafts: new Map() });
+    expect(view).toMatchObject({ status: "completed", expert: "probe", partials: new Map() });
     const { messages } = (await service.get("/threads/t/messages")).body;
     expect(outline(viewOfMessages(messages))).toEqual(outline(view));
   });
@@ -73,8 +73,8 @@ describe("a run's view", () => {
     const delta = (branch, text) => ({ type: "text.delta", branch, text });
     const written = fold(emptyView(), [delta("main", "a"), delta("main/x", "b"), delta("main/x", "c")]);
     const reset = fold(written, [{ type: "text.reset", branch: "main" }]);
-    expect([...reset.drafts]).toEqual([["main/x", { owner: "", text: "bc" }]]);
+    expect([...reset.partials]).toEqual([["main/x", { owner: "", text: "bc" }]]);
     const recovered = fold(written, [{ type: "run.started", branch: "main", seq: 9, reason: "recover" }]);
-    expect([recovered.drafts.size, outline(recovered)]).toEqual([0, ["recovered"]]);
+    expect([recovered.partials.size, outline(recovered)]).toEqual([0, ["recovered"]]);
   });
 });

@@ -2,6 +2,7 @@ import type { ErrorCode } from "../../core/errors.ts";
 import type { Problem } from "../../server/problem.ts";
 import { decodeJson, encodeJson } from "../../util/json-text.ts";
 import { pageKey } from "./session.ts";
+import { subscribeTo } from "./subscribe.ts";
 
 /** A request that has no reply after this long is taken to be lost. */
 const TIMEOUT_MS = 20_000;
@@ -23,37 +24,33 @@ export function hasCode(error: unknown, code: ApiError["code"]): error is ApiErr
   return error instanceof ApiError && error.code === code;
 }
 
-/** Whether the request that failed so may have taken effect all the same. */
+/** Whether a request may have taken effect although it failed with this error. */
 export function isInDoubt(error: unknown): boolean {
   return error instanceof ApiError && (error.status === 0 || error.status >= 500);
 }
 
-/** Whether the same request may fare better later. */
-export function isPassing(error: unknown): boolean {
+/** Whether the same request may succeed later. */
+export function isTransient(error: unknown): boolean {
   return !(error instanceof ApiError) || isInDoubt(error) || error.status === 429;
 }
 
-/** How the latest request fared. It is the whole page's state, whichever part of it asked. */
-type Link = "up" | "down" | "signed-out";
+/** The whole page's connection to the service, as the latest request found it. */
+type Connection = "up" | "down" | "signed-out";
 
-let link: Link = "up";
-const watchers = new Set<() => void>();
+let connection: Connection = "up";
+const changes = new EventTarget();
 
-export const currentLink = (): Link => link;
+export const currentConnection = (): Connection => connection;
+export const watchConnection = subscribeTo(changes, "change");
 
-export function watchLink(watcher: () => void): () => void {
-  watchers.add(watcher);
-  return () => watchers.delete(watcher);
+function setConnection(next: Connection): void {
+  // The page stays signed out until a sign-in reloads it.
+  if (connection === "signed-out") return;
+  connection = next;
+  changes.dispatchEvent(new Event("change"));
 }
 
-function setLink(next: Link): void {
-  // Only signing in, which loads the page anew, ends that state.
-  if (link === next || link === "signed-out") return;
-  link = next;
-  for (const watcher of watchers) watcher();
-}
-
-/** A path whose values are escaped. */
+/** A template tag that escapes the values in a path. */
 export function path(parts: TemplateStringsArray, ...values: string[]): string {
   return String.raw({ raw: parts }, ...values.map(encodeURIComponent));
 }
@@ -61,9 +58,9 @@ export function path(parts: TemplateStringsArray, ...values: string[]): string {
 interface Options {
   body?: unknown;
   headers?: Record<string, string>;
-  /** In place of the usual time limit. */
+  /** Replaces the usual time limit. */
   signal?: AbortSignal;
-  /** In place of the page's. */
+  /** Replaces the page's API key. */
   key?: string;
 }
 
@@ -79,18 +76,18 @@ export async function request(method: string, route: string, options: Options = 
     throw signal.reason?.name === "AbortError" ? signal.reason : unanswered();
   });
   if (response.ok) {
-    setLink("up");
+    setConnection("up");
     return response;
   }
   const { status } = response;
   const problem: Partial<Problem> | null = await response.json().catch(() => null);
   // An error that is not in Belay's form comes from a proxy in front of it.
-  setLink(status === 401 ? "signed-out" : !problem?.code && status >= 500 ? "down" : "up");
+  setConnection(status === 401 ? "signed-out" : !problem?.code && status >= 500 ? "down" : "up");
   throw new ApiError(problem?.code ?? "unreachable", problem?.detail ?? `A proxy answered with ${status}.`, status);
 }
 
 function unanswered(): ApiError {
-  setLink("down");
+  setConnection("down");
   return new ApiError("unreachable", "Belay did not answer.");
 }
 

@@ -1,34 +1,34 @@
 import { createParser } from "eventsource-parser";
 import type { RunEvent } from "../../core/events.ts";
 import { decodeJson } from "../../util/json-text.ts";
-import { isPassing, path, request } from "./client.ts";
+import { isTransient, path, request } from "./client.ts";
 
 /** The service writes something every 10 s, so a stream that is silent for this long is dead. */
 const SILENCE_MS = 30_000;
 const MAX_PAUSE_MS = 2000;
 
-export interface Follower {
-  /** The sequence number of the last event that it has. */
+export interface RunListener {
+  /** The sequence number of the last event received. */
   after(): number;
-  /** Whether, by the events that it has, the run has ended or paused. */
+  /** Whether the events so far say that the run has ended or paused. */
   hasStopped(): boolean;
   take(events: RunEvent[]): void;
 }
 
 /** Reads a run's events until it ends or pauses, through any outage. Throws only if the service refuses for good. */
-export async function followRun(runId: string, follower: Follower, signal: AbortSignal): Promise<void> {
+export async function followRun(runId: string, listener: RunListener, signal: AbortSignal): Promise<void> {
   for (let pauseMs = 250; !signal.aborted; pauseMs = Math.min(pauseMs * 2, MAX_PAUSE_MS)) {
     try {
-      if ((await readStream(runId, follower, signal)) && follower.hasStopped()) return;
+      if ((await readStream(runId, listener, signal)) && listener.hasStopped()) return;
     } catch (error) {
-      if (!isPassing(error)) throw error;
+      if (!isTransient(error)) throw error;
     }
     await new Promise((resolve) => setTimeout(resolve, pauseMs));
   }
 }
 
-/** Whether the stream ended without an error. */
-async function readStream(runId: string, follower: Follower, signal: AbortSignal): Promise<boolean> {
+/** Reads one stream of events, and says whether it ended without an error. */
+async function readStream(runId: string, listener: RunListener, signal: AbortSignal): Promise<boolean> {
   const silence = new AbortController();
   const arm = (): ReturnType<typeof setTimeout> => setTimeout(() => silence.abort(), SILENCE_MS);
   let timer = arm();
@@ -42,7 +42,7 @@ async function readStream(runId: string, follower: Follower, signal: AbortSignal
   });
   try {
     const { body } = await request("GET", path`/runs/${runId}/events`, {
-      headers: { "last-event-id": String(follower.after()) },
+      headers: { "last-event-id": String(listener.after()) },
       signal: AbortSignal.any([signal, silence.signal]),
     });
     const reader = body?.pipeThrough(new TextDecoderStream()).getReader();
@@ -51,7 +51,7 @@ async function readStream(runId: string, follower: Follower, signal: AbortSignal
       clearTimeout(timer);
       timer = arm();
       parser.feed(chunk.value);
-      if (batch.length > 0) follower.take(batch.splice(0));
+      if (batch.length > 0) listener.take(batch.splice(0));
     }
     return isWhole;
   } finally {

@@ -1,39 +1,36 @@
-import { useEffect } from "react";
 import useSWR, { mutate, type SWRConfiguration, type SWRResponse } from "swr";
-import useSWRInfinite, { type SWRInfiniteResponse } from "swr/infinite";
+import useSWRInfinite, { type SWRInfiniteResponse, unstable_serialize } from "swr/infinite";
 import type { Problem } from "../../config/problem.ts";
 import type { Identity } from "../../core/context.ts";
 import type { PendingInterrupt, ThreadSummary } from "../../core/store.ts";
-import type { ExpertDetail, ExpertSummary } from "../../host/directory.ts";
+import type { ExpertSummary } from "../../host/directory.ts";
 import type { ServerStatus } from "../../host/host.ts";
-import { get, isPassing, path } from "./client.ts";
+import { get, isTransient, path } from "./client.ts";
 import { confirmUser } from "./session.ts";
 
 /** How often what is on the screen is read again, since other people and programs change it too. */
 const POLL_MS = 3000;
 
 /** For what changes seldom or is costly to read, since each request counts towards the tenant's limit. */
-export const SELDOM: SWRConfiguration = { refreshInterval: 15_000 };
+export const SLOW_POLLING: SWRConfiguration = { refreshInterval: 15_000 };
 
-/** Every resource is read again and again, also after an error, so that the page is right again when the service is. */
-export const fetching: SWRConfiguration = {
+/** Polls every resource, also after an error, so that the page recovers when the service does. */
+export const POLLING: SWRConfiguration = {
   fetcher: get,
   refreshInterval: POLL_MS,
   dedupingInterval: 500,
   // A laptop with no network can still reach a service of its own.
   isOnline: () => true,
   onErrorRetry(error, _key, _config, retry, options) {
-    setTimeout(() => void retry(options), isPassing(error) ? POLL_MS / 2 : POLL_MS);
+    setTimeout(() => void retry(options), isTransient(error) ? POLL_MS / 2 : POLL_MS);
   },
 };
 
 /** Reads everything on the screen again, after a change. */
 export async function refreshAll(): Promise<void> {
-  await Promise.allSettled([mutate(() => true), ...Array.from(pagedLists, (refresh) => refresh())]);
+  // SWR's filter skips paged lists, so the list of threads is named by its key.
+  await Promise.allSettled([mutate(() => true), mutate(unstable_serialize(threadPageRoute))]);
 }
-
-/** SWR's `mutate` passes over paged lists, so those on the screen enter themselves here. */
-const pagedLists = new Set<() => Promise<unknown>>();
 
 export function useMe(): SWRResponse<Identity> {
   return useSWR("/me", async (route: string) => {
@@ -49,26 +46,22 @@ export function useHasRole(role: string | undefined): boolean {
 }
 
 export function useExperts(): SWRResponse<{ experts: ExpertSummary[] }> {
-  return useSWR("/experts", SELDOM);
+  return useSWR("/experts", SLOW_POLLING);
 }
 
-/** An expert by its name, with a stand-in for one that is no longer served. */
+/** Looks an expert up. Only the name is known of one that is no longer served. */
 export function useExpertSummary(name: string): Pick<ExpertSummary, "name"> & Partial<ExpertSummary> {
   return useExperts().data?.experts.find((expert) => expert.name === name) ?? { name };
-}
-
-export function useExpert(name: string): SWRResponse<ExpertDetail> {
-  return useSWR(path`/experts/${name}`);
 }
 
 export function useServers(): SWRResponse<{ servers: ServerStatus[] }> {
   return useSWR("/mcp/servers");
 }
 
-/** What is wrong in the project's files. Only an operator is told. */
+/** What is wrong in the project's files. The list is empty for anyone but an operator. */
 export function useProblems(): Problem[] {
   const route = useHasRole("operator") ? "/problems" : null;
-  return useSWR<{ problems: Problem[] }>(route, SELDOM).data?.problems ?? [];
+  return useSWR<{ problems: Problem[] }>(route, SLOW_POLLING).data?.problems ?? [];
 }
 
 export function useInbox(): SWRResponse<{ interrupts: PendingInterrupt[]; nextCursor?: string }> {
@@ -81,14 +74,10 @@ interface ThreadPage {
   nextCursor?: string;
 }
 
+function threadPageRoute(_index: number, before: ThreadPage | null): string | undefined {
+  return before ? before.nextCursor && path`/threads?limit=50&cursor=${before.nextCursor}` : "/threads?limit=50";
+}
+
 export function useThreads(): SWRInfiniteResponse<ThreadPage> {
-  const pageAfter = (_index: number, before: ThreadPage | null): string | undefined =>
-    before ? before.nextCursor && path`/threads?limit=50&cursor=${before.nextCursor}` : "/threads?limit=50";
-  const list = useSWRInfinite<ThreadPage>(pageAfter, { revalidateAll: true });
-  const { mutate: refresh } = list;
-  useEffect(() => {
-    pagedLists.add(refresh);
-    return () => void pagedLists.delete(refresh);
-  }, [refresh]);
-  return list;
+  return useSWRInfinite<ThreadPage>(threadPageRoute, { revalidateAll: true });
 }

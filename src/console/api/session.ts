@@ -1,9 +1,9 @@
 /**
- * A page belongs to one user from when it loads until it is left. It never changes users: when the user changes, it
- * loads anew, which is what makes sure that nothing of the last one is left in it.
+ * A page belongs to one user from when it loads until it is left. When the user changes, the page reloads, which makes
+ * sure that nothing of the last user remains in memory.
  */
 import type { Identity } from "../../core/context.ts";
-import { forgetAll, keep, randomId, recall } from "./storage.ts";
+import { clearStorage, randomId, readStorage, writeStorage } from "./storage.ts";
 
 /**
  * An id that the browser has from the first sign-in until the next sign-out. Each tab keeps a copy, so that it learns
@@ -14,77 +14,77 @@ const SESSION = "session";
 /** The key that all of this page's requests are sent with, whatever another tab stores later. */
 export const pageKey: string | undefined = joinSession();
 
-let owner = recall("sessionStorage", "owner");
+let owner = readStorage("sessionStorage", "owner");
 let isLeaving = false;
 
 function storedKey(): string | undefined {
-  return recall("sessionStorage", "key") ?? recall("localStorage", "key");
+  return readStorage("sessionStorage", "key") ?? readStorage("localStorage", "key");
 }
 
 function wasSignedOut(): boolean {
-  const id = recall("sessionStorage", SESSION);
-  return id !== undefined && id !== recall("localStorage", SESSION);
+  const id = readStorage("sessionStorage", SESSION);
+  return id !== undefined && id !== readStorage("localStorage", SESSION);
 }
 
 function joinSession(): string | undefined {
-  if (wasSignedOut()) forgetTab();
+  if (wasSignedOut()) clearTab();
   const key = storedKey();
   if (key) {
-    const id = recall("localStorage", SESSION) ?? randomId();
-    keep("localStorage", SESSION, id);
-    keep("sessionStorage", SESSION, id);
+    const id = readStorage("localStorage", SESSION) ?? randomId();
+    writeStorage("localStorage", SESSION, id);
+    writeStorage("sessionStorage", SESSION, id);
   }
   return key;
 }
 
-/** The address goes too, since it may name one of the user's threads. */
-function forgetTab(except?: string[]): void {
-  forgetAll("sessionStorage", except);
+/** Erases what the tab has stored, and also its address, which may name one of the user's threads. */
+function clearTab(except?: string[]): void {
+  clearStorage("sessionStorage", except);
   history.replaceState(null, "", location.pathname + location.search);
 }
 
-/** Hides the page at once, because loading it anew may be slow. */
-function loadAnew(): void {
+/** Hides the page first, because reloading may be slow. */
+function reloadPage(): void {
   isLeaving = true;
   document.body.hidden = true;
   document.title = "Belay";
   location.reload();
 }
 
-/** False once the user has changed. What is still in flight then must store nothing. */
+/** False once the user has changed. A request that ends after that must store nothing. */
 export const isUserPresent = (): boolean => !isLeaving;
 
 /** Follows sign-ins and sign-outs in other tabs. */
 export function watchSession(): void {
   const check = (): void => {
-    if (wasSignedOut() || (pageKey !== undefined && storedKey() !== pageKey)) loadAnew();
+    if (wasSignedOut() || (pageKey !== undefined && storedKey() !== pageKey)) reloadPage();
   };
   addEventListener("storage", check);
   addEventListener("pageshow", check);
 }
 
-/** Takes the service's word on who the key stands for. What the tab holds stays only if that is still the same user. */
+/** Records who the service says that the key belongs to, and erases the tab if that is a different user. */
 export function confirmUser({ tenant, user }: Identity): void {
   const last = owner;
   owner = JSON.stringify([tenant, user]);
   if (last !== undefined && last !== owner) {
-    forgetTab(["key", SESSION]);
-    keep("localStorage", "expert", undefined);
-    loadAnew();
+    clearTab(["key", SESSION]);
+    writeStorage("localStorage", "expert", undefined);
+    reloadPage();
   }
-  keep("sessionStorage", "owner", owner);
+  writeStorage("sessionStorage", "owner", owner);
 }
 
 export function signIn(key: string, { remember }: { remember: boolean }): void {
-  keep("sessionStorage", "key", remember ? undefined : key);
-  keep("localStorage", "key", remember ? key : undefined);
+  writeStorage("sessionStorage", "key", remember ? undefined : key);
+  writeStorage("localStorage", "key", remember ? key : undefined);
   if (storedKey() !== key) throw new Error("This browser does not let the page keep the key. Allow site data for it.");
-  loadAnew();
+  reloadPage();
 }
 
 /** Signs out every tab of this browser. */
 export function signOut(): void {
-  forgetAll("localStorage", ["theme"]);
-  forgetTab();
-  loadAnew();
+  clearStorage("localStorage", ["theme"]);
+  clearTab();
+  reloadPage();
 }

@@ -1,38 +1,35 @@
 import { type KeyboardEvent, type ReactNode, useEffect, useRef } from "react";
+import { abridge } from "../../util/text.ts";
 import { type Chat, hasCode } from "../api/client.ts";
-import { useKept } from "../api/kept.ts";
 import { refreshAll } from "../api/resources.ts";
+import { useTabState } from "../api/tab-state.ts";
 import { type Action, ActionButton, Feedback, useAction } from "../ui/action.tsx";
 import { hasKeyboard } from "../ui/focus.ts";
-import { brief } from "../ui/format.ts";
 import { Icon } from "../ui/icon.tsx";
 import { Notice } from "../ui/parts.tsx";
 import { draftOf, isRepeatOf, sendMessage, unconfirmedOf } from "./draft.ts";
 
 interface ComposerProps {
-  /** Nothing can be sent without one, and `hint` should say why. */
+  /** Without an expert nothing can be sent, and `hint` should say why. */
   expert?: { name: string; title: string };
-  /** A new thread, if not given. */
+  /** If this is not given, the message begins a new thread. */
   threadId?: string;
-  /** What sending now would mean, if that is not plain. */
+  /** A line under the box that says what sending would do now. */
   hint?: string;
   /** Messages to send with one click. */
   suggestions?: string[];
   onSent?(threadId: string): Promise<void> | void;
   /** Given while there is a run to stop. */
   stop?: Action<[]> & { runId: string };
-  /** For PageUp (-1) and PageDown (1). */
+  /** Called with -1 for PageUp, and with 1 for PageDown. */
   onPage?(direction: number): void;
 }
 
-const PAGE_KEYS = new Map([
-  ["PageUp", -1],
-  ["PageDown", 1],
-]);
+const PAGE_KEYS: Record<string, number> = { PageUp: -1, PageDown: 1 };
 
 export function Composer({ expert, threadId, hint, suggestions, onSent, stop, onPage }: ComposerProps): ReactNode {
-  const [text, setText] = useKept(draftOf(threadId));
-  const [unconfirmed] = useKept(unconfirmedOf(threadId));
+  const [text, setText] = useTabState(draftOf(threadId));
+  const [unconfirmed] = useTabState(unconfirmedOf(threadId));
   const box = useRef<HTMLTextAreaElement>(null);
   useEffect(() => {
     box.current?.setSelectionRange(box.current.value.length, box.current.value.length);
@@ -54,7 +51,7 @@ export function Composer({ expert, threadId, hint, suggestions, onSent, stop, on
   const onKeyDown = (event: KeyboardEvent<HTMLElement>): void => {
     if (event.nativeEvent.isComposing) return;
     if (event.key === "Enter" && !event.shiftKey && hasKeyboard()) submit(event);
-    const direction = PAGE_KEYS.get(event.key);
+    const direction = PAGE_KEYS[event.key];
     // A draft that is too long for the box needs these keys itself.
     if (onPage && direction && event.currentTarget.scrollHeight <= event.currentTarget.clientHeight + 1) {
       event.preventDefault();
@@ -90,8 +87,8 @@ export function Composer({ expert, threadId, hint, suggestions, onSent, stop, on
           onKeyDown={onKeyDown}
         />
         {stop && (
-          <ActionButton key={stop.runId} isBusy={stop.isBusy} onClick={() => stop.run()}>
-            <Icon name={stop.isBusy ? "spinner" : "stop"} /> Stop
+          <ActionButton key={stop.runId} icon="stop" isBusy={stop.isBusy} onClick={stop.run}>
+            Stop
           </ActionButton>
         )}
         <button type="submit" className="primary" aria-label="Send" disabled={!expert || !text.trim() || send.isBusy}>
@@ -108,7 +105,7 @@ function Unconfirmed({ chat, isInBox }: { chat: Chat; isInBox: boolean }): React
     <Notice tone="bad" title="Belay has not confirmed this message">
       {isInBox
         ? "The message may or may not have arrived. It is safe to send it again as it is: that starts no second run."
-        : `“${brief(chat.message, 80)}” to ${chat.expert} may or may not have arrived. Other text, or another expert, starts a new run.`}
+        : `“${abridge(chat.message, 80)}” to ${chat.expert} may or may not have arrived. Other text, or another expert, starts a new run.`}
     </Notice>
   );
 }

@@ -1,12 +1,12 @@
 import { type Chat, isInDoubt, startRun } from "../api/client.ts";
-import { type Kept, kept } from "../api/kept.ts";
 import { randomId } from "../api/storage.ts";
+import { type TabState, tabState } from "../api/tab-state.ts";
 
 /** The text in a thread's box. A thread that has not begun has no id. */
-export const draftOf = (threadId = ""): Kept<string> => kept(`draft.${threadId}`, "");
+export const draftOf = (threadId = ""): TabState<string> => tabState(`draft.${threadId}`, "");
 
 /** The messages from a thread's box that the service has not confirmed, oldest first. */
-export const unconfirmedOf = (threadId = ""): Kept<Chat[]> => kept(`unconfirmed.${threadId}`, []);
+export const unconfirmedOf = (threadId = ""): TabState<Chat[]> => tabState(`unconfirmed.${threadId}`, []);
 
 /** Puts `text` in a thread's box, ahead of what is there already. */
 export function addToDraft(threadId: string | undefined, text: string): void {
@@ -40,7 +40,7 @@ export async function sendMessage(expert: string, threadId: string | undefined, 
     if (!earlier && !isInDoubt(error)) unconfirmed.set(others());
     throw error;
   }
-  // Whatever was typed meanwhile stays.
+  // Text that was typed during the request stays in the box.
   if (draft.get().startsWith(message)) draft.set(draft.get().slice(message.length));
   unconfirmed.set(others().filter((other) => isRepeatOf(other, expert, draft.get())));
   return chat.threadId;

@@ -1,10 +1,10 @@
 import "./chat.css";
 import { type ReactNode, useState } from "react";
 import type { ExpertSummary } from "../../host/directory.ts";
-import { kept, useKept } from "../api/kept.ts";
 import { useExperts, useServers } from "../api/resources.ts";
 import { isUserPresent } from "../api/session.ts";
-import { keep, recall } from "../api/storage.ts";
+import { readStorage, writeStorage } from "../api/storage.ts";
+import { tabState, useTabState } from "../api/tab-state.ts";
 import { Avatar, titleOf } from "../experts/avatar.tsx";
 import { NoExperts } from "../experts/experts-page.tsx";
 import { href, replaceAddress, useGo } from "../shell/route.ts";
@@ -29,19 +29,16 @@ export function NewThreadPage({ expert }: { expert?: string }): ReactNode {
   );
 }
 
-/** The expert to offer when the person has named none: that of a message in doubt, or else the one they last asked. */
+/** The expert to offer when the person has named none: that of an unconfirmed message, or else the one they last asked. */
 function usualExpert(experts: ExpertSummary[]): string | undefined {
-  const last = unconfirmedOf().get().at(-1)?.expert ?? recall("localStorage", "expert");
-  return (
-    experts.find(({ name }) => name === last) ??
-    experts.find(({ mcpServers }) => mcpServers.length) ??
-    experts[0]
-  )?.name;
+  const last = unconfirmedOf().get().at(-1)?.expert ?? readStorage("localStorage", "expert");
+  const firstWithServers = experts.find(({ mcpServers }) => mcpServers.length > 0);
+  return (experts.find(({ name }) => name === last) ?? firstWithServers ?? experts[0])?.name;
 }
 
 function Start({ experts, wanted }: { experts: ExpertSummary[]; wanted?: string }): ReactNode {
   const go = useGo();
-  const [picked, setPicked] = useKept(kept<string | undefined>("picked expert", undefined));
+  const [picked, setPicked] = useTabState(tabState<string | undefined>("picked expert", undefined));
   // Once an expert is shown as chosen, a change in the list never puts another in its place.
   const [usual, setUsual] = useState(() => usualExpert(experts));
   const servers = useServers().data?.servers ?? [];
@@ -57,7 +54,7 @@ function Start({ experts, wanted }: { experts: ExpertSummary[]; wanted?: string 
     if (wanted) replaceAddress(href("new", next));
   };
   const onSent = async (threadId: string): Promise<void> => {
-    if (isUserPresent()) keep("localStorage", "expert", name);
+    if (isUserPresent()) writeStorage("localStorage", "expert", name);
     await preloadThread(threadId);
     setPicked(undefined);
     // What was typed while the message was on its way is meant for the same thread.

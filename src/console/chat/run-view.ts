@@ -16,15 +16,11 @@ export interface CallView extends Partial<ToolCallReport> {
   truncated?: true;
 }
 
+type TextRole = "user" | "assistant" | "system";
+
 /** One thing that a run said or did. `owner` is the call or sub-agent that it is inside of, and empty at the top. */
 export type Step = { id: string; owner: string } & (
-  | {
-      kind: "text";
-      role: "user" | "assistant" | "system";
-      text: string;
-      time: string;
-      unfinished?: "stopped" | "cut off";
-    }
+  | { kind: "text"; role: TextRole; text: string; time: string; unfinished?: "stopped" | "cut off" }
   | { kind: "call" }
   | { kind: "agent"; name: string }
   | { kind: "custom"; name: string; data: unknown }
@@ -40,8 +36,8 @@ export interface RunView {
   steps: Map<string, Step>;
   calls: Map<string, CallView>;
   /** The text that is being written, by branch. */
-  drafts: Map<string, { owner: string; text: string }>;
-  /** The expert's latest text that no message holds yet, even if it has been taken back. It is shown if the run fails. */
+  partials: Map<string, { owner: string; text: string }>;
+  /** The expert's latest text that is in no message yet. It outlasts a `text.reset`, to be shown if the run fails. */
   unlogged?: string;
   messageIds: Set<string>;
   output?: unknown;
@@ -51,24 +47,24 @@ export interface RunView {
 }
 
 export function emptyView(): RunView {
-  return { seq: 0, steps: new Map(), calls: new Map(), drafts: new Map(), messageIds: new Set(), gaps: [] };
+  return { seq: 0, steps: new Map(), calls: new Map(), partials: new Map(), messageIds: new Set(), gaps: [] };
 }
 
-/** As much of a run as its stored messages tell, for use until its events have come. */
+/** Builds a view from a run's stored messages, to show until its events have arrived. */
 export function viewOfMessages(messages: readonly StoredMessage[]): RunView {
   const view = emptyView();
   for (const message of messages) addMessage(view, message, "");
   return view;
 }
 
-/** `before` with `events` applied. It is not changed, and an event that it has already is passed over. */
+/** Applies `events` to a copy of `before`, and skips those that it has already. */
 export function fold(before: RunView, events: readonly RunEvent[]): RunView {
-  const { steps, calls, drafts, messageIds } = before;
+  const { steps, calls, partials, messageIds } = before;
   const view = {
     ...before,
     steps: new Map(steps),
     calls: new Map(calls),
-    drafts: new Map(drafts),
+    partials: new Map(partials),
     messageIds: new Set(messageIds),
   };
   for (const event of events) {
@@ -85,19 +81,19 @@ function apply(view: RunView, event: RunEvent, owner: string): void {
     case "run.started":
       view.expert = event.expert;
       view.status = "running";
-      view.drafts.clear();
+      view.partials.clear();
       if (event.reason === "recover") view.steps.set(id, { kind: "recovered", id, owner });
       break;
     case "text.delta":
-      view.drafts.set(event.branch, { owner, text: (view.drafts.get(event.branch)?.text ?? "") + event.text });
-      // Middleware may be what fails the run, and then its provisional text must go.
-      if (!owner) view.unlogged = event.provisional ? undefined : view.drafts.get(event.branch)?.text;
+      view.partials.set(event.branch, { owner, text: (view.partials.get(event.branch)?.text ?? "") + event.text });
+      // Provisional text is not kept, because middleware may fail the run in order to withhold it.
+      if (!owner) view.unlogged = event.provisional ? undefined : view.partials.get(event.branch)?.text;
       break;
     case "text.reset":
-      view.drafts.delete(event.branch);
+      view.partials.delete(event.branch);
       break;
     case "message":
-      view.drafts.delete(event.branch);
+      view.partials.delete(event.branch);
       if (!owner) view.unlogged = undefined;
       addMessage(view, event.message, owner);
       break;
@@ -120,18 +116,10 @@ function apply(view: RunView, event: RunEvent, owner: string): void {
       view.usage = event.usage;
       view.output = event.output;
       if (event.status === "failed" && view.unlogged) {
-        const { unlogged: text } = view;
-        view.steps.set(id, {
-          kind: "text",
-          id,
-          owner,
-          role: "assistant",
-          text,
-          time: event.time,
-          unfinished: "cut off",
-        });
+        const cutOff = { role: "assistant", text: view.unlogged, time: event.time, unfinished: "cut off" } as const;
+        view.steps.set(id, { kind: "text", id, owner, ...cutOff });
       }
-      view.drafts.clear();
+      view.partials.clear();
       break;
   }
 }

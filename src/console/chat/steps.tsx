@@ -1,8 +1,8 @@
-import { type ReactNode, useState } from "react";
+import type { ReactNode } from "react";
 import { Payload } from "../ui/code.tsx";
 import { Icon } from "../ui/icon.tsx";
 import { Markdown } from "../ui/markdown.tsx";
-import { Badge } from "../ui/parts.tsx";
+import { Badge, Disclosure } from "../ui/parts.tsx";
 import type { RunView, Step } from "./run-view.ts";
 import { ToolCard } from "./tool-card.tsx";
 
@@ -10,21 +10,21 @@ interface StepsProps {
   runId: string;
   view: RunView;
   owner: string;
-  /** A step that is shown elsewhere. */
+  /** The id of a step to leave out, because it is shown elsewhere. */
   except?: string;
 }
 
 /** The steps that belong to `owner`, and then the text that it is still writing. */
 export function Steps({ runId, view, owner, except }: StepsProps): ReactNode {
   const steps = [...view.steps.values()].filter((step) => step.owner === owner && step.id !== except);
-  const drafts = [...view.drafts].filter(([, draft]) => draft.owner === owner);
+  const partials = [...view.partials].filter(([, partial]) => partial.owner === owner);
   return (
     <div className="steps">
       {steps.map((step) => (
         <OneStep key={step.id} runId={runId} view={view} step={step} />
       ))}
-      {drafts.map(([branch, { text }]) => (
-        <div key={branch} className="draft">
+      {partials.map(([branch, { text }]) => (
+        <div key={branch} className="partial">
           <Markdown text={text} />
         </div>
       ))}
@@ -57,12 +57,12 @@ function OneStep({ runId, view, step }: { runId: string; view: RunView; step: St
       );
     }
     case "agent":
-      return <Aside label={`Sub-agent ${step.name}`}>{inside}</Aside>;
+      return <Disclosure label={`Sub-agent ${step.name}`}>{inside}</Disclosure>;
     case "custom":
       return (
-        <Aside label={`Event: ${step.name}`}>
+        <Disclosure label={`Event: ${step.name}`}>
           <Payload title="Data" value={step.data ?? null} />
-        </Aside>
+        </Disclosure>
       );
     case "recovered":
       return (
@@ -71,16 +71,4 @@ function OneStep({ runId, view, step }: { runId: string; view: RunView; step: St
         </p>
       );
   }
-}
-
-export function Aside({ label, children }: { label: string; children: ReactNode }): ReactNode {
-  const [isOpen, setOpen] = useState(false);
-  return (
-    <details className="aside" onToggle={(event) => setOpen(event.currentTarget.open)}>
-      <summary>
-        <Icon name="chevron" /> {label}
-      </summary>
-      {isOpen && children}
-    </details>
-  );
 }

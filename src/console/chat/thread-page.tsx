@@ -1,12 +1,12 @@
 import { type ReactNode, useEffect, useRef } from "react";
 import { hasCode, path, request } from "../api/client.ts";
-import { useKept } from "../api/kept.ts";
 import { refreshAll, useExpertSummary } from "../api/resources.ts";
+import { useTabState } from "../api/tab-state.ts";
 import { titleOf } from "../experts/avatar.tsx";
 import { href, useGo } from "../shell/route.ts";
 import { ActionButton, Feedback, useAction } from "../ui/action.tsx";
 import { sentence } from "../ui/format.ts";
-import { Icon } from "../ui/icon.tsx";
+import { IconButton } from "../ui/icon.tsx";
 import { Page } from "../ui/page.tsx";
 import { Empty, Loaded } from "../ui/parts.tsx";
 import { Composer } from "./composer.tsx";
@@ -18,15 +18,10 @@ import { cancelRun, useWithdrawnText } from "./withdraw.tsx";
 
 export function ThreadPage({ id }: { id: string }): ReactNode {
   const thread = useThread(id);
-  const go = useGo();
   const { data, error } = thread;
   if (hasCode(error, "not_found")) return <MissingThread id={id} expert={data?.expert} reason={error.message} />;
   return (
-    <Page
-      title={data?.title || "Thread"}
-      actions={data && <Delete thread={data} onDeleted={() => go(href())} />}
-      isBare
-    >
+    <Page title={data?.title || "Thread"} actions={data && <Delete thread={data} />} isBare>
       <Loaded from={thread}>{(loaded) => <Conversation thread={loaded} />}</Loaded>
     </Page>
   );
@@ -64,9 +59,9 @@ function Conversation({ thread }: { thread: Thread }): ReactNode {
   );
 }
 
-/** Keeps the box, since the person may be in the middle of typing. `expert` is known if the thread was seen before. */
+/** Keeps the message box, since the person may be typing. `expert` is given if this page has shown the thread. */
 function MissingThread({ id, expert, reason }: { id: string; expert?: string; reason: string }): ReactNode {
-  const [text] = useKept(draftOf(id));
+  const [text] = useTabState(draftOf(id));
   return (
     <Page title="Thread" isBare>
       <div className="scroll">
@@ -84,28 +79,21 @@ function MissingThread({ id, expert, reason }: { id: string; expert?: string; re
   );
 }
 
-function Delete({ thread, onDeleted }: { thread: Thread; onDeleted(): void }): ReactNode {
+function Delete({ thread }: { thread: Thread }): ReactNode {
+  const go = useGo();
   const dialog = useRef<HTMLDialogElement>(null);
   const remove = useAction(async () => {
     await request("DELETE", path`/threads/${thread.id}`).catch((error: unknown) => {
       // An earlier try whose reply was lost may have deleted it.
       if (!hasCode(error, "not_found")) throw error;
     });
-    onDeleted();
+    go(href());
     void refreshAll();
   });
   const label = "Delete this thread";
   return (
     <>
-      <button
-        type="button"
-        className="quiet"
-        aria-label={label}
-        title={label}
-        onClick={() => dialog.current?.showModal()}
-      >
-        <Icon name="trash" />
-      </button>
+      <IconButton icon="trash" label={label} onClick={() => dialog.current?.showModal()} />
       <dialog ref={dialog} className="card" aria-label={label}>
         <h2>Delete this thread?</h2>
         <p>
@@ -117,7 +105,7 @@ function Delete({ thread, onDeleted }: { thread: Thread; onDeleted(): void }): R
           <button type="button" onClick={() => dialog.current?.close()}>
             Keep
           </button>
-          <ActionButton className="danger" isBusy={remove.isBusy} onClick={() => remove.run()}>
+          <ActionButton className="danger" isBusy={remove.isBusy} onClick={remove.run}>
             Delete
           </ActionButton>
         </div>

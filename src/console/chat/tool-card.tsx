@@ -90,24 +90,20 @@ function Result({ runId, call }: { runId: string; call: CallView }): ReactNode {
   // Events carry a result's data. Its text comes only in a message to the model, which may be cut, or never be sent.
   const lacksText = call.outcome !== undefined && (call.text === undefined || call.truncated);
   const route = (call.dataOmitted ? isWanted : lacksText) ? path`/runs/${runId}/tool-calls/${call.id}` : null;
-  const {
-    data: whole,
-    error,
-    isLoading,
-  } = useSWRImmutable<ToolCallReport & { text: string }>(route, { refreshInterval: 0 });
-  const { text, data = text } = whole ?? call;
-  const isPartial = call.dataOmitted && !whole;
+  const whole = useSWRImmutable<ToolCallReport & { text: string }>(route, { refreshInterval: 0 });
+  const { text, data = text } = whole.data ?? call;
+  const isPartial = call.dataOmitted && !whole.data;
   return (
     <>
       {text !== undefined && (isPartial || !saysTheSame(text, data)) && <Payload title="Text" value={text} />}
       {isPartial ? (
-        <button type="button" aria-busy={isLoading} onClick={() => setWanted(true)}>
+        <button type="button" aria-busy={whole.isLoading} onClick={() => setWanted(true)}>
           Load the result (over 64 KB)
         </button>
       ) : (
         data !== undefined && <Payload title={call.cause ? "What the model was told" : "Result"} value={data} />
       )}
-      <Feedback on={{ isBusy: isLoading, error }} failure="The whole result was not loaded" />
+      <Feedback on={{ isBusy: whole.isLoading, error: whole.error }} failure="The whole result was not loaded" />
     </>
   );
 }

@@ -1,5 +1,5 @@
 import { type ReactNode, type Ref, useEffect, useImperativeHandle, useRef, useState } from "react";
-import { Icon } from "../ui/icon.tsx";
+import { IconButton } from "../ui/icon.tsx";
 import { SCROLLABLE } from "../ui/parts.tsx";
 
 export interface TranscriptHandle {
@@ -7,6 +7,8 @@ export interface TranscriptHandle {
   /** Scrolls up (-1) or down (1) by most of a screen. */
   page(direction: number): void;
 }
+
+const OPENERS = "details:not([open]) > summary, details button";
 
 /** Follows the end as text comes in, until the reader scrolls up or opens something. */
 export function Transcript({ ref, children }: { ref: Ref<TranscriptHandle>; children: ReactNode }): ReactNode {
@@ -18,39 +20,28 @@ export function Transcript({ ref, children }: { ref: Ref<TranscriptHandle>; chil
     if (!outer) return;
     const { current: place } = position;
     const noteScroll = (): void => {
-      if (outer.scrollTop !== place.top)
-        place.isFollowing = isNearEnd(outer) || (place.isFollowing && outer.scrollTop > place.top);
-      place.top = outer.scrollTop;
-    };
-    const update = (): void => {
-      noteScroll();
-      if (place.isFollowing) outer.scrollTo({ top: outer.scrollHeight });
+      const moved = outer.scrollTop - place.top;
+      if (moved !== 0) place.isFollowing = isNearEnd(outer) || (place.isFollowing && moved > 0);
       place.top = outer.scrollTop;
       setAtEnd(isNearEnd(outer));
     };
-    const onClick = ({ target }: Event): void => {
-      if (target instanceof Element && target.closest("details:not([open]) > summary, details button"))
-        place.isFollowing = false;
+    const follow = (): void => {
+      noteScroll();
+      if (place.isFollowing) outer.scrollTo({ top: outer.scrollHeight });
+      noteScroll();
     };
-    // Following at each change, before the next frame, keeps what is at the end from ever being seen to move.
-    const changed = new MutationObserver(update);
+    outer.onscroll = noteScroll;
+    outer.onclick = ({ target }) => {
+      if (target instanceof Element && target.closest(OPENERS)) place.isFollowing = false;
+    };
+    // A mutation is seen before the next frame, so whatever is at the end never appears to move.
+    const changed = new MutationObserver(follow);
     changed.observe(outer, { subtree: true, childList: true, characterData: true });
-    const resized = new ResizeObserver(update);
+    const resized = new ResizeObserver(follow);
     for (const element of [outer, ...outer.children]) resized.observe(element);
-    const leave = new AbortController();
-    outer.addEventListener(
-      "scroll",
-      () => {
-        noteScroll();
-        setAtEnd(isNearEnd(outer));
-      },
-      { signal: leave.signal },
-    );
-    outer.addEventListener("click", onClick, { signal: leave.signal });
     return () => {
       changed.disconnect();
       resized.disconnect();
-      leave.abort();
     };
   }, []);
   const goToEnd = (): void => {
@@ -66,11 +57,7 @@ export function Transcript({ ref, children }: { ref: Ref<TranscriptHandle>; chil
       <section className="scroll" aria-label="Conversation" ref={scroller} {...SCROLLABLE}>
         <div className="column">{children}</div>
       </section>
-      {!isAtEnd && (
-        <button type="button" className="to-end" aria-label="Go to the latest" onClick={goToEnd}>
-          <Icon name="down" />
-        </button>
-      )}
+      {!isAtEnd && <IconButton icon="down" label="Go to the latest" className="to-end" onClick={goToEnd} />}
     </div>
   );
 }

@@ -7,14 +7,14 @@ import { CopyButton } from "../ui/copy-button.tsx";
 import { counted } from "../ui/format.ts";
 import { Icon } from "../ui/icon.tsx";
 import { Time } from "../ui/parts.tsx";
-import { answerWithNotes, Ending } from "./ending.tsx";
+import { answerWithNotes, RunNotes } from "./run-notes.tsx";
 import { viewOfMessages } from "./run-view.ts";
 import { Steps } from "./steps.tsx";
 import { useRun } from "./use-run.ts";
 import type { Thread, ThreadRun } from "./use-thread.ts";
 import { LateWithdrawal, Withdraw } from "./withdraw.tsx";
 
-/** For a screen reader, which should not be read every word as it comes. */
+/** A screen reader announces these in place of each streamed word. */
 const ANNOUNCEMENTS: Partial<Record<RunStatus, string>> = {
   running: "Working.",
   interrupted: "Waiting for an answer.",
@@ -28,12 +28,9 @@ export function Turn({ run, thread }: { run: ThreadRun; thread: Thread }): React
   const isQueued = run.status !== undefined && !isCurrent;
   const interrupts = isCurrent ? thread.interrupts : [];
   // A browser has few connections: a queued run gets none, and a past one is read when it scrolls into view.
-  const cue = isCurrent
-    ? [run.status, thread.updatedAt, ...interrupts.map(({ id }) => id)].join()
-    : wasSeen && !isQueued
-      ? "ended"
-      : undefined;
-  const live = useRun(run.id, cue, isCurrent);
+  const state = [run.status, thread.updatedAt, ...interrupts.map(({ id }) => id)].join();
+  const version = isCurrent ? state : wasSeen && !isQueued ? "ended" : undefined;
+  const live = useRun(run.id, version, isCurrent);
   const stored = useMemo(() => viewOfMessages(run.messages), [run.messages]);
   const view = run.messages.every(({ id }) => live.messageIds.has(id)) ? live : stored;
   const expert = useExpertSummary(live.expert ?? thread.expert);
@@ -44,7 +41,7 @@ export function Turn({ run, thread }: { run: ThreadRun; thread: Thread }): React
   const asked = opening?.text ?? run.waiting;
   const answer = texts.findLast(({ role }) => role === "assistant");
   const status = live.status ?? run.status;
-  const isAtWork = isCurrent && (status === "running" || status === "queued");
+  const isRunning = isCurrent && (status === "running" || status === "queued");
   const tokens = live.usage ? live.usage.inputTokens + live.usage.outputTokens : 0;
   const isLast = run === thread.runs.at(-1);
   // The key comes from the run, so that it is retried once, however many clicks and tabs ask for that.
@@ -62,12 +59,12 @@ export function Turn({ run, thread }: { run: ThreadRun; thread: Thread }): React
             <small>{first && <Time at={(answer ?? first).time} />}</small>
           </header>
           <Steps runId={run.id} view={view} owner="" except={opening?.id} />
-          {isAtWork && view.drafts.size === 0 && (
+          {isRunning && view.partials.size === 0 && (
             <p className="working muted">
               <Icon name="spinner" /> Working…
             </p>
           )}
-          <Ending view={live} retry={isLast && asked ? { ...again, message: asked } : undefined} />
+          <RunNotes view={live} retry={isLast && asked ? { ...again, message: asked } : undefined} />
           <LateWithdrawal threadId={thread.id} runId={run.id} />
           <Questions
             open={interrupts.map((interrupt) => ({ ...interrupt, threadId: thread.id, runId: run.id }))}

@@ -10,9 +10,9 @@ type RunMessage = StoredMessage & { runId: string };
 export interface ThreadRun {
   id: string;
   messages: StoredMessage[];
-  /** Given while the run is open. */
+  /** Set only while the run is open. */
   status?: RunStatus;
-  /** What the user wrote, while that has not entered the thread. */
+  /** The user's message, while it is queued and not yet part of the thread. */
   waiting?: string;
 }
 
@@ -20,22 +20,22 @@ export interface Thread extends ThreadDetail {
   runs: ThreadRun[];
 }
 
-/** A thread only grows, so the pages before `cursor`, which hold the first `settled` messages, are not read again. */
+/** A thread only grows, so the pages before `cursor`, which hold the first `complete` messages, are not read again. */
 interface History {
   version?: string;
   messages: RunMessage[];
-  settled: number;
+  complete: number;
   cursor: string;
 }
 
-const NO_HISTORY: History = { messages: [], settled: 0, cursor: "0" };
+const NO_HISTORY: History = { messages: [], complete: 0, cursor: "0" };
 
 export function useThread(id: string): SWRResponse<Thread> {
   const history = useRef(NO_HISTORY);
   return useSWR(["thread", id], () => readThread(id, history));
 }
 
-/** Reads a thread ahead, so that its page has its box from the first moment. If that fails, the page says so. */
+/** Loads a thread before its page opens, so that no key press misses the message box. The page reports any failure. */
 export async function preloadThread(id: string): Promise<void> {
   await mutate(["thread", id], readThread(id, { current: NO_HISTORY }), { throwOnError: false });
 }
@@ -45,17 +45,18 @@ async function readThread(id: string, history: { current: History }): Promise<Th
   // In this order, a run that is no longer open has all of its messages in the list.
   const thread = await get<ThreadDetail>(route);
   const version = JSON.stringify([thread.updatedAt, thread.openRuns]);
-  if (version !== history.current.version) history.current = { ...(await readOn(route, history.current)), version };
+  if (version !== history.current.version)
+    history.current = { ...(await readNewMessages(route, history.current)), version };
   return { ...thread, runs: runsOf(thread, history.current.messages) };
 }
 
-async function readOn(route: string, { messages: known, settled, cursor }: History): Promise<History> {
+async function readNewMessages(route: string, { messages: known, complete, cursor }: History): Promise<History> {
   const page = await get<{ messages: RunMessage[]; nextCursor?: string }>(
     `${route}/messages?limit=200&cursor=${cursor}`,
   );
-  const messages = [...known.slice(0, settled), ...page.messages];
-  if (!page.nextCursor) return { messages, settled, cursor };
-  return readOn(route, { messages, settled: messages.length, cursor: page.nextCursor });
+  const messages = [...known.slice(0, complete), ...page.messages];
+  if (!page.nextCursor) return { messages, complete, cursor };
+  return readNewMessages(route, { messages, complete: messages.length, cursor: page.nextCursor });
 }
 
 function runsOf({ openRuns }: ThreadDetail, messages: RunMessage[]): ThreadRun[] {

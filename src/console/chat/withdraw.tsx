@@ -1,7 +1,7 @@
 import { type ReactNode, useEffect } from "react";
 import { path, post } from "../api/client.ts";
-import { type Kept, kept, useKept } from "../api/kept.ts";
 import { refreshAll } from "../api/resources.ts";
+import { type TabState, tabState, useTabState } from "../api/tab-state.ts";
 import { ActionButton, Feedback, useAction } from "../ui/action.tsx";
 import { Notice } from "../ui/parts.tsx";
 import { addToDraft } from "./draft.ts";
@@ -11,8 +11,8 @@ import type { Thread, ThreadRun } from "./use-thread.ts";
  * The messages that this tab has asked to withdraw. The thread then shows what became of each, so that the page is
  * right even if the reply to the request is lost.
  */
-const withdrawalsOf = (threadId: string): Kept<{ runId: string; text: string }[]> =>
-  kept(`withdrawals.${threadId}`, []);
+const withdrawalsOf = (threadId: string): TabState<{ runId: string; text: string }[]> =>
+  tabState(`withdrawals.${threadId}`, []);
 
 export async function cancelRun(threadId: string, runId: string): Promise<void> {
   await post(path`/threads/${threadId}/cancel`, { runId });
@@ -41,7 +41,7 @@ export function Withdraw({ threadId, run }: { threadId: string; run: ThreadRun }
     <>
       <p className="queued muted">
         Queued
-        <ActionButton className="small" isBusy={withdraw.isBusy} onClick={() => withdraw.run()}>
+        <ActionButton className="small" isBusy={withdraw.isBusy} onClick={withdraw.run}>
           Withdraw
         </ActionButton>
       </p>
@@ -50,9 +50,9 @@ export function Withdraw({ threadId, run }: { threadId: string; run: ThreadRun }
   );
 }
 
-/** For a run that has begun. Nothing, unless this tab had asked to withdraw it. */
+/** Warns that a run which this tab asked to withdraw had already begun. */
 export function LateWithdrawal({ threadId, runId }: { threadId: string; runId: string }): ReactNode {
-  const [withdrawals] = useKept(withdrawalsOf(threadId));
+  const [withdrawals] = useTabState(withdrawalsOf(threadId));
   if (!withdrawals.some((withdrawal) => withdrawal.runId === runId)) return null;
   return (
     <Notice tone="warn" title="Too late to withdraw">

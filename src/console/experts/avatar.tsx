@@ -4,12 +4,12 @@ import type { ExpertSummary } from "../../host/directory.ts";
 
 type Named = Pick<ExpertSummary, "name" | "nickname" | "icon">;
 
-/** An expert as people call it. */
+/** The name to show for an expert. */
 export function titleOf({ name, nickname }: Named): string {
   return nickname || name;
 }
 
-/** The expert's icon if that is an emoji, and else its initial. An address is never loaded. */
+/** The expert's icon if that is an emoji, and otherwise its initial. An icon that is a URL is never loaded. */
 export function Avatar({ expert }: { expert: Named }): ReactNode {
   const { icon = "" } = expert;
   const [first] = new Intl.Segmenter().segment(/^\P{ASCII}/u.test(icon) ? icon : titleOf(expert).toUpperCase());

@@ -1,6 +1,8 @@
 import { type ReactNode, useMemo } from "react";
+import useSWR from "swr";
 import type { ExpertDetail } from "../../host/directory.ts";
-import { useExpert, useExpertSummary } from "../api/resources.ts";
+import { path } from "../api/client.ts";
+import { useExpertSummary } from "../api/resources.ts";
 import { href } from "../shell/route.ts";
 import { CopyButton } from "../ui/copy-button.tsx";
 import { Gaps } from "../ui/gaps.tsx";
@@ -11,7 +13,7 @@ import { Avatar, titleOf } from "./avatar.tsx";
 import { drawFlowchart } from "./flowchart.ts";
 
 export function ExpertPage({ name }: { name: string }): ReactNode {
-  const expert = useExpert(name);
+  const expert = useSWR<ExpertDetail>(path`/experts/${name}`);
   const ask = expert.data && !expert.error && (
     <a className="button primary" href={href("new", name)}>
       Start a thread

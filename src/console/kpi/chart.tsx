@@ -1,12 +1,13 @@
 import { type PointerEvent, type ReactNode, useState } from "react";
 import type { RunKpi } from "../../core/kpi.ts";
+import { mapByIndex } from "../ui/parts.tsx";
 import { axisTop, labelOf, type Period, type Slot } from "./periods.ts";
 
 export interface ChartSpec {
   title: string;
   /** Stacked from the bottom, unless they overlap. */
   series: { name: string; colour: "main" | "pale" | "bad" | "grey"; of(row: RunKpi): number }[];
-  /** Each series is larger than the one before, and includes it. */
+  /** Set if each series includes the one before it, as the 95th percentile includes the median. */
   overlaps?: boolean;
   format(value: number): string;
   headline(total: RunKpi): string;
@@ -35,6 +36,8 @@ export function Chart({ spec, total, slots, period }: ChartProps): ReactNode {
     const { left, width } = currentTarget.getBoundingClientRect();
     setIndex(Math.max(0, Math.min(slots.length - 1, Math.floor(((clientX - left) / width) * slots.length))));
   };
+  const segment = (part: number, i: number): ReactNode =>
+    part > 0 && <i className={`fill-${series[i]?.colour}`} style={{ height: `${(100 * part) / top}%` }} />;
   return (
     <section className="card panel chart" aria-label={title}>
       <h2>{title}</h2>
@@ -48,17 +51,7 @@ export function Chart({ spec, total, slots, period }: ChartProps): ReactNode {
         <div className="bars" onPointerMove={point} onPointerDown={point} onPointerLeave={() => setIndex(undefined)}>
           {slots.map((slot) => (
             <div key={slot.start} className={slot === chosen ? "bar chosen" : "bar"}>
-              {slot.row &&
-                partsOf(slot.row).map(
-                  (part, i) =>
-                    part > 0 && (
-                      <i
-                        key={series[i]?.name}
-                        className={`fill-${series[i]?.colour}`}
-                        style={{ height: `${(100 * part) / top}%` }}
-                      />
-                    ),
-                )}
+              {mapByIndex(slot.row ? partsOf(slot.row) : [], segment)}
             </div>
           ))}
           <input

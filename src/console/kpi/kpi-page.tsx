@@ -3,7 +3,7 @@ import type { ReactNode } from "react";
 import useSWR from "swr";
 import type { Latency, RunKpi, ToolKpi } from "../../core/kpi.ts";
 import { get } from "../api/client.ts";
-import { SELDOM, useExperts } from "../api/resources.ts";
+import { SLOW_POLLING, useExperts } from "../api/resources.ts";
 import { titleOf } from "../experts/avatar.tsx";
 import { href, replaceAddress, useRoute } from "../shell/route.ts";
 import { formatCount, formatDuration, formatPercent } from "../ui/format.ts";
@@ -72,7 +72,7 @@ export function KpiPage(): ReactNode {
     const since = windowStart(span.period, span.count, Date.now());
     return get(`/kpi?${new URLSearchParams({ since, period: span.period, ...(expert && { expert }) })}`);
   };
-  const kpis = useSWR(["kpi", span.label, expert], read, SELDOM);
+  const kpis = useSWR(["kpi", span.label, expert], read, SLOW_POLLING);
   return (
     <Page title="KPIs">
       <div className="filters">
@@ -147,12 +147,9 @@ function toolRow({ group, calls, errorRate, latencyMs, retries, outcomes }: Tool
   };
 }
 
-interface BreakdownProps {
-  head: [group: string, count: string, ...extras: string[]];
-  rows: Row[];
-}
+type Headings = [group: string, count: string, ...extras: string[]];
 
-function Breakdown({ head: [group, count, ...extras], rows }: BreakdownProps): ReactNode {
+function Breakdown({ head: [group, count, ...extras], rows }: { head: Headings; rows: Row[] }): ReactNode {
   if (rows.length === 0) return null;
   return (
     <section className="breakdown" aria-label={`By ${group.toLowerCase()}`}>

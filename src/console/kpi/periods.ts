@@ -1,19 +1,12 @@
-import type { RunKpi, ToolKpi } from "../../core/kpi.ts";
+import type { RunKpi } from "../../core/kpi.ts";
+import type { Replies } from "../../server/replies.ts";
 
 const PERIOD_MS = { minute: 60_000, hour: 3_600_000, day: 86_400_000 };
 
 export type Period = keyof typeof PERIOD_MS;
 
 /** The reply of `GET /api/v1/kpi`. It has no `total` if no run ended in the window. */
-export interface Kpis {
-  since: string;
-  until: string;
-  period: Period;
-  total?: RunKpi;
-  byPeriod: RunKpi[];
-  byExpert: RunKpi[];
-  byTool: ToolKpi[];
-}
+export type Kpis = Replies["Kpi"];
 
 /** One period of the window. It has no `row` if no run ended in it. */
 export interface Slot {
@@ -26,13 +19,8 @@ export function windowStart(period: Period, count: number, now: number): string 
   return new Date((Math.floor(now / PERIOD_MS[period]) - count + 1) * PERIOD_MS[period]).toISOString();
 }
 
-/** Every period of the window, so that a quiet one shows as a hole and not as nothing. */
-export function slotsOf({
-  since,
-  until,
-  period,
-  byPeriod,
-}: Pick<Kpis, "since" | "until" | "period" | "byPeriod">): Slot[] {
+/** Lists every period of the window, so that one without runs leaves a space in the chart. */
+export function slotsOf({ since, until, period, byPeriod }: Kpis): Slot[] {
   const size = PERIOD_MS[period];
   const rows = new Map(byPeriod.map((row) => [Date.parse(row.group), row]));
   const first = Math.floor(Date.parse(since) / size) * size;

@@ -1,6 +1,6 @@
 import { type ReactNode, type SubmitEvent, useMemo } from "react";
 import type { Interrupt } from "../../core/events.ts";
-import { type Kept, kept, useKept } from "../api/kept.ts";
+import { type TabState, tabState, useTabState } from "../api/tab-state.ts";
 import { type Action, ActionButton } from "../ui/action.tsx";
 import { Payload } from "../ui/code.tsx";
 import { showJson } from "../ui/format.ts";
@@ -12,21 +12,22 @@ import { formOf, type Shape } from "./shape.ts";
 import { useShownProblems } from "./use-problems.ts";
 
 const JSON_BOX: Shape = { kind: "json" };
+const WHOLE_ANSWER = { path: "", label: "Your answer", isRequired: true };
 
 /** All that a person has put in a question's form. */
-interface Filling {
+interface FormState {
   input: Input;
   /** What is in the box for JSON. It is kept until the form is changed. */
   json?: Input;
   isJson?: boolean;
 }
 
-const fillingOf = (id: string, initial: Filling): Kept<Filling> => kept(`form.${id}`, initial);
+const formStateOf = (id: string, initial: FormState): TabState<FormState> => tabState(`form.${id}`, initial);
 
 interface AnswerFormProps {
   interrupt: Interrupt;
   send: Action<[answer: unknown]>;
-  /** Given once the question is settled, to stand in place of the buttons. */
+  /** Replaces the buttons once the question is settled. */
   outcome?: ReactNode;
 }
 
@@ -34,10 +35,10 @@ export function AnswerForm({ interrupt: { id, schema, refused }, send, outcome }
   const { shape: formShape, shortcuts } = useMemo(() => formOf(schema), [schema]);
   const blank = { input: formShape ? inputOf(formShape) : BLANK };
   // A question that is asked again begins with the answer that was refused.
-  const earlier = refused ? fillingOf(refused.interruptId, blank).get() : blank;
-  const [filling, setFilling] = useKept(fillingOf(id, earlier));
-  const { isJson, json = BLANK } = filling;
-  const [shape, input] = isJson ? [JSON_BOX, json] : [formShape, filling.input];
+  const earlier = refused ? formStateOf(refused.interruptId, blank).get() : blank;
+  const [state, setState] = useTabState(formStateOf(id, earlier));
+  const { isJson, json = BLANK } = state;
+  const [shape, input] = isJson ? [JSON_BOX, json] : [formShape, state.input];
   const reading = shape && readForm(shape, input);
   const { problems, form, show, clear } = useShownProblems({
     paths: [...(reading?.problems.keys() ?? [])],
@@ -55,16 +56,16 @@ export function AnswerForm({ interrupt: { id, schema, refused }, send, outcome }
     }
     show(reading.problems);
     if ([...reading.problems.values()].some(Boolean)) return;
-    // It is stored even if nothing was changed, in case the question is asked again.
-    setFilling({ ...filling });
+    // The form is stored even if nothing was changed, in case the question is asked again.
+    setState({ ...state });
     send.run(reading.value);
   };
   const onChange = (next: Input, changed: string): void => {
-    setFilling(isJson ? { ...filling, json: next } : { input: next });
+    setState(isJson ? { ...state, json: next } : { input: next });
     clear(changed);
   };
   const toggleJson = (): void => {
-    setFilling(toggled(filling, formShape));
+    setState(toggled(state, formShape));
     show(new Map());
   };
 
@@ -73,15 +74,7 @@ export function AnswerForm({ interrupt: { id, schema, refused }, send, outcome }
       {shape && (
         <fieldset disabled={outcome !== undefined}>
           <FormProblems value={problems}>
-            <Control
-              key={shape.kind}
-              shape={shape}
-              path=""
-              label="Your answer"
-              isRequired
-              input={input}
-              onChange={onChange}
-            />
+            <Control key={shape.kind} {...WHOLE_ANSWER} shape={shape} input={input} onChange={onChange} />
           </FormProblems>
         </fieldset>
       )}
@@ -115,7 +108,7 @@ export function AnswerForm({ interrupt: { id, schema, refused }, send, outcome }
 }
 
 /** Swaps the form for JSON, or back, and carries the answer over. What one of them cannot show stays in the other. */
-function toggled({ input, json, isJson }: Filling, shape: Shape | undefined): Filling {
+function toggled({ input, json, isJson }: FormState, shape: Shape | undefined): FormState {
   const ofForm = inputOf(JSON_BOX, shape && readForm(shape, input).value);
   if (!isJson) return { input, json: json ?? ofForm, isJson: true };
   const { value } = readForm(JSON_BOX, json ?? BLANK);

@@ -3,7 +3,7 @@ import { flushSync } from "react-dom";
 import { ActionButton } from "../ui/action.tsx";
 import { showJson } from "../ui/format.ts";
 import { Icon } from "../ui/icon.tsx";
-import { inOrder } from "../ui/parts.tsx";
+import { Checkable, mapByIndex } from "../ui/parts.tsx";
 import { type ControlProps, Field, Group } from "./field.tsx";
 import { BLANK, type Input, inputOf, pathTo, utcTime } from "./input.ts";
 import { labelOf, nameOf } from "./shape.ts";
@@ -46,12 +46,13 @@ function Box(props: ControlProps<"text" | "number" | "json">): ReactNode {
   const time = format === "date-time" && `In your time zone. ${input.text && `It is sent as ${utcTime(input.text)}.`}`;
   return (
     <Field {...props} note={time || undefined}>
-      {(tied) => {
+      {(attributes) => {
         if (shape.kind === "json")
-          return <textarea className="mono" placeholder="JSON" spellCheck={false} {...tied} {...typed} />;
-        if (shape.kind === "number") return <input type="number" step="any" {...tied} {...typed} />;
-        if (format) return <input type={INPUT_TYPES.get(format) ?? "text"} placeholder={format} {...tied} {...typed} />;
-        return <textarea rows={1} {...tied} {...typed} />;
+          return <textarea className="mono" placeholder="JSON" spellCheck={false} {...attributes} {...typed} />;
+        if (shape.kind === "number") return <input type="number" step="any" {...attributes} {...typed} />;
+        if (format)
+          return <input type={INPUT_TYPES.get(format) ?? "text"} placeholder={format} {...attributes} {...typed} />;
+        return <textarea rows={1} {...attributes} {...typed} />;
       }}
     </Field>
   );
@@ -59,27 +60,22 @@ function Box(props: ControlProps<"text" | "number" | "json">): ReactNode {
 
 function Choice(props: ControlProps<"choice">): ReactNode {
   const { shape, path, isRequired, input, onChange } = props;
+  const { initial } = shape;
   const name = useId();
   const [chosen = -1] = input.chosen;
   const choose = (index: number): void => onChange({ ...input, chosen: index < 0 ? [] : [index] }, path);
   const options = shape.options.map(({ label }, index) => ({ label, index }));
-  // Giving no answer would send the default, which the person can choose by its own name.
-  const mayBeEmpty = !isRequired && (shape.initial === undefined || chosen < 0);
-  const none = {
-    label: shape.initial === undefined ? "No answer" : `Default: ${showJson(shape.initial, 0)}`,
-    index: -1,
-  };
+  // "No answer" is not offered beside a default, because leaving the field out would send that default.
+  const mayBeEmpty = !isRequired && (initial === undefined || chosen < 0);
+  const none = { label: initial === undefined ? "No answer" : `Default: ${showJson(initial, 0)}`, index: -1 };
   if (options.length > MAX_RADIOS) {
     const blank = mayBeEmpty ? [none] : chosen < 0 ? [{ label: "Choose…", index: -1 }] : [];
-    const listed = [...blank, ...options];
     return (
       <Field {...props}>
-        {(tied) => (
-          <select {...tied} value={chosen} onChange={({ target }) => choose(Number(target.value))}>
-            {listed.map(({ label, index }) => (
-              <option key={index} value={index}>
-                {label}
-              </option>
+        {(attributes) => (
+          <select {...attributes} value={chosen} onChange={({ target }) => choose(Number(target.value))}>
+            {mapByIndex([...blank, ...options], ({ label, index }) => (
+              <option value={index}>{label}</option>
             ))}
           </select>
         )}
@@ -88,11 +84,8 @@ function Choice(props: ControlProps<"choice">): ReactNode {
   }
   return (
     <Group {...props}>
-      {(mayBeEmpty ? [...options, none] : options).map(({ label, index }) => (
-        <label key={index} className="choice">
-          <input type="radio" name={name} checked={index === chosen} onChange={() => choose(index)} />
-          {label}
-        </label>
+      {mapByIndex(mayBeEmpty ? [...options, none] : options, ({ label, index }) => (
+        <Checkable type="radio" name={name} label={label} checked={index === chosen} onChange={() => choose(index)} />
       ))}
     </Group>
   );
@@ -100,19 +93,14 @@ function Choice(props: ControlProps<"choice">): ReactNode {
 
 function Choices(props: ControlProps<"choices">): ReactNode {
   const { shape, path, input, onChange } = props;
-  const toggle = (index: number, isOn: boolean): void =>
-    onChange({ ...input, chosen: isOn ? [...input.chosen, index] : input.chosen.filter((one) => one !== index) }, path);
+  const toggle = (index: number): void => {
+    const others = input.chosen.filter((one) => one !== index);
+    onChange({ ...input, chosen: input.chosen.includes(index) ? others : [...others, index] }, path);
+  };
   return (
     <Group {...props}>
-      {shape.options.map((option, index) => (
-        <label key={showJson(option)} className="choice">
-          <input
-            type="checkbox"
-            checked={input.chosen.includes(index)}
-            onChange={({ target }) => toggle(index, target.checked)}
-          />
-          {option.label}
-        </label>
+      {mapByIndex(shape.options, ({ label }, i) => (
+        <Checkable type="checkbox" label={label} checked={input.chosen.includes(i)} onChange={() => toggle(i)} />
       ))}
     </Group>
   );
@@ -130,29 +118,21 @@ function partAt({ input, onChange }: Controlled, index: number): Controlled {
 
 function List(props: ControlProps<"list">): ReactNode {
   const { shape, path, input, onChange } = props;
-  const label = shape.title ?? props.label;
+  const { item, title: label = props.label } = shape;
   const items = useRef<HTMLDivElement>(null);
   const setParts = (parts: Input[]): void => onChange({ ...input, parts }, path);
-  const remove = (index: number): void => setParts(input.parts.toSpliced(index, 1));
+  const remove = (index: number) => (): void => setParts(input.parts.toSpliced(index, 1));
   const add = (): void => {
-    flushSync(() => setParts([...input.parts, inputOf(shape.item)]));
+    flushSync(() => setParts([...input.parts, inputOf(item)]));
     items.current?.lastElementChild?.querySelector<HTMLElement>("input, select, textarea")?.focus();
   };
   return (
     <Group {...props}>
       <div className="items" ref={items}>
-        {inOrder(input.parts, (_part, i) => (
+        {mapByIndex(input.parts, (_part, i) => (
           <div className="item">
-            <Control
-              {...partAt(props, i)}
-              shape={shape.item}
-              path={pathTo(path, i)}
-              label={`${label} ${i + 1}`}
-              isRequired
-            />
-            <ActionButton className="quiet" aria-label={`Remove item ${i + 1}`} onClick={() => remove(i)}>
-              <Icon name="cross" />
-            </ActionButton>
+            <Control {...partAt(props, i)} shape={item} path={pathTo(path, i)} label={`${label} ${i + 1}`} isRequired />
+            <ActionButton icon="cross" className="quiet" aria-label={`Remove item ${i + 1}`} onClick={remove(i)} />
           </div>
         ))}
       </div>
@@ -166,18 +146,10 @@ function List(props: ControlProps<"list">): ReactNode {
 function Fields(props: ControlProps<"object">): ReactNode {
   const { shape, path, isRequired, input, onChange } = props;
   const isFilledIn = input.chosen.length > 0;
+  const toggle = (): void => onChange({ ...input, chosen: isFilledIn ? [] : [0] }, path);
   return (
     <Group {...props}>
-      {!isRequired && (
-        <label className="choice">
-          <input
-            type="checkbox"
-            checked={isFilledIn}
-            onChange={({ target }) => onChange({ ...input, chosen: target.checked ? [0] : [] }, path)}
-          />
-          Fill this in
-        </label>
-      )}
+      {!isRequired && <Checkable type="checkbox" label="Fill this in" checked={isFilledIn} onChange={toggle} />}
       {isFilledIn &&
         shape.fields.map(({ name, ...field }, i) => (
           <Control key={name} {...field} {...partAt(props, i)} path={pathTo(path, name)} label={labelOf(name)} />
@@ -197,7 +169,7 @@ function Either(props: ControlProps<"either">): ReactNode {
         value={index}
         onChange={({ target }) => onChange({ ...input, chosen: [target.selectedIndex] }, path)}
       >
-        {inOrder(shape.variants, (one, i) => (
+        {mapByIndex(shape.variants, (one, i) => (
           <option value={i}>{nameOf(one)}</option>
         ))}
       </select>

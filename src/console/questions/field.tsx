@@ -1,4 +1,4 @@
-import { createContext, type ReactNode, use, useId } from "react";
+import { type AriaAttributes, createContext, type ReactNode, use, useId } from "react";
 import { showJson } from "../ui/format.ts";
 import type { Input, Problems } from "./input.ts";
 import type { Shape } from "./shape.ts";
@@ -16,20 +16,14 @@ export interface ControlProps<Kind extends Shape["kind"] = Shape["kind"]> {
 /** The problems to show at the fields of a form. */
 export const FormProblems = createContext<Problems>(new Map());
 
-/** What ties an input to its label, its notes and its problem. */
-interface InputAttributes {
-  id: string;
-  name: string;
-  "aria-required": boolean;
-  "aria-invalid": boolean;
-  "aria-describedby": string;
+interface FieldProps extends ControlProps {
+  note?: string;
+  /** Renders the input, with the attributes that tie it to its label, its notes and its problem. */
+  children(attributes: AriaAttributes & { id: string; name: string }): ReactNode;
 }
 
-/** One input, with its label and all that is said of it. */
-export function Field({
-  children,
-  ...props
-}: ControlProps & { note?: string; children(attributes: InputAttributes): ReactNode }): ReactNode {
+/** One input, with its label, its notes and its problem. */
+export function Field({ children, ...props }: FieldProps): ReactNode {
   const id = useId();
   const problem = use(FormProblems).get(props.path);
   return (
@@ -74,13 +68,8 @@ function Caption({ shape, label, isRequired }: ControlProps): ReactNode {
   );
 }
 
-function Notes({
-  id,
-  shape,
-  isRequired,
-  problem,
-  note,
-}: ControlProps & { id: string; problem?: string; note?: string }): ReactNode {
+function Notes(props: ControlProps & { id: string; problem?: string; note?: string }): ReactNode {
+  const { id, shape, isRequired, problem, note } = props;
   // Choices and lists always show what they send. Any other control can be left empty.
   const fallsBack = !isRequired && shape.initial !== undefined && !["choice", "choices", "list"].includes(shape.kind);
   return (

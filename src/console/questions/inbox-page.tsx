@@ -8,7 +8,7 @@ import { Empty, Loaded, Time } from "../ui/parts.tsx";
 import { Questions } from "./questions.tsx";
 
 export function InboxPage(): ReactNode {
-  // A new list has seen nothing, and so shows only the open questions.
+  // A new key makes the list forget the questions that it has seen, and so leaves only the open ones.
   const [list, setList] = useState(0);
   const clear = (
     <button type="button" className="clear-settled" onClick={() => setList(list + 1)}>
@@ -20,12 +20,7 @@ export function InboxPage(): ReactNode {
       <Loaded from={useInbox()}>
         {({ interrupts, nextCursor }) => (
           <>
-            <Questions
-              key={list}
-              open={interrupts}
-              showsSettled
-              origin={(interrupt) => <Origin interrupt={interrupt} />}
-            />
+            <Questions key={list} open={interrupts} showsSettled Origin={Origin} />
             {interrupts.length === 0 && (
               <Empty icon="inbox" title="Nothing is waiting for you">
                 <p>When an expert needs an approval or an answer, its run pauses and the question appears here.</p>
@@ -39,18 +34,14 @@ export function InboxPage(): ReactNode {
   );
 }
 
-function Origin({ interrupt }: { interrupt: PendingInterrupt }): ReactNode {
+function Origin({ interrupt: { expert, createdAt, user, threadId } }: { interrupt: PendingInterrupt }): ReactNode {
+  const me = useMe().data;
+  // An approver from outside the thread may answer its question, but may not read the thread.
+  const mayRead = me?.user === user || me?.roles.includes("admin");
   return (
     <small>
-      {titleOf(useExpertSummary(interrupt.expert))} asked <Time at={interrupt.createdAt} />, working for{" "}
-      {interrupt.user}. <ThreadLink interrupt={interrupt} />
+      {titleOf(useExpertSummary(expert))} asked <Time at={createdAt} />, working for {user}.{" "}
+      {mayRead && <a href={href("threads", threadId)}>Open the thread</a>}
     </small>
   );
-}
-
-/** An approver from outside the thread may answer, but not read it. */
-function ThreadLink({ interrupt }: { interrupt: PendingInterrupt }): ReactNode {
-  const me = useMe().data;
-  const mayRead = me?.user === interrupt.user || me?.roles.includes("admin");
-  return mayRead && <a href={href("threads", interrupt.threadId)}>Open the thread</a>;
 }

@@ -21,7 +21,7 @@ export const pathTo = (parent: string, name: string | number): string => (parent
 const isSame = (a: unknown, b: unknown): boolean => encodeJson(a) === encodeJson(b);
 const isNumber = (value: unknown): boolean => typeof value === "number" || value instanceof LongInteger;
 
-/** The input that shows `given`, or as much of it as the control can. Nothing is chosen but what the schema gives. */
+/** Fills a control with as much of `given` as it can show, or else with the schema's default. */
 export function inputOf(shape: Shape, given?: unknown, isRequired = true): Input {
   const value = given === undefined ? shape.initial : given;
   switch (shape.kind) {
@@ -48,10 +48,8 @@ export function inputOf(shape: Shape, given?: unknown, isRequired = true): Input
       return { ...BLANK, chosen: isRequired || isObject(value) ? [0] : [], parts };
     }
     case "either": {
-      const index = Math.max(
-        0,
-        shape.variants.findIndex((variant) => fits(variant, value)),
-      );
+      const found = shape.variants.findIndex((variant) => fits(variant, value));
+      const index = Math.max(0, found);
       const parts = shape.variants.map((variant, i) => inputOf(variant, i === index ? value : undefined, isRequired));
       return { ...BLANK, chosen: [index], parts };
     }
@@ -104,62 +102,54 @@ export function readForm(shape: Shape, input: Input): { value: unknown; problems
   return { value: read(shape, input, true, "", problems), problems };
 }
 
+/** Reads one control, and records its problem and those of the controls inside it. */
 function read(shape: Shape, input: Input, isRequired: boolean, path: string, problems: Problems): unknown {
-  const { text, chosen, parts } = input;
-  const note = (value: unknown, problem?: string): unknown => {
-    problems.set(path, problem);
-    return value;
-  };
-  const isEmptyList = chosen.length + parts.length === 0 && !isRequired && shape.initial === undefined;
+  if (shape.kind === "fixed") return shape.value;
+  if (shape.kind === "either") {
+    const [index = 0] = input.chosen;
+    const variant = shape.variants[index];
+    return variant && read(variant, input.parts[index] ?? BLANK, isRequired, path, problems);
+  }
+  const [value, problem] = parse(shape, input, isRequired, (part, index, name, isPartRequired) =>
+    read(part, input.parts[index] ?? BLANK, isPartRequired, pathTo(path, name), problems),
+  );
+  problems.set(path, problem);
+  return value;
+}
+
+type ReadPart = (shape: Shape, index: number, name: string | number, isRequired: boolean) => unknown;
+
+function parse(shape: Shape, { text, chosen, parts }: Input, isRequired: boolean, readPart: ReadPart): Parsed {
+  const isLeftOut = chosen.length + parts.length === 0 && !isRequired && shape.initial === undefined;
   switch (shape.kind) {
-    case "fixed":
-      return shape.value;
     case "choice": {
       const option = shape.options[chosen[0] ?? -1];
-      return note(option?.value, !option && isRequired ? "Choose one." : undefined);
+      return [option?.value, !option && isRequired ? "Choose one." : undefined];
     }
     case "choices": {
-      if (isEmptyList) return note(undefined);
       const values = shape.options.filter((_, i) => chosen.includes(i)).map((option) => option.value);
-      return note(
-        values,
-        outside(values.length, shape, (limit) => `Choose ${limit}.`),
-      );
+      return isLeftOut ? [] : [values, checkLimits(values.length, shape, "Choose")];
     }
     case "list": {
-      if (isEmptyList) return note(undefined);
-      const items = parts.map((part, i) => read(shape.item, part, true, pathTo(path, i), problems));
-      return note(
-        items,
-        outside(items.length, shape, (limit) => `Give ${limit}.`, "item"),
-      );
+      const items = parts.map((_, i) => readPart(shape.item, i, i, true));
+      return isLeftOut ? [] : [items, checkLimits(items.length, shape, "Give", "item")];
     }
     case "object": {
-      if (chosen.length === 0) return note(undefined);
+      if (chosen.length === 0) return [];
       const entries = shape.fields.map(({ name, shape, isRequired }, i) => [
         name,
-        read(shape, parts[i] ?? BLANK, isRequired, pathTo(path, name), problems),
+        readPart(shape, i, name, isRequired),
       ]);
-      return note(Object.fromEntries(entries));
-    }
-    case "either": {
-      const [index = 0] = chosen;
-      const variant = shape.variants[index];
-      return variant && read(variant, parts[index] ?? BLANK, isRequired, path, problems);
+      return [Object.fromEntries(entries)];
     }
     default:
-      if (text === "") return note(undefined, isRequired ? "Fill this in." : undefined);
-      return note(
-        ...(shape.kind === "text"
-          ? readText(shape, text)
-          : shape.kind === "number"
-            ? readNumber(shape, text)
-            : readJson(text)),
-      );
+      if (text === "") return [undefined, isRequired ? "Fill this in." : undefined];
+      if (shape.kind === "text") return readText(shape, text);
+      return shape.kind === "number" ? readNumber(shape, text) : readJson(text);
   }
 }
 
-type Reading = [value: unknown, problem?: string];
+type Parsed = [value?: unknown, problem?: string];
 
 /** The service does not check formats, unless the schema also has a pattern for them. */
 const FORMATS = new Map([
@@ -167,27 +157,27 @@ const FORMATS = new Map([
   ["uri", { pattern: /^[a-z][a-z\d+.-]*:\S+$/i, advice: "Enter a whole address, such as https://example.com." }],
 ]);
 
-function readText(shape: Extract<Shape, { kind: "text" }>, text: string): Reading {
+function readText(shape: Extract<Shape, { kind: "text" }>, text: string): Parsed {
   if (shape.format === "date-time") {
     const time = utcTime(text);
     return [time, time ? undefined : "Enter a date and a time."];
   }
   const format = FORMATS.get(shape.format ?? "");
   if (format && !format.pattern.test(text)) return [text, format.advice];
-  return [text, outside([...text].length, shape, (limit) => `Write ${limit}.`, "character")];
+  return [text, checkLimits([...text].length, shape, "Write", "character")];
 }
 
-function readNumber(shape: Extract<Shape, { kind: "number" }>, text: string): Reading {
+function readNumber(shape: Extract<Shape, { kind: "number" }>, text: string): Parsed {
   const number = Number(text);
   if (!Number.isFinite(number)) return [undefined, "Enter a number."];
-  // Going by its digits, an integer stays exact however long it is.
+  // An integer is read from its digits, so that it stays exact however long it is.
   const digits = /^(-?\d+)(\.0*)?$/.exec(text)?.[1];
   const value = digits ? decodeJson(String(BigInt(digits))) : number;
   if (shape.isWhole && !Number.isInteger(number)) return [value, "Enter a whole number."];
-  return [value, outside(number, shape, (limit) => `Enter a number that is ${limit}.`)];
+  return [value, checkLimits(number, shape, "Enter a number that is")];
 }
 
-function readJson(text: string): Reading {
+function readJson(text: string): Parsed {
   try {
     return [decodeJson(text)];
   } catch (error) {
@@ -195,14 +185,9 @@ function readJson(text: string): Reading {
   }
 }
 
-/** Says, in the sentence that `say` makes, which limit `size` breaks. */
-function outside(
-  size: number,
-  { min, max }: Limits,
-  say: (limit: string) => string,
-  unit?: string,
-): string | undefined {
+/** If `size` breaks a limit, gives advice that begins with `lead`, such as "Write at most 5 characters." */
+function checkLimits(size: number, { min, max }: Limits, lead: string, unit?: string): string | undefined {
   const amount = (limit: number): string => (unit ? counted(limit, unit) : String(limit));
-  if (min !== undefined && size < min) return say(`at least ${amount(min)}`);
-  return max !== undefined && size > max ? say(`at most ${amount(max)}`) : undefined;
+  if (min !== undefined && size < min) return `${lead} at least ${amount(min)}.`;
+  return max !== undefined && size > max ? `${lead} at most ${amount(max)}.` : undefined;
 }

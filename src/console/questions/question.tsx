@@ -2,25 +2,25 @@ import "./questions.css";
 import { type ReactNode, useState } from "react";
 import type { Interrupt } from "../../core/events.ts";
 import { hasCode, isInDoubt, path, post } from "../api/client.ts";
-import { kept, useKept } from "../api/kept.ts";
 import { refreshAll, useHasRole } from "../api/resources.ts";
+import { tabState, useTabState } from "../api/tab-state.ts";
 import { type Action, ActionButton, Feedback, useAction } from "../ui/action.tsx";
 import { Payload } from "../ui/code.tsx";
 import { Icon } from "../ui/icon.tsx";
 import { Notice, Time } from "../ui/parts.tsx";
 import { AnswerForm } from "./answer-form.tsx";
-import { type Attempt, Outcome } from "./outcome.tsx";
 import { refusalIn } from "./refusal.ts";
+import { type Attempt, SettledNotice } from "./settled-notice.tsx";
 
-export type Asked = Interrupt & { threadId: string; runId: string };
+export type ThreadInterrupt = Interrupt & { threadId: string; runId: string };
 
 interface QuestionProps {
-  interrupt: Asked;
+  interrupt: ThreadInterrupt;
   /** Whether the service still lists it. */
   isOpen: boolean;
   /** If false, a settled question is removed, unless the person had begun an answer that may not have counted. */
   showsSettled: boolean;
-  /** Where it comes from, for use outside its thread. */
+  /** Says where the question comes from, when it is shown outside its thread. */
   children?: ReactNode;
 }
 
@@ -49,17 +49,13 @@ export function Question({ interrupt, isOpen, showsSettled, children }: Question
   const needsTelling = attempt ? attempt.result === "late" || attempt.result === "unknown" : hasTyped;
   if (!isOpen && !showsSettled && !needsTelling) return null;
 
-  const outcome = isSettled ? <Outcome interrupt={interrupt} attempt={attempt} /> : undefined;
+  const outcome = isSettled ? <SettledNotice interrupt={interrupt} attempt={attempt} /> : undefined;
   // An approval's text only restates the call, which the card shows in full.
   const words = approval ? approval.note : text;
-  const name = toolCall ? `Approval of ${toolCall.name}` : "Question";
+  const name = isSettled ? "Settled" : toolCall ? `Approval of ${toolCall.name}` : "Question";
+  const className = isSettled ? "question card settled" : "question card";
   return (
-    <section
-      className={`question card ${isSettled ? "settled" : ""}`}
-      aria-label={isSettled ? "Settled" : name}
-      tabIndex={-1}
-      onInput={() => setHasTyped(true)}
-    >
+    <section className={className} aria-label={name} tabIndex={-1} onInput={() => setHasTyped(true)}>
       <header>
         <Icon name={isSettled ? "check" : "pause"} />
         <h2>{isSettled ? "No longer waiting" : toolCall ? "Approval needed" : "Answer needed"}</h2>
@@ -100,7 +96,7 @@ const isTooLate = (error: unknown): boolean => hasCode(error, "already_settled")
 
 /** This is not a form, so that Enter in the reason's box approves nothing. */
 function Approval({ id, send }: { id: string; send: Action<[answer: unknown]> }): ReactNode {
-  const [reason, setReason] = useKept(kept(`reason.${id}`, ""));
+  const [reason, setReason] = useTabState(tabState(`reason.${id}`, ""));
   const decide = (approved: boolean): void => send.run({ approved, reason: reason.trim() || undefined });
   return (
     <div className="buttons">

@@ -1,16 +1,16 @@
-import { type ReactNode, useState } from "react";
-import { type Asked, Question } from "./question.tsx";
+import { type ComponentType, type ReactNode, useState } from "react";
+import { Question, type ThreadInterrupt } from "./question.tsx";
 
 interface QuestionsProps<T> {
   open: T[];
   /** Whether a question that is settled keeps its place, so that the next does not slide under the pointer. */
   showsSettled: boolean;
   /** Says where a question comes from. */
-  origin?(interrupt: T): ReactNode;
+  Origin?: ComponentType<{ interrupt: T }>;
 }
 
 /** Questions in the order in which they were first seen. One that is asked again takes the place of the earlier one. */
-export function Questions<T extends Asked>({ open, showsSettled, origin }: QuestionsProps<T>): ReactNode {
+export function Questions<T extends ThreadInterrupt>({ open, showsSettled, Origin }: QuestionsProps<T>): ReactNode {
   const [seen, setSeen] = useState(open);
   const news = open.filter(({ id }) => !seen.some((known) => known.id === id));
   if (news.length > 0) {
@@ -28,7 +28,7 @@ export function Questions<T extends Asked>({ open, showsSettled, origin }: Quest
       isOpen={open.some(({ id }) => id === interrupt.id)}
       showsSettled={showsSettled}
     >
-      {origin?.(interrupt)}
+      {Origin && <Origin interrupt={interrupt} />}
     </Question>
   ));
 }

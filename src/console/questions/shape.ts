@@ -13,7 +13,7 @@ export type Shape = { title?: string; description?: string; initial?: unknown } 
   | { kind: "json" }
 );
 
-/** On a number itself, or on the length of a text or a list. */
+/** Limits on a number, or on the length of a text or a list. */
 export interface Limits {
   min?: number;
   max?: number;
@@ -38,7 +38,7 @@ interface Form {
 
 type Schema = Record<string, unknown>;
 
-/** A schema may refer to itself. */
+/** The depth is limited because a schema may refer to itself. */
 const MAX_DEPTH = 6;
 const MAX_BUTTONS = 4;
 
@@ -99,17 +99,15 @@ function shapeOf(given: Schema, root: Schema, depth: number): Shape {
       const isRequired = asList(schema.required).includes(name);
       const shape = inner(part);
       // A constant that may be left out is a choice of one.
-      return {
-        name,
-        isRequired,
-        shape: shape.kind === "fixed" && !isRequired ? { ...shape, ...unionOf([shape]) } : shape,
-      };
+      const isOptionalConstant = shape.kind === "fixed" && !isRequired;
+      return { name, isRequired, shape: isOptionalConstant ? { ...shape, ...unionOf([shape]) } : shape };
     });
     return { ...about, kind: "object", fields };
   }
   const variants = asList(schema.anyOf ?? schema.oneOf ?? asList(schema.type).map((type) => ({ ...schema, type })));
   if (variants.length > 0) return { ...about, ...unionOf(variants.map(inner)) };
-  switch (schema.type) {
+  const { type } = schema;
+  switch (type) {
     case "null":
       return { ...about, kind: "fixed", value: null };
     case "boolean":
@@ -118,12 +116,7 @@ function shapeOf(given: Schema, root: Schema, depth: number): Shape {
       return { ...about, kind: "text", format: asText(schema.format), ...limits(schema.minLength, schema.maxLength) };
     case "number":
     case "integer":
-      return {
-        ...about,
-        kind: "number",
-        isWhole: schema.type === "integer",
-        ...limits(schema.minimum, schema.maximum),
-      };
+      return { ...about, kind: "number", isWhole: type === "integer", ...limits(schema.minimum, schema.maximum) };
     case "array": {
       const item = inner(schema.items);
       const list = { ...about, ...limits(schema.minItems, schema.maxItems) };

@@ -3,7 +3,7 @@ import type { Problems } from "./input.ts";
 import { placeRefusal, refusalIn } from "./refusal.ts";
 
 interface Sources {
-  /** Those of the form's controls. */
+  /** The paths of the form's controls. */
   paths: string[];
   /** Why the last answer could not be sent, if it could not. */
   error: unknown;
@@ -45,12 +45,12 @@ export function useShownProblems({ paths, error, refused }: Sources): ShownProbl
   return { problems, form, show, clear };
 }
 
-/** Does nothing if the person has gone on to another question, or is writing a message. */
+/** Focuses the first wrong field, unless the person has gone on to another question or is writing a message. */
 function goToFirstProblem(form: HTMLFormElement): void {
   const { activeElement } = document;
-  const isAtWork = activeElement?.matches(".question *, textarea:not(:placeholder-shown)");
+  const isTyping = activeElement?.matches(".question *, textarea:not(:placeholder-shown)");
   const problem = form.querySelector(".problem");
-  if (!problem || (isAtWork && !form.contains(activeElement))) return;
+  if (!problem || (isTyping && !form.contains(activeElement))) return;
   problem
     .closest(".field")
     ?.querySelector<HTMLElement>("input, select, textarea, button")

@@ -2,23 +2,22 @@ import type { ReactNode } from "react";
 import type { Problem } from "../../config/problem.ts";
 import type { Host } from "../../host/host.ts";
 import { isInDoubt, messageOf, post } from "../api/client.ts";
-import { kept, useKept } from "../api/kept.ts";
 import { refreshAll, useHasRole, useProblems, useServers } from "../api/resources.ts";
+import { tabState, useTabState } from "../api/tab-state.ts";
 import { ActionButton, Feedback, useAction } from "../ui/action.tsx";
 import { counted, sentence } from "../ui/format.ts";
-import { Icon } from "../ui/icon.tsx";
 import { Badge, Notice, Time } from "../ui/parts.tsx";
 import { troubleOf } from "./trouble.ts";
 
-/** Connecting anew may wait for slow servers, and a reload for the runs at work. */
-export const RENEW_TIMEOUT_MS = 120_000;
+/** A refresh may wait for a slow server, and a reload for the runs in progress. */
+export const RECONNECT_TIMEOUT_MS = 120_000;
 
 type Reloaded = Awaited<ReturnType<Host["reload"]>>;
 
 /** What came of this tab's last reload: what is served, or else why it failed. */
-type LastReload = { at: string } & ({ served: string } | { failure: string });
+type LastReload = { at: string; served?: string; failure?: string };
 
-const lastReload = kept<LastReload | undefined>("reload", undefined);
+const lastReload = tabState<LastReload | undefined>("reload", undefined);
 
 const forgetReload = (): void => lastReload.set(undefined);
 
@@ -26,7 +25,7 @@ async function reloadFiles(): Promise<void> {
   const now = (): string => new Date().toISOString();
   forgetReload();
   try {
-    const { experts, servers } = await post<Reloaded>("/reload", {}, AbortSignal.timeout(RENEW_TIMEOUT_MS));
+    const { experts, servers } = await post<Reloaded>("/reload", {}, AbortSignal.timeout(RECONNECT_TIMEOUT_MS));
     // The report is made from the problems and servers on the page, so those must be fresh first.
     await refreshAll();
     const served = `${counted(experts.length, "expert")} and ${counted(servers.length, "server")}`;
@@ -38,39 +37,33 @@ async function reloadFiles(): Promise<void> {
 }
 
 /** An operator's button that has the project's files read again, and the report of what is wrong with the project. */
-export function useReload(): { button: ReactNode; report: ReactNode } {
+export function useReload(): { button?: ReactNode; report?: ReactNode } {
   const reload = useAction(reloadFiles);
-  const [last] = useKept(lastReload);
+  const [last] = useTabState(lastReload);
   const isOperator = useHasRole("operator");
+  if (!isOperator) return {};
+  const title = "Read experts/, mcp-config/ and belay.yaml again";
   return {
-    button: isOperator && (
-      <ActionButton
-        isBusy={reload.isBusy}
-        title="Read experts/, mcp-config/ and belay.yaml again"
-        onClick={() => reload.run()}
-      >
-        <Icon name={reload.isBusy ? "spinner" : "refresh"} /> Reload files
+    button: (
+      <ActionButton icon="refresh" title={title} isBusy={reload.isBusy} onClick={reload.run}>
+        Reload files
       </ActionButton>
     ),
-    report: isOperator && (
+    report: (
       <>
         <Feedback on={reload} failure="The reload failed" />
-        {last && "failure" in last ? (
-          <>
-            <Report />
-            <Notice key={last.at} tone="bad" title="Nothing was reloaded" isFeedback onDismiss={forgetReload}>
-              {sentence(last.failure)} <Tried at={last.at} />
-            </Notice>
-          </>
-        ) : (
-          <Report key={last?.at} reloaded={last} />
+        <Report key={last?.at} reloaded={last?.served ? last : undefined} />
+        {last?.failure && (
+          <Notice key={`failed ${last.at}`} tone="bad" title="Nothing was reloaded" isFeedback onDismiss={forgetReload}>
+            {sentence(last.failure)} <ReloadTime at={last.at} />
+          </Notice>
         )}
       </>
     ),
   };
 }
 
-function Tried({ at }: { at: string }): ReactNode {
+function ReloadTime({ at }: { at: string }): ReactNode {
   return (
     <small>
       You reloaded the files <Time at={at} />.
@@ -79,7 +72,7 @@ function Tried({ at }: { at: string }): ReactNode {
 }
 
 /** Says how the project stands now, so it is never green while a file or a server is in trouble. */
-function Report({ reloaded }: { reloaded?: { at: string; served: string } }): ReactNode {
+function Report({ reloaded }: { reloaded?: LastReload }): ReactNode {
   const problems = useProblems();
   const servers = useServers().data?.servers ?? [];
   const isListed = (name: string): boolean => problems.some(({ server }) => server === name);
@@ -112,7 +105,7 @@ function Report({ reloaded }: { reloaded?: { at: string; served: string } }): Re
           ))}
         </ul>
       )}
-      {reloaded && <Tried at={reloaded.at} />}
+      {reloaded && <ReloadTime at={reloaded.at} />}
     </Notice>
   );
 }

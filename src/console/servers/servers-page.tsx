@@ -5,14 +5,15 @@ import { path, post } from "../api/client.ts";
 import { refreshAll, useHasRole, useServers } from "../api/resources.ts";
 import { ActionButton, Feedback, useAction } from "../ui/action.tsx";
 import { counted } from "../ui/format.ts";
-import { Icon } from "../ui/icon.tsx";
 import { Page } from "../ui/page.tsx";
-import { Badge, Empty, Loaded, Notice, reveal, Time, type Tone } from "../ui/parts.tsx";
+import { Badge, Disclosure, Empty, Loaded, Notice, reveal, Time, type Tone } from "../ui/parts.tsx";
 import { ToolList } from "../ui/tool-list.tsx";
-import { RENEW_TIMEOUT_MS, useReload } from "./reload.tsx";
+import { RECONNECT_TIMEOUT_MS, useReload } from "./reload.tsx";
 import { troubleOf } from "./trouble.ts";
 
-/** In the order in which servers are listed: trouble first. */
+const REFRESH = "Reconnect, and list its tools again";
+
+/** Servers are listed in this order of their tones. */
 const TONES: Tone[] = ["bad", "warn", "good", "plain"];
 
 function toneOf(server: ServerStatus): Tone {
@@ -49,13 +50,13 @@ function Server({ server }: { server: ServerStatus }): ReactNode {
   const { name, state, reason, lastError, tools } = server;
   const mayRefresh = useHasRole("operator") && state !== "disabled";
   const refresh = useAction(async () => {
-    await post(path`/mcp/servers/${name}/refresh`, {}, AbortSignal.timeout(RENEW_TIMEOUT_MS));
+    await post(path`/mcp/servers/${name}/refresh`, {}, AbortSignal.timeout(RECONNECT_TIMEOUT_MS));
     await refreshAll();
   }, server.clientId);
   const tone = toneOf(server);
   const card = useRef<HTMLElement>(null);
   const place = useRef(tone);
-  // A change of tone moves the card in the list. Whoever has just used its button is taken along.
+  // A change of tone moves the card in the list. If the card has the focus, the page scrolls to keep it in view.
   useEffect(() => {
     if (place.current !== tone && card.current?.contains(document.activeElement)) reveal(card.current);
     place.current = tone;
@@ -74,13 +75,8 @@ function Server({ server }: { server: ServerStatus }): ReactNode {
         <Badge tone={tone}>{troubleOf(server)?.label ?? state}</Badge>
         {server.breaker === "open" && <Badge tone="bad">calls fail fast</Badge>}
         {mayRefresh && (
-          <ActionButton
-            isBusy={refresh.isBusy}
-            className="small"
-            title="Connect anew, and list its tools"
-            onClick={() => refresh.run()}
-          >
-            <Icon name={refresh.isBusy ? "spinner" : "refresh"} /> Refresh
+          <ActionButton icon="refresh" className="small" title={REFRESH} isBusy={refresh.isBusy} onClick={refresh.run}>
+            Refresh
           </ActionButton>
         )}
       </header>
@@ -109,12 +105,9 @@ function Server({ server }: { server: ServerStatus }): ReactNode {
         </dl>
       )}
       {tools.length > 0 && (
-        <details className="aside">
-          <summary>
-            <Icon name="chevron" /> {counted(tools.length, "tool")}
-          </summary>
+        <Disclosure label={counted(tools.length, "tool")}>
           <ToolList tools={tools.map((tool) => ({ ...tool, approval: tool.needsApproval ? "always" : "never" }))} />
-        </details>
+        </Disclosure>
       )}
     </section>
   );

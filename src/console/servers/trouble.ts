@@ -1,7 +1,7 @@
 import type { ServerStatus } from "../../host/host.ts";
 import type { Tone } from "../ui/parts.tsx";
 
-/** What keeps a server from being known to work, if anything does. */
+/** The badge for a server that is failing or not yet connected. A healthy, idle or disabled server has none. */
 export function troubleOf({ state, refreshFailed, breaker }: ServerStatus): { tone: Tone; label: string } | undefined {
   if (state === "down") return { tone: "bad", label: "down" };
   if (state === "connecting") return { tone: "warn", label: "connecting" };

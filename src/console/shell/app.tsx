@@ -1,8 +1,8 @@
 import "./shell.css";
 import { Component, type ReactNode, useSyncExternalStore } from "react";
 import { SWRConfig } from "swr";
-import { currentLink, watchLink } from "../api/client.ts";
-import { fetching, useMe } from "../api/resources.ts";
+import { currentConnection, watchConnection } from "../api/client.ts";
+import { POLLING, useMe } from "../api/resources.ts";
 import { NewThreadPage } from "../chat/new-thread-page.tsx";
 import { ThreadPage } from "../chat/thread-page.tsx";
 import { ExpertPage } from "../experts/expert-page.tsx";
@@ -11,7 +11,7 @@ import { KpiPage } from "../kpi/kpi-page.tsx";
 import { InboxPage } from "../questions/inbox-page.tsx";
 import { ServersPage } from "../servers/servers-page.tsx";
 import { Icon } from "../ui/icon.tsx";
-import { LeftBehind } from "../ui/left-behind.tsx";
+import { LateFailure } from "../ui/late-failure.tsx";
 import { Page } from "../ui/page.tsx";
 import { Empty, NotLoaded } from "../ui/parts.tsx";
 import { href, useRoute } from "./route.ts";
@@ -19,9 +19,11 @@ import { Sidebar } from "./sidebar.tsx";
 import { SignIn } from "./sign-in.tsx";
 
 export function App(): ReactNode {
-  const link = useSyncExternalStore(watchLink, currentLink);
+  const connection = useSyncExternalStore(watchConnection, currentConnection);
   return (
-    <SWRConfig value={fetching}>{link === "signed-out" ? <SignIn /> : <Shell isDown={link === "down"} />}</SWRConfig>
+    <SWRConfig value={POLLING}>
+      {connection === "signed-out" ? <SignIn /> : <Shell isDown={connection === "down"} />}
+    </SWRConfig>
   );
 }
 
@@ -47,8 +49,8 @@ function Shell({ isDown }: { isDown: boolean }): ReactNode {
             <Icon name="spinner" /> Belay is not answering. Reconnecting…
           </p>
         )}
-        <LeftBehind />
-        <Contained key={section === "new" ? section : href(...segments)}>{pageAt(segments)}</Contained>
+        <LateFailure />
+        <ErrorBoundary key={section === "new" ? section : href(...segments)}>{pageAt(segments)}</ErrorBoundary>
       </main>
     </div>
   );
@@ -61,10 +63,10 @@ function pageAt([section = "new", name]: string[]): ReactNode {
   if (section === "experts") return name ? <ExpertPage name={name} /> : <ExpertsPage />;
   if (section === "servers") return <ServersPage />;
   if (section === "kpi") return <KpiPage />;
-  return <DeadEnd title="Not found" reason="The console has no page at this address." />;
+  return <ErrorPage title="Not found" reason="The console has no page at this address." />;
 }
 
-function DeadEnd({ title, reason }: { title: string; reason: string }): ReactNode {
+function ErrorPage({ title, reason }: { title: string; reason: string }): ReactNode {
   return (
     <Page title={title}>
       <Empty icon="alert" title={title}>
@@ -76,7 +78,7 @@ function DeadEnd({ title, reason }: { title: string; reason: string }): ReactNod
 }
 
 /** Keeps a page that cannot be drawn from taking the others with it. */
-class Contained extends Component<{ children: ReactNode }, { reason?: string }> {
+class ErrorBoundary extends Component<{ children: ReactNode }, { reason?: string }> {
   override state: { reason?: string } = {};
 
   static getDerivedStateFromError(error: unknown): { reason: string } {
@@ -85,6 +87,6 @@ class Contained extends Component<{ children: ReactNode }, { reason?: string }> 
 
   override render(): ReactNode {
     const { reason } = this.state;
-    return reason ? <DeadEnd title="This page could not be shown" reason={reason} /> : this.props.children;
+    return reason ? <ErrorPage title="This page could not be shown" reason={reason} /> : this.props.children;
   }
 }

@@ -1,18 +1,15 @@
 import { type ReactNode, useSyncExternalStore } from "react";
+import { subscribeTo } from "../api/subscribe.ts";
 
 const WIDE = matchMedia("(min-width: 50rem)");
+const watchWidth = subscribeTo(WIDE, "change");
 
 const drawer = (): HTMLDialogElement | null => document.querySelector("dialog.drawer");
 
 export const openDrawer = (): void => drawer()?.showModal();
 export const closeDrawer = (): void => drawer()?.close();
 
-function watchWidth(changed: () => void): () => void {
-  WIDE.addEventListener("change", changed);
-  return () => WIDE.removeEventListener("change", changed);
-}
-
-/** A tap on the backdrop has the dialog itself as its target. */
+/** Closes the drawer when a link or the backdrop is tapped. A tap on the backdrop has the dialog as its target. */
 function closeOnLeaving(dialog: HTMLDialogElement | null): void {
   dialog?.addEventListener("click", ({ target }) => {
     if (target === dialog || (target instanceof Element && target.closest("a"))) dialog.close();

@@ -1,4 +1,5 @@
 import { useSyncExternalStore } from "react";
+import { subscribeTo } from "../api/subscribe.ts";
 import { useIsMounted } from "../ui/use-is-mounted.ts";
 
 /** The address of a page. Pages live in the fragment, so the service has only `/` to serve. */
@@ -18,8 +19,8 @@ export function replaceAddress(address: string): void {
 }
 
 /**
- * For going to another page when a request has ended. The function does so only if the person is still on the page of
- * the component that asked for it, and says whether it did.
+ * Gives a function that goes to another page after a request has ended. If the person has left the calling component's
+ * page meanwhile, the function does nothing and returns false.
  */
 export function useGo(): (address: string) => boolean {
   const isMounted = useIsMounted();
@@ -30,14 +31,11 @@ export function useGo(): (address: string) => boolean {
   };
 }
 
-function watch(changed: () => void): () => void {
-  addEventListener("hashchange", changed);
-  return () => removeEventListener("hashchange", changed);
-}
+const subscribe = subscribeTo(window, "hashchange");
 
 /** The segments that `href` was given, and what follows a `?`. */
 export function useRoute(): { segments: string[]; query: URLSearchParams } {
-  const hash = useSyncExternalStore(watch, () => location.hash);
+  const hash = useSyncExternalStore(subscribe, () => location.hash);
   const [, route = "", search] = /^#?([^?]*)(.*)/s.exec(hash) ?? [];
   return { segments: route.split("/").filter(Boolean).map(decoded), query: new URLSearchParams(search) };
 }

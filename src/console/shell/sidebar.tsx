@@ -5,7 +5,7 @@ import { pageKey, signOut } from "../api/session.ts";
 import logo from "../logo.svg";
 import { troubleOf } from "../servers/trouble.ts";
 import { counted } from "../ui/format.ts";
-import { Icon, type IconName } from "../ui/icon.tsx";
+import { Icon, IconButton, type IconName } from "../ui/icon.tsx";
 import { Badge } from "../ui/parts.tsx";
 import { closeDrawer, Drawer } from "./drawer.tsx";
 import { href, useRoute } from "./route.ts";
@@ -27,9 +27,7 @@ export function Sidebar({ me }: { me: Identity }): ReactNode {
         <div className="brand">
           <img src={logo} alt="" width={26} height={26} />
           Belay
-          <button type="button" className="quiet close" aria-label="Close the menu" onClick={closeDrawer}>
-            <Icon name="cross" />
-          </button>
+          <IconButton icon="cross" label="Close the menu" className="close" onClick={closeDrawer} />
         </div>
         <nav aria-label="Pages">
           <PageLink section="new" icon="plus" label="New thread" />
@@ -57,11 +55,7 @@ export function Sidebar({ me }: { me: Identity }): ReactNode {
             {me.tenant !== me.user && <span className="muted"> · {me.tenant}</span>}
           </span>
           <ThemeButton />
-          {pageKey && (
-            <button type="button" className="quiet" aria-label="Sign out" title="Sign out" onClick={signOut}>
-              <Icon name="leave" />
-            </button>
-          )}
+          {pageKey && <IconButton icon="leave" label="Sign out" onClick={signOut} />}
         </footer>
       </aside>
     </Drawer>

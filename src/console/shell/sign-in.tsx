@@ -1,31 +1,27 @@
-import { type ReactNode, useEffect, useState } from "react";
+import { type ReactNode, type SubmitEvent, useReducer, useState } from "react";
 import { request } from "../api/client.ts";
 import { pageKey, signIn } from "../api/session.ts";
 import logo from "../logo.svg";
 import { Feedback, useAction } from "../ui/action.tsx";
-import { Notice } from "../ui/parts.tsx";
+import { Checkable, Notice } from "../ui/parts.tsx";
 
 export function SignIn(): ReactNode {
   const [typed, setTyped] = useState("");
-  const [remember, setRemember] = useState(false);
+  const [remember, toggleRemember] = useReducer((isOn: boolean) => !isOn, false);
   const submit = useAction(async () => {
     const key = typed.trim().replace(/^Bearer\s+/i, "");
     if (!/^[!-~]+$/.test(key)) throw new Error("A key has no spaces, and only ASCII characters.");
     await request("GET", "/me", { key });
     signIn(key, { remember });
   });
-  useEffect(() => {
-    document.title = "Sign in · Belay";
-  }, []);
+  const onSubmit = (event: SubmitEvent): void => {
+    event.preventDefault();
+    submit.run();
+  };
   return (
     <main className="sign-in">
-      <form
-        className="card"
-        onSubmit={(event) => {
-          event.preventDefault();
-          submit.run();
-        }}
-      >
+      <title>Sign in · Belay</title>
+      <form className="card" onSubmit={onSubmit}>
         <img src={logo} alt="" width={40} height={40} />
         <h1>Sign in to Belay</h1>
         {pageKey && !submit.error && <Notice tone="warn">Your key has expired, or was withdrawn.</Notice>}
@@ -43,10 +39,7 @@ export function SignIn(): ReactNode {
             Whoever runs this service sets keys under <code>auth</code> in <code>belay.yaml</code>.
           </small>
         </label>
-        <label className="choice">
-          <input type="checkbox" checked={remember} onChange={(event) => setRemember(event.target.checked)} />
-          Stay signed in on this device
-        </label>
+        <Checkable type="checkbox" label="Stay signed in on this device" checked={remember} onChange={toggleRemember} />
         <Feedback on={submit} failure="Not signed in" />
         <button type="submit" className="primary" aria-busy={submit.isBusy}>
           Sign in

@@ -1,6 +1,6 @@
 import { type ReactNode, useState } from "react";
-import { keep, recall } from "../api/storage.ts";
-import { Icon } from "../ui/icon.tsx";
+import { readStorage, writeStorage } from "../api/storage.ts";
+import { IconButton } from "../ui/icon.tsx";
 
 const THEMES = {
   system: { icon: "screen", next: "dark" },
@@ -11,7 +11,7 @@ const THEMES = {
 type Theme = keyof typeof THEMES;
 
 export function storedTheme(): Theme {
-  const stored = recall("localStorage", "theme");
+  const stored = readStorage("localStorage", "theme");
   return stored === "dark" || stored === "light" ? stored : "system";
 }
 
@@ -22,15 +22,10 @@ export function applyTheme(theme: Theme): void {
 export function ThemeButton(): ReactNode {
   const [theme, setTheme] = useState(storedTheme);
   const { icon, next } = THEMES[theme];
-  const label = `Theme: ${theme}. Switch to ${next}`;
   const onClick = (): void => {
-    keep("localStorage", "theme", next);
+    writeStorage("localStorage", "theme", next);
     applyTheme(next);
     setTheme(next);
   };
-  return (
-    <button type="button" className="quiet" aria-label={label} title={label} onClick={onClick}>
-      <Icon name={icon} />
-    </button>
-  );
+  return <IconButton icon={icon} label={`Theme: ${theme}. Switch to ${next}`} onClick={onClick} />;
 }

@@ -4,15 +4,15 @@ import type { Identity } from "../../core/context.ts";
 import type { RunStatus } from "../../core/events.ts";
 import type { ThreadSummary } from "../../core/store.ts";
 import { path } from "../api/client.ts";
-import { kept, useKept } from "../api/kept.ts";
 import { useExpertSummary, useThreads } from "../api/resources.ts";
+import { tabState, useTabState } from "../api/tab-state.ts";
 import { titleOf } from "../experts/avatar.tsx";
 import { Badge, reveal, Time, type Tone } from "../ui/parts.tsx";
 import { href, useRoute } from "./route.ts";
 
 export function ThreadList({ me }: { me: Identity }): ReactNode {
   const { data: pages, error, size, setSize } = useThreads();
-  const [filter, setFilter] = useKept(kept("thread filter", ""));
+  const [filter, setFilter] = useTabState(tabState("thread filter", ""));
   const [section, id] = useRoute().segments;
   const openId = section === "threads" ? id : undefined;
   // A thread that is updated between two requests is on two pages.

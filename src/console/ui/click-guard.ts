@@ -1,7 +1,7 @@
 /**
- * A click acts on what the person saw. A control takes no click for a moment after it has come under a resting pointer.
- * An `ActionButton` also takes none after it has appeared or moved anywhere, since a finger or a mouse may be on its way
- * to what was there before. A control that is held has `aria-disabled`. The keyboard acts on the focus, and is not held.
+ * Makes sure that a click acts on what the person saw. A control is "held", and ignores clicks, for a moment after it
+ * has moved under a resting pointer. An `ActionButton` is also held after it has appeared or moved anywhere, since a
+ * finger may be on its way to what was there before. A held control has `aria-disabled`. The keyboard is not affected.
  */
 
 /** Longer than a double click, and than it takes to notice a change and hold back a finger. */
@@ -9,10 +9,10 @@ const HOLD_MS = 700;
 const CONTROLS = "a, button, summary";
 
 interface Place {
-  /** On the screen. */
+  /** The position on the screen. */
   x: number;
   y: number;
-  /** These stay the same when the person only scrolls. */
+  /** Measurements that do not change when the person only scrolls. */
   layout: number[];
 }
 
@@ -23,13 +23,9 @@ let pendingFrame: number | undefined;
 
 export function guardClicks(): void {
   const options = { capture: true, passive: true };
+  const changes = { subtree: true, childList: true, characterData: true };
   const attributeFilter = ["open", "class", "aria-busy"];
-  new MutationObserver(checkSoon).observe(document.body, {
-    subtree: true,
-    childList: true,
-    characterData: true,
-    attributeFilter,
-  });
+  new MutationObserver(checkSoon).observe(document.body, { ...changes, attributeFilter });
   for (const type of ["input", "resize"]) addEventListener(type, checkSoon, options);
   for (const type of ["pointermove", "pointerdown"] as const) addEventListener(type, followPointer, options);
   addEventListener("scroll", followScroll, options);

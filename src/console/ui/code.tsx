@@ -5,7 +5,7 @@ import { CopyButton } from "./copy-button.tsx";
 import { showJson } from "./format.ts";
 import { SCROLLABLE } from "./parts.tsx";
 
-/** Longer text would make the page slow: it goes without colour, and then is cut. */
+/** Text beyond the first limit is not coloured, and text beyond the second is cut, to keep the page fast. */
 const COLOURED_CHARS = 30_000;
 const SHOWN_CHARS = 200_000;
 
@@ -14,7 +14,7 @@ const COLOURED = new Set(["keyword", "string", "class", "property", "comment"]);
 interface CodeProps {
   text: string;
   language?: string;
-  /** The language, if not given. */
+  /** Defaults to the name of the language. */
   title?: string;
 }
 

@@ -1,5 +1,5 @@
 import { type ReactNode, useState } from "react";
-import { Icon } from "./icon.tsx";
+import { IconButton } from "./icon.tsx";
 
 export function CopyButton({ text, label, disabled }: { text: string; label: string; disabled?: boolean }): ReactNode {
   const [result, setResult] = useState<"Copied" | "Not copied">();
@@ -7,18 +7,11 @@ export function CopyButton({ text, label, disabled }: { text: string; label: str
     setResult((await copy(text)) ? "Copied" : "Not copied");
     setTimeout(() => setResult(undefined), 1500);
   };
+  const icon = result === "Copied" ? "check" : "copy";
   return (
-    <button
-      type="button"
-      className="quiet small"
-      aria-label={label}
-      title={label}
-      disabled={disabled}
-      onClick={onClick}
-    >
-      <Icon name={result === "Copied" ? "check" : "copy"} />
+    <IconButton icon={icon} label={label} className="small" disabled={disabled} onClick={onClick}>
       {result && <span role="status">{result}</span>}
-    </button>
+    </IconButton>
   );
 }
 

@@ -1,7 +1,7 @@
 /** A second Enter that comes sooner than this is the second half of a double press. */
 const DOUBLE_PRESS_MS = 500;
 
-/** With a touch screen, Enter makes a new line, and the keyboard is not brought up unasked. */
+/** False for a touch screen, where Enter makes a new line and moving the focus would bring up the keyboard. */
 export const hasKeyboard = (): boolean => !matchMedia("(pointer: coarse)").matches;
 
 /** Gives the focus a new place whenever the element that has it is removed or disabled, so that it never falls to the body. */
@@ -9,12 +9,8 @@ export function keepFocus(): void {
   // The focused element, and then those around it that can take the focus, nearest first.
   let chain: HTMLElement[] = [];
   addEventListener("focusin", (event) => {
-    chain = event
-      .composedPath()
-      .filter(
-        (node): node is HTMLElement =>
-          node instanceof HTMLElement && (node === event.target || node.hasAttribute("tabindex")),
-      );
+    const elements = event.composedPath().filter((node) => node instanceof HTMLElement);
+    chain = elements.filter((element) => element === event.target || element.hasAttribute("tabindex"));
   });
   new MutationObserver(() => {
     const [last, ...around] = chain;
@@ -28,7 +24,7 @@ function isUsable(element: HTMLElement): boolean {
   return element.getClientRects().length > 0 && !element.matches(":disabled");
 }
 
-/** The message box never follows another box, or what was being typed there would go on in it. */
+/** The focus never moves from another text box to the message box, where the rest of the typing would land. */
 function successorOf(last: HTMLElement, around: HTMLElement[]): HTMLElement | null {
   const nearest = around.find(isUsable);
   if (nearest && !nearest.matches(".scroll")) return nearest;

@@ -1,10 +1,11 @@
 import { encodeJson } from "../../util/json-text.ts";
+import { abridge } from "../../util/text.ts";
 
 const relative = new Intl.RelativeTimeFormat("en", { style: "narrow" });
 
 export const formatCount = (count: number): string => count.toLocaleString("en");
 
-/** With as many digits as it takes for only none to read 0%, and only all to read 100%. */
+/** Uses enough digits that a rare failure is never rounded to 0%, nor a rare success to 100%. */
 export function formatPercent(share: number): string {
   const distance = Math.min(share, 1 - share) * 100;
   const maximumFractionDigits = distance > 0 && distance < 1 ? 1 - Math.floor(Math.log10(distance)) : 1;
@@ -36,7 +37,7 @@ export function formatRelative(time: string, now: number): string {
   return seconds > 5 ? "in under a minute" : "just now";
 }
 
-/** A message of the API, which begins in lower case, as a sentence. One that begins with a name is left as it is. */
+/** Gives a message of the API a capital and a full stop. A message that begins with a path or a code is unchanged. */
 export function sentence(text: string): string {
   return /^[a-z]+ /.test(text) ? text.replace(/^./, (first) => first.toUpperCase()).replace(/[^.?!]$/, "$&.") : text;
 }
@@ -48,16 +49,8 @@ export function showJson(value: unknown, indent = 2): string {
   return (encodeJson(value, indent) ?? "").replace(/[\p{Cf}\p{Zl}\p{Zp}]/gu, escaped);
 }
 
-/** The start of `text`, for a line that only has to remind the reader of it. */
-export function brief(text: string, length = 200): string {
-  return text.length > length ? `${text.slice(0, length).toWellFormed()}…` : text;
-}
-
-/** `index="logs" force=true`. */
+/** The start of a call's arguments on one line, such as `index="logs" force=true`. */
 export function briefArguments(args: object = {}): string {
-  return brief(
-    Object.entries(args)
-      .map(([name, value]) => `${name}=${showJson(value, 0)}`)
-      .join(" "),
-  );
+  const pairs = Object.entries(args).map(([name, value]) => `${name}=${showJson(value, 0)}`);
+  return abridge(pairs.join(" "), 200);
 }

@@ -1,4 +1,4 @@
-import type { ReactNode } from "react";
+import type { ComponentProps, ReactNode } from "react";
 
 const RING = "M3 12a9 9 0 1 0 18 0a9 9 0 1 0-18 0";
 
@@ -36,5 +36,17 @@ export function Icon({ name }: { name: IconName }): ReactNode {
     <svg className={`icon icon-${name}`} viewBox="0 0 24 24" aria-hidden="true">
       <path d={PATHS[name]} />
     </svg>
+  );
+}
+
+type IconButtonProps = ComponentProps<"button"> & { icon: IconName; label: string };
+
+/** A button that shows only an icon. Its label is both its tooltip and its name for a screen reader. */
+export function IconButton({ icon, label, className = "", children, ...props }: IconButtonProps): ReactNode {
+  return (
+    <button type="button" className={`quiet ${className}`} aria-label={label} title={label} {...props}>
+      <Icon name={icon} />
+      {children}
+    </button>
   );
 }

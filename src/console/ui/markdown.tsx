@@ -3,7 +3,7 @@ import { decodeHTMLStrict } from "entities/decode";
 import { Lexer, type MarkedToken, type Token, type Tokens } from "marked";
 import { createElement, memo, type ReactNode, useDeferredValue } from "react";
 import { Code } from "./code.tsx";
-import { inOrder, Table } from "./parts.tsx";
+import { mapByIndex, Table } from "./parts.tsx";
 
 /**
  * Markdown from a model. It becomes elements token by token and never HTML text, so there is nothing to sanitise
@@ -24,7 +24,7 @@ const Parsed = memo(function Parsed({ text }: { text: string }): ReactNode {
 
 function all(tokens: Token[] = []): ReactNode {
   // Only an extension makes other kinds of token, and there is none.
-  return inOrder(tokens as MarkedToken[], one);
+  return mapByIndex(tokens as MarkedToken[], one);
 }
 
 function one(token: MarkedToken): ReactNode {
@@ -60,9 +60,9 @@ function one(token: MarkedToken): ReactNode {
       return <input type="checkbox" checked={token.checked} disabled aria-label={token.checked ? "Done" : "To do"} />;
     case "table":
       return (
-        <Table head={inOrder(token.header, cell)}>
-          {inOrder(token.rows, (row) => (
-            <tr>{inOrder(row, cell)}</tr>
+        <Table head={mapByIndex(token.header, cell)}>
+          {mapByIndex(token.rows, (row) => (
+            <tr>{mapByIndex(row, cell)}</tr>
           ))}
         </Table>
       );

@@ -1,7 +1,7 @@
 import { type ReactNode, useEffect, useRef } from "react";
 import { useInbox } from "../api/resources.ts";
 import { openDrawer } from "../shell/drawer.tsx";
-import { Icon } from "./icon.tsx";
+import { IconButton } from "./icon.tsx";
 import { SCROLLABLE } from "./parts.tsx";
 
 interface PageProps {
@@ -26,19 +26,16 @@ export function Page({ title, actions, isBare, children }: PageProps): ReactNode
   const waiting = useInbox().data?.interrupts.length ?? 0;
   const heading = useRef<HTMLHeadingElement>(null);
   useEffect(() => {
-    document.title = `${waiting > 0 ? `(${waiting}) ` : ""}${title} · Belay`;
-  }, [title, waiting]);
-  useEffect(() => {
-    // After following a link, the keyboard goes on from the new page, unless that has taken the focus itself.
+    // After a link has been followed, the focus moves to the heading, unless the new page has already taken it.
     if (!document.activeElement?.closest("main")) heading.current?.focus();
   }, []);
   return (
     <>
+      <title>{`${waiting > 0 ? `(${waiting}) ` : ""}${title} · Belay`}</title>
       <header className="page-head">
-        <button type="button" className="quiet menu" aria-label="Menu" aria-haspopup="dialog" onClick={openDrawer}>
-          <Icon name="menu" />
+        <IconButton icon="menu" label="Menu" className="menu" aria-haspopup="dialog" onClick={openDrawer}>
           {waiting > 0 && <span className="dot warn" />}
-        </button>
+        </IconButton>
         <h1 ref={heading} tabIndex={-1} title={title}>
           {title}
         </h1>

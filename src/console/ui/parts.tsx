@@ -1,8 +1,8 @@
-import { createElement, Fragment, type ReactNode, useEffect, useState } from "react";
+import { type ComponentProps, createElement, Fragment, type ReactNode, useEffect, useState } from "react";
 import type { SWRResponse } from "swr";
-import { ApiError, isPassing } from "../api/client.ts";
+import { ApiError, isTransient } from "../api/client.ts";
 import { formatRelative, sentence } from "./format.ts";
-import { Icon, type IconName } from "./icon.tsx";
+import { Icon, IconButton, type IconName } from "./icon.tsx";
 
 export type Tone = "good" | "warn" | "bad" | "plain";
 
@@ -10,12 +10,21 @@ export function Badge({ tone = "plain", children }: { tone?: Tone; children: Rea
   return <span className={`badge ${tone}`}>{children}</span>;
 }
 
+/** A check box or a radio button, with its label. */
+export function Checkable({ label, ...props }: ComponentProps<"input"> & { label: string }): ReactNode {
+  return (
+    <label className="choice">
+      <input {...props} /> {label}
+    </label>
+  );
+}
+
 const NOTICE_ICONS = { good: "check", warn: "alert", bad: "alert", plain: "void" } as const;
 
 interface NoticeProps {
   tone: Tone;
   title?: string;
-  /** It answers something that the person has just done, and so is scrolled into view when it appears. */
+  /** Set for the result of something that the person has just done. The notice then scrolls itself into view. */
   isFeedback?: boolean;
   onDismiss?(): void;
   children?: ReactNode;
@@ -29,11 +38,7 @@ export function Notice({ tone, title, isFeedback, onDismiss, children }: NoticeP
         {title && <strong>{title}</strong>}
         {children && <div>{children}</div>}
       </div>
-      {onDismiss && (
-        <button type="button" className="quiet small dismiss" aria-label="Dismiss" onClick={onDismiss}>
-          <Icon name="cross" />
-        </button>
-      )}
+      {onDismiss && <IconButton icon="cross" label="Dismiss" className="small dismiss" onClick={onDismiss} />}
     </div>
   );
 }
@@ -53,14 +58,27 @@ export function Empty({ icon, title, children }: { icon: IconName; title: string
   );
 }
 
+/** A section that the person can open. Its children are rendered only while it is open. */
+export function Disclosure({ label, children }: { label: string; children: ReactNode }): ReactNode {
+  const [isOpen, setOpen] = useState(false);
+  return (
+    <details className="disclosure" onToggle={(event) => setOpen(event.currentTarget.open)}>
+      <summary>
+        <Icon name="chevron" /> {label}
+      </summary>
+      {isOpen && children}
+    </details>
+  );
+}
+
 interface LoadedProps<T> {
   from: Pick<SWRResponse<T>, "data" | "error">;
   children(data: T): ReactNode;
 }
 
-/** A resource once it is here. What was read before an outage stays on the screen, and is marked as out of date. */
+/** Shows a resource once it has loaded. What was read before an outage stays on the screen, and is marked as out of date. */
 export function Loaded<T>({ from: { data, error }, children }: LoadedProps<T>): ReactNode {
-  if (data === undefined || (error && !isPassing(error))) return <NotLoaded error={error} />;
+  if (data === undefined || (error && !isTransient(error))) return <NotLoaded error={error} />;
   return (
     <>
       {error && (
@@ -90,7 +108,7 @@ export function NotLoaded({ error }: { error: Error | undefined }): ReactNode {
   );
 }
 
-/** The time, as of at most `everyMs` ago. */
+/** Gives the present time, and renders the component again every `everyMs`. */
 export function useNow(everyMs: number): number {
   const [, tick] = useState(0);
   useEffect(() => {
@@ -108,7 +126,7 @@ export function Time({ at }: { at: string }): ReactNode {
   );
 }
 
-/** For an element that scrolls, so that the keyboard can reach it. */
+/** Props that let the keyboard reach an element that scrolls. */
 export const SCROLLABLE = { tabIndex: 0 };
 
 /** A table that scrolls sideways if it is too wide. */
@@ -125,7 +143,7 @@ export function Table({ head, children }: { head: ReactNode; children: ReactNode
   );
 }
 
-/** For items that have no identity but their place. */
-export function inOrder<T>(items: readonly T[], show: (item: T, index: number) => ReactNode): ReactNode {
+/** Renders items that have no id, with their indexes as keys. */
+export function mapByIndex<T>(items: readonly T[], show: (item: T, index: number) => ReactNode): ReactNode {
   return items.map((item, key) => createElement(Fragment, { key }, show(item, key)));
 }

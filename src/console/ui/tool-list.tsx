@@ -1,12 +1,8 @@
 import type { ReactNode } from "react";
+import type { ExpertDetail } from "../../host/directory.ts";
 import { Badge } from "./parts.tsx";
 
-interface ListedTool {
-  name: string;
-  description: string;
-  readOnly?: boolean;
-  approval: "always" | "sometimes" | "never";
-}
+type ListedTool = Pick<ExpertDetail["tools"][number], "name" | "description" | "readOnly" | "approval">;
 
 export function ToolList({ tools }: { tools: ListedTool[] }): ReactNode {
   return (

@@ -1,20 +1,20 @@
 import type { ReactNode } from "react";
 import { hasCode, messageOf } from "../api/client.ts";
-import { kept, useKept } from "../api/kept.ts";
+import { tabState, useTabState } from "../api/tab-state.ts";
 import { sentence } from "./format.ts";
 import { Notice } from "./parts.tsx";
 
-const leftBehind = kept<{ address: string; reason: string } | undefined>("failure left behind", undefined);
+const lateFailure = tabState<{ address: string; reason: string } | undefined>("late failure", undefined);
 
-/** For an action that failed after the person had left its page, which is at `address`. */
-export function reportLeftBehind(address: string, error: unknown): void {
+/** Records that an action failed after the person had left its page, which is at `address`. */
+export function reportLateFailure(address: string, error: unknown): void {
   const doubt = hasCode(error, "unreachable") ? " The request may or may not have arrived." : "";
-  leftBehind.set({ address: address || "#/", reason: sentence(messageOf(error)) + doubt });
+  lateFailure.set({ address: address || "#/", reason: sentence(messageOf(error)) + doubt });
 }
 
 /** Shows that failure on whatever page the person is on now. */
-export function LeftBehind(): ReactNode {
-  const [failure, setFailure] = useKept(leftBehind);
+export function LateFailure(): ReactNode {
+  const [failure, setFailure] = useTabState(lateFailure);
   if (!failure) return null;
   const dismiss = (): void => setFailure(undefined);
   return (

@@ -5,24 +5,22 @@ import { ActionButton, Feedback, useAction } from "../ui/action.tsx";
 import { Payload } from "../ui/code.tsx";
 import { sentence } from "../ui/format.ts";
 import { Gaps, gapLines } from "../ui/gaps.tsx";
-import { Icon } from "../ui/icon.tsx";
-import { Notice } from "../ui/parts.tsx";
+import { Disclosure, Notice } from "../ui/parts.tsx";
 import type { RunView } from "./run-view.ts";
-import { Aside } from "./steps.tsx";
 
 const STOPPED = "This run was stopped before it finished.";
 
 const gapsTitle = ({ status }: RunView): string => (status === "completed" ? "Gaps in this answer" : "Gaps so far");
 
 /** What a reader must know beside the answer. `retry` is the run's message, if it can be sent again. */
-export function Ending({ view, retry }: { view: RunView; retry?: Chat }): ReactNode {
+export function RunNotes({ view, retry }: { view: RunView; retry?: Chat }): ReactNode {
   const { status, error, gaps } = view;
   return (
     <>
       {view.output !== undefined && (
-        <Aside label="Output">
+        <Disclosure label="Output">
           <Payload title="Data" value={view.output} />
-        </Aside>
+        </Disclosure>
       )}
       <Gaps title={gapsTitle(view)} gaps={gaps} />
       {status === "cancelled" && <Notice tone="plain">{STOPPED}</Notice>}
@@ -36,7 +34,7 @@ export function Ending({ view, retry }: { view: RunView; retry?: Chat }): ReactN
   );
 }
 
-/** The answer with all that `Ending` says of it, so that no warning is lost when it is pasted elsewhere. */
+/** The answer with all that `RunNotes` says of it, so that no warning is lost when it is pasted elsewhere. */
 export function answerWithNotes(answer: string, view: RunView): string {
   const { status, error, gaps } = view;
   const lines = gapLines(gaps).map(({ name, reason }) => `- ${name ? `\`${name}\` ` : ""}${reason}`);
@@ -55,19 +53,17 @@ function Retry({ view, chat }: { view: RunView; chat: Chat }): ReactNode {
     await startRun(chat);
     await refreshAll();
   });
-  const called = new Set(
-    [...view.calls.values()].filter(({ startedAt, attempts }) => startedAt || attempts).map(({ name }) => name),
-  );
+  const sent = [...view.calls.values()].filter(({ startedAt, attempts }) => startedAt || attempts);
+  const called = [...new Set(sent.map(({ name }) => name))].join(", ");
   return (
     <>
       <p className="labels">
-        <ActionButton isBusy={retry.isBusy} onClick={() => retry.run()}>
-          <Icon name="refresh" /> Retry
+        <ActionButton icon="refresh" isBusy={retry.isBusy} onClick={retry.run}>
+          Retry
         </ActionButton>
         <small>
           Sends the message again, as a new run.
-          {called.size > 0 &&
-            ` This run had already called ${[...called].join(", ")}, which the new one may call again.`}
+          {called && ` This run had already called ${called}, which the new one may call again.`}
         </small>
       </p>
       <Feedback on={retry} failure="The message was not sent" />
