@@ -45,6 +45,14 @@ export type ErrorCode =
   | "store_too_new"
   | "internal";
 
+/** A finer cause than the code, for the set-up errors that each have a remedy of their own. */
+export type ErrorReason =
+  "missing_project" | "missing_api_key" | "missing_model" | "unknown_server" | "needs_migration";
+
+export interface ErrorDetails extends Record<string, unknown> {
+  reason?: ErrorReason;
+}
+
 export interface BelayErrorOptions {
   cause?: unknown;
   /** Whether trying again can help. Whether it is also harmless is for the caller to judge. */
@@ -52,7 +60,7 @@ export interface BelayErrorOptions {
   /** How long the other side asked us to wait. */
   retryAfterMs?: number;
   /** Facts for programs, such as the field at fault. Shown to API clients, so never a secret. */
-  details?: Record<string, unknown>;
+  details?: ErrorDetails;
 }
 
 /** Every error that Belay raises on purpose. */
@@ -61,7 +69,7 @@ export class BelayError extends Error {
   readonly code: ErrorCode;
   readonly retryable: boolean;
   readonly retryAfterMs: number | undefined;
-  readonly details: Record<string, unknown>;
+  readonly details: ErrorDetails;
 
   constructor(code: ErrorCode, message: string, options: BelayErrorOptions = {}) {
     super(message, options.cause === undefined ? undefined : { cause: options.cause });

@@ -41,7 +41,7 @@ export function tokenSourceFor(
   if (auth.type === "forward") return new Failure("refused", "needs the caller's own token, and this run has none");
   const needs = auth.type === "bearer" ? "token, file or command" : "tokenUrl, clientId and clientSecret";
   const whose = auth.perTenant ? ` for tenant "${tenant}"` : "";
-  return new Failure("refused", `has no credentials${whose}: its "auth" needs ${needs}`);
+  return new Failure("refused", `has no credentials${whose}: its "auth" needs ${needs}`, { step: "credentials" });
 }
 
 function valuesOf<T>(perTenant: Record<string, T> | undefined, tenant: string | undefined): T | undefined {

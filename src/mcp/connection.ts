@@ -66,6 +66,11 @@ export class Connection {
     return this.#lastAttempt?.failure?.message ?? this.session?.failure?.summary ?? "is still connecting";
   }
 
+  /** Why the last attempt to connect failed, or why the session ended. */
+  get failure(): Failure | undefined {
+    return this.#lastAttempt?.failure ?? this.session?.failure;
+  }
+
   get state(): "connected" | "connecting" | "down" {
     return this.problem === undefined ? "connected" : this.#lastAttempt ? "down" : "connecting";
   }

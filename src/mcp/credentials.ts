@@ -75,6 +75,7 @@ export class Credential {
       throw new Failure(
         "unreachable",
         `needs a token, which could not be had: ${this.#secrets.quote(messageOf(error))}`,
+        { step: "credentials" },
       );
     }
   }

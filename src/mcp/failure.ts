@@ -34,6 +34,10 @@ export type FailureKind = keyof typeof KINDS;
 
 interface FailureDetails {
   status?: number;
+  /** The step of connecting that failed, where the kind does not tell. */
+  step?: "credentials" | "spawn" | "handshake";
+  /** The system's code for a network error, such as `ECONNREFUSED`. */
+  systemCode?: string;
   retryAfterMs?: number;
   /** What the body of an HTTP error said. */
   serverText?: string;

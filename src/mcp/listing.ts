@@ -38,6 +38,8 @@ export interface RemoteTool {
   safe: boolean;
   timeoutMs: number | undefined;
   approval: Approval | undefined;
+  /** Whether it needs approval only because it does not say whether it changes anything. */
+  asksByDefault: boolean;
 }
 
 interface Source {
@@ -133,6 +135,7 @@ function describe(
     approval: asks
       ? { note: unmarked ? UNMARKED : undefined, role: entry.approverRole, expiresInMs: entry.approvalExpiresMs }
       : undefined,
+    asksByDefault: asks && unmarked,
   };
 }
 

@@ -59,6 +59,7 @@ export class MCPRuntime {
       throw new BelayError(
         "invalid_config",
         `no MCP server is configured as ${quoted(unknown)}; the configured ones are: ${known}`,
+        { details: { reason: "unknown_server" } },
       );
     }
     await this.#pool.start(this.servers);

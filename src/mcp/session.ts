@@ -80,7 +80,9 @@ export class Session {
     const { entry, lastEra, wrap } = options;
     const ms = entry.connectTimeoutMs ?? (entry.url ? NETWORK_HANDSHAKE_MS : LOCAL_HANDSHAKE_MS);
     const late = (): Failure =>
-      new Failure("unreachable", `did not answer within ${ms} ms ("connectTimeoutMs" sets this)`);
+      new Failure("unreachable", `did not answer within ${ms} ms ("connectTimeoutMs" sets this)`, {
+        step: "handshake",
+      });
     let first: Failure | undefined;
     for (const route of routesOf(entry, lastEra)) {
       // The server has said that it speaks only the newer revision, and each start of a command takes time.

@@ -1,5 +1,5 @@
 import { unescape as unescaped } from "node:querystring";
-import { BelayError } from "../core/errors.ts";
+import { BelayError, type ErrorReason } from "../core/errors.ts";
 import { manifest } from "../util/manifest.ts";
 import type { ModelSettings } from "./settings.ts";
 
@@ -40,12 +40,13 @@ export function addressOf(settings: ModelSettings): Address {
     if (settings.apiVersion) query.set("api-version", settings.apiVersion);
     model ??= /\/deployments\/([^/]+)/.exec(path)?.[1];
     if (!settings.baseUrl) throw misconfigured("Azure needs its endpoint: set baseUrl, or AZURE_OPENAI_ENDPOINT");
-    if (!model) throw misconfigured("Azure needs the deployment's name: set model, or BELAY_MODEL");
+    if (!model) throw misconfigured("Azure needs the deployment's name: set model, or BELAY_MODEL", "missing_model");
     path = path.replace(/(\/openai(\/.*)?)?$/, /^\d/.test(query.get("api-version") ?? "") ? "/openai" : "/openai/v1");
   } else if (kind === "openai" && !headers.authorization) {
     throw misconfigured(
       `model "${model ?? "openai"}" has no key and no address: set OPENAI_API_KEY (apiKey) for OpenAI, ` +
         "or OPENAI_BASE_URL (baseUrl) for another provider",
+      "missing_api_key",
     );
   }
   const deploymentInPath = kind === "azure" && path.endsWith("/openai");
@@ -82,6 +83,6 @@ function checkHeaders(headers: Record<string, string>): void {
   if (bad) throw misconfigured(`header "${bad[0]}" has a character that HTTP does not allow: check apiKey and headers`);
 }
 
-function misconfigured(problem: string): BelayError {
-  return new BelayError("invalid_config", problem);
+function misconfigured(problem: string, reason?: ErrorReason): BelayError {
+  return new BelayError("invalid_config", problem, { details: { reason } });
 }

@@ -58,7 +58,7 @@ export class Endpoint {
     const [only, ...others] = all.length === 1 ? all : all.filter(isSuitable);
     if (!only || others.length > 0) {
       const problem = `no model is named. Set BELAY_MODEL (model); the server lists ${quoted(all.slice(0, 12))}`;
-      throw new BelayError("invalid_config", problem);
+      throw new BelayError("invalid_config", problem, { details: { reason: "missing_model" } });
     }
     this.#modelId = only;
     return only;

@@ -42,5 +42,6 @@ export async function openStore(options: StoreOptions): Promise<Store> {
   if (!options.readOnly || !(await needsUpgrade(engine.db))) return store;
   // Its figures and lists can be read as they are, but not its log.
   const message = "The database is in an older format. Start the service on it once, to upgrade it.";
-  return { ...store, read: () => Promise.reject(new BelayError("invalid_config", message)) };
+  const error = new BelayError("invalid_config", message, { details: { reason: "needs_migration" } });
+  return { ...store, read: () => Promise.reject(error) };
 }

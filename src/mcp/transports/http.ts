@@ -54,7 +54,7 @@ const NETWORK_ERRORS: Record<string, string> = {
 
 export function unreachable(url: URL, error: NodeJS.ErrnoException): Failure {
   const why = NETWORK_ERRORS[error.code ?? ""] ?? messageOf(error);
-  return new Failure("unreachable", `is unreachable at ${url.host}: ${why}`);
+  return new Failure("unreachable", `is unreachable at ${url.host}: ${why}`, { systemCode: error.code });
 }
 
 function cut(error: unknown): Failure {

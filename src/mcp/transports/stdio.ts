@@ -33,7 +33,7 @@ export const openStdio: OpenTransport = async (settings, events) => {
   await once(child, "spawn").catch(({ code }: NodeJS.ErrnoException) => {
     const missing =
       cwd && !existsSync(cwd) ? `there is no folder "${cwd}"` : `"${secrets.quote(command)}" was not found`;
-    throw new Failure("unreachable", `could not be started: ${code === "ENOENT" ? missing : code}`);
+    throw new Failure("unreachable", `could not be started: ${code === "ENOENT" ? missing : code}`, { step: "spawn" });
   });
   running.add(child);
   const exited = new Promise((resolve) => child.once("exit", resolve));

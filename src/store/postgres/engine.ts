@@ -125,7 +125,9 @@ export async function openPostgres(
     const db = pool.kysely(ORDINARY.statementMs);
     const format = await inspect(db);
     if (readOnly && format === 0) {
-      throw new BelayError("invalid_config", `${NAME} is empty. Start the service on it once.`);
+      throw new BelayError("invalid_config", `${NAME} is empty. Start the service on it once.`, {
+        details: { reason: "needs_migration" },
+      });
     }
     if (!readOnly) {
       const write = transactions(target, MIGRATION);

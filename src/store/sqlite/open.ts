@@ -65,7 +65,9 @@ function openReader(file: string): Promise<Engine> {
   }
   return connected(file, true, async (driver) => {
     if ((await inspect(driver.db, file)) > 0) return plainEngine(driver, file, false);
-    throw new BelayError("invalid_config", `${file} is empty. Start the service on it once.`);
+    throw new BelayError("invalid_config", `${file} is empty. Start the service on it once.`, {
+      details: { reason: "needs_migration" },
+    });
   });
 }
 
