@@ -4,11 +4,11 @@ import { createJiti } from "jiti";
 
 const jiti = createJiti(import.meta.url);
 const { editorSchemas } = await jiti.import("../src/config/editor-schemas.ts");
-const { toolSettings } = await jiti.import("../src/host/yaml-tools.ts");
-const { patternSettings } = await jiti.import("../src/host/yaml-expert.ts");
+const { TOOLS } = await jiti.import("../src/host/yaml-tools.ts");
+const { PATTERNS } = await jiti.import("../src/host/yaml-patterns.ts");
 const folder = new URL("../schemas/", import.meta.url);
 
 fs.mkdirSync(folder, { recursive: true });
-for (const [name, schema] of Object.entries(editorSchemas(toolSettings(), await patternSettings()))) {
+for (const [name, schema] of Object.entries(editorSchemas(TOOLS, PATTERNS))) {
   fs.writeFileSync(new URL(name, folder), `${JSON.stringify(schema, null, 2)}\n`);
 }

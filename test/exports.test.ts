@@ -31,9 +31,13 @@ const ENTRY_POINTS = [
 
 const words = (text: string) => (text.match(/\w+/g) ?? []).sort();
 
+/** A file's text, with each `export *` replaced by the file that it names. */
+const sourceOf = (path: URL): string =>
+  readFileSync(path, "utf8").replace(/export \* from "(.*)";/g, (_, name) => sourceOf(new URL(name, path)));
+
 it.each(ENTRY_POINTS)("$file exports what it has promised, and nothing else", async ({ file, values, types }) => {
   const path = new URL(`../src/${file}`, import.meta.url);
   expect(Object.keys(await import(path.pathname)).sort()).toEqual(words(values));
-  const named = readFileSync(path, "utf8").replace(/from ".*"|\b(export|type)\b/g, "");
+  const named = sourceOf(path).replace(/\/\/.*|from ".*"|\b(export|type)\b/g, "");
   expect(words(named)).toEqual(words(`${values} ${types}`));
 });

@@ -1,6 +1,7 @@
 import { inspect, styleText } from "node:util";
-import { formatProblem, type Problem } from "../config/problem.ts";
+import { formatProblem } from "../config/problem.ts";
 import { BelayError } from "../core/errors.ts";
+import type { Problem } from "../core/problem.ts";
 import { encodeJson } from "../util/json-text.ts";
 import { abridge } from "../util/text.ts";
 

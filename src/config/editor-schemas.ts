@@ -4,8 +4,8 @@ import { expertDefinitionSchema } from "./expert-file.ts";
 import { writtenEntrySchema } from "./server-entry.ts";
 import { configSchema } from "./settings.ts";
 
-/** What may follow each name. */
-type Choices = Record<string, z.ZodType>;
+/** For each ready-made tool or pattern, the schema of what may follow its name. */
+type Choices = Record<string, { schema: z.ZodType }>;
 
 /** The content of `schemas/`, by file name. They describe Belay's own form, and so are stricter than its reader. */
 export function editorSchemas(tools: Choices, patterns: Choices): Record<string, JsonObject> {
@@ -26,8 +26,8 @@ export function editorSchemas(tools: Choices, patterns: Choices): Record<string,
 
 /** `name: settings`, or the name alone if no setting is required. */
 function oneOf(choices: Choices): z.ZodType {
-  const bare = Object.keys(choices).filter((name) => choices[name]?.safeParse({}).success);
-  const shape = Object.entries(choices).map(([name, schema]) => [
+  const bare = Object.keys(choices).filter((name) => choices[name]?.schema.safeParse({}).success);
+  const shape = Object.entries(choices).map(([name, { schema }]) => [
     name,
     bare.includes(name) ? schema.nullish() : schema.optional(),
   ]);

@@ -6,7 +6,6 @@ import type { ModuleCache } from "jiti";
 import { waitAtMost } from "../util/abort.ts";
 import { displayName, within } from "./folders.ts";
 import { locateError } from "./locate-error.ts";
-import { orThrow } from "./problem.ts";
 import { readText } from "./text.ts";
 
 const LOAD_SECONDS = 30;
@@ -18,41 +17,34 @@ export type Modules = Record<string, unknown>;
 export async function importExpert(file: string, dir: string, modules: Modules): Promise<unknown> {
   const { createJiti } = await import("jiti");
   const jiti = createJiti(file, { moduleCache: false, fsCache: cacheFolder(dir), virtualModules: lazily(modules) });
-  try {
-    const entry = realpathSync(file);
-    const roots = [realpathSync(dir), dirname(entry)];
-    const isOwn = (path: string): boolean => roots.some((root) => within(root, path) !== undefined);
-    forgetJson(isOwn);
+  const entry = realpathSync(file);
+  const roots = [realpathSync(dir), dirname(entry)];
+  const isOwn = (path: string): boolean => roots.some((root) => within(root, path) !== undefined);
+  forgetJson(isOwn);
 
-    const run = (filename: string): unknown => {
-      const source = orThrow(
-        "invalid_expert",
-        readText(filename, displayName(filename === entry ? file : filename, dir)),
-      );
-      // CommonJS must be ready by the time `require` returns.
-      const async = /^\s*(import|export)\s/m.test(source) || !/\bmodule\.exports\b|\bexports\.\w/.test(source);
-      const exports = jiti.evalModule(source, { filename, cache, async, forceTranspile: true });
-      if (!(exports instanceof Promise) || filename === entry) return exports;
-      return exports.catch((error: unknown) => Promise.reject(locateError(error, filename, dir)));
-    };
-    const runOnUse = (path: string): object => Object.defineProperty({}, "exports", { get: () => run(path) });
-    // Left to itself jiti hands JavaScript to Node, which never forgets a module and knows nothing of `modules`.
-    // It looks in this cache first, so the project's own files are run from here.
-    const cache = new Proxy<ModuleCache>(
-      {},
-      { get: (loaded, path: string) => loaded[path] ?? (isOwn(path) ? runOnUse(path) : undefined) },
-    );
+  const run = (filename: string): unknown => {
+    const source = readText(filename, displayName(filename === entry ? file : filename, dir));
+    // CommonJS must be ready by the time `require` returns.
+    const async = /^\s*(import|export)\s/m.test(source) || !/\bmodule\.exports\b|\bexports\.\w/.test(source);
+    const exports = jiti.evalModule(source, { filename, cache, async, forceTranspile: true });
+    if (!(exports instanceof Promise) || filename === entry) return exports;
+    return exports.catch((error: unknown) => Promise.reject(locateError(error, filename, dir)));
+  };
+  const runOnUse = (path: string): object => Object.defineProperty({}, "exports", { get: () => run(path) });
+  // Left to itself jiti hands JavaScript to Node, which never forgets a module and knows nothing of `modules`.
+  // It looks in this cache first, so the project's own files are run from here.
+  const cache = new Proxy<ModuleCache>(
+    {},
+    { get: (loaded, path: string) => loaded[path] ?? (isOwn(path) ? runOnUse(path) : undefined) },
+  );
 
-    const running = Promise.resolve(run(entry));
-    if (!(await waitAtMost(running, LOAD_SECONDS * 1000))) {
-      throw new Error(`did not load within ${LOAD_SECONDS} s; move slow work from the top level into build()`);
-    }
-    const exports = Object(await running);
-    if (typeof exports === "function" || Reflect.getOwnPropertyDescriptor(exports, "default")) return exports.default;
-    throw new Error('has no default export; write "export default class ...", or start a helper\'s file name with _');
-  } catch (error) {
-    throw locateError(error, file, dir);
+  const running = Promise.resolve(run(entry));
+  if (!(await waitAtMost(running, LOAD_SECONDS * 1000))) {
+    throw new Error(`did not load within ${LOAD_SECONDS} s; move slow work from the top level into build()`);
   }
+  const exports = Object(await running);
+  if (typeof exports === "function" || Reflect.getOwnPropertyDescriptor(exports, "default")) return exports.default;
+  throw new Error('has no default export; write "export default class ...", or start a helper\'s file name with _');
 }
 
 function lazily(modules: Modules): Modules {

@@ -4,12 +4,12 @@ import { homedir } from "node:os";
 import { dirname, isAbsolute, join, parse, relative, resolve, sep } from "node:path";
 import { fileURLToPath } from "node:url";
 
-/** The folders of a project for which the package has a stand-in. */
+/** If a project lacks one of these folders, the package's own is used. */
 export type Folder = "experts" | "mcp-config";
 
 const PACKAGE_ROOT = fileURLToPath(new URL("../..", import.meta.url));
 
-/** By name, since in a checkout the user's own experts and servers lie beside them, and are no other project's business. */
+/** These are listed by name because, in a checkout, the user's own files lie beside them and must not reach other projects. */
 const PACKAGED: Record<Folder, RegExp> = {
   experts: /^(generalist|sentinel)\.ts$/,
   "mcp-config": /^(belay\.json$|examples\b)/,
@@ -26,7 +26,7 @@ export async function listFolder(dir: string, folder: Folder): Promise<string[]>
   return paths.filter((_path, i) => !folders[i]).sort(originalsFirst);
 }
 
-/** By the name before its ending, so that `a.yaml` comes before `a - Copy.yaml` and `a-old.yaml`. */
+/** Sorts by the name without its extension, so that `a.yaml` comes before `a - Copy.yaml` and `a-old.yaml`. */
 function originalsFirst(a: string, b: string): number {
   const key = (path: string): string => `${parse(path).name}\0${path}`;
   return key(a) < key(b) ? -1 : 1;
@@ -40,7 +40,7 @@ export async function ensureFolder(dir: string, folder: Folder): Promise<string>
   for (const name of await readdir(packaged, { recursive: true })) {
     if (!PACKAGED[folder].test(name) || (await isFolder(join(packaged, name)))) continue;
     await mkdir(dirname(join(own, name)), { recursive: true });
-    // Not a file copy, which would carry over the mode of a read-only install.
+    // `copyFile` would carry over the mode of a read-only install.
     await writeFile(join(own, name), await readFile(join(packaged, name)));
   }
   return own;

@@ -7,16 +7,16 @@ import type { Locator, Path } from "./problem.ts";
 type Schema = z.core.$ZodType;
 
 /** Rewrites `value` into the types that `schema` asks for, wherever there is only one way to read it. */
-export function soften(schema: Schema, value: unknown, locate: Locator, path: Path = []): unknown {
+export function coerce(schema: Schema, value: unknown, locate: Locator, path: Path = []): unknown {
   const inner = unwrap(schema);
-  const child = (of: Schema, item: unknown, key: PropertyKey): unknown => soften(of, item, locate, [...path, key]);
+  const child = (of: Schema, item: unknown, key: PropertyKey): unknown => coerce(of, item, locate, [...path, key]);
   if (inner instanceof z.ZodUnion) {
     const option = optionFor(inner, value, locate, path);
-    return option ? soften(option, value, locate, path) : value;
+    return option ? coerce(option, value, locate, path) : value;
   }
   if (inner instanceof z.ZodArray) {
     if (Array.isArray(value)) return value.map((item, i) => child(inner.element, item, i));
-    return isObject(value) || isOneWord(value) ? [soften(inner.element, value, locate, path)] : value;
+    return isObject(value) || isOneWord(value) ? [coerce(inner.element, value, locate, path)] : value;
   }
   if (inner instanceof z.ZodObject || inner instanceof z.ZodRecord) {
     if (!isObject(value)) return value ?? {};
@@ -24,15 +24,15 @@ export function soften(schema: Schema, value: unknown, locate: Locator, path: Pa
       const key = Object.hasOwn(value, written.trim()) ? written : written.trim();
       const field = fieldOf(inner, key);
       if (!field) return [[key, item]];
-      // Kept as null, which validation refuses as blank.
+      // Validation refuses null as blank.
       if (isEmpty(item) && isRestricting(field)) return [[key, null]];
-      const softened = child(field, item, written);
-      return isBlank(field, item) ? [] : [[key, softened]];
+      const coerced = child(field, item, written);
+      return isBlank(field, item) ? [] : [[key, coerced]];
     });
     return Object.fromEntries(entries);
   }
   if (inner._zod.def.type === "string" && (typeof value === "number" || typeof value === "boolean")) {
-    // As typed: the tenant 007 is not 7, nor the version 1.10 the same as 1.1.
+    // The spelling counts: the tenant 007 is not 7, nor the version 1.10 the same as 1.1.
     return locate(path).spelling ?? String(value);
   }
   if (inner instanceof z.ZodNumber && inner.format?.includes("int")) {
@@ -45,19 +45,7 @@ export function soften(schema: Schema, value: unknown, locate: Locator, path: Pa
   return typeof value === "string" ? fromText(inner, value.trim() || value) : value;
 }
 
-/** The keys that `schema` allows at `path` in `value`. */
-export function keysAt(schema: Schema, value: unknown, [key, ...rest]: Path): string[] {
-  const inner = unwrap(schema);
-  if (inner instanceof z.ZodUnion) {
-    const matching = inner.options.filter((option) => isVariant(inner, option, value));
-    return matching.flatMap((option) => keysAt(option, value, key === undefined ? [] : [key, ...rest]));
-  }
-  if (key === undefined) return inner instanceof z.ZodObject ? Object.keys(inner.shape) : [];
-  const field = fieldOf(inner, String(key));
-  return field ? keysAt(field, valueAt(value, [key]), rest) : [];
-}
-
-/** One word stands for a list of one. Several might be one item or many, so they are left to be refused. */
+/** One word stands for a list of one. Several words might be one item or many, so validation refuses them. */
 export function isOneWord(value: unknown): boolean {
   return value != null && /^[^\s,;]+$/.test(String(value).trim());
 }
@@ -80,7 +68,7 @@ function isEmpty(item: unknown): boolean {
   return item === null || (typeof item === "string" && item.trim() === "");
 }
 
-/** A key with nothing after it counts as left out. So does a refused `""`, unless for a list. */
+/** A key with nothing after it counts as left out. So does a `""` that the schema refuses, unless it wants a list. */
 function isBlank(field: Schema, item: unknown): boolean {
   const takes = (value: unknown): boolean => z.safeParse(field, value).success;
   if (item === null) return !takes(null) && (takes(undefined) || !takes({}));
@@ -101,7 +89,7 @@ function optionFor(union: z.ZodUnion, value: unknown, locate: Locator, path: Pat
   const options = union.options.filter((option) => isVariant(union, option, value));
   const alike = options.filter((option) => unwrap(option) instanceof z.ZodArray === Array.isArray(value));
   const candidates = alike.length > 0 ? alike : options;
-  const fits = (option: Schema): boolean => z.safeParse(option, soften(option, value, locate, path)).success;
+  const fits = (option: Schema): boolean => z.safeParse(option, coerce(option, value, locate, path)).success;
   return candidates.find((option) => z.safeParse(option, value).success) ?? candidates.find(fits) ?? candidates.at(-1);
 }
 

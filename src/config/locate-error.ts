@@ -1,20 +1,22 @@
 import { existsSync, realpathSync } from "node:fs";
 import { parse, resolve } from "node:path";
-import { type BelayError, hasCode, messageOf } from "../core/errors.ts";
+import { BelayError, messageOf } from "../core/errors.ts";
+import type { Problem } from "../core/problem.ts";
 import { displayName } from "./folders.ts";
-import { errorFrom, problemAt } from "./problem.ts";
+import { ConfigError, errorAt } from "./problem.ts";
 import { lineAt, readText } from "./text.ts";
 
-/** Makes anything that an expert's code threw into an `invalid_expert` that starts with the line of `file` at fault. */
-export function locateError(error: unknown, file: string, dir: string): BelayError {
+/** Makes anything that was thrown while an expert loaded into an `invalid_expert` that names a line of its `file`. */
+export function locateError(error: unknown, file: string, dir: string): ConfigError {
   const path = resolve(dir, file);
   const name = displayName(path, dir);
-  const located = hasCode(error, "invalid_expert") ? error.details.file : undefined;
-  if (located === name && hasCode(error, "invalid_expert")) return error;
+  const problems = error instanceof ConfigError ? error.problems : [];
+  const located = problems[0]?.file;
+  if (located === name) return new ConfigError(problems, "invalid_expert", error);
 
   const full = messageOf(error);
   const missing = /^Cannot find (?:module|package) '([^']+)'/.exec(full)?.[1];
-  const imported = typeof located === "string" ? parse(located).name : missing;
+  const imported = located ? parse(located).name : missing;
   const line = (imported === undefined ? undefined : lineOfImport(path, imported)) ?? lineInTrace(error, path);
   // The compiler ends its messages with the place, which is now at the start.
   let message = full.replace(/\s+\n \S.*:\d+:\d+$/s, "").replace(/^(ParseError|BABEL_\w+): /, "syntax error: ");
@@ -22,11 +24,16 @@ export function locateError(error: unknown, file: string, dir: string): BelayErr
     message = `cannot find "${missing}"; ${/^[./]/.test(missing) ? "check the path" : "install it in the project folder"}`;
   if (/^\w+ is not defined$/.test(message))
     message += '; Belay\'s own names are imported from "belay", and z from "zod"';
-  // The compiled form of a name that was imported from "belay", which gives no error until it is used.
+  // A name that "belay" does not export gives no error until it is used, and the error shows its compiled form.
   const [, absent] = /\b_belay\.(\w+)\)? is not a (?:function|constructor)/.exec(message) ?? [];
   if (absent)
     message = `"belay" has no "${absent}"; check the spelling, or import a ready-made tool from "belay/tools"`;
-  return errorFrom("invalid_expert", [problemAt({ file: name, line: line ?? 1 }, message)], error);
+  return new ConfigError([errorAt({ file: name, line: line ?? 1 }, codeOf(error), message)], "invalid_expert", error);
+}
+
+export function codeOf(error: unknown): Problem["code"] {
+  const reason = error instanceof BelayError && error.details.reason;
+  return reason === "unknown_server" || reason === "missing_api_key" ? reason : "expert_failed";
 }
 
 /** The line of a code file that sets one of `keys`, or that has `name` in quotes, preferably after such a line. */
@@ -45,8 +52,11 @@ export function lineInCode(path: string, keys: string[], name?: string): number 
 }
 
 function sourceOf(path: string): string {
-  const read = readText(path, path);
-  return read.ok ? read.value : "";
+  try {
+    return readText(path, path);
+  } catch {
+    return "";
+  }
 }
 
 /** The innermost line of this file in the stack of the error, or of its causes. */

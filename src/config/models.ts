@@ -11,7 +11,7 @@ export function resolveModel(config: Pick<BelayConfig, "models">, env: Env, name
   const named = Object.hasOwn(config.models, name) ? config.models[name] : { model: name };
   const { fallback, ...model } = name === "default" ? base : onEndpoint(named ?? {}, base, env);
   if (!fallback) return model;
-  // One that names no endpoint is given the first model's later.
+  // A fallback that names no endpoint gets that of the first model later.
   return { ...model, fallback: (fallback.baseUrl ?? fallback.provider) ? withKey(fallback, env) : fallback };
 }
 
@@ -51,7 +51,7 @@ function keyFor({ provider, baseUrl }: ModelSettings, env: Env): string | undefi
   return isOpenAI || sameUrl(baseUrl, env.OPENAI_BASE_URL) ? env.OPENAI_API_KEY?.trim() : undefined;
 }
 
-/** Parts the settings that belong to an endpoint from those that belong to a model. */
+/** Separates the settings that belong to an endpoint from those that belong to a model. */
 function split(settings: ModelSettings): { endpoint: ModelSettings; rest: ModelSettings } {
   const { provider, api, baseUrl, apiKey, apiVersion, headers, ...rest } = settings;
   const endpoint = Object.entries({ provider, api, baseUrl, apiKey, apiVersion, headers });

@@ -1,5 +1,5 @@
 import { type Node, type ParseError, parseTree, printParseErrorCode } from "jsonc-parser";
-import type { Parsed } from "./document.ts";
+import type { Parsed } from "./parser.ts";
 
 const BACKSLASH = "a backslash must be doubled, as in C:\\\\tools";
 
@@ -27,7 +27,11 @@ export function parse(text: string): Parsed {
   const value = root ? build(root, repeats) : null;
   return {
     value,
-    repeats: repeats.map(({ value: key, offset }) => ({ key, offset })),
+    warnings: repeats.map(({ value: key, offset }) => ({
+      code: "duplicate",
+      message: `"${key}" appears twice, and only this one counts`,
+      offset,
+    })),
     find(path) {
       const node = path.reduce(childOf, root);
       if (!node) return undefined;
@@ -40,7 +44,7 @@ export function parse(text: string): Parsed {
   };
 }
 
-/** Of two keys the last, as in `build`. The library's own look-up takes the first. */
+/** If a key appears twice, this takes the last, as `build` does. The library's own look-up takes the first. */
 function childOf(node: Node | undefined, key: PropertyKey): Node | undefined {
   if (node?.type === "array") return node.children?.[Number(key)];
   return node?.children?.findLast((property) => property.children?.[0]?.value === key)?.children?.[1];

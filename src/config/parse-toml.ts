@@ -1,5 +1,5 @@
 import { parse as parseToml, TomlError } from "smol-toml";
-import type { Parsed } from "./document.ts";
+import type { Parsed } from "./parser.ts";
 
 const PART = `[\\w-]+|"[^"\\n]*"|'[^'\\n]*'`;
 const DOTTED = `(?:${PART})(?:[ \\t]*\\.[ \\t]*(?:${PART}))*`;

@@ -11,7 +11,7 @@ import {
   parseDocument,
   visit,
 } from "yaml";
-import type { Parsed } from "./document.ts";
+import type { Parsed, ParseWarning } from "./parser.ts";
 import { PROSE_KEYS, uncurl } from "./pasted-text.ts";
 import type { Path } from "./problem.ts";
 
@@ -48,10 +48,10 @@ export function parse(text: string): Parsed {
     fault: FAULTS[code] ?? code.replaceAll("_", " ").toLowerCase(),
     offset: pos[0],
   }));
-  const doubts: { message: string; offset: number }[] = [];
+  const warnings: ParseWarning[] = [];
   visit(document, {
     Pair(_key, pair) {
-      doubts.push(...cutProse(pair, text));
+      warnings.push(...proseCutByComment(pair, text));
     },
     Scalar(role, node, ancestors) {
       // The tenant `007:` is not 7.
@@ -73,7 +73,7 @@ export function parse(text: string): Parsed {
   try {
     return {
       value: document.toJS(),
-      doubts,
+      warnings,
       find: (path) => find(document, { label: document.contents, node: document.contents }, path),
     };
   } catch {
@@ -81,8 +81,8 @@ export function parse(text: string): Parsed {
   }
 }
 
-/** In prose, `#1` or `#ops` was meant as text: on the same line, or on the next if that is indented under the key. */
-function cutProse({ key, value }: Pair, text: string): { message: string; offset: number }[] {
+/** Warns of a `#1` or `#ops` that was meant as text. It may be on the same line, or on an indented line under the key. */
+function proseCutByComment({ key, value }: Pair, text: string): ParseWarning[] {
   if (!isScalar(key) || !key.range || !PROSE_KEYS.includes(String(key.value))) return [];
   if (!isScalar(value) || value.type !== "PLAIN" || !value.range) return [];
   const column = key.range[0] - text.lastIndexOf("\n", key.range[0]) - 1;
@@ -90,10 +90,10 @@ function cutProse({ key, value }: Pair, text: string): { message: string; offset
   const gap = new RegExp(`^([ \\t]*|\\s*\\n {${column + 1},})#[^\\s#]`).exec(text.slice(end))?.[1];
   if (gap === undefined) return [];
   const message = `${key.value} ends at the #, which starts a comment; to keep the rest, put the text in quotes`;
-  return [{ message, offset: end + gap.length }];
+  return [{ code: "likely_mistake", message, offset: end + gap.length }];
 }
 
-/** A value, and what marks its place: its key, or in a list itself. */
+/** A value, and the node that gives its line: its key in a map, or the value itself in a list. */
 interface Part {
   label: unknown;
   node: unknown;

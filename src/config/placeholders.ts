@@ -1,69 +1,57 @@
-/** What a placeholder stands for. */
-export type Reference =
-  | { variable: string; fallback?: string }
-  | { file: string }
-  | { text: string }
-  /** Belay cannot fill it in. This is how a message shows it. */
-  | { unknown: string };
+// Each way to write a placeholder is a pattern, and the names of its groups say what a match stands for:
+//
+//   variable   an environment variable, perhaps with a `fallback`
+//   input      a value for which an editor would prompt; `inputVariable` names the variable that gives it
+//   file       the text of a file
+//   escaped    the match itself, without its first `$`
+//
+// A match with none of these is a placeholder that Belay cannot fill in. An error shows it, except for a `secret` group.
+// Each list below includes the one before it. The more likely a value is to be a script or prose, the fewer forms count.
 
-/** One way to write a placeholder, and how to read the groups of a match. */
-export type Syntax = [pattern: RegExp, read: (match: RegExpExecArray) => Reference];
-
-/** Belay's own forms, which are also those of VS Code, Cursor and Claude Code. */
-export const OWN: Syntax[] = [
+/** Belay's own forms, which VS Code, Cursor and Claude Code share. */
+export const OWN = [
   // `${NAME}`, `${env:NAME}` or `${input:id}`, then perhaps `:-default`, which may hold a variable itself.
-  [
-    /\$(\$?)\{\s*(?:(env|localEnv|input):([^{}:\s]+)|([A-Za-z_]\w*|\/))\s*(?::?-((?:[^{}]|\{[^{}]*\})*))?\}/g,
-    ([whole, escaped, kind, id = "", bare, fallback]) =>
-      escaped ? { text: whole.slice(1) } : { variable: kind === "input" ? inputVariable(id) : (bare ?? id), fallback },
-  ],
+  /\$(?<escaped>\$)?\{\s*(?:input:(?<input>[^{}:\s]+)|(?:env:|localEnv:)?(?<variable>(?<=:)[^{}:\s]+|[A-Za-z_]\w*|\/))\s*(?::?-(?<fallback>(?:[^{}]|\{[^{}]*\})*))?\}/g,
 ];
 
 /** These cannot be mistaken for anything else, so they count even in a script or a description. */
-export const UNAMBIGUOUS: Syntax[] = [
+export const UNAMBIGUOUS = [
   ...OWN,
   // opencode.
-  [/\{env:\s*([^{}\s]+)\s*\}/g, ([, variable = ""]) => ({ variable })],
-  [/\$?\{file:([^{}]+)\}/g, ([, file = ""]) => ({ file: file.trim() })],
+  /\{env:\s*(?<variable>[^{}\s]+)\s*\}/g,
+  /\$?\{file:(?<file>[^{}]+)\}/g,
   // Continue and GitHub.
-  [
-    /\$\{\{\s*(secrets|env|vars|inputs)\.([\w-]+)\s*\}\}/g,
-    ([, kind, name = ""]) => ({ variable: kind === "inputs" ? inputVariable(name) : name }),
-  ],
+  /\$\{\{\s*(?:inputs\.(?<input>[\w-]+)|(?:secrets|env|vars)\.(?<variable>[\w-]+))\s*\}\}/g,
   // Claude Desktop's bundles.
-  [/\$\{user_config\.([\w-]+)\}/g, ([, name = ""]) => ({ variable: inputVariable(name) })],
+  /\$\{user_config\.(?<input>[\w-]+)\}/g,
   // LiteLLM.
-  [/^os\.environ\/(\w+)$/g, ([, variable = ""]) => ({ variable })],
+  /^os\.environ\/(?<variable>\w+)$/g,
 ];
 
 /** For a server's command line when it runs a shell, which fills in `$NAME`, `%NAME%` and `$(…)` itself. */
-export const BESIDE_A_SHELL: Syntax[] = [
+export const IN_SHELL_COMMAND = [
   ...UNAMBIGUOUS,
-  [/\$(\$\{[^{}]*\})/g, ([, text = ""]) => ({ text })],
+  /\$(?<escaped>\$)\{[^{}]*\}/g,
   // Such as VS Code's `${command:…}`, LibreChat's `{{NAME}}` and a README's `<your-token>`.
-  [/\$\{\{[^{}]*\}\}|\$\{\s*[a-z_]\w*[.:][a-z_~/][\w./:~ -]*\}/gi, asUnknown],
-  [/\{\{\s*(?:\.Env\.)?(?!(?:end|else)\b)[a-z_][\w.:-]*\s*\}\}|<your[\w -]*>/gi, asUnknown],
+  /\$\{\{[^{}]*\}\}|\$\{\s*[a-z_]\w*[.:][a-z_~/][\w./:~ -]*\}/gi,
+  /\{\{\s*(?:\.Env\.)?(?!(?:end|else)\b)[a-z_][\w.:-]*\s*\}\}|<your[\w -]*>/gi,
 ];
 
-/** For a server's command line. `$1` and `$F` there are more likely a script's than the environment's. */
-export const IN_ARGUMENTS: Syntax[] = [
-  ...BESIDE_A_SHELL,
+/** For any other command line. There, `$1` and `$F` more likely belong to a script than to the environment. */
+export const IN_COMMAND = [
+  ...IN_SHELL_COMMAND,
   // Gemini CLI and Goose, PowerShell, and Windows. Inside a word, as in `pa$SWORD`, these are text.
-  [/(?<![\w$])\$([A-Z_][A-Z\d_]+)(?![\w$])/g, ([, variable = ""]) => ({ variable })],
-  [/(?<![\w$])\$env:(\w+)/gi, ([, variable = ""]) => ({ variable })],
-  [/(?<![\w%])%([A-Z_][A-Z\d_]{2,})%(?!\w)/g, ([, variable = ""]) => ({ variable })],
+  /(?<![\w$])\$(?<variable>[A-Z_][A-Z\d_]+)(?![\w$])/g,
+  /(?<![\w$])\$env:(?<variable>\w+)/gi,
+  /(?<![\w%])%(?<variable>[A-Z_][A-Z\d_]{2,})%(?!\w)/g,
   // Compose's `${NAME:?message}`.
-  [/\$\{(\w+):?\?[^{}]*\}/g, ([, variable = ""]) => ({ variable })],
-  // Crush runs a command here. It may hold a secret, so it is not quoted.
-  [/(?<![\w$])\$\([^()]+\)/g, () => ({ unknown: "$(…)" })],
+  /\$\{(?<variable>\w+):?\?[^{}]*\}/g,
+  // Crush runs a command here.
+  /(?<![\w$])\$\((?<secret>[^()]+)\)/g,
 ];
 
 /** For any other setting. */
-export const ALL: Syntax[] = [
-  ...IN_ARGUMENTS,
-  [/(?<=^| )\$([A-Z])(?=\s*$)/g, ([, variable = ""]) => ({ variable })],
-  [/\$\{[^{}]+\}/g, () => ({ unknown: `\${…}` })],
-];
+export const ALL = [...IN_COMMAND, /(?<=^| )\$(?<variable>[A-Z])(?=\s*$)/g, /\$\{(?<secret>[^{}]+)\}/g];
 
 /** A service cannot prompt as VS Code does, so `${input:api-key}` is read from `API_KEY`. */
 export function inputVariable(id: string): string {
@@ -73,21 +61,19 @@ export function inputVariable(id: string): string {
     .toUpperCase();
 }
 
-/** The placeholders of a text, in order. Where two overlap, the one that starts first counts, or else the first syntax. */
-export function placeholdersIn(text: string, syntaxes: Syntax[]): { start: number; end: number; to: Reference }[] {
-  const found = syntaxes.flatMap(([pattern, read]) =>
-    Array.from(text.matchAll(pattern), (match) => ({
-      start: match.index,
-      end: match.index + match[0].length,
-      to: read(match),
-    })),
-  );
-  const kept: typeof found = [];
-  for (const each of found.sort((a, b) => a.start - b.start))
-    if (each.start >= (kept.at(-1)?.end ?? 0)) kept.push(each);
-  return kept;
+/** The variable that a placeholder stands for, if it stands for one. */
+export function variableOf({ groups: { escaped, input, variable } = {} }: RegExpExecArray): string | undefined {
+  return escaped ? undefined : (variable ?? (input && inputVariable(input)));
 }
 
-function asUnknown([whole]: RegExpExecArray): Reference {
-  return { unknown: whole };
+/** The placeholders of a text, in order. Of two that overlap, the one that starts first counts, or else the first form. */
+export function placeholdersIn(text: string, forms: RegExp[]): RegExpExecArray[] {
+  const kept: RegExpExecArray[] = [];
+  let end = 0;
+  for (const match of forms.flatMap((form) => [...text.matchAll(form)]).sort((a, b) => a.index - b.index)) {
+    if (match.index < end) continue;
+    kept.push(match);
+    end = match.index + match[0].length;
+  }
+  return kept;
 }

@@ -1,4 +1,5 @@
 import { BelayError, type ErrorCode } from "../core/errors.ts";
+import type { Problem } from "../core/problem.ts";
 
 /** The keys and list positions that lead to a value in a file. */
 export type Path = readonly PropertyKey[];
@@ -9,19 +10,41 @@ export interface Place {
   line?: number;
 }
 
-/** Finds a value, or else the nearest thing around it. `spelling` is how a number or a boolean was typed. */
+/** Finds a value, or else the nearest value around it. `spelling` is how a number or a boolean was typed. */
 export type Locator = (path: Path) => Place & { spelling?: string };
 
-/** Something wrong in the user's files. The message never quotes a value, since any value may be a secret. */
-export interface Problem extends Place {
-  severity: "error" | "warning";
-  message: string;
-  /** The MCP server that it concerns. */
-  server?: string;
+export function errorAt({ file, line }: Place, code: Problem["code"], message: string): Problem {
+  return { severity: "error", code, file, ...(line !== undefined && { line }), message };
 }
 
-export function problemAt({ file, line }: Place, message: string, severity: Problem["severity"] = "error"): Problem {
-  return { severity, file, ...(line !== undefined && { line }), message };
+export function warningAt(place: Place, code: Problem["code"], message: string): Problem {
+  return { ...errorAt(place, code, message), severity: "warning" };
+}
+
+/** Puts `server "name"` before a problem's message, as its subject. */
+export function aboutServer(server: string, problem: Problem): Problem {
+  return { ...problem, message: `server "${server}" ${problem.message}`, server };
+}
+
+/** Stops the reading of a file or an entry. The caller that can do without that part catches it, and keeps `problems`. */
+export class ConfigError extends BelayError {
+  readonly problems: Problem[];
+
+  constructor(problems: Problem[], code: ErrorCode = "invalid_config", cause?: unknown) {
+    const details = { file: problems[0]?.file, line: problems[0]?.line };
+    super(code, problems.map(formatProblem).join("\n"), { details, cause });
+    this.problems = problems;
+  }
+}
+
+export function failAt(place: Place, code: Problem["code"], message: string): never {
+  throw new ConfigError([errorAt(place, code, message)]);
+}
+
+/** The problems of a `ConfigError`. Any other error is thrown again. */
+export function problemsOf(error: unknown): Problem[] {
+  if (error instanceof ConfigError) return error.problems;
+  throw error;
 }
 
 /** `file:line`, which terminals and editors turn into a link. */
@@ -42,22 +65,4 @@ export function labelProblem(problem: Problem): string {
 /** `auth.apiKeys[0].tenant`. */
 export function formatPath(path: Path): string {
   return path.map((key, i) => (typeof key === "number" ? `[${key}]` : `${i ? "." : ""}${String(key)}`)).join("");
-}
-
-/** A value, or why there is none. */
-export type Outcome<T> = { ok: true; value: T } | { ok: false; problems: Problem[] };
-
-export function failure(place: Place, message: string): Outcome<never> {
-  return { ok: false, problems: [problemAt(place, message)] };
-}
-
-/** One error with a line for each problem; its details hold the place of the first. */
-export function errorFrom(code: ErrorCode, problems: Problem[], cause?: unknown): BelayError {
-  const details = { file: problems[0]?.file, line: problems[0]?.line };
-  return new BelayError(code, problems.map(formatProblem).join("\n"), { details, cause });
-}
-
-export function orThrow<T>(code: ErrorCode, outcome: Outcome<T>): T {
-  if (!outcome.ok) throw errorFrom(code, outcome.problems);
-  return outcome.value;
 }

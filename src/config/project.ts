@@ -1,16 +1,19 @@
 import { readdir } from "node:fs/promises";
 import { join, resolve } from "node:path";
 import { BelayError, messageOf } from "../core/errors.ts";
+import type { Problem } from "../core/problem.ts";
 import type { ServerEntry } from "../mcp/settings.ts";
+import { chooseServers } from "./choose-servers.ts";
 import { readDotenv } from "./dotenv.ts";
 import { displayName, type Folder, isFolder, listFolder } from "./folders.ts";
-import { type Locator, orThrow, type Problem, problemAt } from "./problem.ts";
-import { chooseServers, type Definition, readServers } from "./servers.ts";
+import { errorAt, type Locator, warningAt } from "./problem.ts";
+import type { Definition } from "./server-entry.ts";
+import { readServers } from "./server-file.ts";
 import { loadConfig } from "./service-config.ts";
 import type { BelayConfig, ConfigOverrides } from "./settings.ts";
-import type { Env } from "./variables.ts";
+import { type Env, withoutEmpty } from "./variables.ts";
 
-/** Everything that a project folder says, short of running its experts' code. */
+/** Everything in a project folder, except what only running its experts' code can tell. */
 export interface Project {
   dir: string;
   /** The environment, with `.env` under it. */
@@ -21,7 +24,7 @@ export interface Project {
   servers: Record<string, ServerEntry>;
   /** Absolute paths, for `loadExpertFile`. */
   expertFiles: string[];
-  /** Faults that cost only one file or one server. */
+  /** Problems that affect only one file or one server. */
   problems: Problem[];
   /** Where each server of `mcp-config/` comes from. */
   definitions: ReadonlyMap<string, Definition>;
@@ -41,15 +44,15 @@ interface ProjectOptions {
 export async function loadProject(options: ProjectOptions): Promise<Project> {
   const dir = resolve(options.dir);
   const files = await readdir(dir).catch((cause: unknown) => {
-    throw new BelayError("invalid_config", `cannot read the project folder: ${messageOf(cause)}`, { cause });
+    const message = `cannot read the project folder: ${messageOf(cause)}`;
+    throw new BelayError("invalid_config", message, { cause, details: { reason: "missing_project" } });
   });
   const env = await withDotenv(files, dir, options.env);
-  const problems: Problem[] = [];
-  const { config, locate } = await loadConfig(files, { env, dir }, options.overrides, problems);
+  const { config, locate, warnings: problems } = await loadConfig(files, { env, dir }, options.overrides);
 
   const list = (folder: Folder): Promise<string[]> =>
     listFolder(dir, folder).catch((error: unknown) => {
-      problems.push(problemAt({ file: folder }, `cannot be read: ${messageOf(error)}`));
+      problems.push(errorAt({ file: folder }, "unreadable", `cannot be read: ${messageOf(error)}`));
       return [];
     });
   const definitions = await readServers(await list("mcp-config"), { env, dir }, problems);
@@ -57,7 +60,7 @@ export async function loadProject(options: ProjectOptions): Promise<Project> {
   const candidates = (await list("experts")).filter((path) => !/\.(d|test|spec)\.\w+$/i.test(path));
   for (const path of candidates.filter((name) => /\.(c[jt]s|[jt]sx|(m?[jt]s|ya?ml)\.txt)$/i.test(name))) {
     const message = "is not read: an expert is a .ts, .mts, .js, .mjs or .yaml file";
-    problems.push(problemAt({ file: displayName(path, dir) }, message, "warning"));
+    problems.push(warningAt({ file: displayName(path, dir) }, "ignored", message));
   }
   const expertFiles = candidates.filter((path) => /\.(m?[jt]s|ya?ml)$/i.test(path));
 
@@ -66,7 +69,7 @@ export async function loadProject(options: ProjectOptions): Promise<Project> {
     ...Array.from(chosen.values(), ({ name, entry }) => [name, entry] as const),
     ...Object.entries(options.servers ?? {}),
   ];
-  const servers = Object.fromEntries(entries.map(([name, entry]) => [name, guarded(entry, config)]));
+  const servers = Object.fromEntries(entries.map(([name, entry]) => [name, withTenantIsolation(entry, config)]));
   return { dir, env, config, locate, servers, expertFiles, problems: all, definitions: chosen };
 }
 
@@ -75,14 +78,13 @@ async function withDotenv(files: string[], dir: string, given: Env): Promise<Env
   const path = join(dir, ".env");
   // A folder of that name is a Python environment.
   if (!files.includes(".env") || (await isFolder(path))) return env;
-  // Compose files and CI pass on a variable that is not set as an empty one, which must not hide the file's.
-  const set = Object.fromEntries(Object.entries(env).filter(([, value]) => value));
-  return { ...env, ...orThrow("invalid_config", readDotenv(path, ".env", { env: set, dir })), ...set };
+  const set = withoutEmpty(env);
+  return { ...env, ...readDotenv(path, { env: set, dir }), ...set };
 }
 
-/** What a bundled server's entry must say for tenants to stay apart, whether or not its author thought of it. */
-function guarded(entry: ServerEntry, { auth }: BelayConfig): ServerEntry {
+/** Adds what keeps tenants apart on a bundled server, whether or not the entry's author thought of it. */
+function withTenantIsolation(entry: ServerEntry, { auth }: BelayConfig): ServerEntry {
   if (entry.builtin === "kpi") return { ...entry, inject: { ...entry.inject, tenant_id: "tenant" } };
-  // It shows the machine, which is no one tenant's.
+  // This server shows the machine, which belongs to no single tenant.
   return auth && entry.builtin === "system" ? { ...entry, roles: entry.roles ?? ["operator"] } : entry;
 }

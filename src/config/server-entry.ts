@@ -1,106 +1,104 @@
 import { existsSync } from "node:fs";
 import { z } from "zod";
+import { messageOf } from "../core/errors.ts";
+import type { Problem } from "../core/problem.ts";
 import { type ServerEntry, serverEntrySchema, transportAt } from "../mcp/settings.ts";
 import { isObject } from "../util/json.ts";
-import { type Translation, translate } from "./dialects/entry-keys.ts";
-import { isGooseExtension, type WrittenEntry } from "./dialects/layouts.ts";
+import { Translation } from "./dialects/entry-keys.ts";
+import type { WrittenEntry } from "./dialects/layouts.ts";
 import type { Permissions } from "./dialects/permissions.ts";
 import { withToolRules } from "./dialects/tool-rules.ts";
 import { readDotenv } from "./dotenv.ts";
 import { expandEntry } from "./entry-variables.ts";
-import { displayName, resolvePath } from "./folders.ts";
-import { failure, formatProblem, type Locator, type Outcome, type Problem, problemAt } from "./problem.ts";
-import { check } from "./validate.ts";
-import type { Scope, Unfilled } from "./variables.ts";
+import { resolvePath } from "./folders.ts";
+import { coerce } from "./lenient.ts";
+import { aboutServer, ConfigError, failAt, formatProblem, type Place, problemsOf, warningAt } from "./problem.ts";
+import { validate } from "./validate.ts";
+import type { VariableSource } from "./variables.ts";
 
 /** An entry as a file in `mcp-config/` may hold it. */
 export const writtenEntrySchema = serverEntrySchema.safeExtend({
   envFile: z.string().min(1).optional().describe("A .env file with variables for the command."),
 });
 
-// What is kept of an unusable entry, so that it is listed only to those who could have used it.
+/** One server's entry in one file. */
+export interface Definition {
+  name: string;
+  place: Place;
+  /** The line of its `command`, if it has one. */
+  commandPlace: Place;
+  entry: ServerEntry;
+  /** Why it cannot be used. If there are any, `entry` is disabled, with them as the reason. */
+  faults: Problem[];
+  warnings: Problem[];
+}
+
+/** These keys of an unusable entry are kept, so that it is listed only to those who could have used it. */
 const KEPT = ["type", "builtin", "description", "disabledReason", "tenants", "roles"];
 
-/** Reads one server's entry, in any dialect. One that has `faults` comes back disabled, with them as the reason. */
-export function loadEntry(
-  written: WrittenEntry,
-  permissions: Permissions,
-  inFile: Locator,
-  scope: Scope,
-): { entry: ServerEntry; faults: Problem[]; warnings: Problem[]; locate: Locator } {
-  const { name, path, value } = written;
-  const expanded = expandEntry(isObject(value) ? value : {}, scope);
-  const own = writtenEntrySchema.shape;
-  const translation = translate(expanded.value, { own, env: expanded.env, countsSeconds: isGooseExtension(written) });
-  const { entry, origins, fault } = translation;
-  const asWritten: Locator = (rest) => inFile([...path, ...rest]);
-  const locate: Locator = (rest) => asWritten(rest.map((key, i) => (i === 0 && origins.get(String(key))) || key));
-  if (entry.disabled === true) return { entry: disabled(entry, locate), faults: [], warnings: [], locate };
+/** Reads one server's entry, in any client's dialect. */
+export function readEntry({ name, node }: WrittenEntry, permissions: Permissions, source: VariableSource): Definition {
+  const expanded = expandEntry(isObject(node.value) ? node : node.with({}), source);
+  const translation = new Translation(expanded.node, writtenEntrySchema.shape, expanded.env);
+  const definition = { name, place: node.place, commandPlace: translation.locate(["command"]), faults: [] };
+  if (translation.entry.disabled === true) return { ...definition, entry: disabled(translation), warnings: [] };
 
-  const warnings: Problem[] = [];
-  const warn = (message: string, ...keys: string[]): void =>
-    void warnings.push(about(name, problemAt(asWritten(keys), message, "warning")));
-  for (const { key, message } of translation.warnings) warn(message, key);
-  for (const each of expanded.shadowed) {
-    warn(`uses the service's ${each}, not the one in its own env; to use its own, rename that one`);
+  const warnings = [...translation.warnings, ...expanded.warnings].map((problem) => aboutServer(name, problem));
+  const warn = (message: string): void =>
+    void warnings.push(aboutServer(name, warningAt(node.place, "ignored", message)));
+  try {
+    const faults = [...rootCauses([...expanded.faults, ...translation.faults]), ...permissions.faults];
+    if (faults.length > 0) throw new ConfigError(faults);
+    const entry = withToolRules(complete(translation, source), translation.rules, warn);
+    return { ...definition, entry: withToolRules(entry, permissions.rules, warn), warnings };
+  } catch (error) {
+    const faults = problemsOf(error).map((problem) => aboutServer(name, problem));
+    const entry = { ...disabled(translation), disabledReason: faults.map(formatProblem).join("; ") };
+    return { ...definition, entry, faults, warnings };
   }
+}
 
-  const unfilled = lacking([...expanded.unfilled, ...translation.unfilled], asWritten);
-  const untranslated = fault && unfilled.length === 0 ? [problemAt(asWritten([fault.key]), fault.message)] : [];
-  const problems = [...unfilled, ...untranslated, ...permissions.faults];
-  const outcome = problems.length > 0 ? { ok: false as const, problems } : complete(entry, locate, scope);
-  if (outcome.ok) {
-    const restricted = withToolRules(withToolRules(outcome.value, translation.rules, warn), permissions.rules, warn);
-    return { entry: restricted, faults: [], warnings, locate };
-  }
-  const faults = outcome.problems.map((problem) => about(name, problem));
-  const disabledReason = faults.map(formatProblem).join("; ");
-  return { entry: { ...disabled(entry, locate), disabledReason }, faults, warnings, locate };
+/**
+ * A placeholder that is not filled in causes other faults, so those are left out. An unset variable is only a warning,
+ * because many projects have a server that is meant to be on only where its variable is set.
+ */
+function rootCauses(faults: Problem[]): Problem[] {
+  const unfilled = faults.filter(({ code }) => ["unset_variable", "bad_placeholder", "unreadable"].includes(code));
+  return (unfilled.length > 0 ? unfilled : faults)
+    .filter(({ message }, i, all) => all.findIndex((other) => other.message === message) === i)
+    .map((fault) => (fault.code === "unset_variable" ? { ...fault, severity: "warning" } : fault));
 }
 
 /** Each key is read by itself, so that one bad value does not lose the others. */
-function disabled(entry: Translation["entry"], locate: Locator): ServerEntry {
+function disabled({ entry, locate }: Translation): ServerEntry {
   const kept: ServerEntry = {};
-  for (const key of KEPT.filter((each) => each in entry)) {
-    const part = check(serverEntrySchema, { [key]: entry[key] }, locate);
-    if (part.ok) Object.assign(kept, part.value);
-  }
-  // The address, which would tell the transport, may hold a secret.
+  for (const key of KEPT.filter((each) => each in entry))
+    Object.assign(kept, serverEntrySchema.safeParse(coerce(serverEntrySchema, { [key]: entry[key] }, locate)).data);
+  // The address is not kept, because it may hold a secret. Only the transport that it implies is.
   if (typeof entry.url === "string") kept.type ??= transportAt(entry.url.trim());
   return { ...kept, disabled: true };
 }
 
-/** Makes `server "name"` the subject of a problem's message. */
-export function about(server: string, problem: Problem): Problem {
-  return { ...problem, message: `server "${server}" ${problem.message}`, server };
-}
-
-/** An unset variable is only a warning: a server that is on where its variable is set is a common arrangement. */
-function lacking(unfilled: Unfilled[], locate: Locator): Problem[] {
-  const distinct = unfilled.filter(({ reason }, i) => unfilled.findIndex((other) => other.reason === reason) === i);
-  return distinct.map(({ path, reason, isUnset }) => problemAt(locate(path), reason, isUnset ? "warning" : "error"));
-}
-
-function complete(entry: Translation["entry"], locate: Locator, scope: Scope): Outcome<ServerEntry> {
-  const checked = check(writtenEntrySchema, entry, locate);
-  if (!checked.ok) {
-    return {
-      ok: false,
-      problems: checked.problems.map((cause) => ({ ...cause, message: `is invalid: ${cause.message}` })),
-    };
-  }
-  const { envFile, ...server } = checked.value;
+/** Validates the entry, reads its `envFile`, and makes its paths absolute. */
+function complete(translation: Translation, source: VariableSource): ServerEntry {
+  const { envFile, ...server } = validated(translation);
   const mismatch = endpointMismatch(server);
-  if (mismatch) return failure(locate([]), mismatch);
-  if (envFile !== undefined) {
-    const path = resolvePath(scope.dir, envFile);
-    const read = readDotenv(path, displayName(path, scope.dir), scope);
-    if (!read.ok)
-      return failure(locate(["envFile"]), `has a bad envFile: ${read.problems.map(formatProblem).join("; ")}`);
-    server.env = { ...read.value, ...server.env };
+  if (mismatch) failAt(translation.locate([]), "invalid_value", mismatch);
+  try {
+    if (envFile) server.env = { ...readDotenv(resolvePath(source.dir, envFile), source), ...server.env };
+  } catch (error) {
+    failAt(translation.locate(["envFile"]), "unreadable", `has a bad envFile: ${messageOf(error)}`);
   }
-  anchorPaths(server, scope.dir);
-  return { ok: true, value: { ...server, ...commandLine(server, scope.dir) } };
+  resolvePaths(server, source.dir);
+  return { ...server, ...commandLine(server, source.dir) };
+}
+
+function validated({ entry, locate }: Translation): z.output<typeof writtenEntrySchema> {
+  try {
+    return validate(writtenEntrySchema, entry, { locate });
+  } catch (error) {
+    throw new ConfigError(problemsOf(error).map((cause) => ({ ...cause, message: `is invalid: ${cause.message}` })));
+  }
 }
 
 function endpointMismatch({ builtin, command, url, type }: ServerEntry): string | undefined {
@@ -111,7 +109,7 @@ function endpointMismatch({ builtin, command, url, type }: ServerEntry): string 
   return type && !builtin && given[0] !== wanted ? `has type ${type}, which needs a ${wanted}` : undefined;
 }
 
-function anchorPaths(server: ServerEntry, dir: string): void {
+function resolvePaths(server: ServerEntry, dir: string): void {
   if (server.url === undefined) server.cwd = resolvePath(dir, server.cwd ?? ".");
   for (const credential of [server.auth, ...Object.values(server.auth?.perTenant ?? {})]) {
     if (isObject(credential) && typeof credential.file === "string")
@@ -119,7 +117,7 @@ function anchorPaths(server: ServerEntry, dir: string): void {
   }
 }
 
-/** Cursor lets `command` hold the arguments too. A path with spaces in it is not that. */
+/** Cursor lets `command` hold the arguments too. The path of a program is not split, even if it has spaces. */
 function commandLine({ command, args = [], cwd }: ServerEntry, dir: string): Pick<ServerEntry, "command" | "args"> {
   if (command === undefined) return {};
   const exists = (path: string): boolean => existsSync(resolvePath(cwd ?? dir, path));

@@ -58,11 +58,14 @@ const oidc = z.strictObject({
     .describe("Where in the token each is found, as a dotted path."),
 });
 
-/** Why an `auth` block that lets nobody in is refused, rather than read as letting everybody in. */
-export const EMPTY_AUTH = "has neither apiKeys nor oidc; add one, or remove auth to run without authentication";
+/** An `auth` block that lets nobody in is refused. To read it as left out would let everybody in. */
+const EMPTY_AUTH = "has neither apiKeys nor oidc; add one, or remove auth to run without authentication";
 
 const auth = z
-  .strictObject({ apiKeys: apiKeys.default([]), oidc: oidc.optional() })
+  .strictObject(
+    { apiKeys: apiKeys.default([]), oidc: oidc.optional() },
+    { error: ({ input }) => (input ? undefined : EMPTY_AUTH) },
+  )
   .refine((given) => given.apiKeys.length > 0 || given.oidc !== undefined, EMPTY_AUTH);
 
 /** What both an expert's own file and `belay.yaml` can say about it. */
@@ -120,10 +123,10 @@ export const configSchema = z.strictObject({
       tls: restricting(z.boolean()).optional(),
     })
     .optional(),
-  secretKey: text.optional().describe("Seals forwarded tokens, so that a resumed run can use them."),
+  secretKey: text.optional().describe("Encrypts forwarded tokens, so that a resumed run can use them."),
   logLevel: z.enum(["trace", "debug", "info", "warn", "error", "fatal", "silent"]).default("info"),
   drainMs: duration.min(0).default(10_000).describe("How long a shutdown waits for runs to finish."),
-  auth: auth.optional(),
+  auth: restricting(auth).optional(),
   models: z.record(text, modelSettingsSchema).default({}).describe('By name; "default" and "embedding" are special.'),
   experts: z.record(text, expertProfileSchema.extend({ disabled: restricting(z.boolean()).optional() })).default({}),
   retention: z.strictObject({ days: restricting(z.number().positive()).optional() }).prefault({}),

@@ -1,13 +1,10 @@
-import type { z } from "zod";
-import type { ErrorCode } from "../core/errors.ts";
+import { z } from "zod";
 import { closest, didYouMean } from "../util/suggest.ts";
 import { quoted } from "../util/text.ts";
-import { keysAt, soften, valueAt } from "./lenient.ts";
-import { formatPath, type Locator, type Outcome, orThrow, type Path, problemAt } from "./problem.ts";
+import { coerce, valueAt } from "./lenient.ts";
+import { ConfigError, errorAt, formatPath, type Locator, type Path } from "./problem.ts";
 
 type Issue = z.core.$ZodIssue;
-
-const BLANK = "is blank; give it a value, or remove it to do without";
 
 const KINDS: Record<string, string> = {
   string: "text",
@@ -19,53 +16,44 @@ const KINDS: Record<string, string> = {
   record: "a map of keys and values",
 };
 
-/** Checks `value` leniently. Each problem names its line and key, after `prefix`, and never quotes a value. */
-export function check<S extends z.ZodType>(
-  schema: S,
-  value: unknown,
-  locate: Locator,
-  prefix: Path = [],
-): Outcome<z.output<S>> {
-  const softened = soften(schema, value, locate);
-  const result = schema.safeParse(softened, { error: wording });
-  if (result.success) return { ok: true, value: result.data };
-
-  const issues = result.error.issues.flatMap(narrow);
-  const misspelt = new Set<string>();
-  const unknown = issues.flatMap((issue) => {
-    if (issue.code !== "unrecognized_keys") return [];
-    const known = keysAt(schema, softened, issue.path);
-    return issue.keys.map((key) => {
-      const meant = closest(key, known);
-      if (meant) misspelt.add(formatPath([...issue.path, meant]));
-      return problemAt(locate([...issue.path, key]), unknownKey([...prefix, ...issue.path], key, known));
-    });
-  });
-  const others = issues
-    // A key that is missing because it is misspelt is one mistake, not two.
-    .filter(({ code, path }) => code !== "unrecognized_keys" && !(misspelt.has(formatPath(path)) && isAbsent(path)))
-    .map(({ path, message }) => problemAt(locate(path), `${formatPath([...prefix, ...path])} ${message}`.trim()));
-  return { ok: false, problems: [...unknown, ...others].sort((a, b) => (a.line ?? 0) - (b.line ?? 0)) };
-
-  function isAbsent(path: Path): boolean {
-    return valueAt(softened, path) === undefined;
-  }
-}
-
 /**
- * Checks the part of a file that lies at `path`, such as a tool's settings in an expert file.
- * Throws `code`, with a line of `file:line: key ...` for each problem.
+ * Checks leniently the part of a file that lies at `path`. Throws a `ConfigError`, in which each problem names its line
+ * and key, and never quotes a value.
  */
 export function validate<S extends z.ZodType>(
   schema: S,
   value: unknown,
-  options: { locate: Locator; path?: Path; code?: ErrorCode },
+  { locate, path: base = [] }: { locate: Locator; path?: Path },
 ): z.output<S> {
-  const { locate, path = [], code = "invalid_expert" } = options;
-  return orThrow(
-    code,
-    check(schema, value, (rest) => locate([...path, ...rest]), path),
-  );
+  const coerced = coerce(schema, value, locate, base);
+  // A finished issue does not say which object refused its `keys`, so the keys that it allows are noted here.
+  const allowed = new Map<string[], string[]>();
+  const error = (issue: z.core.$ZodRawIssue): string | undefined => {
+    if (issue.code === "unrecognized_keys" && issue.inst instanceof z.ZodObject)
+      allowed.set(issue.keys, Object.keys(issue.inst.shape));
+    return wording(issue);
+  };
+  const result = schema.safeParse(coerced, { error, reportInput: true });
+  if (result.success) return result.data;
+
+  const issues = result.error.issues.flatMap(narrow).map((issue) => ({ ...issue, path: [...base, ...issue.path] }));
+  const misspelt = new Set<string>();
+  const unknown = issues.flatMap((issue) => {
+    if (issue.code !== "unrecognized_keys") return [];
+    const known = allowed.get(issue.keys) ?? [];
+    return issue.keys.map((key) => {
+      misspelt.add(formatPath([...issue.path, closest(key, known) ?? key]));
+      return errorAt(locate([...issue.path, key]), "unknown_key", unknownKey(issue.path, key, known));
+    });
+  });
+  const others = issues
+    // A key that is missing because it is misspelt is one mistake, not two.
+    .filter(
+      ({ code, path, input }) =>
+        code !== "unrecognized_keys" && !(input === undefined && misspelt.has(formatPath(path))),
+    )
+    .map(({ path, message }) => errorAt(locate(path), "invalid_value", `${formatPath(path)} ${message}`.trim()));
+  throw new ConfigError([...unknown, ...others].sort((a, b) => (a.line ?? 0) - (b.line ?? 0)));
 }
 
 function unknownKey(parent: Path, key: string, known: string[]): string {
@@ -78,30 +66,39 @@ function unknownKey(parent: Path, key: string, known: string[]): string {
   return `${name} is not a known key${hint || `; the keys are ${quoted(known)}`}`.trim();
 }
 
-/** Of a union's complaints, those of the option that the value was meant for. */
+/** Keeps the issues of the union's option that the value was meant for. If it fits none, one issue lists them all. */
 function narrow(issue: Issue): Issue[] {
   if (issue.code !== "invalid_union" || issue.errors.length === 0) return [issue];
   const wrongKind = ({ code, path }: Issue): boolean => path.length === 0 && /^invalid_(type|value)$/.test(code);
   const [meant] = issue.errors.filter((option) => !option.some(wrongKind)).sort((a, b) => a.length - b.length);
   if (meant) return meant.flatMap((inner) => narrow({ ...inner, path: [...issue.path, ...inner.path] }));
-  const wanted = new Set(issue.errors.flat().map(({ message }) => message.replace(/^must be |; did you.*/g, "")));
-  const hint = issue.errors.flat().flatMap(({ message }) => /; did you.*/.exec(message) ?? [])[0] ?? "";
-  const absent = ["is required", BLANK].find((message) => wanted.has(message));
-  return [{ ...issue, message: absent ?? `must be ${[...wanted].join(", or ")}${hint}` }];
+  return [{ ...issue, message: absence(issue.input) ?? mustBe(issue.errors.flat(), issue.input) }];
+}
+
+function absence(input: unknown): string | undefined {
+  if (input === undefined) return "is required";
+  return input === null ? "is blank; give it a value, or remove it to do without" : undefined;
+}
+
+/** Lists the types and the values that these issues expected. */
+function mustBe(issues: { code?: string; expected?: string; values?: readonly unknown[] }[], input: unknown): string {
+  const wanted = issues.flatMap(({ expected, values }) =>
+    values ? `one of ${quoted(values.map(String))}` : expected ? (KINDS[expected] ?? expected) : [],
+  );
+  const names = issues.flatMap(({ values = [] }) => values.map(String));
+  return `must be ${[...new Set(wanted)].join(", or ")}${typeof input === "string" ? didYouMean(input, names) : ""}`;
 }
 
 /** What follows the key in a message. A schema's own messages take precedence. */
 function wording(issue: z.core.$ZodRawIssue): string | undefined {
-  if (issue.input === undefined) return "is required";
-  if (issue.input === null) return BLANK;
+  if (issue.input == null) return absence(issue.input);
   switch (issue.code) {
     case "invalid_type":
-      return `must be ${KINDS[issue.expected] ?? issue.expected}`;
     case "invalid_value":
-      return oneOf(issue.values, issue.input);
+      return mustBe([issue], issue.input);
     case "invalid_union":
       return "options" in issue && Array.isArray(issue.options)
-        ? oneOf(issue.options, valueAt(issue.input, [String(issue.discriminator)]))
+        ? mustBe([{ values: issue.options }], valueAt(issue.input, [String(issue.discriminator)]))
         : undefined;
     case "too_small":
       if (issue.origin === "number") return `must be ${issue.inclusive ? "at least" : "more than"} ${issue.minimum}`;
@@ -117,11 +114,6 @@ function wording(issue: z.core.$ZodRawIssue): string | undefined {
     default:
       return undefined;
   }
-}
-
-function oneOf(allowed: readonly unknown[], input: unknown): string {
-  const names = allowed.map(String);
-  return `must be one of ${quoted(names)}${typeof input === "string" ? didYouMean(input, names) : ""}`;
 }
 
 function unitOf(origin: string): string {

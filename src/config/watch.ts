@@ -2,11 +2,11 @@ import { type FSWatcher, readdirSync, type Stats, statSync, watch } from "node:f
 import { join } from "node:path";
 
 const QUIET_MS = 150;
-// A project folder may be a whole repository, or a home folder. Those nearest the top are watched.
+// A project folder may be a whole repository, or a home folder. Only the folders nearest the top are watched.
 const MAX_FOLDERS = 300;
 const FIRST = ["experts", "mcp-config"];
 
-// The settings, all that is in the two folders but editors' leavings, and any code that an expert may import.
+// These are the settings, the two folders without editors' temporary files, and any code that an expert may import.
 const MATTERS =
   /^(\.env|belay\.(ya?ml|jsonc?))$|^(experts|mcp-config)\/.*(?<![~#]|\.(sw.|tmp|bak|log))$|\.[cm]?[jt]s$/i;
 
@@ -74,7 +74,7 @@ export function watchProject(dir: string, onChange: () => void): { close(): void
   };
 }
 
-/** Nothing for a link that leads nowhere, in a circle, or into a folder that is closed to this user. */
+/** Gives `undefined` for a link that is broken or circular, or that leads into a folder closed to this user. */
 function statsOf(path: string): Stats | undefined {
   try {
     return statSync(path);

@@ -1,9 +1,10 @@
 import type { AgentFlow } from "../agents/agent-flow.ts";
 import { ExpertSet } from "../agents/expert-set.ts";
 import type { Settings } from "../agents/settings.ts";
-import { formatProblem, type Problem } from "../config/problem.ts";
+import { formatProblem } from "../config/problem.ts";
 import { admits, type Identity } from "../core/context.ts";
 import type { Gap } from "../core/gap.ts";
+import type { Problem } from "../core/problem.ts";
 import type { Tool } from "../core/tool.ts";
 import type { GraphProgram } from "../graph/graph-program.ts";
 import { type GraphOutline, outlineOf, toMermaid } from "../graph/outline.ts";

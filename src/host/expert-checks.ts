@@ -1,13 +1,15 @@
 import type { AgentFlow } from "../agents/agent-flow.ts";
 import type { PlaceFinder } from "../config/expert-file.ts";
-import { errorFrom, type Problem, problemAt } from "../config/problem.ts";
+import { codeOf } from "../config/locate-error.ts";
+import { ConfigError, errorAt, warningAt } from "../config/problem.ts";
 import type { Project } from "../config/project.ts";
 import { messageOf } from "../core/errors.ts";
+import type { Problem } from "../core/problem.ts";
 import { closest, didYouMean, fold, isSlipOf } from "../util/suggest.ts";
 import { quoted } from "../util/text.ts";
 import type { Directory } from "./directory.ts";
 
-/** The members of an expert's class that restrict or guard it. A class runs with no type check to find a slip in one. */
+/** The members of an expert's class that restrict or guard it. No type check finds a typo in one of them. */
 const SAFEGUARDS = ["tenants", "roles", "middleware"] as const;
 
 /** Warns of what an expert's author probably did not mean. `placeOf` finds the lines of its file. */
@@ -21,11 +23,15 @@ export function likelyMistakes(
   const found = [...misplacedMembers(expert), ...labelForRoles(expert, project), ...misspeltModel(expert, project)];
   const inFields = found.map(([key, message]) => {
     const place = key in overridden ? project.locate(["experts", expert.name, key]) : placeOf([key]);
-    return problemAt(place, `"${expert.name}" has ${message}`, "warning");
+    return warningAt(place, "likely_mistake", `"${expert.name}" has ${message}`);
   });
   const inReferences = unknownExperts(expert, directory).map((name) => {
     const message = `"${expert.name}" calls on the expert "${name}", which is not served`;
-    return problemAt(placeOf(["tools", "pattern"], name), message + didYouMean(name, directory.names), "warning");
+    return warningAt(
+      placeOf(["tools", "pattern"], name),
+      "unknown_expert",
+      message + didYouMean(name, directory.names),
+    );
   });
   return [...inFields, ...inReferences];
 }
@@ -34,10 +40,10 @@ export function likelyMistakes(
  * The problem for an entry under `experts` in `belay.yaml` that is none of the `known` names. It is an error if the entry
  * restricts, because the expert that was meant would stay open.
  */
-export function unmatchedOverrides(name: string, known: string[], { config, locate }: Project): Problem {
+export function unmatchedOverride(name: string, known: string[], { config, locate }: Project): Problem {
   const { tenants, roles, disabled } = config.experts[name] ?? {};
   const message = `experts.${name} names no expert${didYouMean(name, known) || `; there are ${quoted(known)}`}`;
-  return problemAt(locate(["experts", name]), message, tenants || roles || disabled ? "error" : "warning");
+  return (tenants || roles || disabled ? errorAt : warningAt)(locate(["experts", name]), "unknown_expert", message);
 }
 
 /** The names that an expert calls on, and that are neither experts nor nodes of its own graph. */
@@ -47,29 +53,23 @@ function unknownExperts(expert: AgentFlow, { served, reachable }: Directory): st
   return nodes ? [...names].filter((name) => !reachable.lookUp(name) && !nodes.has(name)) : [];
 }
 
-/** If an expert could not be built because of a name that is not configured, moves the error to that name's line. */
+/** If an expert could not be built because it names a server or a model that is not configured, finds that name's line. */
 export function atUnknownName(error: unknown, expert: AgentFlow, placeOf: PlaceFinder, project: Project): unknown {
-  const uses = [
-    { keys: ["mcpServers", "servers"], names: expert.mcp?.servers ?? [], known: Object.keys(project.servers) },
-    {
-      keys: ["model"],
-      names: [expert.model].filter((model) => typeof model === "string"),
-      known: Object.keys(project.config.models),
-    },
-  ];
-  const message = messageOf(error);
-  for (const { keys, names, known } of uses) {
-    const name = names.find((each) => !known.includes(each) && message.includes(`"${each}"`));
-    if (name === undefined) continue;
-    return errorFrom("invalid_expert", [problemAt(placeOf(keys, name), message + didYouMean(name, known))], error);
-  }
-  return error;
+  const code = codeOf(error);
+  const located = (keys: string[], used: readonly unknown[], known: string[]): unknown => {
+    const name = used.filter((each) => typeof each === "string").find((each) => !known.includes(each));
+    if (name === undefined) return error;
+    return new ConfigError([errorAt(placeOf(keys, name), code, messageOf(error) + didYouMean(name, known))]);
+  };
+  if (code === "missing_api_key") return located(["model"], [expert.model], Object.keys(project.config.models));
+  if (code !== "unknown_server") return error;
+  return located(["mcpServers", "servers"], expert.mcp?.servers ?? [], Object.keys(project.servers));
 }
 
-type Slip = [key: string, message: string];
+type Mistake = [key: string, message: string];
 
-function misplacedMembers(expert: AgentFlow): Slip[] {
-  const misspelt = Object.entries(expert).flatMap(([key, value]): Slip[] => {
+function misplacedMembers(expert: AgentFlow): Mistake[] {
+  const misspelt = Object.entries(expert).flatMap(([key, value]): Mistake[] => {
     if (key === "disabled" && value) return [[key, "disabled, which counts only under experts in belay.yaml"]];
     if (key === "role" || SAFEGUARDS.some((name) => name === key)) return [];
     // A longer name such as `allowedRoles` counts if it holds a list, which `tenantCache` would not.
@@ -86,13 +86,16 @@ function misplacedMembers(expert: AgentFlow): Slip[] {
   return [
     ...misspelt,
     ...hidden.map(
-      (name): Slip => [name, `a static member, getter or method ${name}, which Belay does not read; ${asField(name)}`],
+      (name): Mistake => [
+        name,
+        `a static member, getter or method ${name}, which Belay does not read; ${asField(name)}`,
+      ],
     ),
   ];
 }
 
-/** A job title is written as one, such as `Site reliability`. `sre`, or a role that some key holds, is not. */
-function labelForRoles({ role, roles }: AgentFlow, { config }: Project): Slip[] {
+/** `role` is a job title, such as `Site reliability`. A word such as `sre`, or an API key's role, was meant for `roles`. */
+function labelForRoles({ role, roles }: AgentFlow, { config }: Project): Mistake[] {
   if (role === undefined || roles !== undefined) return [];
   const held = config.auth?.apiKeys.flatMap((key) => key.roles ?? []) ?? [];
   const isRoleName =
@@ -100,8 +103,8 @@ function labelForRoles({ role, roles }: AgentFlow, { config }: Project): Slip[] 
   return isRoleName ? [["role", 'a role, which is only a label and restricts nobody; did you mean "roles"?']] : [];
 }
 
-/** Any name that is not under `models` is a model id, so only one that is close to such a name and has no version is in doubt. */
-function misspeltModel({ model }: AgentFlow, { config }: Project): Slip[] {
+/** A name that is not under `models` is a model id. It is suspect only if it resembles one there and has no version. */
+function misspeltModel({ model }: AgentFlow, { config }: Project): Mistake[] {
   if (typeof model !== "string" || Object.hasOwn(config.models, model) || /\d/.test(model)) return [];
   const meant = Object.keys(config.models).find((name) => isSlipOf(model, name));
   return meant ? [["model", `the model "${model}", which is not under models; did you mean "${meant}"?`]] : [];

@@ -1,11 +1,12 @@
 import { Mutex } from "async-mutex";
-import { formatProblem, type Problem } from "../config/problem.ts";
+import { formatProblem } from "../config/problem.ts";
 import type { Project } from "../config/project.ts";
 import type { BelayConfig } from "../config/settings.ts";
 import type { Identity } from "../core/context.ts";
 import { BelayError } from "../core/errors.ts";
 import type { LogEntry, ThreadKey } from "../core/log.ts";
 import type { Logger } from "../core/logger.ts";
+import type { Problem } from "../core/problem.ts";
 import type { Store } from "../core/store.ts";
 import { McpPool, type McpPoolOptions } from "../mcp/pool.ts";
 import type { ServerSnapshot } from "../mcp/snapshot.ts";

@@ -6,18 +6,19 @@ import { loadExpertFile, type PlaceFinder } from "../config/expert-file.ts";
 import { displayName } from "../config/folders.ts";
 import { locateError } from "../config/locate-error.ts";
 import { resolveModel } from "../config/models.ts";
-import { errorFrom, type Problem, problemAt } from "../config/problem.ts";
+import { ConfigError, errorAt, warningAt } from "../config/problem.ts";
 import type { Project } from "../config/project.ts";
 import { BelayError } from "../core/errors.ts";
 import type { Logger } from "../core/logger.ts";
 import type { Middleware } from "../core/middleware.ts";
 import type { Model } from "../core/model.ts";
+import type { Problem } from "../core/problem.ts";
 import type { Store } from "../core/store.ts";
 import type { McpPool } from "../mcp/pool.ts";
 import { getModel } from "../models/get-model.ts";
 import { closest, fold } from "../util/suggest.ts";
 import { Directory } from "./directory.ts";
-import { atUnknownName, likelyMistakes, unmatchedOverrides } from "./expert-checks.ts";
+import { atUnknownName, likelyMistakes, unmatchedOverride } from "./expert-checks.ts";
 import { Overrides } from "./overrides.ts";
 import { yamlExpert } from "./yaml-expert.ts";
 
@@ -39,7 +40,7 @@ export interface LoaderOptions {
 }
 
 /** One file of `experts/`, after an attempt to load it. It has either an `expert` or an `error`. */
-interface ExpertFile {
+interface FileResult {
   path: string;
   /** A broken file still claims a name. Otherwise a stray copy of it would be served in its place. */
   name: string;
@@ -101,7 +102,7 @@ export class ExpertLoader {
     return [...new Set([...this.#built.keys(), ...this.#directory.reachable.all])];
   }
 
-  async #read(path: string): Promise<ExpertFile> {
+  async #read(path: string): Promise<FileResult> {
     const previous = [...this.previous.served.values()].find(({ file }) => file === path)?.expert;
     try {
       const loaded = await loadExpertFile(path, { ...this.project, modules: this.options.modules });
@@ -125,14 +126,14 @@ export class ExpertLoader {
     return expert;
   }
 
-  async #serveFile({ path, expert, error, previous }: ExpertFile, files: ExpertFile[]): Promise<void> {
+  async #serveFile({ path, expert, error, previous }: FileResult, files: FileResult[]): Promise<void> {
     try {
       if (!expert) throw error;
       const owner = ownerOf(expert.name, files);
       if (owner !== path) throw this.#nameTaken(expert, owner);
       await this.#serve(expert, path);
     } catch (cause) {
-      this.#directory.problems.push(problemOf(cause, path, this.project.dir));
+      this.#directory.problems.push(...locateError(cause, path, this.project.dir).problems);
       if (previous && !this.#directory.served.has(previous.name)) await this.#serve(previous, path);
     }
   }
@@ -148,15 +149,15 @@ export class ExpertLoader {
     served.set(expert.name, { expert, file, program: (await expert.program()).within(middleware, services) });
   }
 
-  #checkOverrides(files: ExpertFile[]): void {
+  #checkOverrides(files: FileResult[]): void {
     const names = [...new Set([...files, ...this.#all].map(({ name }) => name))];
     const unmatched = Object.keys(this.project.config.experts).filter((name) => !names.includes(name));
-    const problems = unmatched.map((name) => unmatchedOverrides(name, names, this.project));
+    const problems = unmatched.map((name) => unmatchedOverride(name, names, this.project));
     const errors = problems.filter(({ severity }) => severity === "error");
     // An unmatched name may belong to a file that did not load, and one broken file must not stop the other experts.
     const mayBeInBrokenFile =
       files.some(({ expert }) => !expert) && !unmatched.some((name) => closest(name, this.#directory.names));
-    if (errors.length > 0 && !mayBeInBrokenFile) throw errorFrom("invalid_config", errors);
+    if (errors.length > 0 && !mayBeInBrokenFile) throw new ConfigError(errors);
     this.#directory.problems.push(...problems);
   }
 
@@ -167,13 +168,17 @@ export class ExpertLoader {
     problems.push(...likelyMistakes(expert, placeOf, this.project, this.#directory));
     if (this.#overrides.keepingTheirModel.has(expert)) {
       const message = `"${expert.name}" was not loaded anew, so it keeps its model until it is, or until a restart`;
-      problems.push(problemAt(this.project.locate(["experts", expert.name, "model"]), message, "warning"));
+      problems.push(warningAt(this.project.locate(["experts", expert.name, "model"]), "needs_restart", message));
     }
   }
 
   #nameTaken(expert: AgentFlow, byFile: string | undefined): BelayError {
     const where = byFile ? displayName(byFile, this.project.dir) : "code";
-    return badName(`the name "${expert.name}" is taken by the expert in ${where}`, this.#built.get(expert));
+    return badName(
+      "duplicate",
+      `the name "${expert.name}" is taken by the expert in ${where}`,
+      this.#built.get(expert),
+    );
   }
 }
 
@@ -190,15 +195,15 @@ function settingsFor({ config, env, dir }: Project, pool: McpPool, { model, logg
 }
 
 /** Of the files that claim a name, the owner is the one that was serving it, or the one named after it, or the first. */
-function ownerOf(name: string, files: ExpertFile[]): string | undefined {
+function ownerOf(name: string, files: FileResult[]): string | undefined {
   const rivals = files.filter((file) => file.name === name);
   const serving = rivals.find(({ previous }) => previous?.name === name);
   return (serving ?? rivals.find(({ path }) => fold(parse(path).name) === fold(name)) ?? rivals[0])?.path;
 }
 
-function badName(message: string, placeOf = IN_CODE): BelayError {
+function badName(code: Problem["code"], message: string, placeOf = IN_CODE): BelayError {
   if (placeOf === IN_CODE) return new BelayError("invalid_expert", message);
-  return errorFrom("invalid_expert", [problemAt(placeOf(["name"]), message)]);
+  return new ConfigError([errorAt(placeOf(["name"]), code, message)]);
 }
 
 /** An expert's file runs with no type check, so this checks what the compiler would have. */
@@ -210,17 +215,11 @@ function instantiate(source: unknown, settings: Settings, placeOf: PlaceFinder):
     throw new BelayError("invalid_expert", "an expert must be a class that extends AgentFlow");
   if (typeof expert.name !== "string" || !EXPERT_NAME.test(expert.name)) {
     const rule = 'an expert needs a name of 1 to 48 letters, digits, "_" or "-"';
-    throw badName(`${rule}, not ${JSON.stringify(expert.name)}`, placeOf);
+    throw badName("invalid_value", `${rule}, not ${JSON.stringify(expert.name)}`, placeOf);
   }
   if (typeof expert.prompt !== "function")
     throw new BelayError("invalid_expert", `"${expert.name}" needs a prompt() method`);
   expert.description ??= "";
   expert.categories = [expert.categories ?? []].flat();
   return expert;
-}
-
-function problemOf(error: unknown, file: string, dir: string): Problem {
-  const { message, details } = locateError(error, file, dir);
-  const place = { file: displayName(file, dir), line: typeof details.line === "number" ? details.line : undefined };
-  return problemAt(place, message.replace(`${place.file}${place.line ? `:${place.line}` : ""}: `, ""));
 }

@@ -1,10 +1,10 @@
 import { valueAt } from "../config/lenient.ts";
-import { type Problem, problemAt } from "../config/problem.ts";
+import { aboutServer, errorAt, warningAt } from "../config/problem.ts";
 import type { Project } from "../config/project.ts";
-import { about } from "../config/server-entry.ts";
 import type { BelayConfig } from "../config/settings.ts";
 import { LOCAL_IDENTITY } from "../core/context.ts";
 import { BelayError } from "../core/errors.ts";
+import type { Problem } from "../core/problem.ts";
 import type { McpPool } from "../mcp/pool.ts";
 import { fingerprint } from "../util/json.ts";
 
@@ -22,7 +22,7 @@ export function checkSettings(project: Project, current: BelayConfig, atStart: B
   }
   return NEED_A_RESTART.filter(
     (path) => JSON.stringify(valueAt(project.config, path)) !== JSON.stringify(valueAt(atStart, path)),
-  ).map((path) => problemAt(project.locate(path), `${path.join(".")} changes only at a restart`, "warning"));
+  ).map((path) => warningAt(project.locate(path), "needs_restart", `${path.join(".")} changes only at a restart`));
 }
 
 /** Reports the servers that a reload has added or changed, and that are down. */
@@ -33,6 +33,7 @@ export function checkChangedServers(project: Project, before: Project, pool: Mcp
     const caller = { ...LOCAL_IDENTITY, tenant: entry.tenants?.[0] ?? "", roles: entry.roles ?? [] };
     const { state, reason = "is down" } = pool.snapshot(caller).find((server) => server.name === name) ?? {};
     // A server at a URL may still come up by itself, so that is only a warning.
-    return state === "down" ? [about(name, problemAt(place, reason, entry.command ? "error" : "warning"))] : [];
+    const problem = (entry.command ? errorAt : warningAt)(place, "server_down", reason);
+    return state === "down" ? [aboutServer(name, problem)] : [];
   });
 }

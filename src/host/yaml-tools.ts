@@ -2,6 +2,8 @@ import { z } from "zod";
 import { agentTool } from "../agents/agent-tool.ts";
 import { exitLoopTool, handoffTool } from "../agents/handoff.ts";
 import type { Settings } from "../agents/settings.ts";
+import type { ConfigNode } from "../config/config-node.ts";
+import { validate } from "../config/validate.ts";
 import { TOOL_NAME, type Tool, type ToolSource } from "../core/tool.ts";
 import { calculatorTool } from "../toolbox/calculator.ts";
 import { skillsOptions, skillsTool } from "../toolbox/documents/skills.ts";
@@ -15,20 +17,13 @@ import { fetchUrlOptions, fetchUrlTool } from "../toolbox/web/fetch-url.ts";
 import { vertexAiSearchOptions, vertexAiSearchTool } from "../toolbox/web/vertex-ai-search.ts";
 import { webSearchOptions, webSearchTool } from "../toolbox/web/web-search.ts";
 import { restricting } from "../util/restricting.ts";
-import type { Choice } from "./yaml-choice.ts";
+import { type CatalogueItem, item, makeChoice, optionsOf, refuse } from "./yaml-catalogue.ts";
 
-/** What a tool is made from, besides its own settings. */
+/** What a tool is made from, besides its own options. */
 interface Context {
-  name: string;
   settings: Settings;
-  /** All of the expert's tools. */
-  choices: readonly Choice[];
-}
-
-interface Entry {
-  /** What may follow its name. */
-  written: z.ZodType;
-  make(choice: Choice, context: Context): ToolSource;
+  /** The options of the expert's shell tool, if it has one. */
+  shell?: ConfigNode;
 }
 
 const SHELLS = ["shell", "shell_exec", "shell_exec_background"];
@@ -49,72 +44,48 @@ const commandOptions = z.strictObject({
 });
 
 // To name a tool that writes is to allow it.
-const oneFileTool = entry(fileOptions.omit({ write: true }), (options, { name, settings }) =>
-  only(fileTools(settings, { ...options, write: true }), name),
-);
+const oneFileTool = (name: string): CatalogueItem<ToolSource, Context> =>
+  item(fileOptions.omit({ write: true }), (options, { settings }) =>
+    only(fileTools(settings, { ...options, write: true }), name),
+  );
 
-const CATALOGUE: Record<string, Entry> = {
-  files: entry(fileOptions, (options, { settings }) => fileTools(settings, options)),
+export const TOOLS: Record<string, CatalogueItem<ToolSource, Context>> = {
+  files: item(fileOptions, (options, { settings }) => fileTools(settings, options)),
   ...Object.fromEntries(
-    ["ls", "read_file", "glob", "grep", "write_file", "edit_file", "mkdir"].map((name) => [name, oneFileTool]),
+    ["ls", "read_file", "glob", "grep", "write_file", "edit_file", "mkdir"].map((name) => [name, oneFileTool(name)]),
   ),
-  shell: entry(shellOptions, (options, { settings }) => shellTools(settings, options)),
-  shell_exec: entry(shellOptions, (options, { name, settings }) => only(shellTools(settings, options), name)),
-  shell_exec_background: entry(shellOptions, (options, { name, settings }) =>
-    only(shellTools(settings, options), name, "shell_job"),
+  shell: item(shellOptions, (options, { settings }) => shellTools(settings, options)),
+  shell_exec: item(shellOptions, (options, { settings }) => only(shellTools(settings, options), "shell_exec")),
+  shell_exec_background: item(shellOptions, (options, { settings }) =>
+    only(shellTools(settings, options), "shell_exec_background", "shell_job"),
   ),
-  command: entry(commandOptions, ({ shell: own, ...command }, { settings, choices }) => {
-    const shell = own ?? choices.find(({ name }) => SHELLS.includes(name))?.read(shellOptions);
-    return defineCommand({ ...command, shell }, settings);
-  }),
-  fetch_url: entry(fetchUrlOptions, fetchUrlTool),
-  web_search: entry(webSearchOptions, webSearchTool),
-  vertex_ai_search: entry(vertexAiSearchOptions, (options, { settings }) => vertexAiSearchTool(settings, options)),
-  calculator: entry(z.strictObject({}), calculatorTool),
-  memory: entry(memoryOptions, memoryTool),
-  skills: entry(skillsOptions, (options, { settings }) => skillsTool(settings, options), "folder"),
-  expert: entry(expertOptions, ({ name, ...options }) => agentTool(name, options), "name"),
-  handoff: entry(handoffOptions, ({ name, ...options }) => handoffTool(name, options), "name"),
-  exit_loop: entry(described, exitLoopTool),
+  command: item(commandOptions, ({ shell: own, ...command }, { settings, shell }) =>
+    defineCommand({ ...command, shell: own ?? (shell && validate(shellOptions, shell.value ?? {}, shell)) }, settings),
+  ),
+  fetch_url: item(fetchUrlOptions, fetchUrlTool),
+  web_search: item(webSearchOptions, webSearchTool),
+  vertex_ai_search: item(vertexAiSearchOptions, (options, { settings }) => vertexAiSearchTool(settings, options)),
+  calculator: item(z.strictObject({}), calculatorTool),
+  memory: item(memoryOptions, memoryTool),
+  skills: item(skillsOptions, (options, { settings }) => skillsTool(settings, options), "folder"),
+  expert: item(expertOptions, ({ name, ...options }) => agentTool(name, options), "name"),
+  handoff: item(handoffOptions, ({ name, ...options }) => handoffTool(name, options), "name"),
+  exit_loop: item(described, exitLoopTool),
 };
 
-/** What may follow each tool's name, for editors. */
-export function toolSettings(): Record<string, z.ZodType> {
-  return Object.fromEntries(Object.entries(CATALOGUE).map(([name, { written }]) => [name, written]));
-}
-
-/** The tools that a YAML expert lists. Throws for the first that is wrong. */
-export async function yamlTools(choices: readonly Choice[], settings: Settings): Promise<ToolSource[]> {
-  const catalogue = Object.fromEntries(
-    Object.entries(CATALOGUE).map(([name, { make }]) => [
-      name,
-      (choice: Choice) => make(choice, { name, settings, choices }),
-    ]),
-  );
-  const sources: ToolSource[] = [];
+/** Makes the tools that a YAML expert lists. Throws for the first that is wrong. */
+export function yamlTools(choices: ConfigNode[], settings: Settings): ToolSource[] {
+  const shell = choices.map(optionsOf).find(({ key }) => SHELLS.includes(key));
   const names = new Set<string>();
-  for (const choice of choices) {
-    const source = await choice.make(catalogue);
+  return choices.map((choice) => {
+    const source = makeChoice(TOOLS, choice, { settings, shell });
     // A tool that is made at each step has no name yet.
     for (const { name } of typeof source === "function" ? [] : [source].flat().filter((each) => "name" in each)) {
-      if (names.has(name)) throw choice.error(`the expert has a tool named "${name}" already`);
+      if (names.has(name)) refuse(choice, `the expert has a tool named "${name}" already`);
       names.add(name);
     }
-    sources.push(source);
-  }
-  return sources;
-}
-
-/** With a `mainKey`, one word can stand for the settings. */
-function entry<S extends z.ZodType>(
-  schema: S,
-  make: (options: z.output<S>, context: Context) => ToolSource,
-  mainKey?: string,
-): Entry {
-  return {
-    written: mainKey ? z.union([word, schema]) : schema,
-    make: (choice, context) => make(choice.read(schema, mainKey), context),
-  };
+    return source;
+  });
 }
 
 function only(tools: Tool[], ...names: string[]): Tool[] {

@@ -4,6 +4,7 @@ import { count, jsonObject, optionalText, outcome, text, timestamp } from "../co
 import { gapSchema } from "../core/gap.ts";
 import { runKpiSchema, toolKpiSchema } from "../core/kpi.ts";
 import type { ToolCall } from "../core/message.ts";
+import { problemSchema } from "../core/problem.ts";
 import { pendingInterruptSchema, threadSummarySchema } from "../core/store.ts";
 import type { ExpertDetail, ExpertSummary } from "../host/directory.ts";
 import type { Host } from "../host/host.ts";
@@ -99,14 +100,6 @@ const server = z.object({
   refreshFailed: z.literal(true).optional().describe("The last refresh could not connect; the old connection stays."),
 } satisfies Shape<Server>);
 
-const fileProblem = z.object({
-  file: text,
-  line: count.optional(),
-  message: text,
-  server: optionalText,
-  severity: z.enum(["error", "warning"]),
-} satisfies Shape<Reload["problems"][number]>);
-
 const model = z.object({ id: text, object: z.literal("model"), created: count, owned_by: text, description: text });
 
 const completion = z.object({
@@ -147,8 +140,8 @@ export const replies = {
   Server: server,
   ServerList: z.object({ servers: z.array(server) }),
   RefreshedServer: z.union([server, z.object({ name: text }).describe("A server that the caller may not use.")]),
-  Reload: z.object({ experts: names, servers: names, problems: z.array(fileProblem) }),
-  FileProblems: z.object({ problems: z.array(fileProblem).readonly() }),
+  Reload: z.object({ experts: names, servers: names, problems: z.array(problemSchema) }),
+  FileProblems: z.object({ problems: z.array(problemSchema).readonly() }),
   RunKpi: runKpiSchema,
   Kpi: z.object({
     since: timestamp,

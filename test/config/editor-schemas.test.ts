@@ -2,14 +2,14 @@ import { readdirSync, readFileSync } from "node:fs";
 import { expect, test } from "vitest";
 import { editorSchemas } from "../../src/config/editor-schemas.ts";
 import { parse } from "../../src/config/parse-yaml.ts";
-import { patternSettings } from "../../src/host/yaml-expert.ts";
-import { toolSettings } from "../../src/host/yaml-tools.ts";
+import { PATTERNS } from "../../src/host/yaml-patterns.ts";
+import { TOOLS } from "../../src/host/yaml-tools.ts";
 import { compileSchema } from "../../src/util/schema.ts";
 import { variable } from "./folder.ts";
 
 const shipped = (name) => JSON.parse(readFileSync(new URL(`../../schemas/${name}`, import.meta.url), "utf8"));
 
-const current = editorSchemas(toolSettings(), await patternSettings());
+const current = editorSchemas(TOOLS, PATTERNS);
 
 test.each(Object.entries(current))("schemas/%s is current (node scripts/schemas.mjs)", (name, schema) => {
   expect(shipped(name)).toEqual(schema);

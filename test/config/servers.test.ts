@@ -82,7 +82,9 @@ describe("variables", () => {
     const logs = { url, headers: { a: `hunter2 ${variable("LOGS_TOKEN")}` }, tenants: ["acme"] };
     const { servers, problems } = await read({ mcpServers: { logs, other: { url } } }, { LOGS_TOKEN: "" });
     const message = 'server "logs" needs LOGS_TOKEN, which is not set';
-    expect(problems).toEqual([{ severity: "warning", file: "mcp-config/a.json", line: 6, message, server: "logs" }]);
+    expect(problems).toEqual([
+      { severity: "warning", code: "unset_variable", file: "mcp-config/a.json", line: 6, message, server: "logs" },
+    ]);
     expect(servers).toEqual({
       logs: { type: "http", disabled: true, disabledReason: `mcp-config/a.json:6: ${message}`, tenants: ["acme"] },
       other: { url },

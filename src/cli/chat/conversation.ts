@@ -5,7 +5,7 @@ import { Dismissed } from "../prompt.ts";
 import { answerTo } from "../questions.ts";
 import { aside, printError } from "../terminal.ts";
 import type { Client } from "./client.ts";
-import { Transcript } from "./run-printer.ts";
+import { RunPrinter } from "./run-printer.ts";
 
 interface Options {
   expert: string;
@@ -52,7 +52,7 @@ export class Conversation {
 
   #follow(path: string, body: JsonObject): Promise<Reply> {
     return interruptible(async (signal) => {
-      const transcript = this.options.shown ? new Transcript() : undefined;
+      const transcript = this.options.shown ? new RunPrinter() : undefined;
       const { runId, events } = await this.client.run(path, body);
       const cancel = (): void => {
         transcript?.breakLine();

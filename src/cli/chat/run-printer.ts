@@ -21,7 +21,7 @@ export function outcomeLine(call: { name: string; outcome: Outcome; attempts: nu
  * Prints a run as it happens. Text is streamed only to a terminal: in a file or a pipe, text that a retried step
  * withdraws could not be told from the answer, so there the answer alone is written, at the end.
  */
-export class Transcript {
+export class RunPrinter {
   /** The message that is being streamed. Those of parallel branches are printed when they are whole. */
   #live: { branch: string; text: string } | undefined;
   #isMidLine = false;

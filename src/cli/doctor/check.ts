@@ -7,10 +7,14 @@ export interface Check {
   fix?: string;
 }
 
-/** Advice for the failures whose messages match, and last for all others. */
-export type Fixes = readonly [...(readonly [RegExp, string])[], string];
+export function failed(subject: string, detail: string, fix: string): Check {
+  return { status: "fail", subject, detail, fix };
+}
 
-export function failure(subject: string, detail: string, fixes: Fixes): Check {
-  const found = fixes.find((fix) => typeof fix === "string" || fix[0].test(detail));
-  return { status: "fail", subject, detail, fix: typeof found === "string" ? found : found?.[1] };
+export function note(subject: string, detail: string, fix?: string): Check {
+  return { status: "note", subject, detail, fix };
+}
+
+export function passed(subject: string, detail: string): Check {
+  return { status: "ok", subject, detail };
 }

@@ -1,103 +1,17 @@
 import type { z } from "zod";
+import type { Problem } from "../../core/problem.ts";
 import { isObject, type JsonObject } from "../../util/json.ts";
 import { isRestricting } from "../../util/restricting.ts";
 import { closest, fold, isSlipOf } from "../../util/suggest.ts";
+import type { ConfigNode } from "../config-node.ts";
 import { isOneWord, toBoolean } from "../lenient.ts";
-import { type Env, needs, type Unfilled } from "../variables.ts";
-import { settingOf } from "./layouts.ts";
-import type { ToolRule } from "./tool-rules.ts";
+import { errorAt, type Locator, warningAt } from "../problem.ts";
+import { type Env, needs } from "../variables.ts";
+import { isGooseExtension } from "./layouts.ts";
+import type { Effect, ToolRule } from "./tool-rules.ts";
 
-/** What an entry's keys are read with. */
-export interface Context {
-  /** Belay's own keys. */
-  own: Record<string, z.ZodType>;
-  env: Env;
-  /** Whether the file's client is known to count `timeout` in seconds. */
-  countsSeconds: boolean;
-}
-
-/** An entry in Belay's own keys, not yet validated. */
-export class Translation {
-  readonly entry: JsonObject = {};
-  /** For each key of `entry`, the key that was written. */
-  readonly origins = new Map<string, string>();
-  readonly warnings: { key: string; message: string }[] = [];
-  /** The variables that it names without a placeholder, and that are not set. */
-  readonly unfilled: Unfilled[] = [];
-  readonly rules: ToolRule[] = [];
-  /** Why it cannot be translated, such as two keys that say different things about one setting. */
-  fault?: { key: string; message: string };
-}
-
-/** One written key, and the ways in which it can add to the translation. */
-class Key {
-  readonly name: string;
-
-  constructor(
-    readonly origin: string,
-    readonly result: Translation,
-    readonly context: Context,
-  ) {
-    this.name = origin.trim();
-  }
-
-  set(name: string, value: unknown): void {
-    const { entry, origins } = this.result;
-    const earlier = origins.get(name);
-    if (earlier !== undefined && entry[name] !== value) this.fail(`has both ${earlier} and ${this.name}; keep one`);
-    entry[name] = value;
-    origins.set(name, this.origin);
-  }
-
-  /** Adds to a map that several keys can fill. A value that is no map is left for validation to refuse. */
-  merge(name: "env" | "headers", map: unknown): void {
-    const { entry, origins } = this.result;
-    const earlier = entry[name] ?? {};
-    if (!isObject(earlier)) return;
-    entry[name] = isObject(map) ? { ...earlier, ...map } : map;
-    origins.set(name, this.origin);
-  }
-
-  /** Exclusions add up. Inclusions are patterns, whose overlap cannot be written as one list, so they must agree. */
-  filter(kind: "include" | "exclude", value: unknown): void {
-    const tools = this.result.entry.tools || {};
-    if (!isObject(tools)) return;
-    const earlier = tools[kind];
-    let merged = value;
-    if (earlier !== undefined && kind === "exclude") {
-      const lists = [value, earlier];
-      const unreadable = lists.filter((list) => !Array.isArray(list) && !isOneWord(list));
-      // One that is no list is left for validation to refuse.
-      merged = unreadable.length > 0 ? unreadable[0] : [...new Set(lists.flat())].sort();
-    } else if (earlier !== undefined && JSON.stringify(earlier) !== JSON.stringify(value)) {
-      this.fail(`has both ${this.name} and tools.${kind}; keep one`);
-    }
-    this.result.entry.tools = { ...tools, [kind]: merged };
-  }
-
-  /** The value of the variable that this key names. Without one that is `required`, the server is disabled. */
-  variable(written: unknown, { required }: { required: boolean }): string | undefined {
-    const name = String(written).trim();
-    // People put the secret itself here, and a message must not repeat it.
-    if (!/^[a-z_]\w*$/i.test(name))
-      return void this.fail(`has something in ${this.name} that is not a variable's name`);
-    const value = Object.hasOwn(this.context.env, name) ? this.context.env[name] : undefined;
-    if (value) return value;
-    if (required) this.result.unfilled.push({ path: [this.origin], reason: needs(name), isUnset: true });
-    else this.warn(`which names ${name}; that is not set, so it is left out`);
-    return undefined;
-  }
-
-  warn(message: string): void {
-    this.result.warnings.push({ key: this.origin, message: `has ${this.name.split(/[:=]/)[0]}, ${message}` });
-  }
-
-  fail(message: string): void {
-    this.result.fault = { key: this.origin, message };
-  }
-}
-
-type Reader = (value: unknown, key: Key) => void;
+/** Adds what one written key says to the translation. */
+type Reader = (key: ConfigNode, to: Translation) => void;
 
 const TRANSPORTS = new Map([
   ["streamablehttp", "http"],
@@ -107,96 +21,175 @@ const TRANSPORTS = new Map([
 ]);
 
 /** What each of Codex's approval modes asks for. Belay inherits no consent, so `approve` leaves its own default. */
-const CODEX_MODES = new Map<string, ToolRule["effect"]>([
+const CODEX_MODES = new Map<string, Effect>([
   ["prompt", "ask"],
   ["writes", "ask-for-writes"],
   ["auto", "allow"],
   ["approve", "allow"],
 ]);
 
-/** The keys that restrict, which may not be blank. Each row has the spellings of one setting. */
-const RESTRICTING = readers([
-  ["enabled", (value, key) => key.set("disabled", toBoolean(value) === undefined ? value : !toBoolean(value))],
-  ["disabled", (value, key) => key.set("disabled", toBoolean(value) ?? value)],
-  ["includeTools enabledTools allowedTools", (value, key) => key.filter("include", value)],
-  ["excludeTools disabledTools disallowedTools", (value, key) => key.filter("exclude", value)],
-  // To Goose, an empty list means all of them.
-  ["available_tools", (value, key) => void (JSON.stringify(value) === "[]" || key.filter("include", value))],
-  ["default_tools_approval_mode", (value, key) => readApprovalMode(value, key, "*")],
-]);
+/** Other clients' keys that restrict, and so may not be blank. Each row has the spellings of one setting. */
+const RESTRICTING = readers({
+  enabled: renamed("disabled", (value) => (toBoolean(value) === undefined ? value : !toBoolean(value))),
+  disabled: renamed("disabled", (value) => toBoolean(value) ?? value),
+  "includeTools enabledTools allowedTools": ({ value }, to) => to.filter("include", value),
+  "excludeTools disabledTools disallowedTools": ({ value }, to) => to.filter("exclude", value),
+  // To Goose, an empty list means all tools.
+  available_tools: ({ value }, to) => void (JSON.stringify(value) === "[]" || to.filter("include", value)),
+  default_tools_approval_mode: (mode, to) => readApprovalMode(mode, to, "*"),
+});
 
-const OTHERS = readers([
-  ["type transport transportType", (value, key) => key.set("type", transportOf(value))],
-  ["serverUrl httpUrl uri", (value, key) => key.set("url", value)],
-  ["cmd", (value, key) => key.set("command", value)],
-  ["workingDirectory", (value, key) => key.set("cwd", value)],
-  ["env environment envs", (value, key) => key.merge("env", value)],
-  ["headers http_headers", (value, key) => key.merge("headers", value)],
-  // Codex passes on those that are set, and Goose needs them all.
-  ["env_vars", (names, key) => passOn(names, key, { required: false })],
-  ["env_keys", (names, key) => passOn(names, key, { required: true })],
-  ["env_http_headers", readHeaderVariables],
-  [
-    "bearer_token_env_var",
-    (name, key) => key.set("auth", { type: "bearer", token: key.variable(name, { required: true }) }),
-  ],
-  ["bearer_token apiKey", (token, key) => key.set("auth", { type: "bearer", token })],
-  ["requestOptions", readRequestOptions],
-  ["auth_mode", readAuthMode],
-  ["tools", readTools],
-  ["autoApprove alwaysAllow trust", warnOfConsent],
-  ["timeout", readTimeout],
-  ["tool_timeout_sec", (value, key) => key.set("timeoutMs", inMilliseconds(value))],
-  ["startup_timeout_sec", (value, key) => key.set("connectTimeoutMs", inMilliseconds(value))],
-  ["startup_timeout_ms connectionTimeout", (value, key) => key.set("connectTimeoutMs", value)],
+const OTHERS = readers({
+  "type transport transportType": renamed("type", transportOf),
+  "serverUrl httpUrl uri": renamed("url"),
+  cmd: renamed("command"),
+  workingDirectory: renamed("cwd"),
+  "env environment envs": ({ value }, to) => to.merge("env", value),
+  "headers http_headers": ({ value }, to) => to.merge("headers", value),
+  // Codex passes on the variables that are set, and Goose needs all of them.
+  env_vars: (names, to) => passOn(names, to, "optional"),
+  env_keys: (names, to) => passOn(names, to, "required"),
+  env_http_headers: readHeaderVariables,
+  bearer_token_env_var: ({ text }, to) => to.set("auth", { type: "bearer", token: to.variable(text, "required") }),
+  "bearer_token apiKey": renamed("auth", (token) => ({ type: "bearer", token })),
+  requestOptions: readContinueOptions,
+  auth_mode: readFredAuthMode,
+  tools: readTools,
+  "autoApprove alwaysAllow trust": warnOfConsent,
+  timeout: readTimeout,
+  tool_timeout_sec: renamed("timeoutMs", inMilliseconds),
+  startup_timeout_sec: renamed("connectTimeoutMs", inMilliseconds),
+  "startup_timeout_ms connectionTimeout": renamed("connectTimeoutMs"),
   // These only concern another client's own workings or display.
-  ["id name display_name source gallery version dev icon faviconUrl bundled encoding sse_read_timeout", () => {}],
-  ["required startup_readiness supports_parallel_tool_calls codemode", () => {}],
-]);
+  "id name display_name source gallery version dev icon faviconUrl bundled encoding sse_read_timeout": () => {},
+  "required startup_readiness supports_parallel_tool_calls codemode": () => {},
+});
 
-/** Words that restrict in some client, or in another place in Belay's entry. To ignore one could leave a tool open. */
-const RESTRICTING_WORDS = ["enabled", "include", "exclude", "allow", "deny", "permissions", "readOnly", "confirm"];
+/** Words that restrict in some client, or elsewhere in Belay's entry. To ignore one could leave a tool open. */
+const REFUSED_EVEN_IF_BLANK = ["allow", "deny", "readOnly"];
+const REFUSED = ["enabled", "include", "exclude", "permissions", "confirm", ...REFUSED_EVEN_IF_BLANK];
 
 /**
- * Rewrites the keys of other MCP clients as Belay's own. A key that resembles one of those, or one that restricts, is
- * refused, since it may have been meant as a safeguard. Any other is dropped with a warning.
+ * A server's entry with the keys of other MCP clients rewritten as Belay's own. An unknown key is refused if it resembles
+ * one of Belay's or one that restricts, since it may have been meant as a safeguard. Any other gets a warning.
  */
-export function translate(written: JsonObject, context: Context): Translation {
-  const result = new Translation();
-  const { entry, origins } = result;
-  const keys = Object.keys(written).map((origin) => new Key(origin, result, context));
-  // Belay's own `tools` and `timeoutMs` come first, so that other clients' keys can add to them or give way.
-  const isBase = ({ name }: Key): boolean => name === "tools" || name === "timeoutMs";
-  for (const key of [...keys.filter(isBase), ...keys.filter((each) => !isBase(each))]) {
-    const value = written[key.origin];
-    const meant = closest(key.name, Object.keys(context.own));
-    const field = context.own[meant ?? ""];
-    const isSafeguard = field ? isRestricting(field) : ["allow", "deny", "readOnly"].includes(key.name);
-    const restricting = RESTRICTING.get(fold(key.name));
-    const reader = restricting ?? OTHERS.get(fold(key.name));
-    if (value === null && !restricting && (reader || !isSafeguard)) continue;
-    // opencode's way to say that there is no sign-in.
-    if (key.name === "oauth" && toBoolean(value) === false) continue;
-    if (reader) reader(value, key);
-    else if (meant) key.set(key.name, value);
-    else refuseOrDrop(key);
+export class Translation {
+  /** Not yet validated. */
+  readonly entry: JsonObject = {};
+  readonly rules: ToolRule[] = [];
+  readonly warnings: Problem[] = [];
+  /** Why the entry cannot be used, such as two keys that say different things about one setting. */
+  readonly faults: Problem[] = [];
+  /** For each key of `entry`, the key that was written. */
+  readonly #origins = new Map<PropertyKey | undefined, ConfigNode>();
+  /** The key that is being read. */
+  #current: ConfigNode;
+
+  constructor(
+    readonly written: ConfigNode,
+    ownKeys: Record<string, z.ZodType>,
+    private readonly env: Env,
+  ) {
+    this.#current = written;
+    // Belay's own `tools` and `timeoutMs` are read first, so that other clients' keys can add to them or give way.
+    const rank = ({ key }: ConfigNode): number => (key === "tools" || key === "timeoutMs" ? 0 : 1);
+    for (const key of written.children.sort((a, b) => rank(a) - rank(b))) this.#read(key, ownKeys);
+    const { entry } = this;
+    if (this.#origins.get("url")?.key === "httpUrl") entry.type ??= "http";
+    if (Array.isArray(entry.command) && entry.args === undefined)
+      [entry.command, entry.args] = [entry.command[0], entry.command.slice(1)];
   }
-  if (origins.get("url")?.trim() === "httpUrl") entry.type ??= "http";
-  if (Array.isArray(entry.command) && entry.args === undefined) {
-    [entry.command, entry.args] = [entry.command[0], entry.command.slice(1)];
+
+  /** Finds where a part of `entry` was written. */
+  readonly locate: Locator = (path) => {
+    const origin = this.#origins.get(path[0]);
+    return this.written.locate(origin ? [...origin.path, ...path.slice(1)] : [...this.written.path, ...path]);
+  };
+
+  set(name: string, value: unknown): void {
+    const earlier = this.#origins.get(name);
+    if (earlier && this.entry[name] !== value) this.#conflict(earlier.key, this.#current.key);
+    this.entry[name] = value;
+    this.#origins.set(name, this.#current);
   }
-  return result;
+
+  /** Adds to a map that several keys can fill. A value that is not a map is left for validation to refuse. */
+  merge(name: "env" | "headers", map: unknown): void {
+    const earlier = this.entry[name] ?? {};
+    if (!isObject(earlier)) return;
+    this.entry[name] = isObject(map) ? { ...earlier, ...map } : map;
+    this.#origins.set(name, this.#current);
+  }
+
+  /** Exclusions add up. Inclusions are patterns, whose overlap cannot be written as one list, so they must agree. */
+  filter(kind: "include" | "exclude", value: unknown): void {
+    const tools = this.entry.tools || {};
+    if (!isObject(tools)) return;
+    const earlier = tools[kind];
+    let merged = value;
+    if (earlier !== undefined && kind === "exclude") {
+      // A value that is not a list is left for validation to refuse.
+      const unreadable = [value, earlier].filter((list) => !Array.isArray(list) && !isOneWord(list));
+      merged = unreadable.length > 0 ? unreadable[0] : [...new Set([value, earlier].flat())].sort();
+    } else if (earlier !== undefined && JSON.stringify(earlier) !== JSON.stringify(value)) {
+      this.#conflict(this.#current.key, `tools.${kind}`);
+    }
+    this.entry.tools = { ...tools, [kind]: merged };
+  }
+
+  /** The value of a variable that the current key names. If a required one is not set, the server is disabled. */
+  variable(name: string, need: "required" | "optional"): string | undefined {
+    const value = Object.hasOwn(this.env, name) ? this.env[name] : undefined;
+    // People put the secret itself here, and a message must not repeat it.
+    if (!/^[a-z_]\w*$/i.test(name)) this.fail(`has something in ${this.#current.key} that is not a variable's name`);
+    else if (value) return value;
+    else if (need === "required") this.fail(needs(name), "unset_variable");
+    else this.warn(`which names ${name}; that is not set, so it is left out`, "unset_variable");
+    return undefined;
+  }
+
+  /** `message` follows the name of the current key. */
+  warn(message: string, code: Problem["code"] = "ignored"): void {
+    const { key, place } = this.#current;
+    this.warnings.push(warningAt(place, code, `has ${key.split(/[:=]/)[0]}, ${message}`));
+  }
+
+  fail(message: string, code: Problem["code"] = "invalid_value"): void {
+    this.faults.push(errorAt(this.#current.place, code, message));
+  }
+
+  #conflict(one: string, other: string): void {
+    this.fail(`has both ${one} and ${other}; keep one`, "duplicate");
+  }
+
+  #read(node: ConfigNode, ownKeys: Record<string, z.ZodType>): void {
+    this.#current = node;
+    const { key, value } = node;
+    const own = ownKeys[closest(key, Object.keys(ownKeys)) ?? ""];
+    const [restricting, other] = [RESTRICTING.get(fold(key)), OTHERS.get(fold(key))];
+    const mayBeBlank = !restricting && (other || !(own ? isRestricting(own) : REFUSED_EVEN_IF_BLANK.includes(key)));
+    if (value === null && mayBeBlank) return;
+    // This is opencode's way to say that there is no sign-in.
+    if (key === "oauth" && toBoolean(value) === false) return;
+    // A misspelling of one of Belay's keys is passed on too, so that validation refuses it with a suggestion.
+    const read = restricting ?? other ?? (own ? renamed(key) : refuseOrIgnore);
+    read(node, this);
+  }
 }
 
-function refuseOrDrop(key: Key): void {
-  const word = RESTRICTING_WORDS.find((each) => isSlipOf(key.name, each));
-  if (word === undefined) key.warn("which Belay does not know, and ignores");
-  else if (word === "enabled") key.fail(`has ${key.name}, which is not a known key; did you mean "enabled"?`);
-  else key.fail(`has ${key.name}, which Belay cannot apply; restrict its tools with "tools" or "approval"`);
+function readers(rows: Record<string, Reader>): Map<string, Reader> {
+  return new Map(Object.entries(rows).flatMap(([names, read]) => names.split(" ").map((name) => [fold(name), read])));
 }
 
-function readers(rows: [spellings: string, read: Reader][]): Map<string, Reader> {
-  return new Map(rows.flatMap(([spellings, read]) => spellings.split(" ").map((name) => [fold(name), read])));
+function renamed(name: string, convert = (value: unknown): unknown => value): Reader {
+  return ({ value }, to) => to.set(name, convert(value));
+}
+
+function refuseOrIgnore({ key }: ConfigNode, to: Translation): void {
+  const word = REFUSED.find((each) => isSlipOf(key, each));
+  if (word === undefined) to.warn("which Belay does not know, and ignores");
+  else if (word === "enabled") to.fail(`has ${key}, which is not a known key; did you mean "enabled"?`, "unknown_key");
+  else to.fail(`has ${key}, which Belay cannot apply; restrict its tools with "tools" or "approval"`, "unknown_key");
 }
 
 function transportOf(value: unknown): unknown {
@@ -204,92 +197,89 @@ function transportOf(value: unknown): unknown {
   return TRANSPORTS.has(name) ? TRANSPORTS.get(name) : name;
 }
 
-/** Codex may also write each as `{ name, source }`. */
-function passOn(list: unknown, key: Key, need: { required: boolean }): void {
-  for (const item of [list].flat()) {
-    const name = String(settingOf(item, "name") ?? item).trim();
-    const value = key.variable(name, need);
-    if (value) key.merge("env", { [name]: value, ...Object(key.result.entry.env) });
+/** Passes variables of the service on to the server's process. Codex may write each as `{ name, source }`. */
+function passOn(list: ConfigNode, to: Translation, need: "required" | "optional"): void {
+  for (const item of Array.isArray(list.value) ? list.children : [list]) {
+    const name = item.get("name").text || item.text;
+    const value = to.variable(name, need);
+    if (value) to.merge("env", { [name]: value, ...Object(to.entry.env) });
   }
 }
 
-function readHeaderVariables(headers: unknown, key: Key): void {
-  if (!isObject(headers)) key.fail(`needs a map of headers to variables in ${key.name}`);
-  else
-    for (const [header, name] of Object.entries(headers)) {
-      const value = key.variable(name, { required: false });
-      if (value) key.merge("headers", { [header]: value });
-    }
-}
-
-/** Continue's. */
-function readRequestOptions(options: unknown, key: Key): void {
-  for (const [name, value] of Object.entries(Object(options))) {
-    if (name.trim() === "headers") key.merge("headers", value);
-    else key.warn(`of which Belay reads only headers, and ignores ${name}`);
+function readHeaderVariables({ key, value, children }: ConfigNode, to: Translation): void {
+  if (!isObject(value)) to.fail(`needs a map of headers to variables in ${key}`);
+  for (const header of isObject(value) ? children : []) {
+    const found = to.variable(header.text, "optional");
+    if (found) to.merge("headers", { [header.key]: found });
   }
 }
 
-/** Fred's. */
-function readAuthMode(value: unknown, key: Key): void {
-  const mode = fold(String(value));
-  if (mode === "usertoken") key.set("auth", { type: "forward" });
-  else if (mode !== "notoken") key.fail(`has an ${key.name} that is neither "no_token" nor "user_token"`);
+function readContinueOptions(options: ConfigNode, to: Translation): void {
+  for (const { key, value } of typeof options.value === "object" ? options.children : [options]) {
+    if (key === "headers") to.merge("headers", value);
+    else to.warn(`of which Belay reads only headers, and ignores ${key}`);
+  }
 }
 
-/** Belay's own map, or Copilot's list of the tools to offer, or Codex's table for each tool. */
-function readTools(value: unknown, key: Key): void {
-  if (Array.isArray(value)) key.filter("include", value);
-  else if (isObject(value)) readToolTables(value, key);
-  else key.set("tools", value);
+function readFredAuthMode({ key, text }: ConfigNode, to: Translation): void {
+  if (fold(text) === "usertoken") to.set("auth", { type: "forward" });
+  else if (fold(text) !== "notoken") to.fail(`has an ${key} that is neither "no_token" nor "user_token"`);
 }
 
-function readToolTables(tools: JsonObject, key: Key): void {
-  const isCodexTable = ([name, table]: [string, unknown]): boolean =>
-    name.trim() !== "overrides" && (settingOf(table, "approval_mode") ?? settingOf(table, "enabled")) !== undefined;
-  const own = Object.entries(tools).filter((entry) => !isCodexTable(entry));
-  if (own.length > 0 || Object.keys(tools).length === 0) key.set("tools", Object.fromEntries(own));
-  for (const [name, table] of Object.entries(tools).filter(isCodexTable)) {
-    for (const [setting, value] of Object.entries(Object(table))) {
-      if (setting.trim() === "approval_mode") readApprovalMode(value, key, name.trim());
-      else if (setting.trim() !== "enabled") key.warn(`in which Belay ignores ${name}.${setting}`);
-      else if (!toBoolean(value)) key.filter("exclude", [name]);
+/** `tools` holds Belay's own map, or Copilot's list of the tools to offer, or Codex's table for each tool. */
+function readTools({ value, children }: ConfigNode, to: Translation): void {
+  const isCodexTable = (node: ConfigNode): boolean =>
+    isObject(value) &&
+    node.key !== "overrides" &&
+    (node.get("approval_mode").value ?? node.get("enabled").value) !== undefined;
+  const [tables, own] = [children.filter(isCodexTable), children.filter((node) => !isCodexTable(node))];
+  if (Array.isArray(value)) to.filter("include", value);
+  else if (tables.length === 0) to.set("tools", value);
+  else if (own.length > 0) to.set("tools", Object.fromEntries(own.map((node) => [node.key, node.value])));
+  for (const { key: tool, children: settings } of tables) {
+    for (const setting of settings) {
+      if (setting.key === "approval_mode") readApprovalMode(setting, to, tool);
+      else if (setting.key !== "enabled") to.warn(`in which Belay ignores ${tool}.${setting.key}`);
+      else if (!toBoolean(setting.value)) to.filter("exclude", [tool]);
     }
   }
 }
 
-function readApprovalMode(mode: unknown, key: Key, pattern: string): void {
-  const effect = CODEX_MODES.get(fold(String(mode)));
-  if (!effect) key.fail(`has an approval mode that is not one of ${[...CODEX_MODES.keys()].join(", ")}`);
-  else if (effect !== "allow") key.result.rules.push({ pattern, effect });
-  else if (fold(String(mode)) === "approve") warnOfConsent(true, key);
+function readApprovalMode(mode: ConfigNode, to: Translation, pattern: string): void {
+  const effect = CODEX_MODES.get(fold(mode.text));
+  if (!effect) to.fail(`has an approval mode that is not one of ${[...CODEX_MODES.keys()].join(", ")}`);
+  else if (effect !== "allow") to.rules.push({ pattern, effect });
+  else if (fold(mode.text) === "approve") warnOfConsent(mode, to);
 }
 
-function warnOfConsent(value: unknown, key: Key): void {
+function warnOfConsent({ key, value }: ConfigNode, to: Translation): void {
   const grants = Array.isArray(value) ? value.length > 0 : toBoolean(value) !== false;
-  const what = key.name === "tools" ? "with a consent that" : "which";
-  if (grants) key.warn(`${what} Belay does not inherit; set approval to choose which calls ask first`);
+  const what = key === "approval_mode" ? "with a consent that" : "which";
+  if (grants) to.warn(`${what} Belay does not inherit; set approval to choose which calls ask first`);
 }
 
-function readTimeout(value: unknown, key: Key): void {
+function readTimeout(node: ConfigNode, to: Translation): void {
+  const { value } = node;
   if (isObject(value)) {
     // opencode 2 gives each in milliseconds.
-    const [startup, call] = [settingOf(value, "startup"), settingOf(value, "execution") ?? settingOf(value, "request")];
-    if (startup !== undefined) key.set("connectTimeoutMs", startup);
-    if (call !== undefined) key.set("timeoutMs", call);
+    const [startup, call] = [node.get("startup").value, node.get("execution").value ?? node.get("request").value];
+    if (startup !== undefined) to.set("connectTimeoutMs", startup);
+    if (call !== undefined) to.set("timeoutMs", call);
     return;
   }
-  if ("timeoutMs" in key.result.entry || value === 0) return;
-  const { countsSeconds } = key.context;
-  // Seconds in Cline, where an hour is the most; milliseconds in Gemini CLI, where whole seconds are usual.
-  const amount = Number(value);
-  const isSeconds = countsSeconds || amount < 1000 || (amount <= 3600 && amount % 500 !== 0);
-  key.set("timeoutMs", isSeconds ? inMilliseconds(value) : value);
-  if (amount > 0 && !countsSeconds)
-    key.warn(`whose unit differs between clients; read as ${isSeconds ? "" : "milli"}seconds. Use timeoutMs`);
+  if ("timeoutMs" in to.entry || value === 0) return;
+  // Goose counts seconds. So does Cline, up to an hour. Gemini CLI counts milliseconds, usually in whole seconds.
+  const [amount, isGoose] = [Number(value), isGooseExtension(to.written)];
+  const isSeconds = isGoose || amount < 1000 || (amount <= 3600 && amount % 500 !== 0);
+  to.set("timeoutMs", isSeconds ? inMilliseconds(value) : value);
+  if (amount > 0 && !isGoose)
+    to.warn(
+      `whose unit differs between clients; read as ${isSeconds ? "" : "milli"}seconds. Use timeoutMs`,
+      "likely_mistake",
+    );
 }
 
-/** What is not a number is left for validation to refuse. */
+/** A value that is not a number is left for validation to refuse. */
 function inMilliseconds(seconds: unknown): unknown {
   return /^\s*\d+(\.\d+)?\s*$/.test(String(seconds)) ? Math.round(Number(seconds) * 1000) : seconds;
 }

@@ -1,20 +1,22 @@
 import type { ServerEntry } from "../../mcp/settings.ts";
 
+export type Effect = "allow" | "ask" | "ask-for-writes" | "deny";
+
 /** What another client's file says about some of one server's tools. Of the rules that match a tool, the last counts. */
 export interface ToolRule {
   /** As in `tools.exclude`. */
   pattern: string;
-  effect: "allow" | "ask" | "ask-for-writes" | "deny";
+  effect: Effect;
 }
 
 /**
- * Writes `rules` into an entry, as its `tools` and `approval`. They only ever add to what it restricts already. Where
- * Belay's settings cannot say the same, they say something stricter, and `warn` is told of a tool that is lost by it.
+ * Writes `rules` into an entry, as its `tools` and `approval`. They never lift a restriction that it has. Where Belay's
+ * settings cannot express a rule, they are stricter, and `warn` gets a message for each tool that stays off as a result.
  */
 export function withToolRules(entry: ServerEntry, rules: ToolRule[], warn: (message: string) => void): ServerEntry {
-  // A rule counts for nothing once a later one covers all that it matches.
+  // A rule has no effect if a later rule covers every name that it matches.
   const live = rules.filter((rule, i) => !rules.slice(i + 1).some((later) => overrules(later, rule)));
-  const patternsOf = (...effects: ToolRule["effect"][]): string[] =>
+  const patternsOf = (...effects: Effect[]): string[] =>
     live.filter(({ effect }) => effects.includes(effect)).map(({ pattern }) => pattern);
 
   const tools = { ...entry.tools };

@@ -1,7 +1,8 @@
 import useSWR, { mutate, type SWRConfiguration, type SWRResponse } from "swr";
 import useSWRInfinite, { type SWRInfiniteResponse, unstable_serialize } from "swr/infinite";
-import type { Problem } from "../../config/problem.ts";
 import type { Identity } from "../../core/context.ts";
+import type { Interrupt } from "../../core/events.ts";
+import type { Problem } from "../../core/problem.ts";
 import type { PendingInterrupt, ThreadSummary } from "../../core/store.ts";
 import type { ExpertSummary } from "../../host/directory.ts";
 import type { ServerStatus } from "../../host/host.ts";
@@ -68,6 +69,9 @@ export function useInbox(): SWRResponse<{ interrupts: PendingInterrupt[]; nextCu
   // Its count is in the tab's title, which is read while the tab is hidden.
   return useSWR("/interrupts?answerable=true", { refreshWhenHidden: true });
 }
+
+/** A question, with the thread and the run that wait for it. */
+export type ThreadInterrupt = Interrupt & Pick<PendingInterrupt, "threadId" | "runId">;
 
 interface ThreadPage {
   threads: ThreadSummary[];

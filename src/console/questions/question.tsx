@@ -1,8 +1,7 @@
 import "./questions.css";
 import { type ReactNode, useState } from "react";
-import type { Interrupt } from "../../core/events.ts";
 import { hasCode, isInDoubt, path, post } from "../api/client.ts";
-import { refreshAll, useHasRole } from "../api/resources.ts";
+import { refreshAll, type ThreadInterrupt, useHasRole } from "../api/resources.ts";
 import { tabState, useTabState } from "../api/tab-state.ts";
 import { type Action, ActionButton, Feedback, useAction } from "../ui/action.tsx";
 import { Payload } from "../ui/code.tsx";
@@ -11,8 +10,6 @@ import { Notice, Time } from "../ui/parts.tsx";
 import { AnswerForm } from "./answer-form.tsx";
 import { refusalIn } from "./refusal.ts";
 import { type Attempt, SettledNotice } from "./settled-notice.tsx";
-
-export type ThreadInterrupt = Interrupt & { threadId: string; runId: string };
 
 interface QuestionProps {
   interrupt: ThreadInterrupt;

@@ -1,5 +1,6 @@
 import { type ComponentType, type ReactNode, useState } from "react";
-import { Question, type ThreadInterrupt } from "./question.tsx";
+import type { ThreadInterrupt } from "../api/resources.ts";
+import { Question } from "./question.tsx";
 
 interface QuestionsProps<T> {
   open: T[];

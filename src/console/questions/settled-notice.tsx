@@ -3,9 +3,9 @@ import useSWRImmutable from "swr/immutable";
 import type { Reply } from "../../core/events.ts";
 import { abridge } from "../../util/text.ts";
 import { get, path } from "../api/client.ts";
+import type { ThreadInterrupt } from "../api/resources.ts";
 import { briefArguments, showJson } from "../ui/format.ts";
 import { Notice, type Tone } from "../ui/parts.tsx";
-import type { ThreadInterrupt } from "./question.tsx";
 import { asObject, optionOf } from "./shape.ts";
 
 /** This tab's answer to a question. It is `late` if the question was settled first, and `unknown` if the reply was lost. */

@@ -1,5 +1,5 @@
 import type { ReactNode } from "react";
-import type { Problem } from "../../config/problem.ts";
+import type { Problem } from "../../core/problem.ts";
 import type { Host } from "../../host/host.ts";
 import { isInDoubt, messageOf, post } from "../api/client.ts";
 import { refreshAll, useHasRole, useProblems, useServers } from "../api/resources.ts";

@@ -9,7 +9,7 @@ const SCAN_MS = 60_000;
 const MAX_FILE_BYTES = 2_000_000;
 const MAX_TOTAL_BYTES = 50_000_000;
 
-export interface Shelf {
+export interface FolderContents {
   folder: Folder;
   /** Their lines end in `\n` alone. */
   files: { path: string; text: string }[];
@@ -23,7 +23,7 @@ export function isHidden(name: string): boolean {
 }
 
 /** Something made from a folder's text files, and made again once they have changed. */
-export class Library<T> {
+export class FolderCache<T> {
   readonly #path: string;
   #latest: Promise<T> | undefined;
   #staleAt = 0;
@@ -34,7 +34,7 @@ export class Library<T> {
     settings: ProjectSettings,
     folder: string,
     private readonly wanted: RegExp,
-    private readonly make: (shelf: Shelf) => Promise<T>,
+    private readonly make: (contents: FolderContents) => Promise<T>,
   ) {
     this.#path = projectPath(settings, folder);
     if (!statSync(this.#path, { throwIfNoEntry: false })?.isDirectory()) {
@@ -46,13 +46,13 @@ export class Library<T> {
   current(): Promise<T> {
     if (this.#latest && performance.now() < this.#staleAt) return this.#latest;
     this.#staleAt = Infinity;
-    this.#latest = this.#look().finally(() => {
+    this.#latest = this.#scan().finally(() => {
       this.#staleAt = performance.now() + FRESH_MS;
     });
     return this.#latest;
   }
 
-  async #look(): Promise<T> {
+  async #scan(): Promise<T> {
     const folder = await Folder.at(this.#path);
     const paths: string[] = [];
     let stamp = folder.root;
@@ -67,8 +67,8 @@ export class Library<T> {
   }
 }
 
-async function read(folder: Folder, paths: readonly string[]): Promise<Shelf> {
-  const shelf: Shelf = { folder, files: [], problems: [] };
+async function read(folder: Folder, paths: readonly string[]): Promise<FolderContents> {
+  const contents: FolderContents = { folder, files: [], problems: [] };
   let room = MAX_TOTAL_BYTES;
   for (const path of paths) {
     await folder
@@ -76,9 +76,9 @@ async function read(folder: Folder, paths: readonly string[]): Promise<Shelf> {
         if (size > MAX_FILE_BYTES) throw new Error(`"${path}" has over ${MAX_FILE_BYTES} bytes`);
         if (size > room) throw new Error(`"${path}" is beyond the folder's first ${MAX_TOTAL_BYTES} bytes`);
         room -= size;
-        shelf.files.push({ path, text: decodeText(await file.readFile(), `"${path}"`) });
+        contents.files.push({ path, text: decodeText(await file.readFile(), `"${path}"`) });
       })
-      .catch((error: unknown) => shelf.problems.push(messageOf(error)));
+      .catch((error: unknown) => contents.problems.push(messageOf(error)));
   }
-  return shelf;
+  return contents;
 }

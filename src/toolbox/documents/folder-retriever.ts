@@ -4,8 +4,8 @@ import type { Passage, Retriever } from "../../core/retriever.ts";
 import { restricting } from "../../util/restricting.ts";
 import { abridge } from "../../util/text.ts";
 import { type ProjectSettings, readOptions, word } from "../options.ts";
+import { FolderCache } from "./folder-cache.ts";
 import { indexByKeyword } from "./keywords.ts";
-import { Library } from "./folder-cache.ts";
 import { passagesOf } from "./passages.ts";
 import { Vectors } from "./vectors.ts";
 
@@ -28,7 +28,7 @@ const FUSION = 60;
 export function folderRetriever(settings: ProjectSettings, options: z.input<typeof folderRetrieverOptions>): Retriever {
   const { folder, extensions } = readOptions(folderRetrieverOptions, options, "folderRetriever");
   const wanted = new RegExp(`\\.(${extensions.map((ending) => ending.replace(".", "")).join("|")})$`, "i");
-  const library = new Library(settings, folder, wanted, async ({ files, problems }) => {
+  const cache = new FolderCache(settings, folder, wanted, async ({ files, problems }) => {
     const passages = files.flatMap(({ path, text }) => passagesOf(path, text));
     const search = await indexByKeyword(passages, ({ source, title = "", text }) => ({
       title: `${source} ${title}`,
@@ -45,7 +45,7 @@ export function folderRetriever(settings: ProjectSettings, options: z.input<type
 
   return {
     async retrieve({ text, limit, embed }, ctx) {
-      const { passages, search, problems, texts } = await library.current();
+      const { passages, search, problems, texts } = await cache.current();
       if (problems.length > 0) ctx.reportGap({ reason: abridge(`not searched: ${problems.join("; ")}`, 500) });
       if (!embed || passages.length === 0) return search(text).slice(0, limit);
 

@@ -7,7 +7,7 @@ import { abridge } from "../../util/text.ts";
 import { Folder } from "../files/folder.ts";
 import { readForModel } from "../files/read.ts";
 import { type ProjectSettings, readOptionsAfter, word } from "../options.ts";
-import { isHidden, Library, type Shelf } from "./folder-cache.ts";
+import { FolderCache, type FolderContents, isHidden } from "./folder-cache.ts";
 
 export const skillsOptions = z.strictObject({
   folder: word.default("skills").describe("Holds a folder with a SKILL.md for each skill."),
@@ -26,9 +26,9 @@ interface Skill {
 /** `load_skill`, whose description lists the runbooks in a folder. The text of one reaches the model only when it asks. */
 export function skillsTool(settings: ProjectSettings, options: z.input<typeof skillsOptions> = {}): ToolFactory {
   const { folder } = readOptionsAfter(settings, skillsOptions, options, "skillsTool");
-  const library = new Library(settings, folder, /(^|\/)skill\.md$/i, catalogue);
+  const cache = new FolderCache(settings, folder, /(^|\/)skill\.md$/i, catalogue);
   return async (ctx) => {
-    const { tools, problems } = await library
+    const { tools, problems } = await cache
       .current()
       .catch(() => ({ tools: [], problems: [`"${folder}" cannot be read`] }));
     for (const problem of problems) ctx.reportGap({ reason: `a skill is missing: ${problem}` });
@@ -36,7 +36,7 @@ export function skillsTool(settings: ProjectSettings, options: z.input<typeof sk
   };
 }
 
-async function catalogue({ folder, files, problems }: Shelf): Promise<{ tools: Tool[]; problems: string[] }> {
+async function catalogue({ folder, files, problems }: FolderContents): Promise<{ tools: Tool[]; problems: string[] }> {
   const skills = new Map<string, Skill>();
   for (const { path, text } of files) {
     try {

@@ -4,7 +4,7 @@ import { abridge } from "../../util/text.ts";
 const MAX_CHARS = 25_000;
 
 /** The lines of a result, up to a count and a size. */
-export class Listing {
+export class LimitedLines {
   readonly lines: string[] = [];
   #room = MAX_CHARS;
 

@@ -1,7 +1,7 @@
 import { toolResult } from "../../tools/define-tool.ts";
 import { contentOf, linesOf } from "./content.ts";
 import type { Folder } from "./folder.ts";
-import { Listing } from "./limited-lines.ts";
+import { LimitedLines } from "./limited-lines.ts";
 
 const MAX_IMAGE_BYTES = 5 * 1024 * 1024;
 
@@ -23,7 +23,7 @@ export function readForModel(
       return toolResult({ text: `[Image: ${path}, ${mimeType}, ${size} bytes]`, images });
     }
 
-    const shown = new Listing(limit);
+    const shown = new LimitedLines(limit);
     let number = 0;
     for await (const lines of linesOf(file, { ...content, path }, signal)) {
       for (const line of lines) {

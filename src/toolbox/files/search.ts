@@ -5,7 +5,7 @@ import { Deadline } from "../../util/abort.ts";
 import { abridge, head } from "../../util/text.ts";
 import { contentOf, linesOf, MAX_LINE_CHARS } from "./content.ts";
 import type { Folder } from "./folder.ts";
-import { Listing } from "./limited-lines.ts";
+import { LimitedLines } from "./limited-lines.ts";
 import { compileGlob, compileRegex } from "./patterns.ts";
 
 const SEARCH_MS = 10_000;
@@ -72,7 +72,7 @@ export async function glob(
   signal: AbortSignal,
 ): Promise<string> {
   const search = new Search(signal);
-  const found = new Listing(MAX_FILES);
+  const found = new LimitedLines(MAX_FILES);
   await search.eachFile(folder, { path: args.path, glob: args.pattern }, (file) => found.add(file));
   return found.text("No file matches.", search.notes);
 }
@@ -86,7 +86,7 @@ export async function grep(
   const pattern = await compileRegex(args.pattern, { ignoreCase: args.ignore_case });
   const reach = Math.min(pattern.reach, MAX_LINE_CHARS - 1);
   const search = new Search(signal);
-  const found = new Listing(MAX_MATCHES);
+  const found = new LimitedLines(MAX_MATCHES);
   const scan = (path: string): Promise<boolean> =>
     folder.read(path, async (file) => {
       const content = await contentOf(file);

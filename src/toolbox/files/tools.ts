@@ -5,7 +5,7 @@ import { createTools } from "../../tools/define-tool.ts";
 import { approvalOption, type ProjectSettings, readOptionsAfter } from "../options.ts";
 import { editFile, MAX_WRITE_BYTES } from "./edit.ts";
 import type { Folder } from "./folder.ts";
-import { Listing } from "./limited-lines.ts";
+import { LimitedLines } from "./limited-lines.ts";
 import { readForModel } from "./read.ts";
 import { glob, grep } from "./search.ts";
 import { Workspace, workspaceOptions } from "./workspace.ts";
@@ -42,7 +42,7 @@ function readers(workspace: Workspace): Tool[] {
       readOnly: true,
       async run(args, ctx) {
         const entries = await (await workspace.of(ctx)).list(args.path);
-        const shown = new Listing(MAX_ENTRIES);
+        const shown = new LimitedLines(MAX_ENTRIES);
         const isWhole = entries.every(({ name, kind }) => shown.add(kind === "folder" ? `${name}/` : name));
         return shown.text("The folder is empty.", isWhole ? [] : [`There are ${entries.length} in all. Use glob.`]);
       },
