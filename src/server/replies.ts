@@ -13,7 +13,6 @@ import type { ThreadDetail } from "../host/threads.ts";
 /** Makes the compiler check that a schema has exactly the keys of `T`, the optional ones included. */
 type Shape<T> = { [Key in keyof Required<T>]: z.ZodType<T[Key]> };
 type Server = ReturnType<Host["servers"]>[number];
-type Reload = Awaited<ReturnType<Host["reload"]>>;
 
 const names = z.array(text).readonly();
 const nextCursor = optionalText.describe("Given if there is a further page.");
