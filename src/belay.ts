@@ -119,7 +119,7 @@ export async function assemble(
   });
   const metrics = new Metrics(() => ({
     experts: host.experts.names,
-    runsAtWork: host.runsAtWork,
+    runningCount: host.runningCount,
     servers: host.pool.totals(),
   }));
   host.observers.add((entry, run) => metrics.observe(entry, run.accepted.expert));

@@ -9,7 +9,7 @@ import { out } from "./terminal.ts";
 
 const PROMPT = "Check with your tools where you can, answer briefly, and say when you are unsure.";
 
-interface Draft {
+interface NewExpert {
   name: string;
   description: string;
   servers: string[];
@@ -43,11 +43,11 @@ export async function newExpert(
   out.line("A running service picks it up at its next reload, or at once with --watch.");
 }
 
-function inYaml({ name, description, servers }: Draft): string {
+function inYaml({ name, description, servers }: NewExpert): string {
   return stringify({ name, description, prompt: `${PROMPT}\n`, mcpServers: servers }, { lineWidth: 0 });
 }
 
-function inTypeScript({ name, description, servers }: Draft): string {
+function inTypeScript({ name, description, servers }: NewExpert): string {
   const words = name.replace(/(?:^|[_-]+)(.?)/g, (_match, first: string) => first.toUpperCase());
   return `import { AgentFlow, MCPRuntime } from "belay";
 

@@ -21,7 +21,7 @@ export function recordAddress(project: Project, url: string): () => void {
   }
 }
 
-/** The address that a service has recordedAddress, unless its process has ended since. */
+/** The address that a service has recorded, unless its process has ended since. */
 export function recordedAddress(project: Project): string | undefined {
   try {
     const [pid, url] = readFileSync(fileOf(project), "utf8").trim().split(" ");

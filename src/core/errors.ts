@@ -80,6 +80,11 @@ export class BelayError extends Error {
   }
 }
 
+/** The error for a request whose `field` breaks a rule. */
+export function badField(field: string, rule: string, code: ErrorCode = "invalid_request"): BelayError {
+  return new BelayError(code, `${field}: ${rule}`, { details: { field } });
+}
+
 export function hasCode(error: unknown, ...codes: ErrorCode[]): error is BelayError {
   return error instanceof BelayError && codes.includes(error.code);
 }

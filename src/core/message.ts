@@ -1,10 +1,9 @@
+import { z } from "zod";
 import { fingerprint, type JsonObject } from "../util/json.ts";
-
-/** Every `Outcome`, for schemas. */
-export const OUTCOMES = ["ok", "error", "invalid", "unavailable", "unknown", "denied", "cancelled"] as const;
+import { jsonObject, optionalText, outcome, text } from "./fields.ts";
 
 /** How a tool call ended. `unknown` means that it may have taken effect, and that Belay will not send it again. */
-export type Outcome = (typeof OUTCOMES)[number];
+export type Outcome = z.infer<typeof outcome>;
 
 export interface ToolCall {
   /** Belay's own id, unique across threads; never the provider's. */
@@ -57,6 +56,18 @@ export interface ToolMessage extends MessageBase {
 }
 
 export type Message = UserMessage | SystemMessage | AssistantMessage | ToolMessage;
+
+const base = { id: optionalText, content: text, createdAt: optionalText };
+const toolCall = z.looseObject({ id: text, name: text, arguments: jsonObject, malformed: optionalText });
+const flag = z.literal(true).optional().catch(undefined);
+const result = { toolCallId: text, outcome: outcome.default("ok"), cause: optionalText, truncated: flag };
+
+/** Checks the messages that a node returns, and describes those that the API sends. */
+export const messageSchema = z.discriminatedUnion("role", [
+  z.looseObject({ ...base, role: z.enum(["user", "system"]) }),
+  z.looseObject({ ...base, role: z.literal("assistant"), toolCalls: z.array(toolCall).optional(), stopped: flag }),
+  z.looseObject({ ...base, role: z.literal("tool"), ...result }),
+]);
 
 /** A message as the log holds it. */
 export type StoredMessage = Message & { id: string; createdAt: string };

@@ -22,6 +22,13 @@ export const threadSummarySchema = z.object({
 
 export type ThreadSummary = z.infer<typeof threadSummarySchema>;
 
+export const threadDetailSchema = threadSummarySchema.extend({
+  /** Oldest first. A run that has not begun has the `messages` that it will add to the thread. */
+  openRuns: z.array(z.object({ id: text, status: runStatusSchema, messages: z.unknown().optional() })),
+  interrupts: z.array(interruptSchema),
+});
+export type ThreadDetail = z.infer<typeof threadDetailSchema>;
+
 export interface RunSummary {
   id: string;
   threadId: string;

@@ -1,7 +1,7 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import { BelayError, messageOf } from "../core/errors.ts";
+import type { ServerSnapshot } from "../core/server.ts";
 import type { Tool } from "../core/tool.ts";
-import type { ServerSnapshot } from "../mcp/snapshot.ts";
 import type { OpenTransport } from "../mcp/transports/transport.ts";
 import type { JsonObject } from "../util/json.ts";
 import { quoted } from "../util/text.ts";

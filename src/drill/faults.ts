@@ -1,7 +1,7 @@
 import { setTimeout as sleep } from "node:timers/promises";
+import type { ServerSnapshot } from "../core/server.ts";
 import type { Tool } from "../core/tool.ts";
 import type { ServerEntry } from "../mcp/settings.ts";
-import type { ServerSnapshot } from "../mcp/snapshot.ts";
 import type { ResultWithGaps, ToolOverrides } from "./caller.ts";
 import type { FaultInjector } from "./fault-injector.ts";
 

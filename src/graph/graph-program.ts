@@ -6,7 +6,7 @@ import { inOrder, type Middleware, type RunCall, type RunInput, type RunResult, 
 import type { GraphCall, Services, Subgraph } from "../core/ports.ts";
 import type { AnyState } from "../core/state.ts";
 import type { Execution, Program } from "../runs/execution.ts";
-import type { Frame } from "../runs/frame.ts";
+import type { Frame } from "../runs/task-context.ts";
 import { TASK } from "../runs/task-context.ts";
 import { parseMessages } from "../runs/transcript.ts";
 import { untilAborted } from "../util/abort.ts";

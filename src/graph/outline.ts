@@ -1,13 +1,6 @@
 import { END, START } from "../core/control.ts";
+import type { GraphOutline } from "../core/expert.ts";
 import type { Definition } from "./definition.ts";
-
-/** A graph's shape as JSON. */
-export interface GraphOutline {
-  /** The names of its nodes. The first is `START`, and the last is `END`. */
-  nodes: readonly string[];
-  /** A conditional edge is chosen at run time. */
-  edges: { from: string; to: string; conditional: boolean }[];
-}
 
 export function outlineOf(definition: Definition): GraphOutline {
   const links = definition.links();

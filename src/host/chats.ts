@@ -1,6 +1,6 @@
 import type { BelayConfig } from "../config/settings.ts";
 import { admits, type Identity } from "../core/context.ts";
-import { BelayError } from "../core/errors.ts";
+import { BelayError, badField } from "../core/errors.ts";
 import type { Interrupt } from "../core/events.ts";
 import type { ThreadKey } from "../core/log.ts";
 import type { Message } from "../core/message.ts";
@@ -126,14 +126,11 @@ export class Chats {
     const { messageChars, idChars } = this.host.config.limits;
     const texts = typeof message === "string" ? [message] : message.map(({ content }) => content);
     if (texts.some((text) => text.length > messageChars)) {
-      throw new BelayError("too_large", `message: may have ${messageChars} characters at most (limits.messageChars)`, {
-        details: { field: "message" },
-      });
+      throw badField("message", `may have ${messageChars} characters at most (limits.messageChars)`, "too_large");
     }
     for (const [field, id] of Object.entries({ threadId, "Idempotency-Key": idempotencyKey })) {
       if (id === undefined || (id.length <= idChars && /^(?!\.\.?$)[^\p{Cc}\p{Cs}]+$/u.test(id))) continue;
-      const rule = `must have 1 to ${idChars} characters (limits.idChars), none of them a control character`;
-      throw new BelayError("invalid_request", `${field}: ${rule}`, { details: { field } });
+      throw badField(field, `must have 1 to ${idChars} characters (limits.idChars), none of them a control character`);
     }
   }
 }

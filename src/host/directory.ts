@@ -3,11 +3,11 @@ import { ExpertSet } from "../agents/expert-set.ts";
 import type { Settings } from "../agents/settings.ts";
 import { formatProblem } from "../config/problem.ts";
 import { admits, type Identity } from "../core/context.ts";
-import type { Gap } from "../core/gap.ts";
+import type { ExpertDetail, ExpertSummary } from "../core/expert.ts";
 import type { Problem } from "../core/problem.ts";
 import type { Tool } from "../core/tool.ts";
 import type { GraphProgram } from "../graph/graph-program.ts";
-import { type GraphOutline, outlineOf, toMermaid } from "../graph/outline.ts";
+import { outlineOf, toMermaid } from "../graph/outline.ts";
 import { inTemporaryRun, oneStep } from "../graph/temporary-run.ts";
 import { Toolset } from "../tools/toolset.ts";
 import { quoted } from "../util/text.ts";
@@ -18,25 +18,6 @@ export interface ServedExpert {
   program: GraphProgram;
   /** An expert that was given in code has no file. */
   file?: string;
-}
-
-export type ExpertSummary = Pick<
-  AgentFlow,
-  "name" | "description" | "nickname" | "role" | "icon" | "categories" | "tag"
-> & {
-  mcpServers: readonly string[];
-};
-
-export interface ExpertDetail extends ExpertSummary {
-  tools: (Pick<Tool, "name" | "description" | "parameters" | "kind" | "server" | "tags" | "readOnly"> & {
-    approval: NonNullable<Tool["asksApproval"]>;
-  })[];
-  /** Why tools may be missing from the list. */
-  gaps: Gap[];
-  /** A Mermaid flowchart. */
-  graph: string;
-  /** The same graph as JSON. */
-  outline: GraphOutline;
 }
 
 /** Looks experts up, and checks who may use them. The loader fills a new directory at each reload. */

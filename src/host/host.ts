@@ -7,9 +7,9 @@ import { BelayError } from "../core/errors.ts";
 import type { LogEntry, ThreadKey } from "../core/log.ts";
 import type { Logger } from "../core/logger.ts";
 import type { Problem } from "../core/problem.ts";
+import type { ServerSnapshot } from "../core/server.ts";
 import type { Store } from "../core/store.ts";
 import { McpPool, type McpPoolOptions } from "../mcp/pool.ts";
-import type { ServerSnapshot } from "../mcp/snapshot.ts";
 import type { RunRecord } from "../runs/run-record.ts";
 import { Runs } from "../runs/runs.ts";
 import { notFound, requireOperator } from "./access.ts";
@@ -35,11 +35,6 @@ export interface HostOptions extends LoaderOptions, Pick<McpPoolOptions, "wrapTr
 
 /** Sees each entry that this process writes, once it is on disk. It must not throw. */
 export type LogObserver = (entry: LogEntry, run: RunRecord, thread: ThreadKey) => void;
-
-export interface ServerStatus extends ServerSnapshot {
-  /** Set if an operator's refresh could not connect. `connected` then describes the connection from before it. */
-  refreshFailed?: true;
-}
 
 /** Everything that the service does, with no protocol. Each method that takes a caller checks what they may do. */
 export class Host {
@@ -92,7 +87,7 @@ export class Host {
     return [...this.project.problems, ...this.experts.problems];
   }
 
-  get runsAtWork(): number {
+  get runningCount(): number {
     return this.#runs.runningCount;
   }
 
@@ -113,7 +108,7 @@ export class Host {
     await this.store.probe();
   }
 
-  servers(caller: Identity): ServerStatus[] {
+  servers(caller: Identity): ServerSnapshot[] {
     const hasFailed = ({ name, clientId }: ServerSnapshot): boolean =>
       clientId !== undefined && this.#unreplaced.get(name) === clientId;
     return this.pool
@@ -122,10 +117,10 @@ export class Host {
   }
 
   /** An operator may refresh any server, but sees the status only of one that they may use. */
-  async refreshServer(caller: Identity, name: string): Promise<ServerStatus | { name: string }> {
+  async refreshServer(caller: Identity, name: string): Promise<ServerSnapshot | { name: string }> {
     requireOperator(caller);
     if (!this.pool.entry(name)) throw notFound("MCP server", name);
-    const find = (): ServerStatus | undefined => this.servers(caller).find((server) => server.name === name);
+    const find = (): ServerSnapshot | undefined => this.servers(caller).find((server) => server.name === name);
     const before = find()?.clientId;
     await this.pool.refresh(name);
     if (before !== undefined && find()?.clientId === before) this.#unreplaced.set(name, before);

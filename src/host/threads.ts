@@ -1,20 +1,14 @@
 import type { Identity } from "../core/context.ts";
-import { BelayError } from "../core/errors.ts";
-import { type Interrupt, MAIN_BRANCH, type Reply, type RunStatus, type ToolCallReport } from "../core/events.ts";
+import { badField } from "../core/errors.ts";
+import { MAIN_BRANCH, type Reply, type ToolCallReport } from "../core/events.ts";
 import type { StoredMessage } from "../core/message.ts";
-import type { Page, PageQuery, PendingInterrupt, Store, ThreadSummary } from "../core/store.ts";
+import type { Page, PageQuery, PendingInterrupt, Store, ThreadDetail, ThreadSummary } from "../core/store.ts";
 import { readWhole } from "../log/large-fields.ts";
 import { forCallers, readRun, replyOf, reportOf } from "../runs/reply.ts";
 import type { RunRecord } from "../runs/run-record.ts";
 import type { DeleteGuard, Runs } from "../runs/runs.ts";
 import type { Subscription } from "../runs/subscription.ts";
 import { isAdmin, keyOf, mayUseThread, notFound } from "./access.ts";
-
-export interface ThreadDetail extends ThreadSummary {
-  /** Oldest first. A run that has not begun has the `messages` that it will add to the thread. */
-  openRuns: { id: string; status: RunStatus; messages?: unknown }[];
-  interrupts: Interrupt[];
-}
 
 /** Threads and their runs, as each caller may see them. Someone else's thread is reported as not found. */
 export class Threads {
@@ -46,11 +40,7 @@ export class Threads {
     { limit, cursor = "0" }: PageQuery,
   ): Promise<Page<StoredMessage & { runId: string }>> {
     await this.#summary(caller, threadId);
-    if (!/^\d{1,9}$/.test(cursor)) {
-      throw new BelayError("invalid_request", "cursor: must be the nextCursor of the page before", {
-        details: { field: "cursor" },
-      });
-    }
+    if (!/^\d{1,9}$/.test(cursor)) throw badField("cursor", "must be the nextCursor of the page before");
     const query = { type: "message", branch: MAIN_BRANCH, after: Number(cursor), limit: limit + 1 } as const;
     const entries = await this.store.read(keyOf(caller, threadId), query);
     const page = entries.slice(0, limit);

@@ -2,6 +2,7 @@ import { admits, type Identity } from "../core/context.ts";
 import { BelayError } from "../core/errors.ts";
 import { type Logger, silentLogger } from "../core/logger.ts";
 import { CREDENTIAL } from "../core/ports.ts";
+import type { ServerSnapshot } from "../core/server.ts";
 import { waitAtMost } from "../util/abort.ts";
 import { fingerprint } from "../util/json.ts";
 import { connectionKey, isShared, ownerOf, SHARED, tokenSourceFor } from "./access.ts";
@@ -9,7 +10,7 @@ import { Connection } from "./connection.ts";
 import type { HeldRequests } from "./elicitation.ts";
 import { Failure } from "./failure.ts";
 import { DEFAULT_MCP_LIMITS, type McpLimits, type ServerEntry } from "./settings.ts";
-import { type ServerSnapshot, snapshotOf } from "./snapshot.ts";
+import { snapshotOf } from "./snapshot.ts";
 import type { BuiltinFactory, OpenTransport } from "./transports/transport.ts";
 
 /** A refresh that takes longer goes on in the background. */

@@ -3,6 +3,7 @@ import { admits, type Identity, LOCAL_IDENTITY, type RunContext } from "../core/
 import { BelayError } from "../core/errors.ts";
 import type { Logger } from "../core/logger.ts";
 import type { Model } from "../core/model.ts";
+import type { ServerSnapshot } from "../core/server.ts";
 import type { RefreshRequest, Tool } from "../core/tool.ts";
 import { waitAtMost } from "../util/abort.ts";
 import type { JsonObject } from "../util/json.ts";
@@ -14,7 +15,6 @@ import type { ToolListing } from "./listing.ts";
 import { withAliases } from "./names.ts";
 import { McpPool, REFRESH_WAIT_MS } from "./pool.ts";
 import type { ServerEntry } from "./settings.ts";
-import type { ServerSnapshot } from "./snapshot.ts";
 import { McpToolkit } from "./toolkit.ts";
 
 /** Where the servers come from: the service's pool, or in library use a map of entries. */

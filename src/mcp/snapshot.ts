@@ -1,26 +1,6 @@
+import type { ServerSnapshot } from "../core/server.ts";
 import type { Connection } from "./connection.ts";
-import { type ServerEntry, type TransportName, transportOf } from "./settings.ts";
-
-/** A server as one caller sees it. Addresses and arguments are left out, since they often hold secrets. */
-export interface ServerSnapshot {
-  name: string;
-  description?: string;
-  /** `idle`: this caller needs a connection of its own, and has none at present. */
-  state: "connected" | "connecting" | "down" | "idle" | "disabled";
-  /** Why it is not connected. */
-  reason?: string;
-  transport: TransportName;
-  protocolVersion?: string;
-  clientId?: string;
-  toolkitId?: string;
-  tools: { name: string; remoteName: string; description: string; readOnly: boolean; needsApproval: boolean }[];
-  lastError?: { message: string; at: string };
-  breaker: "open" | "closed";
-  /** How often the client has been replaced. */
-  refreshes: number;
-  /** How many attempts to connect have failed. */
-  failedRefreshes: number;
-}
+import { type ServerEntry, transportOf } from "./settings.ts";
 
 export function snapshotOf(
   name: string,

@@ -11,7 +11,7 @@ const OTHER = "(other)";
 type Observation = (instruments: Instruments) => void;
 
 /** The values that one label may take. Any beyond its limit count as one. */
-class Vocabulary {
+class LabelValues {
   readonly #known = new Set<string>();
 
   constructor(private readonly limit: number) {}
@@ -28,8 +28,8 @@ class Vocabulary {
 
 /** One service's Prometheus figures, counted from its log. Start-up does not wait for the library that writes them. */
 export class Metrics {
-  readonly #tools = new Vocabulary(MAX_TOOLS);
-  readonly #models = new Vocabulary(MAX_MODELS);
+  readonly #tools = new LabelValues(MAX_TOOLS);
+  readonly #models = new LabelValues(MAX_MODELS);
   readonly #backlog: Observation[] = [];
   #instruments: Instruments | undefined;
   #loading: Promise<Instruments> | undefined;

@@ -7,7 +7,7 @@ const ENDINGS = ["completed", "failed", "cancelled"] as const;
 /** What is read at each scrape, since no log entry tells it. */
 export type MetricsSource = () => {
   experts: Iterable<string>;
-  runsAtWork: number;
+  runningCount: number;
   servers: {
     name: string;
     connections: { state: (typeof STATES)[number]; breaker: "open" | "closed" }[];
@@ -67,7 +67,7 @@ export class Instruments {
   constructor(private readonly source: MetricsSource) {}
 
   scrape(): Promise<string> {
-    const { experts, runsAtWork, servers } = this.source();
+    const { experts, runningCount, servers } = this.source();
     // A series that begins at 1 would hide its first event from `rate`.
     for (const expert of experts) for (const status of ENDINGS) this.runs.inc({ expert, status }, 0);
     for (const metric of [this.#connections, this.#breakers, this.#refreshes, this.#cpu]) metric.reset();
@@ -80,7 +80,7 @@ export class Instruments {
       this.#refreshes.inc({ server, result: "failed" }, failedRefreshes);
     }
     const { user, system } = process.cpuUsage();
-    this.#active.set(runsAtWork);
+    this.#active.set(runningCount);
     this.#cpu.inc((user + system) / 1e6);
     this.#memory.set(process.memoryUsage.rss());
     this.#started.set(Math.round(performance.timeOrigin / 1000));

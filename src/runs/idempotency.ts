@@ -1,11 +1,11 @@
 import { BelayError, hasCode } from "../core/errors.ts";
 import type { RunSummary, Store } from "../core/store.ts";
+import { keyedQueue } from "../util/serial-queue.ts";
 import type { Submission } from "./submission.ts";
 
 /** Makes sure that requests with the same idempotency key start only one run, also across replicas. */
 export class Idempotency {
-  /** The requests that have a key and are not yet on disk. */
-  readonly #accepting = new Map<string, Promise<unknown>>();
+  readonly #inTurn = keyedQueue();
 
   constructor(private readonly index: Pick<Store, "runByIdempotencyKey">) {}
 
@@ -30,10 +30,6 @@ export class Idempotency {
       if (first.fingerprint === idempotency.fingerprint) return repeat(first);
       throw new BelayError("idempotency_mismatch", "this Idempotency-Key was already used for a different request");
     };
-    const id = JSON.stringify([tenant, user, idempotency.key]);
-    for (let rival = this.#accepting.get(id); rival; rival = this.#accepting.get(id)) await rival.catch(() => {});
-    const accepting = decide().finally(() => this.#accepting.delete(id));
-    this.#accepting.set(id, accepting);
-    return accepting;
+    return this.#inTurn(JSON.stringify([tenant, user, idempotency.key]), decide);
   }
 }

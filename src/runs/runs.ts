@@ -1,4 +1,4 @@
-import { BelayError, hasCode, messageOf } from "../core/errors.ts";
+import { BelayError, badField, hasCode, messageOf } from "../core/errors.ts";
 import type { Reply } from "../core/events.ts";
 import type { NewEntry, ThreadKey } from "../core/log.ts";
 import type { RunSummary, Store } from "../core/store.ts";
@@ -53,7 +53,7 @@ export class Runs {
       const decide = (state: ThreadState): NewEntry[] => acceptAnswers(state, choose(state), source);
       const [first] = await thread.write(decide, RETRY_BRIEFLY);
       if (first) return this.#goOn(thread, first.runId, first.seq);
-      throw new BelayError("invalid_request", "answers: give at least one", { details: { field: "answers" } });
+      throw badField("answers", "give at least one");
     });
   }
 

@@ -5,7 +5,7 @@ import type { Fact } from "../core/log.ts";
 import {
   type AssistantMessage,
   type Message,
-  OUTCOMES,
+  messageSchema,
   openCalls,
   type ToolCall,
   type ToolMessage,
@@ -18,18 +18,7 @@ import { type History, lastStep } from "./history.ts";
 import type { RunRecord } from "./run-record.ts";
 import { type CutOffReason, unfinishedResult } from "./unfinished.ts";
 
-const base = { id: z.string().optional(), content: z.string(), createdAt: z.string().optional() };
-const call = z.looseObject({ id: z.string(), name: z.string(), arguments: z.record(z.string(), z.unknown()) });
-const outcome = z.enum(OUTCOMES);
-
-const messagesSchema = z.array(
-  z.discriminatedUnion("role", [
-    z.looseObject({ ...base, role: z.literal("user") }),
-    z.looseObject({ ...base, role: z.literal("system") }),
-    z.looseObject({ ...base, role: z.literal("assistant"), toolCalls: z.array(call).optional() }),
-    z.looseObject({ ...base, role: z.literal("tool"), toolCallId: z.string(), outcome: outcome.default("ok") }),
-  ]),
-);
+const messagesSchema = z.array(messageSchema);
 
 /** The value of the `messages` key of an update, checked. `source` names whoever gave it. */
 export function parseMessages(value: unknown, source: string): Message[] {

@@ -28,10 +28,8 @@ export const routes: readonly Route[] = [
   ...serviceRoutes,
   ...openAiRoutes,
   ...mcpRoutes,
-  route({
+  route("get", "/openapi.json", {
     public: true,
-    method: "get",
-    path: "/openapi.json",
     summary: "This description.",
     reply: "OpenApi",
     async handle({ req }) {

@@ -1,103 +1,18 @@
 import { z } from "zod";
-import { interruptSchema, replySchema, runErrorSchema, runStatusSchema, toolCallReportSchema } from "../core/events.ts";
-import { count, jsonObject, optionalText, outcome, text, timestamp } from "../core/fields.ts";
+import { interruptSchema, replySchema, runErrorSchema, toolCallReportSchema } from "../core/events.ts";
+import { expertDetailSchema, expertSummarySchema } from "../core/expert.ts";
+import { count, names, optionalText, text, timestamp } from "../core/fields.ts";
 import { gapSchema } from "../core/gap.ts";
 import { runKpiSchema, toolKpiSchema } from "../core/kpi.ts";
-import type { ToolCall } from "../core/message.ts";
+import { type Message, messageSchema } from "../core/message.ts";
 import { problemSchema } from "../core/problem.ts";
-import { pendingInterruptSchema, threadSummarySchema } from "../core/store.ts";
-import type { ExpertDetail, ExpertSummary } from "../host/directory.ts";
-import type { Host } from "../host/host.ts";
-import type { ThreadDetail } from "../host/threads.ts";
+import { serverSchema } from "../core/server.ts";
+import { pendingInterruptSchema, threadDetailSchema, threadSummarySchema } from "../core/store.ts";
 
-/** Makes the compiler check that a schema has exactly the keys of `T`, the optional ones included. */
-type Shape<T> = { [Key in keyof Required<T>]: z.ZodType<T[Key]> };
-type Server = ReturnType<Host["servers"]>[number];
-
-const names = z.array(text).readonly();
 const nextCursor = optionalText.describe("Given if there is a further page.");
 
-const thread = z.object({
-  ...threadSummarySchema.shape,
-  openRuns: z.array(z.object({ id: text, status: runStatusSchema, messages: z.unknown().optional() })),
-  interrupts: z.array(interruptSchema),
-} satisfies Shape<ThreadDetail>);
-
-const toolCall = z.object({
-  id: text,
-  name: text,
-  arguments: jsonObject,
-  malformed: optionalText,
-} satisfies Shape<ToolCall>);
-const stored = { id: text, runId: text, content: text, createdAt: timestamp };
-const message = z.discriminatedUnion("role", [
-  z.object({ ...stored, role: z.enum(["user", "system"]) }),
-  z.object({
-    ...stored,
-    role: z.literal("assistant"),
-    toolCalls: z.array(toolCall).optional(),
-    stopped: z.literal(true).optional(),
-  }),
-  z.object({
-    ...stored,
-    role: z.literal("tool"),
-    toolCallId: text,
-    outcome,
-    cause: optionalText,
-    truncated: z.literal(true).optional(),
-  }),
-]);
-
-const expertSummary = z.object({
-  name: text,
-  description: text,
-  nickname: optionalText,
-  role: optionalText,
-  icon: optionalText,
-  tag: optionalText,
-  categories: names,
-  mcpServers: names,
-} satisfies Shape<ExpertSummary>);
-
-const tool = z.object({
-  name: text,
-  description: text,
-  parameters: jsonObject,
-  server: optionalText,
-  tags: names.optional(),
-  kind: z.enum(["local", "mcp", "agent", "skill"]),
-  readOnly: z.boolean().optional(),
-  approval: z.enum(["always", "sometimes", "never"]).describe("Whether a person must approve a call."),
-} satisfies Shape<ExpertDetail["tools"][number]>);
-
-const expert = z.object({
-  ...expertSummary.shape,
-  tools: z.array(tool),
-  gaps: z.array(gapSchema),
-  graph: text.describe("A Mermaid flowchart."),
-  outline: z
-    .object({ nodes: names, edges: z.array(z.object({ from: text, to: text, conditional: z.boolean() })) })
-    .describe("The same graph as JSON."),
-} satisfies Shape<ExpertDetail>);
-
-const server = z.object({
-  name: text,
-  description: optionalText,
-  reason: optionalText,
-  protocolVersion: optionalText,
-  clientId: optionalText,
-  toolkitId: optionalText,
-  state: z.enum(["connected", "connecting", "down", "idle", "disabled"]),
-  transport: z.enum(["stdio", "http", "sse", "websocket", "builtin"]),
-  tools: z.array(
-    z.object({ name: text, remoteName: text, description: text, readOnly: z.boolean(), needsApproval: z.boolean() }),
-  ),
-  lastError: z.object({ message: text, at: timestamp }).optional(),
-  breaker: z.enum(["open", "closed"]),
-  refreshes: count,
-  failedRefreshes: count,
-  refreshFailed: z.literal(true).optional().describe("The last refresh could not connect; the old connection stays."),
-} satisfies Shape<Server>);
+const stored = z.object({ id: text, runId: text, createdAt: timestamp });
+const message: z.ZodType<Message & z.infer<typeof stored>> = messageSchema.and(stored);
 
 const model = z.object({ id: text, object: z.literal("model"), created: count, owned_by: text, description: text });
 
@@ -130,15 +45,15 @@ export const replies = {
   WholeToolCall: toolCallReportSchema.extend({ text: text.describe("All that the tool gave for the model.") }),
   Interrupt: interruptSchema,
   InterruptPage: z.object({ interrupts: z.array(pendingInterruptSchema), nextCursor }),
-  Thread: thread,
+  Thread: threadDetailSchema,
   ThreadPage: z.object({ threads: z.array(threadSummarySchema), nextCursor }),
   Message: message,
   MessagePage: z.object({ messages: z.array(message), nextCursor }),
-  Expert: expert,
-  ExpertList: z.object({ experts: z.array(expertSummary) }),
-  Server: server,
-  ServerList: z.object({ servers: z.array(server) }),
-  RefreshedServer: z.union([server, z.object({ name: text }).describe("A server that the caller may not use.")]),
+  Expert: expertDetailSchema,
+  ExpertList: z.object({ experts: z.array(expertSummarySchema) }),
+  Server: serverSchema,
+  ServerList: z.object({ servers: z.array(serverSchema) }),
+  RefreshedServer: serverSchema.or(z.object({ name: text }).describe("A server that the caller may not use.")),
   Reload: z.object({ experts: names, servers: names, problems: z.array(problemSchema) }),
   FileProblems: z.object({ problems: z.array(problemSchema).readonly() }),
   RunKpi: runKpiSchema,

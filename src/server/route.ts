@@ -20,8 +20,6 @@ interface Exchange<Body, Query> extends Service {
 }
 
 interface RouteBase<Body extends z.ZodType, Query extends z.ZodType, Name> {
-  method: "get" | "post" | "delete";
-  path: string;
   summary: string;
   body?: Body;
   /** How many JSON values the body may hold, if that is not `MAX_VALUES`. */
@@ -43,7 +41,7 @@ type Handler<Given, Name extends keyof Replies> = {
  * One route of the service. Only a route that says `public` runs without a caller; any other is authenticated and
  * counted against its tenant first. What `handle` returns is sent as JSON, unless it has answered by itself.
  */
-export type Route<
+type RouteDefinition<
   Body extends z.ZodType = z.ZodType,
   Query extends z.ZodType = z.ZodType,
   Name extends keyof Replies = keyof Replies,
@@ -53,9 +51,13 @@ export type Route<
     | ({ public?: false } & Handler<Exchange<z.output<Body>, z.output<Query>> & { caller: Caller }, Name>)
   );
 
+export type Route = RouteDefinition & { method: "get" | "post" | "delete"; path: string };
+
 /** Gives a handler the types of its own schemas. */
 export function route<Body extends z.ZodType, Query extends z.ZodType, Name extends keyof Replies = never>(
-  definition: Route<Body, Query, Name>,
+  method: Route["method"],
+  path: string,
+  definition: RouteDefinition<Body, Query, Name>,
 ): Route {
-  return definition;
+  return { method, path, ...definition };
 }

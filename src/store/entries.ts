@@ -4,8 +4,8 @@ import { MAIN_BRANCH } from "../core/events.ts";
 import { type LargeField, LOG_FORMAT, type LogEntry, type LogQuery, type ThreadKey } from "../core/log.ts";
 import { decodeEntry, type EncodedEntry, type ReadRow } from "./entry-rows.ts";
 import { project } from "./projections.ts";
-import { type Db, execute, prepared } from "./query.ts";
-import type { Tables, ThreadId } from "./tables.ts";
+import { type Db, execute, insert, prepared } from "./query.ts";
+import type { ThreadId } from "./tables.ts";
 
 const LAST_SEQ = 2 ** 31 - 1;
 const RUN_ID = sql<string>`(select run_id from entries where thread = e.thread and seq = e.run)`.as("runId");
@@ -30,15 +30,6 @@ const selectRun = prepared((db, { tenant, threadId, runId }: ThreadKey & { runId
     .where((eb) => eb.and({ tenant, run_id: runId, thread_id: threadId })),
 );
 
-const insertEntry = prepared((db, row: Tables["entries"]) => {
-  const { thread, seq, format, run, run_id, type, branch, time, quotes, text, body } = row;
-  return db.insertInto("entries").values({ thread, seq, format, run, run_id, type, branch, time, quotes, text, body });
-});
-
-const insertLargeField = prepared((db, { thread, seq, field, value }: Tables["large_fields"]) =>
-  db.insertInto("large_fields").values({ thread, seq, field, value }),
-);
-
 export async function findThreadId(db: Db, key: ThreadKey): Promise<ThreadId | undefined> {
   return (await selectThreadId(db, key)).rows[0]?.id;
 }
@@ -51,8 +42,8 @@ export async function findRunSeq(db: Db, key: ThreadKey, runId: string): Promise
 /** Stores one entry as it is, with no check and no effect on the projections. */
 export async function insertRows(tx: Db, thread: ThreadId, run: number, encoded: EncodedEntry): Promise<void> {
   const { entry, row, large } = encoded;
-  await insertEntry(tx, { ...row, thread, run, run_id: row.seq === run ? entry.runId : null });
-  for (const field of large) await insertLargeField(tx, { thread, seq: row.seq, ...field });
+  await insert(tx, "entries", { ...row, thread, run, run_id: row.seq === run ? entry.runId : null });
+  for (const field of large) await insert(tx, "large_fields", { thread, seq: row.seq, ...field });
 }
 
 /** Adds entries to a thread's log, and updates the projections. */

@@ -3,14 +3,15 @@ import { sql } from "kysely";
 import { BelayError } from "../core/errors.ts";
 import type { Db } from "./query.ts";
 import { openSqlite } from "./sqlite/open.ts";
-import type { Tables } from "./tables.ts";
 
 const BATCH_ROWS = 500;
 const BATCH_CHARS = 8 * 1024 * 1024;
 
+const TABLES = ["threads", "runs", "entries", "large_fields", "tool_calls", "interrupts", "memories"] as const;
+type Table = (typeof TABLES)[number];
+
 /** How many rows each table has. */
-export type RowCounts = Record<Exclude<keyof Tables, "belay_migrations" | "probes">, number>;
-type Table = keyof RowCounts;
+export type RowCounts = Record<Table, number>;
 
 export interface MigrateOptions {
   /** A SQLite file that no service is using. */
@@ -21,23 +22,10 @@ export interface MigrateOptions {
 }
 
 async function countRows(db: Db): Promise<RowCounts> {
-  const counts: RowCounts = {
-    threads: 0,
-    runs: 0,
-    entries: 0,
-    large_fields: 0,
-    tool_calls: 0,
-    interrupts: 0,
-    memories: 0,
-  };
-  for (const table of tablesOf(counts)) {
-    const { rows } = await sql<{ n: number | string }>`select count(*) as n from ${sql.table(table)}`.execute(db);
-    counts[table] = Number(rows[0]?.n);
-  }
-  return counts;
+  const counts = TABLES.map((table) => sql`(select count(*) from ${sql.table(table)}) as ${sql.ref(table)}`);
+  const { rows } = await sql<RowCounts>`select ${sql.join(counts)}`.execute(db);
+  return Object.fromEntries(TABLES.map((table) => [table, Number(rows[0]?.[table])])) as RowCounts;
 }
-
-const tablesOf = (counts: RowCounts): Table[] => Object.keys(counts) as Table[];
 
 /** Rows as they are stored, since both engines store text in the same way. */
 async function* batchesOf(db: Db, table: Table): AsyncGenerator<object[]> {
@@ -56,7 +44,7 @@ async function copy(source: Db, tx: Db, onProgress: MigrateOptions["onProgress"]
     throw new BelayError("invalid_request", "The PostgreSQL database already has data. Name an empty one.");
   }
   const counts = await countRows(source);
-  for (const table of tablesOf(counts)) {
+  for (const table of TABLES) {
     const name = sql.table(table);
     let copied = 0;
     for await (const rows of batchesOf(source, table)) {

@@ -1,108 +1,45 @@
-import {
-  type ColumnDataType,
-  type ColumnDefinitionBuilder,
-  type CreateTableBuilder,
-  PostgresAdapter,
-  sql,
-} from "kysely";
+import { PostgresAdapter, sql } from "kysely";
 import { BelayError } from "../core/errors.ts";
 import type { Db } from "./query.ts";
 
-type Columns = Record<string, ColumnDataType | { nullable: ColumnDataType }>;
-
-function createTable(db: Db, name: string, key: string[], columns: Columns, keyName = `${name}_key`): Promise<void> {
-  let table: CreateTableBuilder<string, string> = db.schema.createTable(name);
-  const required = (column: ColumnDefinitionBuilder): ColumnDefinitionBuilder => column.notNull();
-  for (const [column, type] of Object.entries(columns)) {
-    table = typeof type === "string" ? table.addColumn(column, type, required) : table.addColumn(column, type.nullable);
-  }
-  return (key.length > 0 ? table.addPrimaryKeyConstraint(keyName, key) : table).execute();
-}
-
-async function createFirstTables(db: Db): Promise<void> {
-  const inThread = { tenant: "text", thread_id: "text" } as const;
-  await createTable(db, "belay_migrations", ["version"], { version: "integer", applied_at: "text" });
-  await createTable(db, "entries", ["tenant", "thread_id", "seq"], {
-    ...inThread,
-    seq: "integer",
-    format: "integer",
-    run_id: "text",
-    branch: "text",
-    type: "text",
-    body: "text",
-  });
-  await createTable(db, "threads", ["tenant", "thread_id"], {
-    ...inThread,
-    owner: "text",
-    expert: "text",
-    title: "text",
-    created_at: "text",
-    updated_at: "text",
-  });
-  await createTable(db, "runs", ["tenant", "run_id"], {
-    ...inThread,
-    run_id: "text",
-    seq: "integer",
-    caller: "text",
-    expert: "text",
-    status: "text",
-    idempotency_key: { nullable: "text" },
-    fingerprint: { nullable: "text" },
-    ended_at: { nullable: "text" },
-    duration_ms: { nullable: "double precision" },
-    input_tokens: { nullable: "double precision" },
-    output_tokens: { nullable: "double precision" },
-  });
-  await createTable(db, "tool_calls", ["tenant", "thread_id", "seq"], {
-    ...inThread,
-    seq: "integer",
-    expert: "text",
-    tool: "text",
-    server: "text",
-    outcome: "text",
-    retries: "integer",
-    duration_ms: "double precision",
-    ended_at: "text",
-  });
-  await createTable(db, "interrupts", ["tenant", "thread_id", "interrupt_id"], {
-    ...inThread,
-    interrupt_id: "text",
-    seq: "integer",
-    run_id: "text",
-    owner: "text",
-    expert: "text",
-    role: { nullable: "text" },
-    expires_at: { nullable: "text" },
-    created_at: "text",
-    body: "text",
-  });
-  await createTable(db, "memories", ["tenant", "owner", "key"], {
-    tenant: "text",
-    owner: "text",
-    key: "text",
-    text: "text",
-    revision: "integer",
-    updated_at: "text",
-  });
-  await createTable(db, "probes", [], { padding: "text" });
-
-  for (const index of [
-    "index entries_by_run on entries (tenant, thread_id, run_id, seq)",
-    "index threads_by_tenant on threads (tenant, updated_at, thread_id)",
-    "index threads_by_expert on threads (tenant, expert, updated_at, thread_id)",
-    "index threads_by_owner on threads (tenant, owner, updated_at, thread_id)",
-    "index threads_by_age on threads (updated_at)",
-    "index runs_by_thread on runs (tenant, thread_id, seq)",
-    "index runs_open on runs (tenant, thread_id, seq, status, ended_at) where ended_at is null",
-    "index runs_by_end on runs (tenant, ended_at) where ended_at is not null",
-    "unique index runs_by_key on runs (tenant, caller, idempotency_key) where idempotency_key is not null",
-    "index tool_calls_by_end on tool_calls (tenant, ended_at)",
-    "index interrupts_by_age on interrupts (tenant, created_at, thread_id, seq)",
-    "index interrupts_by_expiry on interrupts (expires_at) where expires_at is not null",
-  ]) {
-    await sql.raw(`create ${index}`).execute(db);
-  }
-}
+/** Both engines take these as they are. */
+const FIRST_TABLES = `
+  create table belay_migrations (version integer not null, applied_at text not null,
+    constraint belay_migrations_key primary key (version));
+  create table entries (tenant text not null, thread_id text not null, seq integer not null, format integer not null,
+    run_id text not null, branch text not null, type text not null, body text not null,
+    constraint entries_key primary key (tenant, thread_id, seq));
+  create table threads (tenant text not null, thread_id text not null, owner text not null, expert text not null,
+    title text not null, created_at text not null, updated_at text not null,
+    constraint threads_key primary key (tenant, thread_id));
+  create table runs (tenant text not null, thread_id text not null, run_id text not null, seq integer not null,
+    caller text not null, expert text not null, status text not null, idempotency_key text, fingerprint text,
+    ended_at text, duration_ms double precision, input_tokens double precision, output_tokens double precision,
+    constraint runs_key primary key (tenant, run_id));
+  create table tool_calls (tenant text not null, thread_id text not null, seq integer not null, expert text not null,
+    tool text not null, server text not null, outcome text not null, retries integer not null,
+    duration_ms double precision not null, ended_at text not null,
+    constraint tool_calls_key primary key (tenant, thread_id, seq));
+  create table interrupts (tenant text not null, thread_id text not null, interrupt_id text not null,
+    seq integer not null, run_id text not null, owner text not null, expert text not null, role text, expires_at text,
+    created_at text not null, body text not null,
+    constraint interrupts_key primary key (tenant, thread_id, interrupt_id));
+  create table memories (tenant text not null, owner text not null, key text not null, text text not null,
+    revision integer not null, updated_at text not null,
+    constraint memories_key primary key (tenant, owner, key));
+  create table probes (padding text not null);
+  create index entries_by_run on entries (tenant, thread_id, run_id, seq);
+  create index threads_by_tenant on threads (tenant, updated_at, thread_id);
+  create index threads_by_expert on threads (tenant, expert, updated_at, thread_id);
+  create index threads_by_owner on threads (tenant, owner, updated_at, thread_id);
+  create index threads_by_age on threads (updated_at);
+  create index runs_by_thread on runs (tenant, thread_id, seq);
+  create index runs_open on runs (tenant, thread_id, seq, status, ended_at) where ended_at is null;
+  create index runs_by_end on runs (tenant, ended_at) where ended_at is not null;
+  create unique index runs_by_key on runs (tenant, caller, idempotency_key) where idempotency_key is not null;
+  create index tool_calls_by_end on tool_calls (tenant, ended_at);
+  create index interrupts_by_age on interrupts (tenant, created_at, thread_id, seq);
+  create index interrupts_by_expiry on interrupts (expires_at) where expires_at is not null`;
 
 /**
  * Gives each thread an integer key, and makes the new tables for the log. Its entries can take long to move, so they
@@ -111,43 +48,35 @@ async function createFirstTables(db: Db): Promise<void> {
 async function createCompactLog(db: Db): Promise<void> {
   const id = isPostgres(db) ? "bigint generated by default as identity" : "integer";
   const columns = ["tenant", "thread_id", "owner", "expert", "title", "created_at", "updated_at"];
-  for (const statement of [
-    "drop index entries_by_run",
-    "alter table entries rename to entries_v1",
-    "alter table runs add column last_seq integer",
-    `create table threads_v2 (id ${id} primary key, ${columns.map((name) => `${name} text not null`)})`,
-    `insert into threads_v2 (${columns}) select ${columns} from threads order by tenant, thread_id`,
-    "drop table threads",
-    "alter table threads_v2 rename to threads",
-    "create unique index threads_by_name on threads (tenant, thread_id)",
-    "create index threads_by_tenant on threads (tenant, updated_at, thread_id)",
-    "create index threads_by_expert on threads (tenant, expert, updated_at, thread_id)",
-    "create index threads_by_owner on threads (tenant, owner, updated_at, thread_id)",
-    "create index threads_by_age on threads (updated_at)",
-  ]) {
-    await sql.raw(statement).execute(db);
-  }
-  const entry = { thread: "bigint", seq: "integer" } as const;
-  const entryColumns: Columns = {
-    ...entry,
-    format: "integer",
-    run: "integer",
-    run_id: { nullable: "text" },
-    type: "text",
-    branch: { nullable: "text" },
-    time: "bigint",
-    quotes: { nullable: "integer" },
-    text: { nullable: "text" },
-    body: "text",
-  };
-  await createTable(db, "entries", ["thread", "seq"], entryColumns, "entries_v2_key");
-  await createTable(db, "large_fields", ["thread", "seq", "field"], { ...entry, field: "text", value: "text" });
+  const script = `
+    drop index entries_by_run;
+    alter table entries rename to entries_v1;
+    alter table runs add column last_seq integer;
+    create table threads_v2 (id ${id} primary key, ${columns.map((name) => `${name} text not null`)});
+    insert into threads_v2 (${columns}) select ${columns} from threads order by tenant, thread_id;
+    drop table threads;
+    alter table threads_v2 rename to threads;
+    create unique index threads_by_name on threads (tenant, thread_id);
+    create index threads_by_tenant on threads (tenant, updated_at, thread_id);
+    create index threads_by_expert on threads (tenant, expert, updated_at, thread_id);
+    create index threads_by_owner on threads (tenant, owner, updated_at, thread_id);
+    create index threads_by_age on threads (updated_at);
+    create table entries (thread bigint not null, seq integer not null, format integer not null, run integer not null,
+      run_id text, type text not null, branch text, time bigint not null, quotes integer, text text, body text not null,
+      constraint entries_v2_key primary key (thread, seq));
+    create table large_fields (thread bigint not null, seq integer not null, field text not null, value text not null,
+      constraint large_fields_key primary key (thread, seq, field))`;
+  await runScript(db, script);
   const { rows } = await sql`select 1 from entries_v1 limit 1`.execute(db);
   if (rows.length === 0) await sql`drop table entries_v1`.execute(db);
 }
 
+async function runScript(db: Db, script: string): Promise<void> {
+  for (const statement of script.split(";")) await sql.raw(statement.trim()).execute(db);
+}
+
 /** Step n takes a database from format n - 1 to n. A released step is never edited: add another. */
-const MIGRATIONS = [createFirstTables, createCompactLog];
+const MIGRATIONS = [(db: Db): Promise<void> => runScript(db, FIRST_TABLES), createCompactLog];
 
 /** The database format that this release writes. */
 export const STORE_FORMAT = MIGRATIONS.length;

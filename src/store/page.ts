@@ -1,5 +1,5 @@
 import type { z } from "zod";
-import { BelayError } from "../core/errors.ts";
+import { badField } from "../core/errors.ts";
 import type { Page } from "../core/store.ts";
 
 /** The sort key of the last row of the page before. Unlike an offset, it stays right when rows come and go. */
@@ -7,8 +7,7 @@ export function parseCursor<Key>(cursor: string, shape: z.ZodType<Key>): Key {
   try {
     return shape.parse(JSON.parse(Buffer.from(cursor, "base64url").toString()));
   } catch {
-    const message = "cursor: this is not the nextCursor of a page of this list. Leave it out to start from the top.";
-    throw new BelayError("invalid_request", message, { details: { field: "cursor" } });
+    throw badField("cursor", "this is not the nextCursor of a page of this list. Leave it out to start from the top.");
   }
 }
 

@@ -7,7 +7,7 @@ import type { StateUpdate } from "../core/state.ts";
 import { isObject } from "../util/json.ts";
 import { encodeJson } from "../util/json-text.ts";
 import { head } from "../util/text.ts";
-import { type Db, execute, prepared, storedTime } from "./query.ts";
+import { type Db, execute, insert, prepared, storedTime } from "./query.ts";
 import type { Tables } from "./tables.ts";
 
 const TITLE_LENGTH = 80;
@@ -47,22 +47,6 @@ const touchThread = prepared((db, at: Where) =>
     .where((eb) => eb.and(inThread(at))),
 );
 
-const insertRun = prepared((db, at: Where & { user: string; expert: string; key?: string; fingerprint?: string }) =>
-  db
-    .insertInto("runs")
-    .values({
-      ...inThread(at),
-      run_id: at.runId,
-      seq: at.seq,
-      caller: at.user,
-      expert: at.expert,
-      status: "queued",
-      idempotency_key: at.key,
-      fingerprint: at.fingerprint,
-    })
-    .onConflict((conflict) => conflict.doNothing()),
-);
-
 const setStatus = prepared((db, at: Where & { status: RunStatus }) =>
   db.updateTable("runs").set({ status: at.status }).where(openRun(at)),
 );
@@ -85,12 +69,6 @@ const selectRun = prepared((db, at: Where) =>
   db.selectFrom("runs").select(["expert", "caller"]).where("tenant", "=", at.tenant).where("run_id", "=", at.runId),
 );
 
-const insertToolCall = prepared((db, row: Tables["tool_calls"]) => {
-  const { tenant, thread_id, seq, expert, tool, server, outcome, retries, duration_ms, ended_at } = row;
-  const values = { tenant, thread_id, seq, expert, tool, server, outcome, retries, duration_ms, ended_at };
-  return db.insertInto("tool_calls").values(values);
-});
-
 const dropQuestions = prepared((db, at: Where) =>
   db.deleteFrom("interrupts").where((eb) => eb.and({ ...inThread(at), run_id: at.runId })),
 );
@@ -106,7 +84,9 @@ function titleOf(input: StateUpdate): string {
 
 async function accepted(tx: Db, at: Where, entry: EntryOf<"run.accepted">): Promise<void> {
   const { user, expert, idempotency, input = {} } = entry;
-  if (!(await insertRun(tx, { ...at, user, expert, ...idempotency })).changed) {
+  const { key: idempotency_key, fingerprint } = idempotency ?? {};
+  const run = { ...inThread(at), run_id: at.runId, seq: at.seq, caller: user, expert, idempotency_key, fingerprint };
+  if (!(await insert(tx, "runs", { ...run, status: "queued" }, { orSkip: true }))) {
     throw (await selectRun(tx, at)).rows.length > 0
       ? new BelayError("store_conflict", `There already is a run "${at.runId}". Give each run an id of its own.`)
       : new BelayError("idempotency_mismatch", "This idempotency key was used for another request. Send a new key.");
@@ -128,7 +108,7 @@ async function finished(tx: Db, at: Where, { status, durationMs, usage }: EntryO
 async function called(tx: Db, at: Where, call: EntryOf<"tool.finished">): Promise<void> {
   const [run] = (await selectRun(tx, at)).rows;
   if (!run) return;
-  await insertToolCall(tx, {
+  await insert(tx, "tool_calls", {
     ...inThread(at),
     seq: at.seq,
     expert: run.expert,
@@ -144,7 +124,7 @@ async function called(tx: Db, at: Where, call: EntryOf<"tool.finished">): Promis
 async function asked(tx: Db, at: Where, { interrupt }: EntryOf<"interrupt">): Promise<void> {
   const [run] = (await selectRun(tx, at)).rows;
   if (!run) return;
-  const insert = tx.insertInto("interrupts").values({
+  const question = {
     ...inThread(at),
     owner: run.caller,
     expert: run.expert,
@@ -155,11 +135,8 @@ async function asked(tx: Db, at: Where, { interrupt }: EntryOf<"interrupt">): Pr
     expires_at: interrupt.expiresAt === undefined ? null : storedTime(interrupt.expiresAt),
     created_at: at.time,
     body: encodeJson(interrupt),
-  });
-  await execute(
-    tx,
-    insert.onConflict((conflict) => conflict.doNothing()),
-  );
+  };
+  await insert(tx, "interrupts", question, { orSkip: true });
 }
 
 async function answered(tx: Db, at: Where, { interruptId }: EntryOf<"answer">): Promise<void> {

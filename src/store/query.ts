@@ -1,4 +1,4 @@
-import type { Compilable, CompiledQuery, Kysely } from "kysely";
+import type { Compilable, CompiledQuery, Insertable, Kysely } from "kysely";
 import { BelayError } from "../core/errors.ts";
 import type { Tables } from "./tables.ts";
 
@@ -45,11 +45,7 @@ export function execute<Row>(db: Db, query: Compilable<Row>): Promise<Result<Row
 }
 
 class Slot {
-  readonly name: PropertyKey;
-
-  constructor(name: PropertyKey) {
-    this.name = name;
-  }
+  constructor(readonly name: PropertyKey) {}
 }
 
 /**
@@ -69,6 +65,28 @@ export function prepared<Values extends object, Row>(
       value instanceof Slot ? (Reflect.get(values, value.name) ?? null) : value;
     return send(db, query, query.parameters.map(fill));
   };
+}
+
+const inserts = new Map<string, ReturnType<typeof prepared>>();
+
+/** Inserts a row, and says whether it did. With `orSkip`, a row whose key is taken is left out. */
+export async function insert<Table extends keyof Tables>(
+  db: Db,
+  table: Table,
+  row: Insertable<Tables[Table]>,
+  { orSkip = false } = {},
+): Promise<boolean> {
+  const columns = Object.keys(row);
+  const shape = `${table} (${columns}) ${orSkip}`;
+  const query =
+    inserts.get(shape) ??
+    prepared((db, slots) => {
+      const values = Object.fromEntries(columns.map((name) => [name, Reflect.get(slots, name)]));
+      const plain = db.insertInto<keyof Tables>(table).values(values);
+      return orSkip ? plain.onConflict((conflict) => conflict.doNothing()) : plain;
+    });
+  inserts.set(shape, query);
+  return (await query(db, row)).changed;
 }
 
 /** Any ISO 8601 time, in the one form that the tables hold. */

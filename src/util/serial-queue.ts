@@ -9,3 +9,13 @@ export function serialQueue(): <T>(work: () => Promise<T>) => Promise<T> {
     return result;
   };
 }
+
+/** As `serialQueue`, with one queue for each key. A key that has no work left is forgotten. */
+export function keyedQueue(): <T>(key: unknown, work: () => Promise<T>) => Promise<T> {
+  const last = new Map<unknown, Promise<unknown>>();
+  return (key, work) => {
+    const result = Promise.resolve(last.get(key)).then(work, work);
+    last.set(key, result);
+    return result.finally(() => last.get(key) === result && last.delete(key));
+  };
+}

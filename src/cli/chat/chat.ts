@@ -1,8 +1,8 @@
 import { text as readAll } from "node:stream/consumers";
 import { BelayError, hasCode } from "../../core/errors.ts";
 import type { Reply } from "../../core/events.ts";
-import type { ExpertSummary } from "../../host/directory.ts";
-import type { ThreadDetail } from "../../host/threads.ts";
+import type { ExpertSummary } from "../../core/expert.ts";
+import type { ThreadDetail } from "../../core/store.ts";
 import { newId } from "../../util/ids.ts";
 import type { JsonObject } from "../../util/json.ts";
 import { quoted } from "../../util/text.ts";

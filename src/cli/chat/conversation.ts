@@ -52,16 +52,16 @@ export class Conversation {
 
   #follow(path: string, body: JsonObject): Promise<Reply> {
     return interruptible(async (signal) => {
-      const transcript = this.options.shown ? new RunPrinter() : undefined;
+      const printer = this.options.shown ? new RunPrinter() : undefined;
       const { runId, events } = await this.client.run(path, body);
       const cancel = (): void => {
-        transcript?.breakLine();
+        printer?.breakLine();
         this.client.cancel(this.options.threadId, runId).catch(printError);
       };
       if (signal.aborted) cancel();
       signal.addEventListener("abort", cancel);
       for await (const event of events) {
-        transcript?.show(event);
+        printer?.show(event);
         if (event.type === "run.finished") return replyIn(event);
       }
       return this.client.json<Reply>(`/runs/${runId}`);

@@ -2,10 +2,10 @@ import useSWR, { mutate, type SWRConfiguration, type SWRResponse } from "swr";
 import useSWRInfinite, { type SWRInfiniteResponse, unstable_serialize } from "swr/infinite";
 import type { Identity } from "../../core/context.ts";
 import type { Interrupt } from "../../core/events.ts";
+import type { ExpertSummary } from "../../core/expert.ts";
 import type { Problem } from "../../core/problem.ts";
+import type { ServerSnapshot } from "../../core/server.ts";
 import type { PendingInterrupt, ThreadSummary } from "../../core/store.ts";
-import type { ExpertSummary } from "../../host/directory.ts";
-import type { ServerStatus } from "../../host/host.ts";
 import { get, isTransient, path } from "./client.ts";
 import { confirmUser } from "./session.ts";
 
@@ -55,7 +55,7 @@ export function useExpertSummary(name: string): Pick<ExpertSummary, "name"> & Pa
   return useExperts().data?.experts.find((expert) => expert.name === name) ?? { name };
 }
 
-export function useServers(): SWRResponse<{ servers: ServerStatus[] }> {
+export function useServers(): SWRResponse<{ servers: ServerSnapshot[] }> {
   return useSWR("/mcp/servers");
 }
 

@@ -1,6 +1,6 @@
+import type { ExpertSummary } from "../../core/expert.ts";
 import "./chat.css";
 import { type ReactNode, useState } from "react";
-import type { ExpertSummary } from "../../host/directory.ts";
 import { useExperts, useServers } from "../api/resources.ts";
 import { isUserPresent } from "../api/session.ts";
 import { readStorage, writeStorage } from "../api/storage.ts";

@@ -2,7 +2,7 @@ import { useRef } from "react";
 import useSWR, { mutate, type SWRResponse } from "swr";
 import type { RunStatus } from "../../core/events.ts";
 import type { StoredMessage } from "../../core/message.ts";
-import type { ThreadDetail } from "../../host/threads.ts";
+import type { ThreadDetail } from "../../core/store.ts";
 import { get, path } from "../api/client.ts";
 
 type RunMessage = StoredMessage & { runId: string };

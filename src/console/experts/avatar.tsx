@@ -1,6 +1,6 @@
+import type { ExpertSummary } from "../../core/expert.ts";
 import "./experts.css";
 import type { ReactNode } from "react";
-import type { ExpertSummary } from "../../host/directory.ts";
 
 type Named = Pick<ExpertSummary, "name" | "nickname" | "icon">;
 

@@ -1,6 +1,6 @@
 import { type ReactNode, useMemo } from "react";
 import useSWR from "swr";
-import type { ExpertDetail } from "../../host/directory.ts";
+import type { ExpertDetail } from "../../core/expert.ts";
 import { path } from "../api/client.ts";
 import { useExpertSummary } from "../api/resources.ts";
 import { href } from "../shell/route.ts";

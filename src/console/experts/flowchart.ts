@@ -1,5 +1,5 @@
 import { Graph, layout } from "@dagrejs/dagre";
-import type { GraphOutline } from "../../graph/outline.ts";
+import type { GraphOutline } from "../../core/expert.ts";
 
 interface Point {
   x: number;

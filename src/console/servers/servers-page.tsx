@@ -1,6 +1,6 @@
+import type { ServerSnapshot } from "../../core/server.ts";
 import "./servers.css";
 import { type ReactNode, useEffect, useRef } from "react";
-import type { ServerStatus } from "../../host/host.ts";
 import { path, post } from "../api/client.ts";
 import { refreshAll, useHasRole, useServers } from "../api/resources.ts";
 import { ActionButton, Feedback, useAction } from "../ui/action.tsx";
@@ -16,11 +16,11 @@ const REFRESH = "Reconnect, and list its tools again";
 /** Servers are listed in this order of their tones. */
 const TONES: Tone[] = ["bad", "warn", "good", "plain"];
 
-function toneOf(server: ServerStatus): Tone {
+function toneOf(server: ServerSnapshot): Tone {
   return troubleOf(server)?.tone ?? (server.state === "connected" ? "good" : "plain");
 }
 
-function byUrgency(a: ServerStatus, b: ServerStatus): number {
+function byUrgency(a: ServerSnapshot, b: ServerSnapshot): number {
   return TONES.indexOf(toneOf(a)) - TONES.indexOf(toneOf(b)) || a.name.localeCompare(b.name);
 }
 
@@ -46,7 +46,7 @@ export function ServersPage(): ReactNode {
   );
 }
 
-function Server({ server }: { server: ServerStatus }): ReactNode {
+function Server({ server }: { server: ServerSnapshot }): ReactNode {
   const { name, state, reason, lastError, tools } = server;
   const mayRefresh = useHasRole("operator") && state !== "disabled";
   const refresh = useAction(async () => {

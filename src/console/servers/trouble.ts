@@ -1,8 +1,12 @@
-import type { ServerStatus } from "../../host/host.ts";
+import type { ServerSnapshot } from "../../core/server.ts";
 import type { Tone } from "../ui/parts.tsx";
 
 /** The badge for a server that is failing or not yet connected. A healthy, idle or disabled server has none. */
-export function troubleOf({ state, refreshFailed, breaker }: ServerStatus): { tone: Tone; label: string } | undefined {
+export function troubleOf({
+  state,
+  refreshFailed,
+  breaker,
+}: ServerSnapshot): { tone: Tone; label: string } | undefined {
   if (state === "down") return { tone: "bad", label: "down" };
   if (state === "connecting") return { tone: "warn", label: "connecting" };
   if (refreshFailed) return { tone: "bad", label: "refresh failed" };

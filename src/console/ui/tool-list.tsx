@@ -1,5 +1,5 @@
 import type { ReactNode } from "react";
-import type { ExpertDetail } from "../../host/directory.ts";
+import type { ExpertDetail } from "../../core/expert.ts";
 import { Badge } from "./parts.tsx";
 
 type ListedTool = Pick<ExpertDetail["tools"][number], "name" | "description" | "readOnly" | "approval">;

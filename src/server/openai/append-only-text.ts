@@ -3,7 +3,7 @@ import { isSubAgentBranch, type RunEvent } from "../../core/events.ts";
 const WITHDRAWN = "\n\n*[The passage above was withdrawn.]*";
 
 /** The text of one assistant message. */
-interface Passage {
+interface Paragraph {
   sent: string;
   /** After a reset, all of the new text; otherwise what follows `sent`. */
   unsent: string;
@@ -18,26 +18,26 @@ interface Passage {
  */
 export class AppendOnlyText {
   /** The first is being sent. */
-  readonly #queue: Passage[] = [];
-  readonly #open = new Map<string, Passage>();
+  readonly #queue: Paragraph[] = [];
+  readonly #open = new Map<string, Paragraph>();
   readonly #told: string[] = [];
   #separator = "";
 
   /** The text that `event` lets out. */
   add(event: RunEvent): string {
     if (isSubAgentBranch(event.branch)) return "";
-    const passage = this.#open.get(event.branch);
+    const paragraph = this.#open.get(event.branch);
     if (event.type === "text.delta") {
-      (passage ?? this.#begin(event.branch)).unsent += event.text;
-    } else if (passage && event.type === "text.reset") {
-      Object.assign(passage, { unsent: "", isReset: true });
-    } else if (passage && event.type === "message") {
+      (paragraph ?? this.#begin(event.branch)).unsent += event.text;
+    } else if (paragraph && event.type === "text.reset") {
+      Object.assign(paragraph, { unsent: "", isReset: true });
+    } else if (paragraph && event.type === "message") {
       // A slow reader has missed some deltas.
       const { role, content } = event.message;
-      if (role === "assistant" && content.startsWith(passage.sent + passage.unsent)) {
-        Object.assign(passage, { unsent: content, isReset: true });
+      if (role === "assistant" && content.startsWith(paragraph.sent + paragraph.unsent)) {
+        Object.assign(paragraph, { unsent: content, isReset: true });
       }
-      passage.isWhole = true;
+      paragraph.isWhole = true;
       this.#open.delete(event.branch);
     }
     return this.#flush();
@@ -45,44 +45,44 @@ export class AppendOnlyText {
 
   /** All that is left: the answer if it was not streamed, as one that a node wrote by itself is not, and then `notes`. */
   end(answer: string, notes: readonly string[]): string {
-    for (const passage of this.#queue) passage.isWhole = true;
+    for (const paragraph of this.#queue) paragraph.isWhole = true;
     const rest = this.#flush();
     const paragraphs = this.#told.some((text) => text.endsWith(answer)) ? notes : [answer, ...notes];
     for (const unsent of paragraphs) this.#queue.push({ sent: "", unsent, isReset: false, isWhole: true });
     return rest + this.#flush();
   }
 
-  #begin(branch: string): Passage {
-    const passage = { sent: "", unsent: "", isReset: false, isWhole: false };
-    this.#queue.push(passage);
-    this.#open.set(branch, passage);
-    return passage;
+  #begin(branch: string): Paragraph {
+    const paragraph = { sent: "", unsent: "", isReset: false, isWhole: false };
+    this.#queue.push(paragraph);
+    this.#open.set(branch, paragraph);
+    return paragraph;
   }
 
   #flush(): string {
     let text = "";
-    for (let [passage] = this.#queue; passage; [passage] = this.#queue) {
-      text += this.#reconcile(passage);
-      if (passage.unsent && !passage.isReset) {
-        text += (passage.sent ? "" : this.#separator) + passage.unsent;
-        passage.sent += passage.unsent;
-        passage.unsent = "";
+    for (let [paragraph] = this.#queue; paragraph; [paragraph] = this.#queue) {
+      text += this.#reconcile(paragraph);
+      if (paragraph.unsent && !paragraph.isReset) {
+        text += (paragraph.sent ? "" : this.#separator) + paragraph.unsent;
+        paragraph.sent += paragraph.unsent;
+        paragraph.unsent = "";
         this.#separator = "\n\n";
       }
-      if (!passage.isWhole) break;
-      this.#told.push(passage.sent);
+      if (!paragraph.isWhole) break;
+      this.#told.push(paragraph.sent);
       this.#queue.shift();
     }
     return text;
   }
 
   /** Ends a reset as soon as it shows whether what was sent still stands. Gives the notice if it does not. */
-  #reconcile(passage: Passage): string {
-    const { sent, unsent, isReset, isWhole } = passage;
+  #reconcile(paragraph: Paragraph): string {
+    const { sent, unsent, isReset, isWhole } = paragraph;
     if (!isReset) return "";
     const stands = unsent.startsWith(sent);
     if (!stands && !isWhole && sent.startsWith(unsent)) return "";
-    Object.assign(passage, { isReset: false }, stands ? { unsent: unsent.slice(sent.length) } : { sent: "" });
+    Object.assign(paragraph, { isReset: false }, stands ? { unsent: unsent.slice(sent.length) } : { sent: "" });
     return stands ? "" : WITHDRAWN;
   }
 }

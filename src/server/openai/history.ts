@@ -1,5 +1,5 @@
 import { z } from "zod";
-import { BelayError } from "../../core/errors.ts";
+import { badField } from "../../core/errors.ts";
 import type { Gap } from "../../core/gap.ts";
 import type { Message } from "../../core/message.ts";
 import { LongInteger } from "../../util/json-text.ts";
@@ -43,11 +43,7 @@ export function threadFrom(history: readonly ClientMessage[]): { messages: Messa
     else instructions.push(saidByUser(INSTRUCTIONS, content));
   }
   const messages = [...instructions, ...turns];
-  if (!messages.some(({ role }) => role === "user")) {
-    throw new BelayError("invalid_request", "messages: none has any text to answer", {
-      details: { field: "messages" },
-    });
-  }
+  if (!messages.some(({ role }) => role === "user")) throw badField("messages", "none has any text to answer");
   const gaps = Array.from(
     unread,
     (kind): Gap => ({

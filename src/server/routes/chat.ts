@@ -30,9 +30,7 @@ const resumeBody = z.strictObject({
 });
 
 export const chatRoutes: Route[] = [
-  route({
-    method: "post",
-    path: "/api/v1/experts/:name/chat",
+  route("post", "/api/v1/experts/:name/chat", {
     summary: "Send a message.",
     body: chatBody,
     // Only `context` can have many values, and it is passed on unchecked.
@@ -48,9 +46,7 @@ export const chatRoutes: Route[] = [
       return answer(host, res, run, stream);
     },
   }),
-  route({
-    method: "post",
-    path: "/api/v1/threads/:id/resume",
+  route("post", "/api/v1/threads/:id/resume", {
     summary: "Answer a paused run's questions, and let it go on.",
     body: resumeBody,
     reply: "Reply",
@@ -64,9 +60,7 @@ export const chatRoutes: Route[] = [
       return mayRead ? answer(host, res, run, body.stream) : statusOnly(await whileOpen(res, run).reply());
     },
   }),
-  route({
-    method: "post",
-    path: "/api/v1/threads/:id/cancel",
+  route("post", "/api/v1/threads/:id/cancel", {
     summary: "Cancel the thread's current run, or the one named. Messages queued behind it go on.",
     body: z.strictObject({ runId: optional(z.string()) }),
     reply: "Cancellation",

@@ -32,10 +32,8 @@ const HEADERS = {
 
 /** The console's own files hold nobody's data, so they are public; all that it shows comes through the API. */
 export const consoleRoutes: Route[] = [
-  route({
+  route("get", "/", {
     public: true,
-    method: "get",
-    path: "/",
     summary: "The web console.",
     async handle({ req, res }) {
       // The page's addresses are relative, so under a prefix they are right only if its own ends in a slash.
@@ -44,10 +42,8 @@ export const consoleRoutes: Route[] = [
       else res.redirect(`./${basename(path)}/`);
     },
   }),
-  route({
+  route("get", "/assets/:file", {
     public: true,
-    method: "get",
-    path: "/assets/:file",
     summary: "The console's scripts and styles. A name holds the hash of the content, so it may be cached for good.",
     handle: ({ res, param }) => send(res, `${ROOT}/assets`, param("file"), "public, max-age=31536000, immutable"),
   }),

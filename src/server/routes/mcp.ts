@@ -3,9 +3,7 @@ import { MAX_MCP_VALUES } from "../mcp/message.ts";
 import { type Route, route } from "../route.ts";
 
 export const mcpRoutes: Route[] = [
-  route({
-    method: "post",
-    path: "/mcp",
+  route("post", "/mcp", {
     summary: "Each of your experts as an MCP tool, over Streamable HTTP.",
     body: z.unknown().describe("A JSON-RPC message, or a batch of them."),
     maxValues: MAX_MCP_VALUES,

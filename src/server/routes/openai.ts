@@ -1,7 +1,7 @@
 import { z } from "zod";
 import { BelayError, messageOf } from "../../core/errors.ts";
+import type { ExpertSummary } from "../../core/expert.ts";
 import type { Caller } from "../../host/access.ts";
-import type { ExpertSummary } from "../../host/directory.ts";
 import type { Host } from "../../host/host.ts";
 import { streamRun, whileOpen } from "../event-stream.ts";
 import { Completion } from "../openai/completion.ts";
@@ -26,23 +26,17 @@ const completionBody = z
   .describe("Other fields are accepted and ignored: the expert has its own tools and model settings.");
 
 export const openAiRoutes: Route[] = [
-  route({
-    method: "get",
-    path: "/v1/models",
+  route("get", "/v1/models", {
     summary: "Your experts, as OpenAI models.",
     reply: "OpenAiModelList",
     handle: ({ host, caller }) => ({ object: "list" as const, data: host.experts.list(caller).map(asModel) }),
   }),
-  route({
-    method: "get",
-    path: "/v1/models/:name",
+  route("get", "/v1/models/:name", {
     summary: "An expert, as an OpenAI model.",
     reply: "OpenAiModel",
     handle: ({ host, caller, param }) => findModel(host, caller, param("name")),
   }),
-  route({
-    method: "post",
-    path: "/v1/chat/completions",
+  route("post", "/v1/chat/completions", {
     summary: "Run an expert on the history that you send, in a new thread.",
     body: completionBody,
     headers: { "Idempotency-Key": "A repeat gets the first request's run." },

@@ -13,18 +13,14 @@ const kpiQuery = z.object({
 });
 
 export const serviceRoutes: Route[] = [
-  route({
+  route("get", "/healthz", {
     public: true,
-    method: "get",
-    path: "/healthz",
     summary: "Whether the process is up.",
     reply: "Health",
     handle: () => ({ status: "ok" }),
   }),
-  route({
+  route("get", "/readyz", {
     public: true,
-    method: "get",
-    path: "/readyz",
     summary: "Whether a message would be accepted: 503 while the store fails, or the service shuts down.",
     reply: "Health",
     async handle({ host }) {
@@ -32,9 +28,7 @@ export const serviceRoutes: Route[] = [
       return { status: "ready" };
     },
   }),
-  route({
-    method: "get",
-    path: "/metrics",
+  route("get", "/metrics", {
     summary: "This process's figures, for Prometheus. For operators.",
     produces: ["text/plain"],
     async handle({ metrics, caller, res }) {
@@ -43,51 +37,37 @@ export const serviceRoutes: Route[] = [
       res.setHeader("content-type", "text/plain; version=0.0.4; charset=utf-8").end(text);
     },
   }),
-  route({
-    method: "get",
-    path: "/api/v1/me",
+  route("get", "/api/v1/me", {
     summary: "Who the service takes you for.",
     reply: "Identity",
     handle: ({ caller: { tenant, user, roles } }) => ({ tenant, user, roles }),
   }),
-  route({
-    method: "get",
-    path: "/api/v1/experts",
+  route("get", "/api/v1/experts", {
     summary: "The experts that you may use.",
     reply: "ExpertList",
     handle: ({ host, caller }) => ({ experts: host.experts.list(caller) }),
   }),
-  route({
-    method: "get",
-    path: "/api/v1/experts/:name",
+  route("get", "/api/v1/experts/:name", {
     summary: "An expert, with its tools and its graph as Mermaid and as JSON.",
     reply: "Expert",
     handle: ({ host, caller, param }) => host.experts.describe(caller, param("name")),
   }),
-  route({
-    method: "get",
-    path: "/api/v1/mcp/servers",
+  route("get", "/api/v1/mcp/servers", {
     summary: "The state of the MCP connections that you may use.",
     reply: "ServerList",
     handle: ({ host, caller }) => ({ servers: host.servers(caller) }),
   }),
-  route({
-    method: "post",
-    path: "/api/v1/mcp/servers/:name/refresh",
+  route("post", "/api/v1/mcp/servers/:name/refresh", {
     summary: "Renew a server's connections. For operators.",
     reply: "RefreshedServer",
     handle: ({ host, caller, param }) => host.refreshServer(caller, param("name")),
   }),
-  route({
-    method: "post",
-    path: "/api/v1/reload",
+  route("post", "/api/v1/reload", {
     summary: "Read the project's files again. For operators.",
     reply: "Reload",
     handle: ({ host, caller }) => host.reload(caller),
   }),
-  route({
-    method: "get",
-    path: "/api/v1/problems",
+  route("get", "/api/v1/problems", {
     summary: "What was wrong in the project's files, as of the start or the last reload. For operators.",
     reply: "FileProblems",
     handle({ host, caller }) {
@@ -95,9 +75,7 @@ export const serviceRoutes: Route[] = [
       return { problems: host.problems };
     },
   }),
-  route({
-    method: "get",
-    path: "/api/v1/kpi",
+  route("get", "/api/v1/kpi", {
     summary: "Your tenant's runs, latency, errors and tokens: in all, by period, by expert and by tool.",
     query: kpiQuery,
     reply: "Kpi",

@@ -14,9 +14,7 @@ const seq = z
   .optional();
 
 export const threadRoutes: Route[] = [
-  route({
-    method: "get",
-    path: "/api/v1/threads",
+  route("get", "/api/v1/threads", {
     summary: "Your threads, or for an admin the tenant's; most recently updated first.",
     query: page.extend({ expert: z.string().optional() }),
     reply: "ThreadPage",
@@ -25,16 +23,12 @@ export const threadRoutes: Route[] = [
       return { threads: items, nextCursor };
     },
   }),
-  route({
-    method: "get",
-    path: "/api/v1/threads/:id",
+  route("get", "/api/v1/threads/:id", {
     summary: "A thread, with its open runs and questions.",
     reply: "Thread",
     handle: ({ host, caller, param }) => host.threads.get(caller, param("id")),
   }),
-  route({
-    method: "get",
-    path: "/api/v1/threads/:id/messages",
+  route("get", "/api/v1/threads/:id/messages", {
     summary: "A thread's messages, oldest first.",
     query: page,
     reply: "MessagePage",
@@ -43,18 +37,14 @@ export const threadRoutes: Route[] = [
       return { messages: items, nextCursor };
     },
   }),
-  route({
-    method: "delete",
-    path: "/api/v1/threads/:id",
+  route("delete", "/api/v1/threads/:id", {
     summary: "Cancel a thread's open runs, and delete all of it.",
     async handle({ host, caller, param, res }) {
       await host.threads.delete(caller, param("id"));
       res.status(204).end();
     },
   }),
-  route({
-    method: "get",
-    path: "/api/v1/interrupts",
+  route("get", "/api/v1/interrupts", {
     summary: "The questions that wait for you, oldest first.",
     query: page.extend({
       answerable: z.stringbool().optional().describe("Leave out those that only someone with another role may answer."),
@@ -65,16 +55,12 @@ export const threadRoutes: Route[] = [
       return { interrupts: items, nextCursor };
     },
   }),
-  route({
-    method: "get",
-    path: "/api/v1/runs/:id",
+  route("get", "/api/v1/runs/:id", {
     summary: "A run's reply, as far as it has come.",
     reply: "Reply",
     handle: ({ host, caller, param }) => host.threads.reply(caller, param("id")),
   }),
-  route({
-    method: "get",
-    path: "/api/v1/runs/:id/events",
+  route("get", "/api/v1/runs/:id/events", {
     summary: "A run's events, until it ends or pauses.",
     query: z.object({ after: seq.describe("As Last-Event-ID, for clients that cannot set headers.") }),
     headers: { "Last-Event-ID": "Picks a stream up again after this event." },
@@ -85,9 +71,7 @@ export const threadRoutes: Route[] = [
       await streamRun(res, run, nativeFraming(host.logger));
     },
   }),
-  route({
-    method: "get",
-    path: "/api/v1/runs/:id/tool-calls/:callId",
+  route("get", "/api/v1/runs/:id/tool-calls/:callId", {
     summary: "One tool call's whole result, however large.",
     reply: "WholeToolCall",
     handle: ({ host, caller, param }) => host.threads.toolCall(caller, param("id"), param("callId")),

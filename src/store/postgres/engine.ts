@@ -2,6 +2,7 @@ import { sql } from "kysely";
 import type pg from "pg";
 import { BelayError, hasCode, messageOf } from "../../core/errors.ts";
 import { silentLogger } from "../../core/logger.ts";
+import { keyedQueue } from "../../util/serial-queue.ts";
 import type { Engine } from "../database.ts";
 import { migrate, readFormat, STORE_FORMAT } from "../migrations.ts";
 import type { Db } from "../query.ts";
@@ -66,7 +67,7 @@ function reconnect(session: Session, reason: string): BelayError {
 /** Gives each write its own transaction. The server groups commits by itself, and no two writes can deadlock. */
 function transactions({ pool, server, lock }: Target, { statementMs, idleMs }: Deadlines): Engine["write"] {
   const db = pool.kysely(statementMs);
-  const latest = new Map<bigint, Promise<unknown>>();
+  const inTurn = keyedQueue();
 
   function opening(lockId: bigint | undefined): string {
     return [
@@ -99,11 +100,8 @@ function transactions({ pool, server, lock }: Target, { statementMs, idleMs }: D
   return async (lockName, work) => {
     if (!lockName) return transact(undefined, work);
     const key = lockOf(server.schema, lockName);
-    const start = (): ReturnType<typeof work> => transact(key, work);
     // This process's own writes wait here, in order, and not each on a connection of the pool.
-    const writing = Promise.resolve(latest.get(key)).then(start, start);
-    latest.set(key, writing);
-    return writing.finally(() => latest.get(key) === writing && latest.delete(key));
+    return inTurn(key, () => transact(key, work));
   };
 }
 

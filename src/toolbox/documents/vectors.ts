@@ -4,7 +4,7 @@ import { waitAtMost } from "../../util/abort.ts";
 type Embed = NonNullable<RetrievalQuery["embed"]>;
 
 const BATCH = 64;
-const PATIENCE_MS = 10_000;
+const WAIT_MS = 10_000;
 
 /** The embeddings of one model, held in memory by text, so that an edit costs only the passages that it changed. */
 export class Vectors {
@@ -19,10 +19,10 @@ export class Vectors {
       // It goes on without this run, so that a large folder is ready for a later one.
       const filling = this.#filling ?? this.#fill(texts).finally(() => (this.#filling = undefined));
       this.#filling = filling;
-      if (!(await waitAtMost(filling, PATIENCE_MS))) throw new Error("they are still being embedded");
+      if (!(await waitAtMost(filling, WAIT_MS))) throw new Error("they are still being embedded");
       await filling;
     }
-    const [vector = []] = await this.embed([query], AbortSignal.any([signal, AbortSignal.timeout(PATIENCE_MS)]));
+    const [vector = []] = await this.embed([query], AbortSignal.any([signal, AbortSignal.timeout(WAIT_MS)]));
     const wanted = unit(vector);
     const scored = texts.map((text, index) => ({ index, score: dot(wanted, this.#known.get(text)) }));
     return scored

@@ -18,7 +18,7 @@ const FAULTS: Record<string, string> = {
   ENAMETOOLONG: "is too long a name",
 };
 
-export interface Entry {
+export interface FolderEntry {
   name: string;
   /** A link counts as what it leads to, or as `other` if that is outside or missing. */
   kind: "file" | "folder" | "other";
@@ -62,9 +62,9 @@ export class Folder {
   }
 
   /** By name. */
-  async list(path: string): Promise<Entry[]> {
+  async list(path: string): Promise<FolderEntry[]> {
     const found = await this.#in(await this.locate(path), path, (pinned) => readdir(pinned, { withFileTypes: true }));
-    const entries: Entry[] = [];
+    const entries: FolderEntry[] = [];
     for (const entry of found.sort((a, b) => (a.name < b.name ? -1 : 1))) {
       const target = entry.isSymbolicLink() ? await this.stat(join(path, entry.name)).catch(() => entry) : entry;
       entries.push({ name: entry.name, kind: kindOf(target) });
@@ -164,7 +164,7 @@ export class Folder {
   }
 }
 
-function kindOf(entry: Dirent | Stats): Entry["kind"] {
+function kindOf(entry: Dirent | Stats): FolderEntry["kind"] {
   return entry.isFile() ? "file" : entry.isDirectory() ? "folder" : "other";
 }
 
