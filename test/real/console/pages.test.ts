@@ -95,7 +95,8 @@ describe("the console", () => {
     const { url } = await startService({ experts: [greeter()] });
     const { page, main } = await open(url);
     const tabTo = async (name, key = "Tab") => {
-      const focused = () => page.evaluate(() => document.activeElement.ariaLabel ?? document.activeElement.textContent);
+      const focused = () =>
+        page.evaluate(() => document.activeElement.ariaLabel ?? document.activeElement.textContent.trim());
       for (let presses = 0; presses < 30 && (await focused()) !== name; presses++) await page.keyboard.press(key);
       expect(await focused()).toBe(name);
       await page.keyboard.press("Enter");

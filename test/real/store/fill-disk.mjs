@@ -41,7 +41,10 @@ async function fill() {
 
 await begin("open");
 await store.memory.put(owner, "pin", "swordfish");
-for (let seq = 1; seq <= 12; seq++) await store.append(key("large"), numbered(seq, [note("hunter2 ".repeat(MB / 16))]));
+await begin("large");
+for (let seq = 3; seq < 15; seq++) {
+  await store.append(key("large"), numbered(seq, [note("hunter2 ".repeat(MB / 16))], "large"));
+}
 
 seen.together = await Promise.all([begin("a"), begin("huge", "x".repeat(30 * MB)), begin("b")]);
 seen.isLogSmallAfterHuge = statSync(`${file}-wal`).size < MB;
