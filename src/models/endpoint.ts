@@ -2,6 +2,7 @@ import { globalAgent } from "node:https";
 import type { Readable } from "node:stream";
 import { json, text } from "node:stream/consumers";
 import { BelayError, coded, messageOf } from "../core/errors.ts";
+import type { HttpRequest } from "../net/http-client.ts";
 import { HttpClient } from "../net/http-client.ts";
 import { NetworkError } from "../net/network-error.ts";
 import { isOk } from "../net/response.ts";
@@ -27,7 +28,7 @@ const proxiedClient = new HttpClient({ ...POOL, useNodeProxy: true });
 interface EndpointRequest {
   path: string;
   /** The body of a POST. Without one, the request is a GET. */
-  json?: string | Buffer;
+  json?: HttpRequest["body"];
   signal: AbortSignal | undefined;
 }
 

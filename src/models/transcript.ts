@@ -1,4 +1,5 @@
 import type { Message, ToolCall, ToolMessage } from "../core/message.ts";
+import { PrefixCache } from "./prefix-cache.ts";
 
 /** A message and the tool results that follow it. Nothing that shortens a thread ever splits a step. */
 export interface Step {
@@ -21,8 +22,15 @@ export function stepsOf(messages: readonly Message[]): Step[] {
  * reused id is replaced. A message that needs no repair stays the same object, so that its encoding stays cached.
  */
 export function wellFormed(messages: readonly Message[]): Message[] {
-  const thread: Message[] = [];
-  const usedIds = new Set<string>();
+  return repairs.update(messages, repair).thread;
+}
+
+type Repaired = { thread: Message[]; usedIds: Set<string> };
+const repairs = new PrefixCache<Repaired>();
+
+function repair(messages: readonly Message[], earlier?: Repaired): Repaired {
+  const thread = [...(earlier?.thread ?? [])];
+  const usedIds = earlier?.usedIds ?? new Set<string>();
   for (const { message, results } of stepsOf(messages)) {
     if (message.role !== "assistant" || !message.toolCalls?.length) {
       if (message.content || message.role === "user") thread.push(message);
@@ -41,7 +49,7 @@ export function wellFormed(messages: readonly Message[]): Message[] {
     }
     if (toolCalls !== message.toolCalls) thread[position] = { ...message, toolCalls };
   }
-  return thread;
+  return { thread, usedIds };
 }
 
 function missingResult({ id }: ToolCall): ToolMessage {

@@ -30,7 +30,7 @@ export interface HttpRequest {
   method?: Dispatcher.HttpMethod;
   /** Names are in lower case. */
   headers?: Record<string, string>;
-  body?: string | Buffer;
+  body?: string | Buffer | Uint8Array[];
   /** Ends the request, and also the reading of its response. */
   signal?: AbortSignal;
   /**
@@ -58,8 +58,11 @@ export class HttpClient {
    * Every failure of the request or of its body is a `NetworkError`, also after an abort.
    */
   request(url: URL, request: HttpRequest = {}): Promise<HttpResponse> {
-    const { method = "GET", body, signal, newConnection } = request;
-    const headers = url.username || url.password ? { ...basicAuth(url), ...request.headers } : request.headers;
+    const { method = "GET", signal, newConnection } = request;
+    const headers = { ...((url.username || url.password) && basicAuth(url)), ...request.headers };
+    // undici takes any iterable, although its types do not say so. Without a length, it would send it in chunks.
+    const body = request.body as Dispatcher.DispatchOptions["body"];
+    if (Array.isArray(body)) headers["content-length"] = String(body.reduce((sum, { length }) => sum + length, 0));
     return new Promise((resolve, reject) => {
       if (signal?.aborted) return reject(new NetworkError(signal.reason, false));
       this.#dispatcher(newConnection).dispatch(

@@ -1,3 +1,4 @@
+import type { SelectQueryBuilder } from "kysely";
 import { type RawBuilder, sql } from "kysely";
 import { BelayError } from "../core/errors.ts";
 import { MAIN_BRANCH } from "../core/events.ts";
@@ -5,20 +6,21 @@ import { type LargeField, LOG_FORMAT, type LogEntry, type LogQuery, type ThreadK
 import { decodeEntry, type EncodedEntry, type ReadRow } from "./entry-rows.ts";
 import { project } from "./projections.ts";
 import { type Db, execute, insert, prepared } from "./query.ts";
-import type { ThreadId } from "./tables.ts";
+import type { Tables, ThreadId } from "./tables.ts";
 
 const LAST_SEQ = 2 ** 31 - 1;
 const RUN_ID = sql<string>`(select run_id from entries where thread = e.thread and seq = e.run)`.as("runId");
 
-const selectThreadId = prepared((db, { tenant, threadId }: ThreadKey) =>
-  db.selectFrom("threads").select("id").where("tenant", "=", tenant).where("thread_id", "=", threadId),
-);
+const threadIdOf = (db: Db, { tenant, threadId }: ThreadKey): SelectQueryBuilder<Tables, "threads", { id: ThreadId }> =>
+  db.selectFrom("threads").select("id").where("tenant", "=", tenant).where("thread_id", "=", threadId);
 
-const selectLast = prepared((db, { thread }: { thread: ThreadId }) =>
+const selectThreadId = prepared(threadIdOf);
+
+const selectLast = prepared((db, key: ThreadKey) =>
   db
     .selectFrom("entries as e")
-    .select(["e.seq", "e.run", RUN_ID])
-    .where("e.thread", "=", thread)
+    .select(["e.thread", "e.seq", "e.run", RUN_ID])
+    .where("e.thread", "=", threadIdOf(db, key))
     .orderBy("e.seq", "desc")
     .limit(sql.lit(1)),
 );
@@ -48,8 +50,7 @@ export async function insertRows(tx: Db, thread: ThreadId, run: number, encoded:
 
 /** Adds entries to a thread's log, and updates the projections. */
 export async function appendEntries(tx: Db, key: ThreadKey, entries: readonly EncodedEntry[]): Promise<void> {
-  let thread = await findThreadId(tx, key);
-  let last = thread === undefined ? undefined : (await selectLast(tx, { thread })).rows[0];
+  let [last] = (await selectLast(tx, key)).rows;
   for (const encoded of entries) {
     const { seq, runId, type } = encoded.entry;
     const known = type === "run.accepted" ? seq : last?.runId === runId ? last.run : undefined;
@@ -57,13 +58,13 @@ export async function appendEntries(tx: Db, key: ThreadKey, entries: readonly En
     const run = known ?? (await findRunSeq(tx, key, runId));
     const follows = run !== undefined && seq === (last?.seq ?? 0) + 1;
     if (follows) await project(tx, key, encoded.entry);
-    thread ??= await findThreadId(tx, key);
+    const thread = last?.thread ?? (await findThreadId(tx, key));
     if (!follows || thread === undefined) {
       const message = `Entry ${seq} does not follow the last one of thread "${key.threadId}". Read the thread again.`;
       throw new BelayError("store_conflict", message);
     }
     await insertRows(tx, thread, run, encoded);
-    last = { seq, run, runId };
+    last = { thread, seq, run, runId };
   }
 }
 
@@ -73,18 +74,13 @@ export async function readEntries(db: Db, key: ThreadKey, filter: LogQuery): Pro
   const largeField = (field: LargeField): RawBuilder<string | null> =>
     sql`(select value from large_fields where thread = e.thread and seq = e.seq and field = ${sql.lit(field)})`;
   // All in one query, since a thread's `id` may go to another thread once it has been deleted.
-  const thread = db
-    .selectFrom("threads")
-    .select("id")
-    .where("tenant", "=", key.tenant)
-    .where("thread_id", "=", key.threadId);
   let query = db
     .selectFrom("entries as e")
     .select(["e.seq", "e.format", "e.type", "e.branch", "e.time", "e.text", "e.body"])
     .select(RUN_ID)
     .select(sql<string | null>`(select text from entries where thread = e.thread and seq = e.quotes)`.as("quoted"))
     .select(wanted.map((field) => largeField(field).as(`large_${field}`)))
-    .where("e.thread", "=", thread)
+    .where("e.thread", "=", threadIdOf(db, key))
     .orderBy("e.seq");
   if (runId === undefined) {
     query = query.where("e.seq", ">", after);
@@ -111,12 +107,11 @@ function entryOf(row: ReadRow, wanted: readonly LargeField[], { threadId }: Thre
 
 /** Removes a thread's entries, and all that was derived from them. */
 export async function deleteEntries(tx: Db, key: ThreadKey, seq = Infinity): Promise<void> {
-  const thread = await findThreadId(tx, key);
-  if (thread === undefined) return;
-  const [last] = (await selectLast(tx, { thread })).rows;
-  if (last && last.seq > seq) throw new BelayError("thread_busy", "the thread got a new message meanwhile");
+  const [last] = (await selectLast(tx, key)).rows;
+  if (!last) return;
+  if (last.seq > seq) throw new BelayError("thread_busy", "the thread got a new message meanwhile");
   for (const table of ["entries", "large_fields"] as const) {
-    await execute(tx, tx.deleteFrom(table).where("thread", "=", thread));
+    await execute(tx, tx.deleteFrom(table).where("thread", "=", last.thread));
   }
   for (const table of ["threads", "runs", "tool_calls", "interrupts"] as const) {
     await execute(tx, tx.deleteFrom(table).where("tenant", "=", key.tenant).where("thread_id", "=", key.threadId));

@@ -48,7 +48,7 @@ export function encodeJson(value: unknown, indent?: number): string {
  * still the native one: a parser written in JavaScript takes many times the memory for a result of some megabytes.
  */
 export function decodeJson(text: string): unknown {
-  const marked = tagLongIntegers(text);
+  const marked = text.search(LONG_NUMBER) < 0 ? text : tagLongIntegers(text);
   if (marked.length === text.length) return JSON.parse(text);
   try {
     return reviveLongIntegers(JSON.parse(marked));

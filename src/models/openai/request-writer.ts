@@ -3,6 +3,7 @@ import type { ModelRequest } from "../../core/model.ts";
 import type { ToolSpec } from "../../core/tool.ts";
 import type { Address } from "../address.ts";
 import { toJson } from "../fields.ts";
+import { PrefixCache } from "../prefix-cache.ts";
 import type { Sizes } from "../provider.ts";
 import { repairSchema } from "../repair-schema.ts";
 import type { ModelSettings } from "../settings.ts";
@@ -34,6 +35,8 @@ interface EncodedMessage {
 /** Writes the requests for one model. It encodes each tool and logged message once, however often they are sent. */
 export class RequestWriter implements Sizes {
   readonly #messages = new WeakMap<Message, EncodedMessage>();
+  /** By whether the thread was written with the quirk `noUserAfterTool`. */
+  readonly #threads = [new PrefixCache<Uint8Array>(), new PrefixCache<Uint8Array>()] as const;
   readonly #tools = new WeakMap<ToolSpec, string>();
 
   constructor(private readonly target: Target) {}
@@ -46,11 +49,17 @@ export class RequestWriter implements Sizes {
     return Buffer.byteLength(this.#tool(tool));
   }
 
-  write(request: ModelRequest, quirks: ReadonlySet<Quirk>): Buffer {
+  /** Gives the body in pieces, so that a long thread is not copied for each request. */
+  write(request: ModelRequest, quirks: ReadonlySet<Quirk>): Uint8Array[] {
     const fields = toJson(this.#fields(request, quirks)).slice(1, -1);
     const tools = request.tools?.map((tool) => this.#tool(tool)).join(",");
     const start = `{${fields}${tools ? `,"tools":[${tools}]` : ""},"${this.target.protocol.threadField}":[`;
-    return Buffer.concat(enclose(start, this.#thread(request, quirks)));
+    const acknowledges = quirks.has("noUserAfterTool");
+    const thread = this.#threads[acknowledges ? 1 : 0].update(request.messages, (added, earlier) =>
+      appended(earlier, this.#items(added, acknowledges)),
+    );
+    const system = request.system ? [encodeItems([{ role: "system", content: request.system }])] : [];
+    return enclose(start, [...system, thread]);
   }
 
   #fields({ tools, toolChoice, responseSchema }: ModelRequest, quirks: ReadonlySet<Quirk>): object {
@@ -68,8 +77,8 @@ export class RequestWriter implements Sizes {
     return { model: modelId, temperature: settings.temperature, ...fields, ...settings.extraBody, stream: true };
   }
 
-  #thread({ system, messages }: ModelRequest, quirks: ReadonlySet<Quirk>): Uint8Array[] {
-    const thread: Uint8Array[] = system ? [Buffer.from(`,${toJson({ role: "system", content: system })}`)] : [];
+  #items(messages: readonly Message[], acknowledges: boolean): Uint8Array[] {
+    const thread: Uint8Array[] = [];
     const images: Uint8Array[] = [];
     messages.forEach((message, at) => {
       const { items, imageParts } = this.#message(message);
@@ -78,7 +87,7 @@ export class RequestWriter implements Sizes {
       if (imageParts) images.push(imageParts);
       const nextRole = messages[at + 1]?.role;
       if (nextRole === "tool") return;
-      if (quirks.has("noUserAfterTool") && (images.length > 0 || nextRole === "user")) thread.push(ACKNOWLEDGEMENT);
+      if (acknowledges && (images.length > 0 || nextRole === "user")) thread.push(ACKNOWLEDGEMENT);
       if (images.length > 0) thread.push(...enclose(',{"role":"user","content":[', images.splice(0)));
     });
     return thread;
@@ -119,6 +128,17 @@ export class RequestWriter implements Sizes {
  */
 function encodeItems(items: object[]): Uint8Array {
   return new TextEncoder().encode(`,${toJson(items).slice(1, -1)}`);
+}
+
+/** Adds `items` after `earlier`: in the same memory if that has room, and otherwise in new memory with room to grow. */
+function appended(earlier: Uint8Array = new Uint8Array(), items: Uint8Array[]): Uint8Array {
+  const added = Buffer.concat(items);
+  const size = earlier.length + added.length;
+  const fits = size <= earlier.buffer.byteLength;
+  const whole = new Uint8Array(fits ? earlier.buffer : new ArrayBuffer(2 * size), 0, size);
+  if (!fits) whole.set(earlier);
+  whole.set(added, earlier.length);
+  return whole;
 }
 
 /** Completes a JSON object whose last field is an array. `start` ends with that array's opening bracket. */
