@@ -10,10 +10,18 @@ const OLD_GROWTH_PERCENT = 60;
  * caps the young generation is read only as Node starts, so this stops its growth instead. Flags that the user gave win.
  */
 export function keepHeapSmall(): void {
-  if (/semi[-_]space|heap[-_]growing|scavenge/.test([...process.execArgv, process.env.NODE_OPTIONS].join(" "))) return;
+  if (
+    /semi[-_]space|heap[-_]growing|scavenge|wasm|liftoff/.test(
+      [...process.execArgv, process.env.NODE_OPTIONS].join(" "),
+    )
+  )
+    return;
   setFlagsFromString(`--heap-growing-percent=${OLD_GROWTH_PERCENT}`);
   // A heap this small is collected by one thread in less CPU than it takes to share the work out.
   setFlagsFromString("--no-parallel-scavenge");
+  // Optimising undici's HTTP parser, which is WebAssembly, takes 25 MB for a moment and saves no CPU that can be measured.
+  setFlagsFromString("--no-wasm-dynamic-tiering");
+  setFlagsFromString("--no-wasm-tier-up");
   new PerformanceObserver(() => {
     const young = getHeapSpaceStatistics().find(({ space_name }) => space_name === "new_space")?.space_size ?? 0;
     setFlagsFromString(`--semi-space-growth-factor=${young > YOUNG_BYTES / 2 ? 1 : 2}`);
