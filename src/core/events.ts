@@ -4,8 +4,8 @@ import type { ErrorCode } from "./errors.ts";
 import { count, jsonObject, optionalText, outcome, text, timestamp } from "./fields.ts";
 import { gapSchema } from "./gap.ts";
 import type { StoredMessage } from "./message.ts";
-import { usageSchema } from "./model.ts";
 import type { AnyState, StateUpdate } from "./state.ts";
+import { usageSchema } from "./usage.ts";
 
 export const MAIN_BRANCH = "main";
 

@@ -2,8 +2,8 @@ import type { JsonObject } from "../util/json.ts";
 import type { EndStatus, Interrupt, RunError, StartReason } from "./events.ts";
 import type { Gap } from "./gap.ts";
 import type { Image, Message, Outcome, StoredMessage } from "./message.ts";
-import type { Usage } from "./model.ts";
 import type { Effects, Jump, StateUpdate, Task } from "./state.ts";
+import type { Usage } from "./usage.ts";
 
 /** The version of the entries below. Each is stored with it, so that later releases can tell how to read it. */
 export const LOG_FORMAT = 2;

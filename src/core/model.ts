@@ -1,15 +1,11 @@
-import { z } from "zod";
 import type { JsonSchema } from "../util/schema.ts";
 import type { Gap } from "./gap.ts";
 import type { AssistantMessage, Message } from "./message.ts";
 import type { ToolSpec } from "./tool.ts";
+import type { Usage } from "./usage.ts";
 
 /** How many tools a request may offer to a model that names no `maxTools`. */
 export const DEFAULT_MAX_TOOLS = 128;
-
-export const usageSchema = z.object({ inputTokens: z.number(), outputTokens: z.number() });
-
-export type Usage = z.infer<typeof usageSchema>;
 
 export interface ModelRequest {
   system?: string;

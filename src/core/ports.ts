@@ -7,9 +7,9 @@ import type { LargeField } from "./log.ts";
 import type { MemoryStore } from "./memory.ts";
 import type { Message } from "./message.ts";
 import type { Middleware } from "./middleware.ts";
-import type { Usage } from "./model.ts";
 import type { AnyState, Effects, StateUpdate } from "./state.ts";
 import type { ToolSource } from "./tool.ts";
+import type { Usage } from "./usage.ts";
 
 /**
  * One thing that Belay's own nodes and tools need from a run, beyond its public context. The context carries it under

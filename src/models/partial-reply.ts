@@ -1,7 +1,7 @@
 import { BelayError } from "../core/errors.ts";
 import type { AssistantMessage, ToolCall } from "../core/message.ts";
-import type { Usage } from "../core/model.ts";
 import { type ModelResponse, withGaps } from "../core/model.ts";
+import type { Usage } from "../core/usage.ts";
 import { newId } from "../util/ids.ts";
 import { type JsonObject, MAX_DEPTH, nestsDeeperThan, parseObject } from "../util/json.ts";
 import { head } from "../util/text.ts";

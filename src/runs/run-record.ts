@@ -3,8 +3,8 @@ import { type Interrupt, MAIN_BRANCH, type RunError, type RunStatus } from "../c
 import type { Gap } from "../core/gap.ts";
 import type { EntryOf, FactOf, LogEntry, RunSource } from "../core/log.ts";
 import type { Message, ToolCall } from "../core/message.ts";
-import type { Usage } from "../core/model.ts";
 import type { Effects, Jump, Task } from "../core/state.ts";
+import type { Usage } from "../core/usage.ts";
 import { abridged } from "../log/large-fields.ts";
 import { frozen } from "../util/json.ts";
 import { History } from "./history.ts";

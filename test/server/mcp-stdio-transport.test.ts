@@ -8,7 +8,7 @@ import { expect, it, onTestFinished } from "vitest";
 import { assemble } from "../../src/belay.ts";
 import { LOCAL_IDENTITY } from "../../src/core/context.ts";
 import { expertsServer } from "../../src/server/mcp/experts-server.ts";
-import { StdioTransport } from "../../src/server/mcp/stdio.ts";
+import { StdioTransport } from "../../src/server/mcp/stdio-transport.ts";
 import { LongInteger } from "../../src/util/json-text.ts";
 import { gate } from "../harness.ts";
 import { expertWith, projectFolder } from "../service.ts";

@@ -1,7 +1,7 @@
 import type { Progress, RunError, RunEvent, RunStatus, ToolCallReport } from "../../core/events.ts";
 import type { Gap } from "../../core/gap.ts";
 import type { StoredMessage } from "../../core/message.ts";
-import type { Usage } from "../../core/model.ts";
+import type { Usage } from "../../core/usage.ts";
 
 /** What is known of a call so far. It has an `outcome` once it has ended. */
 export interface CallView extends Partial<ToolCallReport> {
