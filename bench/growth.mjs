@@ -39,11 +39,15 @@ const DIMENSIONS = {
       await fill(serve, options, { threads: size, turns: 1 });
       return serve(async (service) => {
         const { cpuMs, bytes } = await underLoad(service, options);
-        const lists = await repeat(50, 1, async () => (await request(`${service.url}/api/v1/threads`)).ms);
+        const list = async (query) =>
+          median(await repeat(50, 1, async () => (await request(`${service.url}/api/v1/threads${query}`)).ms));
         return {
           "CPU ms per turn": cpuMs,
           "Bytes stored per step": bytes / STEPS_PER_TURN,
-          "Listing 100 threads, ms": median(lists),
+          "Listing 100 threads, ms": await list(""),
+          "Searching for a word that 100 of them have, ms": await list(`?q=every${size / 100}`),
+          "Searching for a word that one in 20 has, ms": await list("?q=every20"),
+          "Searching for two words that all have, ms": await list("?q=every1+thread"),
           "Start-up, ms": service.startMs,
           "Peak MB": await service.ask("peakMb"),
         };
@@ -129,7 +133,11 @@ async function fill(serve, { belay }, { threads, turns }) {
     const time = new Date().toISOString();
     const log = Array.from({ length: turns }, copyOfTurn).flat();
     const entries = log.map((entry, at) => ({ ...entry, seq: at + 1, time }));
-    return store.append({ tenant: "local", threadId: `copy-${++copies}` }, entries);
+    copies++;
+    // These words give the searches something to find: "every20" is in every twentieth thread.
+    const words = [1, 20, threads / 100].filter((nth) => copies % nth === 0).map((nth) => `every${nth}`);
+    entries.findLast(({ type }) => type === "message").message.content += ` thread ${words.join(" ")}`;
+    return store.append({ tenant: "local", threadId: `copy-${copies}` }, entries);
   });
   await store.close();
 }

@@ -12,7 +12,6 @@ import type { Middleware } from "./core/middleware.ts";
 import type { Model } from "./core/model.ts";
 import type { Problem } from "./core/problem.ts";
 import type { Store } from "./core/store.ts";
-import { statusOnly } from "./host/access.ts";
 import type { ChatRequest } from "./host/chats.ts";
 import { Host, type HostOptions } from "./host/host.ts";
 import type { ServerEntry } from "./mcp/settings.ts";
@@ -154,8 +153,7 @@ export async function assemble(
       for await (const events of await host.chats.start(as, expert, { ...request, message })) yield* events;
     },
     async resume(threadId, answers, { as = LOCAL_IDENTITY } = {}) {
-      const { run, mayRead } = await host.chats.resume(as, threadId, answers);
-      return mayRead ? run.reply() : run.reply().then(statusOnly);
+      return (await host.questions.answer(as, threadId, answers)).reply();
     },
     reload: async () => (await host.reload(LOCAL_IDENTITY)).problems,
     close() {

@@ -9,8 +9,8 @@ import { clientOf } from "./service.ts";
 const BIN = resolve(import.meta.dirname, "../dist/cli/main.js");
 
 /** The built `belay serve` as a process of its own, killed after the test. */
-export async function spawnService(dir: string, env: Record<string, string> = {}) {
-  const child = spawn(process.execPath, [BIN, "serve", "--dir", dir, "--port", "0"], {
+export async function spawnService(dir: string, env: Record<string, string> = {}, port = 0) {
+  const child = spawn(process.execPath, [BIN, "serve", "--dir", dir, "--port", String(port)], {
     env: { PATH: process.env.PATH, BELAY_LOG_LEVEL: "silent", ...env },
     stdio: ["ignore", "pipe", "inherit"],
   });

@@ -70,5 +70,6 @@ function jumpTool(
     const text = name === EXIT_LOOP ? "The loop has ended." : `Handing over to ${node}.`;
     return { text, jump: { to: [{ node }], escalate: true } };
   };
-  return { kind: "local", name, description, parameters: schema.json, parse: schema.check, safe: true, call };
+  const { json: parameters, check: parse } = schema;
+  return { kind: "local", name, description, parameters, parse, safe: true, isInternal: true, call };
 }

@@ -12,7 +12,7 @@ export async function serveExperts({ dir }: { dir: string }): Promise<void> {
   const stopped = stopOnSignal();
   const project = await loadProject({ dir, env: process.env });
   const key = project.env.BELAY_API_KEY?.trim();
-  const caller = await authenticate({ headers: { authorization: key && `Bearer ${key}` } }, project.config.auth).catch(
+  const caller = await authenticate({ headers: { authorization: key && `Bearer ${key}` } }, project).catch(
     (error: unknown) => {
       throw new BelayError(
         "unauthenticated",

@@ -1,4 +1,4 @@
-import { Argument, Command, InvalidArgumentError } from "commander";
+import { Argument, Command, InvalidArgumentError, Option } from "commander";
 import { type JsonObject, parseObject } from "../util/json.ts";
 import { manifest } from "../util/manifest.ts";
 
@@ -12,6 +12,20 @@ export const program: Command = new Command("belay")
 
 function inProject(parent: Command, name: string, summary: string): Command {
   return parent.command(name).description(summary).option("--dir <folder>", "the project folder", ".");
+}
+
+/** A command that goes through the API: that of a running service, or else of one that it starts for itself. */
+function ofService(name: string, summary: string): Command {
+  return inProject(program, name, summary)
+    .option("--url <address>", "use the service that runs there")
+    .option("--json", "print the API's reply as JSON")
+    .addHelpText("after", "\nWhere there is authentication, put your key in BELAY_API_KEY.");
+}
+
+function paged(command: Command): Command {
+  return command
+    .option("--limit <number>", "how many to list (default: 100)")
+    .option("--cursor <text>", "go on from an earlier page");
 }
 
 function asSomeone(command: Command): Command {
@@ -72,6 +86,41 @@ Ctrl-C cancels the run. Where there is authentication, put your key in BELAY_API
 Exit status: 0 completed, 1 failed, 3 waiting for a person, 130 cancelled.`,
   )
   .action(async (expert, words, flags) => (await import("./chat/chat.ts")).chat(expert, words, flags));
+
+ofService("inbox", "list the questions that you may answer").action(async (flags) =>
+  (await import("./inbox.ts")).inbox(flags),
+);
+
+ofService("approve", "approve a call, and see what came of it")
+  .argument("<id>", "the question's id, from belay inbox")
+  .action(async (id, flags) => (await import("./inbox.ts")).decide(id, true, flags));
+
+ofService("deny", "refuse a call")
+  .argument("<id>", "the question's id, from belay inbox")
+  .option("--reason <text>", "why; the expert is told")
+  .action(async (id, flags) => (await import("./inbox.ts")).decide(id, false, flags));
+
+paged(ofService("threads", "list or search the threads that you may read"))
+  .argument("[words...]", "only threads whose title, or one message, has all of these")
+  .option("--shared", "only shared threads")
+  .option("--status <status>", "only those with this status, such as interrupted")
+  .option("--expert <name>", "only this expert's")
+  .option("--user <name>", "only this owner's")
+  .action(async (words, flags) => (await import("./threads.ts")).listThreads(words, flags));
+
+ofService("cancel", "cancel a thread's current run")
+  .argument("<thread>")
+  .option("--run <id>", "cancel this run, which may be a queued one")
+  .action(async (thread, flags) => (await import("./threads.ts")).cancel(thread, flags));
+
+paged(ofService("writes", "show the record of writes: who asked, who approved, and what came of each"))
+  .option("--outcome <outcome>", "only those with this outcome, such as unknown")
+  .option("--user <name>", "only those that this user asked for")
+  .option("--server <name>", "only this server's")
+  .option("--since <time>", "from this time, such as 2026-01-31T00:00:00Z")
+  .option("--until <time>", "before this time")
+  .addOption(new Option("--csv", "print all that match as CSV").conflicts("json"))
+  .action(async (flags) => (await import("./threads.ts")).listWrites(flags));
 
 program.commandsGroup("Build:");
 
@@ -144,9 +193,7 @@ inProject(program, "reload", "make the running service read the project's files 
   .addHelpText("after", "\nWhere there is authentication, put an operator's key in BELAY_API_KEY.")
   .action(async (flags) => (await import("./reload.ts")).reload(flags));
 
-program
-  .command("key")
-  .description("make an API key, and the lines for belay.yaml")
+inProject(program, "key", "make an API key, and the lines for belay.yaml")
   .option("--tenant <name>", "the tenant that it belongs to", named, "local")
   .option("--user <name>", "the user that it stands for", named, "local")
   .option("--roles <list>", "their roles, with commas, such as admin or operator", list)

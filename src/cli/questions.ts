@@ -6,16 +6,28 @@ import type { JsonObject } from "../util/json.ts";
 import { encodeJson } from "../util/json-text.ts";
 import { compileSchema, type JsonSchema } from "../util/schema.ts";
 import { ask, discardTypedAhead } from "./prompt.ts";
-import { aside, oneLine } from "./terminal.ts";
+import { aside, type Output, oneLine } from "./terminal.ts";
 
-const YES = /^(y|yes|true)$/i;
+export const YES: RegExp = /^(y|yes|true)$/i;
 const NO = /^(n|no|false)$/i;
 
-export function showQuestion({ text, toolCall, role }: Interrupt): void {
-  aside.line(["yellow", "? "], ["bold", text.replaceAll("\n", "\n  ")]);
+export function showQuestion(question: Interrupt, output: Output = aside): void {
+  const { text, toolCall, role, approval, approvedBy } = question;
+  output.line(["yellow", "? "], ["bold", text.replaceAll("\n", "\n  ")]);
   // An approval's text abridges long arguments, and a person must see all that they approve.
-  if (toolCall && encodeJson(toolCall.arguments).length > QUOTED_ARGUMENT_CHARS) aside.json(toolCall.arguments);
-  if (role) aside.line(["dim", `  Only someone with the role "${role}" may answer.`]);
+  if (toolCall && encodeJson(toolCall.arguments).length > QUOTED_ARGUMENT_CHARS) output.json(toolCall.arguments);
+  const background = { Tool: approval?.description, Request: approval?.request, Expert: approval?.explanation };
+  for (const [label, words] of Object.entries(background))
+    if (words) output.line(["dim", `  ${label}: `], oneLine(words));
+  if (role) output.line(["dim", `  Only someone with the role "${role}" may answer.`]);
+  if (approval?.selfApproval === false) output.line(["dim", "  Whoever asked for it may not approve it."]);
+  if (approvedBy) output.line(["dim", `  ${progressOf(question)}`]);
+}
+
+/** How far an approval has come that needs several people. */
+export function progressOf({ approval, approvedBy = [] }: Interrupt): string {
+  const who = approvedBy.length > 0 ? ` (${approvedBy.join(", ")})` : "";
+  return `Approved by ${approvedBy.length} of ${approval?.approvers ?? 1}${who}.`;
 }
 
 /** Puts a question to the person at the terminal, until the answer fits its schema. Throws `Dismissed`. */

@@ -2,7 +2,7 @@ import { labelProblem } from "../config/problem.ts";
 import { loadProject } from "../config/project.ts";
 import { BelayError } from "../core/errors.ts";
 import type { Host } from "../host/host.ts";
-import { Client } from "./chat/client.ts";
+import { Client } from "./client.ts";
 import { recordedAddress } from "./service-address.ts";
 import { aside, out } from "./terminal.ts";
 

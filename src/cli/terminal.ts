@@ -32,7 +32,7 @@ export function counted(count: number, noun: string): string {
 }
 
 /** One of the two standard streams. Everything that a command prints goes through one of these. */
-class Output {
+export class Output {
   constructor(private readonly stream: NodeJS.WriteStream) {}
 
   get isTerminal(): boolean {

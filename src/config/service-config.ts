@@ -14,6 +14,7 @@ import { type Env, expandAll, usualForms, type VariableSource } from "./variable
 const VARIABLES: Record<string, string> = {
   BELAY_HOST: "host",
   BELAY_PORT: "port",
+  BELAY_PUBLIC_URL: "publicUrl",
   BELAY_ALLOWED_HOSTS: "allowedHosts",
   BELAY_ALLOW_UNAUTHENTICATED: "allowUnauthenticated",
   BELAY_DATABASE_URL: "database",
@@ -55,9 +56,13 @@ export async function loadConfig(
   return { config, locate, warnings };
 }
 
+/** Near misses of `belay.yaml` count, because to overlook the file would be to start without its authentication. */
+export function isConfigFile(name: string): boolean {
+  return /^belay\.(ya?ml|jsonc?)(\.txt|\.ya?ml)?$/i.test(name.trim());
+}
+
 async function readConfigFile(files: string[], dir: string): Promise<{ root: ConfigNode; warnings: Problem[] }> {
-  // Near misses count, because to overlook the file would be to start without its authentication.
-  const [file, other] = files.filter((name) => /^belay\.(ya?ml|jsonc?)(\.txt|\.ya?ml)?$/i.test(name.trim()));
+  const [file, other] = files.filter(isConfigFile);
   if (file === undefined) return { root: new ConfigNode({}, () => ({ file: "belay.yaml" })), warnings: [] };
   if (other !== undefined) failAt({ file }, "duplicate", `${other} exists too; keep one`);
   if (/\.txt\s*$/i.test(file)) failAt({ file }, "unreadable", "rename it to belay.yaml");

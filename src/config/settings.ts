@@ -47,16 +47,40 @@ const apiKeys = z.array(apiKey).superRefine((keys, ctx) => {
   }
 });
 
-const oidc = z.strictObject({
-  issuer: httpUrl,
-  audience: text,
-  jwksUrl: httpUrl.optional().describe("Default: found through the issuer's discovery document."),
-  tenant: restricting(text).optional().describe("The tenant of every caller, for tokens that name none."),
-  claims: z
-    .strictObject({ tenant: text.default("tenant"), user: text.default("sub"), roles: text.default("roles") })
-    .prefault({})
-    .describe("Where in the token each is found, as a dotted path."),
-});
+const oidc = z
+  .strictObject({
+    issuer: httpUrl,
+    audience: text.optional().describe("The API takes the issuer's tokens for this audience."),
+    jwksUrl: httpUrl.optional().describe("Default: found through the issuer's discovery document."),
+    clientId: text.optional().describe("Lets people sign in to the console through the issuer."),
+    clientSecret: text.optional(),
+    signInParams: z
+      .record(text, z.string())
+      .optional()
+      .describe("Changes the request to sign in, such as its scope. An empty value leaves a parameter out."),
+    tenant: restricting(text).optional().describe("The tenant of every caller, for tokens that name none."),
+    claims: z
+      .strictObject({
+        tenant: text.default("tenant"),
+        user: text.default("sub"),
+        roles: text.default("roles"),
+        groups: text.default("groups"),
+      })
+      .prefault({})
+      .describe("Where in the token each is found, as a dotted path."),
+    roleMap: z
+      .record(text, z.union([text, names]))
+      .optional()
+      .describe("The roles that each group gives."),
+  })
+  .refine(({ audience, clientId }) => audience ?? clientId, {
+    path: ["audience"],
+    message: "is required, unless clientId is given and people only sign in to the console",
+  })
+  .refine(({ clientId, clientSecret }) => clientId || !clientSecret, {
+    path: ["clientId"],
+    message: "is required with clientSecret",
+  });
 
 /** An `auth` block that lets nobody in is refused. To read it as left out would let everybody in. */
 const EMPTY_AUTH = "has neither apiKeys nor oidc; add one, or remove auth to run without authentication";
@@ -79,6 +103,14 @@ export const expertProfileSchema = z.strictObject({
   model: text.optional().describe("A name under models, or a model id on the default endpoint."),
   tenants: restricting(names).optional().describe("Only these tenants may use it."),
   roles: restricting(names).optional().describe("Only callers with one of these roles may use it."),
+});
+
+const days = restricting(z.number().positive()).optional();
+
+const retention = z.strictObject({
+  days: days.describe("A thread is deleted when it has been idle for this long."),
+  writesDays: days.describe("How long a write stays on the record of writes."),
+  kpiDays: days.describe("How long the KPI figures of deleted threads are kept, from the end of each run."),
 });
 
 const limits = z.strictObject({
@@ -111,6 +143,7 @@ export function isHost(host: string): boolean {
 export const configSchema = z.strictObject({
   host: text.refine(isHost, NOT_A_HOST).default("127.0.0.1"),
   port: z.int().min(0).max(65_535).default(8787),
+  publicUrl: httpUrl.optional().describe("The address in links and redirects. Default: the one that Belay listens on."),
   allowedHosts: names.default([]).describe("Further names by which the service may be reached."),
   allowUnauthenticated: z.boolean().default(false).describe("Needed to listen beyond loopback with no auth."),
   database: text.default(".belay/belay.db").describe("A SQLite file, or a postgres:// URL."),
@@ -127,9 +160,10 @@ export const configSchema = z.strictObject({
   logLevel: z.enum(["trace", "debug", "info", "warn", "error", "fatal", "silent"]).default("info"),
   drainMs: duration.min(0).default(10_000).describe("How long a shutdown waits for runs to finish."),
   auth: restricting(auth).optional(),
+  localRoles: names.default([]).describe("Without auth, the one user has these roles besides admin and operator."),
   models: z.record(text, modelSettingsSchema).default({}).describe('By name; "default" and "embedding" are special.'),
   experts: z.record(text, expertProfileSchema.extend({ disabled: restricting(z.boolean()).optional() })).default({}),
-  retention: z.strictObject({ days: restricting(z.number().positive()).optional() }).prefault({}),
+  retention: retention.prefault({}),
   limits: limits.prefault({}),
 });
 

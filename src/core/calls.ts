@@ -43,7 +43,7 @@ export interface CallJournal {
 }
 
 /** What an approval is about. */
-export type ApprovalFacts = Pick<Interrupt, "toolCall" | "approval">;
+export type ApprovalFacts = Pick<Interrupt, "toolCall" | "approval" | "approvedBy">;
 
 /** The part of a tool's context that is made anew for each attempt. */
 export type AttemptContext = Pick<RunContext, "signal" | "update" | "emit" | "interrupt" | "once">;
@@ -57,7 +57,10 @@ export interface OpenCall {
   repeatsUnknown(call: ToolCall): boolean;
   /** Gives the answer to an approval, or pauses the run until there is one. */
   ask<S extends Schema>(key: string, question: Question<S>, about: ApprovalFacts): Promise<Infer<S>>;
-  asked(key: string): Interrupt | undefined;
+  /** The question as it stands now. Once it has been answered, `answeredBy` has everyone who had a say, in order. */
+  asked(key: string): (Interrupt & { answeredBy: string[] }) | undefined;
+  /** The message that started the run, and what the expert said when it made this call. */
+  background(): { request?: string; explanation?: string };
   /** Whether a question of this call, or of its sub-agent, has no answer yet. */
   isWaiting(): boolean;
   /** Logs that the call is about to be sent. Throws `Stopped` if the process is about to end. */

@@ -1,7 +1,7 @@
 import { z } from "zod";
 import type { JsonObject } from "../util/json.ts";
 import type { ErrorCode } from "./errors.ts";
-import { count, jsonObject, optionalText, outcome, text, timestamp } from "./fields.ts";
+import { count, jsonObject, names, optionalText, outcome, text, timestamp } from "./fields.ts";
 import { gapSchema } from "./gap.ts";
 import type { StoredMessage } from "./message.ts";
 import type { AnyState, StateUpdate } from "./state.ts";
@@ -14,12 +14,27 @@ export function isSubAgentBranch(branch: string): boolean {
   return branch.includes("/@");
 }
 
+const approvalSchema = z.object({
+  note: optionalText,
+  repeatsUnknown: z.boolean(),
+  description: optionalText.describe("What the tool does."),
+  request: optionalText.describe("The message that started the run."),
+  explanation: optionalText.describe("What the expert said before the call."),
+  approvers: count.optional().describe("How many different people must approve, if that is more than one."),
+  selfApproval: z.literal(false).optional().describe("Given if the user who started the run may not approve."),
+});
+
 export const interruptSchema = z.object({
   id: text,
   text,
   schema: jsonObject.describe("The JSON Schema of an answer."),
   toolCall: z.object({ id: text, name: text, server: optionalText, arguments: jsonObject }).optional(),
-  approval: z.object({ note: optionalText, repeatsUnknown: z.boolean() }).optional(),
+  approval: approvalSchema.optional(),
+  approvedBy: names.optional().describe("Who has approved so far, if several must."),
+  origin: z
+    .object({ expert: text, tool: text, server: optionalText })
+    .optional()
+    .describe("The tool that it is about."),
   role: optionalText,
   expiresAt: timestamp.optional(),
   refused: z
@@ -32,7 +47,10 @@ export const interruptSchema = z.object({
  * A question that waits for a person.
  *
  * - `toolCall` is the call to be approved, if this is an approval.
- * - `approval` is what `text` says below an approval's question. `repeatsUnknown` means that the same write may already have run.
+ * - `approval` has what is needed to judge that call, and the rules for approving it. `repeatsUnknown` means that the same
+ *   write may already have run.
+ * - `approvedBy` lists who has approved so far, if several people must.
+ * - `origin` is set if a tool asks, or is to be approved. Its `expert` may be a sub-agent.
  * - `refused` is set if this is asked again, because the earlier answer broke a rule that only zod can state.
  */
 export type Interrupt = z.infer<typeof interruptSchema>;
@@ -44,6 +62,7 @@ const answerSchema = z.object({
   answer: z.unknown(),
   by: text.nullable().describe("Null if the question expired or was withdrawn."),
   at: timestamp,
+  approvedBy: names.optional().describe("Who approved, if several had to."),
 });
 
 /** A question that has been settled. */

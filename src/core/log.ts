@@ -3,6 +3,7 @@ import type { EndStatus, Interrupt, RunError, StartReason } from "./events.ts";
 import type { Gap } from "./gap.ts";
 import type { Image, Message, Outcome, StoredMessage } from "./message.ts";
 import type { Effects, Jump, StateUpdate, Task } from "./state.ts";
+import type { Sharing } from "./thread.ts";
 import type { Usage } from "./usage.ts";
 
 /** The version of the entries below. Each is stored with it, so that later releases can tell how to read it. */
@@ -26,8 +27,19 @@ export type LargeFields = Partial<Record<LargeField, number>>;
 /** Who wrote to a run, if it was not the service: `library` is a graph that was invoked on its own. */
 export type RunSource = "library";
 
+/**
+ * What a person did to a thread as a whole. Its entry has the id of the thread's first run, so that the store refuses it
+ * if the thread has been deleted meanwhile, and another begun under the same id.
+ */
+export type ThreadFact =
+  | { type: "thread.updated"; by: string; title?: string; shared?: Sharing }
+  /** A message that starts no run. It joins the history at once, or else when the run at work has ended. */
+  | { type: "note"; message: StoredMessage }
+  | { type: "write.settled"; writeId: string; happened: boolean; note?: string; by: string };
+
 /** What a thread's log records. This is a stored format: a change needs a new `LOG_FORMAT` and a migration. */
 export type Fact =
+  | ThreadFact
   /** The input is on disk. It enters the state when the run's turn comes. */
   | {
       type: "run.accepted";
@@ -61,8 +73,8 @@ export type Fact =
   | { type: "step"; next: Task[]; exit?: Jump }
   | { type: "model.finished"; model: string; usage: Usage }
   | { type: "gap"; gap: Gap }
-  /** The intent: from here on, the call may have run. */
-  | ({ type: "tool.started"; safe: boolean; resumable?: true } & CallFacts)
+  /** The intent: from here on, the call may have run. `safeWrite` marks a call that is safe, and yet changes something. */
+  | ({ type: "tool.started"; safe: boolean; safeWrite?: true; resumable?: true; approvedBy?: string[] } & CallFacts)
   /** The call may be entered again: it asked a question, or its last attempt provably did not run. */
   | { type: "tool.held"; callId: string; why: "question" | "not_run" }
   /** The intent of a further attempt, or of going on after a question. */
@@ -80,6 +92,8 @@ export type Fact =
       effects?: Effects;
     } & CallFacts)
   | { type: "interrupt"; key: string; interrupt: Interrupt; expiryAnswer?: unknown }
+  /** A yes to an approval that needs more of them. The last yes, or any no, is the `answer`. */
+  | { type: "approval"; interruptId: string; answer: unknown; by: string; sealedToken?: string }
   /** `by` is a user, or `null` if the question expired or was withdrawn. A token replaces the run's. */
   | {
       type: "answer";
@@ -107,8 +121,18 @@ export type EntryOf<T extends Fact["type"]> = Extract<LogEntry, { type: T }>;
  * syncs all earlier entries. A power cut can lose the other entries, and their work is then done again.
  */
 export function needsSync(entry: LogEntry): boolean {
-  if (entry.type === "tool.started") return !entry.safe;
-  return ["run.accepted", "run.finished", "answer", "once", "tool.continued"].includes(entry.type);
+  if (entry.type === "tool.started") return !entry.safe || isWrite(entry);
+  const reliedOn = ["run.accepted", "run.finished", "answer", "approval", "once", "tool.continued"];
+  return reliedOn.includes(entry.type) || isThreadFact(entry);
+}
+
+export function isThreadFact(fact: Fact): fact is ThreadFact {
+  return fact.type === "thread.updated" || fact.type === "note" || fact.type === "write.settled";
+}
+
+/** Whether the call belongs on the record of writes. A sub-agent's calls do, but not the call that runs it. */
+export function isWrite({ safe, safeWrite, resumable }: FactOf<"tool.started">): boolean {
+  return !resumable && (!safe || safeWrite === true);
 }
 
 export interface ThreadKey {
@@ -127,7 +151,7 @@ export interface LogQuery {
   limit?: number;
   runId?: string;
   branch?: string;
-  type?: Fact["type"];
+  type?: Fact["type"] | readonly Fact["type"][];
   /** The large fields to read too. */
   large?: readonly LargeField[];
 }

@@ -28,6 +28,10 @@ interface MessageBase {
 
 export interface UserMessage extends MessageBase {
   role: "user";
+  /** Who sent it to the service, according to authentication. */
+  author?: string;
+  /** Set if it was added to the thread without asking for an answer. */
+  note?: true;
 }
 
 export interface SystemMessage extends MessageBase {
@@ -64,7 +68,8 @@ const result = { toolCallId: text, outcome: outcome.default("ok"), cause: option
 
 /** Checks the messages that a node returns, and describes those that the API sends. */
 export const messageSchema = z.discriminatedUnion("role", [
-  z.looseObject({ ...base, role: z.enum(["user", "system"]) }),
+  z.looseObject({ ...base, role: z.literal("user"), author: optionalText.catch(undefined), note: flag }),
+  z.looseObject({ ...base, role: z.literal("system") }),
   z.looseObject({ ...base, role: z.literal("assistant"), toolCalls: z.array(toolCall).optional(), stopped: flag }),
   z.looseObject({ ...base, role: z.literal("tool"), ...result }),
 ]);

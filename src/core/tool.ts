@@ -28,6 +28,10 @@ export interface Approval {
   role?: string;
   /** Denies the call if nobody has answered by then. */
   expiresInMs?: number;
+  /** How many different people must approve. One is enough by default, and one refusal always ends it. */
+  approvers?: number;
+  /** With `false`, the user who started the run may refuse the call, but not approve it. */
+  selfApproval?: boolean;
 }
 
 export interface ToolContext extends RunContext {
@@ -60,6 +64,8 @@ export interface Tool extends ToolSpec {
   tags?: readonly string[];
   /** Whether a call that may have run can be sent again. Follows `readOnly` if not given. */
   safe?: boolean;
+  /** @internal Keeps a safe tool off the record of writes, because it changes nothing outside Belay. */
+  isInternal?: boolean;
   /** Whether the tool logs its own work, so that it is entered again after a crash, as a sub-agent is. */
   resumable?: boolean;
   /** The time-out of each attempt. */

@@ -4,6 +4,7 @@ import type { Settings } from "../agents/settings.ts";
 import { formatProblem } from "../config/problem.ts";
 import { admits, type Identity } from "../core/context.ts";
 import type { ExpertDetail, ExpertSummary } from "../core/expert.ts";
+import type { Gap } from "../core/gap.ts";
 import type { Problem } from "../core/problem.ts";
 import type { Tool } from "../core/tool.ts";
 import type { GraphProgram } from "../graph/graph-program.ts";
@@ -40,6 +41,10 @@ export class Directory {
     return [...this.served.keys()];
   }
 
+  usableBy(caller: Identity): string[] {
+    return [...this.served].filter(([, { expert }]) => admits(expert, caller)).map(([name]) => name);
+  }
+
   list(caller: Identity): ExpertSummary[] {
     const open = [...this.served.values()].filter(({ expert }) => admits(expert, caller));
     return open.map(({ expert }) => this.#summarise(expert, caller)).sort((a, b) => a.name.localeCompare(b.name));
@@ -59,12 +64,20 @@ export class Directory {
 
   async describe(caller: Caller, name: string): Promise<ExpertDetail> {
     const { expert, program } = this.find(caller, name);
-    // An expert's tools depend on the run, so they are read in a temporary one that executes none of its graph.
-    const run = { program: oneStep(program), expert: name, caller };
-    const { value: toolset, gaps } = await inTemporaryRun(run, (ctx) => Toolset.of(expert.getTools, ctx));
+    const { value: toolset, gaps } = await toolsOf(expert, program, caller);
     const tools = toolset.all.map(describeTool);
     const outline = outlineOf(program.plan.definition);
     return { ...this.#summarise(expert, caller), tools, gaps, graph: toMermaid(outline), outline };
+  }
+
+  /** The tools that `owner` gives the caller in a run of `expert`. There are none if they may not use either of the two. */
+  async toolNames(caller: Caller, expert: string, owner: string): Promise<string[]> {
+    const read = async (): Promise<Toolset> =>
+      (await toolsOf(this.reachable.find(owner, caller), this.find(caller, expert).program, caller)).value;
+    return read().then(
+      ({ all }) => all.map(({ name }) => name),
+      () => [],
+    );
   }
 
   #summarise(expert: AgentFlow, caller: Identity): ExpertSummary {
@@ -72,6 +85,12 @@ export class Directory {
     const mcpServers = (mcp?.servers ?? []).filter((server) => admits(this.settings.pool?.entry(server) ?? {}, caller));
     return { name, description, nickname, role, icon, categories, tag, mcpServers };
   }
+}
+
+/** An expert's tools depend on the run, so they are read in a temporary one that executes none of its graph. */
+function toolsOf(expert: AgentFlow, program: GraphProgram, caller: Caller): Promise<{ value: Toolset; gaps: Gap[] }> {
+  const run = { program: oneStep(program), expert: expert.name, caller };
+  return inTemporaryRun(run, (ctx) => Toolset.of(expert.getTools, ctx));
 }
 
 function describeTool(tool: Tool): ExpertDetail["tools"][number] {

@@ -18,9 +18,11 @@ import type { Cluster } from "./cluster.ts";
 import { Directory } from "./directory.ts";
 import { Housekeeping } from "./housekeeping.ts";
 import { ExpertLoader, type LoaderOptions } from "./loader.ts";
+import { Questions } from "./questions.ts";
 import { Quotas } from "./quotas.ts";
 import { checkChangedServers, checkSettings } from "./reload.ts";
 import { Threads } from "./threads.ts";
+import { Writes } from "./writes.ts";
 
 export type { Subscription } from "../runs/subscription.ts";
 export type Config = BelayConfig;
@@ -44,6 +46,8 @@ export class Host {
   readonly pool: McpPool;
   readonly chats: Chats;
   readonly threads: Threads;
+  readonly questions: Questions;
+  readonly writes: Writes;
   readonly quotas: Quotas;
   readonly store: Store;
   readonly logger: Logger;
@@ -71,7 +75,9 @@ export class Host {
         if (isOwn) for (const observer of this.observers) observer(entry, run, thread);
       },
     });
-    this.threads = new Threads(store, this.#runs);
+    this.threads = new Threads(this, this.#runs);
+    this.questions = new Questions(this, this.#runs);
+    this.writes = new Writes(this, this.#runs);
     this.quotas = new Quotas(this, this.#runs);
     this.chats = new Chats(this, this.#runs);
     this.#housekeeping = new Housekeeping(this, this.#runs);
@@ -212,7 +218,7 @@ function logEntry(logger: Logger, entry: LogEntry, run: RunRecord, { tenant, thr
     logger.info({ ...ids, expert: run.accepted.expert, durationMs, code: error?.code }, `run ${status}`);
   } else if (entry.type === "run.started" && entry.reason === "recover") {
     logger.info(ids, "run goes on after a restart");
-  } else if (entry.type === "answer") {
+  } else if (entry.type === "answer" || entry.type === "approval") {
     const { interruptId, by } = entry;
     logger.info({ ...ids, interruptId, by }, by ? "question answered" : "question closed with no answer");
   } else if (entry.type === "tool.finished") {

@@ -11,9 +11,12 @@ const RECOVERY_EVERY_MS = 30_000;
 const SWEEP_EVERY_MS = 5000;
 const RETENTION_EVERY_MS = 10 * 60_000;
 const RETENTION_BATCH = 200;
+const PRUNE_BATCH = 2000;
 const DAY_MS = 86_400_000;
 
-/** The host's background jobs: it resumes open runs, expires questions, and deletes old threads. */
+const daysAgo = (days: number): string => new Date(Math.max(0, Date.now() - days * DAY_MS)).toISOString();
+
+/** The host's background jobs: it resumes open runs, expires questions, and deletes what is too old. */
 export class Housekeeping {
   readonly #stop = new AbortController();
   #loops: Promise<void>[] = [];
@@ -31,7 +34,7 @@ export class Housekeeping {
     this.#loops = [
       this.#repeat("resume open runs", cluster ? SWEEP_EVERY_MS : RECOVERY_EVERY_MS, resume),
       this.#repeat("expire questions", EXPIRY_EVERY_MS, () => this.runs.expire(signal)),
-      this.#repeat("delete old threads", RETENTION_EVERY_MS, () => this.#deleteOldThreads()),
+      this.#repeat("delete old threads", RETENTION_EVERY_MS, () => this.#deleteOldThreads().then(() => this.#prune())),
     ];
   }
 
@@ -57,11 +60,24 @@ export class Housekeeping {
     }
   }
 
+  async #prune(): Promise<void> {
+    const { config, store } = this.host;
+    const { writesDays: writes, kpiDays: kpi } = config.retention;
+    for (const [what, days] of [
+      ["writes", writes],
+      ["kpi", kpi],
+    ] as const) {
+      if (days === undefined) continue;
+      let hasMore = true;
+      while (hasMore && !this.#stop.signal.aborted) hasMore = await store.prune(what, daysAgo(days), PRUNE_BATCH);
+    }
+  }
+
   async #deleteOldThreads(): Promise<void> {
     const { config, store, logger } = this.host;
     const { days } = config.retention;
     if (days === undefined) return;
-    const cutOff = new Date(Date.now() - days * DAY_MS).toISOString();
+    const cutOff = daysAgo(days);
     const stillOld: DeleteGuard = ({ updatedAt }) => {
       if (updatedAt >= cutOff) throw new BelayError("thread_busy", "the thread is in use again");
     };

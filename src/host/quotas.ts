@@ -1,6 +1,6 @@
 import { LRUCache } from "lru-cache";
 import type { BelayConfig } from "../config/settings.ts";
-import { BelayError } from "../core/errors.ts";
+import { BelayError, badField } from "../core/errors.ts";
 import type { Runs } from "../runs/runs.ts";
 import type { ThreadState } from "../runs/thread-state.ts";
 
@@ -26,6 +26,13 @@ export class Quotas {
     const tokens = bucket ? Math.min(rate, bucket.tokens + ((at - bucket.at) * rate) / MINUTE_MS) : rate;
     if (tokens < 1) throw tooMany(`${rate} requests a minute`, "requestsPerMinute", ((1 - tokens) * MINUTE_MS) / rate);
     this.#buckets.set(tenant, { tokens: tokens - 1, at });
+  }
+
+  /** Throws if `text` is too long for a message. `field` names it in the request. */
+  checkLength(field: string, text: string): void {
+    const { messageChars } = this.host.config.limits;
+    if (text.length <= messageChars) return;
+    throw badField(field, `may have ${messageChars} characters at most (limits.messageChars)`, "too_large");
   }
 
   /** `accept` stores a message. It must call `check` just before the write, which throws if a limit is reached. */

@@ -1,120 +1,153 @@
-import type { Identity } from "../core/context.ts";
 import { badField } from "../core/errors.ts";
 import { MAIN_BRANCH, type Reply, type ToolCallReport } from "../core/events.ts";
+import type { LogEntry, ThreadKey } from "../core/log.ts";
+import type { Logger } from "../core/logger.ts";
 import type { StoredMessage } from "../core/message.ts";
-import type { Page, PageQuery, PendingInterrupt, Store, ThreadDetail, ThreadSummary } from "../core/store.ts";
+import type { Page, PageQuery } from "../core/page.ts";
+import type { Store } from "../core/store.ts";
+import type { Sharing, ThreadAccess, ThreadDetail, ThreadFilter, ThreadSummary } from "../core/thread.ts";
 import { readWhole } from "../log/large-fields.ts";
 import { forCallers, readRun, replyOf, reportOf } from "../runs/reply.ts";
 import type { RunRecord } from "../runs/run-record.ts";
-import type { DeleteGuard, Runs } from "../runs/runs.ts";
+import type { Runs } from "../runs/runs.ts";
 import type { Subscription } from "../runs/subscription.ts";
-import { isAdmin, keyOf, mayUseThread, notFound } from "./access.ts";
+import { Access, type Caller, notFound, type Served } from "./access.ts";
+import type { Directory } from "./directory.ts";
+import { noteBy, screenNote } from "./notes.ts";
+import type { Quotas } from "./quotas.ts";
 
-/** Threads and their runs, as each caller may see them. Someone else's thread is reported as not found. */
+/** A note belongs to no run, and so has no `runId`. */
+export type ThreadMessage = StoredMessage & { runId?: string };
+
+interface Parts extends Served {
+  readonly experts: Directory;
+  readonly store: Store;
+  readonly quotas: Quotas;
+  readonly logger: Logger;
+}
+
+/** Threads and their runs, as each caller may see them. A thread that they may not use is reported as not found. */
 export class Threads {
   constructor(
-    private readonly store: Store,
+    private readonly host: Parts,
     private readonly runs: Runs,
   ) {}
 
-  list(caller: Identity, query: PageQuery & { expert?: string }): Promise<Page<ThreadSummary>> {
-    return this.store.threads({ ...query, tenant: caller.tenant, user: isAdmin(caller) ? undefined : caller.user });
+  list(caller: Caller, query: ThreadFilter & PageQuery): Promise<Page<ThreadSummary>> {
+    return this.host.store.threads({ ...query, tenant: caller.tenant, reader: this.#accessOf(caller).reader });
   }
 
-  async get(caller: Identity, threadId: string): Promise<ThreadDetail> {
-    const summary = await this.#summary(caller, threadId);
-    const key = keyOf(caller, threadId);
+  async get(caller: Caller, threadId: string): Promise<ThreadDetail> {
+    const { key, summary } = await this.#find(caller, threadId);
     const runs = await this.runs.read(key, ({ openRuns }) => [...openRuns]);
     const interrupts = runs.flatMap((run) => run.pending.map((question) => question.interrupt));
     const openRuns = runs.map(async ({ id, status, main, accepted }) => {
-      const waiting = main.step === 0 ? await readWhole(this.store, key, accepted, ["input"]) : undefined;
-      return { id, status, messages: waiting?.input?.messages };
+      const waiting = main.step === 0 ? await readWhole(this.host.store, key, accepted, ["input"]) : undefined;
+      return { id, user: accepted.user, status, messages: waiting?.input?.messages };
     });
     return { ...summary, openRuns: await Promise.all(openRuns), interrupts };
   }
 
   /** Oldest first. */
-  async messages(
-    caller: Identity,
-    threadId: string,
-    { limit, cursor = "0" }: PageQuery,
-  ): Promise<Page<StoredMessage & { runId: string }>> {
-    await this.#summary(caller, threadId);
+  async messages(caller: Caller, threadId: string, { limit, cursor = "0" }: PageQuery): Promise<Page<ThreadMessage>> {
+    const { key } = await this.#find(caller, threadId);
     if (!/^\d{1,9}$/.test(cursor)) throw badField("cursor", "must be the nextCursor of the page before");
-    const query = { type: "message", branch: MAIN_BRANCH, after: Number(cursor), limit: limit + 1 } as const;
-    const entries = await this.store.read(keyOf(caller, threadId), query);
+    const query = { type: ["message", "note"], branch: MAIN_BRANCH, after: Number(cursor), limit: limit + 1 } as const;
+    const entries = await this.host.store.read(key, query);
     const page = entries.slice(0, limit);
     return {
-      items: page.flatMap((entry) =>
-        entry.type === "message" ? [{ ...forCallers(entry.message), runId: entry.runId }] : [],
-      ),
+      items: page.flatMap(messagesIn),
       nextCursor: entries.length > limit ? String(page.at(-1)?.seq) : undefined,
     };
   }
 
-  /** Gives the reply of the cancelled run, if a run was open. */
-  cancel(caller: Identity, threadId: string, runId?: string): Promise<Reply | undefined> {
-    return this.runs.cancel(keyOf(caller, threadId), { runId, guard: ownedBy(caller, threadId) });
-  }
-
-  delete(caller: Identity, threadId: string): Promise<void> {
-    return this.runs.delete(keyOf(caller, threadId), ownedBy(caller, threadId));
-  }
-
-  interrupts(
-    caller: Identity,
-    { answerable, ...query }: PageQuery & { answerable?: boolean },
-  ): Promise<Page<PendingInterrupt>> {
-    return this.store.interrupts({
-      ...query,
-      tenant: caller.tenant,
-      for: isAdmin(caller) ? undefined : caller,
-      withinRoles: answerable ? caller.roles : undefined,
+  /** Renames the thread, or changes who it is open to. */
+  async update(caller: Caller, threadId: string, changes: { title?: string; shared?: Sharing }): Promise<ThreadDetail> {
+    const access = this.#accessOf(caller);
+    await this.runs.amend(access.keyOf(threadId), (thread) => {
+      access.requireManage(thread, threadId);
+      const isEmpty = changes.title === undefined && changes.shared === undefined;
+      return isEmpty ? [] : [{ type: "thread.updated", by: caller.user, ...changes }];
     });
+    return this.get(caller, threadId);
   }
 
-  async reply(caller: Identity, runId: string): Promise<Reply> {
-    const { run, threadId } = await this.#readRun(caller, runId);
-    return replyOf(run, threadId);
+  /** Adds a message that starts no run. */
+  async addNote(caller: Caller, threadId: string, text: string): Promise<ThreadMessage> {
+    this.host.quotas.checkLength("text", text);
+    const { key, summary } = await this.#find(caller, threadId);
+    const note = noteBy(caller.user, await screenNote(text, caller, summary, this.host));
+    await this.runs.amend(key, (thread) => {
+      this.#accessOf(caller).requireUse(thread, threadId);
+      thread.throwIfTooLarge();
+      return [note];
+    });
+    return note.message;
   }
 
-  async toolCall(caller: Identity, runId: string, callId: string): Promise<ToolCallReport & { text: string }> {
-    const { run, threadId } = await this.#readRun(caller, runId);
+  /** Gives the reply of the cancelled run, if a run was open. */
+  cancel(caller: Caller, threadId: string, runId?: string): Promise<Reply | undefined> {
+    const access = this.#accessOf(caller);
+    return this.runs.cancel(access.keyOf(threadId), { runId, guard: (thread) => access.requireUse(thread, threadId) });
+  }
+
+  delete(caller: Caller, threadId: string): Promise<void> {
+    const access = this.#accessOf(caller);
+    return this.runs.delete(access.keyOf(threadId), (thread) => access.requireManage(thread, threadId));
+  }
+
+  async reply(caller: Caller, runId: string): Promise<Reply> {
+    const { run, key } = await this.#readRun(caller, runId);
+    return replyOf(run, key.threadId);
+  }
+
+  async toolCall(caller: Caller, runId: string, callId: string): Promise<ToolCallReport & { text: string }> {
+    const { run, key } = await this.#readRun(caller, runId);
     const result = run.results.get(callId);
     if (!result) throw notFound("tool call", callId);
-    const whole = await readWhole(this.store, keyOf(caller, threadId), result, ["text", "data", "images"]);
+    const whole = await readWhole(this.host.store, key, result, ["text", "data", "images"]);
     return { ...reportOf(whole, { isWhole: true }), text: whole.text };
   }
 
-  /** The run's events after the sequence number `after`, until it ends or pauses. */
-  async follow(caller: Identity, runId: string, after = 0): Promise<Subscription> {
-    const threadId = await this.#threadOf(caller, runId);
-    return this.runs.follow(keyOf(caller, threadId), runId, after);
+  /** The run's events after the sequence number `after`, until it ends or pauses, or the thread is closed to the caller. */
+  async follow(caller: Caller, runId: string, after = 0): Promise<Subscription> {
+    const key = await this.#threadOf(caller, runId);
+    const checkAccess = (thread: ThreadAccess): void => this.#accessOf(caller).requireUse(thread, key.threadId);
+    const subscription = this.runs.follow(key, runId, { after, checkAccess });
+    // The thread may have been closed after the check above, and before the subscription could hear of it.
+    await this.#find(caller, key.threadId).catch((error: unknown) => subscription.revoke(error));
+    return subscription;
   }
 
-  async #summary(caller: Identity, threadId: string): Promise<ThreadSummary> {
-    const summary = await this.store.thread(keyOf(caller, threadId));
-    if (summary && mayUseThread(caller, summary.user)) return summary;
+  #accessOf(caller: Caller): Access {
+    return new Access(caller, this.host);
+  }
+
+  async #find(caller: Caller, threadId: string): Promise<{ key: ThreadKey; summary: ThreadSummary }> {
+    const access = this.#accessOf(caller);
+    const key = access.keyOf(threadId);
+    const summary = await this.host.store.thread(key, access.reader);
+    if (summary) return { key, summary };
     throw notFound("thread", threadId);
   }
 
-  async #threadOf(caller: Identity, runId: string): Promise<string> {
-    const run = await this.store.run(caller.tenant, runId);
-    const thread = run && (await this.store.thread(keyOf(caller, run.threadId)));
-    if (thread && mayUseThread(caller, thread.user)) return thread.id;
+  async #threadOf(caller: Caller, runId: string): Promise<ThreadKey> {
+    const access = this.#accessOf(caller);
+    const run = await this.host.store.run(caller.tenant, runId);
+    const key = run && access.keyOf(run.threadId);
+    if (key && (await this.host.store.thread(key, access.reader))) return key;
     throw notFound("run", runId);
   }
 
-  async #readRun(caller: Identity, runId: string): Promise<{ run: RunRecord; threadId: string }> {
-    const threadId = await this.#threadOf(caller, runId);
-    const run = await readRun(this.store, keyOf(caller, threadId), runId);
+  async #readRun(caller: Caller, runId: string): Promise<{ run: RunRecord; key: ThreadKey }> {
+    const key = await this.#threadOf(caller, runId);
+    const run = await readRun(this.host.store, key, runId);
     if (!run) throw notFound("run", runId);
-    return { run, threadId };
+    return { run, key };
   }
 }
 
-function ownedBy(caller: Identity, threadId: string): DeleteGuard {
-  return ({ owner }) => {
-    if (!mayUseThread(caller, owner)) throw notFound("thread", threadId);
-  };
+function messagesIn(entry: LogEntry): ThreadMessage[] {
+  if (entry.type === "note") return [entry.message];
+  return entry.type === "message" ? [{ ...forCallers(entry.message), runId: entry.runId }] : [];
 }

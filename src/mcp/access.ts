@@ -16,8 +16,16 @@ export function ownerOf({ auth, isolate }: ServerEntry, { tenant, user }: Identi
 
 /** Callers share a connection only if their keys are equal. */
 export function connectionKey(entry: ServerEntry, caller: Identity, callerToken: string | undefined): string {
-  const forwards = entry.auth?.type === "forward" && !valuesOf(entry.auth.perTenant, caller.tenant);
-  return ownerOf(entry, caller) + (forwards ? fingerprint(callerToken) : "");
+  return ownerOf(entry, caller) + (forwardsToken(entry.auth, caller.tenant) ? fingerprint(callerToken) : "");
+}
+
+/** Whether the server is told, or can tell, which user a call is for. */
+export function carriesIdentity({ auth, inject = {}, meta }: ServerEntry, tenant: string): boolean {
+  return forwardsToken(auth, tenant) || Object.values(inject).includes("user") || meta === true;
+}
+
+function forwardsToken(auth: ServerEntry["auth"], tenant: string): boolean {
+  return auth?.type === "forward" && !valuesOf(auth.perTenant, tenant);
 }
 
 /** Whether there is a connection that can be made before any caller is known. */

@@ -115,7 +115,8 @@ function describe(
   );
   const readOnly = override.readOnly ?? annotations.readOnlyHint ?? false;
 
-  const { approval: policy = "destructive" } = entry;
+  const { approval: policy = "destructive", approverRole: role, approvalExpiresMs: expiresInMs } = entry;
+  const { approvers, selfApproval } = entry;
   const mayHarm = !readOnly && (policy === "writes" || annotations.destructiveHint !== false);
   const asks = Array.isArray(policy)
     ? matches(policy, server, name) || (hasTypo && mayHarm)
@@ -132,9 +133,7 @@ function describe(
     readOnly,
     safe: override.safe ?? readOnly,
     timeoutMs: override.timeoutMs ?? entry.timeoutMs,
-    approval: asks
-      ? { note: unmarked ? UNMARKED : undefined, role: entry.approverRole, expiresInMs: entry.approvalExpiresMs }
-      : undefined,
+    approval: asks ? { note: unmarked ? UNMARKED : undefined, role, expiresInMs, approvers, selfApproval } : undefined,
     asksByDefault: asks && unmarked,
   };
 }

@@ -68,6 +68,10 @@ export const serverEntrySchema = z.strictObject({
   meta: z.boolean().optional().describe("Whether tenant, user and thread are sent in each call's _meta."),
   approval: restricting(z.union([z.enum(["destructive", "writes", "never"]), patterns])).optional(),
   approverRole: restricting(text).optional(),
+  approvers: restricting(z.int().min(1)).optional().describe("How many different people must approve a call."),
+  selfApproval: restricting(z.boolean())
+    .optional()
+    .describe("Whether the user who started a run may approve its calls."),
   approvalExpiresMs: restricting(duration).optional(),
   tenants: restricting(z.array(text)).optional(),
   roles: restricting(z.array(text)).optional(),

@@ -1,4 +1,5 @@
 import type { Message, ToolCall, ToolMessage } from "../core/message.ts";
+import { withAuthorLine } from "./authors.ts";
 import { PrefixCache } from "./prefix-cache.ts";
 
 /** A message and the tool results that follow it. Nothing that shortens a thread ever splits a step. */
@@ -19,7 +20,8 @@ export function stepsOf(messages: readonly Message[]): Step[] {
 /**
  * Returns a thread in which each call has a unique id and one result, in the order of the calls. Belay's own threads
  * need no repair, but a direct caller's may: a call with no result gets one, a result with no call is dropped, and a
- * reused id is replaced. A message that needs no repair stays the same object, so that its encoding stays cached.
+ * reused id is replaced. A person's message gains a line with its author. Any other message that needs no repair stays
+ * the same object, so that its encoding stays cached.
  */
 export function wellFormed(messages: readonly Message[]): Message[] {
   return repairs.update(messages, repair).thread;
@@ -33,7 +35,7 @@ function repair(messages: readonly Message[], earlier?: Repaired): Repaired {
   const usedIds = earlier?.usedIds ?? new Set<string>();
   for (const { message, results } of stepsOf(messages)) {
     if (message.role !== "assistant" || !message.toolCalls?.length) {
-      if (message.content || message.role === "user") thread.push(message);
+      if (message.content || message.role === "user") thread.push(withAuthorLine(message));
       continue;
     }
     const position = thread.push(message) - 1;

@@ -1,6 +1,7 @@
 import { BelayError } from "../core/errors.ts";
 import { type Interrupt, MAIN_BRANCH } from "../core/events.ts";
 import type { FactOf, NewEntry, RunSource } from "../core/log.ts";
+import { isObject } from "../util/json.ts";
 import { compileSchema } from "../util/schema.ts";
 import type { AskedQuestion, RunRecord } from "./run-record.ts";
 import type { ThreadState } from "./thread-state.ts";
@@ -47,11 +48,33 @@ export function acceptAnswers(
       throw new BelayError("already_settled", `question ${id} expired at ${question.interrupt.expiresAt}`);
     }
     const checked = compileSchema(question.interrupt.schema).check(answer);
-    if (checked.ok) return { ...answered(run, question, answer, by), sealedToken, source };
-    throw new BelayError("invalid_answer", `the answer to ${id} does not fit its schema: ${checked.problem}`, {
-      details: { field: `answers.${id}` },
-    });
+    if (!checked.ok) {
+      throw new BelayError("invalid_answer", `the answer to ${id} does not fit its schema: ${checked.problem}`, {
+        details: { field: `answers.${id}` },
+      });
+    }
+    const entry = { ...answered(run, question, answer, by), by, sealedToken };
+    const { approval, approvedBy = [] } = question.interrupt;
+    if (!approval || !isYes(answer)) return { ...entry, source };
+    const refusal = refusalOfYes(question.interrupt, by, run.accepted.user);
+    if (refusal) throw refusal;
+    return approvedBy.length + 1 < (approval.approvers ?? 1) ? { ...entry, type: "approval" } : { ...entry, source };
   });
+}
+
+/** Whether this answer to an approval approves. */
+export function isYes(answer: unknown): boolean {
+  return isObject(answer) && answer.approved === true;
+}
+
+/** Says why a yes from `user` would not count, if it would not. A no from them counts all the same. */
+export function refusalOfYes(question: Interrupt, user: string, starter: string): BelayError | undefined {
+  const { id, approval, approvedBy } = question;
+  if (approval?.selfApproval === false && user === starter) {
+    return new BelayError("forbidden", `you started this run, so someone else must approve ${id}`);
+  }
+  if (!approvedBy?.includes(user)) return undefined;
+  return new BelayError("already_settled", `you have already approved ${id}, and it waits for someone else`);
 }
 
 /** The entries that give each expired question its default answer. */

@@ -1,10 +1,11 @@
 import type { CallJournal, OpenCall } from "../core/calls.ts";
 import { Stopped } from "../core/context.ts";
 import { BelayError } from "../core/errors.ts";
-import { intentOf, type ToolCall } from "../core/message.ts";
+import { intentOf, lastText, messagesOf, type ToolCall } from "../core/message.ts";
 import type { ToolContext } from "../core/tool.ts";
 import { isOwnId } from "../util/ids.ts";
 import { encodeJson } from "../util/json-text.ts";
+import { answeredBy } from "./run-record.ts";
 import type { TaskContext } from "./task-context.ts";
 
 const NOT_LOGGED =
@@ -72,13 +73,21 @@ function toolContext(callId: string, context: TaskContext): ToolContext {
 }
 
 function openCall(callId: string, context: TaskContext): OpenCall {
-  const { run, thread } = context.frame.execution;
+  const { run, thread, input } = context.frame.execution;
   return {
     sent: () => run.sent.get(callId),
     updates: context.updates,
     repeatsUnknown: (call) => thread.state.repeatsUnknown(call),
     ask: (key, question, about) => context.ask(key, question, about),
-    asked: (key) => run.questions.get(context.path + key)?.interrupt,
+    asked(key) {
+      const question = run.questions.get(context.path + key);
+      return question && { ...question.interrupt, answeredBy: answeredBy(question) };
+    },
+    background() {
+      const { messageId } = run.asked.get(callId) ?? {};
+      const said = messagesOf(context.ctx.state).findLast(({ id }) => id === messageId);
+      return { request: lastText(input.messages ?? [], "user"), explanation: messageId && said?.content };
+    },
     isWaiting: () => context.pending.length > 0,
     recordIntent(intent) {
       context.throwIfStopping();

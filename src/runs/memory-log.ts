@@ -32,7 +32,7 @@ export class MemoryLog implements ThreadLog {
     const matches = (entry: LogEntry): boolean =>
       entry.runId === (runId ?? entry.runId) &&
       entry.branch === (branch ?? entry.branch) &&
-      entry.type === (type ?? entry.type);
+      [type ?? entry.type].flat().includes(entry.type);
     return this.#find(idOf(thread)).entries.slice(after).filter(matches).slice(0, limit);
   }
 

@@ -1,3 +1,4 @@
+import type { ApprovalFacts } from "../core/calls.ts";
 import type { Question } from "../core/context.ts";
 import { BelayError } from "../core/errors.ts";
 import type { Interrupt } from "../core/events.ts";
@@ -53,7 +54,7 @@ export function lookUpQuestion(
   run: RunRecord,
   key: string,
   question: Question,
-  about: Pick<Interrupt, "toolCall" | "approval" | "refused">,
+  about: ApprovalFacts & Pick<Interrupt, "origin" | "refused">,
 ): QuestionState {
   const { text, role, expiry } = question;
   const schema = compileSchema(question.schema ?? {});

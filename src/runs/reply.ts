@@ -4,7 +4,8 @@ import type { EntryOf, LogEntry, ThreadKey, ThreadLog } from "../core/log.ts";
 import type { StoredMessage } from "../core/message.ts";
 import { dataOf } from "../log/large-fields.ts";
 import { abridge } from "../util/text.ts";
-import { RunRecord } from "./run-record.ts";
+import { isYes } from "./answers.ts";
+import { answeredBy, RunRecord } from "./run-record.ts";
 
 const REASON_CHARS = 300;
 const RESULT_CUT = "the model was shown only the start of the result";
@@ -38,11 +39,13 @@ export function callGaps(run: RunRecord, { withCauses = true } = {}): Gap[] {
 }
 
 function answersOf({ questions }: RunRecord): Answer[] {
-  return [...questions.values()].flatMap(({ interrupt: { id, text, toolCall }, answered }) =>
-    answered
-      ? [{ interruptId: id, text, callId: toolCall?.id, answer: answered.answer, by: answered.by, at: answered.time }]
-      : [],
-  );
+  return [...questions.values()].flatMap((question) => {
+    if (!question.answered) return [];
+    const { id: interruptId, text, toolCall, approvedBy: earlier } = question.interrupt;
+    const { answer, by, time: at } = question.answered;
+    const approvedBy = earlier && (isYes(answer) ? answeredBy(question) : earlier);
+    return [{ interruptId, text, callId: toolCall?.id, answer, by, at, ...(approvedBy && { approvedBy }) }];
+  });
 }
 
 export function replyOf(run: RunRecord, threadId: string): Reply {

@@ -45,6 +45,11 @@ export interface AskedQuestion {
   answered?: EntryOf<"answer">;
 }
 
+/** Everyone who has had a say in the question so far, in order. */
+export function answeredBy({ interrupt, answered }: AskedQuestion): string[] {
+  return [...(interrupt.approvedBy ?? []), ...(answered?.by ? [answered.by] : [])];
+}
+
 /** The state of one run, built from its entries. It does not keep their large fields. */
 export class RunRecord {
   readonly id: string;
@@ -191,6 +196,12 @@ export class RunRecord {
         const question = { key: entry.key, interrupt: entry.interrupt, expiryAnswer: entry.expiryAnswer };
         this.questions.set(entry.key, question);
         this.unanswered.set(entry.interrupt.id, question);
+        break;
+      }
+      case "approval": {
+        const question = this.unanswered.get(entry.interruptId);
+        if (question) question.interrupt = { ...question.interrupt, approvedBy: [...answeredBy(question), entry.by] };
+        this.sealedToken = entry.sealedToken ?? this.sealedToken;
         break;
       }
       case "answer":

@@ -1,16 +1,18 @@
 import { BelayError, badField, hasCode, messageOf } from "../core/errors.ts";
-import type { Reply } from "../core/events.ts";
-import type { NewEntry, ThreadKey } from "../core/log.ts";
+import { MAIN_BRANCH, type Reply } from "../core/events.ts";
+import type { NewEntry, ThreadFact, ThreadKey } from "../core/log.ts";
 import type { RunSummary, Store } from "../core/store.ts";
+import type { ThreadAccess } from "../core/thread.ts";
 import { newId } from "../util/ids.ts";
 import { type Answers, acceptAnswers, expireQuestions } from "./answers.ts";
-import { end } from "./ending.ts";
+import { end, finished } from "./ending.ts";
 import { Idempotency } from "./idempotency.ts";
 import { replyOf } from "./reply.ts";
 import type { RunRecord } from "./run-record.ts";
 import { type MayTakeOver, Scheduler, type SchedulerOptions } from "./scheduler.ts";
 import { RETRY_BRIEFLY } from "./store-retry.ts";
-import { acceptanceOf, checkSubmission, entriesBeforeRun, type Guard, type Submission } from "./submission.ts";
+import { acceptanceOf, checkSubmission, endsPause, entriesOf, type Guard, type Submission } from "./submission.ts";
+import type { AccessCheck, SubscribeOptions } from "./subscribers.ts";
 import type { Subscription } from "./subscription.ts";
 import type { Thread } from "./thread.ts";
 import type { ThreadState } from "./thread-state.ts";
@@ -22,7 +24,7 @@ export interface RunsOptions extends SchedulerOptions {
 }
 
 /** Throws if the thread must not be deleted. */
-export type DeleteGuard = (thread: Pick<ThreadState, "owner" | "updatedAt">) => void;
+export type DeleteGuard = (thread: ThreadAccess & { updatedAt: string }) => void;
 
 /** The entry point to the runs of one log. Each method writes to a thread, and the scheduler acts on what was written. */
 export class Runs {
@@ -40,21 +42,35 @@ export class Runs {
     const repeat = async ({ threadId, id }: RunSummary): Promise<Subscription> => {
       const key = { tenant: submission.caller.tenant, threadId };
       await this.#wake(key);
-      return this.follow(key, id);
+      if (submission.checkAccess) await this.read(key, submission.checkAccess);
+      return this.follow(key, id, { checkAccess: submission.checkAccess });
     };
     return this.#idempotency?.once(submission, accept, repeat) ?? accept();
   }
 
   /** Logs the answers that `choose` gives, and resumes the run as the user who started it. `choose` may throw to refuse. */
-  answer(key: ThreadKey, choose: (thread: ThreadState) => Answers): Promise<Subscription> {
+  answer(key: ThreadKey, choose: (thread: ThreadState) => Answers, checkAccess?: AccessCheck): Promise<Subscription> {
     this.throwUnlessReady();
-    const { source } = this.options;
+    const decide = (state: ThreadState): NewEntry[] => {
+      const entries = acceptAnswers(state, choose(state), this.options.source);
+      if (entries.length === 0) throw badField("answers", "give at least one");
+      const [run] = state.openRuns;
+      // A run that lacks further approvals stays paused. That is logged again, so that its listeners get a reply.
+      const staysPaused = run?.status === "interrupted" && entries.every(({ type }) => type === "approval");
+      return staysPaused ? [...entries, finished(run, "interrupted")] : entries;
+    };
     return this.#scheduler.threads.use(key, async (thread) => {
-      const decide = (state: ThreadState): NewEntry[] => acceptAnswers(state, choose(state), source);
-      const [first] = await thread.write(decide, RETRY_BRIEFLY);
-      if (first) return this.#goOn(thread, first.runId, first.seq);
-      throw badField("answers", "give at least one");
+      const [{ runId = "", seq: after = 0 } = {}] = await thread.write(decide, RETRY_BRIEFLY);
+      return this.#goOn(thread, runId, { after, checkAccess });
     });
+  }
+
+  /** Logs the facts that `decide` gives about the thread as a whole. It must throw if there is no such thread. */
+  async amend(key: ThreadKey, decide: (thread: ThreadState) => ThreadFact[]): Promise<void> {
+    this.throwUnlessReady();
+    const entriesOf = (state: ThreadState): NewEntry[] =>
+      decide(state).map((fact) => ({ ...fact, runId: state.firstRunId, branch: MAIN_BRANCH }));
+    await this.#scheduler.threads.use(key, (thread) => thread.write(entriesOf, RETRY_BRIEFLY));
   }
 
   /** Resumes the thread's open run after a crash. If the run waits for a person, the caller only gets that pause again. */
@@ -63,7 +79,7 @@ export class Runs {
       await thread.write(expireQuestions, RETRY_BRIEFLY);
       const [run] = thread.state.openRuns;
       if (!run) throw new BelayError("not_found", `thread ${key.threadId} has no open run`);
-      return this.#goOn(thread, run.id, run.status === "interrupted" ? run.pausedAt - 1 : thread.state.seq);
+      return this.#goOn(thread, run.id, { after: run.status === "interrupted" ? run.pausedAt - 1 : thread.state.seq });
     });
   }
 
@@ -79,9 +95,9 @@ export class Runs {
     });
   }
 
-  /** The run's events after the sequence number `after`, until it ends or pauses. */
-  follow(key: ThreadKey, runId: string, after = 0): Subscription {
-    return this.#scheduler.subscribers.subscribe(key, runId, after, true);
+  /** The run's events, until it ends or pauses. */
+  follow(key: ThreadKey, runId: string, options: Omit<SubscribeOptions, "isBehind"> = {}): Subscription {
+    return this.#scheduler.subscribers.subscribe(key, runId, { ...options, isBehind: true });
   }
 
   /** Calls `look` with the current state of the thread, and gives its result. */
@@ -97,7 +113,7 @@ export class Runs {
     } catch {
       release();
       const summary = await this.#store.thread(key);
-      guard({ owner: summary?.user, updatedAt: summary?.updatedAt ?? "" });
+      guard({ owner: summary?.user, shared: false, experts: new Set(), updatedAt: summary?.updatedAt ?? "" });
       return this.#store.deleteThread(key);
     }
     try {
@@ -174,16 +190,15 @@ export class Runs {
     const log = logger.child({ tenant, threadId, runId });
     const ctx = { tenant, user, roles, context, expert, threadId, runId, log };
     const accepted = await acceptanceOf(submission, ctx, this.options.source);
-    const guard: Guard = (state) => checkSubmission(submission, state);
 
     const write = async (thread: Thread): Promise<Subscription> => {
       this.throwUnlessReady();
-      const subscription = subscribers.subscribe(thread.key, runId);
+      const subscription = subscribers.subscribe(thread.key, runId, { checkAccess: submission.checkAccess });
       try {
-        if (submission.onBusy === "cancel") await this.#cancelAll(thread, guard);
+        if (submission.onBusy === "cancel") await this.#cancelAll(thread, submission);
         await thread.write((state) => {
-          guard(state);
-          return [...entriesBeforeRun(submission, state), accepted];
+          checkSubmission(submission, state);
+          return entriesOf(submission, accepted, state);
         }, RETRY_BRIEFLY);
         return subscription;
       } catch (error) {
@@ -196,9 +211,16 @@ export class Runs {
     return threads.use({ tenant, threadId }, write, submission.threadId === undefined);
   }
 
-  async #cancelAll(thread: Thread, guard?: Guard): Promise<void> {
+  /** `next` is the message that takes the place of the runs, if there is one. */
+  async #cancelAll(thread: Thread, next?: Submission): Promise<void> {
     for (const run of [...thread.state.openRuns]) {
-      await this.#cancel(thread, run, run.status === "interrupted" ? "moved_on" : "cancelled", guard);
+      const isDenied = run.status === "interrupted" && (!next || endsPause(next, run, thread.state));
+      await this.#cancel(
+        thread,
+        run,
+        isDenied ? "moved_on" : "cancelled",
+        next && ((state) => checkSubmission(next, state)),
+      );
     }
   }
 
@@ -216,8 +238,9 @@ export class Runs {
     await thread.write(decide, RETRY_BRIEFLY).finally(release);
   }
 
-  #goOn(thread: Thread, runId: string, after: number): Subscription {
-    const subscription = this.#scheduler.subscribers.subscribe(thread.key, runId, after, thread.state.seq > after);
+  #goOn(thread: Thread, runId: string, options: SubscribeOptions & { after: number }): Subscription {
+    const isBehind = thread.state.seq > options.after;
+    const subscription = this.#scheduler.subscribers.subscribe(thread.key, runId, { ...options, isBehind });
     this.#scheduler.schedule(thread);
     return subscription;
   }

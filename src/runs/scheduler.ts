@@ -30,7 +30,7 @@ export interface SchedulerOptions {
   storeWaitMs?: number;
   /** How many runs of one tenant may be running at once. */
   runsPerTenant?(): number;
-  /** Is called with each new entry once it is on disk, and must not throw. `isOwn` is false for another process's. */
+  /** Is called with each new entry of a run once it is on disk, and must not throw. `isOwn` is false for another process's. */
   observe?(entry: LogEntry, run: RunRecord, key: ThreadKey, isOwn: boolean): void;
 }
 
@@ -205,12 +205,15 @@ export class Scheduler implements Environment {
     }
   }
 
-  #onEntry(entry: LogEntry, run: RunRecord, thread: Thread, isOwn: boolean): void {
-    this.options.observe?.(entry, run, thread.key, isOwn);
+  #onEntry(entry: LogEntry, run: RunRecord | undefined, thread: Thread, isOwn: boolean): void {
     if (isOwn) {
       this.storeRetries.reset();
       this.#relay?.announce(thread);
     }
+    const hasOtherExperts = entry.type === "run.accepted" && thread.state.experts.size > 1;
+    if (entry.type === "thread.updated" || hasOtherExperts) this.subscribers.checkAccess(thread.key, thread.state);
+    if (!run) return;
+    this.options.observe?.(entry, run, thread.key, isOwn);
     if (run.crashes === 0) this.#crashLoopGuard.release(run);
     const isTakenOver = entry.type === "run.started" && !isOwn;
     if (isTakenOver || entry.type === "run.finished") this.#executions.get(run.id)?.abort();

@@ -3,10 +3,13 @@ import { BelayError } from "../core/errors.ts";
 import { MAIN_BRANCH } from "../core/events.ts";
 import type { FactOf, NewEntry, RunSource } from "../core/log.ts";
 import type { RunInput } from "../core/middleware.ts";
+import type { Sharing } from "../core/thread.ts";
 import type { JsonObject } from "../util/json.ts";
 import { expireQuestions } from "./answers.ts";
 import { end } from "./ending.ts";
 import type { Program } from "./execution.ts";
+import type { RunRecord } from "./run-record.ts";
+import type { AccessCheck } from "./subscribers.ts";
 import type { ThreadState } from "./thread-state.ts";
 
 /** Throws if the caller may not do this to the thread. It is called at the moment of the write. */
@@ -23,9 +26,15 @@ export interface Submission extends Pick<FactOf<"run.accepted">, "idempotency" |
   threadId?: string;
   runId?: string;
   context?: JsonObject;
-  /** What to do if the thread has an open run: wait behind it (the default), refuse the message, or cancel that run. */
-  onBusy?: "queue" | "reject" | "cancel";
+  /**
+   * What to do if the thread has an open run: go behind it, refuse the message, or cancel that run. A paused run is ended
+   * and its questions are denied, except with `wait`. The default is `wait` in a shared thread, and `queue` in any other.
+   */
+  onBusy?: "queue" | "wait" | "reject" | "cancel";
+  /** Who the thread is open to, if this message begins it. */
+  shared?: Sharing;
   guard?: Guard;
+  checkAccess?: AccessCheck;
 }
 
 /** Gives the `run.accepted` entry of a submission, after the program's `input` middleware has checked or changed it. */
@@ -47,13 +56,27 @@ export function checkSubmission({ caller, idempotency, guard }: Submission, thre
   thread.throwIfTooLarge();
 }
 
-/** Gives the entries that precede a new run. Expired questions get their default, and a run that is still paused ends. */
-export function entriesBeforeRun({ onBusy, threadId }: Submission, thread: ThreadState): NewEntry[] {
+/**
+ * Gives the entries that log a submission. Before `accepted`, expired questions get their default, and a paused run ends
+ * if the message takes the place of an answer.
+ */
+export function entriesOf(submission: Submission, accepted: NewEntry, thread: ThreadState): NewEntry[] {
+  const { caller, onBusy, threadId, shared } = submission;
+  if (thread.owner === undefined && shared) {
+    return [accepted, { type: "thread.updated", by: caller.user, shared, runId: accepted.runId, branch: MAIN_BRANCH }];
+  }
   const [first] = thread.openRuns;
   const expired = expireQuestions(thread);
-  const paused = first?.status === "interrupted" && expired.length < first.pending.length ? first : undefined;
-  if (onBusy === "reject" && thread.openRuns.length > (paused ? 1 : 0)) {
+  const isPaused = first?.status === "interrupted" && expired.length < first.pending.length;
+  const ended = isPaused && endsPause(submission, first, thread) ? first : undefined;
+  if (onBusy === "reject" && thread.openRuns.length > (ended ? 1 : 0)) {
     throw new BelayError("thread_busy", `thread ${threadId} is busy, and onBusy is "reject"`);
   }
-  return paused ? end(paused, { status: "cancelled", cause: "moved_on" }) : expired;
+  return [...(ended ? end(ended, { status: "cancelled", cause: "moved_on" }) : expired), accepted];
+}
+
+/** Whether the message denies what a paused run asks. In a shared thread, only the run's starter can do that. */
+export function endsPause({ caller, onBusy }: Submission, paused: RunRecord, { shared }: ThreadState): boolean {
+  if (onBusy === "wait") return false;
+  return !shared || (onBusy !== undefined && caller.user === paused.accepted.user);
 }

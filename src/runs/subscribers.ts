@@ -1,5 +1,6 @@
 import type { RunEvent } from "../core/events.ts";
 import type { ThreadKey, ThreadLog } from "../core/log.ts";
+import type { ThreadAccess } from "../core/thread.ts";
 import { waitAtMost } from "../util/abort.ts";
 import { eventOf, readRun } from "./reply.ts";
 import { type Feed, Subscription } from "./subscription.ts";
@@ -8,13 +9,24 @@ import type { ThreadHandle } from "./thread-cache.ts";
 type Listener = (event: RunEvent) => void;
 type Delta = Extract<RunEvent, { type: "text.delta" }>;
 
+/** Throws if a subscriber may no longer read the thread. */
+export type AccessCheck = (thread: ThreadAccess) => void;
+
+export interface SubscribeOptions {
+  /** Events up to this sequence number are left out. */
+  after?: number;
+  /** Whether the log may already hold later events. */
+  isBehind?: boolean;
+  checkAccess?: AccessCheck;
+}
+
 /** How long to wait for another replica's streamed text. A replica that has streamed none sends nothing. */
 const PEER_TEXT_MS = 200;
 
 /** Passes each run's events to its listeners. A run behaves the same whether or not it has any. */
 export class Subscribers {
   readonly #listeners = new Map<string, Set<Listener>>();
-  readonly #subscriptions = new Set<Subscription>();
+  readonly #subscriptions = new Map<Subscription, { tenant: string; checkAccess?: AccessCheck }>();
   /** For each run and branch, the text that was streamed since its last message, as one delta. */
   readonly #partialText = new Map<string, Map<string, Delta>>();
   /** The runs whose partial text came from another process. That text is kept only while someone here listens. */
@@ -54,12 +66,15 @@ export class Subscribers {
     };
   }
 
-  /** The run's events after the sequence number `after`. `isBehind` says that the log may already hold some. */
-  subscribe(thread: ThreadKey, runId: string, after = 0, isBehind = false): Subscription {
+  /** The run's events, until it ends or pauses. */
+  subscribe(thread: ThreadKey, runId: string, options: SubscribeOptions = {}): Subscription {
+    const { after = 0, isBehind = false, checkAccess } = options;
     const watch = this.watch?.(thread, isBehind);
     const feed: Feed = {
       replay: async (from) => {
         await watch?.ready;
+        // Another replica may have closed the thread before this one began to watch it.
+        if (watch?.thread.state.owner !== undefined) checkAccess?.(watch.thread.state);
         const replayed = await this.#replay(thread, runId, from);
         // Entries that a peer has not announced yet are left for later, so that they follow its earlier live events.
         const events = replayed.events.filter(({ seq = 0 }) => !watch || seq <= watch.thread.state.seq);
@@ -81,13 +96,24 @@ export class Subscribers {
       subscription.push(event);
       if (event.type === "run.finished" && event.status !== "interrupted") subscription.close();
     });
-    this.#subscriptions.add(subscription);
+    this.#subscriptions.set(subscription, { tenant: thread.tenant, checkAccess });
     return subscription;
+  }
+
+  /** Ends the subscriptions of those who may no longer read the thread. */
+  checkAccess({ tenant, threadId }: ThreadKey, thread: ThreadAccess): void {
+    for (const [subscription, subscriber] of this.#subscriptions) {
+      try {
+        if (subscription.threadId === threadId && subscriber.tenant === tenant) subscriber.checkAccess?.(thread);
+      } catch (error) {
+        subscription.revoke(error);
+      }
+    }
   }
 
   /** Ends the subscriptions of one run, or of all, with an error. */
   fail(errorFor: (subscription: Subscription) => unknown, runId?: string): void {
-    for (const subscription of this.#subscriptions) {
+    for (const subscription of this.#subscriptions.keys()) {
       if (runId === undefined || subscription.runId === runId) subscription.close(errorFor(subscription));
     }
   }
@@ -111,7 +137,7 @@ export class Subscribers {
    */
   async gatherText(thread: ThreadKey, runId: string): Promise<(() => void) | undefined> {
     if (!this.watch || this.isFollowed(runId) || this.partialTextOf(runId).length > 0) return undefined;
-    const subscription = this.subscribe(thread, runId, 0, true);
+    const subscription = this.subscribe(thread, runId, { isBehind: true });
     let stop = (): void => {};
     const heard = new Promise((resolve) => {
       stop = this.listen(runId, resolve);

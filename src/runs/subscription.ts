@@ -22,6 +22,7 @@ export class Subscription implements AsyncIterable<RunEvent[]> {
   #isBehind: boolean;
   #last: number;
   #closed: { error?: unknown } | undefined;
+  #isRevoked = false;
   #wake: (() => void) | undefined;
 
   /** Events up to `after` are left out. With `isBehind`, the log may already hold later ones. */
@@ -51,10 +52,18 @@ export class Subscription implements AsyncIterable<RunEvent[]> {
     this.#wake?.();
   }
 
+  /** Ends the iteration with `error`, and holds back even the events that have already come. */
+  revoke(error: unknown): void {
+    this.#isRevoked = true;
+    this.#closed = { error };
+    this.close();
+  }
+
   async *[Symbol.asyncIterator](): AsyncGenerator<RunEvent[]> {
     try {
       for (;;) {
         const { events, hasStopped } = this.#isBehind ? await this.#catchUp() : this.#take();
+        if (this.#isRevoked) throw this.#closed?.error;
         this.#last = events.findLast((event) => event.seq)?.seq ?? this.#last;
         if (events.length > 0) yield events;
         if (hasStopped) return;

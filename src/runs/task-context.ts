@@ -3,7 +3,7 @@ import { isUnwinding, Paused, type Question, type RunContext, Stopped } from "..
 import { BelayError, coded } from "../core/errors.ts";
 import type { LiveEvent } from "../core/events.ts";
 import type { Gap } from "../core/gap.ts";
-import type { Fact, NewEntry } from "../core/log.ts";
+import type { CallFacts, Fact, NewEntry } from "../core/log.ts";
 import type { Middleware } from "../core/middleware.ts";
 import type { Services } from "../core/ports.ts";
 import { Port } from "../core/ports.ts";
@@ -181,9 +181,13 @@ export class TaskContext {
 
   #ask<S extends Schema>(key: string, question: Question<S>, about?: ApprovalFacts): Promise<Infer<S>>;
   async #ask(key: string, question: Question, about: ApprovalFacts = {}): Promise<unknown> {
-    const found = lookUpQuestion(this.frame.execution.run, key, question, about);
+    const { callId, frame } = this;
+    const { run } = frame.execution;
+    const call: Pick<CallFacts, "name" | "server"> | undefined =
+      about.toolCall ?? (callId === undefined ? undefined : (run.sent.get(callId) ?? run.asked.get(callId)?.call));
+    const origin = call && { expert: frame.expert, tool: call.name, server: call.server };
+    const found = lookUpQuestion(run, key, question, { ...about, origin });
     if ("answer" in found) return found.answer;
-    const { callId } = this;
     const held: Fact[] = callId && this.#attempt ? [{ type: "tool.held", callId, why: "question" }] : [];
     await this.record([...found.toLog, ...held]);
     throw new Paused();

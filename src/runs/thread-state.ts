@@ -1,7 +1,8 @@
 import { getHeapStatistics } from "node:v8";
 import { BelayError } from "../core/errors.ts";
-import type { EntryOf, LogEntry } from "../core/log.ts";
+import { type EntryOf, isThreadFact, type LogEntry, type ThreadFact } from "../core/log.ts";
 import { intentOf, type ToolCall } from "../core/message.ts";
+import type { Sharing, ThreadAccess } from "../core/thread.ts";
 import { History } from "./history.ts";
 import { RunRecord } from "./run-record.ts";
 
@@ -9,10 +10,15 @@ import { RunRecord } from "./run-record.ts";
 const MAX_SIZE = getHeapStatistics().heap_size_limit / 4;
 
 /** The state of a thread, built from its log. Of finished runs it keeps only what later runs need. */
-export class ThreadState {
+export class ThreadState implements ThreadAccess {
   seq = 0;
   /** The user who sent the first message. It is missing while the thread does not exist. */
   owner: string | undefined;
+  shared: Sharing = false;
+  readonly experts = new Set<string>();
+  firstRunId = "";
+  /** The expert of the latest run. */
+  expert = "";
   readonly history = new History();
   /** The unfinished runs, oldest first. Only the first can be running or paused. */
   readonly openRuns: RunRecord[] = [];
@@ -22,13 +28,19 @@ export class ThreadState {
   #historySize = 1000;
   /** The calls whose outcome is `unknown`, by `intentOf`, each with the `seq` of that result. */
   readonly #unknownCalls = new Map<string, number>();
+  /** The notes that came while a run was open. That run acts as its starter, so nobody else may steer it with a note. */
+  readonly #waitingNotes: EntryOf<"note">[] = [];
 
-  /** Applies the next entry, and gives the run that it belongs to. */
+  /** Applies the next entry, and gives the run that it belongs to, if it belongs to one. */
   apply(entry: LogEntry): RunRecord | undefined {
     this.seq = entry.seq;
     this.updatedAt = entry.time;
+    if (isThreadFact(entry)) return this.#applyToThread(entry);
     if (entry.type === "run.accepted") {
       this.owner ??= entry.user;
+      this.firstRunId ||= entry.runId;
+      this.expert = entry.expert;
+      this.experts.add(entry.expert);
       this.openRuns.push(new RunRecord(entry, this.history));
     }
     const run = this.openRuns.find(({ id }) => id === entry.runId);
@@ -38,6 +50,7 @@ export class ThreadState {
     if (entry.type === "tool.finished") this.#trackUnknown(entry, run);
     if (entry.type === "message" || entry.type === "state.updated")
       this.#historySize += 2 * JSON.stringify(entry).length;
+    if (run.isOver && run === this.openRuns[0]) this.#addNotes();
     if (run.isOver) this.openRuns.splice(this.openRuns.indexOf(run), 1);
     return run;
   }
@@ -59,6 +72,18 @@ export class ThreadState {
 
   repeatsUnknown(call: Pick<ToolCall, "name" | "arguments">): boolean {
     return this.#unknownCalls.size > 0 && this.#unknownCalls.has(intentOf(call));
+  }
+
+  #applyToThread(entry: LogEntry & ThreadFact): undefined {
+    if (entry.type === "thread.updated") this.shared = entry.shared ?? this.shared;
+    if (entry.type !== "note") return;
+    this.#historySize += 2 * JSON.stringify(entry).length;
+    this.#waitingNotes.push(entry);
+    if (this.openRuns.length === 0) this.#addNotes();
+  }
+
+  #addNotes(): void {
+    for (const { message } of this.#waitingNotes.splice(0)) this.history.add({ type: "message", message });
   }
 
   /** A call stays unknown until a later call with the same arguments succeeds. A person must have approved that one. */

@@ -12,8 +12,8 @@ import { ThreadState } from "./thread-state.ts";
 
 const PAGE = 500;
 
-/** `isOwn` is false for an entry that another process wrote. */
-export type Observer = (entry: LogEntry, run: RunRecord, thread: Thread, isOwn: boolean) => void;
+/** `run` is missing for a fact about the whole thread. `isOwn` is false for an entry that another process wrote. */
+export type Observer = (entry: LogEntry, run: RunRecord | undefined, thread: Thread, isOwn: boolean) => void;
 
 const entryIdOf = (entry: LogEntry | undefined): string | undefined => entry && `${entry.runId} ${entry.time}`;
 
@@ -106,7 +106,7 @@ export class Thread {
   #apply(entry: LogEntry, isNew: boolean, isOwn: boolean): void {
     const run = this.state.apply(entry);
     this.#lastEntryId = entryIdOf(entry);
-    if (run && (isNew || isOwn)) this.observe(entry, run, this, isOwn);
+    if (isNew || isOwn) this.observe(entry, run, this, isOwn);
   }
 
   async #readTail(upTo: number): Promise<void> {

@@ -66,7 +66,7 @@ export class Transcript {
       return;
     }
     this.closeCalls("skipped");
-    this.#push(message.role === "assistant" ? this.#openCallsOf(message) : message);
+    this.#push(message.role === "assistant" ? this.#openCallsOf(message) : this.#withAuthor(message));
   }
 
   /** Gives each open call its logged result, or else the one that says why it has none. */
@@ -98,6 +98,13 @@ export class Transcript {
       return { ...call, id };
     });
     return { ...message, toolCalls: this.#open };
+  }
+
+  /** What comes before a run's first step is its input. If the service accepted it, then its author is known. */
+  #withAuthor(message: Message): Message {
+    const { main, accepted } = this.run;
+    const isInput = message.role === "user" && this.history === main.history && main.step === 0;
+    return isInput && !accepted.source ? { ...message, author: accepted.user } : message;
   }
 
   #has(id: string): boolean {

@@ -16,7 +16,9 @@ import { consoleRoutes } from "./routes/console.ts";
 import { mcpRoutes } from "./routes/mcp.ts";
 import { openAiRoutes } from "./routes/openai.ts";
 import { serviceRoutes } from "./routes/service.ts";
+import { signInRoutes } from "./routes/sign-in.ts";
 import { threadRoutes } from "./routes/threads.ts";
+import { writeRoutes } from "./routes/writes.ts";
 import { sendJson } from "./send.ts";
 
 let description: Replies["OpenApi"] | undefined;
@@ -25,7 +27,9 @@ let description: Replies["OpenApi"] | undefined;
 export const routes: readonly Route[] = [
   ...chatRoutes,
   ...threadRoutes,
+  ...writeRoutes,
   ...serviceRoutes,
+  ...signInRoutes,
   ...openAiRoutes,
   ...mcpRoutes,
   route("get", "/openapi.json", {
@@ -81,7 +85,7 @@ async function serve(route: Route, service: Service, queue: RequestQueue, req: R
   if (route.public) {
     result = await route.handle(await read());
   } else {
-    const caller = await authenticate(req, host.config.auth);
+    const caller = await authenticate(req, host);
     host.quotas.countRequest(caller.tenant);
     result = await route.handle({ ...(await read(caller.tenant)), caller });
   }

@@ -1,10 +1,10 @@
 import { once } from "node:events";
 import { createServer, type RequestListener } from "node:http";
-import { isIPv6 } from "node:net";
 import { BelayError, messageOf } from "../core/errors.ts";
 import type { Config } from "../host/host.ts";
 import { waitAtMost } from "../util/abort.ts";
 import { isLoopback } from "./origin.ts";
+import { listeningUrl } from "./public-url.ts";
 
 /** Longer than the idle time of common load balancers, which otherwise send into a socket as it closes. */
 const KEEP_ALIVE_MS = 75_000;
@@ -35,7 +35,7 @@ export async function listen(handler: RequestListener, config: Config): Promise<
   });
   const address = server.address();
   return {
-    url: `http://${isIPv6(host) ? `[${host}]` : host}:${typeof address === "object" ? address?.port : port}`,
+    url: listeningUrl(host, typeof address === "object" ? address?.port : port),
     async close() {
       const closed = once(server.close(), "close");
       const sweep = setInterval(() => server.closeIdleConnections(), 10);

@@ -51,6 +51,7 @@ function operationOf(route: Route): JsonObject {
       ...(method === "delete"
         ? { 204: { description: "Deleted." } }
         : { 200: { description: "OK.", content: success } }),
+      ...(route.accepted && { 202: { description: route.accepted, content: content("application/json", "Accepted") } }),
       default: { description: "An error.", content: failure },
     },
   };

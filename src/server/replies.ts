@@ -7,11 +7,13 @@ import { runKpiSchema, toolKpiSchema } from "../core/kpi.ts";
 import { type Message, messageSchema } from "../core/message.ts";
 import { problemSchema } from "../core/problem.ts";
 import { serverSchema } from "../core/server.ts";
-import { pendingInterruptSchema, threadDetailSchema, threadSummarySchema } from "../core/store.ts";
+import { pendingInterruptSchema } from "../core/store.ts";
+import { threadDetailSchema, threadSummarySchema } from "../core/thread.ts";
+import { writeSchema } from "../core/writes.ts";
 
 const nextCursor = optionalText.describe("Given if there is a further page.");
 
-const stored = z.object({ id: text, runId: text, createdAt: timestamp });
+const stored = z.object({ id: text, runId: optionalText.describe("A note has none."), createdAt: timestamp });
 const message: z.ZodType<Message & z.infer<typeof stored>> = messageSchema.and(stored);
 
 const model = z.object({ id: text, object: z.literal("model"), created: count, owned_by: text, description: text });
@@ -39,6 +41,7 @@ const completion = z.object({
  */
 export const replies = {
   Reply: replySchema,
+  Accepted: replySchema.pick({ threadId: true, runId: true, status: true }),
   Cancellation: replySchema.partial().extend({ threadId: text, cancelled: z.boolean() }),
   Gap: gapSchema,
   ToolCall: toolCallReportSchema,
@@ -49,6 +52,8 @@ export const replies = {
   ThreadPage: z.object({ threads: z.array(threadSummarySchema), nextCursor }),
   Message: message,
   MessagePage: z.object({ messages: z.array(message), nextCursor }),
+  Write: writeSchema,
+  WritePage: z.object({ writes: z.array(writeSchema), nextCursor }),
   Expert: expertDetailSchema,
   ExpertList: z.object({ experts: z.array(expertSummarySchema) }),
   Server: serverSchema,
@@ -67,6 +72,9 @@ export const replies = {
     byTool: z.array(toolKpiSchema),
   }),
   Identity: z.object({ tenant: text, user: text, roles: names }),
+  SignInMethods: z.object({ oidc: z.object({ consoleUrl: text.describe("Signing in must begin there.") }).optional() }),
+  SignInStart: z.object({ url: text, attempt: z.object({ state: text, nonce: text, verifier: text }) }),
+  Session: z.object({ key: text.describe("Send it as a bearer token.") }),
   Health: z.object({ status: text }),
   Problem: z.looseObject({
     title: text,

@@ -5,8 +5,9 @@ import { encodeJson } from "../util/json-text.ts";
 
 const MAX_GAPS_LISTED = 20;
 
-/** The address by which the client reached the service, also through a proxy. It is only ever shown to that client. */
-export function addressOf(req: Request): string {
+/** `publicUrl`, or else the address by which the client reached the service. It is only ever shown to that client. */
+export function addressOf(req: Request, { publicUrl }: { publicUrl?: string }): string {
+  if (publicUrl) return publicUrl.replace(/\/+$/, "");
   const forwarded = (name: string): string | undefined => req.get(`x-forwarded-${name}`)?.split(",")[0]?.trim();
   return `${forwarded("proto") ?? req.protocol}://${forwarded("host") ?? req.get("host")}${req.baseUrl}`;
 }

@@ -29,6 +29,8 @@ interface RouteBase<Body extends z.ZodType, Query extends z.ZodType, Name> {
   headers?: Record<string, string>;
   /** The schema of what `handle` returns. */
   reply?: Name;
+  /** What a reply of 202 means, if it can give one. */
+  accepted?: string;
   /** The media types in which it answers by itself. */
   produces?: readonly string[];
 }
@@ -51,7 +53,7 @@ type RouteDefinition<
     | ({ public?: false } & Handler<Exchange<z.output<Body>, z.output<Query>> & { caller: Caller }, Name>)
   );
 
-export type Route = RouteDefinition & { method: "get" | "post" | "delete"; path: string };
+export type Route = RouteDefinition & { method: "get" | "post" | "patch" | "delete"; path: string };
 
 /** Gives a handler the types of its own schemas. */
 export function route<Body extends z.ZodType, Query extends z.ZodType, Name extends keyof Replies = never>(

@@ -6,7 +6,9 @@ import { type LargeField, LOG_FORMAT, type LogEntry, type LogQuery, type ThreadK
 import { decodeEntry, type EncodedEntry, type ReadRow } from "./entry-rows.ts";
 import { project } from "./projections.ts";
 import { type Db, execute, insert, prepared } from "./query.ts";
+import { indexEntry } from "./search.ts";
 import type { Tables, ThreadId } from "./tables.ts";
+import { recordEntry } from "./writes.ts";
 
 const LAST_SEQ = 2 ** 31 - 1;
 const RUN_ID = sql<string>`(select run_id from entries where thread = e.thread and seq = e.run)`.as("runId");
@@ -36,16 +38,28 @@ export async function findThreadId(db: Db, key: ThreadKey): Promise<ThreadId | u
   return (await selectThreadId(db, key)).rows[0]?.id;
 }
 
+export async function findLastEntry(db: Db, key: ThreadKey): Promise<{ thread: ThreadId; seq: number } | undefined> {
+  return (await selectLast(db, key)).rows[0];
+}
+
 /** The `seq` of the entry that accepted the run, if the thread has that run. */
 export async function findRunSeq(db: Db, key: ThreadKey, runId: string): Promise<number | undefined> {
   return (await selectRun(db, { ...key, runId })).rows[0]?.seq;
 }
 
-/** Stores one entry as it is, with no check and no effect on the projections. */
-export async function insertRows(tx: Db, thread: ThreadId, run: number, encoded: EncodedEntry): Promise<void> {
+/** Stores one entry with no check, and adds it to the search index and the record of writes. */
+export async function insertEntry(
+  tx: Db,
+  tenant: string,
+  thread: ThreadId,
+  run: number,
+  encoded: EncodedEntry,
+): Promise<void> {
   const { entry, row, large } = encoded;
   await insert(tx, "entries", { ...row, thread, run, run_id: row.seq === run ? entry.runId : null });
   for (const field of large) await insert(tx, "large_fields", { thread, seq: row.seq, ...field });
+  await indexEntry(tx, tenant, thread, entry);
+  await recordEntry(tx, tenant, thread, entry);
 }
 
 /** Adds entries to a thread's log, and updates the projections. */
@@ -63,7 +77,7 @@ export async function appendEntries(tx: Db, key: ThreadKey, entries: readonly En
       const message = `Entry ${seq} does not follow the last one of thread "${key.threadId}". Read the thread again.`;
       throw new BelayError("store_conflict", message);
     }
-    await insertRows(tx, thread, run, encoded);
+    await insertEntry(tx, key.tenant, thread, run, encoded);
     last = { thread, seq, run, runId };
   }
 }
@@ -91,7 +105,7 @@ export async function readEntries(db: Db, key: ThreadKey, filter: LogQuery): Pro
     query = query.where("e.run", "=", run.seq);
   }
   if (branch !== undefined) query = query.where(sql`coalesce(e.branch, ${sql.lit(MAIN_BRANCH)})`, "=", branch);
-  if (type !== undefined) query = query.where("e.type", "=", type);
+  if (type !== undefined) query = query.where("e.type", "in", [type].flat());
   if (limit !== undefined) query = query.limit(limit);
   const { rows } = await execute(db, query);
   return rows.filter((row) => row.runId === (runId ?? row.runId)).map((row) => entryOf(row, wanted, key));
@@ -103,17 +117,4 @@ function entryOf(row: ReadRow, wanted: readonly LargeField[], { threadId }: Thre
     throw new BelayError("store_too_new", message);
   }
   return decodeEntry(row, wanted);
-}
-
-/** Removes a thread's entries, and all that was derived from them. */
-export async function deleteEntries(tx: Db, key: ThreadKey, seq = Infinity): Promise<void> {
-  const [last] = (await selectLast(tx, key)).rows;
-  if (!last) return;
-  if (last.seq > seq) throw new BelayError("thread_busy", "the thread got a new message meanwhile");
-  for (const table of ["entries", "large_fields"] as const) {
-    await execute(tx, tx.deleteFrom(table).where("thread", "=", last.thread));
-  }
-  for (const table of ["threads", "runs", "tool_calls", "interrupts"] as const) {
-    await execute(tx, tx.deleteFrom(table).where("tenant", "=", key.tenant).where("thread_id", "=", key.threadId));
-  }
 }

@@ -18,14 +18,17 @@ export type ReadRow = Omit<EntryRow, "quotes"> & { runId: string; quoted: string
   [Field in LargeField as `large_${Field}`]?: string | null;
 };
 
-/** `dataAt` stands for a result's `data` where its text has the same JSON, from that offset to its end. */
-type Body = JsonObject & { dataAt?: number };
+/**
+ * `dataAt` stands for a result's `data` where its text has the same JSON, from that offset to its end. `ageMs` stands for
+ * a message's `createdAt`, which is that long before the entry's own time.
+ */
+type Body = JsonObject & { dataAt?: number; ageMs?: number };
 
 export function encodeEntry(entry: LogEntry): EncodedEntry {
   try {
     const dataAt = entry.type === "tool.finished" ? offsetOfData(entry) : undefined;
     const whole = dataAt === undefined ? entry : { ...entry, data: undefined, dataAt };
-    const { seq, type, branch, time, runId: _runId, ...fields } = withoutQuote(abridged(whole));
+    const { seq, type, branch, time, runId: _runId, ...fields } = withShortMessage(abridged(whole));
     const { text, ...body } = { text: undefined, ...fields };
     const row = {
       seq,
@@ -50,7 +53,7 @@ export function encodeEntry(entry: LogEntry): EncodedEntry {
 /** `wanted` are the large fields that were read. `data` needs `text` to be among them. */
 export function decodeEntry(row: ReadRow, wanted: readonly LargeField[]): LogEntry {
   const { seq, type, runId, branch, time, text, quoted } = row;
-  const { dataAt, ...fields } = decodeJson(row.body) as Body;
+  const { dataAt, ageMs, ...fields } = decodeJson(row.body) as Body;
   for (const field of wanted) {
     const value = row[`large_${field}`];
     if (value && field !== "text") fields[field] = decodeJson(value);
@@ -58,6 +61,8 @@ export function decodeEntry(row: ReadRow, wanted: readonly LargeField[]): LogEnt
   if (text !== null) fields.text = text + (row.large_text ?? "");
   const place = { runId, branch: branch ?? MAIN_BRANCH, seq, time: new Date(Number(time)).toISOString() };
   const entry = { type, ...fields, ...place } as LogEntry;
+  if (entry.type === "message" && ageMs !== undefined)
+    entry.message.createdAt = new Date(Number(time) - ageMs).toISOString();
   if (entry.type === "message" && entry.quotes) {
     entry.message.content = (quoted ?? "").slice(0, entry.quotes.chars) + entry.message.content;
   }
@@ -67,9 +72,15 @@ export function decodeEntry(row: ReadRow, wanted: readonly LargeField[]): LogEnt
   return entry;
 }
 
-function withoutQuote(entry: LogEntry): LogEntry {
-  if (entry.type !== "message" || !entry.quotes) return entry;
-  return { ...entry, message: { ...entry.message, content: entry.message.content.slice(entry.quotes.chars) } };
+/** Leaves out of a message what can be worked out from elsewhere: the text that it quotes, and most of its time. */
+function withShortMessage(entry: LogEntry): LogEntry | (Omit<EntryOf<"message">, "message"> & Body) {
+  if (entry.type !== "message") return entry;
+  const { createdAt, ...rest } = entry.message;
+  const message = { ...rest, content: rest.content.slice(entry.quotes?.chars) };
+  const created = new Date(createdAt);
+  // A node may give its message a time in any form, and that must come back as it was.
+  if (created.toJSON() !== createdAt) return { ...entry, message: { ...message, createdAt } };
+  return { ...entry, message, ageMs: Date.parse(entry.time) - created.getTime() };
 }
 
 function offsetOfData({ text, data, large }: EntryOf<"tool.finished">): number | undefined {

@@ -1,7 +1,14 @@
-import { type RawBuilder, sql } from "kysely";
+import { type AliasedRawBuilder, type RawBuilder, sql } from "kysely";
 import type { KpiQuery, KpiSource, Latency, RunKpi, ToolKpi } from "../core/kpi.ts";
 import type { Outcome } from "../core/message.ts";
 import { type Db, execute, storedTime } from "./query.ts";
+import type { Tables } from "./tables.ts";
+
+/** When a thread is deleted, these columns of its rows move to `deleted_<table>`. They name neither it nor its users. */
+export const KPI_COLUMNS = {
+  runs: ["tenant", "expert", "status", "ended_at", "duration_ms", "input_tokens", "output_tokens"],
+  tool_calls: ["tenant", "expert", "tool", "server", "outcome", "retries", "duration_ms", "ended_at"],
+};
 
 type ToolQuery = Parameters<KpiSource["tools"]>[0];
 
@@ -30,6 +37,16 @@ function matching({ tenant, since, until, expert, tool, server }: ToolQuery): Ra
     .filter(([, value]) => value !== undefined)
     .map(([column, value]) => sql`${sql.ref(column)} = ${value}`);
   return sql`${sql.join(equal, sql` and `)} and ended_at >= ${storedTime(since)} and ended_at < ${storedTime(until)}`;
+}
+
+/** The rows that match, of the threads that exist and of those that have been deleted. */
+function rowsOf<Table extends keyof typeof KPI_COLUMNS>(
+  table: Table,
+  filter: ToolQuery,
+): AliasedRawBuilder<Tables[`deleted_${Table}`], "matching"> {
+  const from = (name: string): RawBuilder<unknown> =>
+    sql`select ${sql.raw(KPI_COLUMNS[table].join())} from ${sql.table(name)} where ${matching(filter)}`;
+  return sql<Tables[`deleted_${Table}`]>`(${from(table)} union all ${from(`deleted_${table}`)})`.as("matching");
 }
 
 /** Groups in order of their labels, each with its buckets from quickest to slowest. */
@@ -68,7 +85,7 @@ function wasSent({ outcome, ms }: { outcome: Outcome; ms: number }): boolean {
 
 export async function runKpis(db: Db, filter: KpiQuery<"expert">): Promise<RunKpi[]> {
   const query = db
-    .selectFrom("runs")
+    .selectFrom(rowsOf("runs", filter))
     .select(({ fn, ref }) => [
       labelOf(filter.groupBy).as("label"),
       "status",
@@ -77,7 +94,6 @@ export async function runKpis(db: Db, filter: KpiQuery<"expert">): Promise<RunKp
       fn.sum("input_tokens").as("inputTokens"),
       fn.sum("output_tokens").as("outputTokens"),
     ])
-    .where(matching(filter))
     .groupBy(["label", "status", "duration_ms"]);
   return grouped((await execute(db, query)).rows).map(([group, buckets]) => {
     const ended = (status: string): number => count(buckets.filter((bucket) => bucket.status === status));
@@ -97,7 +113,7 @@ export async function runKpis(db: Db, filter: KpiQuery<"expert">): Promise<RunKp
 
 export async function toolKpis(db: Db, filter: ToolQuery): Promise<ToolKpi[]> {
   const query = db
-    .selectFrom("tool_calls")
+    .selectFrom(rowsOf("tool_calls", filter))
     .select(({ fn }) => [
       labelOf(filter.groupBy).as("label"),
       "outcome",
@@ -105,7 +121,6 @@ export async function toolKpis(db: Db, filter: ToolQuery): Promise<ToolKpi[]> {
       fn.countAll<number | string>().as("count"),
       fn.sum("retries").as("retries"),
     ])
-    .where(matching(filter))
     .groupBy(["label", "outcome", "duration_ms"]);
   return grouped((await execute(db, query)).rows).map(([group, buckets]) => {
     const outcomes: ToolKpi["outcomes"] = {};

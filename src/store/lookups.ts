@@ -1,59 +1,17 @@
-import { type Expression, type ExpressionBuilder, type SelectQueryBuilder, type SqlBool, sql } from "kysely";
+import { sql } from "kysely";
 import { z } from "zod";
-import type { Interrupt, RunStatus } from "../core/events.ts";
+import type { Interrupt } from "../core/events.ts";
 import type { ThreadKey } from "../core/log.ts";
-import type { Page, PendingInterrupt, RunSummary, Store, ThreadSummary } from "../core/store.ts";
+import type { Page } from "../core/page.ts";
+import type { PendingInterrupt, RunSummary, Store } from "../core/store.ts";
 import { decodeJson } from "../util/json-text.ts";
 import { parseCursor, toPage } from "./page.ts";
-import { type Db, execute, prepared, storedTime } from "./query.ts";
-import type { Tables } from "./tables.ts";
+import { type Db, execute, storedTime } from "./query.ts";
+import { mayRead } from "./readers.ts";
+import { runsOfThread } from "./thread-list.ts";
 
 const KEY = ["tenant", "thread_id as threadId"] as const;
-const threadCursor = z.tuple([z.iso.datetime(), z.string()]);
 const interruptCursor = z.tuple([z.iso.datetime(), z.string(), z.int32()]);
-
-type RunsOfThread = SelectQueryBuilder<Tables, "threads" | "runs", { status: RunStatus }>;
-
-function runsOfThread(eb: ExpressionBuilder<Tables, "threads">): RunsOfThread {
-  return eb
-    .selectFrom("runs")
-    .select("status")
-    .whereRef("runs.tenant", "=", "threads.tenant")
-    .whereRef("runs.thread_id", "=", "threads.thread_id");
-}
-
-function selectThreads(db: Db, tenant: string): SelectQueryBuilder<Tables, "threads", ThreadSummary> {
-  return db
-    .selectFrom("threads")
-    .select(["thread_id as id", "owner as user", "expert", "title"])
-    .select((eb) => {
-      const oldestOpen = runsOfThread(eb).where("ended_at", "is", null).orderBy("seq").limit(sql.lit(1));
-      const latest = runsOfThread(eb).orderBy("seq", "desc").limit(sql.lit(1));
-      return eb.fn.coalesce(oldestOpen, latest).$notNull().as("status");
-    })
-    .select(["created_at as createdAt", "updated_at as updatedAt"])
-    .where("tenant", "=", tenant);
-}
-
-const selectThread = prepared((db, { tenant, threadId }: ThreadKey) =>
-  selectThreads(db, tenant).where("thread_id", "=", threadId),
-);
-
-export async function findThread(db: Db, thread: ThreadKey): Promise<ThreadSummary | undefined> {
-  return (await selectThread(db, thread)).rows[0];
-}
-
-export async function listThreads(db: Db, filter: Parameters<Store["threads"]>[0]): Promise<Page<ThreadSummary>> {
-  let query = selectThreads(db, filter.tenant).orderBy("updated_at", "desc").orderBy("thread_id", "desc");
-  if (filter.user !== undefined) query = query.where("owner", "=", filter.user);
-  if (filter.expert !== undefined) query = query.where("expert", "=", filter.expert);
-  if (filter.cursor !== undefined) {
-    const key = parseCursor(filter.cursor, threadCursor);
-    query = query.where((eb) => eb(eb.refTuple("updated_at", "thread_id"), "<", eb.tuple(...key)));
-  }
-  const { rows } = await execute(db, query.limit(filter.limit + 1));
-  return toPage(rows, filter.limit, (thread) => [thread.updatedAt, thread.id]);
-}
 
 type RunKey = { tenant: string } & ({ run_id: string } | { caller: string; idempotency_key: string });
 
@@ -80,11 +38,13 @@ export async function listInterrupts(
     .orderBy("created_at")
     .orderBy("thread_id")
     .orderBy("seq");
-  const { for: asked, withinRoles } = filter;
-  const isFor = (roles: readonly string[]): Expression<SqlBool> =>
-    roles.length > 0 ? sql`role in (${sql.join(roles)})` : sql`false`;
-  if (asked) query = query.where((eb) => eb("owner", "=", asked.user).or(isFor(asked.roles)));
-  if (withinRoles) query = query.where((eb) => eb("role", "is", null).or(isFor(withinRoles)));
+  const { reader } = filter;
+  if (reader) {
+    const isForRole = reader.roles.length > 0 ? sql`role in (${sql.join(reader.roles)})` : sql`false`;
+    query = query.where(sql<boolean>`(${isForRole} or exists (select 1 from threads
+      where threads.tenant = interrupts.tenant and threads.thread_id = interrupts.thread_id and ${mayRead(reader)}
+        and (interrupts.owner = ${reader.user} or (interrupts.role is null and threads.shared is not null))))`);
+  }
   if (filter.cursor !== undefined) {
     const key = parseCursor(filter.cursor, interruptCursor);
     query = query.where((eb) => eb(eb.refTuple("created_at", "thread_id", "seq"), ">", eb.tuple(...key)));

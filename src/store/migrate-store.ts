@@ -1,13 +1,18 @@
 import { existsSync } from "node:fs";
 import { sql } from "kysely";
 import { BelayError } from "../core/errors.ts";
-import type { Db } from "./query.ts";
+import { readEntries } from "./entries.ts";
+import { type Db, execute } from "./query.ts";
+import { indexEntry } from "./search.ts";
 import { openSqlite } from "./sqlite/open.ts";
 
 const BATCH_ROWS = 500;
 const BATCH_CHARS = 8 * 1024 * 1024;
 
-const TABLES = ["threads", "runs", "entries", "large_fields", "tool_calls", "interrupts", "memories"] as const;
+const TABLES = [
+  ...(["threads", "runs", "entries", "large_fields", "tool_calls", "interrupts", "memories"] as const),
+  ...(["writes", "deleted_runs", "deleted_tool_calls"] as const),
+];
 type Table = (typeof TABLES)[number];
 
 /** How many rows each table has. */
@@ -39,6 +44,16 @@ async function* batchesOf(db: Db, table: Table): AsyncGenerator<object[]> {
   if (batch.length > 0) yield batch;
 }
 
+/** Each engine has a search index of its own kind, so it is built again from the log. */
+async function buildSearchIndex(tx: Db): Promise<void> {
+  const { rows } = await execute(tx, tx.selectFrom("threads").select(["id", "tenant", "thread_id as threadId"]));
+  for (const { id, ...key } of rows) {
+    const entries = await readEntries(tx, key, { type: ["message", "note", "thread.updated"] });
+    for (const entry of entries) await indexEntry(tx, key.tenant, id, entry);
+  }
+  await sql`analyze search`.execute(tx);
+}
+
 async function copy(source: Db, tx: Db, onProgress: MigrateOptions["onProgress"]): Promise<RowCounts> {
   if (Object.values(await countRows(tx)).some(Boolean)) {
     throw new BelayError("invalid_request", "The PostgreSQL database already has data. Name an empty one.");
@@ -55,6 +70,7 @@ async function copy(source: Db, tx: Db, onProgress: MigrateOptions["onProgress"]
     }
     await sql`analyze ${name}`.execute(tx);
   }
+  await buildSearchIndex(tx);
   await sql`select setval(pg_get_serial_sequence('threads', 'id'), max(id)) from threads`.execute(tx);
   return counts;
 }

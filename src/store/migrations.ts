@@ -1,6 +1,7 @@
-import { PostgresAdapter, sql } from "kysely";
+import { sql } from "kysely";
 import { BelayError } from "../core/errors.ts";
-import type { Db } from "./query.ts";
+import { type Db, isPostgres } from "./query.ts";
+import { searchDialectOf } from "./search.ts";
 
 /** Both engines take these as they are. */
 const FIRST_TABLES = `
@@ -41,6 +42,25 @@ const FIRST_TABLES = `
   create index interrupts_by_age on interrupts (tenant, created_at, thread_id, seq);
   create index interrupts_by_expiry on interrupts (expires_at) where expires_at is not null`;
 
+/** The tables that outlive a thread. */
+const LASTING_TABLES = `
+  create table writes (tenant text not null, id text not null, thread bigint, thread_id text not null,
+    run_id text not null, seq integer not null, call_id text not null, expert text not null, server text,
+    tool text not null, arguments text not null, caller text not null, approved_by text not null,
+    outcome text not null, started_at text not null, settled text,
+    constraint writes_key primary key (tenant, id));
+  create index writes_by_tenant on writes (tenant, started_at, seq, id);
+  create index writes_by_thread on writes (thread, call_id);
+  create index writes_by_age on writes (started_at);
+  create table deleted_runs (tenant text not null, expert text not null, status text not null, ended_at text not null,
+    duration_ms double precision, input_tokens double precision, output_tokens double precision);
+  create index deleted_runs_by_end on deleted_runs (tenant, ended_at);
+  create index deleted_runs_by_age on deleted_runs (ended_at);
+  create table deleted_tool_calls (tenant text not null, expert text not null, tool text not null, server text not null,
+    outcome text not null, retries integer not null, duration_ms double precision not null, ended_at text not null);
+  create index deleted_tool_calls_by_end on deleted_tool_calls (tenant, ended_at);
+  create index deleted_tool_calls_by_age on deleted_tool_calls (ended_at)`;
+
 /**
  * Gives each thread an integer key, and makes the new tables for the log. Its entries can take long to move, so they
  * wait in `entries_v1` for `moveEntries`. A Belay of format 1 that is still running fails at its next query.
@@ -52,7 +72,7 @@ async function createCompactLog(db: Db): Promise<void> {
     drop index entries_by_run;
     alter table entries rename to entries_v1;
     alter table runs add column last_seq integer;
-    create table threads_v2 (id ${id} primary key, ${columns.map((name) => `${name} text not null`)});
+    create table threads_v2 (id ${id} primary key, ${columns.map((name) => `${name} text not null`)}, shared text);
     insert into threads_v2 (${columns}) select ${columns} from threads order by tenant, thread_id;
     drop table threads;
     alter table threads_v2 rename to threads;
@@ -61,11 +81,16 @@ async function createCompactLog(db: Db): Promise<void> {
     create index threads_by_expert on threads (tenant, expert, updated_at, thread_id);
     create index threads_by_owner on threads (tenant, owner, updated_at, thread_id);
     create index threads_by_age on threads (updated_at);
+    create index threads_shared on threads (tenant, updated_at, thread_id) where shared is not null;
     create table entries (thread bigint not null, seq integer not null, format integer not null, run integer not null,
       run_id text, type text not null, branch text, time bigint not null, quotes integer, text text, body text not null,
       constraint entries_v2_key primary key (thread, seq));
     create table large_fields (thread bigint not null, seq integer not null, field text not null, value text not null,
-      constraint large_fields_key primary key (thread, seq, field))`;
+      constraint large_fields_key primary key (thread, seq, field));
+    create table sessions (id text not null, sealed text not null, expires_at text not null, claimed_until text not null,
+      constraint sessions_key primary key (id));
+    ${searchDialectOf(db).create};
+    ${LASTING_TABLES}`;
   await runScript(db, script);
   const { rows } = await sql`select 1 from entries_v1 limit 1`.execute(db);
   if (rows.length === 0) await sql`drop table entries_v1`.execute(db);
@@ -109,8 +134,4 @@ export async function hasOldEntries(db: Db): Promise<boolean> {
     : sql`select 1 from sqlite_master where name = 'entries_v1'`
   ).execute(db);
   return rows.length > 0;
-}
-
-function isPostgres(db: Db): boolean {
-  return db.getExecutor().adapter instanceof PostgresAdapter;
 }

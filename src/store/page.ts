@@ -1,6 +1,6 @@
 import type { z } from "zod";
 import { badField } from "../core/errors.ts";
-import type { Page } from "../core/store.ts";
+import type { Page } from "../core/page.ts";
 
 /** The sort key of the last row of the page before. Unlike an offset, it stays right when rows come and go. */
 export function parseCursor<Key>(cursor: string, shape: z.ZodType<Key>): Key {

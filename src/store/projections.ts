@@ -1,12 +1,13 @@
 import { type ExpressionBuilder, sql } from "kysely";
 import { BelayError } from "../core/errors.ts";
-import type { RunStatus } from "../core/events.ts";
+import type { Interrupt, RunStatus } from "../core/events.ts";
 import { NO_SERVER } from "../core/kpi.ts";
 import type { EntryOf, LogEntry, ThreadKey } from "../core/log.ts";
 import type { StateUpdate } from "../core/state.ts";
 import { isObject } from "../util/json.ts";
-import { encodeJson } from "../util/json-text.ts";
+import { decodeJson, encodeJson } from "../util/json-text.ts";
 import { head } from "../util/text.ts";
+import { storedNames } from "./name-lists.ts";
 import { type Db, execute, insert, prepared, storedTime } from "./query.ts";
 import type { Tables } from "./tables.ts";
 
@@ -147,6 +148,39 @@ async function answered(tx: Db, at: Where, { interruptId }: EntryOf<"answer">): 
   await execute(tx, wake);
 }
 
+async function approved(tx: Db, at: Where, { interruptId, by }: EntryOf<"approval">): Promise<void> {
+  const key = { ...inThread(at), interrupt_id: interruptId };
+  const { rows } = await execute(
+    tx,
+    tx
+      .selectFrom("interrupts")
+      .select("body")
+      .where((eb) => eb.and(key)),
+  );
+  for (const row of rows) {
+    const question = decodeJson(row.body) as Interrupt;
+    const body = encodeJson({ ...question, approvedBy: [...(question.approvedBy ?? []), by] });
+    await execute(
+      tx,
+      tx
+        .updateTable("interrupts")
+        .set({ body })
+        .where((eb) => eb.and(key)),
+    );
+  }
+}
+
+async function updated(tx: Db, at: Where, { title, shared }: EntryOf<"thread.updated">): Promise<void> {
+  const changes = { title, shared: shared === false ? null : shared && storedNames(shared), updated_at: at.time };
+  await execute(
+    tx,
+    tx
+      .updateTable("threads")
+      .set(changes)
+      .where((eb) => eb.and(inThread(at))),
+  );
+}
+
 /** Updates the tables that are derived from the log (threads, runs, calls and questions) with one more entry. */
 export function project(tx: Db, { tenant, threadId }: ThreadKey, entry: LogEntry): Promise<unknown> | undefined {
   const at = (): Where => ({ tenant, threadId, runId: entry.runId, seq: entry.seq, time: storedTime(entry.time) });
@@ -163,6 +197,12 @@ export function project(tx: Db, { tenant, threadId }: ThreadKey, entry: LogEntry
       return asked(tx, at(), entry);
     case "answer":
       return answered(tx, at(), entry);
+    case "approval":
+      return approved(tx, at(), entry);
+    case "thread.updated":
+      return updated(tx, at(), entry);
+    case "note":
+      return touchThread(tx, at());
     default:
       return undefined;
   }

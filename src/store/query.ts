@@ -1,4 +1,11 @@
-import type { Compilable, CompiledQuery, Insertable, Kysely } from "kysely";
+import {
+  type Compilable,
+  type CompiledQuery,
+  type Insertable,
+  type Kysely,
+  PostgresAdapter,
+  type RawBuilder,
+} from "kysely";
 import { BelayError } from "../core/errors.ts";
 import type { Tables } from "./tables.ts";
 
@@ -42,6 +49,15 @@ async function send<Row>(db: Db, query: CompiledQuery<Row>, values: readonly unk
 export function execute<Row>(db: Db, query: Compilable<Row>): Promise<Result<Row>> {
   const compiled = query.compile();
   return send(db, compiled, compiled.parameters);
+}
+
+/** Lets `execute` and `prepared` take a statement that is written as SQL. */
+export function compilable<Row>(db: Db, statement: RawBuilder<Row>): Compilable<Row> {
+  return { compile: () => statement.compile(db) };
+}
+
+export function isPostgres(db: Db): boolean {
+  return db.getExecutor().adapter instanceof PostgresAdapter;
 }
 
 class Slot {

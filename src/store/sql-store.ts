@@ -2,20 +2,16 @@ import { type LogEntry, needsSync, PROBE_BYTES, type ThreadKey } from "../core/l
 import type { Logger } from "../core/logger.ts";
 import type { Store } from "../core/store.ts";
 import { Database, type Engine, type LockName } from "./database.ts";
-import { appendEntries, deleteEntries, readEntries } from "./entries.ts";
+import { deleteThread, prune } from "./deletion.ts";
+import { appendEntries, readEntries } from "./entries.ts";
 import { encodeEntry } from "./entry-rows.ts";
 import { runKpis, toolKpis } from "./kpi.ts";
-import {
-  findRun,
-  findThread,
-  idleThreads,
-  listInterrupts,
-  listThreads,
-  threadsWithExpiredQuestions,
-  unfinishedThreads,
-} from "./lookups.ts";
+import { findRun, idleThreads, listInterrupts, threadsWithExpiredQuestions, unfinishedThreads } from "./lookups.ts";
 import { memoryStore } from "./memory.ts";
 import { type Db, execute } from "./query.ts";
+import { sessionStore } from "./sessions.ts";
+import { findThread, listThreads } from "./thread-list.ts";
+import { listWrites, settleWrite } from "./writes.ts";
 
 const lockNameOf = ({ tenant, threadId }: ThreadKey): LockName => ["thread", tenant, threadId];
 
@@ -48,7 +44,7 @@ export function sqlStore(engine: Engine, logger?: Logger): Store {
       await database.write(lockNameOf(thread), (tx) => appendEntries(tx, thread, encoded), options);
     },
     read: (thread, query = {}) => database.read((db) => readEntries(db, thread, query)),
-    thread: (thread) => database.read((db) => findThread(db, thread)),
+    thread: (thread, reader) => database.read((db) => findThread(db, thread, reader)),
     threads: (query) => database.read((db) => listThreads(db, query)),
     run: (tenant, runId) => database.read((db) => findRun(db, { tenant, run_id: runId })),
     runByIdempotencyKey: (tenant, user, key) =>
@@ -58,12 +54,19 @@ export function sqlStore(engine: Engine, logger?: Logger): Store {
     openThreads: () => database.read(openThreads),
     threadsWithExpiredQuestions: (time) => database.read((db) => threadsWithExpiredQuestions(db, time)),
     idleThreads: (time, limit) => database.read((db) => idleThreads(db, time, limit)),
-    deleteThread: (thread, seq) => database.erase(lockNameOf(thread), (tx) => deleteEntries(tx, thread, seq)),
+    deleteThread: (thread, seq) => database.erase(lockNameOf(thread), (tx) => deleteThread(tx, thread, seq)),
+    prune: (what, time, limit) => database.erase(["prune"], (tx) => prune(tx, what, time, limit)),
     probe: () => database.probe(probe),
     kpi: {
       runs: (query) => database.read((db) => runKpis(db, query)),
       tools: (query) => database.read((db) => toolKpis(db, query)),
     },
+    writes: {
+      list: (query) => database.read((db) => listWrites(db, query)),
+      settle: (tenant, id, settlement) =>
+        database.write(["write", tenant, id], (tx) => settleWrite(tx, { tenant, id, thread: null }, settlement)),
+    },
+    sessions: sessionStore(database),
     memory: memoryStore(database),
     close: () => database.close(),
   };

@@ -2,6 +2,7 @@ import type { Generated } from "kysely";
 import type { RunStatus } from "../core/events.ts";
 import type { LargeField } from "../core/log.ts";
 import type { Outcome } from "../core/message.ts";
+import type { WriteOutcome } from "../core/writes.ts";
 
 interface InThread {
   tenant: string;
@@ -27,7 +28,10 @@ export interface EntryRow {
   body: string;
 }
 
-/** The tables as the migrations leave them. Other times are ISO 8601 in UTC, so that they sort as text. */
+/**
+ * The tables as the migrations leave them, except `search`, which differs between the engines. Other times are ISO 8601
+ * in UTC, so that they sort as text.
+ */
 export interface Tables {
   belay_migrations: { version: number; applied_at: string };
   entries: EntryRow & {
@@ -46,6 +50,8 @@ export interface Tables {
     title: string;
     created_at: string;
     updated_at: string;
+    /** Null for a private thread. Otherwise it is `true` or a list of roles, as `storedNames` writes them. */
+    shared: string | null;
   };
   /** A run is open until it has an `ended_at`; a pause does not end it. */
   runs: InThread & {
@@ -73,6 +79,30 @@ export interface Tables {
     duration_ms: number;
     ended_at: string;
   };
+  deleted_runs: Pick<
+    Tables["runs"],
+    "tenant" | "expert" | "status" | "ended_at" | "duration_ms" | `${"in" | "out"}put_tokens`
+  >;
+  deleted_tool_calls: Omit<Tables["tool_calls"], "thread_id" | "seq">;
+  writes: InThread & {
+    id: string;
+    /** The thread's `id`, or null once it has been deleted. */
+    thread: ThreadId | null;
+    run_id: string;
+    seq: number;
+    call_id: string;
+    expert: string;
+    server: string | null;
+    tool: string;
+    arguments: string;
+    caller: string;
+    /** As `storedNames` writes them. */
+    approved_by: string;
+    outcome: WriteOutcome;
+    started_at: string;
+    /** The `Settlement` as JSON. */
+    settled: string | null;
+  };
   /** Only the questions that still wait. `owner` started the run, and `body` is the `Interrupt` as JSON. */
   interrupts: InThread & {
     interrupt_id: string;
@@ -87,6 +117,7 @@ export interface Tables {
   };
   /** `revision` orders an owner's notes, also within one millisecond. */
   memories: { tenant: string; owner: string; key: string; text: string; revision: number; updated_at: string };
+  sessions: { id: string; sealed: string; expires_at: string; claimed_until: string };
   /** Always empty between transactions. */
   probes: { padding: string };
 }

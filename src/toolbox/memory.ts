@@ -25,7 +25,7 @@ const schema = z
 /** `memory`: notes that outlast threads, kept in the store for each tenant and user. */
 export function memoryTool(options: z.input<typeof memoryOptions> = {}): Tool {
   const { maxNotes, maxResults } = readOptions(memoryOptions, options, "memoryTool");
-  return defineTool({
+  const tool = defineTool({
     name: "memory",
     description:
       "Your notes about this user, which outlast the conversation. Search them when earlier facts or preferences may matter, and store what is worth keeping.",
@@ -43,6 +43,7 @@ export function memoryTool(options: z.input<typeof memoryOptions> = {}): Tool {
       return search(await store.list(owner), query || text || key, maxResults);
     },
   });
+  return { ...tool, isInternal: true };
 }
 
 async function put(

@@ -24,6 +24,8 @@ export const approvalOption = restricting(
       note: word.optional(),
       role: restricting(word).optional(),
       expiresInMs: restricting(durationMs).optional(),
+      approvers: restricting(z.int().min(1)).optional(),
+      selfApproval: restricting(z.boolean()).optional(),
     }),
   ]),
 );

@@ -1,9 +1,9 @@
 import { z } from "zod";
-import type { OpenCall } from "../core/calls.ts";
+import type { ApprovalFacts, OpenCall } from "../core/calls.ts";
 import type { ToolCall } from "../core/message.ts";
 import type { SettledResult } from "../core/middleware.ts";
 import { failedResult } from "../core/results.ts";
-import type { Tool, ToolContext } from "../core/tool.ts";
+import type { Approval, Tool, ToolContext } from "../core/tool.ts";
 import type { JsonObject } from "../util/json.ts";
 import { encodeJson } from "../util/json-text.ts";
 import { abridge } from "../util/text.ts";
@@ -12,9 +12,21 @@ const schema = z.object({ approved: z.boolean(), reason: z.string().optional() }
 
 const REPEATS_UNKNOWN =
   "An earlier call with these same arguments may already have taken effect: its outcome is unknown. Approving sends it again.";
+const EXPIRED = { approved: false, reason: "nobody answered before the request expired" };
 
 /** How much of a call's arguments the text of an approval quotes. */
 export const QUOTED_ARGUMENT_CHARS = 2000;
+/** How much it quotes of the tool's description, of the request and of the expert's words. */
+const QUOTED_CHARS = 2000;
+
+interface Proposal {
+  call: ToolCall;
+  tool: Tool;
+  /** The arguments, as the tool has parsed them. */
+  args: unknown;
+  /** Whether an earlier call with these arguments has an unknown outcome. */
+  isRepeat: boolean;
+}
 
 const keyOf = (tool: Tool): string => `approve/${tool.name}`;
 
@@ -23,35 +35,59 @@ export function approvedArguments(tool: Tool, open: OpenCall): JsonObject | unde
   return open.asked(keyOf(tool))?.toolCall?.arguments;
 }
 
-/** Gives nothing if the call may be sent, or its `denied` result. It pauses the run while a person has to decide. */
+/** Gives who approved the call, or else its `denied` result. It pauses the run while people have to decide. */
 export async function seekApproval(
-  { call, tool, args, isRepeat }: { call: ToolCall; tool: Tool; args: unknown; isRepeat: boolean },
+  proposal: Proposal,
   open: OpenCall,
   ctx: ToolContext,
-): Promise<SettledResult | undefined> {
+): Promise<{ approvedBy: string[] } | { denial: SettledResult }> {
+  const { call, tool, args, isRepeat } = proposal;
   const demand = await tool.approval?.(args, ctx);
   // Once a person has been asked, the answer counts, even if the rule that required it has been removed since.
-  if (!demand && !isRepeat && !approvedArguments(tool, open)) return undefined;
+  if (!demand && !isRepeat && !approvedArguments(tool, open)) return { approvedBy: [] };
 
-  const text = [
+  const { note, role, expiresInMs, approvers = 1, selfApproval = true } = demand ?? {};
+  if (!Number.isInteger(approvers) || approvers < 1) throw new TypeError("approvers must be a whole number from 1");
+  const lines = [
     `Run ${tool.name} with ${abridge(encodeJson(call.arguments), QUOTED_ARGUMENT_CHARS)}?`,
     isRepeat && REPEATS_UNKNOWN,
-    demand?.note,
+    note,
   ];
-  const expiry = demand?.expiresInMs
-    ? { afterMs: demand.expiresInMs, answer: { approved: false, reason: "nobody answered before the request expired" } }
-    : undefined;
-  const question = { text: text.filter(Boolean).join("\n"), schema, role: demand?.role, expiry };
-  const about = {
+  const expiry = expiresInMs ? { afterMs: expiresInMs, answer: EXPIRED } : undefined;
+  const question = { text: lines.filter(Boolean).join("\n"), schema, role, expiry };
+  const about = factsOf(proposal, { note, approvers, selfApproval }, open);
+
+  // If the rule has become stricter since the question was asked, it is asked again under the new rule.
+  const rule = [role, approvers > 1 && `${approvers} people`, !selfApproval && "others"].filter(Boolean).join("/");
+  const approvedBy = new Set<string>();
+  for (const key of [keyOf(tool), `${keyOf(tool)}/${rule}`]) {
+    const { approved, reason } = await open.ask(key, question, about);
+    const cause = `${tool.name} was not approved, and was not run${reason ? `: ${reason}` : ""}`;
+    if (!approved) return { denial: failedResult("denied", cause) };
+    const { answeredBy = [], role: askedOf } = open.asked(key) ?? {};
+    for (const user of answeredBy) approvedBy.add(user);
+    const counted = answeredBy.filter((user) => selfApproval || user !== ctx.user);
+    if (counted.length >= approvers && (role === undefined || role === askedOf)) break;
+  }
+  return { approvedBy: [...approvedBy] };
+}
+
+/** What is needed to judge the call, for someone who may not be able to read its thread. */
+function factsOf({ call, tool, isRepeat }: Proposal, rule: Approval, open: OpenCall): ApprovalFacts {
+  const { note, approvers = 1, selfApproval } = rule;
+  const { request, explanation } = open.background();
+  const quote = (text?: string): string | undefined => (text ? abridge(text, QUOTED_CHARS) : undefined);
+  return {
     toolCall: { id: call.id, name: tool.name, server: tool.server, arguments: call.arguments },
-    approval: { note: demand?.note, repeatsUnknown: isRepeat },
+    approval: {
+      note,
+      repeatsUnknown: isRepeat,
+      description: quote(tool.description),
+      request: quote(request),
+      explanation: quote(explanation),
+      approvers: approvers > 1 ? approvers : undefined,
+      selfApproval: selfApproval ? undefined : false,
+    },
+    approvedBy: approvers > 1 ? [] : undefined,
   };
-  const first = await open.ask(keyOf(tool), question, about);
-  const needsRole = question.role !== undefined && question.role !== open.asked(keyOf(tool))?.role;
-  // If the rule has begun to require a role since the question was asked, someone with that role is asked too.
-  const { approved, reason } =
-    first.approved && needsRole ? await open.ask(`${keyOf(tool)}/${question.role}`, question, about) : first;
-  return approved
-    ? undefined
-    : failedResult("denied", `${tool.name} was not approved, and was not run${reason ? `: ${reason}` : ""}`);
 }

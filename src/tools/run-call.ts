@@ -115,9 +115,9 @@ async function checkAndSend(
   }
 
   const isRepeat = !before?.asked && open.repeatsUnknown(asked);
+  const verdict = await seekApproval({ call, tool, args: args.value, isRepeat }, open, ctx);
   const result =
-    (await seekApproval({ call, tool, args: args.value, isRepeat }, open, ctx)) ??
-    (await send({ call, tool, args: args.value, refresh }, open, ctx));
+    "denial" in verdict ? verdict.denial : await send({ call, tool, args: args.value, refresh, ...verdict }, open, ctx);
   const after = open.sent();
   if (after && mustNotResend(after)) returned.set(after, result);
   return result;

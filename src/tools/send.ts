@@ -22,15 +22,31 @@ export function isSafe(tool: Tool): boolean {
   return tool.safe ?? tool.readOnly ?? false;
 }
 
+interface ApprovedCall {
+  call: ToolCall;
+  tool: Tool;
+  args: unknown;
+  approvedBy: string[];
+  refresh?: Refresh;
+}
+
 /** Sends a call, and sends it again only if that is known to be harmless. This is the one place that retries tools. */
 export async function send(
-  { call, tool, args, refresh }: { call: ToolCall; tool: Tool; args: unknown; refresh?: Refresh },
+  { call, tool, args, approvedBy, refresh }: ApprovedCall,
   open: OpenCall,
   ctx: ToolContext,
 ): Promise<SettledResult> {
   const { name, server, timeoutMs = DEFAULT_TIMEOUT_MS, retries = DEFAULT_RETRIES } = tool;
   const safe = isSafe(tool);
-  const intent = { name, server, arguments: call.arguments, safe, resumable: tool.resumable || undefined };
+  const intent = {
+    name,
+    server,
+    arguments: call.arguments,
+    safe,
+    safeWrite: (safe && !tool.readOnly && !tool.isInternal) || undefined,
+    resumable: tool.resumable || undefined,
+    approvedBy: approvedBy.length > 0 ? approvedBy : undefined,
+  };
   const renew = async ({ details: { stale } }: BelayError): Promise<void> => {
     // A refresh that fails is ignored, because the next attempt says what is wrong.
     if (stale !== undefined) await Promise.allSettled([refresh?.({ server, ctx, stale }), tool.refresh?.(ctx, stale)]);

@@ -20,10 +20,10 @@ const keyOf = (name: string) => `key-of-the-${name}-0123456789`;
 const auth = { apiKeys: Object.entries(PEOPLE).map(([name, identity]) => ({ key: keyOf(name), ...identity })) };
 const approve = (id: string) => ({ answers: { [id]: { approved: true } } });
 
-/** The owner has the thread `t`, which holds a secret and waits for an approval. */
-async function setUp(approval: object = {}) {
+/** The owner has the thread `t`, which holds a secret, has made a write and waits for an approval. */
+async function setUp(approval: object = {}, shared: string[] | undefined = undefined) {
   const tools = [
-    defineTool({ name: "read", description: "", readOnly: true, run: () => "acme's secret" }),
+    defineTool({ name: "read", description: "", run: () => "acme's secret" }),
     defineTool({ name: "drop", description: "", approval, run: (_args, ctx) => `dropped by ${ctx.user}` }),
   ];
   const experts = [
@@ -32,7 +32,7 @@ async function setUp(approval: object = {}) {
   ];
   const service = await startService({ experts, auth });
   const as = (name: keyof typeof PEOPLE) => service.as(keyOf(name));
-  const paused = (await as("owner").chat(plan([{ name: "read" }], [{ name: "drop" }]), { threadId: "t" })).body;
+  const paused = (await as("owner").chat(plan([{ name: "read" }], [{ name: "drop" }]), { threadId: "t", shared })).body;
   return { ...service, as, paused, question: paused.interrupts[0].id };
 }
 
@@ -49,14 +49,17 @@ describe("every route", () => {
         .filter((route) => route.public)
         .map(name)
         .sort(),
-    ).toEqual(["GET /", "GET /assets/:file", "GET /healthz", "GET /openapi.json", "GET /readyz"]);
+    ).toEqual([
+      ...["DELETE /api/v1/session", "GET /", "GET /api/v1/sign-in", "GET /assets/:file", "GET /healthz"],
+      ...["GET /openapi.json", "GET /readyz", "POST /api/v1/session", "POST /api/v1/sign-in"],
+    ]);
   });
 
   it("refuses a request with no key or a wrong one", async () => {
     const service = await startService({ auth });
     for (const { method, path } of guarded) {
       for (const client of [service, service.as("key-of-nobody-0123456789")]) {
-        const reply = await client.request(method, path.replace(/:\w+/g, "x"));
+        const reply = await client.request(method.toUpperCase(), path.replace(/:\w+/g, "x"));
         expect([path, reply.status, reply.headers.get("www-authenticate")]).toEqual([
           path,
           401,
@@ -66,31 +69,41 @@ describe("every route", () => {
     }
   });
 
-  it.each(["stranger", "colleague", "operator"] as const)(
-    "shows a %s nothing of the owner's, and lets them change nothing",
-    async (who) => {
-      const { as, paused, question } = await setUp();
-      for (const route of guarded) {
-        const isAboutThread = /\/(threads|runs)\/:id/.test(route.path);
-        const values = {
-          id: route.path.includes("/runs/") ? paused.runId : "t",
-          callId: paused.toolCalls[0].id,
-          name: "probe",
-        };
-        const path = route.path.replace(
-          /:(\w+)/g,
-          (_all, key) => values[key] ?? expect.fail(`give ${name(route)} a value for :${key}`),
-        );
-        const body = route.method === "post" ? (path.endsWith("/resume") ? approve(question) : {}) : undefined;
-        const reply = await as(who).request(route.method, path, body);
-        if (isAboutThread) expect([name(route), reply.status]).toEqual([name(route), 404]);
-        for (const secret of ["acme's secret", question, ...(isAboutThread ? [] : [paused.runId, '"t"'])])
-          expect(reply.text).not.toContain(secret);
-      }
-      expect((await as(who).chat("mine now", { threadId: "t" })).status).toBe(who === "colleague" ? 404 : 200);
-      expect((await as("owner").get(`/runs/${paused.runId}`)).body).toEqual(paused);
-    },
-  );
+  it.each(
+    ["stranger", "colleague", "operator"].flatMap((who) => [
+      [who, undefined],
+      [who, ["sre"]],
+    ]),
+  )("shows a %s nothing of a thread that is shared with %j, and lets them change nothing", async (who, shared) => {
+    const { as, paused, question } = await setUp({}, shared);
+    const [write] = (await as("owner").get("/writes")).body.writes;
+    const bodies = {
+      resume: approve(question),
+      notes: { text: "hi" },
+      settle: { happened: true },
+      t: { shared: true },
+    };
+    for (const route of [...guarded, { method: "get", path: "/api/v1/threads?q=read" }]) {
+      const [, kind] = /\/(threads|runs|writes)\/:id/.exec(route.path) ?? [];
+      const isAboutThread = kind !== undefined;
+      const values = {
+        id: { runs: paused.runId, writes: write.id, threads: "t" }[kind],
+        callId: paused.toolCalls[0].id,
+        name: "probe",
+      };
+      const path = route.path.replace(
+        /:(\w+)/g,
+        (_all, key) => values[key] ?? expect.fail(`give ${name(route)} a value for :${key}`),
+      );
+      const body = route.body || route.method === "post" ? (bodies[path.split("/").at(-1)] ?? {}) : undefined;
+      const reply = await as(who).request(route.method.toUpperCase(), path, body);
+      if (isAboutThread) expect([name(route), reply.status]).toEqual([name(route), 404]);
+      for (const secret of ["acme's secret", question, ...(isAboutThread ? [] : [paused.runId, '"t"'])])
+        expect(reply.text).not.toContain(secret);
+    }
+    expect((await as(who).chat("mine now", { threadId: "t" })).status).toBe(who === "colleague" ? 404 : 200);
+    expect((await as("owner").get(`/runs/${paused.runId}`)).body).toEqual(paused);
+  });
 });
 
 describe("roles", () => {
@@ -121,7 +134,8 @@ describe("roles", () => {
     expect([await statusFor("owner"), await statusFor("admin"), await statusFor("stranger")]).toEqual([403, 403, 404]);
     expect((await as("sre").get("/interrupts")).body.interrupts).toMatchObject([{ id: question, role: "sre" }]);
     const reply = await as("sre").post("/threads/t/resume", { ...approve(question), stream: true });
-    expect(reply.body).toMatchObject({ status: "completed", answer: "", toolCalls: [] });
+    expect(reply.body).toMatchObject({ status: "completed", answer: "", toolCalls: [{ name: "drop", outcome: "ok" }] });
+    expect(reply.text).not.toMatch(/secret|dropped by/);
     expect(await statusFor("sre")).toBe(409);
     expect((await as("owner").get(`/runs/${paused.runId}`)).body.answer).toContain("dropped by owner");
   });

@@ -174,6 +174,7 @@ describe("chat", () => {
 
     const page = (await get("/threads/t/messages?limit=3")).body;
     expect(page.messages[0]).toEqual({
+      author: "local",
       id: expect.any(String),
       role: "user",
       content: "one",

@@ -99,3 +99,14 @@ it("follows a redirect of the discovery document, but not of the keys", async ()
   expect(await statusIfMoved("/.well-known/openid-configuration")).toBe(200);
   expect(await statusIfMoved("/keys")).toBe(503);
 });
+
+it("gives the roles of a token's groups, and no role for a group that roleMap lacks", async () => {
+  const roleMap = { platform: ["on-call", "operator"], leads: "lead" };
+  const claims = { roles: ["dba", "leads"], groups: ["platform", "admin"] };
+  const rolesWith = async (settings) => {
+    const { me, sign } = await setUp({ roleMap, ...settings });
+    return (await me(await sign(claims))).body.roles;
+  };
+  expect(await rolesWith({})).toEqual(["dba", "leads", "on-call", "operator", "lead"]);
+  expect(await rolesWith({ claims: { roles: "groups" } })).toEqual(["on-call", "operator"]);
+});

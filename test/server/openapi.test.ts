@@ -4,6 +4,8 @@ import { BelayError, defineTool } from "belay";
 import { scriptedModel, testMcpServer } from "belay/testing";
 import { expect, it, onTestFinished } from "vitest";
 import { routes } from "../../src/server/app.ts";
+import { never } from "../harness.ts";
+import { startIssuer, visitIssuer } from "../issuer.ts";
 import { clientOf, expertWith, startService } from "../service.ts";
 
 const KEY = "key-of-ada-0123456789";
@@ -70,8 +72,10 @@ it("matches the real replies of every JSON route, and its errors", async () => {
     description: "",
     tags: ["ops"],
     approval: { expiresInMs: 600_000 },
-    run: () => ({}),
+    timeoutMs: 20,
+    run: never,
   });
+  const issuer = await startIssuer({ ann: [] });
   const model = scriptedModel(({ messages }) => {
     const { role, content } = messages.at(-1) ?? {};
     if (content === "fail") return new BelayError("model_unavailable", "down");
@@ -79,7 +83,7 @@ it("matches the real replies of every JSON route, and its errors", async () => {
     return { calls: [{ name: "remote__big" }, { name: "wipe" }, { name: "wipe", arguments: "{" }] };
   });
   const { url } = await startService({
-    auth,
+    auth: { ...auth, oidc: issuer.settings },
     model,
     experts: [expertWith({ tools: [wipe], nickname: "P", icon: "p", role: "R", tag: "t" })],
     files: {
@@ -88,6 +92,7 @@ it("matches the real replies of every JSON route, and its errors", async () => {
     },
     mcpServers: { remote: remote.entry, gone: gone.entry, theirs: { ...remote.entry, tenants: ["other"] } },
   });
+  issuer.register(url);
   const { send, seen } = await checkedClient(url);
   const get = (path: string, status?: number) => send("get", `/api/v1${path}`, undefined, status);
   const post = (path: string, body?: object, status?: number) => send("post", `/api/v1${path}`, body, status);
@@ -103,9 +108,18 @@ it("matches the real replies of every JSON route, and its errors", async () => {
 
   const { interrupts } = await post("/experts/probe/chat", { message: "Go", threadId: "t" });
   expect((await get("/interrupts")).interrupts).toHaveLength(1);
+  await send("patch", "/api/v1/threads/t", { title: "Mine", shared: ["sre"] });
+  await send("patch", "/api/v1/threads/t", { shared: false });
+  await post("/threads/t/notes", { text: "A note." });
   await get("/threads/t");
+  await get("/threads/t/messages");
   await post("/threads/t/resume", { answers: { [interrupts[0].id]: { approved: true } } });
   await post("/threads/t/resume", { answers: { [interrupts[0].id]: { approved: true } } }, 409);
+  const [write] = (await get("/writes")).writes;
+  await post(`/writes/${write.id}/settle`, { happened: true, note: "Seen." });
+  await get("/sign-in");
+  const { url: atIssuer, attempt } = await post("/sign-in");
+  await post("/session", { query: await visitIssuer(atIssuer, "ann", url), attempt });
   expect(await post("/threads/t/cancel", {})).toMatchObject({ cancelled: false });
   await post("/experts/probe/chat", { message: "Go", threadId: "t" });
   expect(await post("/threads/t/cancel")).toMatchObject({ cancelled: true });

@@ -22,7 +22,7 @@ it("answers a bad request with a problem that names the cause, and stores nothin
     [["POST", CHAT, { message: " " }], 400, "message: must not be empty"],
     [["POST", CHAT, { message: 3 }], 400, "message:"],
     [["POST", CHAT, { message: "hi", threadID: "t" }], 400, "threadID"],
-    [["POST", CHAT, { message: "hi", onBusy: "wait" }], 400, "onBusy:"],
+    [["POST", CHAT, { message: "hi", onBusy: "later" }], 400, "onBusy:"],
     [["POST", CHAT, { message: "hi", threadId: "" }], 400, "threadId:"],
     [["POST", CHAT, { message: "hi", threadId: "a\u0000b" }], 400, "threadId:"],
     [["POST", CHAT, { message: "hi", threadId: "x".repeat(21) }], 400, "limits.idChars"],

@@ -188,7 +188,14 @@ export function describeStore(name: string, open: () => Promise<Store>): void {
     it("sums a thread up by its first message, its latest expert and its oldest open run", async () => {
       await log(store, t, "r1", [accepted({}, `${"x".repeat(79)}😀 and more`), started], at(1));
       await log(store, t, "r2", [accepted({ user: "bob", expert: "generalist" }, "Second")], at(2));
-      const summary = { id: "t", user: "ann", expert: "generalist", title: "x".repeat(79), createdAt: at(1) };
+      const summary = {
+        id: "t",
+        shared: false,
+        user: "ann",
+        expert: "generalist",
+        title: "x".repeat(79),
+        createdAt: at(1),
+      };
       expect(await store.thread(t)).toStrictEqual({ ...summary, status: "running", updatedAt: at(2) });
       await log(store, t, "r2", [finished("cancelled")], at(3));
       await log(store, t, "r1", [finished()], at(4));
@@ -251,16 +258,78 @@ export function describeStore(name: string, open: () => Promise<Store>): void {
       expect(await store.read(t)).toEqual([]);
     });
 
-    it("deletes a thread with all that was derived from it, and no other", async () => {
+    it("deletes a thread with all that was derived from it but its figures, and no other", async () => {
       const run = [accepted({ idempotency: { key: "k", fingerprint: "f" } }), toolCall(), question("q")];
       await log(store, t, "r", run);
       await log(store, key("t", "other"), "r", run);
       await store.deleteThread(t);
       expect([await store.thread(t), await store.run("acme", "r")]).toEqual([undefined, undefined]);
-      expect([await store.read(t), await store.kpi.tools(DAY)]).toEqual([[], []]);
+      expect([await store.read(t), await store.kpi.tools(DAY)]).toMatchObject([[], [{ calls: 1 }]]);
       expect(await store.interrupts({ tenant: "acme", limit: 9 })).toEqual({ items: [] });
       expect(await store.unfinishedThreads()).toEqual([key("t", "other")]);
       expect((await log(store, t, "r", run))[0].seq).toBe(1);
+    });
+  });
+
+  suite("what teams use", () => {
+    const said = (content: string, createdAt = at(0)) => ({
+      type: "message",
+      message: { id: "m", role: "user", content, createdAt },
+    });
+    const sent = (callId: string) => ({
+      type: "tool.started",
+      callId,
+      name: ODD,
+      arguments: { ODD },
+      safe: false,
+      approvedBy: [ODD],
+    });
+
+    it("gives a message's time back as it was written", async () => {
+      const times = [at(-5), at(9), "2026-01-01T01:00:00+01:00", "yesterday"];
+      const entries = await log(store, t, "r", [accepted(), ...times.map((time) => said("hi", time))]);
+      expect(await store.read(t)).toStrictEqual(entries);
+    });
+
+    it("pages a search alike for a word that few messages have, and for one that thousands have", async () => {
+      await log(store, key("a"), "a", [accepted(), ...Array(5001).fill(said("common")), said("rare")], at(1));
+      await log(store, key("b"), "b", [accepted(), said("other")], at(2));
+      await log(store, key("c"), "c", [accepted(), said("common rare")], at(3));
+      await log(store, key("d", "other"), "d", [accepted(), said("common rare")], at(4));
+      for (const q of ["common", "rare"]) {
+        const found = await allPages((cursor) => store.threads({ tenant: "acme", q, limit: 1, cursor }));
+        expect(found.map(({ id }) => id)).toEqual(["c", "a"]);
+      }
+    });
+
+    it("indexes a message of very many different words", async () => {
+      const words = Array.from({ length: 120_000 }, (_, n) => `w${n}`).join(" ");
+      await log(store, t, "r", [accepted(), said(words)]);
+      expect((await store.threads({ tenant: "acme", q: "w7 w49000", limit: 1 })).items).toHaveLength(1);
+    });
+
+    it("records any name in a write, and calls it unknown if its thread is deleted while it runs", async () => {
+      await log(store, t, "r", [accepted(), sent("done"), toolCall({ callId: "done" }), sent("open")]);
+      const list = async (user: string) =>
+        (await store.writes.list({ tenant: "acme", limit: 9, reader: { user, roles: [], experts: [] } })).items;
+      expect(await list(ODD)).toMatchObject([{ name: ODD, arguments: { ODD }, outcome: "running" }, { outcome: "ok" }]);
+      await store.deleteThread(t);
+      expect([await list(ODD), await list("a")]).toMatchObject([[{ outcome: "unknown" }, { outcome: "ok" }], []]);
+      expect([await store.prune("writes", at(0), 1), await store.prune("writes", at(1), 9)]).toEqual([false, true]);
+      expect(await list("ann")).toEqual([]);
+    });
+
+    it("lets one renew a session, and brings back none that was deleted or has expired", async () => {
+      const { sessions } = store;
+      await sessions.add("old", "x", at(0));
+      await sessions.add("s", "first", "9999-01-01T00:00:00.000Z");
+      const claims = await Promise.all([1, 2, 3].map(() => sessions.claim("s", "first", 60_000)));
+      expect(claims.filter(Boolean)).toHaveLength(1);
+      await sessions.replace("s", "second");
+      expect([await sessions.claim("s", "first", 1), await sessions.get("s")]).toEqual([false, "second"]);
+      await sessions.delete("s");
+      await sessions.replace("s", "third");
+      expect([await sessions.get("s"), await sessions.get("old")]).toEqual([undefined, undefined]);
     });
   });
 
@@ -285,10 +354,10 @@ export function describeStore(name: string, open: () => Promise<Store>): void {
       await log(store, t, "r1", [accepted({ user: "admin" }), question("admins")], at(1));
       await log(store, key("v"), "r3", [accepted(), question("anns")], at(1));
       await log(store, key("u"), "r2", [accepted({ user: "bob" }), question("sre", { role: "sre" })], at(2));
-      expect(await ids({ for: { user: "ann", roles: [] } })).toEqual(["anns"]);
-      expect(await ids({ for: { user: "ann", roles: ["dba", "sre"] } })).toEqual(["anns", "sre"]);
-      expect(await ids({ for: { user: "eve", roles: ["dba"] } })).toEqual([]);
-      expect(await ids({ tenant: "other", for: { user: "ann", roles: ["sre"] } })).toEqual([]);
+      expect(await ids({ reader: { user: "ann", roles: [], experts: [] } })).toEqual(["anns"]);
+      expect(await ids({ reader: { user: "ann", roles: ["dba", "sre"], experts: [] } })).toEqual(["anns", "sre"]);
+      expect(await ids({ reader: { user: "eve", roles: ["dba"], experts: [] } })).toEqual([]);
+      expect(await ids({ tenant: "other", reader: { user: "ann", roles: ["sre"], experts: [] } })).toEqual([]);
     });
 
     it("finds each thread with an expired question once", async () => {

@@ -46,6 +46,9 @@ it.each([
   ["a user's threads", () => nextPage(store.threads, { ...page, user: "ann" }), "owner=? AND (updated_at,thread_id)<"],
   ["an expert's threads", () => store.threads({ ...page, expert: "x" }), "threads_by_expert (tenant=? AND expert=?)"],
   ["a user's threads with an expert", () => store.threads({ ...page, user: "a", expert: "x" }), "threads_by_owner"],
+  ["shared threads", () => store.threads({ ...page, shared: true }), "threads_shared (tenant=?)"],
+  ["writes", () => store.writes.list({ ...page, since: at(0) }), "writes_by_tenant (tenant=? AND started_at>?)"],
+  ["a write", () => store.writes.list({ ...page, id: "w" }), "(tenant=? AND id=?)"],
   ["a run", () => store.run("acme", "t"), "(tenant=? AND run_id=?)"],
   ["a run by its key", () => store.runByIdempotencyKey("acme", "ann", "k"), "caller=? AND idempotency_key=?)"],
   ["questions", () => nextPage(store.interrupts, page), "(tenant=? AND (created_at,thread_id,seq)>(?,?,?))"],
@@ -56,6 +59,20 @@ it.each([
   const plan = await planOf(work);
   expect(plan).toContain(step);
   expect(plan).not.toMatch(/TEMP B-TREE|SCAN (?!.*runs_open)/);
+});
+
+it("begins with the few threads that can match, and not with all of a tenant's", async () => {
+  const reader = { user: "bob", roles: ["sre"], experts: ["sentinel"] };
+  for (const [filter, step] of [
+    [{ reader }, /threads_by_owner.*threads_shared/s],
+    [{ q: "rare" }, /SEARCH threads USING INTEGER PRIMARY KEY/],
+    [{ q: "rare", reader }, /SEARCH threads USING INTEGER PRIMARY KEY/],
+    [{ status: "interrupted" }, /threads_by_name \(tenant=\? AND thread_id=\?\)/],
+  ]) {
+    const plan = await planOf(() => store.threads({ ...page, ...filter }));
+    expect(plan).toMatch(step);
+    expect(plan).not.toContain("threads_by_tenant");
+  }
 });
 
 it("reads only the window's rows for KPIs", async () => {
@@ -71,6 +88,7 @@ it("touches only one thread's or one run's rows in order to append or delete", a
   const facts = [accepted(), started, toolCall(), question("q"), finished("interrupted"), answer("q"), finished()];
   const steps = await planOf(() => log(store, key("new"), "r", facts).then(() => store.deleteThread(key("new"))));
   for (const step of steps.split("\n").filter((step) => !step.includes("SUBQUERY"))) {
-    expect(step).toMatch(/^SEARCH .*\((thread=\?|tenant=\? AND (thread|run)_id=\?)/);
+    // The search index is read between two row ids.
+    expect(step).toMatch(/^SEARCH .*\((thread=\?|tenant=\? AND (thread|run)_id=\?)|^SCAN search .*:><$/);
   }
 });

@@ -2,22 +2,21 @@ import { text as readAll } from "node:stream/consumers";
 import { BelayError, hasCode } from "../../core/errors.ts";
 import type { Reply } from "../../core/events.ts";
 import type { ExpertSummary } from "../../core/expert.ts";
-import type { ThreadDetail } from "../../core/store.ts";
+import type { ThreadDetail } from "../../core/thread.ts";
 import { newId } from "../../util/ids.ts";
 import type { JsonObject } from "../../util/json.ts";
 import { quoted } from "../../util/text.ts";
+import { type Client, flagsOf, type ServiceFlags } from "../client.ts";
+import { connect } from "../connect.ts";
 import { INTERRUPTED } from "../lifetime.ts";
 import { ask, Dismissed, isInteractive } from "../prompt.ts";
 import { showQuestion } from "../questions.ts";
 import { aside, oneLine, out, type Part, printError } from "../terminal.ts";
-import { Client } from "./client.ts";
 import { Conversation } from "./conversation.ts";
 
 const EXIT_STATUS: Partial<Record<Reply["status"], number>> = { completed: 0, interrupted: 3, cancelled: INTERRUPTED };
 
-interface ChatFlags {
-  dir: string;
-  url?: string;
+interface ChatFlags extends ServiceFlags {
   thread?: string;
   context?: JsonObject;
   json?: boolean;
@@ -28,24 +27,33 @@ export async function chat(name: string | undefined, words: string[], flags: Cha
   const { thread: threadId = newId("thread"), context, json = false } = flags;
   const canAsk = isInteractive() && !json && !words.includes("-");
   const message = words.length === 0 && canAsk ? undefined : await messageIn(words);
-  const client =
-    flags.url === undefined
-      ? await (await import("./local.ts")).localClient(flags.dir)
-      : Client.at(flags.url, process.env.BELAY_API_KEY?.trim());
+  const client = await connect(flags);
   const thread = flags.thread === undefined ? undefined : await findThread(client, threadId);
   const expert = await chooseExpert(client, name ?? thread?.expert, canAsk).catch(ifDismissed);
   if (!expert) return;
 
-  const conversation = new Conversation(client, { expert: expert.name, threadId, context, shown: !json });
-  const again = `belay chat --thread ${threadId}${placeOf(flags)}`;
+  const place = flagsOf(flags);
+  const conversation = new Conversation(client, {
+    expert: expert.name,
+    threadId,
+    context,
+    shown: !json,
+    canAsk,
+    place,
+  });
+  const again = `belay chat --thread ${threadId}${place}`;
   if (message === undefined) {
     aside.line(["bold", expert.nickname ?? expert.name], expert.description && `: ${oneLine(expert.description)}`);
     aside.line(["dim", "Ctrl-C cancels a run. Ctrl-D leaves."]);
-    await converse(conversation, thread).catch(ifDismissed);
+    await converse(conversation, thread, () => findThread(client, threadId)).catch(ifDismissed);
     if (await findThread(client, threadId).catch(() => {})) aside.line(["dim", `To go on: ${again}`]);
     return;
   }
 
+  if (thread && !(await conversation.maySend(thread).catch(ifDismissed))) {
+    process.exitCode = EXIT_STATUS.interrupted;
+    return;
+  }
   let reply = await conversation.send(message);
   if (reply.status === "interrupted" && canAsk) {
     reply = (await conversation.settle(reply.interrupts, reply.runId).catch(ifDismissed)) ?? reply;
@@ -55,14 +63,26 @@ export async function chat(name: string | undefined, words: string[], flags: Cha
   else if (reply.status === "interrupted") {
     if (!canAsk) for (const question of reply.interrupts) showQuestion(question);
     aside.line(`The run waits for an answer. Give it in the console, or at a terminal with: ${again}`);
+    for (const { id, toolCall } of reply.interrupts)
+      if (toolCall) aside.line(`To approve ${toolCall.name}: belay approve ${id}${place}`);
   }
 }
 
 /** Ends only by throwing: `Dismissed`, when the person leaves. */
-async function converse(conversation: Conversation, thread: ThreadDetail | undefined): Promise<never> {
+async function converse(
+  conversation: Conversation,
+  thread: ThreadDetail | undefined,
+  readThread: () => Promise<ThreadDetail | undefined>,
+): Promise<never> {
   const goOnAfter = (error: unknown): void => {
     if (error instanceof Dismissed) throw error;
     printError(error);
+  };
+  const send = async (message: string): Promise<void> => {
+    const now = await readThread();
+    if (now && !(await conversation.maySend(now))) return;
+    const reply = await conversation.send(message);
+    if (reply.status === "interrupted") await conversation.settle(reply.interrupts, reply.runId);
   };
   const [open] = thread?.openRuns ?? [];
   if (open && thread?.interrupts.length) await conversation.settle(thread.interrupts, open.id).catch(goOnAfter);
@@ -70,11 +90,7 @@ async function converse(conversation: Conversation, thread: ThreadDetail | undef
     aside.line();
     const message = await ask([["cyan", "> "]], history);
     if (/^\/?(exit|quit)$/i.test(message)) throw new Dismissed("end");
-    if (!message) continue;
-    await conversation
-      .send(message)
-      .then((reply) => (reply.status === "interrupted" ? conversation.settle(reply.interrupts, reply.runId) : reply))
-      .catch(goOnAfter);
+    if (message) await send(message).catch(goOnAfter);
   }
 }
 
@@ -115,8 +131,4 @@ async function chooseExpert(client: Client, name: string | undefined, canAsk: bo
     const picked = experts.find((expert) => expert.name === answer) ?? experts[Number(answer) - 1];
     if (picked) return picked;
   }
-}
-
-function placeOf({ url, dir }: ChatFlags): string {
-  return url !== undefined ? ` --url ${url}` : dir === "." ? "" : ` --dir ${JSON.stringify(dir)}`;
 }

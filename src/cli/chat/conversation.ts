@@ -1,10 +1,11 @@
 import { type Interrupt, type Reply, replyIn } from "../../core/events.ts";
+import type { ThreadDetail } from "../../core/thread.ts";
 import type { JsonObject } from "../../util/json.ts";
+import type { Client } from "../client.ts";
 import { interruptible } from "../lifetime.ts";
-import { Dismissed } from "../prompt.ts";
-import { answerTo } from "../questions.ts";
-import { aside, printError } from "../terminal.ts";
-import type { Client } from "./client.ts";
+import { ask, Dismissed } from "../prompt.ts";
+import { answerTo, progressOf, YES } from "../questions.ts";
+import { aside, oneLine, printError } from "../terminal.ts";
 import { RunPrinter } from "./run-printer.ts";
 
 interface Options {
@@ -13,6 +14,10 @@ interface Options {
   context?: JsonObject;
   /** Whether runs are printed as they happen. */
   shown: boolean;
+  /** Whether there is a person at the terminal. */
+  canAsk: boolean;
+  /** The flags with which a further command reaches the same service. */
+  place: string;
 }
 
 /** One thread with one expert. */
@@ -24,6 +29,23 @@ export class Conversation {
     private readonly options: Options,
   ) {
     this.#thread = `/threads/${encodeURIComponent(options.threadId)}`;
+  }
+
+  /** Says what a message would do to the questions that wait in the thread. A person at the terminal can hold it back. */
+  async maySend({ interrupts, shared }: ThreadDetail): Promise<boolean> {
+    const { canAsk, place, threadId } = this.options;
+    for (const { id, text, toolCall } of interrupts) {
+      const subject = toolCall
+        ? `the call of ${toolCall.name} that waits for approval`
+        : `the question "${oneLine(text, 80)}"`;
+      const effect = shared ? "waits behind" : toolCall ? "denies" : "withdraws";
+      const instead = toolCall
+        ? `To approve a call: belay approve ${id}`
+        : `To answer one: belay chat --thread ${threadId}`;
+      aside.line(["yellow", `A message is not an answer. This one ${effect} ${subject}.`], ` ${instead}${place}`);
+    }
+    if (interrupts.length === 0 || shared || !canAsk) return true;
+    return YES.test(await ask(["Send it all the same? ", ["dim", "[y/N] "]]));
   }
 
   /** Follows the message's run until it ends or pauses. */
@@ -47,7 +69,9 @@ export class Conversation {
       return this.client.json(`/runs/${runId}`);
     }
     const reply = await this.#follow(`${this.#thread}/resume`, { answers });
-    return reply.status === "interrupted" ? this.settle(reply.interrupts, runId) : reply;
+    const next = reply.interrupts.filter(({ id }) => !(id in answers));
+    for (const question of reply.interrupts) if (question.id in answers) aside.line(progressOf(question));
+    return reply.status === "interrupted" && next.length > 0 ? this.settle(next, runId) : reply;
   }
 
   #follow(path: string, body: JsonObject): Promise<Reply> {

@@ -1,8 +1,8 @@
 import { isSubAgentBranch, type Reply } from "../../core/events.ts";
 import type { Outcome } from "../../core/message.ts";
 import { encodeJson } from "../../util/json-text.ts";
+import type { StreamEvent } from "../client.ts";
 import { aside, counted, oneLine, out, type Part } from "../terminal.ts";
-import type { StreamEvent } from "./client.ts";
 
 const LINE_CHARS = 160;
 

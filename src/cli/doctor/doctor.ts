@@ -10,6 +10,7 @@ import { checkExposure } from "../../server/listen.ts";
 import { isUrl, readStore } from "../database.ts";
 import { scratchHost } from "../inspect.ts";
 import { counted, oneLine, out } from "../terminal.ts";
+import { checkApprovers } from "./approvers.ts";
 import { type Check, failed, note, passed } from "./check.ts";
 import { checkModels } from "./models.ts";
 import { checkServers, toolWarningLogger } from "./servers.ts";
@@ -63,6 +64,7 @@ async function* examine(dir: string, askModels: boolean): AsyncGenerator<Check> 
   const models = checkModels(project, experts, askModels);
   yield* await checkServers(host);
   yield* notes.values();
+  yield* host.pool.names.flatMap((name) => checkApprovers(name, host.pool.entry(name) ?? {}, project.config));
   yield* await models;
 }
 

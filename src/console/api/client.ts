@@ -113,14 +113,15 @@ export interface Chat {
   message: string;
   threadId: string;
   existingThread: boolean;
+  shared?: true;
   /** However often a chat is sent with the same key, it starts one run. */
   key: string;
 }
 
 /** Starts a run, and returns once that is on disk. Its events are read with `followRun`. */
 export async function startRun({ expert, key, ...chat }: Chat): Promise<void> {
-  const options = { body: { ...chat, stream: true }, headers: { "idempotency-key": key } };
+  const options = { body: { ...chat, background: true }, headers: { "idempotency-key": key } };
   const response = await request("POST", path`/experts/${expert}/chat`, options);
-  // The headers have confirmed it, so a stream that has broken since is no failure.
+  // The status has confirmed it, so a body that is cut off is no failure.
   await response.body?.cancel().catch(() => {});
 }

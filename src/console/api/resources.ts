@@ -1,11 +1,13 @@
+import { useEffect } from "react";
 import useSWR, { mutate, type SWRConfiguration, type SWRResponse } from "swr";
+import useSWRImmutable from "swr/immutable";
 import useSWRInfinite, { type SWRInfiniteResponse, unstable_serialize } from "swr/infinite";
 import type { Identity } from "../../core/context.ts";
 import type { Interrupt } from "../../core/events.ts";
 import type { ExpertSummary } from "../../core/expert.ts";
 import type { Problem } from "../../core/problem.ts";
 import type { ServerSnapshot } from "../../core/server.ts";
-import type { PendingInterrupt, ThreadSummary } from "../../core/store.ts";
+import type { PendingInterrupt } from "../../core/store.ts";
 import { get, isTransient, path } from "./client.ts";
 import { confirmUser } from "./session.ts";
 
@@ -27,10 +29,12 @@ export const POLLING: SWRConfiguration = {
   },
 };
 
+/** The keys of the paged lists that are on the screen. SWR's filter skips those, so they must be named. */
+const pagedLists = new Set<string>();
+
 /** Reads everything on the screen again, after a change. */
 export async function refreshAll(): Promise<void> {
-  // SWR's filter skips paged lists, so the list of threads is named by its key.
-  await Promise.allSettled([mutate(() => true), mutate(unstable_serialize(threadPageRoute))]);
+  await Promise.allSettled([mutate(() => true), ...Array.from(pagedLists, (key) => mutate(key))]);
 }
 
 export function useMe(): SWRResponse<Identity> {
@@ -70,18 +74,41 @@ export function useInbox(): SWRResponse<{ interrupts: PendingInterrupt[]; nextCu
   return useSWR("/interrupts?answerable=true", { refreshWhenHidden: true });
 }
 
+/** Whether to offer a link to a thread in which `user` has started a run. */
+export function useMayRead(threadId: string | undefined, user: string): boolean {
+  const me = useMe().data;
+  const isSure = me?.user === user || me?.roles.includes("admin");
+  const ask = (): Promise<boolean> =>
+    get(path`/threads/${threadId ?? ""}`).then(
+      () => true,
+      (error) => isTransient(error),
+    );
+  const { data } = useSWRImmutable(threadId && !isSure ? ["readable", threadId] : null, ask, { refreshInterval: 0 });
+  return threadId !== undefined && (isSure || data === true);
+}
+
 /** A question, with the thread and the run that wait for it. */
-export type ThreadInterrupt = Interrupt & Pick<PendingInterrupt, "threadId" | "runId">;
+export type ThreadInterrupt = Interrupt &
+  Pick<PendingInterrupt, "threadId" | "runId" | "user"> & { createdAt?: string };
 
-interface ThreadPage {
-  threads: ThreadSummary[];
-  nextCursor?: string;
+/** The query of a request or of a page's address, without the values that are empty. */
+export function queryOf(values: Record<string, string | undefined>): string {
+  return String(new URLSearchParams(Object.entries(values).flatMap(([name, value]) => (value ? [[name, value]] : []))));
 }
 
-function threadPageRoute(_index: number, before: ThreadPage | null): string | undefined {
-  return before ? before.nextCursor && path`/threads?limit=50&cursor=${before.nextCursor}` : "/threads?limit=50";
-}
-
-export function useThreads(): SWRInfiniteResponse<ThreadPage> {
-  return useSWRInfinite<ThreadPage>(threadPageRoute, { revalidateAll: true });
+/** A list that is read 50 at a time. */
+export function usePages<Page extends { nextCursor?: string }>(
+  route: string,
+  filters: Record<string, string | undefined>,
+): SWRInfiniteResponse<Page> {
+  const routeOf = (_index: number, before: Page | null): string | undefined =>
+    before && !before.nextCursor
+      ? undefined
+      : `${route}?${queryOf({ limit: "50", ...filters, cursor: before?.nextCursor })}`;
+  const key = unstable_serialize(routeOf);
+  useEffect(() => {
+    pagedLists.add(key);
+    return () => void pagedLists.delete(key);
+  }, [key]);
+  return useSWRInfinite<Page>(routeOf, { revalidateAll: true });
 }

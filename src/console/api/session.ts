@@ -26,8 +26,24 @@ function wasSignedOut(): boolean {
   return id !== undefined && id !== readStorage("localStorage", SESSION);
 }
 
+/** Whether the key comes from single sign-on. */
+export function isSessionKey(key: string | undefined): boolean {
+  return key?.startsWith("belay_session.") ?? false;
+}
+
+/** Tells the service to end the session that `key` stands for. It leaves an API key as it is. */
+function endSession(key: string | undefined): void {
+  if (!isSessionKey(key)) return;
+  const headers = { authorization: `Bearer ${key}` };
+  // `keepalive` lets the request outlive the page. If it fails, the key is erased all the same.
+  fetch("api/v1/session", { method: "DELETE", headers, keepalive: true }).catch(() => {});
+}
+
 function joinSession(): string | undefined {
-  if (wasSignedOut()) clearTab();
+  if (wasSignedOut()) {
+    endSession(readStorage("sessionStorage", "key"));
+    clearTab();
+  }
   const key = storedKey();
   if (key) {
     const id = readStorage("localStorage", SESSION) ?? randomId();
@@ -84,6 +100,7 @@ export function signIn(key: string, { remember }: { remember: boolean }): void {
 
 /** Signs out every tab of this browser. */
 export function signOut(): void {
+  for (const key of new Set([pageKey, readStorage("localStorage", "key")])) endSession(key);
   clearStorage("localStorage", ["theme"]);
   clearTab();
   reloadPage();

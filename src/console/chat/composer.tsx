@@ -5,15 +5,17 @@ import { refreshAll } from "../api/resources.ts";
 import { useTabState } from "../api/tab-state.ts";
 import { type Action, ActionButton, Feedback, useAction } from "../ui/action.tsx";
 import { hasKeyboard } from "../ui/focus.ts";
-import { Icon } from "../ui/icon.tsx";
+import { Icon, IconButton } from "../ui/icon.tsx";
 import { Notice } from "../ui/parts.tsx";
-import { draftOf, isRepeatOf, sendMessage, unconfirmedOf } from "./draft.ts";
+import { draftOf, isRepeatOf, sendMessage, sendNote, unconfirmedOf } from "./draft.ts";
 
 interface ComposerProps {
   /** Without an expert nothing can be sent, and `hint` should say why. */
   expert?: { name: string; title: string };
   /** If this is not given, the message begins a new thread. */
   threadId?: string;
+  /** Opens the new thread to the tenant. */
+  shared?: true;
   /** A line under the box that says what sending would do now. */
   hint?: string;
   /** Messages to send with one click. */
@@ -27,7 +29,8 @@ interface ComposerProps {
 
 const PAGE_KEYS: Record<string, number> = { PageUp: -1, PageDown: 1 };
 
-export function Composer({ expert, threadId, hint, suggestions, onSent, stop, onPage }: ComposerProps): ReactNode {
+export function Composer(props: ComposerProps): ReactNode {
+  const { expert, threadId, shared, hint, suggestions, onSent, stop, onPage } = props;
   const [text, setText] = useTabState(draftOf(threadId));
   const [unconfirmed] = useTabState(unconfirmedOf(threadId));
   const box = useRef<HTMLTextAreaElement>(null);
@@ -38,11 +41,15 @@ export function Composer({ expert, threadId, hint, suggestions, onSent, stop, on
 
   const send = useAction(async (to: string, message: string) => {
     try {
-      const id = await sendMessage(to, threadId, message);
+      const id = await sendMessage({ expert: to, message, shared }, threadId);
       await onSent?.(id);
     } finally {
       void refreshAll();
     }
+  });
+  const addNote = useAction(async (id: string) => {
+    await sendNote(id, text).finally(refreshAll);
+    await onSent?.(id);
   });
   const submit = (event: { preventDefault(): void }): void => {
     event.preventDefault();
@@ -75,6 +82,13 @@ export function Composer({ expert, threadId, hint, suggestions, onSent, stop, on
       )}
       {stop && <Feedback on={stop} failure="The run was not stopped" />}
       {!isUnanswered && <Feedback on={send} failure="The message was not sent" />}
+      {hasCode(addNote.error, "unreachable") ? (
+        <Notice tone="bad" title="Belay has not confirmed this note">
+          It may or may not have arrived. Look for it above before you add it again.
+        </Notice>
+      ) : (
+        <Feedback on={addNote} failure="The note was not added" />
+      )}
       {inDoubt && <Unconfirmed chat={inDoubt} isInBox={inDoubt === repeat} />}
       <form onSubmit={submit}>
         <textarea
@@ -90,6 +104,14 @@ export function Composer({ expert, threadId, hint, suggestions, onSent, stop, on
           <ActionButton key={stop.runId} icon="stop" isBusy={stop.isBusy} onClick={stop.run}>
             Stop
           </ActionButton>
+        )}
+        {expert && threadId && (
+          <IconButton
+            icon={addNote.isBusy ? "spinner" : "note"}
+            label="Add as a note, which starts no run"
+            disabled={!text.trim()}
+            onClick={() => addNote.run(threadId)}
+          />
         )}
         <button type="submit" className="primary" aria-label="Send" disabled={!expert || !text.trim() || send.isBusy}>
           <Icon name={send.isBusy ? "spinner" : "up"} />

@@ -1,4 +1,4 @@
-import { type Chat, isInDoubt, startRun } from "../api/client.ts";
+import { type Chat, isInDoubt, path, post, startRun } from "../api/client.ts";
 import { randomId } from "../api/storage.ts";
 import { type TabState, tabState } from "../api/tab-state.ts";
 
@@ -27,11 +27,21 @@ export function isRepeatOf(chat: Chat, expert: string | undefined, message: stri
  * Sends a message, takes it out of the box, and gives the id of its thread. Its key is stored before it goes out, so
  * that sending it again starts no second run, even after a reload.
  */
-export async function sendMessage(expert: string, threadId: string | undefined, message: string): Promise<string> {
+export async function sendMessage(
+  { expert, message, shared }: Pick<Chat, "expert" | "message" | "shared">,
+  threadId: string | undefined,
+): Promise<string> {
   const [draft, unconfirmed] = [draftOf(threadId), unconfirmedOf(threadId)];
   const earlier = unconfirmed.get().find((chat) => isRepeatOf(chat, expert, message));
   const key = randomId();
-  const chat = earlier ?? { expert, message, key, threadId: threadId ?? `thread_${key}`, existingThread: !!threadId };
+  const chat = earlier ?? {
+    expert,
+    message,
+    shared,
+    key,
+    threadId: threadId ?? `thread_${key}`,
+    existingThread: !!threadId,
+  };
   const others = (): Chat[] => unconfirmed.get().filter((other) => other.key !== chat.key);
   unconfirmed.set([...others(), chat]);
   try {
@@ -40,8 +50,17 @@ export async function sendMessage(expert: string, threadId: string | undefined, 
     if (!earlier && !isInDoubt(error)) unconfirmed.set(others());
     throw error;
   }
-  // Text that was typed during the request stays in the box.
-  if (draft.get().startsWith(message)) draft.set(draft.get().slice(message.length));
+  takeOut(draft, message);
   unconfirmed.set(others().filter((other) => isRepeatOf(other, expert, draft.get())));
   return chat.threadId;
+}
+
+export async function sendNote(threadId: string, text: string): Promise<void> {
+  await post(path`/threads/${threadId}/notes`, { text });
+  takeOut(draftOf(threadId), text);
+}
+
+/** Text that was typed during the request stays in the box. */
+function takeOut(draft: TabState<string>, sent: string): void {
+  if (draft.get().startsWith(sent)) draft.set(draft.get().slice(sent.length));
 }

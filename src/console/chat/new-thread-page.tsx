@@ -1,15 +1,15 @@
 import type { ExpertSummary } from "../../core/expert.ts";
 import "./chat.css";
 import { type ReactNode, useState } from "react";
-import { useExperts, useServers } from "../api/resources.ts";
-import { isUserPresent } from "../api/session.ts";
+import { useExperts, useMe, useServers } from "../api/resources.ts";
+import { isUserPresent, pageKey } from "../api/session.ts";
 import { readStorage, writeStorage } from "../api/storage.ts";
 import { tabState, useTabState } from "../api/tab-state.ts";
 import { Avatar, titleOf } from "../experts/avatar.tsx";
 import { NoExperts } from "../experts/experts-page.tsx";
 import { href, replaceAddress, useGo } from "../shell/route.ts";
 import { Page } from "../ui/page.tsx";
-import { Loaded, Notice } from "../ui/parts.tsx";
+import { Checkable, Loaded, Notice } from "../ui/parts.tsx";
 import { Composer } from "./composer.tsx";
 import { moveDraft, unconfirmedOf } from "./draft.ts";
 import { preloadThread } from "./use-thread.ts";
@@ -41,6 +41,8 @@ function Start({ experts, wanted }: { experts: ExpertSummary[]; wanted?: string 
   const [picked, setPicked] = useTabState(tabState<string | undefined>("picked expert", undefined));
   // Once an expert is shown as chosen, a change in the list never puts another in its place.
   const [usual, setUsual] = useState(() => usualExpert(experts));
+  const [isShared, setShared] = useTabState(tabState("share new thread", false));
+  const me = useMe().data;
   const servers = useServers().data?.servers ?? [];
   if (experts.length === 0) return <NoExperts />;
   if (usual === undefined) setUsual(usualExpert(experts));
@@ -57,6 +59,7 @@ function Start({ experts, wanted }: { experts: ExpertSummary[]; wanted?: string 
     if (isUserPresent()) writeStorage("localStorage", "expert", name);
     await preloadThread(threadId);
     setPicked(undefined);
+    setShared(false);
     // What was typed while the message was on its way is meant for the same thread.
     if (go(href("threads", threadId))) moveDraft(undefined, threadId);
   };
@@ -78,11 +81,20 @@ function Start({ experts, wanted }: { experts: ExpertSummary[]; wanted?: string 
               </label>
             ))}
           </div>
+          {pageKey && (
+            <Checkable
+              type="checkbox"
+              label={`Share this thread with everyone in ${me?.tenant}`}
+              checked={isShared}
+              onChange={() => setShared(!isShared)}
+            />
+          )}
         </fieldset>
       </div>
       <Composer
         expert={chosen && { name: chosen.name, title: titleOf(chosen) }}
         hint={chosen ? undefined : "Choose an expert first."}
+        shared={isShared || undefined}
         suggestions={suggestions}
         onSent={onSent}
       />

@@ -1,16 +1,17 @@
 import { type ReactNode, useEffect, useRef } from "react";
-import { hasCode, path, request } from "../api/client.ts";
+import { hasCode } from "../api/client.ts";
 import { refreshAll, useExpertSummary } from "../api/resources.ts";
 import { useTabState } from "../api/tab-state.ts";
 import { titleOf } from "../experts/avatar.tsx";
-import { href, useGo } from "../shell/route.ts";
-import { ActionButton, Feedback, useAction } from "../ui/action.tsx";
+import { href } from "../shell/route.ts";
+import { useAction } from "../ui/action.tsx";
 import { sentence } from "../ui/format.ts";
-import { IconButton } from "../ui/icon.tsx";
 import { Page } from "../ui/page.tsx";
 import { Empty, Loaded } from "../ui/parts.tsx";
 import { Composer } from "./composer.tsx";
 import { draftOf, moveDraft } from "./draft.ts";
+import { Note } from "./note.tsx";
+import { ThreadActions } from "./thread-actions.tsx";
 import { Transcript, type TranscriptHandle } from "./transcript.tsx";
 import { Turn } from "./turn.tsx";
 import { type Thread, useThread } from "./use-thread.ts";
@@ -19,9 +20,9 @@ import { cancelRun, useWithdrawnText } from "./withdraw.tsx";
 export function ThreadPage({ id }: { id: string }): ReactNode {
   const thread = useThread(id);
   const { data, error } = thread;
-  if (hasCode(error, "not_found")) return <MissingThread id={id} expert={data?.expert} reason={error.message} />;
+  if (hasCode(error, "not_found")) return <MissingThread id={id} last={data} reason={error.message} />;
   return (
-    <Page title={data?.title || "Thread"} actions={data && <Delete thread={data} />} isBare>
+    <Page title={data?.title || "Thread"} actions={data && <ThreadActions thread={data} />} isBare>
       <Loaded from={thread}>{(loaded) => <Conversation thread={loaded} />}</Loaded>
     </Page>
   );
@@ -38,14 +39,14 @@ function Conversation({ thread }: { thread: Thread }): ReactNode {
   const stop = useAction(async () => current && cancelRun(thread.id, current.id), current?.id);
   const hint =
     current?.status === "interrupted"
-      ? "Sending a message now declines what is waiting above."
+      ? `Sending a message now ${thread.shared ? "queues it behind" : "declines"} what is waiting above.`
       : current && "A message sent now waits for this run to end.";
   return (
     <>
       <Transcript ref={transcript}>
-        {thread.runs.map((run) => (
-          <Turn key={run.id} run={run} thread={thread} />
-        ))}
+        {thread.items.map((item) =>
+          "role" in item ? <Note key={item.id} note={item} /> : <Turn key={item.id} run={item} thread={thread} />,
+        )}
       </Transcript>
       <Composer
         expert={{ name: thread.expert, title: titleOf(useExpertSummary(thread.expert)) }}
@@ -59,13 +60,19 @@ function Conversation({ thread }: { thread: Thread }): ReactNode {
   );
 }
 
-/** Keeps the message box, since the person may be typing. `expert` is given if this page has shown the thread. */
-function MissingThread({ id, expert, reason }: { id: string; expert?: string; reason: string }): ReactNode {
+/** Keeps the message box, since the person may be typing. `last` is the thread as this page last showed it. */
+function MissingThread({ id, last, reason }: { id: string; last?: Thread; reason: string }): ReactNode {
+  const { expert, shared: wasShared } = last ?? {};
   const [text] = useTabState(draftOf(id));
   return (
     <Page title="Thread" isBare>
       <div className="scroll">
-        <Empty icon="alert" title={expert ? "This thread was deleted" : "Not found"}>
+        <Empty
+          icon="alert"
+          title={
+            !expert ? "Not found" : wasShared ? "This thread was deleted, or closed to you" : "This thread was deleted"
+          }
+        >
           <p role="alert">
             {sentence(reason)} {text && "Your text below was not sent."}
           </p>
@@ -76,40 +83,5 @@ function MissingThread({ id, expert, reason }: { id: string; expert?: string; re
       </div>
       {(text || expert) && <Composer threadId={id} hint="Nothing can be sent to this thread." />}
     </Page>
-  );
-}
-
-function Delete({ thread }: { thread: Thread }): ReactNode {
-  const go = useGo();
-  const dialog = useRef<HTMLDialogElement>(null);
-  const remove = useAction(async () => {
-    await request("DELETE", path`/threads/${thread.id}`).catch((error: unknown) => {
-      // An earlier try whose reply was lost may have deleted it.
-      if (!hasCode(error, "not_found")) throw error;
-    });
-    go(href());
-    void refreshAll();
-  });
-  const label = "Delete this thread";
-  return (
-    <>
-      <IconButton icon="trash" label={label} onClick={() => dialog.current?.showModal()} />
-      <dialog ref={dialog} className="card" aria-label={label}>
-        <h2>Delete this thread?</h2>
-        <p>
-          {thread.openRuns.length > 0 && "Its run is stopped first. "}
-          Its messages and tool results are removed for good.
-        </p>
-        <Feedback on={remove} failure="The thread was not deleted" />
-        <div className="buttons">
-          <button type="button" onClick={() => dialog.current?.close()}>
-            Keep
-          </button>
-          <ActionButton className="danger" isBusy={remove.isBusy} onClick={remove.run}>
-            Delete
-          </ActionButton>
-        </div>
-      </dialog>
-    </>
   );
 }

@@ -1,6 +1,6 @@
 import { type ReactNode, type RefCallback, useCallback, useMemo, useState } from "react";
 import type { RunStatus } from "../../core/events.ts";
-import { useExpertSummary } from "../api/resources.ts";
+import { useExpertSummary, useMe } from "../api/resources.ts";
 import { Avatar, titleOf } from "../experts/avatar.tsx";
 import { Questions } from "../questions/questions.tsx";
 import { CopyButton } from "../ui/copy-button.tsx";
@@ -24,6 +24,7 @@ const ANNOUNCEMENTS: Partial<Record<RunStatus, string>> = {
 /** One run: what the user wrote, and all that came of it. */
 export function Turn({ run, thread }: { run: ThreadRun; thread: Thread }): ReactNode {
   const [wasSeen, watch] = useSeen();
+  const me = useMe().data;
   const isCurrent = thread.openRuns[0]?.id === run.id;
   const isQueued = run.status !== undefined && !isCurrent;
   const interrupts = isCurrent ? thread.interrupts : [];
@@ -48,6 +49,7 @@ export function Turn({ run, thread }: { run: ThreadRun; thread: Thread }): React
   const again = { expert: expert.name, threadId: thread.id, existingThread: true, key: `retry-${run.id}` };
   return (
     <article className={isQueued ? "turn in-queue" : "turn"} ref={watch}>
+      {asked && run.user && (thread.shared || run.user !== me?.user) && <small className="author">{run.user}</small>}
       {asked && <p className="bubble verbatim">{asked}</p>}
       {isQueued ? (
         <Withdraw threadId={thread.id} run={run} />
@@ -67,7 +69,12 @@ export function Turn({ run, thread }: { run: ThreadRun; thread: Thread }): React
           <RunNotes view={live} retry={isLast && asked ? { ...again, message: asked } : undefined} />
           <LateWithdrawal threadId={thread.id} runId={run.id} />
           <Questions
-            open={interrupts.map((interrupt) => ({ ...interrupt, threadId: thread.id, runId: run.id }))}
+            open={interrupts.map((interrupt) => ({
+              ...interrupt,
+              threadId: thread.id,
+              runId: run.id,
+              user: run.user ?? "",
+            }))}
             showsSettled={interrupts.length > 0}
           />
           {!isCurrent && answer && (

@@ -1,15 +1,19 @@
 import { useRef } from "react";
 import useSWR, { mutate, type SWRResponse } from "swr";
 import type { RunStatus } from "../../core/events.ts";
-import type { StoredMessage } from "../../core/message.ts";
-import type { ThreadDetail } from "../../core/store.ts";
+import type { StoredMessage, UserMessage } from "../../core/message.ts";
+import type { ThreadDetail } from "../../core/thread.ts";
 import { get, path } from "../api/client.ts";
 
-type RunMessage = StoredMessage & { runId: string };
+/** A note has no `runId`. */
+type RunMessage = StoredMessage & { runId?: string };
+type Note = StoredMessage & UserMessage;
 
 export interface ThreadRun {
   id: string;
   messages: StoredMessage[];
+  /** Who sent its message. */
+  user?: string;
   /** Set only while the run is open. */
   status?: RunStatus;
   /** The user's message, while it is queued and not yet part of the thread. */
@@ -18,6 +22,8 @@ export interface ThreadRun {
 
 export interface Thread extends ThreadDetail {
   runs: ThreadRun[];
+  /** The runs and the notes, in order. */
+  items: (ThreadRun | Note)[];
 }
 
 /** A thread only grows, so the pages before `cursor`, which hold the first `complete` messages, are not read again. */
@@ -47,7 +53,7 @@ async function readThread(id: string, history: { current: History }): Promise<Th
   const version = JSON.stringify([thread.updatedAt, thread.openRuns]);
   if (version !== history.current.version)
     history.current = { ...(await readNewMessages(route, history.current)), version };
-  return { ...thread, runs: runsOf(thread, history.current.messages) };
+  return { ...thread, ...contentsOf(thread, history.current.messages) };
 }
 
 async function readNewMessages(route: string, { messages: known, complete, cursor }: History): Promise<History> {
@@ -59,17 +65,25 @@ async function readNewMessages(route: string, { messages: known, complete, curso
   return readNewMessages(route, { messages, complete: messages.length, cursor: page.nextCursor });
 }
 
-function runsOf({ openRuns }: ThreadDetail, messages: RunMessage[]): ThreadRun[] {
+function contentsOf({ openRuns }: ThreadDetail, messages: RunMessage[]): Pick<Thread, "runs" | "items"> {
   const runs = new Map<string, ThreadRun>();
+  const items: Thread["items"] = [];
   const runOf = (id: string): ThreadRun => {
     const run = runs.get(id) ?? { id, messages: [] };
+    if (!runs.has(id)) items.push(run);
     runs.set(id, run);
     return run;
   };
-  for (const message of messages) runOf(message.runId).messages.push(message);
-  for (const { id, status, messages: input } of openRuns) {
-    const waiting = Array.isArray(input) ? input.findLast(({ role }) => role === "user")?.content : undefined;
-    Object.assign(runOf(id), { status, waiting });
+  for (const message of messages) {
+    const run = message.runId === undefined ? undefined : runOf(message.runId);
+    run?.messages.push(message);
+    if (message.role !== "user") continue;
+    if (run) run.user ??= message.author;
+    else items.push(message);
   }
-  return [...runs.values()];
+  for (const { id, user, status, messages: input } of openRuns) {
+    const waiting = Array.isArray(input) ? input.findLast(({ role }) => role === "user")?.content : undefined;
+    Object.assign(runOf(id), { user, status, waiting });
+  }
+  return { runs: [...runs.values()], items };
 }

@@ -1,6 +1,6 @@
 import { type ReactNode, useEffect } from "react";
 import { path, post } from "../api/client.ts";
-import { refreshAll } from "../api/resources.ts";
+import { refreshAll, useMe } from "../api/resources.ts";
 import { type TabState, tabState, useTabState } from "../api/tab-state.ts";
 import { ActionButton, Feedback, useAction } from "../ui/action.tsx";
 import { Notice } from "../ui/parts.tsx";
@@ -31,10 +31,12 @@ export function useWithdrawnText({ id, runs }: Thread): void {
 }
 
 export function Withdraw({ threadId, run }: { threadId: string; run: ThreadRun }): ReactNode {
+  const me = useMe().data;
   const withdraw = useAction(async () => {
     const withdrawals = withdrawalsOf(threadId);
     const others = withdrawals.get().filter(({ runId }) => runId !== run.id);
-    withdrawals.set([...others, { runId: run.id, text: run.waiting ?? "" }]);
+    // A colleague's text does not belong in this person's box.
+    withdrawals.set([...others, { runId: run.id, text: (run.user === me?.user && run.waiting) || "" }]);
     await cancelRun(threadId, run.id);
   });
   return (

@@ -1,6 +1,6 @@
 import { type ReactNode, useState } from "react";
 import type { PendingInterrupt } from "../../core/store.ts";
-import { useExpertSummary, useInbox, useMe } from "../api/resources.ts";
+import { useExpertSummary, useInbox, useMayRead } from "../api/resources.ts";
 import { titleOf } from "../experts/avatar.tsx";
 import { href } from "../shell/route.ts";
 import { Page } from "../ui/page.tsx";
@@ -35,9 +35,8 @@ export function InboxPage(): ReactNode {
 }
 
 function Origin({ interrupt: { expert, createdAt, user, threadId } }: { interrupt: PendingInterrupt }): ReactNode {
-  const me = useMe().data;
   // An approver from outside the thread may answer its question, but may not read the thread.
-  const mayRead = me?.user === user || me?.roles.includes("admin");
+  const mayRead = useMayRead(threadId, user);
   return (
     <small>
       {titleOf(useExpertSummary(expert))} asked <Time at={createdAt} />, working for {user}.{" "}

@@ -1,13 +1,12 @@
 import "./questions.css";
 import { type ReactNode, useState } from "react";
 import { hasCode, isInDoubt, path, post } from "../api/client.ts";
-import { refreshAll, type ThreadInterrupt, useHasRole } from "../api/resources.ts";
-import { tabState, useTabState } from "../api/tab-state.ts";
-import { type Action, ActionButton, Feedback, useAction } from "../ui/action.tsx";
-import { Payload } from "../ui/code.tsx";
+import { refreshAll, type ThreadInterrupt, useHasRole, useMe } from "../api/resources.ts";
+import { Feedback, useAction } from "../ui/action.tsx";
 import { Icon } from "../ui/icon.tsx";
-import { Notice, Time } from "../ui/parts.tsx";
+import { Time } from "../ui/parts.tsx";
 import { AnswerForm } from "./answer-form.tsx";
+import { Decision, Progress, ProposedCall } from "./approval.tsx";
 import { refusalIn } from "./refusal.ts";
 import { type Attempt, SettledNotice } from "./settled-notice.tsx";
 
@@ -25,6 +24,7 @@ interface QuestionProps {
 export function Question({ interrupt, isOpen, showsSettled, children }: QuestionProps): ReactNode {
   const { id, threadId, text, toolCall, approval, role, expiresAt } = interrupt;
   const mayAnswer = useHasRole(role);
+  const me = useMe().data?.user;
   const [attempt, setAttempt] = useState<Attempt>();
   const [hasTyped, setHasTyped] = useState(false);
   const send = useAction(async (answer: unknown) => {
@@ -42,7 +42,9 @@ export function Question({ interrupt, isOpen, showsSettled, children }: Question
       void refreshAll();
     }
   });
-  const isSettled = !isOpen || attempt?.result === "stored" || isTooLate(send.error);
+  // After one approval of several, the question is still open, and this person may yet deny it.
+  const waitsForOthers = isOpen && interrupt.approvedBy?.includes(me ?? "");
+  const isSettled = !isOpen || (!waitsForOthers && (attempt?.result === "stored" || isTooLate(send.error)));
   const needsTelling = attempt ? attempt.result === "late" || attempt.result === "unknown" : hasTyped;
   if (!isOpen && !showsSettled && !needsTelling) return null;
 
@@ -55,7 +57,15 @@ export function Question({ interrupt, isOpen, showsSettled, children }: Question
     <section className={className} aria-label={name} tabIndex={-1} onInput={() => setHasTyped(true)}>
       <header>
         <Icon name={isSettled ? "check" : "pause"} />
-        <h2>{isSettled ? "No longer waiting" : toolCall ? "Approval needed" : "Answer needed"}</h2>
+        <h2>
+          {isSettled
+            ? interrupt.approvedBy
+              ? "No longer waiting for you"
+              : "No longer waiting"
+            : toolCall
+              ? "Approval needed"
+              : "Answer needed"}
+        </h2>
         {expiresAt && !isSettled && (
           <small>
             Expires <Time at={expiresAt} />
@@ -63,23 +73,17 @@ export function Question({ interrupt, isOpen, showsSettled, children }: Question
         )}
       </header>
       {children}
-      {toolCall && (
-        <p>
-          Run <code>{toolCall.name}</code>
-          {toolCall.server && ` on the server “${toolCall.server}”`}?
-        </p>
-      )}
-      {toolCall && <Payload title="Arguments" value={toolCall.arguments} />}
-      {approval?.repeatsUnknown && (
-        <Notice tone="warn" title="This may already have taken effect">
-          The outcome of an earlier call with the same arguments is unknown. Approving sends it again.
-        </Notice>
-      )}
+      <ProposedCall interrupt={interrupt} isInThread={!children} />
       {words && <p className="verbatim">{words}</p>}
       {!mayAnswer ? (
-        (outcome ?? <p className="muted">Only someone with the role “{role}” can answer. It is in their inbox.</p>)
+        (outcome ?? (
+          <>
+            <Progress interrupt={interrupt} />
+            <p className="muted">Only someone with the role “{role}” can answer. It is in their inbox.</p>
+          </>
+        ))
       ) : toolCall ? (
-        (outcome ?? <Approval id={id} send={send} />)
+        (outcome ?? <Decision interrupt={interrupt} send={send} />)
       ) : (
         <AnswerForm interrupt={interrupt} send={send} outcome={outcome} />
       )}
@@ -90,26 +94,3 @@ export function Question({ interrupt, isOpen, showsSettled, children }: Question
 
 /** Whether an answer was refused because the question had been settled, or its thread deleted. */
 const isTooLate = (error: unknown): boolean => hasCode(error, "already_settled") || hasCode(error, "not_found");
-
-/** This is not a form, so that Enter in the reason's box approves nothing. */
-function Approval({ id, send }: { id: string; send: Action<[answer: unknown]> }): ReactNode {
-  const [reason, setReason] = useTabState(tabState(`reason.${id}`, ""));
-  const decide = (approved: boolean): void => send.run({ approved, reason: reason.trim() || undefined });
-  return (
-    <div className="buttons">
-      <input
-        type="text"
-        aria-label="Reason"
-        placeholder="Reason (optional)"
-        value={reason}
-        onChange={(event) => setReason(event.target.value)}
-      />
-      <ActionButton isBusy={send.isBusy} onClick={() => decide(false)}>
-        Deny
-      </ActionButton>
-      <ActionButton className="primary" isBusy={send.isBusy} onClick={() => decide(true)}>
-        Approve
-      </ActionButton>
-    </div>
-  );
-}

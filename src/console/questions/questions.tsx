@@ -25,7 +25,10 @@ export function Questions<T extends ThreadInterrupt>({ open, showsSettled, Origi
   return seen.map((interrupt) => (
     <Question
       key={interrupt.id}
-      interrupt={interrupt}
+      interrupt={{
+        ...interrupt,
+        approvedBy: open.find(({ id }) => id === interrupt.id)?.approvedBy ?? interrupt.approvedBy,
+      }}
       isOpen={open.some(({ id }) => id === interrupt.id)}
       showsSettled={showsSettled}
     >

@@ -1,11 +1,15 @@
 import type { ReactNode } from "react";
+import useSWR from "swr";
 import useSWRImmutable from "swr/immutable";
 import type { Reply } from "../../core/events.ts";
+import type { Replies } from "../../server/replies.ts";
 import { abridge } from "../../util/text.ts";
 import { get, path } from "../api/client.ts";
-import type { ThreadInterrupt } from "../api/resources.ts";
+import { queryOf, type ThreadInterrupt } from "../api/resources.ts";
+import { href } from "../shell/route.ts";
 import { briefArguments, showJson } from "../ui/format.ts";
 import { Notice, type Tone } from "../ui/parts.tsx";
+import { OutcomeBadge } from "../writes/outcome-badge.tsx";
 import { asObject, optionOf } from "./shape.ts";
 
 /** This tab's answer to a question. It is `late` if the question was settled first, and `unknown` if the reply was lost. */
@@ -19,9 +23,31 @@ export function SettledNotice({ interrupt, attempt }: { interrupt: ThreadInterru
   const settledBy = useSettledBy(interrupt, attempt?.result !== "stored");
   const [tone, text] = attempt ? describeAttempt(interrupt, attempt, settledBy) : [];
   return (
-    <Notice tone={tone ?? "plain"} isFeedback={attempt?.result === "late"}>
-      {text ?? settledBy ?? "This was answered elsewhere, or it expired or was withdrawn."}
-    </Notice>
+    <>
+      <Notice tone={tone ?? "plain"} isFeedback={attempt?.result === "late"}>
+        {text ?? settledBy ?? "This was answered elsewhere, or it expired or was withdrawn."}
+      </Notice>
+      {attempt?.result === "stored" && asObject(attempt.answer).approved === true && (
+        <CallOutcome interrupt={interrupt} />
+      )}
+    </>
+  );
+}
+
+/** What came of an approved call, from the record of writes, which an approver from outside the thread may read too. */
+function CallOutcome({ interrupt: { toolCall, createdAt, approval } }: { interrupt: ThreadInterrupt }): ReactNode {
+  // In a thread, which gives no `createdAt`, the call's own card shows this.
+  const route = toolCall && createdAt ? `/writes?${queryOf({ callId: toolCall.id, since: createdAt })}` : null;
+  const [write] = useSWR<Replies["WritePage"]>(route).data?.writes ?? [];
+  if (!write)
+    return (
+      route &&
+      approval?.approvers && <p className="muted">It is sent once {approval.approvers} people have approved.</p>
+    );
+  return (
+    <p className="labels" role="status">
+      The call was sent. <OutcomeBadge outcome={write.outcome} /> <a href={href("writes")}>See the record of writes</a>
+    </p>
   );
 }
 

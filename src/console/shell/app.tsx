@@ -14,6 +14,7 @@ import { Icon } from "../ui/icon.tsx";
 import { LateFailure } from "../ui/late-failure.tsx";
 import { Page } from "../ui/page.tsx";
 import { Empty, NotLoaded } from "../ui/parts.tsx";
+import { WritesPage } from "../writes/writes-page.tsx";
 import { href, useRoute } from "./route.ts";
 import { Sidebar } from "./sidebar.tsx";
 import { SignIn } from "./sign-in.tsx";
@@ -60,6 +61,7 @@ function pageAt([section = "new", name]: string[]): ReactNode {
   if (section === "new") return <NewThreadPage expert={name} />;
   if (section === "threads" && name) return <ThreadPage id={name} />;
   if (section === "inbox") return <InboxPage />;
+  if (section === "writes") return <WritesPage />;
   if (section === "experts") return name ? <ExpertPage name={name} /> : <ExpertsPage />;
   if (section === "servers") return <ServersPage />;
   if (section === "kpi") return <KpiPage />;

@@ -38,6 +38,7 @@ export function Sidebar({ me }: { me: Identity }): ReactNode {
               waiting > 0 && <Badge tone="warn">{`${waiting}${inbox.data?.nextCursor ? "+" : ""}`}</Badge>
             )}
           </PageLink>
+          <PageLink section="writes" icon="pen" label="Writes" />
           <PageLink section="experts" icon="experts" label="Experts">
             {problems.length > 0 && (
               <Badge tone={isBroken ? "bad" : "warn"}>{counted(problems.length, "problem")}</Badge>

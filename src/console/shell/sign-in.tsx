@@ -1,6 +1,9 @@
-import { type ReactNode, type SubmitEvent, useReducer, useState } from "react";
+import { type ReactNode, type SubmitEvent, useEffect, useReducer, useState } from "react";
+import useSWRImmutable from "swr/immutable";
+import type { Replies } from "../../server/replies.ts";
 import { request } from "../api/client.ts";
-import { pageKey, signIn } from "../api/session.ts";
+import { isSessionKey, pageKey, signIn } from "../api/session.ts";
+import { finishSignIn, goToIssuer, isBackFromIssuer } from "../api/single-sign-on.ts";
 import logo from "../logo.svg";
 import { Feedback, useAction } from "../ui/action.tsx";
 import { Checkable, Notice } from "../ui/parts.tsx";
@@ -8,6 +11,7 @@ import { Checkable, Notice } from "../ui/parts.tsx";
 export function SignIn(): ReactNode {
   const [typed, setTyped] = useState("");
   const [remember, toggleRemember] = useReducer((isOn: boolean) => !isOn, false);
+  const oidc = useSWRImmutable<Replies["SignInMethods"]>("/sign-in", { refreshInterval: 0 }).data?.oidc;
   const submit = useAction(async () => {
     const key = typed.trim().replace(/^Bearer\s+/i, "");
     if (!/^[!-~]+$/.test(key)) throw new Error("A key has no spaces, and only ASCII characters.");
@@ -24,7 +28,8 @@ export function SignIn(): ReactNode {
       <form className="card" onSubmit={onSubmit}>
         <img src={logo} alt="" width={40} height={40} />
         <h1>Sign in to Belay</h1>
-        {pageKey && !submit.error && <Notice tone="warn">Your key has expired, or was withdrawn.</Notice>}
+        {pageKey && !submit.error && <Notice tone="warn">{whySignedOut(pageKey)}</Notice>}
+        {oidc && <SingleSignOn consoleUrl={oidc.consoleUrl} remember={remember} />}
         <label className="field">
           <span>API key or token</span>
           <input
@@ -41,11 +46,43 @@ export function SignIn(): ReactNode {
         </label>
         <Checkable type="checkbox" label="Stay signed in on this device" checked={remember} onChange={toggleRemember} />
         <Feedback on={submit} failure="Not signed in" />
-        <button type="submit" className="primary" aria-busy={submit.isBusy}>
+        <button type="submit" className={oidc ? undefined : "primary"} aria-busy={submit.isBusy}>
           Sign in
         </button>
       </form>
     </main>
+  );
+}
+
+function whySignedOut(key: string): string {
+  return isSessionKey(key) ? "Your session has ended." : "Your key has expired, or was withdrawn.";
+}
+
+function SingleSignOn({ consoleUrl, remember }: { consoleUrl: string; remember: boolean }): ReactNode {
+  const { run, ...state } = useAction((step: () => Promise<void>) => step());
+  useEffect(() => {
+    if (isBackFromIssuer()) run(finishSignIn);
+  });
+  // The issuer sends the browser back to `consoleUrl`, where it could not read what a page of another origin had kept.
+  if (new URL(consoleUrl).origin !== location.origin) {
+    return (
+      <p>
+        For single sign-on, open the console at <a href={consoleUrl + location.hash}>{consoleUrl}</a>.
+      </p>
+    );
+  }
+  return (
+    <>
+      <button
+        type="button"
+        className="primary"
+        aria-busy={state.isBusy}
+        onClick={() => run(() => goToIssuer(remember))}
+      >
+        Continue with single sign-on
+      </button>
+      <Feedback on={state} failure="Not signed in" />
+    </>
   );
 }
 

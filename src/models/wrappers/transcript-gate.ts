@@ -1,4 +1,5 @@
 import { defineModel, type Model } from "../../core/model.ts";
+import { aboutAuthors } from "../authors.ts";
 import { toJson } from "../fields.ts";
 import { wellFormed } from "../transcript.ts";
 
@@ -13,9 +14,10 @@ export function withTranscriptGate(model: Model): Model {
       const opening = firstOther < 0 ? messages : messages.slice(0, firstOther);
       const format =
         responseSchema && `Give your final answer as JSON alone, in this schema: ${toJson(responseSchema)}`;
+      const parts = [system, ...opening.map(({ content }) => content), aboutAuthors(messages), format];
       return model.stream({
         ...request,
-        system: [system, ...opening.map(({ content }) => content), format].filter(Boolean).join("\n\n"),
+        system: parts.filter(Boolean).join("\n\n"),
         messages: wellFormed(messages.slice(opening.length)),
       });
     },

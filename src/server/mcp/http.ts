@@ -46,7 +46,7 @@ export async function serveMcp(host: Host, caller: Caller, body: unknown, req: R
     if (run && run.status !== "interrupted") await host.threads.cancel(caller, run.threadId, run.id);
   }
 
-  const link = { address: addressOf(req), output: res, wrap: tagged };
+  const link = { address: addressOf(req, host.config), output: res, wrap: tagged };
   const serverFor = ({ era }: { era: string }): Server =>
     expertsServer(host, caller, {
       ...link,

@@ -1,26 +1,29 @@
 import type { Response } from "express";
 import { z } from "zod";
-import type { Reply } from "../../core/events.ts";
-import { statusOnly } from "../../host/access.ts";
+import { badField } from "../../core/errors.ts";
 import type { Host, Subscription } from "../../host/host.ts";
+import { statusOnly } from "../../host/questions.ts";
+import { sharingSchema } from "../../host/sharing.ts";
 import { nativeFraming, streamRun, whileOpen } from "../event-stream.ts";
 import { type Route, route } from "../route.ts";
-
-/** Many clients write a missing value as `null`. */
-const optional = <S extends z.ZodType>(schema: S): z.ZodType<z.output<S> | undefined> =>
-  schema.nullish().transform((value) => value ?? undefined);
+import { sendJson } from "../send.ts";
+import { optional, words } from "./fields.ts";
 
 const stream = optional(z.boolean()).describe("Answer with server-sent events, the last of which is the reply.");
 
 const chatBody = z.strictObject({
-  message: z.string().regex(/\S/, "must not be empty"),
+  message: words,
   threadId: optional(z.string()).describe("An existing thread, or an id of your own for a new one."),
   existingThread: optional(z.boolean()).describe("Answer 404 if there is no such thread, in place of beginning it."),
   context: optional(z.record(z.string(), z.unknown())).describe(
     "Values for tools and prompts. It cannot set tenant or user.",
   ),
   stream,
-  onBusy: optional(z.enum(["queue", "reject", "cancel"])).describe("If the thread has a run at work. Default: queue."),
+  background: optional(z.boolean()).describe("Answer 202 once the message is stored, and do not wait for the run."),
+  shared: optional(sharingSchema).describe("Opens a new thread to the whole tenant, or to the holders of these roles."),
+  onBusy: optional(z.enum(["queue", "wait", "reject", "cancel"])).describe(
+    "If the thread has an open run. Only wait leaves a paused run alone. Default: wait in a shared thread, else queue.",
+  ),
 });
 
 const resumeBody = z.strictObject({
@@ -38,12 +41,16 @@ export const chatRoutes: Route[] = [
     headers: { "Idempotency-Key": "A repeat with the same key gets the first request's run." },
     reply: "Reply",
     produces: ["text/event-stream"],
-    async handle({ host, caller, param, body: { stream, ...request }, req, res }) {
-      const run = await host.chats.start(caller, param("name"), {
-        ...request,
-        idempotencyKey: req.get("idempotency-key"),
-      });
-      return answer(host, res, run, stream);
+    accepted: "The message is stored, and its run goes on in the background.",
+    async handle({ host, caller, param, body: { stream, background, ...request }, req, res }) {
+      if (stream && background) throw badField("background", "cannot be combined with stream");
+      const idempotencyKey = req.get("idempotency-key");
+      const run = await host.chats.start(caller, param("name"), { ...request, idempotencyKey });
+      if (!background) return stream ? streamEvents(host, res, run) : whileOpen(res, run).reply();
+      run.close();
+      const { threadId, runId } = run;
+      const { status = "queued" } = (await host.store.run(caller.tenant, runId).catch(() => undefined)) ?? {};
+      return sendJson(res, 202, { threadId, runId, status });
     },
   }),
   route("post", "/api/v1/threads/:id/resume", {
@@ -52,12 +59,14 @@ export const chatRoutes: Route[] = [
     reply: "Reply",
     produces: ["text/event-stream"],
     async handle({ host, caller, param, body, res }) {
-      const { run, mayRead } = await host.chats.resume(caller, param("id"), body.answers);
+      const { run, isPaused, mayRead, reply } = await host.questions.answer(caller, param("id"), body.answers);
       if (body.wait === false) {
         run.close();
-        return statusOnly({ threadId: run.threadId, runId: run.runId, status: "running" });
+        return statusOnly({ threadId: run.threadId, runId: run.runId, status: isPaused ? "interrupted" : "running" });
       }
-      return mayRead ? answer(host, res, run, body.stream) : statusOnly(await whileOpen(res, run).reply());
+      if (mayRead && body.stream) return streamEvents(host, res, run);
+      whileOpen(res, run);
+      return reply();
     },
   }),
   route("post", "/api/v1/threads/:id/cancel", {
@@ -71,6 +80,6 @@ export const chatRoutes: Route[] = [
   }),
 ];
 
-function answer(host: Host, res: Response, run: Subscription, stream = false): Promise<Reply | undefined> {
-  return stream ? streamRun(res, run, nativeFraming(host.logger)) : whileOpen(res, run).reply();
+function streamEvents(host: Host, res: Response, run: Subscription): Promise<undefined> {
+  return streamRun(res, run, nativeFraming(host.logger));
 }

@@ -50,7 +50,7 @@ export const openAiRoutes: Route[] = [
       // OpenAI's SDKs repeat a request that fails. From here on, that would be a second run, with its writes.
       res.setHeader("x-should-retry", "false").setHeader("x-run-id", run.runId);
 
-      const completion = new Completion(run.runId, expert, gaps, addressOf(req));
+      const completion = new Completion(run.runId, expert, gaps, addressOf(req, host.config));
       const includeUsage = body.stream_options?.include_usage ?? false;
       if (body.stream) return streamRun(res, run, completion.framing(includeUsage, host.logger));
       const reply = await whileOpen(res, run).reply();

@@ -1,13 +1,13 @@
 import { z } from "zod";
+import { instant } from "../../core/fields.ts";
 import { requireOperator } from "../../host/access.ts";
 import { type Route, route } from "../route.ts";
 
 const DAY_MS = 86_400_000;
-const time = z.iso.datetime({ offset: true }).transform((text) => new Date(text).toISOString());
 
 const kpiQuery = z.object({
-  since: time.optional().describe("Default: a day before until."),
-  until: time.optional().describe("Default: now."),
+  since: instant.optional().describe("Default: a day before until."),
+  until: instant.optional().describe("Default: now."),
   period: z.enum(["minute", "hour", "day"]).default("hour"),
   expert: z.string().optional(),
 });

@@ -1,12 +1,10 @@
 import { z } from "zod";
+import { threadFilterSchema } from "../../core/thread.ts";
+import { sharingSchema } from "../../host/sharing.ts";
 import { parsed } from "../body.ts";
 import { nativeFraming, streamRun } from "../event-stream.ts";
 import { type Route, route } from "../route.ts";
-
-const page = z.object({
-  limit: z.coerce.number().int().min(1).max(1000).default(100),
-  cursor: z.string().optional().describe("The nextCursor of the page before."),
-});
+import { optional, page, words } from "./fields.ts";
 
 const seq = z
   .string()
@@ -15,8 +13,8 @@ const seq = z
 
 export const threadRoutes: Route[] = [
   route("get", "/api/v1/threads", {
-    summary: "Your threads, or for an admin the tenant's; most recently updated first.",
-    query: page.extend({ expert: z.string().optional() }),
+    summary: "The threads that you may read, most recently updated first.",
+    query: page.extend(threadFilterSchema.shape),
     reply: "ThreadPage",
     async handle({ host, caller, query }) {
       const { items, nextCursor } = await host.threads.list(caller, query);
@@ -28,6 +26,18 @@ export const threadRoutes: Route[] = [
     reply: "Thread",
     handle: ({ host, caller, param }) => host.threads.get(caller, param("id")),
   }),
+  route("patch", "/api/v1/threads/:id", {
+    summary: "Rename a thread, or change who it is open to. For its owner and for admins.",
+    body: z.strictObject({ title: optional(words.max(200).trim()), shared: optional(sharingSchema) }),
+    reply: "Thread",
+    handle: ({ host, caller, param, body }) => host.threads.update(caller, param("id"), body),
+  }),
+  route("post", "/api/v1/threads/:id/notes", {
+    summary: "Add a message that starts no run. The model sees it in the next run.",
+    body: z.strictObject({ text: words }),
+    reply: "Message",
+    handle: ({ host, caller, param, body }) => host.threads.addNote(caller, param("id"), body.text),
+  }),
   route("get", "/api/v1/threads/:id/messages", {
     summary: "A thread's messages, oldest first.",
     query: page,
@@ -38,7 +48,7 @@ export const threadRoutes: Route[] = [
     },
   }),
   route("delete", "/api/v1/threads/:id", {
-    summary: "Cancel a thread's open runs, and delete all of it.",
+    summary: "Cancel a thread's open runs, and delete it. Its writes and its KPI figures stay.",
     async handle({ host, caller, param, res }) {
       await host.threads.delete(caller, param("id"));
       res.status(204).end();
@@ -47,11 +57,11 @@ export const threadRoutes: Route[] = [
   route("get", "/api/v1/interrupts", {
     summary: "The questions that wait for you, oldest first.",
     query: page.extend({
-      answerable: z.stringbool().optional().describe("Leave out those that only someone with another role may answer."),
+      answerable: z.stringbool().optional().describe("Leave out those that wait for someone else."),
     }),
     reply: "InterruptPage",
     async handle({ host, caller, query }) {
-      const { items, nextCursor } = await host.threads.interrupts(caller, query);
+      const { items, nextCursor } = await host.questions.list(caller, query);
       return { interrupts: items, nextCursor };
     },
   }),

@@ -4,12 +4,12 @@ import { idOf, LOG_FORMAT, type LogEntry, type ThreadKey } from "../../core/log.
 import type { Logger } from "../../core/logger.ts";
 import { encodeJson } from "../../util/json-text.ts";
 import type { Engine } from "../database.ts";
-import { findRunSeq, findThreadId, insertRows } from "../entries.ts";
+import { findRunSeq, findThreadId, insertEntry, readEntries } from "../entries.ts";
 import { type EncodedEntry, encodeEntry } from "../entry-rows.ts";
 import { hasOldEntries } from "../migrations.ts";
 import { type Db, execute } from "../query.ts";
 import type { ThreadId } from "../tables.ts";
-import { EntryUpgrader } from "./upgrade-entry.ts";
+import { EntryUpgrader, RUN_FACTS } from "./upgrade-entry.ts";
 
 const BATCH_ROWS = 1000;
 const BATCH_BYTES = 8 * 1024 * 1024;
@@ -56,11 +56,14 @@ class EntryMover {
   thread: ThreadId | undefined;
   #name = "";
   #upgrader = new EntryUpgrader();
-  #run: { id: string; seq: number | undefined } | undefined;
+  #runId: string | undefined;
+  #runSeq: number | undefined;
 
   /** Gives the last row that it moved. With none left, it drops the old table. */
   async moveBatch(tx: Db, after: OldKey | undefined): Promise<OldKey | undefined> {
     const rows = await takeBatch(tx, after);
+    // Another replica may have moved a batch since this one's last.
+    this.#runId = undefined;
     if (rows.length === 0) await sql`drop table entries_v1`.execute(tx);
     for (const row of rows) await this.#move(tx, row);
     return rows.at(-1);
@@ -71,15 +74,23 @@ class EntryMover {
     if (this.#name !== idOf(key)) {
       this.#name = idOf(key);
       this.#upgrader = new EntryUpgrader();
-      this.#run = undefined;
+      this.#runId = undefined;
       this.thread = await findThreadId(tx, key);
     }
-    if (this.#run?.id !== row.run_id) this.#run = { id: row.run_id, seq: await findRunSeq(tx, key, row.run_id) };
-    if (this.thread === undefined || this.#run.seq === undefined) {
+    if (this.#runId !== row.run_id) {
+      this.#runId = row.run_id;
+      this.#runSeq = await findRunSeq(tx, key, row.run_id);
+      // Some of the run may have been moved already: before another run's entries, or by a process that was killed.
+      const isBegun = this.#runSeq !== row.seq;
+      this.#upgrader.turnToRun(
+        isBegun ? await readEntries(tx, key, { runId: row.run_id, type: RUN_FACTS }).catch(() => []) : [],
+      );
+    }
+    if (this.thread === undefined || this.#runSeq === undefined) {
       throw new Error(`entry ${row.seq} of thread "${key.threadId}" belongs to no run`);
     }
     const encoded = this.#encode(row);
-    await insertRows(tx, this.thread, this.#run.seq, encoded);
+    await insertEntry(tx, key.tenant, this.thread, this.#runSeq, encoded);
     await updateProjections(tx, key, encoded.entry);
   }
 

@@ -1,5 +1,5 @@
 import { LRUCache } from "lru-cache";
-import type { Interrupt } from "../../core/events.ts";
+import { type Interrupt, MAIN_BRANCH } from "../../core/events.ts";
 import type { GapKind } from "../../core/gap.ts";
 import type { EntryOf, LogEntry } from "../../core/log.ts";
 import type { Outcome } from "../../core/message.ts";
@@ -20,6 +20,9 @@ const GAP_KINDS: [RegExp, GapKind][] = [
 ];
 const REPEATS_UNKNOWN = "An earlier call with these same arguments may already have taken effect";
 
+/** The entries from which later ones of the same run learn their author, and who approved a call. */
+export const RUN_FACTS = ["run.accepted", "step", "interrupt", "answer"] as const;
+
 /** Turns the entries of one thread, in order, from format 1 into today's. */
 export class EntryUpgrader {
   readonly #results = new LRUCache<string, EntryOf<"tool.finished">>({
@@ -27,8 +30,26 @@ export class EntryUpgrader {
     sizeCalculation: (result) => 1000 + result.text.length + imagesSize(result),
   });
 
+  /** The author of the run's input. It is cleared at the run's first step, since later messages are not input. */
+  #author: string | undefined;
+  /** For each approval, by its id: its call, and who answered. A call that was sent had only answers that approved. */
+  readonly #approvals = new Map<string, { callId: string; by?: string | null }>();
+
+  /** Says that the next entries are of another run. `earlier` are those of its `RUN_FACTS` that came before them. */
+  turnToRun(earlier: readonly LogEntry[]): void {
+    this.#author = undefined;
+    this.#approvals.clear();
+    for (const entry of earlier) this.#learn(entry);
+  }
+
   upgrade(old: LogEntry & { isOutage?: true }): LogEntry {
+    this.#learn(old);
     switch (old.type) {
+      case "tool.started": {
+        const approvals = [...this.#approvals.values()].filter(({ callId }) => callId === old.callId);
+        const approvedBy = [...new Set(approvals.flatMap(({ by }) => by ?? []))];
+        return approvedBy.length > 0 ? { ...old, approvedBy } : old;
+      }
       case "gap": {
         const { isOutage, gap, ...rest } = old;
         const kind = isOutage ? "server_down" : GAP_KINDS.find(([words]) => words.test(gap.reason))?.[1];
@@ -40,6 +61,8 @@ export class EntryUpgrader {
         return result;
       }
       case "message": {
+        const author = old.branch === MAIN_BRANCH ? this.#author : undefined;
+        if (old.message.role === "user" && author) return { ...old, message: { ...old.message, author } };
         if (old.message.role !== "tool") return old;
         const { content, outcome, toolCallId } = old.message;
         const result = this.#results.get(`${old.runId} ${toolCallId}`);
@@ -50,6 +73,15 @@ export class EntryUpgrader {
       default:
         return withSizes(old);
     }
+  }
+
+  #learn(entry: LogEntry): void {
+    if (entry.type === "run.accepted") this.#author = entry.source ? undefined : entry.user;
+    if (entry.type === "step") this.#author = undefined;
+    if (entry.type === "interrupt" && entry.interrupt.toolCall) {
+      this.#approvals.set(entry.interrupt.id, { callId: entry.interrupt.toolCall.id });
+    }
+    if (entry.type === "answer") Object.assign(this.#approvals.get(entry.interruptId) ?? {}, { by: entry.by });
   }
 }
 

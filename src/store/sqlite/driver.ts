@@ -13,14 +13,16 @@ import type { Tables } from "../tables.ts";
 
 export type Connection = DatabaseSyncInstance;
 
-/** Node's own SQLite, or the package with the same API where Node has none. */
+/** Node's own SQLite, or the package with the same API where Node has none with full-text search. */
 async function loadSqlite(): Promise<Pick<SqliteModule, "DatabaseSync">> {
+  const [major = 0, minor = 0] = process.versions.node.split(".").map(Number);
+  const hasFts5 = major >= 24 || (major === 22 && minor >= 16);
   // Node 22 warns, as it loads the module, that it is experimental. Nothing else runs while this is swapped.
   const { emitWarning } = process;
   process.emitWarning = (): void => {};
   try {
     const builtin = process.getBuiltinModule("node:sqlite") as SqliteModule | undefined;
-    if (builtin) return builtin;
+    if (builtin && hasFts5) return builtin;
   } finally {
     process.emitWarning = emitWarning;
   }

@@ -3,10 +3,10 @@ import { readFileSync } from "node:fs";
 import { createServer } from "node:http";
 import { resolve } from "node:path";
 import { expect, onTestFinished } from "vitest";
+import { openStore } from "../../../src/store/open-store.ts";
 import { gate } from "../../harness.ts";
 import { clientOf, projectFolder } from "../../service.ts";
 import { startProcess } from "../components.ts";
-import { query } from "../store/postgres-server.ts";
 
 const DIST = resolve(import.meta.dirname, "../../../dist");
 let bundled: Promise<void> | undefined;
@@ -80,6 +80,8 @@ export async function startFleet(env: Record<string, string>, settings = "drainM
   }
 
   const replicas = await Promise.all([launch(), launch()]);
+  const store = await openStore({ url: env.BELAY_DATABASE_URL, readOnly: true });
+  onTestFinished(() => store.close());
   return {
     world,
     replicas,
@@ -88,10 +90,7 @@ export async function startFleet(env: Record<string, string>, settings = "drainM
     async replace(old, port?: string) {
       replicas[replicas.indexOf(old)] = await launch(port);
     },
-    async entries(threadId: string) {
-      const sql = "select body from entries where thread_id = $1 order by seq";
-      return (await query(env.BELAY_DATABASE_URL, sql, [threadId])).map(({ body }) => JSON.parse(body));
-    },
+    entries: (threadId: string) => store.read({ tenant: "local", threadId }),
   };
 }
 

@@ -38,7 +38,8 @@ async function busyDesk() {
   const table = "# Disks\n\n| Mount | Used |\n| - | - |\n| `data` | 3% |\n\n- [x] [checked](https://example.com)\n\n";
   for (const message of [`this:\n\n${table}`, "read logs", "write logs", "fail"])
     await chat(message, { threadId: "past" });
-  await chat("wipe logs", { threadId: "approval" });
+  await chat("wipe logs", { threadId: "approval", shared: true });
+  await send("POST", "/api/v1/threads/approval/notes", { text: "A note." });
   await chat("wipe metrics");
   await chat("ask", { threadId: "form" });
   for (const message of ["hold", "next"])
@@ -80,6 +81,15 @@ describe("axe finds nothing wrong on any page", () => {
     await button("Delete this thread").click();
     await check("delete", "Delete this thread?");
     await button("Keep").click();
+    for (const action of ["Rename", "Share"]) {
+      await button(`${action} this thread`).click();
+      await check(action, "Save");
+      await button("Cancel").click();
+    }
+    await visit("writes", "Asked by", () => main.locator("summary").first().click());
+    await button("Settle").click();
+    await check("settle", "What became of this write?");
+    await button("Cancel").click();
     await visit("threads/live", "So far");
     await visit("threads/approval", "Approval needed");
     await visit("threads/form", "Fill this in.", () => button("Answer").click());

@@ -7,7 +7,7 @@ const FLAGS = ["--disable-gpu", "--disable-quic"];
 
 /**
  * Starts Chromium for a file's tests, and gives the function that opens a page in it. A test fails if its page throws,
- * breaks its security policy, or asks any other origin for anything.
+ * breaks its security policy, or asks any origin but its own and the `issuer` for anything.
  */
 export function withBrowser() {
   let browser: Browser;
@@ -17,7 +17,7 @@ export function withBrowser() {
   });
   afterAll(() => browser?.close());
 
-  return async (url: string, options: BrowserContextOptions = {}) => {
+  return async (url: string, { issuer, ...options }: BrowserContextOptions & { issuer?: string } = {}) => {
     const context = await browser.newContext(options);
     const faults: string[] = [];
     context.setDefaultTimeout(60_000);
@@ -26,7 +26,8 @@ export function withBrowser() {
       if (line.type() === "error" && !line.text().startsWith("Failed to load resource")) faults.push(line.text());
     });
     context.on("request", (request) => {
-      if (new URL(request.url()).origin !== new URL(url).origin) faults.push(`asked for ${request.url()}`);
+      if (![new URL(url).origin, issuer].includes(new URL(request.url()).origin))
+        faults.push(`asked for ${request.url()}`);
     });
     onTestFinished(async () => {
       await context.close();

@@ -190,6 +190,10 @@ describe("copying a SQLite store", () => {
     await log(store, key(ODD), "r1", [first, ...notes, toolCall({ text: "x".repeat(9_000_000) }), finished()]);
     await log(store, t, "r2", [accepted(), started, question("q", { expiresAt: at(5) })], at(1));
     await store.memory.put(ann, ODD, ODD);
+    await log(store, t, "r2", [{ type: "thread.updated", by: "ann", title: "A needle", shared: ["sre"] }], at(1));
+    const sent = { type: "tool.started", callId: "call", name: "drop", arguments: {}, safe: false };
+    await log(store, key("gone"), "r3", [accepted(), sent, toolCall(), finished()]);
+    await store.deleteThread(key("gone"));
     return { from, store };
   }
 
@@ -197,6 +201,8 @@ describe("copying a SQLite store", () => {
     Promise.all([
       ...[key(ODD), t].map((thread) => store.read(thread)),
       store.threads({ tenant: "acme", limit: 9 }),
+      store.threads({ tenant: "acme", limit: 9, q: "needle" }),
+      store.writes.list({ tenant: "acme", limit: 9 }),
       store.interrupts({ tenant: "acme", limit: 9 }),
       store.runByIdempotencyKey("acme", "ann", ODD),
       store.unfinishedThreads(),
@@ -215,13 +221,16 @@ describe("copying a SQLite store", () => {
     expect(counts).toEqual({
       threads: 2,
       runs: 2,
-      entries: 1206,
+      entries: 1207,
       large_fields: 0,
       tool_calls: 1,
       interrupts: 1,
       memories: 1,
+      writes: 1,
+      deleted_runs: 1,
+      deleted_tool_calls: 1,
     });
-    expect(onProgress).toHaveBeenCalledWith({ table: "entries", copied: 1206, total: 1206 });
+    expect(onProgress).toHaveBeenCalledWith({ table: "entries", copied: 1207, total: 1207 });
     await expect(migrateStore({ from, to })).rejects.toThrow(/already has data/);
     expect(await everything(await open({ url: to }))).toEqual(before);
   });

@@ -1,10 +1,10 @@
-import { loadProject } from "../../config/project.ts";
-import { BelayError } from "../../core/errors.ts";
-import { silentLogger } from "../../core/logger.ts";
-import { startInProcess } from "../in-process.ts";
-import { recordedAddress } from "../service-address.ts";
-import { aside, printErrors } from "../terminal.ts";
+import { loadProject } from "../config/project.ts";
+import { BelayError } from "../core/errors.ts";
+import { silentLogger } from "../core/logger.ts";
 import { Client } from "./client.ts";
+import { startInProcess } from "./in-process.ts";
+import { recordedAddress } from "./service-address.ts";
+import { aside, printErrors } from "./terminal.ts";
 
 /** A client of the project's service, if one holds its database; or else of one that runs in this process. */
 export async function localClient(dir: string): Promise<Client> {
@@ -18,7 +18,7 @@ export async function localClient(dir: string): Promise<Client> {
   }
   const url = recordedAddress(project);
   if (!url) {
-    const advice = `Give a service's --url; or start "belay serve" here, which any number of chats can use`;
+    const advice = `Give a service's --url; or start "belay serve" here, which any number of commands can use`;
     throw new BelayError("store_locked", `${taken.refusal}. ${advice}`);
   }
   aside.line(["dim", `Using the service at ${url}`]);

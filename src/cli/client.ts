@@ -1,17 +1,18 @@
 import { createServer, type RequestListener } from "node:http";
-import { type Duplex, duplexPair } from "node:stream";
+import { type Duplex, duplexPair, type Readable } from "node:stream";
 import { text } from "node:stream/consumers";
 import { setTimeout as sleep } from "node:timers/promises";
 import { createParser } from "eventsource-parser";
-import { BelayError } from "../../core/errors.ts";
-import type { RunEvent } from "../../core/events.ts";
-import { HttpClient } from "../../net/http-client.ts";
-import type { NetworkError } from "../../net/network-error.ts";
-import type { HttpResponse } from "../../net/response.ts";
-import { Deadline } from "../../util/abort.ts";
-import { type JsonObject, parseObject } from "../../util/json.ts";
-import { decodeJson, encodeJson } from "../../util/json-text.ts";
-import { retry } from "../../util/retry.ts";
+import { BelayError } from "../core/errors.ts";
+import type { RunEvent } from "../core/events.ts";
+import { HttpClient } from "../net/http-client.ts";
+import type { NetworkError } from "../net/network-error.ts";
+import type { HttpResponse } from "../net/response.ts";
+import type { Replies } from "../server/replies.ts";
+import { Deadline, MAX_TIMER_MS } from "../util/abort.ts";
+import { type JsonObject, parseObject } from "../util/json.ts";
+import { decodeJson, encodeJson } from "../util/json-text.ts";
+import { retry } from "../util/retry.ts";
 
 /** The service writes a keep-alive line every 10 s, so a longer silence than this means a dead connection. */
 const SILENCE_MS = 60_000;
@@ -20,7 +21,24 @@ const RECONNECT = { retries: 100, budgetMs: 60_000, pauseMs: 250 };
 /** A run's event, or a notice that the connection was lost and the client is reconnecting. */
 export type StreamEvent = RunEvent | { type: "reconnecting" };
 
-/** The HTTP API, as `belay chat` uses it. */
+interface SendOptions {
+  accept?: string;
+  /** Set if the reply comes only when a run has ended, which may take any time. */
+  waitsForRun?: boolean;
+}
+
+/** Which service a command is for: the one at `url`, or else the project's. */
+export interface ServiceFlags {
+  dir: string;
+  url?: string;
+}
+
+/** The flags with which a further command reaches the same service. */
+export function flagsOf({ url, dir }: ServiceFlags): string {
+  return url !== undefined ? ` --url ${url}` : dir === "." ? "" : ` --dir ${JSON.stringify(dir)}`;
+}
+
+/** The HTTP API, as the commands use it. */
 export class Client {
   private constructor(
     private readonly base: string,
@@ -57,14 +75,18 @@ export class Client {
   }
 
   /** Gets `path`, or posts `json` to it. */
-  async json<T>(path: string, json?: JsonObject): Promise<T> {
-    const body = parseObject(await text((await this.#send(path, json)).body));
+  async json<T>(path: string, json?: JsonObject, options?: SendOptions): Promise<T> {
+    const body = parseObject(await text((await this.#send(path, json, options)).body));
     if (body) return body as T;
     throw this.#notBelay();
   }
 
-  async cancel(threadId: string, runId?: string): Promise<void> {
-    await this.json(`/threads/${encodeURIComponent(threadId)}/cancel`, { runId });
+  async csv(path: string): Promise<Readable> {
+    return (await this.#send(path, undefined, { accept: "text/csv" })).body;
+  }
+
+  cancel(threadId: string, runId?: string): Promise<Replies["Cancellation"]> {
+    return this.json(`/threads/${encodeURIComponent(threadId)}/cancel`, { runId });
   }
 
   /** Starts or resumes a run, and gives its id as soon as it is accepted. */
@@ -90,9 +112,13 @@ export class Client {
     }
   }
 
-  async #send(path: string, json?: JsonObject): Promise<HttpResponse> {
-    const headers = { "content-type": "application/json", ...(this.key && { authorization: `Bearer ${this.key}` }) };
-    const silence = new Deadline(SILENCE_MS, () => new Error("it does not answer"));
+  async #send(path: string, json?: JsonObject, { accept, waitsForRun }: SendOptions = {}): Promise<HttpResponse> {
+    const headers = {
+      "content-type": "application/json",
+      ...(accept && { accept }),
+      ...(this.key && { authorization: `Bearer ${this.key}` }),
+    };
+    const silence = new Deadline(waitsForRun ? MAX_TIMER_MS : SILENCE_MS, () => new Error("it does not answer"));
     const request = { method: json ? "POST" : "GET", headers, body: encodeJson(json), signal: silence.signal };
     const response = await this.http
       .request(new URL(`${this.base}/api/v1${path}`), request)

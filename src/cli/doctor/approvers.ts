@@ -1,0 +1,31 @@
+import type { BelayConfig } from "../../config/settings.ts";
+import { type Identity, LOCAL_IDENTITY } from "../../core/context.ts";
+import type { ServerEntry } from "../../mcp/settings.ts";
+import { counted } from "../terminal.ts";
+import { type Check, note } from "./check.ts";
+
+/** Warns of a server whose calls could never be approved. Who holds a role at an OIDC issuer cannot be known here. */
+export function checkApprovers(name: string, entry: ServerEntry, { auth, localRoles }: BelayConfig): Check[] {
+  const { approverRole: role, approvers = 1, selfApproval = true, tenants, disabled } = entry;
+  if (disabled || auth?.oidc) return [];
+  const subject = `server ${name}`;
+  if (!auth && (approvers > 1 || !selfApproval)) {
+    const detail = "needs a second person to approve its calls, and without authentication there is only one";
+    return [note(subject, detail, 'Give each person a key from "belay key".')];
+  }
+  const local = { ...LOCAL_IDENTITY, roles: [...LOCAL_IDENTITY.roles, ...localRoles] };
+  const people: Identity[] = auth?.apiKeys.map((key) => ({ roles: [], ...key })) ?? [local];
+  const served = [...new Set(people.map(({ tenant }) => tenant))].filter((tenant) => tenants?.includes(tenant) ?? true);
+  return served.flatMap((tenant) => {
+    const holders = people.filter((person) => person.tenant === tenant && (!role || person.roles.includes(role)));
+    const count = new Set(holders.map(({ user }) => user)).size;
+    if (count >= approvers) return [];
+    const who = role ? `with its approverRole "${role}"` : "who could approve";
+    const found = count === 0 ? "nobody" : `only ${counted(count, "user")}`;
+    const detail = `the tenant "${tenant}" has ${found} ${who}, and a call needs ${counted(approvers, "approval")}`;
+    const fix = auth
+      ? `Add a key with "belay key --tenant ${tenant} --user <name>${role ? ` --roles ${role}` : ""}".`
+      : `To try it without authentication, put localRoles: [${role}] in belay.yaml.`;
+    return [note(subject, detail, fix)];
+  });
+}

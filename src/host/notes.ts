@@ -1,0 +1,36 @@
+import type { ThreadFact } from "../core/log.ts";
+import type { Logger } from "../core/logger.ts";
+import { lastText } from "../core/message.ts";
+import type { ThreadSummary } from "../core/thread.ts";
+import { newId } from "../util/ids.ts";
+import type { Caller } from "./access.ts";
+import type { Directory } from "./directory.ts";
+
+export type NoteFact = Extract<ThreadFact, { type: "note" }>;
+
+/** The model will read a note, so it first passes the expert's `input` middleware, which may redact or refuse it. */
+export async function screenNote(
+  text: string,
+  { tenant, user, roles }: Caller,
+  { id: threadId, expert }: ThreadSummary,
+  { experts, logger }: { readonly experts: Directory; readonly logger: Logger },
+): Promise<string> {
+  const ctx = {
+    tenant,
+    user,
+    roles,
+    context: {},
+    expert,
+    threadId,
+    runId: "",
+    log: logger.child({ tenant, threadId }),
+  };
+  const input = { messages: [{ role: "user", content: text } as const] };
+  const accepted = (await experts.served.get(expert)?.program.accept(input, ctx)) ?? input;
+  return lastText(accepted.messages ?? [], "user") ?? "";
+}
+
+export function noteBy(author: string, content: string): NoteFact {
+  const createdAt = new Date().toISOString();
+  return { type: "note", message: { id: newId("msg"), role: "user", content, author, note: true, createdAt } };
+}
