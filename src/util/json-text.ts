@@ -9,7 +9,7 @@ const LONG_NUMBER = /-?\d[\d.eE+-]{15,}(?:\s*:)?/g;
 const NUMBER_PARTS = /^(-?)(0|[1-9]\d*)(?:\.(\d+))?(?:[eE]\+?(\d{1,3}))?$/;
 const MAX_PIECES = 4096;
 
-/** How many long integers `encodeJson` has met in the value that it is encoding. */
+/** How many long integers have been met in the value that is being encoded. */
 let tagged: number | undefined;
 
 /** An integer that a JavaScript number would round, such as a 64-bit id. `String(value)` gives its digits. */
@@ -33,11 +33,21 @@ export class LongInteger {
 
 /** `JSON.stringify`, which also writes each `LongInteger` as the number that it is. */
 export function encodeJson(value: unknown, indent?: number): string {
+  const { text, hasTags } = stringifyWithTags(value, indent);
+  return hasTags ? untagLongIntegers(text) : text;
+}
+
+/** Gives the same as `decodeJson(encodeJson(value))`, but need not search the text for long integers. */
+export function copyJson(value: unknown): unknown {
+  const { text, hasTags } = stringifyWithTags(value);
+  return hasTags ? reviveLongIntegers(JSON.parse(text)) : JSON.parse(text);
+}
+
+function stringifyWithTags(value: unknown, indent?: number): { text: string; hasTags: boolean } {
   const outer = tagged;
   tagged = 0;
   try {
-    const text = JSON.stringify(value, undefined, indent);
-    return tagged > 0 ? untagLongIntegers(text) : text;
+    return { text: JSON.stringify(value, undefined, indent), hasTags: tagged > 0 };
   } finally {
     tagged = outer;
   }

@@ -1,5 +1,5 @@
 import { createHash } from "node:crypto";
-import { decodeJson, encodeJson, LongInteger } from "./json-text.ts";
+import { copyJson, decodeJson, LongInteger } from "./json-text.ts";
 
 /** An object whose values survive `JSON.stringify`. */
 export type JsonObject = Record<string, unknown>;
@@ -25,7 +25,7 @@ export function parseObject(text: string): JsonObject | undefined {
 
 /** `value` as it will read back from the log. Throws if JSON cannot hold it. */
 export function asStored<T>(value: T): T {
-  return value === undefined ? value : (decodeJson(encodeJson(value)) as T);
+  return value === undefined ? value : (copyJson(value) as T);
 }
 
 /** Freezes a JSON value and everything in it. */

@@ -46,7 +46,7 @@ async function bytesPerTurn(result: object, turns: number) {
 const text = (text: string) => ({ content: [{ type: "text", text }] });
 
 it("stores a turn with one call in at most 4,500 bytes", async () => {
-  expect(await bytesPerTurn(text("green"), 100)).toBeLessThan(4500);
+  expect(await bytesPerTurn(text("green"), 300)).toBeLessThan(4500);
 });
 
 const rows = (count: number) => ({ rows: Array.from({ length: count }, (_, n) => ({ host: `web-${n}`, load: n })) });

@@ -84,7 +84,8 @@ it("rolls both replicas of its cluster, run as processes, under load and with no
   isRolling = false;
   await talking;
   expect(new Set(answered)).toEqual(new Set(["it was ok, written 1 time"]));
-  const entries = (await Promise.all([..."abcdefgh"].map(fleet.entries))).flat();
+  const { tenant } = (await client.get("/me")).body;
+  const entries = (await Promise.all([..."abcdefgh"].map((id) => fleet.entries(id, tenant)))).flat();
   expect(entries.filter(({ type }) => type === "run.accepted")).toHaveLength(answered.length);
   expect(entries.map(({ type }) => type)).toContain("run.suspended");
 });

@@ -90,7 +90,7 @@ export async function startFleet(env: Record<string, string>, settings = "drainM
     async replace(old, port?: string) {
       replicas[replicas.indexOf(old)] = await launch(port);
     },
-    entries: (threadId: string) => store.read({ tenant: "local", threadId }),
+    entries: (threadId: string, tenant = "local") => store.read({ tenant, threadId }),
   };
 }
 

@@ -51,6 +51,7 @@ it("takes a team from a shared thread through two approvals and a kill to the au
   await ann.button("Rename this thread").click();
   await ann.page.getByLabel("Title").fill("Checkout outage");
   await ann.button("Save").click();
+  await ann.page.getByRole("dialog").waitFor({ state: "detached" });
   await ann.box.fill("Going to bed.");
   await ann.button("Add as a note, which starts no run").click();
   await typedIn(ann.box).toBe("");
