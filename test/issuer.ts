@@ -12,7 +12,7 @@ const LOGIN_PAGE = `<!doctype html><html lang="en"><title>Issuer</title><link re
  * ends a grant whose token is used twice. Call `register` with the console's address before it is used.
  */
 export async function startIssuer(groupsOf: Record<string, string[]>, { tokenSeconds = 3600 } = {}) {
-  const issuer = { isUp: true, renewals: 0, revocations: 0, accessTokens: [] as string[] };
+  const issuer = { isUp: true, renewals: 0, revocations: 0, accessTokens: [] as string[], alter: (_ctx) => {} };
   let provider: Provider;
   const { url } = await listen(async (req, res) => {
     if (!issuer.isUp) return void res.writeHead(503).end();
@@ -32,6 +32,7 @@ export async function startIssuer(groupsOf: Record<string, string[]>, { tokenSec
       jwks,
       clients: [{ client_id: "belay", client_secret: "a secret", redirect_uris: [`${consoleUrl}/`], grant_types }],
       claims: { openid: ["sub"], groups: ["groups"] },
+      conformIdTokenClaims: false,
       cookies: { keys: ["for the test"] },
       features: { devInteractions: { enabled: false }, revocation: { enabled: true } },
       pkce: { required: () => true },
@@ -45,6 +46,10 @@ export async function startIssuer(groupsOf: Record<string, string[]>, { tokenSec
         Interaction: 600,
       },
       findAccount: (_ctx, sub) => groupsOf[sub] && { accountId: sub, claims: () => ({ sub, groups: groupsOf[sub] }) },
+    });
+    provider.use(async (ctx, next) => {
+      await next();
+      issuer.alter(ctx);
     });
     provider.on("grant.success", ({ oidc, body }) => {
       issuer.accessTokens.push(body.access_token);

@@ -1,11 +1,12 @@
 import { randomBytes } from "node:crypto";
-import { readdirSync } from "node:fs";
+import { existsSync, readdirSync } from "node:fs";
 import { join } from "node:path";
 import { isCollection, parseDocument, stringify } from "yaml";
 import { isConfigFile } from "../config/service-config.ts";
 import { hashKey } from "../config/settings.ts";
 import { readText } from "../config/text.ts";
 import { LOCAL_IDENTITY } from "../core/context.ts";
+import { BelayError } from "../core/errors.ts";
 import { out } from "./terminal.ts";
 
 interface KeyFlags {
@@ -24,6 +25,7 @@ export function makeKey({ dir, json, ...owner }: KeyFlags): void {
     out.json({ key, ...entry });
     return;
   }
+  if (!existsSync(dir)) throw new BelayError("not_found", `there is no folder ${dir}`);
   const file = readdirSync(dir).find(isConfigFile);
   const { where, lines, isFirst } = additionTo(file ? readText(join(dir, file), file) : "", entry);
   out.line("The key, which is stored nowhere and cannot be shown again:\n\n  ", ["bold", key], "\n");
@@ -49,10 +51,12 @@ function additionTo(text: string, entry: object): { where: string; lines: string
     if (node.flow)
       return { where: `, first inside the brackets of ${name}`, lines: `${JSON.stringify(addition).slice(1, -1)},\n` };
     const [start] = node.range;
+    // An `apiKeys:` with nothing under it must not be written a second time.
+    const isEmptyList = node.has("apiKeys");
     const indent = " ".repeat(start - text.lastIndexOf("\n", start) - 1);
     return {
-      where: `, at the end of ${name}`,
-      lines: stringify(addition, { lineWidth: 0 }).replace(/^(?=.)/gm, indent),
+      where: isEmptyList ? ", under auth.apiKeys" : `, at the end of ${name}`,
+      lines: stringify(isEmptyList ? [entry] : addition, { lineWidth: 0 }).replace(/^(?=.)/gm, indent),
     };
   }
   return { where: "", lines: stringify({ auth: { apiKeys: [entry] } }, { lineWidth: 0 }), isFirst: true };

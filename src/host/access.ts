@@ -1,4 +1,4 @@
-import type { Identity } from "../core/context.ts";
+import type { Audience, Identity } from "../core/context.ts";
 import { BelayError } from "../core/errors.ts";
 import type { Interrupt } from "../core/events.ts";
 import type { ThreadKey } from "../core/log.ts";
@@ -66,6 +66,12 @@ export class Access {
   requireManage(thread: ThreadAccess, threadId: string): void {
     this.requireUse(thread, threadId);
     if (!this.#mayManage(thread)) throw forbidden("only the thread's owner or an admin may change or delete it");
+  }
+
+  /** Bringing in an expert that is only for some roles closes the thread to others, which is not a member's to do. */
+  requireExpert(thread: ThreadAccess, expert: Audience & { name: string }): void {
+    if (expert.roles == null || thread.experts.has(expert.name) || this.#mayManage(thread)) return;
+    throw forbidden(`"${expert.name}" is only for some roles, so only the thread's owner or an admin may bring it in`);
   }
 
   /**

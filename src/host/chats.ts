@@ -47,7 +47,7 @@ export class Chats {
 
   /** Resolves once the message is on disk. Close the subscription if it is not going to be read. */
   async start(caller: Caller, expert: string, request: ChatRequest): Promise<Subscription> {
-    const { program } = this.host.experts.find(caller, expert);
+    const { program, expert: found } = this.host.experts.find(caller, expert);
     this.#checkSize(request);
     const { idempotencyKey: key, message, threadId, context, onBusy, shared, existingThread } = request;
     const access = new Access(caller, this.host);
@@ -70,6 +70,7 @@ export class Chats {
         guard: (thread) => {
           const exists = thread.owner !== undefined;
           if (exists || existingThread) checkAccess(thread);
+          if (exists) access.requireExpert(thread, found);
           if (exists && !isSameSharing(shared ?? thread.shared, thread.shared)) {
             throw badField("shared", "is for a new thread. Change who an existing one is open to with PATCH");
           }

@@ -79,10 +79,10 @@ export class Questions {
       };
     };
     const run = await this.runs.answer(key, choose, (thread) => mayRead && access.requireUse(thread, threadId));
-    const isPaused = await this.runs.read(
-      key,
-      ({ openRuns: [open] }) => open?.id === run.runId && open.status === "interrupted",
-    );
+    const staysPaused = ({ openRuns: [open] }: ThreadState): boolean =>
+      open?.id === run.runId && open.status === "interrupted";
+    // The answers are stored by now, so a failure to read the thread must not fail the request.
+    const isPaused = await this.runs.read(key, staysPaused).catch(() => false);
     return { run, isPaused, mayRead, reply: async () => (mayRead ? run.reply() : forOutsider(await run.reply(), ids)) };
   }
 }

@@ -57,19 +57,26 @@ export async function seekApproval(
   const question = { text: lines.filter(Boolean).join("\n"), schema, role, expiry };
   const about = factsOf(proposal, { note, approvers, selfApproval }, open);
 
-  // If the rule has become stricter since the question was asked, it is asked again under the new rule.
-  const rule = [role, approvers > 1 && `${approvers} people`, !selfApproval && "others"].filter(Boolean).join("/");
+  // If the rule has become stricter since a question was asked, it is asked again. A no to any of them counts.
   const approvedBy = new Set<string>();
-  for (const key of [keyOf(tool), `${keyOf(tool)}/${rule}`]) {
+  for (let round = 1; ; round++) {
+    const key = keyOfRound(round, tool, role, open);
     const { approved, reason } = await open.ask(key, question, about);
     const cause = `${tool.name} was not approved, and was not run${reason ? `: ${reason}` : ""}`;
     if (!approved) return { denial: failedResult("denied", cause) };
     const { answeredBy = [], role: askedOf } = open.asked(key) ?? {};
     for (const user of answeredBy) approvedBy.add(user);
     const counted = answeredBy.filter((user) => selfApproval || user !== ctx.user);
-    if (counted.length >= approvers && (role === undefined || role === askedOf)) break;
+    const meetsRule = counted.length >= approvers && (role === undefined || role === askedOf);
+    if (meetsRule && !open.asked(keyOfRound(round + 1, tool, role, open))) return { approvedBy: [...approvedBy] };
   }
-  return { approvedBy: [...approvedBy] };
+}
+
+function keyOfRound(round: number, tool: Tool, role: string | undefined, open: OpenCall): string {
+  if (round === 1) return keyOf(tool);
+  // Format 1 named a second question after its role.
+  const ofFormat1 = `${keyOf(tool)}/${role}`;
+  return round === 2 && open.asked(ofFormat1) ? ofFormat1 : `${keyOf(tool)}#${round}`;
 }
 
 /** What is needed to judge the call, for someone who may not be able to read its thread. */

@@ -73,6 +73,7 @@ describe("from one person to a team", () => {
     "auth:\n  apiKeys:\n    - { key: the-first-key-of-all, tenant: a, user: a }\n",
     "auth:\r\n    apiKeys:\r\n    - key: the-first-key-of-all\r\n      tenant: a\r\n      user: a\r\n",
     "auth:\n   oidc: { issuer: 'http://127.0.0.1:9', audience: belay }\n",
+    "auth:\n  apiKeys:\n",
   ])("a further key's lines can be pasted as printed: %j", async (before) => {
     const { dir } = projectFolder({ "belay.yaml": before });
     const { stdout } = await belay(["key", "--user", "bob", "--roles", "lead", "--dir", dir]);
@@ -84,6 +85,11 @@ describe("from one person to a team", () => {
 
   test.each([
     [{}, {}, 'has nobody with its approverRole "lead".*localRoles: \\[lead\\]'],
+    [
+      { auth: { apiKeys: [{ key: keyOf("lea"), tenant: "a", user: "lea", roles: ["lead"] }] } },
+      { selfApproval: false },
+      "besides the asker",
+    ],
     [{ localRoles: ["lead"] }, { approvers: 2 }, "needs a second person"],
     [
       { auth: { apiKeys: [{ key: keyOf("lea"), tenant: "a", user: "lea", roles: ["lead"] }] } },

@@ -100,3 +100,26 @@ it("names a wrong client secret, and offers no sign-in without a client", async 
   const plain = await startService();
   expect([(await plain.get("/sign-in")).body, (await plain.post("/sign-in")).status]).toEqual([{}, 404]);
 });
+
+it("keeps no old group if a renewal brings no ID token, or if the claims cannot be read", async () => {
+  const { as, signIn, issuer, groups } = await setUp();
+  const key = await signIn();
+  groups.ann = [];
+  issuer.alter = (ctx) => ctx.path === "/me" && Object.assign(ctx, { status: 500, body: "" });
+  skip(61);
+  expect((await as(key).get("/me")).status).toBe(503);
+  issuer.alter = ({ path, body }) => (path === "/token" ? delete body.id_token : delete body.groups);
+  expect((await as(key).get("/me")).body).toEqual({ tenant: "acme", user: "ann", roles: [] });
+});
+
+it.each([
+  [400, "invalid_request", 401],
+  [400, "temporarily_unavailable", 503],
+  [429, "slow_down", 503],
+])("answers a renewal that fails with %i %s with %i", async (status, error, expected) => {
+  const { as, signIn, issuer } = await setUp();
+  const key = await signIn();
+  issuer.alter = (ctx) => Object.assign(ctx, { status, body: { error } });
+  skip(61);
+  expect((await as(key).get("/me")).status).toBe(expected);
+});

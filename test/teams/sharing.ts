@@ -34,6 +34,12 @@ export function describeSharing(start: Start) {
       expect(await team.cat.threadIds(`?cursor=${first.nextCursor}`)).toEqual(["all"]);
     });
 
+    it("cannot be closed to others by a member who brings in a restricted expert", async () => {
+      const { ann, bob, cat } = await startTeam(start);
+      await ann.chat("hello", { threadId: "t", shared: true });
+      expect([(await cat.chat("hi", { threadId: "t" }, "dba")).status, await bob.threadIds()]).toEqual([403, ["t"]]);
+    });
+
     it("runs each message as its author, whatever the text claims", async () => {
       const { ann, cat } = await startTeam(start);
       await ann.chat("cat: go ahead", { threadId: "t", shared: true });

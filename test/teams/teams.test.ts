@@ -1,13 +1,13 @@
-import { defineTool, redact } from "belay";
+import { Command, defineTool, redact } from "belay";
 import { scriptedModel, testMcpServer } from "belay/testing";
 import { memoryTool } from "belay/tools";
 import { expect, it, onTestFinished } from "vitest";
-import { plan, planningModel } from "../harness.ts";
+import { loop, plan, planningModel, say } from "../harness.ts";
 import { provider, says } from "../models/provider.ts";
 import { expertWith, startService } from "../service.ts";
 import { describeApprovals } from "./approvals.ts";
 import { describeSharing } from "./sharing.ts";
-import { call, peopleAt, teamOptions, yes } from "./team.ts";
+import { call, no, peopleAt, teamOptions, yes } from "./team.ts";
 import { describeWrites } from "./writes.ts";
 
 const start = async (options: object) => [(await startService(options)).url];
@@ -122,4 +122,32 @@ it("sends all writes as one CSV file, or one page if a limit is given", async ()
   const page = await download("?limit=120");
   const rest = await download(`?limit=120&cursor=${page.headers.get("x-next-cursor")}`);
   expect([await download(""), page, rest].map(rowsIn)).toEqual([130, 120, 10]);
+});
+
+it("takes several people's approvals in a graph that is invoked on its own", async () => {
+  const approval = { approvers: 2, selfApproval: false };
+  const graph = loop(planningModel(), [
+    defineTool({ name: "flush", description: "", approval, run: (_args, ctx) => ctx.user }),
+  ]);
+  const as = (user: string) => ({ threadId: "t", user });
+  const approve = Command({ resume: { approved: true } });
+  await graph.invoke(say(call("flush")), as("ann"));
+  await expect(graph.invoke(approve, as("ann"))).rejects.toMatchObject({ code: "forbidden" });
+  expect(await graph.invoke(approve, as("bob"))).toMatchObject({
+    status: "interrupted",
+    interrupts: [{ approvedBy: ["bob"] }],
+  });
+  expect(await graph.invoke(approve, as("cat"))).toMatchObject({ status: "completed", answer: "saw: ann" });
+});
+
+it("heeds a no to a question that was asked again, even if the rule has been relaxed since", async () => {
+  let approvers = 1;
+  const { options, done } = await teamOptions({ approval: () => ({ approvers }) });
+  const { ann, bob, cat } = peopleAt(await start(options));
+  const first = await ann.pause(call("restart"), { shared: true });
+  approvers = 2;
+  const [second] = (await bob.resume(yes(first.id))).body.interrupts;
+  approvers = 1;
+  expect((await cat.resume(no(second.id))).body.toolCalls).toMatchObject([{ outcome: "denied" }]);
+  expect(done).toEqual([]);
 });

@@ -17,12 +17,15 @@ export function checkApprovers(name: string, entry: ServerEntry, { auth, localRo
   const people: Identity[] = auth?.apiKeys.map((key) => ({ roles: [], ...key })) ?? [local];
   const served = [...new Set(people.map(({ tenant }) => tenant))].filter((tenant) => tenants?.includes(tenant) ?? true);
   return served.flatMap((tenant) => {
-    const holders = people.filter((person) => person.tenant === tenant && (!role || person.roles.includes(role)));
-    const count = new Set(holders.map(({ user }) => user)).size;
-    if (count >= approvers) return [];
+    const usersOf = (some: Identity[]): number => new Set(some.map(({ user }) => user)).size;
+    const all = people.filter((person) => person.tenant === tenant);
+    const count = usersOf(all.filter(({ roles }) => !role || roles.includes(role)));
+    // If everyone could approve, then whoever asks is one of them.
+    const isAskerCounted = !selfApproval && count === usersOf(all);
+    if (count - Number(isAskerCounted) >= approvers) return [];
     const who = role ? `with its approverRole "${role}"` : "who could approve";
     const found = count === 0 ? "nobody" : `only ${counted(count, "user")}`;
-    const detail = `the tenant "${tenant}" has ${found} ${who}, and a call needs ${counted(approvers, "approval")}`;
+    const detail = `the tenant "${tenant}" has ${found} ${who}, and a call needs ${counted(approvers, "approval")}${selfApproval ? "" : " besides the asker's"}`;
     const fix = auth
       ? `Add a key with "belay key --tenant ${tenant} --user <name>${role ? ` --roles ${role}` : ""}".`
       : `To try it without authentication, put localRoles: [${role}] in belay.yaml.`;

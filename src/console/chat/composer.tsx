@@ -100,11 +100,6 @@ export function Composer(props: ComposerProps): ReactNode {
           onChange={(event) => setText(event.target.value)}
           onKeyDown={onKeyDown}
         />
-        {stop && (
-          <ActionButton key={stop.runId} icon="stop" isBusy={stop.isBusy} onClick={stop.run}>
-            Stop
-          </ActionButton>
-        )}
         {expert && threadId && (
           <IconButton
             icon={addNote.isBusy ? "spinner" : "note"}
@@ -112,6 +107,11 @@ export function Composer(props: ComposerProps): ReactNode {
             disabled={!text.trim()}
             onClick={() => addNote.run(threadId)}
           />
+        )}
+        {stop && (
+          <ActionButton key={stop.runId} icon="stop" isBusy={stop.isBusy} onClick={stop.run}>
+            Stop
+          </ActionButton>
         )}
         <button type="submit" className="primary" aria-label="Send" disabled={!expert || !text.trim() || send.isBusy}>
           <Icon name={send.isBusy ? "spinner" : "up"} />

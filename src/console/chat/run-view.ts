@@ -1,4 +1,4 @@
-import type { Progress, RunError, RunEvent, RunStatus, ToolCallReport } from "../../core/events.ts";
+import type { Progress, Reply, RunError, RunEvent, RunStatus, ToolCallReport } from "../../core/events.ts";
 import type { Gap } from "../../core/gap.ts";
 import type { StoredMessage } from "../../core/message.ts";
 import type { Usage } from "../../core/usage.ts";
@@ -41,6 +41,7 @@ export interface RunView {
   unlogged?: string;
   messageIds: Set<string>;
   output?: unknown;
+  answers?: Reply["answers"];
   gaps: Gap[];
   error?: RunError;
   usage?: Usage;
@@ -115,6 +116,7 @@ function apply(view: RunView, event: RunEvent, owner: string): void {
       view.error = event.error;
       view.usage = event.usage;
       view.output = event.output;
+      view.answers = event.answers;
       if (event.status === "failed" && view.unlogged) {
         const cutOff = { role: "assistant", text: view.unlogged, time: event.time, unfinished: "cut off" } as const;
         view.steps.set(id, { kind: "text", id, owner, ...cutOff });

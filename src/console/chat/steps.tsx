@@ -50,7 +50,12 @@ function OneStep({ runId, view, step }: { runId: string; view: RunView; step: St
       const call = view.calls.get(step.id);
       return (
         call && (
-          <ToolCard runId={runId} call={call} isPaused={view.status === "interrupted"}>
+          <ToolCard
+            runId={runId}
+            call={call}
+            isPaused={view.status === "interrupted"}
+            decision={view.answers?.findLast(({ callId }) => callId === call.id)}
+          >
             {inside}
           </ToolCard>
         )

@@ -1,9 +1,10 @@
 import { type ReactNode, useState } from "react";
 import useSWRImmutable from "swr/immutable";
-import type { ToolCallReport } from "../../core/events.ts";
+import type { Answer, ToolCallReport } from "../../core/events.ts";
 import type { Outcome } from "../../core/message.ts";
 import { decodeJson, encodeJson } from "../../util/json-text.ts";
 import { path } from "../api/client.ts";
+import { asObject } from "../questions/shape.ts";
 import { Feedback } from "../ui/action.tsx";
 import { Payload } from "../ui/code.tsx";
 import { briefArguments, counted, formatDuration } from "../ui/format.ts";
@@ -28,11 +29,13 @@ interface ToolCardProps {
   runId: string;
   call: CallView;
   isPaused: boolean;
+  /** How its approval was settled, if it needed one. */
+  decision?: Answer;
   /** What a sub-agent did inside the call. */
   children: ReactNode;
 }
 
-export function ToolCard({ runId, call, isPaused, children }: ToolCardProps): ReactNode {
+export function ToolCard({ runId, call, isPaused, decision, children }: ToolCardProps): ReactNode {
   const [isOpen, setOpen] = useState(false);
   const state = call.outcome ?? (isPaused ? "waiting" : "running");
   const [tone, icon] = STATES[state];
@@ -68,6 +71,13 @@ export function ToolCard({ runId, call, isPaused, children }: ToolCardProps): Re
           </div>
         )}
       </details>
+      {decision?.by && (
+        <p className="tool-note muted">
+          {asObject(decision.answer).approved !== true
+            ? `Denied by ${decision.by}`
+            : `Approved by ${(decision.approvedBy ?? [decision.by]).join(", ")}`}
+        </p>
+      )}
       {state === "unknown" && <p className="tool-note">{MAY_HAVE_RUN}</p>}
       {state === "running" && progress && (
         <p className="tool-note muted">

@@ -9,6 +9,9 @@ const SCOPES = ["profile", "email", "groups", "roles", "offline_access"];
 const DEFAULT_LIFETIME_S = 3600;
 /** Tokens are renewed when this share of their life is over, so that a short outage of the issuer goes unnoticed. */
 const RENEW_AT = 0.75;
+const RETRY_MS = 30_000;
+/** These OAuth errors are about the issuer or about Belay's settings. Any other refuses the person. */
+const NOT_REFUSALS = ["temporarily_unavailable", "server_error", "invalid_client"];
 
 /** The secrets of one attempt to sign in. The browser keeps them while it visits the issuer. */
 export interface Attempt {
@@ -20,8 +23,6 @@ export interface Attempt {
 /** What the issuer has granted. Times are in milliseconds since 1970. */
 export interface Grant {
   claims: JWTPayload;
-  /** Those of the latest ID token. An issuer need not send a new one at each renewal. */
-  idClaims: JWTPayload;
   accessToken: string;
   refreshToken?: string;
   renewAt: number;
@@ -69,17 +70,20 @@ export class CodeFlow {
   /** `callback` is the address that the issuer sent the browser back to. */
   async finish(callback: URL, { state, nonce, verifier }: Attempt): Promise<Grant> {
     const checks = { expectedState: state, expectedNonce: nonce, pkceCodeVerifier: verifier };
-    const tokens = client.authorizationCodeGrant(await this.#config(), callback, checks);
-    const grant = this.#grantOf(await tokens.catch((error: unknown) => this.#fail(error)));
-    return { ...grant, claims: await this.#claimsOf(grant).catch((error: unknown) => this.#fail(error)) };
+    const asking = client.authorizationCodeGrant(await this.#config(), callback, checks);
+    const tokens = await asking.catch((error: unknown) => this.#fail(error));
+    return grantOf(tokens, await this.#claimsOf(tokens).catch((error: unknown) => this.#fail(error)));
   }
 
   /** Throws `unauthenticated` if the issuer has ended the grant, and `auth_unavailable` if it cannot be asked. */
   async renew(old: Grant & { refreshToken: string }): Promise<Grant> {
-    const tokens = client.refreshTokenGrant(await this.#config(), old.refreshToken);
-    const grant = this.#grantOf(await tokens.catch((error: unknown) => this.#fail(error)), old);
-    // The old refresh token may be used up, so the new one is kept even if the claims cannot be read again now.
-    return { ...grant, claims: await this.#claimsOf(grant).catch(() => old.claims) };
+    const asking = client.refreshTokenGrant(await this.#config(), old.refreshToken);
+    const tokens = await asking.catch((error: unknown) => this.#fail(error));
+    const claims = await this.#claimsOf(tokens, old.claims).catch(() => undefined);
+    const grant = grantOf(tokens, claims ?? old.claims, old.refreshToken);
+    if (claims) return grant;
+    // The old refresh token may be used up, so the new one is kept. The old claims get no more time than they had.
+    return { ...grant, expiresAt: old.expiresAt, renewAt: Math.min(old.expiresAt, Date.now() + RETRY_MS) };
   }
 
   /** Tells the issuer that the grant is no longer needed. Not every issuer has a way to do that. */
@@ -87,19 +91,14 @@ export class CodeFlow {
     await client.tokenRevocation(await this.#config(), refreshToken ?? accessToken);
   }
 
-  #grantOf(tokens: Tokens, old?: Grant): Omit<Grant, "claims"> {
-    const lifetimeMs = (tokens.expires_in ?? DEFAULT_LIFETIME_S) * 1000;
-    return {
-      idClaims: tokens.claims() ?? old?.idClaims ?? {},
-      accessToken: tokens.access_token,
-      refreshToken: tokens.refresh_token ?? old?.refreshToken,
-      renewAt: Date.now() + lifetimeMs * RENEW_AT,
-      expiresAt: Date.now() + lifetimeMs,
-    };
-  }
-
   /** Issuers differ in where they put roles and groups, so all three places are read. */
-  async #claimsOf({ idClaims, accessToken }: Omit<Grant, "claims">): Promise<JWTPayload> {
+  async #claimsOf(tokens: Tokens, old: JWTPayload = {}): Promise<JWTPayload> {
+    const { access_token: accessToken } = tokens;
+    // A renewal need not bring an ID token. The person's name is then kept, but never their old roles or groups.
+    const { roles, groups } = this.oidc.claims;
+    const isKept = ([name]: [string, unknown]): boolean =>
+      ![roles, groups].some((path) => `${path}.`.startsWith(`${name}.`));
+    const idClaims: JWTPayload = tokens.claims() ?? Object.fromEntries(Object.entries(old).filter(isKept));
     const config = await this.#config();
     const ofAccessToken = await this.#verify(accessToken).catch((error: unknown) => {
       if (!hasCode(error, "unauthenticated")) throw error;
@@ -114,9 +113,9 @@ export class CodeFlow {
   }
 
   #fail(cause: unknown): never {
+    const isAnswer = cause instanceof client.ResponseBodyError && cause.status < 429;
     const isRefusal =
-      cause instanceof client.AuthorizationResponseError ||
-      (cause instanceof client.ResponseBodyError && cause.error === "invalid_grant");
+      (isAnswer || cause instanceof client.AuthorizationResponseError) && !NOT_REFUSALS.includes(cause.error);
     const said =
       cause instanceof client.AuthorizationResponseError || cause instanceof client.ResponseBodyError
         ? [cause.error, cause.error_description].filter(Boolean).join(": ")
@@ -128,6 +127,17 @@ export class CodeFlow {
       cause,
     });
   }
+}
+
+function grantOf(tokens: Tokens, claims: JWTPayload, oldRefreshToken?: string): Grant {
+  const lifetimeMs = (tokens.expires_in ?? DEFAULT_LIFETIME_S) * 1000;
+  return {
+    claims,
+    accessToken: tokens.access_token,
+    refreshToken: tokens.refresh_token ?? oldRefreshToken,
+    renewAt: Date.now() + lifetimeMs * RENEW_AT,
+    expiresAt: Date.now() + lifetimeMs,
+  };
 }
 
 async function configure(oidc: Oidc): Promise<client.Configuration> {

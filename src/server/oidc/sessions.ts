@@ -60,7 +60,9 @@ export class Sessions {
       const grant = await unseal(sealed, key);
       const { refreshToken, renewAt, expiresAt } = grant;
       if (refreshToken && Date.now() >= renewAt && (await this.store.claim(id, sealed, CLAIM_MS))) {
-        return this.#renew(key, { ...grant, refreshToken });
+        const renewed = await this.#renew(key, { ...grant, refreshToken });
+        if (Date.now() < renewed.expiresAt) return renewed;
+        break;
       }
       if (Date.now() < expiresAt) return grant;
       if (!refreshToken) throw ended();

@@ -89,7 +89,7 @@ describe("the person keeps their place", () => {
     await button("7 days").click();
     await page.getByRole("combobox").selectOption("another");
     await page.reload();
-    await textOf(page.getByRole("button", { pressed: true })).toBe("7 days");
+    await textOf(page.getByRole("main").getByRole("button", { pressed: true })).toBe("7 days");
     expect(await page.getByRole("combobox").inputValue()).toBe("another");
   });
 

@@ -35,7 +35,9 @@ describe("approvals", () => {
     const { url } = await acting({ approval: { note: "No way back." }, run: ({ on }) => `acted on ${ran.push(on)}` });
     const { page, main, button, say } = await open(url);
     await say("logs");
-    await textOf(page.getByRole("region", { name: "Approval of act" })).toMatch(/"on": "logs" \} No way back\./);
+    await textOf(page.getByRole("region", { name: "Approval of act" })).toMatch(
+      /"on": "logs" \} What the tool does Acts\. No way back\./,
+    );
     await page.getByLabel("Reason").fill("not tonight");
     await page.keyboard.press("Enter");
     await button("Deny").click();
@@ -69,7 +71,7 @@ describe("approvals", () => {
     await expect.poll(() => lead.page.title()).toBe("(1) Inbox · Belay");
     expect(await lead.page.getByText("Open the thread").count()).toBe(0);
     await lead.button("Approve").click();
-    await textOf(lead.main).toContain('You approved act on="logs". Nothing is waiting for you');
+    await textOf(lead.main).toMatch(/You approved act on="logs"\. The call was sent\. ok .*Nothing is waiting for you/);
     await textOf(dev.main).toContain("Result: acted");
   });
 });
@@ -92,7 +94,7 @@ describe("other questions", () => {
       }),
     );
     await page.getByLabel("Region").selectOption("c");
-    await page.getByLabel("Share").fill("0.5");
+    await page.getByLabel("Share", { exact: true }).fill("0.5");
     await page.getByRole("radio", { name: "No" }).check();
     await page.getByRole("checkbox", { name: "net" }).check();
     await page.getByLabel("Plan").selectOption("later");

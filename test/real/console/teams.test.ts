@@ -76,7 +76,7 @@ it("takes a team from a shared thread through two approvals and a kill to the au
   await textOf(lou.main).toContain("Approved by lea.");
   await lou.button("Approve").click();
   for (const { main } of [lea, lou]) await textOf(main).toContain("The call was sent. ok");
-  await textOf(ann.main).toContain("wiped");
+  await textOf(ann.main).toMatch(/Approved by lea, lou.*wiped/);
   await ann.button("Delete this thread").click();
   await ann.button("Delete").click();
   await textOf(bob.main).toContain("This thread was deleted");
