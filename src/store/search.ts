@@ -13,20 +13,20 @@ const TITLE = 0;
  */
 const SEQ_BITS = 20;
 const LAST_SEQ = 2 ** SEQ_BITS - 1;
-/** A search with this many matches finds a page sooner by trying the latest threads than by sorting all that match. */
-const MANY_MATCHES = 5000;
+/** With more matches than this, a page is found sooner by trying the latest threads than by sorting all that match. */
+const MANY_MATCHES = 1000;
 
 type Sql = RawBuilder<unknown>;
 export type ThreadTable = AliasedRawBuilder<Tables["threads"], "threads">;
 
-/** One engine's full-text search. `thread` and `seq` are values or columns, and `terms` are separated by spaces. */
+/** One engine's full-text search. `thread` and `seq` are values or placeholders, and `terms` have spaces between them. */
 interface Dialect {
   create: string;
   insert(thread: unknown, seq: unknown, terms: string): Sql;
-  /** The column that gives a row's thread. */
-  thread: Sql;
-  isOfThread(thread: unknown, lastSeq: unknown): Sql;
-  hasAll(terms: string[]): Sql;
+  /** Removes the thread's rows up to `lastSeq`. */
+  remove(thread: ThreadId, lastSeq: number): Sql;
+  /** Gives what follows `from` in a query for the threads that have a row with all the terms. */
+  find(db: Db, terms: string[]): Promise<Sql>;
 }
 
 const rowid = (thread: unknown, seq: unknown): Sql =>
@@ -36,9 +36,20 @@ const SQLITE: Dialect = {
   create:
     "create virtual table search using fts5(terms, content='', contentless_delete=1, detail=none, tokenize=ascii)",
   insert: (thread, seq, terms) => sql`insert into search (rowid, terms) values (${rowid(thread, seq)}, ${terms})`,
-  thread: sql`search.rowid >> ${sql.lit(SEQ_BITS)}`,
-  isOfThread: (thread, lastSeq) => sql`search.rowid between ${rowid(thread, sql.lit(0))} and ${rowid(thread, lastSeq)}`,
-  hasAll: (terms) => sql`search match ${terms.join(" ")}`,
+  remove: (thread, lastSeq) =>
+    sql`delete from search where rowid between ${rowid(thread, 0)} and ${rowid(thread, lastSeq)}`,
+  async find(db, terms) {
+    const matches = sql`select rowid >> ${sql.lit(SEQ_BITS)} as id from search where search match ${terms.join(" ")}`;
+    const newest = sql`${matches} order by rowid desc`;
+    const beyondMany = sql<{ id: number }>`${newest} limit 1 offset ${sql.lit(MANY_MATCHES)}`;
+    const [older] = (await execute(db, compilable(db, beyondMany))).rows;
+    // A cross join makes SQLite begin with the matches.
+    if (!older)
+      return sql`(select distinct id from (${newest})) as found cross join threads where threads.id = found.id`;
+    // The latest threads are mostly the newest, so the long list of all matches is seldom needed, and is then made once.
+    const recent = sql`${newest} limit ${sql.lit(MANY_MATCHES)}`;
+    return sql`threads where case when id > ${older.id} then id in (${recent}) else id in (${matches}) end`;
+  },
 };
 
 const POSTGRES: Dialect = {
@@ -46,9 +57,16 @@ const POSTGRES: Dialect = {
       constraint search_key primary key (thread, seq));
     create index search_by_term on search using gin (terms)`,
   insert: (thread, seq, terms) => sql`insert into search values (${thread}, ${seq}, ${terms}::tsvector)`,
-  thread: sql`search.thread`,
-  isOfThread: (thread, lastSeq) => sql`search.thread = ${thread} and search.seq <= ${lastSeq}`,
-  hasAll: (terms) => sql`search.terms @@ ${terms.join(" & ")}::tsquery`,
+  remove: (thread, lastSeq) => sql`delete from search where thread = ${thread} and seq <= ${lastSeq}`,
+  async find(db, terms) {
+    const query = terms.join(" & ");
+    // Terms have only letters and digits. Written into the statement, they get a plan that fits how common they are.
+    const beyondMany = sql`select from search where terms @@ ${sql.lit(query)} limit 1 offset ${sql.lit(MANY_MATCHES)}`;
+    const matches = sql`select thread from search where terms @@ ${query}::tsquery`;
+    if ((await execute(db, compilable(db, beyondMany))).rows.length === 0)
+      return sql`threads where id = any(array(${matches}))`;
+    return sql`threads where (${matches} and thread = threads.id limit 1) is not null`;
+  },
 };
 
 export const searchDialectOf = (db: Db): Dialect => (isPostgres(db) ? POSTGRES : SQLITE);
@@ -72,22 +90,12 @@ export async function indexEntry(tx: Db, tenant: string, thread: ThreadId, entry
 }
 
 export async function removeFromIndex(tx: Db, thread: ThreadId, lastSeq = LAST_SEQ): Promise<void> {
-  await execute(tx, compilable(tx, sql`delete from search where ${searchDialectOf(tx).isOfThread(thread, lastSeq)}`));
+  await execute(tx, compilable(tx, searchDialectOf(tx).remove(thread, lastSeq)));
 }
 
 /** The threads whose title, or one of whose messages, has every word of `text`. It takes the place of the table. */
 export async function threadsWithWords(db: Db, tenant: string, text: string): Promise<ThreadTable> {
   const terms = termsOf(text, tenant);
-  const asTable = (from: Sql): ThreadTable => sql<Tables["threads"]>`(select threads.* from ${from})`.as("threads");
-  if (terms.length === 0) return asTable(sql`threads where false`);
-  const { thread, isOfThread, hasAll } = searchDialectOf(db);
-  const matches = sql`search where ${hasAll(terms)}`;
-  const beyondMany = sql`select 1 from ${matches} limit 1 offset ${sql.lit(MANY_MATCHES)}`;
-  if ((await execute(db, compilable(db, beyondMany))).rows.length > 0) {
-    const isOfThis = isOfThread(sql`threads.id`, sql.lit(LAST_SEQ));
-    return asTable(sql`threads where (select 1 from ${matches} and ${isOfThis} limit 1) is not null`);
-  }
-  // A cross join makes SQLite begin with the matches. Taking the newest first spares it most of the sorting.
-  const found = sql`select distinct ${thread} as id from ${matches} order by 1 desc limit ${sql.lit(MANY_MATCHES)}`;
-  return asTable(sql`(${found}) as found cross join threads where threads.id = found.id`);
+  const found = terms.length > 0 ? await searchDialectOf(db).find(db, terms) : sql`threads where false`;
+  return sql<Tables["threads"]>`(select threads.* from ${found})`.as("threads");
 }

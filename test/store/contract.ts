@@ -291,14 +291,15 @@ export function describeStore(name: string, open: () => Promise<Store>): void {
       expect(await store.read(t)).toStrictEqual(entries);
     });
 
-    it("pages a search alike for a word that few messages have, and for one that thousands have", async () => {
-      await log(store, key("a"), "a", [accepted(), ...Array(5001).fill(said("common")), said("rare")], at(1));
+    it("pages a search alike for a word that few messages have, and for one that very many have", async () => {
+      await log(store, key("old"), "old", [accepted(), said("common rare")], at(9));
+      await log(store, key("a"), "a", [accepted(), ...Array(1001).fill(said("common")), said("rare")], at(1));
       await log(store, key("b"), "b", [accepted(), said("other")], at(2));
       await log(store, key("c"), "c", [accepted(), said("common rare")], at(3));
       await log(store, key("d", "other"), "d", [accepted(), said("common rare")], at(4));
       for (const q of ["common", "rare"]) {
         const found = await allPages((cursor) => store.threads({ tenant: "acme", q, limit: 1, cursor }));
-        expect(found.map(({ id }) => id)).toEqual(["c", "a"]);
+        expect(found.map(({ id }) => id)).toEqual(["old", "c", "a"]);
       }
     });
 
