@@ -3,7 +3,7 @@ import { getHeapSpaceStatistics, setFlagsFromString } from "node:v8";
 
 /** Both of its halves. Less than this costs CPU, in more collections; more only costs memory. */
 const YOUNG_BYTES = 32 * 2 ** 20;
-const OLD_GROWTH_PERCENT = 40;
+const OLD_GROWTH_PERCENT = 60;
 
 /**
  * V8 sizes its heap by the machine's memory, and on a large one lets some 45 MB of live objects take 200. The flag that

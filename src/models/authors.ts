@@ -20,7 +20,8 @@ export function withAuthorLine(message: Message): Message {
   return Object.freeze({ ...message, content: `${line}\n${message.content}` });
 }
 
-/** What the system prompt says about those lines, if the thread has any. */
+/** What the system prompt says about those lines, if the latest message from a person has one. */
 export function aboutAuthors(messages: readonly Message[]): string | undefined {
-  return messages.some((message) => authorOf(message) !== undefined) ? ABOUT_AUTHORS : undefined;
+  const latest = messages.findLast((message) => message.role === "user" && message.author !== undefined);
+  return latest && authorOf(latest) !== undefined ? ABOUT_AUTHORS : undefined;
 }

@@ -6,6 +6,8 @@ const WORD = new RegExp(String.raw`${UNSPACED}|(?:(?!${UNSPACED})[\p{L}\p{N}\p{M
 
 /** PostgreSQL refuses a document of over a megabyte. */
 const MAX_TERMS = 50_000;
+/** Among a million different words, the chance that another has the same hash as a given one is one in a million. */
+const HASH_DIGITS = 10;
 
 /**
  * The terms under which a text is indexed and searched: a short hash of each different word. Unlike the words themselves,
@@ -14,5 +16,5 @@ const MAX_TERMS = 50_000;
  */
 export function termsOf(text: string, tenant: string): string[] {
   const words = [...new Set(text.normalize("NFKC").toLowerCase().match(WORD))].slice(0, MAX_TERMS);
-  return words.map((word) => Number.parseInt(hash("sha1", `${word} ${tenant}`).slice(0, 10), 16).toString(36));
+  return words.map((word) => hash("sha1", `${word} ${tenant}`).slice(0, HASH_DIGITS));
 }
