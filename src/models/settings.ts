@@ -3,6 +3,7 @@ import { BelayError } from "../core/errors.ts";
 import { describeIssues } from "../util/schema.ts";
 
 const count = z.number().int().positive();
+const dollars = z.number().min(0);
 
 const oneModel = z.strictObject({
   model: z.string().min(1).optional().describe("The model's id; on Azure, the deployment's name."),
@@ -16,6 +17,11 @@ const oneModel = z.strictObject({
   maxOutputTokens: count.optional(),
   extraBody: z.record(z.string(), z.unknown()).optional().describe("Further fields for each request, sent as given."),
   contextTokens: count.optional().describe("The context window. Learned from the provider's refusals if not given."),
+  compaction: z.boolean().optional().describe("Whether old steps are summarised, and not just dropped. Default: true."),
+  price: z
+    .strictObject({ input: dollars, output: dollars, cachedInput: dollars.optional(), cacheWrite: dollars.optional() })
+    .optional()
+    .describe("US dollars for a million tokens."),
   maxTools: count.optional(),
   vision: z.boolean().optional().describe("Whether images from tools are shown to the model."),
   idleTimeoutMs: count.optional(),

@@ -1,9 +1,10 @@
 import type { ChatCompletionMessageParam, ChatCompletionTool } from "openai/resources/chat/completions";
 import type { Message } from "../../core/message.ts";
 import { type JsonObject, parseObject } from "../../util/json.ts";
-import { asArguments, asCount, asObject, asObjects, asText } from "../fields.ts";
+import { asArguments, asObject, asObjects, asText } from "../fields.ts";
 import type { PartialCall, PartialReply } from "../partial-reply.ts";
 import { providerError, retryableError } from "../provider-error.ts";
+import { readOpenAiUsage } from "../read-usage.ts";
 import { legalCall, type Protocol, shortCallId } from "./protocol.ts";
 
 /** The Chat Completions API. The reader tolerates the deviations of the many servers that imitate it. */
@@ -46,10 +47,7 @@ function reader(reply: PartialReply): (chunk: JsonObject) => void {
   const calls = new CallAssembler(reply);
   return (chunk) => {
     if (chunk.error || chunk.object === "error") throw providerError(chunk);
-    if (chunk.usage) {
-      const usage = asObject(chunk.usage);
-      reply.usage = { inputTokens: asCount(usage.prompt_tokens), outputTokens: asCount(usage.completion_tokens) };
-    }
+    if (chunk.usage) reply.usage = readOpenAiUsage(chunk.usage);
     const choice = asObject(Array.isArray(chunk.choices) && chunk.choices[0]);
     // `message` comes from servers that ignore `stream`.
     const delta = asObject(choice.delta ?? choice.message);

@@ -1,9 +1,10 @@
 import type { FunctionTool, ResponseInputItem } from "openai/resources/responses/responses";
 import type { Message } from "../../core/message.ts";
 import type { JsonObject } from "../../util/json.ts";
-import { asArguments, asCount, asObject, asObjects, asText } from "../fields.ts";
+import { asArguments, asObject, asObjects, asText } from "../fields.ts";
 import type { PartialReply } from "../partial-reply.ts";
 import { providerError, retryableError } from "../provider-error.ts";
+import { readOpenAiUsage } from "../read-usage.ts";
 import { legalCall, type Protocol, shortCallId } from "./protocol.ts";
 
 /** The Responses API, used without state on the provider's side: the thread's log is the only history. */
@@ -94,8 +95,7 @@ function close(reply: PartialReply, response: JsonObject, finished: JsonObject[]
   const phase = ofType("message").at(-1)?.phase;
   if (reasoning.length > 0 || phase) reply.replay = { reasoning, phase };
 
-  const usage = asObject(response.usage);
-  reply.usage = { inputTokens: asCount(usage.input_tokens), outputTokens: asCount(usage.output_tokens) };
+  reply.usage = readOpenAiUsage(response.usage);
   const filtered = asObject(response.incomplete_details).reason === "content_filter";
   reply.stopReason = status === "completed" ? "stop" : filtered ? "filter" : "length";
   reply.isClosed = true;
