@@ -40,7 +40,7 @@ export function toolMessages(results: readonly CallResult[]): ToolMessage[] {
     };
     if (lengthOf(result) <= room) return message;
     const shown = head(text, room);
-    const mark = `[Cut after ${shown.length} of ${lengthOf(result)} characters. To read on or search it, call ${READ_RESULT} with id "${callId}".]`;
+    const mark = `[Cut after ${shown.length} of ${lengthOf(result)} characters. To read on, search or query it, call ${READ_RESULT} with id "${callId}".]`;
     return { ...message, content: `${shown}\n${mark}`, truncated: true };
   });
 }

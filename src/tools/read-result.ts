@@ -9,27 +9,47 @@ const PAGE_CHARS = 16_000;
 const MAX_MATCHES = 40;
 const AROUND_MATCH = 150;
 
-/** Offered once a result of the thread has been cut. */
+const schema = z.object({
+  id: z.string().describe("The id that is named where the result was cut."),
+  offset: z.number().int().min(0).default(0).describe("The character to start at."),
+  search: z.string().max(500).optional().describe("Plain text to look for, in any case."),
+  jq: z
+    .string()
+    .max(2000)
+    .optional()
+    .describe("A jq filter. Its input is the result's JSON, or an array of its lines."),
+});
+
+/** Reads the whole of a result, of which a request holds only the start or a summary. */
 export const readResult: Tool = defineTool({
   name: READ_RESULT,
-  description: "Reads on in a tool result that was cut, or searches all of it.",
-  schema: z.object({
-    id: z.string().describe("The id that is named where the result was cut."),
-    offset: z.number().int().min(0).default(0).describe("The character to start at."),
-    search: z.string().min(1).max(500).optional().describe("Plain text to look for, in any case."),
-  }),
+  description: "Reads on in a tool result that was cut, searches all of it, or queries it with jq.",
+  schema,
   readOnly: true,
-  async run({ id, offset, search }, ctx) {
+  async run({ id, offset, search, jq }, ctx) {
+    if (search && jq) throw new Error("give either search or jq, not both");
     const { text } = (await RESULTS.of(ctx).read(id, ["text"])) ?? {};
     if (text === undefined) throw new Error(`this thread has no cut result with the id "${id}"`);
-    return search ? matches(text, search, offset) : page(text, offset);
+    if (jq) return query(text, jq, offset, ctx.signal);
+    // An offset, or the edge of a match's surroundings, may fall inside a character, and providers refuse half of one.
+    return (search ? matches(text, search, offset) : page(text, offset)).toWellFormed();
   },
 });
 
 function page(text: string, offset: number): string {
   const shown = head(text.slice(offset), PAGE_CHARS);
-  const end = offset + shown.length;
-  return `${shown}\n[${end < text.length ? `Go on at offset ${end} of` : "That is the end, at"} ${text.length} characters.]`;
+  return `${shown}\n${position(offset + shown.length, text.length)}`;
+}
+
+function position(end: number, total: number): string {
+  return `[${end < total ? `Go on at offset ${end} of` : "That is the end, at"} ${total} characters.]`;
+}
+
+async function query(text: string, filter: string, offset: number, signal: AbortSignal): Promise<string> {
+  const { runJq } = await import("./jq.ts");
+  const { part, total } = await runJq(text, { filter, offset, length: PAGE_CHARS }, signal);
+  if (total === 0) return "The filter gave no output.";
+  return offset === 0 && total <= PAGE_CHARS ? part : `${part}\n${position(offset + PAGE_CHARS, total)}`;
 }
 
 function matches(text: string, search: string, offset: number): string {
