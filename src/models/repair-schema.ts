@@ -1,6 +1,5 @@
-import { unescape as unescaped } from "node:querystring";
-import { fingerprint, isObject, type JsonObject } from "../util/json.ts";
-import type { JsonSchema } from "../util/schema.ts";
+import { fingerprint, isObject, type JsonObject, listOf } from "../util/json.ts";
+import { type JsonSchema, resolveRef } from "../util/schema.ts";
 import { asObject, asText } from "./fields.ts";
 
 /** Beyond these limits, a subschema's children are dropped. Inlined references could otherwise grow without bound. */
@@ -55,18 +54,11 @@ class SchemaRepairer {
     const choices = listOf(source.anyOf ?? source.oneOf).map(child);
     if (choices.length > 0) own.anyOf = choices;
 
-    const bases = [...(typeof source.$ref === "string" ? [this.#resolve(source.$ref)] : []), ...listOf(source.allOf)];
+    const bases = [
+      ...(typeof source.$ref === "string" ? [resolveRef(this.root, source.$ref)] : []),
+      ...listOf(source.allOf),
+    ];
     return complete([...bases.map(child), own].reduce(merge));
-  }
-
-  /** Follows a pointer into this schema. Any other reference allows every value, because Belay fetches nothing. */
-  #resolve(ref: string): unknown {
-    if (!/^#(\/|$)/.test(ref)) return undefined;
-    const keys = unescaped(ref)
-      .split("/")
-      .slice(1)
-      .map((key) => key.replaceAll("~1", "/").replaceAll("~0", "~"));
-    return keys.reduce<unknown>((at, key) => (Array.isArray(at) ? at[Number(key)] : asObject(at)[key]), this.root);
   }
 }
 
@@ -164,8 +156,4 @@ function anyOf(schemas: JsonSchema[]): JsonSchema {
   if (schemas.length === 1) return asObject(schemas[0]);
   const distinct = [...new Map(schemas.map((schema) => [fingerprint(schema), schema])).values()];
   return distinct.length === 1 ? anyOf(distinct) : { anyOf: distinct };
-}
-
-function listOf(value: unknown): unknown[] {
-  return Array.isArray(value) ? value : [];
 }

@@ -1,7 +1,7 @@
 import { type CallResult, mayHaveWritten, mustNotResend, type OpenCall, type SentCall } from "../core/calls.ts";
 import { isUnwinding, Paused, type RunContext } from "../core/context.ts";
 import { hasCode, messageOf } from "../core/errors.ts";
-import type { Outcome, ToolCall } from "../core/message.ts";
+import { callsOf, intentOf, messagesOf, type Outcome, type ToolCall } from "../core/message.ts";
 import { type SettledResult, type ToolInvocation, through } from "../core/middleware.ts";
 import { CALLS, GAPS, MIDDLEWARE } from "../core/ports.ts";
 import { failedResult } from "../core/results.ts";
@@ -9,8 +9,10 @@ import type { StateUpdate } from "../core/state.ts";
 import type { Tool, ToolContext } from "../core/tool.ts";
 import { asStored, MAX_DEPTH, nestsDeeperThan } from "../util/json.ts";
 import { serialQueue } from "../util/serial-queue.ts";
+import { closest } from "../util/suggest.ts";
 import { abridge } from "../util/text.ts";
 import { approvedArguments, seekApproval } from "./approval.ts";
+import { readCall } from "./read-arguments.ts";
 import { isSafe, type Refresh, send } from "./send.ts";
 
 /**
@@ -19,10 +21,14 @@ import { isSafe, type Refresh, send } from "./send.ts";
  */
 const returned = new WeakMap<SentCall, SettledResult>();
 
-/** One call of a step, as the model wrote it. */
+/** One call of a step. */
 export interface CallRequest {
   call: ToolCall;
+  /** The call as the model wrote it, if `readCall` may have changed it since. */
+  written?: ToolCall;
   tool: Tool | undefined;
+  /** The step's tools, among which one is suggested if `tool` is missing. */
+  others?: { readonly all: readonly Tool[] };
   /** Whether an earlier call of this step has the same tool and arguments. */
   isCopy?: boolean;
   refresh?: Refresh;
@@ -85,11 +91,12 @@ async function finish(request: CallRequest, open: OpenCall, ctx: ToolContext): P
 
 /** Validates, approves and sends a call. `asked` is the model's call, and `invocation` is that call after middleware. */
 async function checkAndSend(
-  { call: asked, isCopy, refresh }: CallRequest,
+  request: CallRequest,
   invocation: ToolInvocation,
   open: OpenCall,
   ctx: ToolContext,
 ): Promise<SettledResult> {
+  const { call: asked, others, isCopy, refresh } = request;
   const { id, name, malformed } = { ...invocation.call, id: asked.id };
   const { tool } = invocation;
   const before = open.sent();
@@ -100,7 +107,7 @@ async function checkAndSend(
     );
   }
   if (before?.state === "question" && !before.resumable && open.isWaiting()) throw new Paused();
-  if (!tool) return missing(name, open, ctx);
+  if (!tool) return missing(name, others?.all ?? [], open, ctx);
   if (malformed !== undefined) {
     return failedResult("invalid", `The arguments of ${name} are not a JSON object: ${abridge(malformed, 200)}`);
   }
@@ -114,7 +121,7 @@ async function checkAndSend(
     );
   }
 
-  const isRepeat = !before?.asked && open.repeatsUnknown(asked);
+  const isRepeat = !before?.asked && repeatsUnknown(request, open, ctx);
   const verdict = await seekApproval({ call, tool, args: args.value, isRepeat }, open, ctx);
   const result =
     "denial" in verdict ? verdict.denial : await send({ call, tool, args: args.value, refresh, ...verdict }, open, ctx);
@@ -123,14 +130,30 @@ async function checkAndSend(
   return result;
 }
 
-function missing(name: string, open: OpenCall, ctx: ToolContext): SettledResult {
+/** The log knows calls as the model wrote them, but `"7"` and `7` are one write if the schema reads them alike. */
+function repeatsUnknown({ call, written = call, tool }: CallRequest, open: OpenCall, ctx: ToolContext): boolean {
+  if (open.repeatsUnknown(written) || open.repeatsUnknown(call)) return true;
+  if (!tool || isSafe(tool)) return false;
+  const isSameWrite = (earlier: ToolCall): boolean =>
+    earlier.name === call.name && open.repeatsUnknown(earlier) && intentOf(readCall(earlier, tool)) === intentOf(call);
+  return messagesOf(ctx.state).some((message) => callsOf(message).some(isSameWrite));
+}
+
+function missing(name: string, others: readonly Tool[], open: OpenCall, ctx: ToolContext): SettledResult {
   if (mayHaveWritten(open.sent())) {
     return failedResult("unknown", `${name} had begun, and cannot go on because the tool is no longer there`);
   }
   const down = GAPS.of(ctx)().find(({ kind, server }) => kind === "server_down" && name.startsWith(`${server}__`));
+  const meant = closest(
+    name,
+    others.map((tool) => tool.name),
+  );
   return down
     ? failedResult("unavailable", `${name} was not sent, because server "${down.server}" is down: ${down.reason}`)
-    : failedResult("invalid", `There is no tool named "${abridge(name, 100)}"`);
+    : failedResult(
+        "invalid",
+        `There is no tool named "${abridge(name, 100)}"${meant ? `. The closest name is "${meant}"` : ""}`,
+      );
 }
 
 /** Middleware, a schema or an approval rule threw, or the result cannot be stored. That fails the call, not the run. */

@@ -6,6 +6,7 @@ import { toolMessages } from "../core/results.ts";
 import { settleAll } from "../core/settle.ts";
 import type { ToolSource } from "../core/tool.ts";
 import { fingerprint } from "../util/json.ts";
+import { readCall } from "./read-arguments.ts";
 import { runCall } from "./run-call.ts";
 import type { Refresh } from "./send.ts";
 import { Toolset } from "./toolset.ts";
@@ -25,11 +26,14 @@ export function makeResilientToolsNode(
 export function makeResilientToolsNode({ getTools, refresh }: ToolsNodeOptions): unknown {
   return async (state: { readonly messages: readonly Message[] }, ctx: RunContext): Promise<unknown> => {
     const calls = openCalls(state.messages);
-    const logged = calls.map((call) => CALLS.of(ctx).identify(call));
     const tools = await Toolset.of(getTools, ctx);
+    const logged = calls.map((call) => CALLS.of(ctx).identify(readCall(call, tools.find(call.name))));
     const copies = copiesAmong(logged);
     const results = await settleAll(logged, MAX_PARALLEL_CALLS, async (call, index) => ({
-      ...(await runCall({ call, tool: tools.find(call.name), isCopy: copies[index], refresh }, ctx)),
+      ...(await runCall(
+        { call, written: calls[index], tool: tools.find(call.name), others: tools, isCopy: copies[index], refresh },
+        ctx,
+      )),
       callId: calls[index]?.id ?? call.id,
     }));
     const [first, ...others] = results.filter(({ effects }) => effects?.jump);

@@ -8,6 +8,11 @@ export function isObject(value: unknown): value is JsonObject {
   return typeof value === "object" && value !== null && !Array.isArray(value) && !(value instanceof LongInteger);
 }
 
+/** `value` if it is an array, and otherwise an empty one. */
+export function listOf(value: unknown): unknown[] {
+  return Array.isArray(value) ? value : [];
+}
+
 /** Parses `text`, or gives nothing if it is not JSON. */
 export function parseJson(text: string): unknown {
   try {

@@ -1,4 +1,5 @@
 import { createRequire } from "node:module";
+import { unescape as unescaped } from "node:querystring";
 import type { Ajv, ErrorObject, Options, ValidateFunction } from "ajv";
 import { LRUCache } from "lru-cache";
 import { z } from "zod";
@@ -32,6 +33,18 @@ export function compileSchema(schema: Schema): CompiledSchema {
     throw new BelayError("invalid_schema", "a map of zod schemas is not a schema: wrap it in z.object()");
   }
   return fromJsonSchema(schema);
+}
+
+/** Follows a pointer into `root`. Any other reference gives nothing, because Belay fetches no schema. */
+export function resolveRef(root: JsonSchema, ref: string): unknown {
+  if (!/^#(\/|$)/.test(ref)) return undefined;
+  const keys = unescaped(ref)
+    .split("/")
+    .slice(1)
+    .map((key) => key.replaceAll("~1", "/").replaceAll("~0", "~"));
+  const childOf = (at: unknown, key: string): unknown =>
+    Array.isArray(at) ? at[Number(key)] : isObject(at) ? at[key] : undefined;
+  return keys.reduce(childOf, root);
 }
 
 /** Zod's issues as one line, each led by the field at fault. */
