@@ -17,8 +17,10 @@ import { Host, type HostOptions } from "./host/host.ts";
 import type { ServerEntry } from "./mcp/settings.ts";
 import { Metrics } from "./middleware/metrics.ts";
 import { startTracing } from "./middleware/tracing.ts";
+import { OnCallLoader } from "./on-call-loader.ts";
 import { createApp } from "./server/app.ts";
 import { type Listener, listen } from "./server/listen.ts";
+import { listeningUrl, withSlash } from "./server/public-url.ts";
 import { serviceLog } from "./service-log.ts";
 import { MAX_TIMER_MS, waitAtMost } from "./util/abort.ts";
 import type { JsonObject } from "./util/json.ts";
@@ -72,10 +74,17 @@ export async function createBelay(options: BelayOptions = {}): Promise<Belay> {
   return (await assemble(options)).belay;
 }
 
-/** `createBelay`, and the host behind it, for Belay's own commands. One that is `apart` joins no cluster. */
+/**
+ * `createBelay`, and the host behind it, for Belay's own commands. One that is `apart` joins no cluster.
+ * Only the service runs schedules and sends notices, and not a command that has the database `briefly`.
+ */
 export async function assemble(
   options: BelayOptions,
-  { wrapTransport, apart }: Pick<HostOptions, "wrapTransport"> & { apart?: boolean } = {},
+  {
+    wrapTransport,
+    apart,
+    briefly = apart,
+  }: Pick<HostOptions, "wrapTransport"> & { apart?: boolean; briefly?: boolean } = {},
 ): Promise<{ belay: Belay; host: Host }> {
   const {
     dir = ".",
@@ -104,7 +113,8 @@ export async function assemble(
   };
   const tracing = await startTracing(project.env, logger);
   const middleware = tracing ? [tracing.middleware, ...given] : given;
-  const host = new Host({
+  const host: Host = new Host({
+    onLoaded: briefly ? undefined : () => onCall.update(),
     project,
     readProject,
     store,
@@ -116,7 +126,10 @@ export async function assemble(
     middleware,
     wrapTransport,
   });
-  const metrics = new Metrics(() => ({
+  let url = listeningUrl(project.config.host, project.config.port);
+  const onCall = new OnCallLoader(host, () => withSlash(host.config.publicUrl ?? url));
+  const metrics = new Metrics(async () => ({
+    ...(await onCall.figures()),
     experts: host.experts.names,
     runningCount: host.runningCount,
     servers: host.pool.totals(),
@@ -127,7 +140,7 @@ export async function assemble(
   let listener: Promise<Listener> | undefined;
   let closed: Promise<void> | undefined;
   const close = async (): Promise<void> => {
-    const closingHost = host.close();
+    const closingHost = Promise.all([onCall.close(), host.close()]);
     const isInTime = await waitAtMost(closingHost, Math.min(host.config.drainMs + CLOSE_HOST_MS, MAX_TIMER_MS));
     if (!isInTime) logger.error({}, "an expert or a connection has not closed in time, and is left as it is");
     await listener?.then(
@@ -144,7 +157,8 @@ export async function assemble(
     },
     async listen() {
       listener ??= listen(handler, host.config);
-      return (await listener).url;
+      ({ url } = await listener);
+      return url;
     },
     async chat(expert, message, { as = LOCAL_IDENTITY, ...request } = {}) {
       return (await host.chats.start(as, expert, { ...request, message })).reply();

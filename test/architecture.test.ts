@@ -39,10 +39,12 @@ const MAY_IMPORT: Record<string, string[]> = {
   host: PARTS,
   cluster: ["core", "host"],
   server: ["core", "host"],
+  triggers: ["core", "config", "runs", "host"],
+  notifiers: ["core", "config", "runs", "host"],
   testing: ["core"],
   drill: [...PARTS, "host"],
-  top: [...PARTS, "host", "cluster", "server", "testing"],
-  cli: [...PARTS, "host", "server", "drill", "top"],
+  top: [...PARTS, "host", "cluster", "server", "triggers", "notifiers", "testing"],
+  cli: [...PARTS, "host", "server", "triggers", "notifiers", "drill", "top"],
   console: [],
 };
 

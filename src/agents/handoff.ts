@@ -71,5 +71,6 @@ function jumpTool(
     return { text, jump: { to: [{ node }], escalate: true } };
   };
   const { json: parameters, check: parse } = schema;
-  return { kind: "local", name, description, parameters, parse, safe: true, isInternal: true, call };
+  const harmless = { safe: true, isInternal: true, changesNothing: () => true };
+  return { kind: "local", name, description, parameters, parse, ...harmless, call };
 }

@@ -14,7 +14,7 @@ export async function startInProcess(
 ): Promise<Awaited<ReturnType<typeof assemble>> | { refusal: string }> {
   if (config.temporal) return { refusal: "this project's runs belong to its replicas" };
   allowDrain(() => config.drainMs);
-  return held(assemble({ dir, logger }), ({ belay }) => belay.close()).catch((error: unknown) => {
+  return held(assemble({ dir, logger }, { briefly: true }), ({ belay }) => belay.close()).catch((error: unknown) => {
     if (hasCode(error, "store_locked")) return { refusal: "another Belay process holds this project's database" };
     throw error;
   });

@@ -5,6 +5,8 @@ import { DEFAULT_MCP_LIMITS } from "../mcp/settings.ts";
 import { modelSettingsSchema } from "../models/settings.ts";
 import { MAX_TIMER_MS } from "../util/abort.ts";
 import { restricting } from "../util/restricting.ts";
+import { notifierSettingsSchema } from "./notifier-settings.ts";
+import { nameSchema, triggerSettingsSchema } from "./trigger-settings.ts";
 
 const MB = 1024 * 1024;
 const text = z.string().min(1);
@@ -111,6 +113,9 @@ const retention = z.strictObject({
   days: days.describe("A thread is deleted when it has been idle for this long."),
   writesDays: days.describe("How long a write stays on the record of writes."),
   kpiDays: days.describe("How long the KPI figures of deleted threads are kept, from the end of each run."),
+  noticesDays: restricting(z.number().min(2))
+    .default(30)
+    .describe("How long the lists of what triggers received, and of notices, go back."),
 });
 
 const limits = z.strictObject({
@@ -163,6 +168,8 @@ export const configSchema = z.strictObject({
   localRoles: names.default([]).describe("Without auth, the one user has these roles besides admin and operator."),
   models: z.record(text, modelSettingsSchema).default({}).describe('By name; "default" and "embedding" are special.'),
   experts: z.record(text, expertProfileSchema.extend({ disabled: restricting(z.boolean()).optional() })).default({}),
+  triggers: z.record(nameSchema, triggerSettingsSchema).default({}).describe("Alerts and schedules that start runs."),
+  notifiers: z.record(nameSchema, notifierSettingsSchema).default({}).describe("Where the team is told."),
   retention: retention.prefault({}),
   limits: limits.prefault({}),
 });

@@ -45,6 +45,13 @@ export interface CallJournal {
 /** What an approval is about. */
 export type ApprovalFacts = Pick<Interrupt, "toolCall" | "approval" | "approvedBy">;
 
+/** The exceptions and limits of the rule that every write waits for a person in a thread that a trigger began. */
+export interface TriggerPolicy {
+  autoApproves?(tool: Pick<CallFacts, "name" | "server">): boolean;
+  /** For an approval that has no time limit of its own. */
+  approvalTimeoutMs?: number;
+}
+
 /** The part of a tool's context that is made anew for each attempt. */
 export type AttemptContext = Pick<RunContext, "signal" | "update" | "emit" | "interrupt" | "once">;
 
@@ -55,6 +62,8 @@ export interface OpenCall {
   readonly updates: readonly StateUpdate[];
   /** Whether the thread has an earlier call of this tool, with these arguments, whose outcome is still `unknown`. */
   repeatsUnknown(call: ToolCall): boolean;
+  /** Given if a trigger began the thread. */
+  readonly triggerPolicy: TriggerPolicy | undefined;
   /** Gives the answer to an approval, or pauses the run until there is one. */
   ask<S extends Schema>(key: string, question: Question<S>, about: ApprovalFacts): Promise<Infer<S>>;
   /** The question as it stands now. Once it has been answered, `answeredBy` has everyone who had a say, in order. */

@@ -38,9 +38,12 @@ export type ErrorCode =
   // Tools: what is known about a call that did not return
   | "tool_not_run"
   | "tool_may_have_run"
+  // Notifiers
+  | "notice_failed"
   // The store
   | "store_unavailable"
   | "store_conflict"
+  | "trigger_conflict"
   | "store_locked"
   | "store_too_new"
   | "internal";

@@ -2,8 +2,10 @@ import type { JsonObject } from "../util/json.ts";
 import type { EndStatus, Interrupt, RunError, StartReason } from "./events.ts";
 import type { Gap } from "./gap.ts";
 import type { Image, Message, Outcome, StoredMessage } from "./message.ts";
+import type { NoticeType, Recipient } from "./notices.ts";
 import type { Effects, Jump, StateUpdate, Task } from "./state.ts";
 import type { Sharing } from "./thread.ts";
+import type { AlertChange, NewReceipt } from "./triggers.ts";
 import type { Usage } from "./usage.ts";
 
 /** The version of the entries below. Each is stored with it, so that later releases can tell how to read it. */
@@ -27,12 +29,41 @@ export type LargeFields = Partial<Record<LargeField, number>>;
 /** Who wrote to a run, if it was not the service: `library` is a graph that was invoked on its own. */
 export type RunSource = "library";
 
+/** An event that notifiers are told of. The store puts a notice for each of them in the outbox, with the entry. */
+interface Notified {
+  notify?: readonly Recipient[];
+}
+
 /**
- * What a person did to a thread as a whole. Its entry has the id of the thread's first run, so that the store refuses it
- * if the thread has been deleted meanwhile, and another begun under the same id.
+ * What a person or a trigger did to a thread as a whole. Its entry has the `runId` of the thread's first entry, so that
+ * the store refuses it if the thread has been deleted meanwhile, and another begun under the same id.
  */
 export type ThreadFact =
-  | { type: "thread.updated"; by: string; title?: string; shared?: Sharing }
+  | { type: "thread.updated"; by: string; title?: string; shared?: Sharing; recipients?: readonly Recipient[] }
+  /** A trigger begins a thread, which may then have no run at all. */
+  | {
+      type: "incident.opened";
+      trigger: string;
+      group: string;
+      number: number;
+      user: string;
+      expert: string;
+      title: string;
+    }
+  /**
+   * What one request, or one slot of a schedule, did to the incident. `firing` counts its alerts afterwards, and is missing
+   * for a schedule. Of all notices with the same `once`, each notifier gets only the first.
+   */
+  | ({
+      type: "alerts";
+      trigger: string;
+      receipt: NewReceipt;
+      changes: AlertChange[];
+      firing?: number;
+      notice?: { type: NoticeType; once?: string };
+    } & Notified)
+  /** Adds text to the message of a run that has not started. */
+  | { type: "run.extended"; run: string; text: string }
   /** A message that starts no run. It joins the history at once, or else when the run at work has ended. */
   | { type: "note"; message: StoredMessage }
   | { type: "write.settled"; writeId: string; happened: boolean; note?: string; by: string };
@@ -50,6 +81,8 @@ export type Fact =
       input?: StateUpdate;
       large?: LargeFields;
       source?: RunSource;
+      /** The trigger that started it, if no person did. */
+      trigger?: string;
       idempotency?: { key: string; fingerprint: string };
       /** The caller's token, encrypted, for servers with `forward` authentication. */
       sealedToken?: string;
@@ -59,7 +92,7 @@ export type Fact =
   /** The process released the lease in good order, so the next start does not count as a crash. */
   | { type: "run.suspended" }
   /** Ends the run, unless it is `interrupted`. Usage and duration are totals; duration leaves out queueing and pauses. */
-  | { type: "run.finished"; status: EndStatus; error?: RunError; usage: Usage; durationMs: number }
+  | ({ type: "run.finished"; status: EndStatus; error?: RunError; usage: Usage; durationMs: number } & Notified)
   /** `quotes` says that the message begins with `chars` characters of the result at `seq`, and may have its images. */
   | { type: "message"; message: StoredMessage; quotes?: { seq: number; chars: number; images?: true } }
   | { type: "state.updated"; update: StateUpdate }
@@ -95,14 +128,14 @@ export type Fact =
   /** A yes to an approval that needs more of them. The last yes, or any no, is the `answer`. */
   | { type: "approval"; interruptId: string; answer: unknown; by: string; sealedToken?: string }
   /** `by` is a user, or `null` if the question expired or was withdrawn. A token replaces the run's. */
-  | {
+  | ({
       type: "answer";
       interruptId: string;
       answer: unknown;
       by: string | null;
       sealedToken?: string;
       source?: RunSource;
-    }
+    } & Notified)
   /** `questions` are the keys of those that its work asked, which nobody will now ask again. */
   | { type: "once"; key: string; value?: unknown; questions?: string[] }
   | { type: "custom"; name: string; data?: unknown };
@@ -126,8 +159,17 @@ export function needsSync(entry: LogEntry): boolean {
   return reliedOn.includes(entry.type) || isThreadFact(entry);
 }
 
+const THREAD_FACTS = new Set<Fact["type"]>([
+  "thread.updated",
+  "incident.opened",
+  "alerts",
+  "run.extended",
+  "note",
+  "write.settled",
+]);
+
 export function isThreadFact(fact: Fact): fact is ThreadFact {
-  return fact.type === "thread.updated" || fact.type === "note" || fact.type === "write.settled";
+  return THREAD_FACTS.has(fact.type);
 }
 
 /** Whether the call belongs on the record of writes. A sub-agent's calls do, but not the call that runs it. */

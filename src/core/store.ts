@@ -4,9 +4,11 @@ import { text, timestamp } from "./fields.ts";
 import type { KpiSource } from "./kpi.ts";
 import type { ThreadKey, ThreadLog } from "./log.ts";
 import type { MemoryStore } from "./memory.ts";
+import type { NoticeStore, PostStore } from "./notices.ts";
 import type { Page, PageQuery } from "./page.ts";
 import type { SessionStore } from "./sessions.ts";
 import type { Reader, ThreadFilter, ThreadSummary } from "./thread.ts";
+import type { TriggerStore } from "./triggers.ts";
 import type { WriteRecord } from "./writes.ts";
 
 export interface RunSummary {
@@ -61,12 +63,15 @@ export interface Store extends ThreadLog {
   idleThreads(time: string, limit: number): Promise<ThreadKey[]>;
   /** Removes all of the thread but its writes and its KPI figures. Throws `thread_busy` if its log has grown past `seq`. */
   deleteThread(thread: ThreadKey, seq?: number): Promise<void>;
-  /** Removes up to `limit` writes, or KPI rows of deleted threads, from before `time`. Says whether it removed any. */
-  prune(what: "writes" | "kpi", time: string, limit: number): Promise<boolean>;
+  /** Removes up to `limit` rows from before `time`, and says whether it removed any. `notices` includes receipts. */
+  prune(what: "writes" | "kpi" | "notices", time: string, limit: number): Promise<boolean>;
   /** Resolves if a write would succeed now and no damage has been found; throws `store_unavailable` if not. */
   probe(): Promise<void>;
   readonly kpi: KpiSource;
   readonly writes: WriteRecord;
+  readonly triggers: TriggerStore;
+  readonly notices: NoticeStore;
+  readonly posts: PostStore;
   readonly sessions: SessionStore;
   readonly memory: MemoryStore;
   close(): Promise<void>;

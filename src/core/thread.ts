@@ -21,6 +21,9 @@ export interface Reader {
   experts: readonly string[];
 }
 
+const threadStatusSchema = z.enum([...runStatusSchema.options, "idle"]);
+const incidentStatusSchema = z.enum(["firing", "resolved"]);
+
 export const threadSummarySchema = z.object({
   id: text,
   /** The owner, who sent the first message. */
@@ -30,8 +33,10 @@ export const threadSummarySchema = z.object({
   /** The start of the first message, unless the thread has been renamed. */
   title: text,
   shared: z.boolean().or(names).describe("Whether it is open to the tenant, or the roles that it is open to."),
-  /** The status of the oldest open run, or else of the latest run. */
-  status: runStatusSchema,
+  /** The status of the oldest open run, or else of the latest run. It is `idle` for an incident that has had no run. */
+  status: threadStatusSchema,
+  trigger: text.optional().describe("The trigger that began the thread."),
+  incident: incidentStatusSchema.optional().describe("Given if alerts began the thread: whether any is still firing."),
   createdAt: timestamp,
   /** When a run was last accepted or finished, or a person last changed the thread or added a note. */
   updatedAt: timestamp,
@@ -52,7 +57,12 @@ export const threadFilterSchema = z.object({
   user: text.optional().describe("The owner."),
   expert: text.optional(),
   shared: z.stringbool().optional(),
-  status: runStatusSchema.optional(),
+  status: threadStatusSchema.optional(),
+  trigger: text.optional(),
+  incident: z
+    .enum([...incidentStatusSchema.options, "any"])
+    .optional()
+    .describe("Only threads that alerts began."),
 });
 
 export type ThreadFilter = z.infer<typeof threadFilterSchema>;

@@ -66,6 +66,10 @@ export interface Tool extends ToolSpec {
   safe?: boolean;
   /** @internal Keeps a safe tool off the record of writes, because it changes nothing outside Belay. */
   isInternal?: boolean;
+  /** @internal Says that this call changes nothing, although the tool is not `readOnly`. */
+  changesNothing?(args: unknown): boolean;
+  /** @internal Who must approve a call that has no `approval` of its own, in a thread that a trigger began. */
+  defaultApproval?: Approval;
   /** Whether the tool logs its own work, so that it is entered again after a crash, as a sub-agent is. */
   resumable?: boolean;
   /** The time-out of each attempt. */

@@ -3,6 +3,7 @@ import { admits } from "../core/context.ts";
 import { BelayError, badField } from "../core/errors.ts";
 import type { ThreadKey } from "../core/log.ts";
 import type { Message } from "../core/message.ts";
+import type { Recipient } from "../core/notices.ts";
 import type { ThreadAccess } from "../core/thread.ts";
 import type { McpPool } from "../mcp/pool.ts";
 import { failingWith, type RunSetup } from "../runs/execution.ts";
@@ -16,6 +17,7 @@ import type { Directory } from "./directory.ts";
 import type { Quotas } from "./quotas.ts";
 import { isSameSharing } from "./sharing.ts";
 import { TokenCipher } from "./token-cipher.ts";
+import { triggerPolicyOf } from "./trigger-policy.ts";
 
 export interface ChatRequest extends Pick<Submission, "threadId" | "context" | "onBusy" | "shared"> {
   /** A user's text, or the messages of a client that keeps the history itself. */
@@ -45,8 +47,16 @@ export class Chats {
     this.#cipher = new TokenCipher(host.config.secretKey);
   }
 
-  /** Resolves once the message is on disk. Close the subscription if it is not going to be read. */
-  async start(caller: Caller, expert: string, request: ChatRequest): Promise<Subscription> {
+  /**
+   * Resolves once the message is on disk. Close the subscription if it is not going to be read. If the message begins a
+   * thread, `recipients` hear of all that happens in it.
+   */
+  async start(
+    caller: Caller,
+    expert: string,
+    request: ChatRequest,
+    recipients?: readonly Recipient[],
+  ): Promise<Subscription> {
     const { program, expert: found } = this.host.experts.find(caller, expert);
     this.#checkSize(request);
     const { idempotencyKey: key, message, threadId, context, onBusy, shared, existingThread } = request;
@@ -63,6 +73,7 @@ export class Chats {
         context,
         onBusy,
         shared,
+        recipients,
         checkAccess,
         input: { messages: typeof message === "string" ? [{ role: "user", content: message }] : message },
         idempotency: key === undefined ? key : { key, fingerprint: digest() },
@@ -83,11 +94,13 @@ export class Chats {
   }
 
   /** Gives `Runs` what it needs to execute a run: the expert as it is served now, and the starter's token. */
-  resolve({ accepted: { expert, user, roles }, sealedToken }: RunRecord, { tenant }: ThreadKey): RunSetup {
+  resolve(run: RunRecord, { tenant }: ThreadKey): RunSetup {
+    const { expert, user, roles } = run.accepted;
     const starter = { tenant, user, roles };
     const served = this.host.experts.served.get(expert);
     if (served && admits(served.expert, starter)) {
-      return { program: served.program, callerToken: sealedToken && this.#cipher.decrypt(sealedToken, starter) };
+      const callerToken = run.sealedToken && this.#cipher.decrypt(run.sealedToken, starter);
+      return { program: served.program, callerToken, triggerPolicy: triggerPolicyOf(this.host.config, tenant, run) };
     }
     const message = `the expert "${expert}" is no longer served to ${user}, so the run cannot go on`;
     return failingWith(new BelayError("expert_unavailable", message));

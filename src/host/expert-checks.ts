@@ -3,6 +3,7 @@ import type { PlaceFinder } from "../config/expert-file.ts";
 import { codeOf } from "../config/locate-error.ts";
 import { ConfigError, errorAt, warningAt } from "../config/problem.ts";
 import type { Project } from "../config/project.ts";
+import { admits } from "../core/context.ts";
 import { messageOf } from "../core/errors.ts";
 import type { Problem } from "../core/problem.ts";
 import { closest, didYouMean, fold, isSlipOf } from "../util/suggest.ts";
@@ -34,6 +35,22 @@ export function likelyMistakes(
     );
   });
   return [...inFields, ...inReferences];
+}
+
+/** The triggers whose runs could not start. Their alerts are stored all the same, so this stops nothing else. */
+export function triggersWithoutExpert({ config, locate }: Project, directory: Directory): Problem[] {
+  return Object.entries(config.triggers).flatMap(([name, { expert, tenant, roles }]) => {
+    const served = directory.served.get(expert);
+    if (served && admits(served.expert, { tenant, roles, user: "" })) return [];
+    const why = served
+      ? "which its tenant and roles may not use"
+      : `which is not served${didYouMean(expert, directory.names)}`;
+    return errorAt(
+      locate(["triggers", name, "expert"]),
+      "unknown_expert",
+      `the trigger "${name}" has the expert "${expert}", ${why}`,
+    );
+  });
 }
 
 /**

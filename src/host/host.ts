@@ -18,10 +18,12 @@ import type { Cluster } from "./cluster.ts";
 import { Directory } from "./directory.ts";
 import { Housekeeping } from "./housekeeping.ts";
 import { ExpertLoader, type LoaderOptions } from "./loader.ts";
+import { OnCall } from "./on-call.ts";
 import { Questions } from "./questions.ts";
 import { Quotas } from "./quotas.ts";
 import { checkChangedServers, checkSettings } from "./reload.ts";
 import { Threads } from "./threads.ts";
+import { roleRecipients } from "./trigger-policy.ts";
 import { Writes } from "./writes.ts";
 
 export type { Subscription } from "../runs/subscription.ts";
@@ -32,6 +34,8 @@ export interface HostOptions extends LoaderOptions, Pick<McpPoolOptions, "wrapTr
   project: Project;
   /** Reads the project again, for a reload. */
   readProject(before: Project): Promise<Project>;
+  /** Is called once the experts are served, and again after each reload. */
+  onLoaded?(): Promise<void>;
   cluster?: Cluster;
 }
 
@@ -49,10 +53,12 @@ export class Host {
   readonly questions: Questions;
   readonly writes: Writes;
   readonly quotas: Quotas;
+  readonly onCall: OnCall = new OnCall(this);
   readonly store: Store;
   readonly logger: Logger;
   readonly observers = new Set<LogObserver>();
-  readonly #runs: Runs;
+  /** It checks nobody's access, so no route uses it. */
+  readonly runs: Runs;
   readonly #housekeeping: Housekeeping;
   readonly #reloading = new Mutex();
   /** For each server, the id of the client that the last refresh failed to replace. */
@@ -64,23 +70,24 @@ export class Host {
     this.store = store;
     this.logger = logger;
     this.pool = createPool(project, options);
-    this.#runs = new Runs({
+    this.runs = new Runs({
       log: store,
       store,
       logger,
       peers: cluster,
       runsPerTenant: () => this.config.limits.concurrentRunsPerTenant,
+      roleRecipients: (tenant) => roleRecipients(this.config, tenant),
       resolve: (run, thread) => this.chats.resolve(run, thread),
       observe: (entry, run, thread, isOwn) => {
         if (isOwn) for (const observer of this.observers) observer(entry, run, thread);
       },
     });
-    this.threads = new Threads(this, this.#runs);
-    this.questions = new Questions(this, this.#runs);
-    this.writes = new Writes(this, this.#runs);
-    this.quotas = new Quotas(this, this.#runs);
-    this.chats = new Chats(this, this.#runs);
-    this.#housekeeping = new Housekeeping(this, this.#runs);
+    this.threads = new Threads(this, this.runs);
+    this.questions = new Questions(this, this.runs);
+    this.writes = new Writes(this, this.runs);
+    this.quotas = new Quotas(this, this.runs);
+    this.chats = new Chats(this, this.runs);
+    this.#housekeeping = new Housekeeping(this, this.runs);
     this.observers.add((entry, run, thread) => logEntry(logger, entry, run, thread));
   }
 
@@ -94,7 +101,7 @@ export class Host {
   }
 
   get runningCount(): number {
-    return this.#runs.runningCount;
+    return this.runs.runningCount;
   }
 
   /** Loads the experts, and continues the runs that the last process left open. */
@@ -103,14 +110,15 @@ export class Host {
     const [loader] = await Promise.all([this.#loadExperts(this.project, this.pool), this.pool.start()]);
     this.experts = loader.commit();
     this.#logProblems();
-    await this.#runs.join();
-    await cluster?.join(this.#runs, (expert) => this.experts.served.has(expert));
+    await this.runs.join();
+    await cluster?.join(this.runs, (expert) => this.experts.served.has(expert));
     this.#housekeeping.start(cluster);
+    await this.options.onLoaded?.();
   }
 
   /** Throws unless a message would be accepted now. */
   async checkReady(): Promise<void> {
-    this.#runs.throwUnlessReady();
+    this.runs.throwUnlessReady();
     await this.store.probe();
   }
 
@@ -154,9 +162,9 @@ export class Host {
       this.experts = loader.commit();
       // Active runs keep the experts that they have, so those are closed only when the runs have ended or paused.
       const { reachable } = this.experts;
-      void this.#runs.settled().then(() => retired.reachable.close(...reachable.all));
+      void this.runs.settled().then(() => retired.reachable.close(...reachable.all));
 
-      await this.pool.start();
+      await Promise.all([this.pool.start(), this.options.onLoaded?.()]);
       project.problems.push(...checkChangedServers(project, before, this.pool));
       this.#logProblems();
       return { experts: this.experts.names, servers: this.pool.names, problems: this.problems };
@@ -166,7 +174,7 @@ export class Host {
   /** Lets calls in flight finish, then ends every connection and child process. Open runs stay in the log. */
   async close(): Promise<void> {
     this.options.cluster?.retire();
-    await Promise.all([this.#housekeeping.stop(), this.#runs.close(this.config.drainMs)]);
+    await Promise.all([this.#housekeeping.stop(), this.runs.close(this.config.drainMs)]);
     await this.options.cluster?.close();
     await this.experts.reachable.close();
     await this.pool.close();

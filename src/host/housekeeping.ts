@@ -1,10 +1,10 @@
-import { setTimeout as sleep } from "node:timers/promises";
 import type { BelayConfig } from "../config/settings.ts";
-import { BelayError, hasCode, messageOf } from "../core/errors.ts";
+import { BelayError, hasCode } from "../core/errors.ts";
 import type { Logger } from "../core/logger.ts";
 import type { Store } from "../core/store.ts";
 import type { DeleteGuard, Runs } from "../runs/runs.ts";
 import type { Cluster } from "./cluster.ts";
+import { BackgroundLoops } from "./loops.ts";
 
 const EXPIRY_EVERY_MS = 500;
 const RECOVERY_EVERY_MS = 30_000;
@@ -18,58 +18,42 @@ const daysAgo = (days: number): string => new Date(Math.max(0, Date.now() - days
 
 /** The host's background jobs: it resumes open runs, expires questions, and deletes what is too old. */
 export class Housekeeping {
-  readonly #stop = new AbortController();
-  #loops: Promise<void>[] = [];
+  readonly #loops: BackgroundLoops;
 
   constructor(
     private readonly host: { readonly config: BelayConfig; store: Store; logger: Logger },
     private readonly runs: Runs,
-  ) {}
+  ) {
+    this.#loops = new BackgroundLoops(host.logger);
+  }
 
   /** Every replica may expire and delete, because the log lets only one of them succeed. */
   start(cluster?: Cluster): void {
-    const { signal } = this.#stop;
+    const { signal } = this.#loops;
     // Open runs are looked for again and again, because a write can succeed after its caller was told that it failed.
     const resume = (): Promise<void> => (cluster ? cluster.sweep() : this.runs.recover(signal));
-    this.#loops = [
-      this.#repeat("resume open runs", cluster ? SWEEP_EVERY_MS : RECOVERY_EVERY_MS, resume),
-      this.#repeat("expire questions", EXPIRY_EVERY_MS, () => this.runs.expire(signal)),
-      this.#repeat("delete old threads", RETENTION_EVERY_MS, () => this.#deleteOldThreads().then(() => this.#prune())),
-    ];
+    this.#loops.repeat("resume open runs", cluster ? SWEEP_EVERY_MS : RECOVERY_EVERY_MS, resume);
+    this.#loops.repeat("expire questions", EXPIRY_EVERY_MS, () => this.runs.expire(signal));
+    this.#loops.repeat("delete old threads", RETENTION_EVERY_MS, () =>
+      this.#deleteOldThreads().then(() => this.#prune()),
+    );
   }
 
-  async stop(): Promise<void> {
-    this.#stop.abort();
-    await Promise.all(this.#loops);
-  }
-
-  /** Logs once when the job begins to fail, and once when it works again. */
-  async #repeat(task: string, everyMs: number, job: () => Promise<void>): Promise<void> {
-    const { signal } = this.#stop;
-    let isFailing = false;
-    while (!signal.aborted) {
-      try {
-        await job();
-        if (isFailing) this.host.logger.info({}, `housekeeping can ${task} again`);
-        isFailing = false;
-      } catch (error) {
-        if (!isFailing) this.host.logger.warn({}, `housekeeping cannot ${task}, and keeps trying: ${messageOf(error)}`);
-        isFailing = true;
-      }
-      await sleep(everyMs, undefined, { signal, ref: false }).catch(() => {});
-    }
+  stop(): Promise<void> {
+    return this.#loops.stop();
   }
 
   async #prune(): Promise<void> {
     const { config, store } = this.host;
-    const { writesDays: writes, kpiDays: kpi } = config.retention;
+    const { writesDays: writes, kpiDays: kpi, noticesDays: notices } = config.retention;
     for (const [what, days] of [
       ["writes", writes],
       ["kpi", kpi],
+      ["notices", notices],
     ] as const) {
       if (days === undefined) continue;
       let hasMore = true;
-      while (hasMore && !this.#stop.signal.aborted) hasMore = await store.prune(what, daysAgo(days), PRUNE_BATCH);
+      while (hasMore && !this.#loops.signal.aborted) hasMore = await store.prune(what, daysAgo(days), PRUNE_BATCH);
     }
   }
 
@@ -81,7 +65,7 @@ export class Housekeeping {
     const stillOld: DeleteGuard = ({ updatedAt }) => {
       if (updatedAt >= cutOff) throw new BelayError("thread_busy", "the thread is in use again");
     };
-    for (let count = RETENTION_BATCH; count === RETENTION_BATCH && !this.#stop.signal.aborted; ) {
+    for (let count = RETENTION_BATCH; count === RETENTION_BATCH && !this.#loops.signal.aborted; ) {
       const threads = await store.idleThreads(cutOff, RETENTION_BATCH);
       count = 0;
       for (const thread of threads) {

@@ -18,7 +18,7 @@ import type { McpPool } from "../mcp/pool.ts";
 import { getModel } from "../models/get-model.ts";
 import { closest, fold } from "../util/suggest.ts";
 import { Directory } from "./directory.ts";
-import { atUnknownName, likelyMistakes, unmatchedOverride } from "./expert-checks.ts";
+import { atUnknownName, likelyMistakes, triggersWithoutExpert, unmatchedOverride } from "./expert-checks.ts";
 import { Overrides } from "./overrides.ts";
 import { yamlExpert } from "./yaml-expert.ts";
 
@@ -84,6 +84,7 @@ export class ExpertLoader {
       for (const file of files) await this.#serveFile(file, files);
       this.#checkOverrides(files);
       for (const expert of this.#directory.reachable.all) this.#checkExpert(expert);
+      this.#directory.problems.push(...triggersWithoutExpert(this.project, this.#directory));
     } catch (error) {
       const inUse = [...given, ...this.previous.reachable.all];
       const unused = this.#all.filter((expert) => !inUse.includes(expert));

@@ -12,7 +12,7 @@ export type NoteFact = Extract<ThreadFact, { type: "note" }>;
 export async function screenNote(
   text: string,
   { tenant, user, roles }: Caller,
-  { id: threadId, expert }: ThreadSummary,
+  { id: threadId, expert }: Pick<ThreadSummary, "id" | "expert">,
   { experts, logger }: { readonly experts: Directory; readonly logger: Logger },
 ): Promise<string> {
   const ctx = {

@@ -100,7 +100,7 @@ export function statusOnly({ threadId, runId, status }: Pick<Reply, "threadId" |
 }
 
 /** An approver from outside the thread learns what came of the questions that they answered, and of those calls. */
-function forOutsider(reply: Reply, interruptIds: string[]): Reply {
+export function forOutsider(reply: Reply, interruptIds: string[]): Reply {
   const answers = reply.answers?.filter(({ interruptId }) => interruptIds.includes(interruptId));
   const isApproved = (id: string | undefined): boolean =>
     id !== undefined && !!answers?.some(({ callId }) => callId === id);

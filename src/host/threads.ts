@@ -41,9 +41,10 @@ export class Threads {
     const { key, summary } = await this.#find(caller, threadId);
     const runs = await this.runs.read(key, ({ openRuns }) => [...openRuns]);
     const interrupts = runs.flatMap((run) => run.pending.map((question) => question.interrupt));
-    const openRuns = runs.map(async ({ id, status, main, accepted }) => {
+    const openRuns = runs.map(async (run) => {
+      const { id, status, main, accepted } = run;
       const waiting = main.step === 0 ? await readWhole(this.host.store, key, accepted, ["input"]) : undefined;
-      return { id, user: accepted.user, status, messages: waiting?.input?.messages };
+      return { id, user: accepted.user, status, messages: waiting && run.extended(waiting.input).messages };
     });
     return { ...summary, openRuns: await Promise.all(openRuns), interrupts };
   }

@@ -98,6 +98,7 @@ export function bindTool(tool: RemoteTool, binding: Binding): Tool {
     call,
     refresh: (ctx, stale) => pool.refreshFor(server, ctx, stale),
     asksApproval: approval ? "always" : "never",
+    defaultApproval: tool.defaultApproval,
     ...(approval && { approval: () => approval }),
   };
 }

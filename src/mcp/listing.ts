@@ -38,6 +38,8 @@ export interface RemoteTool {
   safe: boolean;
   timeoutMs: number | undefined;
   approval: Approval | undefined;
+  /** The entry's rules for approvals, which also hold where something else demands one. */
+  defaultApproval: Approval;
   /** Whether it needs approval only because it does not say whether it changes anything. */
   asksByDefault: boolean;
 }
@@ -116,7 +118,7 @@ function describe(
   const readOnly = override.readOnly ?? annotations.readOnlyHint ?? false;
 
   const { approval: policy = "destructive", approverRole: role, approvalExpiresMs: expiresInMs } = entry;
-  const { approvers, selfApproval } = entry;
+  const defaultApproval = { role, expiresInMs, approvers: entry.approvers, selfApproval: entry.selfApproval };
   const mayHarm = !readOnly && (policy === "writes" || annotations.destructiveHint !== false);
   const asks = Array.isArray(policy)
     ? matches(policy, server, name) || (hasTypo && mayHarm)
@@ -133,7 +135,8 @@ function describe(
     readOnly,
     safe: override.safe ?? readOnly,
     timeoutMs: override.timeoutMs ?? entry.timeoutMs,
-    approval: asks ? { note: unmarked ? UNMARKED : undefined, role, expiresInMs, approvers, selfApproval } : undefined,
+    approval: asks ? { note: unmarked ? UNMARKED : undefined, ...defaultApproval } : undefined,
+    defaultApproval,
     asksByDefault: asks && unmarked,
   };
 }

@@ -1,11 +1,20 @@
 import { Counter, Gauge, Histogram, Registry } from "prom-client";
+import { receiptOutcomeSchema } from "../core/triggers.ts";
 
 const SECONDS = [0.01, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30, 60, 120, 300];
 const STATES = ["connected", "connecting", "down"] as const;
 const ENDINGS = ["completed", "failed", "cancelled"] as const;
 
+export interface OnCallFigures {
+  triggers: string[];
+  receipts: { trigger: string; outcome: string; count: number }[];
+  notifiers: { notifier: string; sent: number; failed: number; waiting: number; oldestAt?: string }[];
+}
+
 /** What is read at each scrape, since no log entry tells it. */
-export type MetricsSource = () => {
+export type MetricsSource = () => Promise<Figures>;
+
+interface Figures extends OnCallFigures {
   experts: Iterable<string>;
   runningCount: number;
   servers: {
@@ -14,7 +23,7 @@ export type MetricsSource = () => {
     refreshes: number;
     failedRefreshes: number;
   }[];
-};
+}
 
 /** Every metric of one service, in a registry of its own. */
 export class Instruments {
@@ -59,6 +68,19 @@ export class Instruments {
     "server",
     "result",
   );
+  readonly #receipts = this.#counter(
+    "belay_trigger_receipts_total",
+    "Requests to triggers, and slots of schedules, by what came of them.",
+    "trigger",
+    "outcome",
+  );
+  readonly #attempts = this.#counter("belay_notice_attempts_total", "Attempts to send a notice.", "notifier", "result");
+  readonly #waiting = this.#gauge("belay_notices_waiting", "Notices that no replica has sent yet.", "notifier");
+  readonly #oldest = this.#gauge(
+    "belay_notices_oldest_seconds",
+    "The age of the oldest notice that waits.",
+    "notifier",
+  );
   // The library's own process metrics start monitors that cannot be stopped.
   readonly #cpu = this.#counter("process_cpu_seconds_total", "User and system CPU time.");
   readonly #memory = this.#gauge("process_resident_memory_bytes", "Resident memory.");
@@ -66,8 +88,9 @@ export class Instruments {
 
   constructor(private readonly source: MetricsSource) {}
 
-  scrape(): Promise<string> {
-    const { experts, runningCount, servers } = this.source();
+  async scrape(): Promise<string> {
+    const { experts, runningCount, servers, ...onCall } = await this.source();
+    this.#setOnCall(onCall);
     // A series that begins at 1 would hide its first event from `rate`.
     for (const expert of experts) for (const status of ENDINGS) this.runs.inc({ expert, status }, 0);
     for (const metric of [this.#connections, this.#breakers, this.#refreshes, this.#cpu]) metric.reset();
@@ -85,6 +108,19 @@ export class Instruments {
     this.#memory.set(process.memoryUsage.rss());
     this.#started.set(Math.round(performance.timeOrigin / 1000));
     return this.#registry.metrics();
+  }
+
+  #setOnCall({ triggers, receipts, notifiers }: OnCallFigures): void {
+    for (const metric of [this.#receipts, this.#attempts, this.#waiting, this.#oldest]) metric.reset();
+    for (const trigger of triggers)
+      for (const outcome of receiptOutcomeSchema.options) this.#receipts.inc({ trigger, outcome }, 0);
+    for (const { count, ...labels } of receipts) this.#receipts.inc(labels, count);
+    for (const { notifier, sent, failed, waiting, oldestAt } of notifiers) {
+      this.#attempts.inc({ notifier, result: "sent" }, sent);
+      this.#attempts.inc({ notifier, result: "failed" }, failed);
+      this.#waiting.set({ notifier }, waiting);
+      this.#oldest.set({ notifier }, oldestAt ? (Date.now() - Date.parse(oldestAt)) / 1000 : 0);
+    }
   }
 
   #counter<Label extends string>(name: string, help: string, ...labelNames: Label[]): Counter<Label> {

@@ -73,8 +73,9 @@ function toolContext(callId: string, context: TaskContext): ToolContext {
 }
 
 function openCall(callId: string, context: TaskContext): OpenCall {
-  const { run, thread, input } = context.frame.execution;
+  const { run, thread, input, setup } = context.frame.execution;
   return {
+    triggerPolicy: thread.state.trigger === undefined ? undefined : (setup.triggerPolicy ?? {}),
     sent: () => run.sent.get(callId),
     updates: context.updates,
     repeatsUnknown: (call) => thread.state.repeatsUnknown(call),

@@ -1,4 +1,5 @@
 import { setMaxListeners } from "node:events";
+import type { TriggerPolicy } from "../core/calls.ts";
 import { type Background, type CallerContext, Stopped } from "../core/context.ts";
 import { BelayError, coded } from "../core/errors.ts";
 import { type LiveEvent, MAIN_BRANCH, type RunEvent, type StartReason } from "../core/events.ts";
@@ -34,6 +35,8 @@ export interface RunSetup {
   program: Pick<Program, "run">;
   /** The token of whoever started the run, for servers with `forward` authentication. */
   callerToken?: string;
+  /** Counts only in a thread that a trigger began. */
+  triggerPolicy?: TriggerPolicy;
   /** Tools that are offered in addition to the program's own. */
   tools?: ToolSource;
   /** Whether listeners get the whole state after each step. */
@@ -81,7 +84,7 @@ export class Execution {
     readonly run: RunRecord,
     readonly setup: RunSetup,
     readonly environment: Environment,
-    readonly input: RunInput,
+    private readonly acceptedInput: RunInput,
     context: JsonObject,
   ) {
     const { user, roles, expert } = run.accepted;
@@ -101,6 +104,11 @@ export class Execution {
     };
     const { input = {}, context = {} } = await retry(read, environment.storeRetries.policy());
     return new Execution(thread, run, setup, environment, input, context);
+  }
+
+  /** The run's message can still grow after `load`, until the run has been claimed. */
+  get input(): RunInput {
+    return this.run.extended(this.acceptedInput);
   }
 
   /** Claims the run, runs its program, and logs how that ended. Throws only if the store refuses these writes. */

@@ -100,17 +100,18 @@ export function eventOf(entry: LogEntry, run: RunRecord, threadId: string): RunE
   }
 }
 
-/** Builds one run's record from the log, and calls `visit` after each entry. */
+/** Builds one run's record from the log, as far as the sequence number `upTo`, and calls `visit` after each entry. */
 export async function readRun(
   log: ThreadLog,
   thread: ThreadKey,
   runId: string,
   visit?: (entry: LogEntry, run: RunRecord) => void,
+  upTo = Infinity,
 ): Promise<RunRecord | undefined> {
   const [first, ...rest] = await log.read(thread, { runId });
   if (first?.type !== "run.accepted") return undefined;
   const run = new RunRecord(first);
-  for (const entry of rest) {
+  for (const entry of rest.filter(({ seq }) => seq <= upTo)) {
     run.apply(entry);
     visit?.(entry, run);
   }

@@ -24,7 +24,7 @@ export async function endRestoredRuns(log: ThreadLog, key: ThreadKey): Promise<n
   // The oldest goes first, because only the first run in the queue can add its message to the thread.
   for (const run of runs) {
     const { input } = await thread.readWhole(run.accepted, "input");
-    await thread.write(() => endingOf(run, input), ONCE);
+    await thread.write(() => endingOf(run, run.extended(input)), ONCE);
   }
   return runs.length;
 }

@@ -3,10 +3,12 @@ import { type Interrupt, MAIN_BRANCH, type RunError, type RunStatus } from "../c
 import type { Gap } from "../core/gap.ts";
 import type { EntryOf, FactOf, LogEntry, RunSource } from "../core/log.ts";
 import type { Message, ToolCall } from "../core/message.ts";
+import type { RunInput } from "../core/middleware.ts";
 import type { Effects, Jump, Task } from "../core/state.ts";
 import type { Usage } from "../core/usage.ts";
 import { abridged } from "../log/large-fields.ts";
 import { frozen } from "../util/json.ts";
+import { encodeJson } from "../util/json-text.ts";
 import { History } from "./history.ts";
 
 /** The progress of one graph in a run: the outermost graph, a nested one, or a sub-agent. */
@@ -88,6 +90,8 @@ export class RunRecord {
   /** Each branch comes after the one that contains it. */
   readonly branches = new Map<string, Branch>();
   readonly main: Branch;
+  /** What was added to its message while it waited. */
+  #extension = "";
   #workedMs = 0;
   #workingSince: number | undefined;
 
@@ -113,6 +117,22 @@ export class RunRecord {
   result(callId: string): EntryOf<"tool.finished"> | undefined {
     const result = this.results.get(callId);
     return result?.large?.images ? { ...result, images: this.main.history.images.of(callId) } : result;
+  }
+
+  /** The length of its input as JSON, with what has been added to it. */
+  get inputChars(): number {
+    return (this.accepted.large?.input ?? encodeJson(this.accepted.input ?? {}).length) + this.#extension.length;
+  }
+
+  extend(text: string): void {
+    this.#extension += text;
+  }
+
+  /** Takes the whole input of `accepted`, and gives it with what has been added to its last message since. */
+  extended(input: RunInput = {}): RunInput {
+    const last = this.#extension && input.messages?.at(-1);
+    if (!last) return input;
+    return { ...input, messages: input.messages?.with(-1, { ...last, content: last.content + this.#extension }) };
   }
 
   workedMs(now: number): number {

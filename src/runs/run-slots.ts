@@ -3,17 +3,21 @@ import { getHeapStatistics } from "node:v8";
 /** Parsed JSON can take twenty times the room of its text, so this much of it can fill a third of the heap. */
 const MAX_REQUEST_BYTES = getHeapStatistics().heap_size_limit / 64;
 
+const NONE_HELD = { runs: 0, triggered: 0, bytes: 0 };
+
 export interface SlotRequest {
   tenant: string;
   /** How much of the run's input and context must be read from the store. */
   bytes: number;
+  /** Triggers' runs may take only half of their tenant's slots, so that people are still answered in a storm. */
+  isTriggered: boolean;
   /** False once the run has ended, or the process is closing. */
   isWanted(): boolean;
 }
 
 /** Limits how many runs each tenant has running, and the total size of their requests. Other runs wait for a slot. */
 export class RunSlots {
-  readonly #byTenant = new Map<string, { runs: number; bytes: number }>();
+  readonly #byTenant = new Map<string, typeof NONE_HELD>();
   readonly #waiting = new Map<SlotRequest, (isTaken: boolean) => void>();
   #bytes = 0;
 
@@ -26,8 +30,8 @@ export class RunSlots {
     });
   }
 
-  release({ tenant, bytes }: SlotRequest): void {
-    this.#count(tenant, -1, -bytes);
+  release(request: SlotRequest): void {
+    this.#count(request, -1);
     this.review();
   }
 
@@ -36,21 +40,31 @@ export class RunSlots {
     for (const [request, resolve] of this.#waiting) if (this.#settle(request, resolve)) this.#waiting.delete(request);
   }
 
-  #settle({ tenant, bytes, isWanted }: SlotRequest, resolve: (isTaken: boolean) => void): boolean {
-    const held = this.#byTenant.get(tenant) ?? { runs: 0, bytes: 0 };
-    // Each tenant may always run one large request, so that no other tenant can keep it waiting.
-    const fits = bytes === 0 || held.bytes === 0 || this.#bytes + bytes <= MAX_REQUEST_BYTES;
-    const wanted = isWanted();
-    if (wanted && !(fits && held.runs < this.runsPerTenant())) return false;
-    if (wanted) this.#count(tenant, 1, bytes);
+  #settle(request: SlotRequest, resolve: (isTaken: boolean) => void): boolean {
+    const wanted = request.isWanted();
+    if (wanted && !this.#hasRoomFor(request)) return false;
+    if (wanted) this.#count(request, 1);
     resolve(wanted);
     return true;
   }
 
-  #count(tenant: string, runs: number, bytes: number): void {
-    const held = this.#byTenant.get(tenant) ?? { runs: 0, bytes: 0 };
-    this.#byTenant.set(tenant, { runs: held.runs + runs, bytes: held.bytes + bytes });
-    if (held.runs + runs === 0) this.#byTenant.delete(tenant);
-    this.#bytes += bytes;
+  #hasRoomFor({ tenant, bytes, isTriggered }: SlotRequest): boolean {
+    const held = this.#byTenant.get(tenant) ?? NONE_HELD;
+    const max = this.runsPerTenant();
+    // Each tenant may always run one large request, so that no other tenant can keep it waiting.
+    const fits = bytes === 0 || held.bytes === 0 || this.#bytes + bytes <= MAX_REQUEST_BYTES;
+    return fits && held.runs < max && (!isTriggered || held.triggered < Math.max(1, Math.floor(max / 2)));
+  }
+
+  #count({ tenant, bytes, isTriggered }: SlotRequest, sign: 1 | -1): void {
+    const held = this.#byTenant.get(tenant) ?? NONE_HELD;
+    const runs = held.runs + sign;
+    this.#byTenant.set(tenant, {
+      runs,
+      triggered: held.triggered + (isTriggered ? sign : 0),
+      bytes: held.bytes + sign * bytes,
+    });
+    if (runs === 0) this.#byTenant.delete(tenant);
+    this.#bytes += sign * bytes;
   }
 }

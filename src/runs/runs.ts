@@ -1,5 +1,5 @@
 import { BelayError, badField, hasCode, messageOf } from "../core/errors.ts";
-import { MAIN_BRANCH, type Reply } from "../core/events.ts";
+import type { Reply } from "../core/events.ts";
 import type { NewEntry, ThreadFact, ThreadKey } from "../core/log.ts";
 import type { RunSummary, Store } from "../core/store.ts";
 import type { ThreadAccess } from "../core/thread.ts";
@@ -11,7 +11,15 @@ import { replyOf } from "./reply.ts";
 import type { RunRecord } from "./run-record.ts";
 import { type MayTakeOver, Scheduler, type SchedulerOptions } from "./scheduler.ts";
 import { RETRY_BRIEFLY } from "./store-retry.ts";
-import { acceptanceOf, checkSubmission, endsPause, entriesOf, type Guard, type Submission } from "./submission.ts";
+import {
+  acceptanceOf,
+  checkSubmission,
+  endsPause,
+  entriesOf,
+  type Guard,
+  type Submission,
+  threadEntries,
+} from "./submission.ts";
 import type { AccessCheck, SubscribeOptions } from "./subscribers.ts";
 import type { Subscription } from "./subscription.ts";
 import type { Thread } from "./thread.ts";
@@ -65,12 +73,11 @@ export class Runs {
     });
   }
 
-  /** Logs the facts that `decide` gives about the thread as a whole. It must throw if there is no such thread. */
+  /** Logs the facts that `decide` gives about the thread as a whole. It must throw if the thread neither exists nor is begun. */
   async amend(key: ThreadKey, decide: (thread: ThreadState) => ThreadFact[]): Promise<void> {
     this.throwUnlessReady();
-    const entriesOf = (state: ThreadState): NewEntry[] =>
-      decide(state).map((fact) => ({ ...fact, runId: state.firstRunId, branch: MAIN_BRANCH }));
-    await this.#scheduler.threads.use(key, (thread) => thread.write(entriesOf, RETRY_BRIEFLY));
+    const entries = (state: ThreadState): NewEntry[] => threadEntries(decide(state), state);
+    await this.#scheduler.threads.use(key, (thread) => thread.write(entries, RETRY_BRIEFLY));
   }
 
   /** Resumes the thread's open run after a crash. If the run waits for a person, the caller only gets that pause again. */
@@ -157,7 +164,7 @@ export class Runs {
     return this.#scheduler.runningCount;
   }
 
-  /** Counts the tenant's threads that have a run which is running or waiting for a slot. */
+  /** Counts the tenant's threads that have a run which is running, or which a person started and waits for a slot. */
   busyThreads(tenant: string): number {
     return this.#scheduler.busyThreads(tenant);
   }
@@ -233,7 +240,8 @@ export class Runs {
       if (!state.openRuns.includes(run)) return [];
       const stopped = subscribers.partialTextOf(run.id).filter(({ provisional }) => !provisional);
       // A queued run's message cannot join the thread, because the run ahead of it may have open calls.
-      return end(run, { status: "cancelled", cause, input: state.openRuns[0] === run ? input : undefined, stopped });
+      const first = state.openRuns[0] === run ? run.extended(input) : undefined;
+      return end(run, { status: "cancelled", cause, input: first, stopped });
     };
     await thread.write(decide, RETRY_BRIEFLY).finally(release);
   }

@@ -3,6 +3,7 @@ import { BelayError, messageOf } from "../core/errors.ts";
 import type { RunEvent } from "../core/events.ts";
 import type { LogEntry, RunSource, ThreadKey, ThreadLog } from "../core/log.ts";
 import { type Logger, silentLogger } from "../core/logger.ts";
+import type { Recipient } from "../core/notices.ts";
 import { waitAtMost } from "../util/abort.ts";
 import { BackgroundJobs } from "./background.ts";
 import { CrashLoopGuard } from "./crash-loop-guard.ts";
@@ -14,7 +15,7 @@ import type { RunRecord } from "./run-record.ts";
 import { RunSlots, type SlotRequest } from "./run-slots.ts";
 import { StoreRetries } from "./store-retry.ts";
 import { Subscribers } from "./subscribers.ts";
-import type { Thread } from "./thread.ts";
+import { type Observer, Thread } from "./thread.ts";
 import { ThreadCache } from "./thread-cache.ts";
 import type { ThreadState } from "./thread-state.ts";
 
@@ -30,6 +31,8 @@ export interface SchedulerOptions {
   storeWaitMs?: number;
   /** How many runs of one tenant may be running at once. */
   runsPerTenant?(): number;
+  /** The tenant's notifiers that hear of the questions for some roles. */
+  roleRecipients?(tenant: string): readonly Recipient[];
   /** Is called with each new entry of a run once it is on disk, and must not throw. `isOwn` is false for another process's. */
   observe?(entry: LogEntry, run: RunRecord, key: ThreadKey, isOwn: boolean): void;
 }
@@ -63,7 +66,10 @@ export class Scheduler implements Environment {
     this.logger = logger;
     this.maxCrashes = peers?.maxCrashes ?? MAX_CRASHES;
     this.subscribers = new Subscribers(log);
-    this.threads = new ThreadCache(log, (...seen) => this.#onEntry(...seen), Boolean(peers ?? source));
+    const observe: Observer = (...seen) => this.#onEntry(...seen);
+    const open = (key: ThreadKey): Thread =>
+      new Thread(key, log, observe, () => options.roleRecipients?.(key.tenant) ?? []);
+    this.threads = new ThreadCache(open, Boolean(peers ?? source));
     setMaxListeners(0, this.#closed.signal);
     this.storeRetries = new StoreRetries(log, storeWaitMs, this.#closed.signal, logger);
     this.#crashLoopGuard = new CrashLoopGuard(this.maxCrashes);
@@ -85,7 +91,11 @@ export class Scheduler implements Environment {
 
   busyThreads(tenant: string): number {
     let count = 0;
-    for (const { key } of this.#workers.keys()) if (key.tenant === tenant) count++;
+    for (const { key, state } of this.#workers.keys()) {
+      const [run] = state.openRuns;
+      // A storm of alerts that wait for slots must not use up the quota of people's messages.
+      if (key.tenant === tenant && !(run?.accepted.trigger && run.status === "queued")) count++;
+    }
     return count;
   }
 
@@ -177,7 +187,12 @@ export class Scheduler implements Environment {
     const { context = 0, input = 0 } = run.accepted.large ?? {};
     // While the run waits for a slot, it may be cancelled, or another process may take it.
     const isWanted = (): boolean => this.#nextRun(thread) === run && run.lease === lease;
-    const slot: SlotRequest = { tenant: thread.key.tenant, bytes: context + input, isWanted };
+    const slot: SlotRequest = {
+      tenant: thread.key.tenant,
+      bytes: context + input,
+      isTriggered: !!run.accepted.trigger,
+      isWanted,
+    };
     if (!(await this.#slots.take(slot))) return true;
     try {
       await this.#crashLoopGuard.admit(run);

@@ -1,9 +1,11 @@
 import type { CallerContext, Identity } from "../core/context.ts";
 import { BelayError } from "../core/errors.ts";
 import { MAIN_BRANCH } from "../core/events.ts";
-import type { FactOf, NewEntry, RunSource } from "../core/log.ts";
+import type { FactOf, NewEntry, RunSource, ThreadFact } from "../core/log.ts";
 import type { RunInput } from "../core/middleware.ts";
+import type { Recipient } from "../core/notices.ts";
 import type { Sharing } from "../core/thread.ts";
+import { newId } from "../util/ids.ts";
 import type { JsonObject } from "../util/json.ts";
 import { expireQuestions } from "./answers.ts";
 import { end } from "./ending.ts";
@@ -16,7 +18,7 @@ import type { ThreadState } from "./thread-state.ts";
 export type Guard = (thread: ThreadState) => void;
 
 /** A request for a run. */
-export interface Submission extends Pick<FactOf<"run.accepted">, "idempotency" | "sealedToken"> {
+export interface Submission extends Pick<FactOf<"run.accepted">, "idempotency" | "sealedToken" | "trigger"> {
   caller: Identity;
   expert: string;
   /** Checks the input. */
@@ -31,18 +33,21 @@ export interface Submission extends Pick<FactOf<"run.accepted">, "idempotency" |
    * and its questions are denied, except with `wait`. The default is `wait` in a shared thread, and `queue` in any other.
    */
   onBusy?: "queue" | "wait" | "reject" | "cancel";
-  /** Who the thread is open to, if this message begins it. */
+  /** Who the thread is open to, and which notifiers hear of it, if this message begins it. */
   shared?: Sharing;
+  recipients?: readonly Recipient[];
+  /** Gives facts that are logged in the same transaction, before the run. */
+  facts?(thread: ThreadState): ThreadFact[];
   guard?: Guard;
   checkAccess?: AccessCheck;
 }
 
 /** Gives the `run.accepted` entry of a submission, after the program's `input` middleware has checked or changed it. */
 export async function acceptanceOf(submission: Submission, ctx: CallerContext, source?: RunSource): Promise<NewEntry> {
-  const { idempotency, sealedToken } = submission;
+  const { idempotency, sealedToken, trigger } = submission;
   const { runId, expert, user, roles, context } = ctx;
   const input = await submission.program.accept(submission.input, ctx);
-  const request = { expert, user, roles, context, input, idempotency, sealedToken, source };
+  const request = { expert, user, roles, context, input, idempotency, sealedToken, source, trigger };
   return { type: "run.accepted", runId, branch: MAIN_BRANCH, ...request };
 }
 
@@ -61,10 +66,12 @@ export function checkSubmission({ caller, idempotency, guard }: Submission, thre
  * if the message takes the place of an answer.
  */
 export function entriesOf(submission: Submission, accepted: NewEntry, thread: ThreadState): NewEntry[] {
-  const { caller, onBusy, threadId, shared } = submission;
-  if (thread.owner === undefined && shared) {
-    return [accepted, { type: "thread.updated", by: caller.user, shared, runId: accepted.runId, branch: MAIN_BRANCH }];
+  const { caller, onBusy, threadId, shared, recipients, facts } = submission;
+  if (thread.owner === undefined && (shared || recipients)) {
+    const { runId, branch } = accepted;
+    return [accepted, { type: "thread.updated", by: caller.user, shared, recipients, runId, branch }];
   }
+  const before = facts ? threadEntries(facts(thread), thread) : [];
   const [first] = thread.openRuns;
   const expired = expireQuestions(thread);
   const isPaused = first?.status === "interrupted" && expired.length < first.pending.length;
@@ -72,7 +79,13 @@ export function entriesOf(submission: Submission, accepted: NewEntry, thread: Th
   if (onBusy === "reject" && thread.openRuns.length > (ended ? 1 : 0)) {
     throw new BelayError("thread_busy", `thread ${threadId} is busy, and onBusy is "reject"`);
   }
-  return [...(ended ? end(ended, { status: "cancelled", cause: "moved_on" }) : expired), accepted];
+  return [...before, ...(ended ? end(ended, { status: "cancelled", cause: "moved_on" }) : expired), accepted];
+}
+
+/** Facts that begin a thread belong to no run, so they get an id of their own. */
+export function threadEntries(facts: readonly ThreadFact[], { firstId }: ThreadState): NewEntry[] {
+  const runId = firstId || newId("start");
+  return facts.map((fact) => ({ ...fact, runId, branch: MAIN_BRANCH }));
 }
 
 /** Whether the message denies what a paused run asks. In a shared thread, only the run's starter can do that. */

@@ -1,6 +1,6 @@
 import { LRUCache } from "lru-cache";
-import { idOf, type ThreadKey, type ThreadLog } from "../core/log.ts";
-import { type Observer, Thread } from "./thread.ts";
+import { idOf, type ThreadKey } from "../core/log.ts";
+import type { Thread } from "./thread.ts";
 
 const IDLE_THREADS = 500;
 const IDLE_BYTES = 64 * 1024 * 1024;
@@ -24,8 +24,7 @@ export class ThreadCache {
 
   /** `shared` says that other processes write to the log too, so a cached thread is brought up to date before each use. */
   constructor(
-    private readonly log: ThreadLog,
-    private readonly observe: Observer,
+    private readonly open: (key: ThreadKey) => Thread,
     private readonly shared: boolean,
   ) {}
 
@@ -52,7 +51,7 @@ export class ThreadCache {
   hold(key: ThreadKey, isCurrent = false): ThreadHandle {
     const id = idOf(key);
     const known = this.#inUse.get(id)?.thread ?? this.#idle.get(id);
-    const thread = known ?? new Thread({ tenant: key.tenant, threadId: key.threadId }, this.log, this.observe);
+    const thread = known ?? this.open({ tenant: key.tenant, threadId: key.threadId });
     const held = this.#inUse.get(id) ?? { thread, loading: undefined, users: 0 };
     this.#idle.delete(id);
     this.#inUse.set(id, held);

@@ -2,6 +2,7 @@ import { getHeapStatistics } from "node:v8";
 import { BelayError } from "../core/errors.ts";
 import { type EntryOf, isThreadFact, type LogEntry, type ThreadFact } from "../core/log.ts";
 import { intentOf, type ToolCall } from "../core/message.ts";
+import type { Recipient } from "../core/notices.ts";
 import type { Sharing, ThreadAccess } from "../core/thread.ts";
 import { History } from "./history.ts";
 import { RunRecord } from "./run-record.ts";
@@ -12,11 +13,17 @@ const MAX_SIZE = getHeapStatistics().heap_size_limit / 4;
 /** The state of a thread, built from its log. Of finished runs it keeps only what later runs need. */
 export class ThreadState implements ThreadAccess {
   seq = 0;
-  /** The user who sent the first message. It is missing while the thread does not exist. */
+  /** The user who sent the first message, or the trigger's. It is missing while the thread does not exist. */
   owner: string | undefined;
   shared: Sharing = false;
   readonly experts = new Set<string>();
-  firstRunId = "";
+  /** The `runId` of the first entry, which tells this thread from a deleted one that had the same id. */
+  firstId = "";
+  /** The trigger that began the thread. Whoever can set an alert's label has then written to the model. */
+  trigger: string | undefined;
+  /** The `seq` of the latest `alerts` entry. */
+  alertsSeq = 0;
+  recipients: readonly Recipient[] = [];
   /** The expert of the latest run. */
   expert = "";
   readonly history = new History();
@@ -35,14 +42,14 @@ export class ThreadState implements ThreadAccess {
   apply(entry: LogEntry): RunRecord | undefined {
     this.seq = entry.seq;
     this.updatedAt = entry.time;
-    if (isThreadFact(entry)) return this.#applyToThread(entry);
-    if (entry.type === "run.accepted") {
+    if (entry.type === "run.accepted" || entry.type === "incident.opened") {
       this.owner ??= entry.user;
-      this.firstRunId ||= entry.runId;
+      this.firstId ||= entry.runId;
       this.expert = entry.expert;
       this.experts.add(entry.expert);
-      this.openRuns.push(new RunRecord(entry, this.history));
     }
+    if (isThreadFact(entry)) return this.#applyToThread(entry);
+    if (entry.type === "run.accepted") this.openRuns.push(new RunRecord(entry, this.history));
     const run = this.openRuns.find(({ id }) => id === entry.runId);
     if (!run) return undefined;
     run.apply(entry);
@@ -75,11 +82,25 @@ export class ThreadState implements ThreadAccess {
   }
 
   #applyToThread(entry: LogEntry & ThreadFact): undefined {
-    if (entry.type === "thread.updated") this.shared = entry.shared ?? this.shared;
-    if (entry.type !== "note") return;
-    this.#historySize += 2 * JSON.stringify(entry).length;
-    this.#waitingNotes.push(entry);
-    if (this.openRuns.length === 0) this.#addNotes();
+    switch (entry.type) {
+      case "thread.updated":
+        this.shared = entry.shared ?? this.shared;
+        this.recipients = entry.recipients ?? this.recipients;
+        break;
+      case "incident.opened":
+        this.trigger = entry.trigger;
+        break;
+      case "alerts":
+        this.alertsSeq = entry.seq;
+        break;
+      case "run.extended":
+        this.openRuns.find(({ id }) => id === entry.run)?.extend(entry.text);
+        break;
+      case "note":
+        this.#historySize += 2 * JSON.stringify(entry).length;
+        this.#waitingNotes.push(entry);
+        if (this.openRuns.length === 0) this.#addNotes();
+    }
   }
 
   #addNotes(): void {

@@ -6,6 +6,7 @@ import { encodeJson } from "../util/json-text.ts";
 import { type RetryPolicy, retry } from "../util/retry.ts";
 import { serialQueue } from "../util/serial-queue.ts";
 import { end } from "./ending.ts";
+import { type RoleRecipients, withRecipients } from "./recipients.ts";
 import type { RunRecord } from "./run-record.ts";
 import { SaveFailure } from "./store-retry.ts";
 import { ThreadState } from "./thread-state.ts";
@@ -32,6 +33,7 @@ export class Thread {
     readonly key: ThreadKey,
     readonly log: ThreadLog,
     private readonly observe: Observer,
+    private readonly roleRecipients: RoleRecipients = () => [],
   ) {}
 
   /** Reads the entries that this copy has not seen yet, up to the sequence number `upTo`. */
@@ -72,7 +74,9 @@ export class Thread {
 
   async #tryToWrite(decide: (state: ThreadState) => NewEntry[], landed: LogEntry[]): Promise<LogEntry[]> {
     while (landed.length === 0) {
-      const entries = this.#number(decide(this.state));
+      const entries = this.#number(
+        decide(this.state).map((each) => withRecipients(each, this.state, this.roleRecipients)),
+      );
       if (entries.length === 0) return entries;
       try {
         await this.log.append(this.key, entries).catch(asStoreFailure);

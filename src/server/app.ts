@@ -18,6 +18,7 @@ import { openAiRoutes } from "./routes/openai.ts";
 import { serviceRoutes } from "./routes/service.ts";
 import { signInRoutes } from "./routes/sign-in.ts";
 import { threadRoutes } from "./routes/threads.ts";
+import { triggerRoutes } from "./routes/triggers.ts";
 import { writeRoutes } from "./routes/writes.ts";
 import { sendJson } from "./send.ts";
 
@@ -28,6 +29,7 @@ export const routes: readonly Route[] = [
   ...chatRoutes,
   ...threadRoutes,
   ...writeRoutes,
+  ...triggerRoutes,
   ...serviceRoutes,
   ...signInRoutes,
   ...openAiRoutes,

@@ -3,6 +3,7 @@ import type { IncomingMessage } from "node:http";
 import { type Identity, LOCAL_IDENTITY } from "../core/context.ts";
 import { BelayError } from "../core/errors.ts";
 import type { SessionStore } from "../core/sessions.ts";
+import { TRIGGER_USER_PREFIX } from "../core/triggers.ts";
 import type { Caller } from "../host/access.ts";
 import type { Config } from "../host/host.ts";
 import type { Sessions } from "./oidc/sessions.ts";
@@ -26,6 +27,19 @@ type Request = Pick<IncomingMessage, "headers">;
 
 /** Who sent the request. This is the only place where an identity comes from. */
 export async function authenticate(req: Request, source: Source): Promise<Caller> {
+  const caller = await identify(req, source);
+  const { user } = caller;
+  // Whoever could choose such a name at the issuer would own the trigger's threads.
+  if (
+    user.startsWith(TRIGGER_USER_PREFIX) &&
+    Object.hasOwn(source.config.triggers, user.slice(TRIGGER_USER_PREFIX.length))
+  ) {
+    throw new BelayError("forbidden", `the user name "${user}" belongs to a trigger`);
+  }
+  return caller;
+}
+
+async function identify(req: Request, source: Source): Promise<Caller> {
   const { auth, localRoles } = source.config;
   const token = bearerTokenOf(req);
   if (!auth) return { ...LOCAL_IDENTITY, roles: [...LOCAL_IDENTITY.roles, ...localRoles], token };

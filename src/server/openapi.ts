@@ -29,7 +29,7 @@ export function describeApi(routes: readonly Route[]): Replies["OpenApi"] {
 }
 
 function operationOf(route: Route): JsonObject {
-  const { method, path, summary, body, reply, produces = [] } = route;
+  const { method, path, summary, body, reply, accepted, produces = [] } = route;
   const words = path.replace("/api/v1", "").replace(PARAMETER, "by-$1").match(/\w+/g) ?? ["root"];
   const success = {
     ...(reply && content("application/json", reply)),
@@ -48,10 +48,9 @@ function operationOf(route: Route): JsonObject {
       content: { "application/json": { schema: compileSchema(body).json } },
     },
     responses: {
-      ...(method === "delete"
-        ? { 204: { description: "Deleted." } }
-        : { 200: { description: "OK.", content: success } }),
-      ...(route.accepted && { 202: { description: route.accepted, content: content("application/json", "Accepted") } }),
+      ...(method === "delete" && { 204: { description: "Deleted." } }),
+      ...(method !== "delete" && (reply || !accepted) && { 200: { description: "OK.", content: success } }),
+      ...(accepted && { 202: { description: accepted.meaning, content: content("application/json", accepted.reply) } }),
       default: { description: "An error.", content: failure },
     },
   };

@@ -8,5 +8,9 @@ export function listeningUrl(host: string, port: number | undefined): string {
 
 /** The address of the console, with a slash at its end. Unlike a request's headers, no client can choose it. */
 export function consoleUrlOf({ publicUrl, host }: Config, { socket, baseUrl }: Request): string {
-  return (publicUrl ?? listeningUrl(host, socket.localPort) + baseUrl).replace(/\/*$/, "/");
+  return withSlash(publicUrl ?? listeningUrl(host, socket.localPort) + baseUrl);
+}
+
+export function withSlash(url: string): string {
+  return url.replace(/\/*$/, "/");
 }

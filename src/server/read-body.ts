@@ -3,15 +3,22 @@ import express, { type Request, type Response } from "express";
 import { BelayError } from "../core/errors.ts";
 import { tooDeep, tooLarge } from "./body.ts";
 
-/**
- * The bytes of the request's JSON, or `{}` if it has no body. This uses `express.raw`, because `express.json` would
- * round long integers and accept text that is not UTF-8.
- */
-export async function readBody(
-  req: Request,
-  res: Response,
-  { bodyBytes, jsonDepth }: { bodyBytes: number; jsonDepth: number },
-): Promise<Buffer> {
+interface Limits {
+  bodyBytes: number;
+  jsonDepth: number;
+}
+
+/** The bytes of the request's JSON, or `{}` if it has no body. */
+export async function readBody(req: Request, res: Response, limits: Limits): Promise<Buffer> {
+  const bytes = await readBytes(req, res, limits);
+  if (bytes.length === 0) return Buffer.from("{}");
+  // Any web page may post a form to any address, but it cannot send this type without the server's consent.
+  if (/^application\/([\w.-]+\+)?json\s*(;|$)/i.test(req.headers["content-type"] ?? "")) return bytes;
+  throw new BelayError("unsupported_media_type", 'send JSON, with the header "Content-Type: application/json"');
+}
+
+/** This uses `express.raw`, because `express.json` would round long integers and accept text that is not UTF-8. */
+export async function readBytes(req: Request, res: Response, { bodyBytes, jsonDepth }: Limits): Promise<Buffer> {
   // Express would refuse this too, but only after it had received the whole body.
   if (Number(req.headers["content-length"]) > bodyBytes) throw tooLarge(bodyBytes);
   if ((req.headers["content-encoding"] ?? "identity") !== "identity") {
@@ -28,10 +35,7 @@ export async function readBody(
   // The request lives as long as its run is streamed, and need not keep a second copy of a large body.
   if (req.body === bytes) req.body = undefined;
   if (bytes.length > bodyBytes) throw tooLarge(bodyBytes);
-  if (bytes.length === 0) return Buffer.from("{}");
-  // Any web page may post a form to any address, but it cannot send this type without the server's consent.
-  if (/^application\/([\w.-]+\+)?json\s*(;|$)/i.test(req.headers["content-type"] ?? "")) return bytes;
-  throw new BelayError("unsupported_media_type", 'send JSON, with the header "Content-Type: application/json"');
+  return bytes;
 }
 
 /** The application that mounts `belay.handler` may have parsed the body. It becomes bytes again, to meet the same checks. */

@@ -5,10 +5,12 @@ import { count, names, optionalText, text, timestamp } from "../core/fields.ts";
 import { gapSchema } from "../core/gap.ts";
 import { runKpiSchema, toolKpiSchema } from "../core/kpi.ts";
 import { type Message, messageSchema } from "../core/message.ts";
+import { noticeSchema, notifierSchema } from "../core/notices.ts";
 import { problemSchema } from "../core/problem.ts";
 import { serverSchema } from "../core/server.ts";
 import { pendingInterruptSchema } from "../core/store.ts";
 import { threadDetailSchema, threadSummarySchema } from "../core/thread.ts";
+import { acknowledgementSchema, receiptSchema, triggerSchema } from "../core/triggers.ts";
 import { writeSchema } from "../core/writes.ts";
 
 const nextCursor = optionalText.describe("Given if there is a further page.");
@@ -54,6 +56,10 @@ export const replies = {
   MessagePage: z.object({ messages: z.array(message), nextCursor }),
   Write: writeSchema,
   WritePage: z.object({ writes: z.array(writeSchema), nextCursor }),
+  Acknowledgement: acknowledgementSchema,
+  TriggerPage: z.object({ triggers: z.array(triggerSchema), receipts: z.array(receiptSchema), nextCursor }),
+  Notice: noticeSchema,
+  NoticePage: z.object({ notifiers: z.array(notifierSchema), notices: z.array(noticeSchema), nextCursor }),
   Expert: expertDetailSchema,
   ExpertList: z.object({ experts: z.array(expertSummarySchema) }),
   Server: serverSchema,

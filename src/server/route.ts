@@ -29,8 +29,8 @@ interface RouteBase<Body extends z.ZodType, Query extends z.ZodType, Name> {
   headers?: Record<string, string>;
   /** The schema of what `handle` returns. */
   reply?: Name;
-  /** What a reply of 202 means, if it can give one. */
-  accepted?: string;
+  /** The schema and the meaning of a reply of 202, if it can give one. */
+  accepted?: { reply: keyof Replies; meaning: string };
   /** The media types in which it answers by itself. */
   produces?: readonly string[];
 }

@@ -1,7 +1,9 @@
+import type { Compilable } from "kysely";
 import { BelayError, messageOf } from "../core/errors.ts";
+import type { ThreadKey } from "../core/log.ts";
 import { type Logger, silentLogger } from "../core/logger.ts";
 import { waitAtMost } from "../util/abort.ts";
-import type { Db } from "./query.ts";
+import { type Db, execute } from "./query.ts";
 
 const PROBE_DEADLINE_MS = 3000;
 /** A failure that goes on is logged again after this long. */
@@ -11,6 +13,8 @@ export const RESTORE_ADVICE = 'Stop the service, and restore a backup with "bela
 
 /** Names what a write reads and changes, such as one thread. Writes with the same lock name run one at a time. */
 export type LockName = readonly string[];
+
+export const lockNameOf = ({ tenant, threadId }: ThreadKey): LockName => ["thread", tenant, threadId];
 
 export interface WriteOptions {
   /** True by default. With false, the write need only outlast the process, and not a power cut. */
@@ -68,6 +72,11 @@ export class Database {
     } catch (error) {
       throw this.#report(error);
     }
+  }
+
+  /** Gives the rows of one query. */
+  select<Row>(build: (db: Db) => Compilable<Row>): Promise<Row[]> {
+    return this.read(async (db) => (await execute(db, build(db))).rows);
   }
 
   async write<T>(lockName: LockName | undefined, work: (tx: Db) => Promise<T>, options?: WriteOptions): Promise<T> {

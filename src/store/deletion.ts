@@ -7,13 +7,14 @@ import { compilable, type Db, execute, storedTime } from "./query.ts";
 import { removeFromIndex } from "./search.ts";
 import { detachWrites } from "./writes.ts";
 
-/** The tables that outlive threads, each with the column that gives a row's age. */
+/** The tables whose rows are kept for a limited time, each with the column that gives a row's age. */
 const PRUNED = {
   writes: { writes: "started_at" },
   kpi: { deleted_runs: "ended_at", deleted_tool_calls: "ended_at" },
+  notices: { receipts: "received_at", notices: "created_at" },
 };
 
-/** Removes a thread's entries, and all that was derived from them except its writes and its KPI figures. */
+/** Removes a thread's entries, and all that was derived from them except its writes, its KPI figures and its receipts. */
 export async function deleteThread(tx: Db, key: ThreadKey, seq = Infinity): Promise<void> {
   const last = await findLastEntry(tx, key);
   if (!last) return;
@@ -31,7 +32,16 @@ export async function deleteThread(tx: Db, key: ThreadKey, seq = Infinity): Prom
     const ended = sql`select ${columns} from ${sql.table(table)} where ${isOfThread} and length(ended_at) > 0`;
     await execute(tx, compilable(tx, sql`insert into ${sql.table(`deleted_${table}`)} (${columns}) ${ended}`));
   }
-  for (const table of ["threads", "runs", "tool_calls", "interrupts"] as const) {
+  for (const table of [
+    "threads",
+    "runs",
+    "tool_calls",
+    "interrupts",
+    "incidents",
+    "alerts",
+    "notices",
+    "posts",
+  ] as const) {
     await execute(tx, tx.deleteFrom(table).where(isOfThread));
   }
 }

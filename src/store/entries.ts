@@ -2,8 +2,16 @@ import type { SelectQueryBuilder } from "kysely";
 import { type RawBuilder, sql } from "kysely";
 import { BelayError } from "../core/errors.ts";
 import { MAIN_BRANCH } from "../core/events.ts";
-import { type LargeField, LOG_FORMAT, type LogEntry, type LogQuery, type ThreadKey } from "../core/log.ts";
+import {
+  isThreadFact,
+  type LargeField,
+  LOG_FORMAT,
+  type LogEntry,
+  type LogQuery,
+  type ThreadKey,
+} from "../core/log.ts";
 import { decodeEntry, type EncodedEntry, type ReadRow } from "./entry-rows.ts";
+import { addNotices } from "./notices.ts";
 import { project } from "./projections.ts";
 import { type Db, execute, insert, prepared } from "./query.ts";
 import { indexEntry } from "./search.ts";
@@ -47,6 +55,12 @@ export async function findRunSeq(db: Db, key: ThreadKey, runId: string): Promise
   return (await selectRun(db, { ...key, runId })).rows[0]?.seq;
 }
 
+/** Gives 1 if the thread's first entry has this `runId`, which a fact about the whole thread must have too. */
+async function findFirstSeq(db: Db, key: ThreadKey, runId: string): Promise<number | undefined> {
+  const first = db.selectFrom("entries").select("seq").where("thread", "=", threadIdOf(db, key)).where("seq", "=", 1);
+  return (await execute(db, first.where("run_id", "=", runId))).rows[0]?.seq;
+}
+
 /** Stores one entry with no check, and adds it to the search index and the record of writes. */
 export async function insertEntry(
   tx: Db,
@@ -67,9 +81,10 @@ export async function appendEntries(tx: Db, key: ThreadKey, entries: readonly En
   let [last] = (await selectLast(tx, key)).rows;
   for (const encoded of entries) {
     const { seq, runId, type } = encoded.entry;
-    const known = type === "run.accepted" ? seq : last?.runId === runId ? last.run : undefined;
+    const isNewId = type === "run.accepted" || type === "incident.opened";
+    const known = isNewId ? seq : last?.runId === runId ? last.run : undefined;
     // The run must exist too: if the thread was deleted and begun again, a stale writer's `seq` could fit by chance.
-    const run = known ?? (await findRunSeq(tx, key, runId));
+    const run = known ?? (await (isThreadFact(encoded.entry) ? findFirstSeq : findRunSeq)(tx, key, runId));
     const follows = run !== undefined && seq === (last?.seq ?? 0) + 1;
     if (follows) await project(tx, key, encoded.entry);
     const thread = last?.thread ?? (await findThreadId(tx, key));
@@ -78,6 +93,7 @@ export async function appendEntries(tx: Db, key: ThreadKey, entries: readonly En
       throw new BelayError("store_conflict", message);
     }
     await insertEntry(tx, key.tenant, thread, run, encoded);
+    if ("notify" in encoded.entry) await addNotices(tx, key, encoded.entry);
     last = { thread, seq, run, runId };
   }
 }

@@ -12,6 +12,7 @@ const BATCH_CHARS = 8 * 1024 * 1024;
 const TABLES = [
   ...(["threads", "runs", "entries", "large_fields", "tool_calls", "interrupts", "memories"] as const),
   ...(["writes", "deleted_runs", "deleted_tool_calls"] as const),
+  ...(["incidents", "alerts", "receipts", "schedules", "notices", "posts"] as const),
 ];
 type Table = (typeof TABLES)[number];
 
@@ -48,7 +49,7 @@ async function* batchesOf(db: Db, table: Table): AsyncGenerator<object[]> {
 async function buildSearchIndex(tx: Db): Promise<void> {
   const { rows } = await execute(tx, tx.selectFrom("threads").select(["id", "tenant", "thread_id as threadId"]));
   for (const { id, ...key } of rows) {
-    const entries = await readEntries(tx, key, { type: ["message", "note", "thread.updated"] });
+    const entries = await readEntries(tx, key, { type: ["message", "note", "thread.updated", "incident.opened"] });
     for (const entry of entries) await indexEntry(tx, key.tenant, id, entry);
   }
   await sql`analyze search`.execute(tx);

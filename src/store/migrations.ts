@@ -61,6 +61,47 @@ const LASTING_TABLES = `
   create index deleted_tool_calls_by_end on deleted_tool_calls (tenant, ended_at);
   create index deleted_tool_calls_by_age on deleted_tool_calls (ended_at)`;
 
+/** What triggers receive, and what notifiers send. */
+const TRIGGER_TABLES = `
+  alter table threads add column trigger_name text;
+  alter table threads add column incident text;
+  create index threads_by_trigger on threads (tenant, trigger_name, updated_at, thread_id) where trigger_name is not null;
+  create index threads_incidents on threads (tenant, updated_at, thread_id) where incident is not null;
+  create table incidents (tenant text not null, thread_id text not null, trigger_name text not null,
+    group_key text not null, number integer not null, expert text not null, seq integer not null,
+    firing integer not null, resolved_at text,
+    constraint incidents_key primary key (tenant, thread_id));
+  create unique index incidents_by_group on incidents (tenant, trigger_name, group_key, number);
+  create table alerts (tenant text not null, thread_id text not null, trigger_name text not null, key text not null,
+    subject text not null, is_firing integer not null,
+    constraint alerts_key primary key (tenant, trigger_name, key));
+  create index alerts_by_thread on alerts (tenant, thread_id, is_firing, subject);
+  create table receipts (tenant text not null, trigger_name text not null, id text not null, received_at text not null,
+    outcome text not null, count integer not null, detail text, thread_id text, run_id text, run_number integer,
+    is_told integer not null,
+    constraint receipts_key primary key (tenant, trigger_name, id));
+  create index receipts_by_tenant on receipts (tenant, received_at, id);
+  create index receipts_by_trigger on receipts (tenant, trigger_name, received_at, id);
+  create index receipts_by_age on receipts (received_at);
+  create index receipts_told on receipts (tenant, trigger_name, outcome, received_at) where is_told = 1;
+  create unique index receipts_by_run on receipts (tenant, trigger_name, run_number) where run_number is not null;
+  create table schedules (tenant text not null, trigger_name text not null, version text not null, timing text not null,
+    done_until text not null,
+    constraint schedules_key primary key (tenant, trigger_name));
+  create table notices (tenant text not null, thread_id text not null, id text not null, seq integer not null,
+    notifier text not null, recipient text not null, type text not null, trigger_name text, run_id text,
+    created_at text not null, status text not null, attempts integer not null, error text, first_attempt_at text,
+    next_attempt_at text, claimed_until text not null, sent_at text,
+    constraint notices_key primary key (tenant, id));
+  create index notices_by_tenant on notices (tenant, created_at, seq, id);
+  create index notices_by_thread on notices (tenant, thread_id, notifier, seq);
+  create index notices_by_age on notices (created_at);
+  create index notices_due on notices (tenant, notifier, next_attempt_at) where next_attempt_at is not null;
+  create table posts (tenant text not null, thread_id text not null, notifier text not null, name text not null,
+    address text not null,
+    constraint posts_key primary key (tenant, thread_id, notifier, name));
+  create index posts_by_address on posts (tenant, notifier, address)`;
+
 /**
  * Gives each thread an integer key, and makes the new tables for the log. Its entries can take long to move, so they
  * wait in `entries_v1` for `moveEntries`. A Belay of format 1 that is still running fails at its next query.
@@ -90,7 +131,8 @@ async function createCompactLog(db: Db): Promise<void> {
     create table sessions (id text not null, sealed text not null, expires_at text not null, claimed_until text not null,
       constraint sessions_key primary key (id));
     ${searchDialectOf(db).create};
-    ${LASTING_TABLES}`;
+    ${LASTING_TABLES};
+    ${TRIGGER_TABLES}`;
   await runScript(db, script);
   const { rows } = await sql`select 1 from entries_v1 limit 1`.execute(db);
   if (rows.length === 0) await sql`drop table entries_v1`.execute(db);

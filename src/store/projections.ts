@@ -7,6 +7,7 @@ import type { StateUpdate } from "../core/state.ts";
 import { isObject } from "../util/json.ts";
 import { decodeJson, encodeJson } from "../util/json-text.ts";
 import { head } from "../util/text.ts";
+import { applyAlerts, openIncident } from "./incidents.ts";
 import { storedNames } from "./name-lists.ts";
 import { type Db, execute, insert, prepared, storedTime } from "./query.ts";
 import type { Tables } from "./tables.ts";
@@ -181,7 +182,7 @@ async function updated(tx: Db, at: Where, { title, shared }: EntryOf<"thread.upd
   );
 }
 
-/** Updates the tables that are derived from the log (threads, runs, calls and questions) with one more entry. */
+/** Updates the tables that are derived from the log (threads, runs, calls, questions and incidents) with one more entry. */
 export function project(tx: Db, { tenant, threadId }: ThreadKey, entry: LogEntry): Promise<unknown> | undefined {
   const at = (): Where => ({ tenant, threadId, runId: entry.runId, seq: entry.seq, time: storedTime(entry.time) });
   switch (entry.type) {
@@ -201,6 +202,12 @@ export function project(tx: Db, { tenant, threadId }: ThreadKey, entry: LogEntry
       return approved(tx, at(), entry);
     case "thread.updated":
       return updated(tx, at(), entry);
+    case "incident.opened":
+      return upsertThread(tx, { ...at(), user: entry.user, expert: entry.expert, title: entry.title }).then(() =>
+        openIncident(tx, at(), entry),
+      );
+    case "alerts":
+      return applyAlerts(tx, at(), entry);
     case "note":
       return touchThread(tx, at());
     default:

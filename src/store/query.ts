@@ -105,6 +105,13 @@ export async function insert<Table extends keyof Tables>(
   return (await query(db, row)).changed;
 }
 
+type WithoutNulls<Row> = { [Key in keyof Row]: null extends Row[Key] ? NonNullable<Row[Key]> | undefined : Row[Key] };
+
+/** A row as the API gives it, where a column that is null is left out. */
+export function withoutNulls<Row extends object>(row: Row): WithoutNulls<Row> {
+  return Object.fromEntries(Object.entries(row).filter(([, value]) => value !== null)) as WithoutNulls<Row>;
+}
+
 /** Any ISO 8601 time, in the one form that the tables hold. */
 export function storedTime(time: string): string {
   const ms = Date.parse(time);

@@ -81,7 +81,7 @@ export async function indexEntry(tx: Db, tenant: string, thread: ThreadId, entry
     const terms = termsOf(text, tenant).join(" ");
     if (terms && seq <= LAST_SEQ) await insertTerms(tx, { thread, seq, terms });
   };
-  if (entry.type === "thread.updated" && entry.title !== undefined) {
+  if ((entry.type === "thread.updated" || entry.type === "incident.opened") && entry.title !== undefined) {
     await removeFromIndex(tx, thread, TITLE);
     await add(TITLE, entry.title);
   } else if ((entry.type === "message" || entry.type === "note") && entry.branch === MAIN_BRANCH) {

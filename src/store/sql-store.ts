@@ -1,19 +1,20 @@
 import { type LogEntry, needsSync, PROBE_BYTES, type ThreadKey } from "../core/log.ts";
 import type { Logger } from "../core/logger.ts";
 import type { Store } from "../core/store.ts";
-import { Database, type Engine, type LockName } from "./database.ts";
+import { Database, type Engine, lockNameOf } from "./database.ts";
 import { deleteThread, prune } from "./deletion.ts";
 import { appendEntries, readEntries } from "./entries.ts";
 import { encodeEntry } from "./entry-rows.ts";
 import { runKpis, toolKpis } from "./kpi.ts";
 import { findRun, idleThreads, listInterrupts, threadsWithExpiredQuestions, unfinishedThreads } from "./lookups.ts";
 import { memoryStore } from "./memory.ts";
+import { noticeStore } from "./notices.ts";
+import { postStore } from "./posts.ts";
 import { type Db, execute } from "./query.ts";
 import { sessionStore } from "./sessions.ts";
 import { findThread, listThreads } from "./thread-list.ts";
+import { triggerStore } from "./triggers.ts";
 import { listWrites, settleWrite } from "./writes.ts";
-
-const lockNameOf = ({ tenant, threadId }: ThreadKey): LockName => ["thread", tenant, threadId];
 
 async function probe(tx: Db): Promise<void> {
   await execute(tx, tx.insertInto("probes").values({ padding: " ".repeat(PROBE_BYTES) }));
@@ -66,6 +67,9 @@ export function sqlStore(engine: Engine, logger?: Logger): Store {
       settle: (tenant, id, settlement) =>
         database.write(["write", tenant, id], (tx) => settleWrite(tx, { tenant, id, thread: null }, settlement)),
     },
+    triggers: triggerStore(database),
+    notices: noticeStore(database),
+    posts: postStore(database),
     sessions: sessionStore(database),
     memory: memoryStore(database),
     close: () => database.close(),

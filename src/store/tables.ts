@@ -2,11 +2,18 @@ import type { Generated } from "kysely";
 import type { RunStatus } from "../core/events.ts";
 import type { LargeField } from "../core/log.ts";
 import type { Outcome } from "../core/message.ts";
+import type { NoticeStatus, NoticeType } from "../core/notices.ts";
+import type { ReceiptOutcome } from "../core/triggers.ts";
 import type { WriteOutcome } from "../core/writes.ts";
 
 interface InThread {
   tenant: string;
   thread_id: string;
+}
+
+interface OfTrigger {
+  tenant: string;
+  trigger_name: string;
 }
 
 /** PostgreSQL gives a `bigint` as text. */
@@ -52,6 +59,8 @@ export interface Tables {
     updated_at: string;
     /** Null for a private thread. Otherwise it is `true` or a list of roles, as `storedNames` writes them. */
     shared: string | null;
+    trigger_name: string | null;
+    incident: "firing" | "resolved" | null;
   };
   /** A run is open until it has an `ended_at`; a pause does not end it. */
   runs: InThread & {
@@ -115,6 +124,51 @@ export interface Tables {
     created_at: string;
     body: string;
   };
+  /** `expert` is the one that the trigger named, and `seq` is that of the latest `alerts` entry. */
+  incidents: InThread &
+    OfTrigger & {
+      group_key: string;
+      number: number;
+      expert: string;
+      seq: number;
+      firing: number;
+      resolved_at: string | null;
+    };
+  alerts: InThread & OfTrigger & { key: string; subject: string; is_firing: 0 | 1 };
+  /** These outlive the thread that they name. */
+  receipts: OfTrigger & {
+    id: string;
+    received_at: string;
+    outcome: ReceiptOutcome;
+    count: number;
+    detail: string | null;
+    thread_id: string | null;
+    run_id: string | null;
+    run_number: number | null;
+    is_told: 0 | 1;
+  };
+  schedules: OfTrigger & { version: string; timing: string; done_until: string };
+  notices: InThread & {
+    id: string;
+    seq: number;
+    notifier: string;
+    /** The `Recipient` as JSON. */
+    recipient: string;
+    type: NoticeType;
+    trigger_name: string | null;
+    run_id: string | null;
+    created_at: string;
+    status: NoticeStatus;
+    /** Counts each claim, so it also identifies the latest one. */
+    attempts: number;
+    error: string | null;
+    first_attempt_at: string | null;
+    /** Null once it has been sent or given up. */
+    next_attempt_at: string | null;
+    claimed_until: string;
+    sent_at: string | null;
+  };
+  posts: InThread & { notifier: string; name: string; address: string };
   /** `revision` orders an owner's notes, also within one millisecond. */
   memories: { tenant: string; owner: string; key: string; text: string; revision: number; updated_at: string };
   sessions: { id: string; sealed: string; expires_at: string; claimed_until: string };

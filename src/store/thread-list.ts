@@ -6,15 +6,17 @@ import type { Page } from "../core/page.ts";
 import type { Store } from "../core/store.ts";
 import type { Reader, ThreadSummary } from "../core/thread.ts";
 import { parseCursor, toPage } from "./page.ts";
-import { type Db, execute, prepared } from "./query.ts";
+import { type Db, execute, prepared, withoutNulls } from "./query.ts";
 import { isMember, mayRead } from "./readers.ts";
 import { type ThreadTable, threadsWithWords } from "./search.ts";
 import type { Tables } from "./tables.ts";
 
 const cursorSchema = z.tuple([z.iso.datetime(), z.string()]);
-const OPEN: readonly RunStatus[] = ["queued", "running", "interrupted"];
+const OPEN: readonly Status[] = ["queued", "running", "interrupted"];
 
-type Row = Omit<ThreadSummary, "shared"> & { shared: string | null };
+type Status = ThreadSummary["status"];
+type Row = Omit<ThreadSummary, "shared" | "trigger" | "incident"> &
+  Pick<Tables["threads"], "shared" | "incident"> & { trigger: string | null };
 type Query = SelectQueryBuilder<Tables, "threads", Row>;
 type Filter = Parameters<Store["threads"]>[0];
 
@@ -28,15 +30,15 @@ export function runsOfThread(
     .whereRef("runs.thread_id", "=", "threads.thread_id");
 }
 
-function statusOf(eb: ExpressionBuilder<Tables, "threads">): Expression<RunStatus> {
+function statusOf(eb: ExpressionBuilder<Tables, "threads">): Expression<Status> {
   const oldestOpen = runsOfThread(eb).where("ended_at", "is", null).orderBy("seq").limit(sql.lit(1));
   const latest = runsOfThread(eb).orderBy("seq", "desc").limit(sql.lit(1));
-  return eb.fn.coalesce(oldestOpen, latest).$notNull();
+  return eb.fn.coalesce(oldestOpen, latest, sql.lit<Status>("idle"));
 }
 
 function selectThreads(db: Db, tenant: string, found?: ThreadTable): Query {
   return (found ? db.selectFrom(found) : db.selectFrom("threads"))
-    .select(["thread_id as id", "owner as user", "expert", "title", "shared"])
+    .select(["thread_id as id", "owner as user", "expert", "title", "shared", "trigger_name as trigger", "incident"])
     .select((eb) => eb.parens(statusOf(eb)).as("status"))
     .select(["created_at as createdAt", "updated_at as updatedAt"])
     .where("tenant", "=", tenant);
@@ -47,7 +49,7 @@ const withId = (db: Db, { tenant, threadId }: ThreadKey): Query =>
 
 const selectThread = prepared(withId);
 
-const summaryOf = (row: Row): ThreadSummary => ({ ...row, shared: JSON.parse(row.shared ?? "false") });
+const summaryOf = (row: Row): ThreadSummary => ({ ...withoutNulls(row), shared: JSON.parse(row.shared ?? "false") });
 
 export async function findThread(db: Db, key: ThreadKey, reader?: Reader): Promise<ThreadSummary | undefined> {
   const { rows } = await (reader ? execute(db, withId(db, key).where(mayRead(reader))) : selectThread(db, key));
@@ -84,8 +86,10 @@ function openThreads(tenant: string): ThreadTable {
     where threads.thread_id = open.thread_id)`.as("threads");
 }
 
-function filtered(all: Query, { user, expert, shared, status, cursor }: Filter): Query {
-  let query = all.where((eb) => eb.and({ owner: user, expert }));
+function filtered(all: Query, { user, expert, shared, status, trigger, incident, cursor }: Filter): Query {
+  let query = all.where((eb) => eb.and({ owner: user, expert, trigger_name: trigger }));
+  if (incident !== undefined) query = query.where("incident", "is not", null);
+  if (incident !== undefined && incident !== "any") query = query.where("incident", "=", incident);
   if (shared !== undefined) query = query.where("shared", shared ? "is not" : "is", null);
   if (status !== undefined) query = query.where((eb) => eb(statusOf(eb), "=", status));
   if (cursor === undefined) return query;

@@ -3,7 +3,7 @@ import type { Memory, MemoryOwner, MemoryStore } from "../core/memory.ts";
 import { MEMORY } from "../core/ports.ts";
 import type { Tool } from "../core/tool.ts";
 import { defineTool, toolResult } from "../tools/define-tool.ts";
-import { fingerprint } from "../util/json.ts";
+import { fingerprint, isObject } from "../util/json.ts";
 import { indexByKeyword } from "./documents/keywords.ts";
 import { readOptions } from "./options.ts";
 
@@ -43,7 +43,7 @@ export function memoryTool(options: z.input<typeof memoryOptions> = {}): Tool {
       return search(await store.list(owner), query || text || key, maxResults);
     },
   });
-  return { ...tool, isInternal: true };
+  return { ...tool, isInternal: true, changesNothing: (args) => isObject(args) && args.action === "search" };
 }
 
 async function put(

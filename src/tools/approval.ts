@@ -1,5 +1,5 @@
 import { z } from "zod";
-import type { ApprovalFacts, OpenCall } from "../core/calls.ts";
+import type { ApprovalFacts, OpenCall, TriggerPolicy } from "../core/calls.ts";
 import type { ToolCall } from "../core/message.ts";
 import type { SettledResult } from "../core/middleware.ts";
 import { failedResult } from "../core/results.ts";
@@ -42,11 +42,13 @@ export async function seekApproval(
   ctx: ToolContext,
 ): Promise<{ approvedBy: string[] } | { denial: SettledResult }> {
   const { call, tool, args, isRepeat } = proposal;
-  const demand = await tool.approval?.(args, ctx);
+  const own = await tool.approval?.(args, ctx);
+  const demand = open.triggerPolicy ? inTriggersThread(own, proposal, open.triggerPolicy) : own;
   // Once a person has been asked, the answer counts, even if the rule that required it has been removed since.
   if (!demand && !isRepeat && !approvedArguments(tool, open)) return { approvedBy: [] };
 
-  const { note, role, expiresInMs, approvers = 1, selfApproval = true } = demand ?? {};
+  const { note, role, approvers = 1, selfApproval = true } = demand ?? {};
+  const expiresInMs = demand?.expiresInMs ?? open.triggerPolicy?.approvalTimeoutMs;
   if (!Number.isInteger(approvers) || approvers < 1) throw new TypeError("approvers must be a whole number from 1");
   const lines = [
     `Run ${tool.name} with ${abridge(encodeJson(call.arguments), QUOTED_ARGUMENT_CHARS)}?`,
@@ -70,6 +72,21 @@ export async function seekApproval(
     const meetsRule = counted.length >= approvers && (role === undefined || role === askedOf);
     if (meetsRule && !open.asked(keyOfRound(round + 1, tool, role, open))) return { approvedBy: [...approvedBy] };
   }
+}
+
+/**
+ * Whoever can set an alert's label can write to the model, so every write waits for a person, unless the trigger lists the
+ * tool. That list does not lift a rule that says who must approve. A sub-agent's own calls come through here too.
+ */
+function inTriggersThread(
+  own: Approval | undefined,
+  { tool, args }: Proposal,
+  policy: TriggerPolicy,
+): Approval | undefined {
+  const namesApprovers = own?.role !== undefined || (own?.approvers ?? 1) > 1 || own?.selfApproval === false;
+  if (policy.autoApproves?.(tool) && !namesApprovers) return undefined;
+  const isWrite = !(tool.readOnly || tool.resumable || tool.changesNothing?.(args));
+  return own ?? (isWrite ? { ...tool.defaultApproval } : undefined);
 }
 
 function keyOfRound(round: number, tool: Tool, role: string | undefined, open: OpenCall): string {

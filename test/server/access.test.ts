@@ -52,6 +52,7 @@ describe("every route", () => {
     ).toEqual([
       ...["DELETE /api/v1/session", "GET /", "GET /api/v1/sign-in", "GET /assets/:file", "GET /healthz"],
       ...["GET /openapi.json", "GET /readyz", "POST /api/v1/session", "POST /api/v1/sign-in"],
+      "POST /api/v1/triggers/:name",
     ]);
   });
 
@@ -87,7 +88,7 @@ describe("every route", () => {
       const [, kind] = /\/(threads|runs|writes)\/:id/.exec(route.path) ?? [];
       const isAboutThread = kind !== undefined;
       const values = {
-        id: { runs: paused.runId, writes: write.id, threads: "t" }[kind],
+        id: { runs: paused.runId, writes: write.id, threads: "t" }[kind] ?? "none",
         callId: paused.toolCalls[0].id,
         name: "probe",
       };

@@ -116,7 +116,14 @@ it("gives made-up tool names one label, and counts a pause apart from the run's 
 });
 
 it("bounds the names of real tools too, and loses no count however long the first scrape takes", async () => {
-  const metrics = new Metrics(() => ({ experts: [], runningCount: 0, servers: [] }));
+  const metrics = new Metrics(() => ({
+    experts: [],
+    runningCount: 0,
+    servers: [],
+    triggers: [],
+    receipts: [],
+    notifiers: [],
+  }));
   for (let n = 0; n < 2500; n++) {
     metrics.observe(
       { type: "tool.finished", name: `t${n}`, server: "s", outcome: "ok", attempts: 0 } as LogEntry,

@@ -6,6 +6,7 @@ import { expect, it, onTestFinished } from "vitest";
 import { routes } from "../../src/server/app.ts";
 import { never } from "../harness.ts";
 import { startIssuer, visitIssuer } from "../issuer.ts";
+import { startReceiver } from "../on-call/harness.ts";
 import { clientOf, expertWith, startService } from "../service.ts";
 
 const KEY = "key-of-ada-0123456789";
@@ -76,6 +77,9 @@ it("matches the real replies of every JSON route, and its errors", async () => {
     run: never,
   });
   const issuer = await startIssuer({ ann: [] });
+  const [{ tenant }] = auth.apiKeys;
+  const receiver = await startReceiver();
+  receiver.answer = () => 410;
   const model = scriptedModel(({ messages }) => {
     const { role, content } = messages.at(-1) ?? {};
     if (content === "fail") return new BelayError("model_unavailable", "down");
@@ -85,6 +89,11 @@ it("matches the real replies of every JSON route, and its errors", async () => {
   const { url } = await startService({
     auth: { ...auth, oidc: issuer.settings },
     model,
+    triggers: {
+      alerts: { type: "webhook", tenant, expert: "ops", secret: "secret", notify: ["hook"] },
+      daily: { type: "schedule", tenant, expert: "ops", cron: "0 0 1 1 *", prompt: "Go" },
+    },
+    notifiers: { hook: { ...receiver.settings, tenant } },
     experts: [expertWith({ tools: [wipe], nickname: "P", icon: "p", role: "R", tag: "t" })],
     files: {
       "experts/ops.yaml": { name: "ops", prompt: "Check.", mcpServers: ["remote", "gone"] },
@@ -124,6 +133,14 @@ it("matches the real replies of every JSON route, and its errors", async () => {
   await post("/experts/probe/chat", { message: "Go", threadId: "t" });
   expect(await post("/threads/t/cancel")).toMatchObject({ cancelled: true });
 
+  await send("post", "/api/v1/triggers/alerts", { disk: "full" }, 202, "secret");
+  await expect.poll(() => get("/notices")).toMatchObject({ notices: [{ status: "failed" }] });
+  await post(`/notices/${(await get("/notices")).notices[0].id}/retry`);
+  expect(await get("/triggers")).toMatchObject({
+    triggers: [{}, { cron: "0 0 1 1 *" }],
+    receipts: [{ outcome: "run" }],
+  });
+
   for (const path of ["/me", "/experts", "/experts/probe", "/experts/ops", "/mcp/servers", "/threads?limit=1"])
     await get(path);
   expect((await get("/kpi")).byTool).not.toEqual([]);
@@ -144,6 +161,8 @@ it("matches the real replies of every JSON route, and its errors", async () => {
   await send("post", "/v1/chat/completions", { model: "probe" }, 400);
   await send("post", "/v1/chat/completions", completion("fail"), 502);
 
-  const described = routes.filter(({ reply }) => reply).map(({ method, path }) => `${method} ${path}`);
+  const described = routes
+    .filter(({ reply, accepted }) => reply ?? accepted)
+    .map(({ method, path }) => `${method} ${path}`);
   expect([...seen].sort()).toEqual(described.sort());
 });

@@ -1,7 +1,6 @@
 import type { ReactNode } from "react";
 import useSWR from "swr";
 import type { Identity } from "../../core/context.ts";
-import type { RunStatus } from "../../core/events.ts";
 import type { ThreadSummary } from "../../core/thread.ts";
 import type { Replies } from "../../server/replies.ts";
 import { path } from "../api/client.ts";
@@ -70,7 +69,7 @@ export function ThreadList({ me }: { me: Identity }): ReactNode {
   );
 }
 
-const STATUSES: Partial<Record<RunStatus, [Tone, string]>> = {
+const STATUSES: Partial<Record<ThreadSummary["status"], [Tone, string]>> = {
   queued: ["good", "queued"],
   running: ["good", "running"],
   interrupted: ["warn", "waiting"],

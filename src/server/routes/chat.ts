@@ -41,7 +41,7 @@ export const chatRoutes: Route[] = [
     headers: { "Idempotency-Key": "A repeat with the same key gets the first request's run." },
     reply: "Reply",
     produces: ["text/event-stream"],
-    accepted: "The message is stored, and its run goes on in the background.",
+    accepted: { reply: "Accepted", meaning: "The message is stored, and its run goes on in the background." },
     async handle({ host, caller, param, body: { stream, background, ...request }, req, res }) {
       if (stream && background) throw badField("background", "cannot be combined with stream");
       const idempotencyKey = req.get("idempotency-key");

@@ -54,7 +54,7 @@ export function isSqliteError(error: unknown, ...names: (keyof typeof FAILURES)[
 function prepare(connection: Connection, sql: string): SqliteStatement {
   const statement = connection.prepare(sql);
   return {
-    reader: /^(select|with|pragma|explain)\b/i.test(sql),
+    reader: /^(select|with|pragma|explain)\b| returning /i.test(sql),
     all: (parameters) => statement.all(...parameters),
     iterate: (parameters) => statement.iterate(...parameters),
     run(parameters) {

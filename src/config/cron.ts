@@ -1,0 +1,9 @@
+import { Cron } from "croner";
+import type { ScheduleSettings } from "./trigger-settings.ts";
+
+export type { Cron };
+
+/** Works out a schedule's slots. With no function to call, it starts no timer. */
+export function cronOf({ cron, timezone }: Pick<ScheduleSettings, "cron" | "timezone">): Cron {
+  return new Cron(cron, { timezone, mode: "5-or-6-parts" });
+}

@@ -1,0 +1,83 @@
+import type { SenderSettings } from "../config/trigger-settings.ts";
+import { BelayError, hasCode } from "../core/errors.ts";
+import type { Acknowledgement, NewReceipt, TriggerKey } from "../core/triggers.ts";
+import { skipReasonSchema } from "../core/triggers.ts";
+import type { Host } from "../host/host.ts";
+import { newId } from "../util/ids.ts";
+import { keyedQueue } from "../util/serial-queue.ts";
+import { abridge } from "../util/text.ts";
+import { type IncidentEvent, IncidentWriter, type Trigger } from "./incident-writer.ts";
+import { type KeyedGroup, keyed, planFor } from "./plan.ts";
+import type { Receipts } from "./receipts.ts";
+import type { AlertGroup } from "./senders/sender.ts";
+
+/** Each conflict means that another request has got through, so only a flood at several replicas reaches this. */
+const MAX_CONFLICTS = 50;
+const DETAIL_CHARS = 300;
+
+/** Takes the alerts of every kind of sender, and the slots of schedules, to their incidents. */
+export class Intake {
+  readonly #inTurn = keyedQueue();
+
+  constructor(
+    private readonly host: Host,
+    private readonly receipts: Receipts,
+  ) {}
+
+  /** Resolves once what came of the alerts is on disk. */
+  async receive(trigger: TriggerKey & SenderSettings, given: AlertGroup): Promise<Acknowledgement> {
+    const group = keyed(given, trigger);
+    const { outcome, threadId, runId } = await this.#inTurn(`${trigger.trigger}/${group.id}`, async () => {
+      for (let conflicts = 0; conflicts < MAX_CONFLICTS; conflicts++) {
+        const receipt = await this.#tryToStore(trigger, group).catch((error: unknown) => {
+          if (!hasCode(error, "trigger_conflict")) throw error;
+        });
+        if (receipt) return receipt;
+      }
+      throw new BelayError("store_unavailable", "other replicas keep writing to this trigger; send the alerts again");
+    });
+    return { threadId, runId, skipped: skipReasonSchema.safeParse(outcome).data };
+  }
+
+  /** Throws `trigger_conflict` if another replica has written first. */
+  async write(trigger: Trigger, event: IncidentEvent): Promise<NewReceipt> {
+    const receipt = await new IncidentWriter(this.host, trigger, event).write((work) =>
+      this.#inTurn(trigger.trigger, work),
+    );
+    this.receipts.count(trigger, receipt);
+    return receipt;
+  }
+
+  async #tryToStore(trigger: TriggerKey & SenderSettings, group: KeyedGroup): Promise<NewReceipt> {
+    const plan = await planFor(group, trigger, this.host.store.triggers);
+    const remark = remarkOn(group);
+    if ("skipped" in plan) {
+      const receipt = { id: newId("receipt"), outcome: plan.skipped, threadId: plan.threadId, detail: remark };
+      await this.receipts.record(trigger, receipt);
+      return receipt;
+    }
+    const { latest, continues, started, ended, firing } = plan;
+    const event = {
+      group: group.id,
+      latest,
+      continues,
+      title: started[0]?.title ?? "",
+      alerts: [...started, ...ended],
+      firing,
+      remark,
+    };
+    // A thread that has outgrown the memory takes no more runs, so the group goes on in a new one.
+    const key = { tenant: trigger.tenant, threadId: latest?.threadId ?? "" };
+    const isFull = continues && started.length > 0 && (await this.host.runs.read(key, (thread) => thread.isTooLarge));
+    return this.write(
+      trigger,
+      isFull ? { ...event, continues: false, alerts: started, firing: started.length } : event,
+    );
+  }
+}
+
+function remarkOn({ alerts, remark }: KeyedGroup): string | undefined {
+  const unmatched = alerts.filter((alert) => alert.isFiring && !alert.fits).map(({ title }) => title);
+  const aboutMatch = unmatched.length > 0 && `${unmatched.length} did not fit match: ${unmatched.join("; ")}`;
+  return abridge([remark, aboutMatch].filter(Boolean).join(" "), DETAIL_CHARS) || undefined;
+}

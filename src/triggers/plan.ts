@@ -1,0 +1,87 @@
+import type { SenderSettings } from "../config/trigger-settings.ts";
+import type { AlertChange, Incident, SkipReason, TriggerKey, TriggerStore } from "../core/triggers.ts";
+import { fingerprint } from "../util/json.ts";
+import { type Alert, type AlertGroup, fits } from "./senders/sender.ts";
+
+export type KeyedAlert = Omit<Alert, keyof AlertChange> & AlertChange & { fits: boolean };
+
+/** A request's alerts, with their names as they are stored. */
+export interface KeyedGroup extends Omit<AlertGroup, "id" | "alerts"> {
+  id: string;
+  alerts: KeyedAlert[];
+}
+
+/** What a request changes. `latest` is the group's latest incident, which it goes on in if `continues` is true. */
+export interface Change {
+  latest: Incident | undefined;
+  continues: boolean;
+  started: KeyedAlert[];
+  ended: KeyedAlert[];
+  /** How many alerts of the incident are firing afterwards. */
+  firing: number;
+}
+
+export interface NoChange {
+  skipped: SkipReason;
+  threadId?: string;
+}
+
+export function keyed({ id, alerts, ...rest }: AlertGroup, { match }: SenderSettings): KeyedGroup {
+  const keyedAlerts = alerts.map((alert) => ({
+    ...alert,
+    key: alert.key === undefined ? undefined : fingerprint(alert.key),
+    subject: fingerprint(alert.subject),
+    fits: fits(alert.labels, match),
+  }));
+  return { ...rest, id: fingerprint(id), alerts: keyedAlerts };
+}
+
+/** Compares a request with what is stored. Each alert is judged by its own status, whatever the group's is. */
+export async function planFor(
+  group: KeyedGroup,
+  trigger: TriggerKey & { cooldownMs: number },
+  store: TriggerStore,
+): Promise<Change | NoChange> {
+  // A recovery counts even if it does not fit `match`, since the fields of a recovery often differ from the alert's.
+  const alerts = group.alerts.filter((alert) => alert.fits || !alert.isFiring);
+  // This is read first. If the incident is still at this `seq` when the change is written, all of the rest holds too.
+  const latest = await store.latestIncident(trigger, group.id);
+  const known = new Map(
+    (
+      await store.knownAlerts(
+        trigger,
+        alerts.flatMap(({ key }) => key ?? []),
+      )
+    ).map((row) => [row.key, row]),
+  );
+  const open = latest?.firing ? latest : undefined;
+  const subjects = alerts.map(({ subject }) => subject);
+  const firing = new Set(
+    open && (await store.firingAmong({ tenant: trigger.tenant, threadId: open.threadId }, subjects)),
+  );
+
+  const isNew = ({ key, subject }: KeyedAlert): boolean => (key === undefined ? !firing.has(subject) : !known.has(key));
+  // A late copy of an earlier recovery must not end the alert that has fired since.
+  const endsSomething = ({ key = "", subject }: KeyedAlert): boolean =>
+    known.get(key)?.isFiring !== false && (group.isResolved ? open !== undefined : firing.has(subject));
+  const started = onePerSubject(alerts.filter((alert) => alert.isFiring && isNew(alert)));
+  const ended = onePerSubject(alerts.filter((alert) => !alert.isFiring && endsSomething(alert)));
+
+  if (started.length + ended.length === 0) {
+    const [threadId] = alerts.flatMap(({ key }) => (key === undefined ? latest : known.get(key))?.threadId ?? []);
+    if (threadId) return { skipped: "duplicate", threadId };
+    if (group.alerts.length === 0) return { skipped: "ignored" };
+    return { skipped: alerts.some((alert) => alert.fits) ? "resolved" : "no_match" };
+  }
+
+  const others = (open?.firing ?? 0) - firing.size;
+  for (const { subject } of ended) firing.delete(subject);
+  for (const { subject } of started) firing.add(subject);
+  const isCoolingDown = !!latest?.resolvedAt && Date.now() - Date.parse(latest.resolvedAt) < trigger.cooldownMs;
+  const continues = open !== undefined || isCoolingDown;
+  return { latest, continues, started, ended, firing: group.isResolved ? 0 : others + firing.size };
+}
+
+function onePerSubject(alerts: KeyedAlert[]): KeyedAlert[] {
+  return [...new Map(alerts.map((alert) => [alert.subject, alert])).values()];
+}
