@@ -34,13 +34,13 @@ async function checkedClient(url: string) {
     const fits = (template: string) => new RegExp(`^${template.replace(/\{\w+\}/g, "[^/]+")}(\\?|$)`).test(path);
     const template = Object.keys(closed.paths).find(fits) ?? "";
     const [type = ""] = reply.headers.get("content-type")?.split(";") ?? [];
-    const status = expected === 200 ? "200" : "default";
+    const status = expected < 300 ? String(expected) : "default";
     expect(faultsOf(reply.body, template, method, "responses", status, "content", type), path).toEqual([]);
     if (body && (expected === 200 || expected === 400)) {
       const faults = faultsOf(body, template, method, "requestBody", "content", "application/json");
       expect(faults?.length === 0, `whether the request to ${path} fits`).toBe(expected === 200);
     }
-    if (expected === 200) seen.add(`${method} ${template.replace(/\{(\w+)\}/g, ":$1")}`);
+    if (expected < 300) seen.add(`${method} ${template.replace(/\{(\w+)\}/g, ":$1")}`);
     return reply.body;
   }
   return { send, seen };
