@@ -24,13 +24,11 @@ export async function spawnService(dir: string, env: Record<string, string> = {}
 }
 
 /** `planningModel` as a Chat Completions server. Gives the environment that points a service at it. */
-export async function servePlanningModel() {
+export async function servePlanningModel(planOf = (text: string) => (text.startsWith("[") ? JSON.parse(text) : [])) {
   const { url } = await listen(async (req, res) => {
     const { messages } = await json(req).catch(() => ({ messages: [] }));
     const turn = messages.slice(messages.findLastIndex(({ role }) => role === "user"));
-    const step = (turn[0]?.content.startsWith("[") ? JSON.parse(turn[0].content) : [])[
-      turn.filter(({ role }) => role === "assistant").length
-    ];
+    const step = planOf(turn[0]?.content ?? "")[turn.filter(({ role }) => role === "assistant").length];
     const tool_calls = step?.map((call, index) => ({
       index,
       id: `c${index}`,

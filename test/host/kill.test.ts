@@ -4,6 +4,7 @@ import { openStore } from "belay";
 import { testMcpServer } from "belay/testing";
 import { expect, it, onTestFinished } from "vitest";
 import { expectWhole, plan } from "../harness.ts";
+import { expectPromisesUnderKills } from "../on-call/kills.ts";
 import { servePlanningModel, spawnService } from "../process.ts";
 import { projectFolder } from "../service.ts";
 
@@ -73,3 +74,9 @@ it("loses no accepted message and repeats no write when it is killed again and a
   }
   expect(unknown).toBeGreaterThanOrEqual(KILLS);
 });
+
+it(
+  "looks into each alert once, and tells the team, when it is killed again and again",
+  () => expectPromisesUnderKills(1),
+  120_000,
+);

@@ -58,8 +58,13 @@ async function crashAfter(fatal: number) {
   };
   const send = (...alerts) => persist(() => team.send(group("g", ...alerts)));
   const approve = async () => {
-    const { id } = await persist(async () => (await team.ann.get(`/threads/${threadId}`)).body.status === "interrupted" && (await team.ann.inbox())[0]);
-    await persist(async () => [200, 409].includes((await team.ann.post(`/threads/${threadId}/resume`, yes(id))).status));
+    const { id } = await persist(
+      async () =>
+        (await team.ann.get(`/threads/${threadId}`)).body.status === "interrupted" && (await team.ann.inbox())[0],
+    );
+    await persist(async () =>
+      [200, 409].includes((await team.ann.post(`/threads/${threadId}/resume`, yes(id))).status),
+    );
   };
 
   const { threadId } = await send(alert("A"));
@@ -71,7 +76,10 @@ async function crashAfter(fatal: number) {
   await approve();
   await persist(async () => (await team.ann.get(`/threads/${threadId}`)).body.status === "completed");
   await send(ended("A"), ended("B"), ended("C"));
-  await persist(async () => (await team.notices()).every(({ status }) => status === "sent") && (!process.isDead || service !== first));
+  await persist(
+    async () =>
+      (await team.notices()).every(({ status }) => status === "sent") && (!process.isDead || service !== first),
+  );
 
   const entries = await store.read({ tenant: "acme", threadId });
   expectWhole(entries);

@@ -12,7 +12,12 @@ const INCIDENTS = 12;
  * at each kind of moment: with alerts in flight, inside a write, and inside the sending of a notice.
  */
 export async function expectPromisesUnderKills(replicaCount: number, backend: Record<string, string> = {}) {
-  const kills = new Map([["alert 5", 0], ["notice 4", 0], ["write 3", 0], ["notice 20", 0]]);
+  const kills = new Map([
+    ["alert 5", 0],
+    ["notice 4", 0],
+    ["write 3", 0],
+    ["notice 20", 0],
+  ]);
   const seen = { alert: 0, notice: 0, write: 0 };
   let killing: Promise<unknown> = Promise.resolve();
   let victim = 0;
@@ -28,7 +33,9 @@ export async function expectPromisesUnderKills(replicaCount: number, backend: Re
   onTestFinished(() => server.stop());
   const receiver = await startReceiver();
   receiver.answer = () => reach("notice").then(() => 200);
-  const remedy = (message: string) => [[{ name: "ops__fix", arguments: { alert: /"alertname":"(\w+)"/.exec(message)[1] } }]];
+  const remedy = (message: string) => [
+    [{ name: "ops__fix", arguments: { alert: /"alertname":"(\w+)"/.exec(message)[1] } }],
+  ];
   const env = { ...(await servePlanningModel(remedy)), ...backend };
   const { dir } = projectFolder({
     "experts/probe.yaml": { name: "probe", prompt: "Hi", mcpServers: ["ops"] },
@@ -76,10 +83,16 @@ export async function expectPromisesUnderKills(replicaCount: number, backend: Re
   const fixed = server.calls.map((call) => call.arguments.alert);
   expect(fixed).toEqual([...new Set(fixed)]);
   for (const { name, threadId, status, outcomes } of incidents) {
-    expect([status, outcomes]).toEqual(["completed", [fixed.includes(name) ? expect.stringMatching(/ok|unknown/) : "unknown"]]);
+    expect([status, outcomes]).toEqual([
+      "completed",
+      [fixed.includes(name) ? expect.stringMatching(/ok|unknown/) : "unknown"],
+    ]);
     const types = receiver.taken.filter(({ data }) => data.threadId === threadId).map(({ type }) => type);
     expect(types).toEqual(["run.interrupted", "run.finished", "incident.resolved"]);
   }
   expect((await replicas[0].get("/threads")).body.threads).toHaveLength(INCIDENTS);
-  expect((await replicas[0].get("/triggers")).body.triggers[0].counts).toMatchObject({ run: INCIDENTS, resolved: INCIDENTS });
+  expect((await replicas[0].get("/triggers")).body.triggers[0].counts).toMatchObject({
+    run: INCIDENTS,
+    resolved: INCIDENTS,
+  });
 }

@@ -1,5 +1,6 @@
 import { afterAll, beforeAll } from "vitest";
 import { loadSdk, placesFor } from "../../../src/cluster/sdk.ts";
+import { startService } from "../../service.ts";
 import { findProgram, freePort, startProcess } from "../components.ts";
 import { startPostgres } from "../store/postgres-server.ts";
 
@@ -50,6 +51,12 @@ export function useServers() {
       BELAY_TEMPORAL_ADDRESS: servers.temporal.address,
       BELAY_TEMPORAL_TASK_QUEUE: `cluster${++count}`,
     }),
+    /** Two replicas of a new cluster, in this process. Gives their addresses. */
+    async startReplicas(options: object) {
+      const env = await servers.newCluster();
+      const replicas = await Promise.all([0, 1].map(() => startService({ env, ...options })));
+      return replicas.map(({ url }) => url);
+    },
   };
   beforeAll(async () => {
     servers.temporal = await startTemporal();
