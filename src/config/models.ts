@@ -1,4 +1,4 @@
-import { type ModelSettings, modelSettingsFromEnv } from "../models/settings.ts";
+import { anthropicSettingsFromEnv, type ModelSettings, modelSettingsFromEnv } from "../models/settings.ts";
 import type { BelayConfig } from "./settings.ts";
 import type { Env } from "./variables.ts";
 
@@ -16,8 +16,14 @@ export function resolveModel(config: Pick<BelayConfig, "models">, env: Env, name
 }
 
 function defaultModel(written: ModelSettings, env: Env): ModelSettings {
-  const { apiKey, ...given } = modelSettingsFromEnv(env);
+  // A file that names an endpoint is not moved to Anthropic by its key alone, nor away from it by OpenAI's variables.
+  const namesEndpoint = written.provider ?? written.baseUrl ?? written.apiKey ?? written.api ?? written.headers;
+  const { apiKey, ...given } = modelSettingsFromEnv(namesEndpoint ? { ...env, ANTHROPIC_API_KEY: undefined } : env);
   if (given.provider === "offline") return given;
+  if (written.provider === "anthropic" || given.provider === "anthropic") {
+    const model = env.BELAY_MODEL?.trim();
+    return withKey({ ...written, provider: "anthropic", ...(model && { model }) }, env);
+  }
   const moved =
     given.baseUrl !== undefined && written.baseUrl !== undefined && !sameUrl(given.baseUrl, written.baseUrl);
   const merged = { ...(moved ? split(written).rest : written), ...given };
@@ -36,7 +42,10 @@ function onEndpoint(settings: ModelSettings, parent: ModelSettings, env: Env): M
   return withKey(url ? { ...settings, baseUrl: url } : settings, env);
 }
 
-function withKey(settings: ModelSettings, env: Env): ModelSettings {
+/** Adds the key that the environment holds for an endpoint, and for Anthropic also the address, where they are missing. */
+function withKey(written: ModelSettings, env: Env): ModelSettings {
+  const baseUrl = written.provider === "anthropic" && !written.baseUrl && anthropicSettingsFromEnv(env).baseUrl;
+  const settings = baseUrl ? { ...written, baseUrl } : written;
   const apiKey = settings.apiKey || keyFor(settings, env);
   return apiKey ? { ...settings, apiKey } : settings;
 }
@@ -46,6 +55,10 @@ function keyFor({ provider, baseUrl }: ModelSettings, env: Env): string | undefi
   if (provider === "offline") return undefined;
   if (provider === "azure") {
     return sameUrl(baseUrl, env.AZURE_OPENAI_ENDPOINT) ? env.AZURE_OPENAI_API_KEY?.trim() : undefined;
+  }
+  if (provider === "anthropic") {
+    const isAnthropic = baseUrl === undefined || /^https:\/\/api\.anthropic\.com(\/|$)/i.test(baseUrl);
+    return isAnthropic || sameUrl(baseUrl, env.ANTHROPIC_BASE_URL) ? env.ANTHROPIC_API_KEY?.trim() : undefined;
   }
   const isOpenAI = baseUrl === undefined || /^https:\/\/([a-z]+\.)?api\.openai\.com(\/|$)/i.test(baseUrl);
   return isOpenAI || sameUrl(baseUrl, env.OPENAI_BASE_URL) ? env.OPENAI_API_KEY?.trim() : undefined;

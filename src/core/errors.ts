@@ -50,7 +50,7 @@ export type ErrorCode =
 
 /** A finer cause than the code, for the set-up errors that each have a remedy of their own. */
 export type ErrorReason =
-  "missing_project" | "missing_api_key" | "missing_model" | "unknown_server" | "needs_migration";
+  "missing_project" | "missing_api_key" | "missing_model" | "no_credit" | "unknown_server" | "needs_migration";
 
 export interface ErrorDetails extends Record<string, unknown> {
   reason?: ErrorReason;

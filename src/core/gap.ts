@@ -7,6 +7,7 @@ const gapKind = z.enum([
   "result_cut",
   "history_cut",
   "answer_cut",
+  "call_as_text",
   "fallback",
   "limit_reached",
   "expert_missing",

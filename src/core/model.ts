@@ -24,6 +24,10 @@ export interface ModelResponse {
   usage: Usage;
   /** The model that answered, which is not the one asked if a fallback stepped in. */
   model: string;
+  /** What the provider said about the response: its id, the exact model, and its own word for why that stopped. */
+  reported?: { id?: string; model?: string; finishReason?: string };
+  /** Set if the model was stopped before it had finished. */
+  cutBy?: "length" | "content_filter" | "other";
   /** Why this answer may be incomplete, such as a cut at the token limit, or history that was left out. */
   caveats?: string[];
   /** Gives the kinds of the `caveats`. Each gap has its caveat as its `reason`. Built-in models give one for each. */

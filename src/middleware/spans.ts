@@ -79,13 +79,18 @@ export function spans(tracer: Tracer, withContent: boolean): Middleware {
           "gen_ai.input.messages": encodeJson(messages.map(conventional)),
         }));
         const response = await next();
-        const { message, usage } = response;
-        const finish = message.toolCalls?.length ? "tool_call" : "stop";
+        const { message, usage, reported, cutBy } = response;
+        // A message's reason is one of the conventions' words, and the span's is the provider's own.
+        const finish = cutBy === "other" ? "error" : (cutBy ?? (message.toolCalls?.length ? "tool_call" : "stop"));
         span.setAttributes({
-          "gen_ai.response.model": response.model,
-          "gen_ai.response.finish_reasons": [finish],
+          "gen_ai.response.model": reported?.model ?? response.model,
+          "gen_ai.response.id": reported?.id,
+          "gen_ai.response.finish_reasons": [reported?.finishReason ?? finish],
           "gen_ai.usage.input_tokens": usage?.inputTokens,
           "gen_ai.usage.output_tokens": usage?.outputTokens,
+          "gen_ai.usage.cache_read.input_tokens": usage?.cachedInputTokens,
+          "gen_ai.usage.cache_creation.input_tokens": usage?.cacheWriteTokens,
+          "gen_ai.usage.reasoning.output_tokens": usage?.reasoningTokens,
         });
         capture(span, () => ({
           "gen_ai.output.messages": encodeJson([{ ...conventional(message), finish_reason: finish }]),

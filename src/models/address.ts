@@ -1,13 +1,12 @@
 import { unescape as unescaped } from "node:querystring";
 import { BelayError, type ErrorReason } from "../core/errors.ts";
 import { manifest } from "../util/manifest.ts";
+import { PROVIDERS, type ProviderKind } from "./differences.ts";
 import type { ModelSettings } from "./settings.ts";
-
-const OPENAI_URL = "https://api.openai.com/v1";
 
 /** Where requests go, and with which credentials. */
 export interface Address {
-  kind: "openai" | "azure" | "compatible";
+  kind: ProviderKind;
   /** This holds no credentials and no query, so errors may show it. */
   baseUrl: string;
   /** Empty, or begins with `?`. */
@@ -23,7 +22,7 @@ export interface Address {
 
 /** Reads an address as people paste it: with a trailing slash, a route, a query or a password. */
 export function addressOf(settings: ModelSettings): Address {
-  const url = new URL(settings.baseUrl ?? OPENAI_URL);
+  const url = new URL(urlOf(settings));
   const kind = kindOf(settings);
   const apiKey = settings.apiKey?.trim();
   const query = url.searchParams;
@@ -42,10 +41,17 @@ export function addressOf(settings: ModelSettings): Address {
     if (!settings.baseUrl) throw misconfigured("Azure needs its endpoint: set baseUrl, or AZURE_OPENAI_ENDPOINT");
     if (!model) throw misconfigured("Azure needs the deployment's name: set model, or BELAY_MODEL", "missing_model");
     path = path.replace(/(\/openai(\/.*)?)?$/, /^\d/.test(query.get("api-version") ?? "") ? "/openai" : "/openai/v1");
+  } else if (kind === "anthropic") {
+    path = path.replace(/\/v1(\/messages)?$/, "");
+    if (settings.api)
+      throw misconfigured(`api: "${settings.api}" is one of OpenAI's: leave it out for provider "anthropic"`);
+    if (!settings.baseUrl && !headers.authorization && !headers["x-api-key"]) {
+      throw misconfigured('provider "anthropic" has no key: set ANTHROPIC_API_KEY (apiKey)', "missing_api_key");
+    }
   } else if (kind === "openai" && !headers.authorization) {
     throw misconfigured(
       `model "${model ?? "openai"}" has no key and no address: set OPENAI_API_KEY (apiKey) for OpenAI, ` +
-        "or OPENAI_BASE_URL (baseUrl) for another provider",
+        "ANTHROPIC_API_KEY for Anthropic, or OPENAI_BASE_URL (baseUrl) for another provider",
       "missing_api_key",
     );
   }
@@ -63,14 +69,20 @@ export function fallbackOf({ fallback, ...first }: ModelSettings): ModelSettings
   if (hasNoAddress && !fallback.provider && fallback.apiKey && kindOf(first) !== "openai") {
     throw misconfigured('fallback: say where its apiKey belongs, with baseUrl or provider: "openai"');
   }
-  const urlOf = ({ baseUrl = OPENAI_URL }: ModelSettings): string => baseUrl.replace(/\/$/, "");
   if (!hasNoAddress && urlOf(fallback) !== urlOf(first)) return fallback;
   const { provider, api, baseUrl, apiKey, apiVersion, headers } = first;
-  return { provider, api, baseUrl, apiKey, apiVersion, headers, ...fallback };
+  const shared = { provider, api, baseUrl, apiKey, apiVersion, headers };
+  return { ...shared, ...(fallback.provider === "anthropic" && { api: undefined }), ...fallback };
 }
 
-function kindOf({ provider, baseUrl = OPENAI_URL }: ModelSettings): Address["kind"] {
-  const { hostname } = new URL(baseUrl);
+function urlOf({ provider, baseUrl }: ModelSettings): string {
+  return (baseUrl ?? PROVIDERS[provider === "anthropic" ? provider : "openai"].baseUrl ?? "").replace(/\/$/, "");
+}
+
+function kindOf(settings: ModelSettings): ProviderKind {
+  const { provider } = settings;
+  const { hostname } = new URL(urlOf(settings));
+  if (provider === "anthropic") return provider;
   if (provider === "azure" || (!provider && hostname.endsWith(".openai.azure.com"))) return "azure";
   return /(^|\.)api\.openai\.com$/.test(hostname) ? "openai" : "compatible";
 }

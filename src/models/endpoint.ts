@@ -5,11 +5,12 @@ import { BelayError, coded, messageOf } from "../core/errors.ts";
 import type { HttpRequest } from "../net/http-client.ts";
 import { HttpClient } from "../net/http-client.ts";
 import { NetworkError } from "../net/network-error.ts";
-import { isOk } from "../net/response.ts";
+import { type HttpResponse, isOk } from "../net/response.ts";
 import { MAX_TIMER_MS } from "../util/abort.ts";
 import { parseJson } from "../util/json.ts";
 import { abridge, quoted } from "../util/text.ts";
 import { type Address, addressOf } from "./address.ts";
+import { PROVIDERS } from "./differences.ts";
 import { asObject, asObjects, asText } from "./fields.ts";
 import { providerError, retryableError } from "./provider-error.ts";
 import type { ModelSettings } from "./settings.ts";
@@ -19,16 +20,19 @@ const IDLE_TIMEOUT_MS = 120_000;
 /** How long a server has to end its response after the last event, so that the connection can be used again. */
 const LINGER_MS = 1000;
 const EMBEDDING_MODEL = /embed|\bbge|minilm|\be5\b|\bgte\b/i;
-const OPENAI_DEFAULTS = { chat: "gpt-5.4-mini", embedding: "text-embedding-3-small" };
 
 const POOL = { connectTimeoutMs: 30_000, keepAliveMs: 30_000 };
 const directClient = new HttpClient(POOL);
 const proxiedClient = new HttpClient({ ...POOL, useNodeProxy: true });
 
+/** Posts a body through a provider's SDK, and returns that of a successful response. */
+export type Transport = (path: string, json: Uint8Array[], signal: AbortSignal) => Promise<Readable>;
+
 interface EndpointRequest {
   path: string;
   /** The body of a POST. Without one, the request is a GET. */
-  json?: HttpRequest["body"];
+  json?: Uint8Array[];
+  transport?: Transport;
   signal: AbortSignal | undefined;
 }
 
@@ -39,17 +43,17 @@ export class Endpoint {
 
   constructor(
     private readonly settings: ModelSettings,
-    private readonly use: keyof typeof OPENAI_DEFAULTS,
+    private readonly use: "chat" | "embedding",
   ) {
     this.address = addressOf(settings);
-    this.#modelId = this.address.model ?? (this.address.kind === "openai" ? OPENAI_DEFAULTS[use] : undefined);
+    this.#modelId = this.address.model ?? PROVIDERS[this.address.kind].models?.[use];
   }
 
   get name(): string {
     return this.#modelId ?? this.address.baseUrl;
   }
 
-  /** Returns the configured model, or OpenAI's default, or else the only model for this use that the server lists. */
+  /** Returns the configured model, or the provider's default, or else the only model for this use that the server lists. */
   async modelId(signal: AbortSignal | undefined): Promise<string> {
     if (this.#modelId) return this.#modelId;
     const all = await this.fetchJson({ path: "/models", signal }, (body) =>
@@ -95,7 +99,7 @@ export class Endpoint {
     let timer = startTimer();
     let body: Readable | undefined;
     try {
-      body = await this.#send({ ...request, signal: controller.signal });
+      body = await this.#send(request, controller.signal);
       for await (const item of read(body.iterator({ destroyOnReturn: false }))) {
         // The time that the caller takes over an item is not the server's silence.
         clearTimeout(timer);
@@ -126,12 +130,18 @@ export class Endpoint {
     return new BelayError(code, `${where}: ${abridge(problem, 800)}`, { retryable, retryAfterMs, details });
   }
 
-  /** Returns the body of a successful response. It follows no redirect, which would take the key along. */
-  async #send({ path, json, signal }: EndpointRequest): Promise<Readable> {
+  /** The way out to this server, also for an SDK. It follows no redirect, which would take the key along. */
+  request(url: URL, request: HttpRequest): Promise<HttpResponse> {
+    return clientFor(url).request(url, request);
+  }
+
+  /** Returns the body of a successful response. */
+  async #send({ path, json, transport }: EndpointRequest, signal: AbortSignal): Promise<Readable> {
+    if (transport && json) return transport(path, json, signal);
     const { baseUrl, query, headers, deploymentInPath } = this.address;
     const deployment = deploymentInPath && path !== "/responses" ? `/deployments/${encodeURIComponent(this.name)}` : "";
     const url = new URL(baseUrl + deployment + path + query);
-    const response = await clientFor(url).request(url, {
+    const response = await this.request(url, {
       method: json ? "POST" : "GET",
       headers: json ? { ...headers, "content-type": "application/json" } : headers,
       body: json,

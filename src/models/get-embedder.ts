@@ -17,13 +17,19 @@ export type Embedder = (texts: string[], signal?: AbortSignal) => Promise<number
 export function getEmbedder(settings: ModelSettings): Embedder {
   const own = readModelSettings(settings, "embedding settings");
   if (isOffline(own)) throw new BelayError("invalid_config", "embeddings need a provider: set apiKey or baseUrl");
+  if (own.provider === "anthropic") {
+    throw new BelayError(
+      "invalid_config",
+      "Anthropic has no embeddings: give the embedding model a provider or baseUrl",
+    );
+  }
   const endpoint = new Endpoint(own, "embedding");
 
   async function embed(texts: string[], signal: AbortSignal | undefined): Promise<number[][]> {
     const model = await endpoint.modelId(signal);
     // Providers refuse an empty text, and with it the whole batch.
     const input = texts.map((text) => text || " ");
-    const json = toJson({ model, encoding_format: "float", ...own.extraBody, input });
+    const json = [Buffer.from(toJson({ model, encoding_format: "float", ...own.extraBody, input }))];
     return endpoint.fetchJson({ path: "/embeddings", json, signal }, (body) => vectorsOf(body, texts.length));
   }
 

@@ -1,8 +1,10 @@
 import { DEFAULT_MAX_TOOLS, defineModel, type Model } from "../core/model.ts";
 import { fallbackOf } from "./address.ts";
+import { PROVIDERS } from "./differences.ts";
 import { Endpoint } from "./endpoint.ts";
-import { openAiProvider } from "./openai/provider.ts";
+import { loadProvider } from "./provider.ts";
 import { isOffline, type ModelSettings, readModelSettings } from "./settings.ts";
+import { withCheckedReplies } from "./wrappers/checked-replies.ts";
 import { withContextWindow } from "./wrappers/context-window.ts";
 import { withFallback } from "./wrappers/fallback.ts";
 import { withQuirks } from "./wrappers/quirks.ts";
@@ -36,17 +38,17 @@ export function getModel(settings: ModelSettings): Model {
 /** One model on one server. Its errors say which model failed, and hold no secrets. */
 function remoteModel(settings: ModelSettings, defaultMaxTools = DEFAULT_MAX_TOOLS): Model {
   const endpoint = new Endpoint(settings, "chat");
-  let pipeline: Model | undefined;
+  let pipeline: Promise<Model> | undefined;
   return defineModel({
     name: endpoint.name,
-    provider: endpoint.address.kind === "azure" ? "azure.ai.openai" : "openai",
+    provider: PROVIDERS[endpoint.address.kind].traceName,
     maxTools: settings.maxTools ?? defaultMaxTools,
     async *stream(request) {
       try {
         // The pipeline is built on first use, because the model's id may have to be asked of the server.
         const modelId = await endpoint.modelId(request.signal);
         pipeline ??= buildPipeline(endpoint, modelId, settings);
-        yield* pipeline.stream(request);
+        yield* (await pipeline).stream(request);
       } catch (error) {
         request.signal?.throwIfAborted();
         throw endpoint.explain(error);
@@ -55,9 +57,11 @@ function remoteModel(settings: ModelSettings, defaultMaxTools = DEFAULT_MAX_TOOL
   });
 }
 
-/** A request passes the transcript gate, the context window, the quirks and the retries, and then the provider. */
-function buildPipeline(endpoint: Endpoint, modelId: string, settings: ModelSettings): Model {
-  const provider = openAiProvider(endpoint, modelId, settings);
-  const adapted = withQuirks(provider.quirks, (quirks) => withRetries(provider.model(quirks), settings));
+/** A request passes the transcript gate, the context window, the checks, the retries and the quirks, and then the provider. */
+async function buildPipeline(endpoint: Endpoint, modelId: string, settings: ModelSettings): Promise<Model> {
+  const provider = await loadProvider(endpoint, modelId, settings);
+  const adapted = withCheckedReplies(
+    withRetries(withQuirks(provider, PROVIDERS[endpoint.address.kind].quirks), settings),
+  );
   return withTranscriptGate(withContextWindow(adapted, provider.sizes, settings));
 }

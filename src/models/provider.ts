@@ -1,18 +1,77 @@
 import type { Message } from "../core/message.ts";
-import type { Model } from "../core/model.ts";
+import type { ModelEvent, ModelRequest } from "../core/model.ts";
 import type { ToolSpec } from "../core/tool.ts";
-
-/** Translates one model API, and does nothing else. The files in `wrappers/` add the rest. */
-export interface Provider<Quirk extends string> {
-  /** The things that a server of this API may turn out to refuse, each with the words that identify the refusal. */
-  quirks: ReadonlyMap<Quirk, RegExp>;
-  sizes: Sizes;
-  /** Returns a model that avoids these quirks, and makes one attempt at each request. */
-  model(quirks: ReadonlySet<Quirk>): Model;
-}
+import { AnswerText } from "./answer-text.ts";
+import { type Api, PROVIDERS, type Quirks } from "./differences.ts";
+import type { Endpoint, Transport } from "./endpoint.ts";
+import { chat } from "./openai/chat.ts";
+import { responses } from "./openai/responses.ts";
+import { PartialReply } from "./partial-reply.ts";
+import type { Protocol } from "./protocol.ts";
+import { readReply } from "./read-reply.ts";
+import { RequestWriter } from "./request-writer.ts";
+import type { ModelSettings } from "./settings.ts";
 
 /** How many bytes each part of a request takes up in the context window. */
 export interface Sizes {
   ofMessage(message: Message): number;
   ofTool(tool: ToolSpec): number;
+}
+
+/** A request as it goes on the wire. */
+export interface WrittenRequest {
+  body: Uint8Array[];
+  /** Makes one attempt. */
+  send(): AsyncIterable<ModelEvent>;
+}
+
+/** Translates between Belay and one model's API, and does nothing else. The files in `wrappers/` add the rest. */
+export interface Provider {
+  modelId: string;
+  sizes: Sizes;
+  write(request: ModelRequest, quirks: Quirks): WrittenRequest;
+}
+
+const APIS: Record<Api, (endpoint: Endpoint) => Promise<{ protocol: Protocol; transport?: Transport }>> = {
+  chat: async () => ({ protocol: chat }),
+  responses: async () => ({ protocol: responses }),
+  // Anthropic's SDK is large, so it is loaded only for a model that needs it.
+  messages: async (endpoint) => (await import("./anthropic/client.ts")).messagesApi(endpoint),
+};
+
+export async function loadProvider(endpoint: Endpoint, modelId: string, settings: ModelSettings): Promise<Provider> {
+  const { kind, baseUrl } = endpoint.address;
+  const api = settings.api ?? PROVIDERS[kind].api;
+  const { protocol, transport } = await APIS[api](endpoint);
+  const writerFor = (protocol: Protocol): RequestWriter =>
+    new RequestWriter({ protocol, modelId, origin: `${baseUrl}${protocol.path}#${modelId}`, settings });
+  const usual = writerFor(protocol);
+  const forResponsesOnly = api === "chat" && !settings.api ? writerFor(responses) : usual;
+  /** Whether the latest reply began in reasoning. The next one is then likely to, and must not stream it as an answer. */
+  let holdsBack = false;
+
+  async function* send(request: ModelRequest, writer: RequestWriter, json: Uint8Array[]): AsyncGenerator<ModelEvent> {
+    const { protocol, origin } = writer.target;
+    const isQuoted = (text: string): boolean =>
+      request.messages.some(({ role, content }) => role !== "assistant" && content.includes(text));
+    const parts = new AnswerText({ holdsBack, isQuoted });
+    const reply = new PartialReply(parts);
+    const call = { path: protocol.path, json, signal: request.signal, transport };
+    for await (const text of endpoint.stream(call, (body) => readReply(body, reply, protocol.reader(reply)))) {
+      if (parts.takeReset()) yield { type: "reset" };
+      if (text) yield { type: "text", text };
+    }
+    if (reply.text) holdsBack = parts.beganInReasoning;
+    yield { type: "done", ...reply.finish(modelId, origin, settings.maxOutputTokens) };
+  }
+
+  return {
+    modelId,
+    sizes: { ofMessage: (message) => usual.sizeOfMessage(message), ofTool: (tool) => usual.sizeOfTool(tool) },
+    write(request, quirks) {
+      const writer = quirks.has("responsesOnly") ? forResponsesOnly : usual;
+      const body = writer.write(request, quirks);
+      return { body, send: () => send(request, writer, body) };
+    },
+  };
 }

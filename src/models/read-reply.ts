@@ -12,7 +12,7 @@ const MAX_BYTES = 256 * 2 ** 20;
 /**
  * Passes each server-sent event of `body` to `apply`, which fills in `reply`. For each network chunk that held an event,
  * it yields the new text, which may be empty. Comments and pings yield nothing, or they would hide a stalled model.
- * Throws unless the model said why it stopped.
+ * Throws if the stream ends before the model has finished.
  */
 export async function* readReply(
   body: AsyncIterable<Buffer>,
@@ -37,8 +37,10 @@ export async function* readReply(
     onEvent({ event, data }) {
       if (reply.isClosed || !data.trim() || event === "ping" || event === "keepalive") return;
       if (event === "error") throw providerError(parseObject(data) ?? data);
-      if (data.startsWith("[DONE]")) reply.isClosed = true;
-      else onData(data);
+      if (!data.startsWith("[DONE]")) return onData(data);
+      reply.isClosed = true;
+      // Some servers never name a reason. A gateway also ends a broken stream in this way, but then has no usage.
+      if (reply.usage.outputTokens > 0) reply.stopReason ??= "stop";
     },
   });
 
@@ -59,6 +61,6 @@ export async function* readReply(
     // Once the model has finished, a cut can lose only the usage, and that is not worth asking again.
     if (!(reply.stopReason && (hasEnded || error instanceof NetworkError))) throw error;
   }
-  yield reply.takeNewText();
   if (!reply.stopReason) throw retryableError("the stream ended before the model had finished");
+  yield reply.takeNewText(true);
 }

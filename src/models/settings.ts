@@ -7,7 +7,7 @@ const dollars = z.number().min(0);
 
 const oneModel = z.strictObject({
   model: z.string().min(1).optional().describe("The model's id; on Azure, the deployment's name."),
-  provider: z.enum(["openai", "azure", "offline"]).optional(),
+  provider: z.enum(["openai", "azure", "anthropic", "offline"]).optional(),
   api: z.enum(["chat", "responses"]).optional().describe("Default: responses for OpenAI itself, chat elsewhere."),
   baseUrl: z.url({ protocol: /^https?$/ }).optional(),
   apiKey: z.string().optional(),
@@ -47,11 +47,14 @@ export function readModelSettings(settings: object, source: string): ModelSettin
 
 /**
  * Reads the settings from the environment, and adds no defaults. `BELAY_MODEL=offline` comes first, then
- * `OPENAI_BASE_URL`, then `AZURE_OPENAI_ENDPOINT`. Each address is used only with its own key.
+ * `OPENAI_BASE_URL`, `AZURE_OPENAI_ENDPOINT`, `OPENAI_API_KEY` and `ANTHROPIC_API_KEY`. Each address is used only with its own key.
  */
 export function modelSettingsFromEnv(env: Readonly<Record<string, string | undefined>>): ModelSettings {
   const first = (...names: string[]): string | undefined => names.map((name) => env[name]?.trim()).find(Boolean);
   if (first("BELAY_MODEL") === "offline") return { provider: "offline" };
+  if (first("ANTHROPIC_API_KEY") && !first("OPENAI_BASE_URL", "AZURE_OPENAI_ENDPOINT", "OPENAI_API_KEY")) {
+    return anthropicSettingsFromEnv(env);
+  }
   if (first("OPENAI_BASE_URL") || !first("AZURE_OPENAI_ENDPOINT")) {
     const settings = {
       model: first("BELAY_MODEL"),
@@ -68,6 +71,17 @@ export function modelSettingsFromEnv(env: Readonly<Record<string, string | undef
     apiVersion: first("AZURE_OPENAI_API_VERSION", "OPENAI_API_VERSION"),
   };
   return readModelSettings(settings, "AZURE_OPENAI_ENDPOINT should look like https://NAME.openai.azure.com");
+}
+
+/** Reads Anthropic's variables, whichever others are set. */
+export function anthropicSettingsFromEnv(env: Readonly<Record<string, string | undefined>>): ModelSettings {
+  const settings = {
+    provider: "anthropic",
+    model: env.BELAY_MODEL?.trim(),
+    baseUrl: env.ANTHROPIC_BASE_URL?.trim(),
+    apiKey: env.ANTHROPIC_API_KEY?.trim(),
+  };
+  return readModelSettings(settings, "ANTHROPIC_BASE_URL should look like https://api.anthropic.com");
 }
 
 /** Whether these settings name no model to ask. */

@@ -1,5 +1,6 @@
-import type { Message, ToolCall, ToolMessage } from "../core/message.ts";
+import { callsOf, type Message, type ToolCall, type ToolMessage } from "../core/message.ts";
 import { withAuthorLine } from "./authors.ts";
+import { GO_ON } from "./fillers.ts";
 import { PrefixCache } from "./prefix-cache.ts";
 
 /** A message and the tool results that follow it. Nothing that shortens a thread ever splits a step. */
@@ -20,11 +21,19 @@ export function stepsOf(messages: readonly Message[]): Step[] {
 /**
  * Returns a thread in which each call has a unique id and one result, in the order of the calls. Belay's own threads
  * need no repair, but a direct caller's may: a call with no result gets one, a result with no call is dropped, and a
- * reused id is replaced. A person's message gains a line with its author. Any other message that needs no repair stays
- * the same object, so that its encoding stays cached.
+ * reused id is replaced. A person's message gains a line with its author. A blank answer is dropped, and the model is
+ * never asked to speak first or straight after itself. Any other message that needs no repair stays the same object,
+ * so that its encoding stays cached.
  */
 export function wellFormed(messages: readonly Message[]): Message[] {
-  return repairs.update(messages, repair).thread;
+  const { thread } = repairs.update(messages, repair);
+  return awaitsAnswer(thread) ? thread : [...thread, GO_ON];
+}
+
+/** Whether a user or a tool has the last word. Many servers refuse any other request, or continue its last message. */
+function awaitsAnswer(thread: readonly Message[]): boolean {
+  const role = thread.findLast(({ role }) => role !== "system")?.role;
+  return role === "user" || role === "tool";
 }
 
 type Repaired = { thread: Message[]; usedIds: Set<string> };
@@ -34,8 +43,10 @@ function repair(messages: readonly Message[], earlier?: Repaired): Repaired {
   const thread = [...(earlier?.thread ?? [])];
   const usedIds = earlier?.usedIds ?? new Set<string>();
   for (const { message, results } of stepsOf(messages)) {
+    if (message.role !== "user" && callsOf(message).length === 0 && !message.content.trim()) continue;
+    if (message.role === "assistant" && !awaitsAnswer(thread)) thread.push(GO_ON);
     if (message.role !== "assistant" || !message.toolCalls?.length) {
-      if (message.content || message.role === "user") thread.push(withAuthorLine(message));
+      thread.push(withAuthorLine(message));
       continue;
     }
     const position = thread.push(message) - 1;

@@ -151,10 +151,11 @@ test("keeps the user's question, and the last results, when others speak after i
   expect(requests.at(-1).body.messages.map(({ content }) => content)).toEqual([
     expect.stringContaining("left out"),
     "now",
+    "[No answer was given yet.]",
     "Go on.",
     null,
     expect.stringMatching(/^x{100,}\n\[Cut here/),
-    "I have the results.",
+    "[No answer was given yet.]",
     "Be brief.",
   ]);
 });

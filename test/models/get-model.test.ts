@@ -20,6 +20,7 @@ describe("asking", () => {
         model: "m",
         message: { role: "assistant", content: "Hi" },
         usage: { inputTokens: 7, outputTokens: 2 },
+        reported: { finishReason: "stop" },
       },
     ]);
   });

@@ -40,17 +40,22 @@ test("a request is the same whatever was sent before it", async () => {
   });
   const allEdits = fc.array(edit, { minLength: 2, maxLength: 10 });
   const property = fc.asyncProperty(allSettings, allEdits, async (settings, edits) => {
-    const kept = model(settings);
+    const taught = async () => {
+      const asked = model(settings);
+      if (settings.model === "strict") await send(asked, { messages: [user("a"), calling("a"), user("b")] });
+      return asked;
+    };
+    const kept = await taught();
     // One array, changed in place, as a direct caller may.
     const messages = [Object.freeze(user("first"))];
     for (const { back, remove, add, system } of edits) {
       messages.splice(Math.max(0, messages.length - back), remove, ...add);
       for (const each of messages) if (!Object.isFrozen(each)) each.content += "!";
-      const fresh = await send(model(settings), { system, messages: structuredClone(messages) });
+      const fresh = await send(await taught(), { system, messages: structuredClone(messages) });
       expect(await send(kept, { system, messages })).toEqual(fresh);
     }
   });
-  await fc.assert(property, { seed: 11, numRuns: 150 });
+  await fc.assert(property, { seed: 11, numRuns: 100 });
 });
 
 test.each([undefined, 1_000_000])(

@@ -1,52 +1,65 @@
-import type { ChatCompletionMessageParam, ChatCompletionTool } from "openai/resources/chat/completions";
-import type { Message } from "../../core/message.ts";
+import type { ChatCompletionAssistantMessageParam, ChatCompletionTool } from "openai/resources/chat/completions";
 import { type JsonObject, parseObject } from "../../util/json.ts";
-import { asArguments, asObject, asObjects, asText } from "../fields.ts";
+import { FOREIGN_CALL_SIGNATURE, type Quirks, REASONING_FIELDS } from "../differences.ts";
+import { asArguments, asObject, asObjects, asText, toJson } from "../fields.ts";
 import type { PartialCall, PartialReply } from "../partial-reply.ts";
+import type { Protocol, Replayed } from "../protocol.ts";
 import { providerError, retryableError } from "../provider-error.ts";
 import { readOpenAiUsage } from "../read-usage.ts";
-import { legalCall, type Protocol, shortCallId } from "./protocol.ts";
+import { dataUrl, IMAGE_CAPTION } from "./images.ts";
+import { keepReasoning } from "./keep-reasoning.ts";
 
 /** The Chat Completions API. The reader tolerates the deviations of the many servers that imitate it. */
 export const chat: Protocol = {
   path: "/chat/completions",
   threadField: "messages",
-  fields: ({ toolChoice, responseSchema: schema, maxOutputTokens, quirks }) => ({
+  hasSystemItem: true,
+  fields: ({ toolChoice, responseSchema: schema }, { temperature, maxOutputTokens, extraBody }, quirks) => ({
+    temperature,
     stream_options: quirks.has("noStreamOptions") ? undefined : { include_usage: true },
     tool_choice: toolChoice,
     response_format: schema && { type: "json_schema", json_schema: { name: "answer", schema } },
     [quirks.has("noMaxTokens") ? "max_completion_tokens" : "max_tokens"]: maxOutputTokens,
+    ...extraBody,
   }),
   tool: (name, description, parameters): ChatCompletionTool => ({
     type: "function",
     function: { name, description, parameters },
   }),
-  items: (message, replay) => [messageParam(message, asObject(replay))],
-  imageParts: (text, url) => [
-    { type: "text", text },
-    { type: "image_url", image_url: { url } },
-  ],
+  prompt: ({ role, content }) => ({ role, content }),
+  reply: (replayed, quirks) => [assistantParam(replayed, quirks)],
+  result: ({ role, content }, callId, images) => ({
+    items: [{ role, tool_call_id: callId, content }],
+    userParts: images.flatMap((image) => [
+      { type: "text", text: IMAGE_CAPTION },
+      { type: "image_url", image_url: { url: dataUrl(image) } },
+    ]),
+  }),
   reader,
 };
 
-function messageParam(message: Message, { signatures, ...reasoning }: JsonObject): ChatCompletionMessageParam {
+function assistantParam({ message, replay, calls }: Replayed, quirks: Quirks): ChatCompletionAssistantMessageParam {
   const { role, content } = message;
-  if (role === "tool") return { role, tool_call_id: shortCallId(message.toolCallId), content };
-  if (role !== "assistant") return { role, content };
-  if (!message.toolCalls?.length) return { role, content, ...reasoning };
-  const calls = message.toolCalls.map((call, position) => ({
-    id: shortCallId(call.id),
+  const reasoning: JsonObject = quirks.has("needsReasoningField") ? { reasoning_content: "" } : {};
+  for (const field of REASONING_FIELDS) if (replay[field]) reasoning[field] = replay[field];
+  if (calls.length === 0) return { role, content, ...reasoning };
+  // Gemini signs only the first call of a message.
+  const signatures = asObject(replay.signatures ?? (quirks.has("needsCallSignature") && { 0: FOREIGN_CALL_SIGNATURE }));
+  const tool_calls = calls.map(({ id, name, arguments: args }, position) => ({
+    id,
     type: "function" as const,
-    function: legalCall(call),
-    extra_content: asObject(signatures)[position],
+    function: { name, arguments: toJson(args) },
+    extra_content: signatures[position],
   }));
-  return { role, content: content || null, tool_calls: calls, ...reasoning };
+  const blank = quirks.has("noNullContent") ? "" : null;
+  return { role, content: content.trim() ? content : blank, tool_calls, ...reasoning };
 }
 
 function reader(reply: PartialReply): (chunk: JsonObject) => void {
   const calls = new CallAssembler(reply);
   return (chunk) => {
     if (chunk.error || chunk.object === "error") throw providerError(chunk);
+    reply.identify(chunk);
     if (chunk.usage) reply.usage = readOpenAiUsage(chunk.usage);
     const choice = asObject(Array.isArray(chunk.choices) && chunk.choices[0]);
     // `message` comes from servers that ignore `stream`.
@@ -55,7 +68,10 @@ function reader(reply: PartialReply): (chunk: JsonObject) => void {
     reply.refusal += asText(delta.refusal);
     keepReasoning(reply, delta);
     if (delta.tool_calls) for (const fragment of asObjects(delta.tool_calls)) calls.add(fragment);
-    if (choice.finish_reason) reply.stopReason = stopReasonOf(asText(choice.finish_reason));
+    if (choice.error) throw providerError({ error: choice.error });
+    if (!choice.finish_reason) return;
+    reply.reported.finishReason = asText(choice.finish_reason);
+    reply.stopReason = stopReasonOf(reply.reported.finishReason);
   };
 }
 
@@ -66,19 +82,7 @@ function textOfParts(parts: unknown): string {
 function stopReasonOf(reason: string): PartialReply["stopReason"] {
   if (/error|abort|insufficient|malformed/i.test(reason)) throw retryableError(`the stream ended with "${reason}"`);
   if (/length|max_tokens/i.test(reason)) return "length";
-  return /filter|safety|refusal|recitation|prohibited/i.test(reason) ? "filter" : "stop";
-}
-
-/** DeepSeek, vLLM, OpenRouter and Gemini each want one of these fields back, under the name that they gave it. */
-function keepReasoning(reply: PartialReply, delta: JsonObject): void {
-  for (const field of ["reasoning_content", "reasoning", "reasoning_details", "extra_content"]) {
-    const more = delta[field];
-    if (!more) continue;
-    reply.replay ??= {};
-    const kept = reply.replay[field];
-    if (Array.isArray(kept) && Array.isArray(more)) kept.push(...more);
-    else reply.replay[field] = typeof more === "string" ? asText(kept) + more : more;
-  }
+  return /filter|safety|refusal|recitation|prohibited/i.test(reason) ? "content_filter" : "stop";
 }
 
 interface StreamedCall extends PartialCall {

@@ -1,22 +1,25 @@
 import type { FunctionTool, ResponseInputItem } from "openai/resources/responses/responses";
-import type { Message } from "../../core/message.ts";
 import type { JsonObject } from "../../util/json.ts";
-import { asArguments, asObject, asObjects, asText } from "../fields.ts";
+import { asArguments, asObject, asObjects, asText, toJson } from "../fields.ts";
 import type { PartialReply } from "../partial-reply.ts";
+import type { Protocol, Replayed } from "../protocol.ts";
 import { providerError, retryableError } from "../provider-error.ts";
 import { readOpenAiUsage } from "../read-usage.ts";
-import { legalCall, type Protocol, shortCallId } from "./protocol.ts";
+import { dataUrl, IMAGE_CAPTION } from "./images.ts";
 
 /** The Responses API, used without state on the provider's side: the thread's log is the only history. */
 export const responses: Protocol = {
   path: "/responses",
   threadField: "input",
-  fields: ({ toolChoice, responseSchema: schema, maxOutputTokens, quirks }) => ({
+  hasSystemItem: true,
+  fields: ({ toolChoice, responseSchema: schema }, { temperature, maxOutputTokens, extraBody }, quirks) => ({
+    temperature,
     store: false,
     include: quirks.has("noEncryptedReasoning") ? undefined : ["reasoning.encrypted_content"],
     tool_choice: toolChoice,
     text: schema && { format: { type: "json_schema", name: "answer", schema, strict: false } },
     max_output_tokens: maxOutputTokens,
+    ...extraBody,
   }),
   // Strict mode, the default here, would make every optional parameter a required one.
   tool: (name, description, parameters): FunctionTool => ({
@@ -26,23 +29,23 @@ export const responses: Protocol = {
     parameters,
     strict: false,
   }),
-  items: (message, replay) => [...asObjects(asObject(replay).reasoning), ...items(message, asObject(replay).phase)],
-  imageParts: (text, url) => [
-    { type: "input_text", text },
-    { type: "input_image", image_url: url, detail: "auto" },
-  ],
+  prompt: ({ role, content }): ResponseInputItem => ({ type: "message", role, content }),
+  reply: (replayed) => [...asObjects(replayed.replay.reasoning), ...replyItems(replayed)],
+  result: ({ content }, callId, images) => ({
+    items: [{ type: "function_call_output", call_id: callId, output: content }],
+    userParts: images.flatMap((image) => [
+      { type: "input_text", text: IMAGE_CAPTION },
+      { type: "input_image", image_url: dataUrl(image), detail: "auto" },
+    ]),
+  }),
   reader,
 };
 
-function items(message: Message, phase: unknown): ResponseInputItem[] {
-  const { role, content } = message;
-  if (role === "tool")
-    return [{ type: "function_call_output", call_id: shortCallId(message.toolCallId), output: content }];
-  if (role !== "assistant") return [{ type: "message", role, content }];
+function replyItems({ message: { role, content }, replay: { phase }, calls }: Replayed): ResponseInputItem[] {
   const known = phase === "commentary" || phase === "final_answer" ? phase : undefined;
-  const all: ResponseInputItem[] = content ? [{ type: "message", role, content, phase: known }] : [];
-  for (const call of message.toolCalls ?? [])
-    all.push({ type: "function_call", call_id: shortCallId(call.id), ...legalCall(call) });
+  const all: ResponseInputItem[] = content.trim() ? [{ type: "message", role, content, phase: known }] : [];
+  for (const { id, name, arguments: args } of calls)
+    all.push({ type: "function_call", call_id: id, name, arguments: toJson(args) });
   return all;
 }
 
@@ -95,8 +98,9 @@ function close(reply: PartialReply, response: JsonObject, finished: JsonObject[]
   const phase = ofType("message").at(-1)?.phase;
   if (reasoning.length > 0 || phase) reply.replay = { reasoning, phase };
 
+  reply.identify(response);
   reply.usage = readOpenAiUsage(response.usage);
   const filtered = asObject(response.incomplete_details).reason === "content_filter";
-  reply.stopReason = status === "completed" ? "stop" : filtered ? "filter" : "length";
+  reply.stopReason = status === "completed" ? "stop" : filtered ? "content_filter" : "length";
   reply.isClosed = true;
 }

@@ -17,7 +17,7 @@ export function withRetries(model: Model, settings: ModelSettings): Model {
         let hasText = false;
         try {
           for await (const event of model.stream(request)) {
-            hasText ||= event.type === "text";
+            if (event.type !== "done") hasText = event.type === "text";
             yield event;
           }
           return;

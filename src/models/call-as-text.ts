@@ -1,0 +1,46 @@
+import type { ModelRequest } from "../core/model.ts";
+import { CALL_MARKUP } from "./differences.ts";
+import { legalName } from "./protocol.ts";
+
+const NAME = String.raw`(?:functions\.)?([\w-]{1,64})`;
+
+/** The forms in which a name is called. They count only if it is the name of a tool. */
+const CALLED_NAME = new RegExp(
+  [
+    String.raw`["'](?:name|tool|tool_name|function|action|recipient_name)["']\s{0,8}:\s{0,8}["']${NAME}["']`,
+    String.raw`^[ \t[\x60]{0,8}(?:print\()?(?:default_api\.)?${NAME}(?:\(\)[\]\x60]?$|\(\s{0,20}(?:\w{1,64} ?=|["'{])|\s?\{\s{0,20}["}])`,
+    String.raw`^(?:Action: ?${NAME}\s{1,8}Action Input|\s{0,8}<${NAME}[\s/>])`,
+  ].join("|"),
+  "gm",
+);
+const BARE_JSON = /^\s*(```\w*\s*)?(\[\s*)?\{\s*"name"\s*:\s*"[^"]{1,100}"\s*,\s*"(arguments|parameters)"\s*:/;
+const MARKUP = new RegExp(CALL_MARKUP, "gis");
+
+/** How much of a call must stand in the thread, word for word, for it to count as a quotation. */
+const QUOTED_CHARS = 200;
+/** Each suspected call is looked for in the whole thread, so a reply with more than this is not given the benefit. */
+const MAX_QUOTATIONS = 20;
+
+/** Whether a reply holds a call that its server did not recognise. An answer that quotes one from the thread does not. */
+export function holdsCallAsText(text: string, { tools = [], messages, responseSchema }: ModelRequest): boolean {
+  // An answer in JSON may well name tools, and its caller checks it.
+  if (tools.length === 0 || responseSchema || !/[<[{(=:]/.test(text)) return false;
+  if (BARE_JSON.test(text)) return true;
+  const suspects = [...text.matchAll(MARKUP)].filter(({ index }) => !isInlineCode(text, index));
+  let names: Set<string> | undefined;
+  for (const found of text.matchAll(CALLED_NAME)) {
+    names ??= new Set(tools.flatMap(({ name }) => [name, legalName(name)]));
+    if (names.has(found.slice(1).join(""))) suspects.push(found);
+  }
+  const isQuotation = ({ index }: RegExpExecArray): boolean => {
+    const hasIntroduction = /\p{L}{2}[^<]*\s/u.test(text.slice(0, Math.min(index, QUOTED_CHARS)).replace(/```\w*/, ""));
+    const [quoted = ""] = /^.{0,24}\n?[^\n}]*/.exec(text.slice(index, index + QUOTED_CHARS)) ?? [];
+    return hasIntroduction && messages.some(({ role, content }) => role !== "assistant" && content.includes(quoted));
+  };
+  return suspects.length > MAX_QUOTATIONS || !suspects.every(isQuotation);
+}
+
+/** Whether a tag is only named, as in "the `<tool_call>` tag". */
+function isInlineCode(text: string, index: number): boolean {
+  return text[index - 1] === "`" && /^[^\s{`]{1,30}`/.test(text.slice(index, index + 32));
+}

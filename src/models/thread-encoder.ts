@@ -1,0 +1,141 @@
+import type { AssistantMessage, Message, ToolMessage } from "../core/message.ts";
+import { type JsonObject, listOf } from "../util/json.ts";
+import type { Quirks } from "./differences.ts";
+import { asObject, asText, toJson } from "./fields.ts";
+import { NO_ANSWER } from "./fillers.ts";
+import { PrefixCache } from "./prefix-cache.ts";
+import { legalName, type Protocol, type Replayed, shortCallId } from "./protocol.ts";
+import type { ModelSettings } from "./settings.ts";
+
+/** What an image is taken to cost, in bytes of text. Its own size says little about its tokens. */
+const IMAGE_BYTES = 4000;
+const VIEWABLE = /^image\/(png|jpeg|gif|webp)$/;
+const NOTHING = new Uint8Array();
+
+export interface Target {
+  protocol: Protocol;
+  modelId: string;
+  /** Identifies this model and its address. A message's `replay` data is sent only to where it came from. */
+  origin: string;
+  settings: ModelSettings;
+}
+
+interface EncodedMessage {
+  items: Uint8Array;
+  /** The size that the context window counts. */
+  bytes: number;
+  /** A result's share of the user message that follows its step. */
+  userParts?: Uint8Array;
+  /** The ids by which the request knows the message's calls, or the one call that it answers. */
+  callIds?: string[];
+}
+
+/** Encodes threads for one model and one set of quirks. It encodes each logged message once, however often it is sent. */
+export class ThreadEncoder {
+  readonly #messages = new WeakMap<Message, EncodedMessage>();
+  readonly #threads = new PrefixCache<Uint8Array>();
+
+  constructor(
+    private readonly target: Target,
+    private readonly quirks: Quirks,
+  ) {}
+
+  sizeOf(message: Message): number {
+    return this.#encoded(message).bytes;
+  }
+
+  /** Gives the items of a JSON array, each with a comma before it. Each call must be followed by its result, in order. */
+  encode(messages: readonly Message[]): Uint8Array {
+    return this.#threads.update(messages, (added, earlier) => appended(earlier, this.#items(added)));
+  }
+
+  #items(messages: readonly Message[]): Uint8Array[] {
+    const thread: Uint8Array[] = [];
+    const parts: Uint8Array[] = [];
+    let openIds: string[] = [];
+    messages.forEach((message, at) => {
+      const isResult = message.role === "tool";
+      const { items, userParts, callIds = [] } = this.#encoded(message, isResult ? openIds.shift() : undefined);
+      thread.push(items);
+      if (!isResult) openIds = [...callIds];
+      if (userParts?.length) parts.push(userParts);
+      if (parts.length === 0 || messages[at + 1]?.role === "tool") return;
+      if (items.length > 0 && this.quirks.has("alternatingRoles")) thread.push(this.#encoded(NO_ANSWER).items);
+      thread.push(...enclose(',{"role":"user","content":[', parts.splice(0)));
+    });
+    return thread;
+  }
+
+  #encoded(message: Message, callId?: string): EncodedMessage {
+    const cached = this.#messages.get(message);
+    if (cached && (callId === undefined || callId === cached.callIds?.[0])) return cached;
+    const encoded = message.role === "assistant" ? this.#reply(message) : this.#input(message, callId);
+    // Logged messages are frozen. Any other may be changed by its owner before the next request.
+    if (Object.isFrozen(message)) this.#messages.set(message, encoded);
+    return encoded;
+  }
+
+  #reply(message: AssistantMessage): EncodedMessage {
+    const { protocol, origin } = this.target;
+    const replay = asObject(message.replay?.provider === origin && message.replay.data);
+    const calls = this.#legalCalls(message, replay);
+    const items = encodeItems(protocol.reply({ message, replay, calls }, this.quirks));
+    return { items, bytes: items.length, callIds: calls.map(({ id }) => id) };
+  }
+
+  #legalCalls({ toolCalls = [] }: AssistantMessage, replay: JsonObject): Replayed["calls"] {
+    const signedIds = listOf(replay.callIds).map(asText).filter(Boolean);
+    // Middleware may have added or removed a call since.
+    const areUsable = new Set(signedIds).size === toolCalls.length && !this.quirks.has("reusesCallIds");
+    return toolCalls.map((call, at) => ({
+      id: (areUsable && signedIds[at]) || shortCallId(call.id),
+      name: legalName(call.name),
+      arguments: call.arguments,
+    }));
+  }
+
+  #input(written: Exclude<Message, AssistantMessage>, callId: string | undefined): EncodedMessage {
+    // Some providers refuse a blank message.
+    const message = /\S/.test(written.content) ? written : { ...written, content: "(empty)" };
+    if (message.role === "tool") return this.#result(message, callId ?? shortCallId(message.toolCallId));
+    const items = encodeItems([this.target.protocol.prompt(message)]);
+    return { items, bytes: items.length };
+  }
+
+  #result(message: ToolMessage, callId: string): EncodedMessage {
+    const { protocol, settings } = this.target;
+    const images = ((settings.vision && message.images) || []).filter(({ mimeType }) => VIEWABLE.test(mimeType));
+    const result = protocol.result(message, callId, images);
+    const [items, userParts] = [encodeItems(result.items), encodeItems(result.userParts)];
+    const bytes = images.reduce(
+      (sum, { base64 }) => sum + IMAGE_BYTES - base64.length,
+      items.length + userParts.length,
+    );
+    return { items, userParts, bytes, callIds: [callId] };
+  }
+}
+
+/**
+ * Encodes items of a JSON array, each with a comma before it. It avoids `Buffer.from`, because a small buffer that is
+ * cached would keep a whole slab of Node's shared pool alive.
+ */
+export function encodeItems(items: object[]): Uint8Array {
+  return items.length > 0 ? new TextEncoder().encode(`,${toJson(items).slice(1, -1)}`) : NOTHING;
+}
+
+/** Completes a JSON object whose last field is an array. `start` ends with that array's opening bracket. */
+export function enclose(start: string, items: Uint8Array[]): Uint8Array[] {
+  const withoutFirstComma = items.map((item, at) => (at === 0 ? item.subarray(1) : item));
+  return [Buffer.from(start), ...withoutFirstComma, Buffer.from("]}")];
+}
+
+/** Adds `items` after `earlier`: in the same memory if that has room, and otherwise in new memory with room to grow. */
+function appended(earlier: Uint8Array = new Uint8Array(), items: Uint8Array[]): Uint8Array {
+  const added = Buffer.concat(items);
+  const size = earlier.length + added.length;
+  const fits = size <= earlier.buffer.byteLength;
+  const whole = new Uint8Array(fits ? earlier.buffer : new ArrayBuffer(2 * size), 0, size);
+  if (!fits) whole.set(earlier);
+  whole.set(added, earlier.length);
+  return whole;
+}
