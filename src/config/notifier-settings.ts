@@ -1,9 +1,14 @@
 import { z } from "zod";
 import { restricting } from "../util/restricting.ts";
 
+/** The form of the id of a channel or a user. */
+export const SLACK_ID = /^[A-Z][A-Z\d]+$/;
+
 const text = z.string().min(1);
 const names = z.array(text);
 const httpUrl = z.url({ protocol: /^https?$/ });
+
+const token = z.string().regex(/^[!-~]+$/, "must be a token from Slack, which has no spaces or line breaks");
 
 const common = {
   tenant: restricting(text).default("local"),
@@ -13,11 +18,19 @@ const common = {
 const slack = z.strictObject({
   type: z.literal("slack"),
   ...common,
-  botToken: text,
-  appToken: text
+  botToken: token,
+  appToken: token
     .optional()
     .describe("For Socket Mode, which brings buttons and mentions. Without it Belay only posts."),
-  channel: text.describe("The channel's id, such as C0123456789."),
+  channel: z
+    .string()
+    .regex(SLACK_ID, "must be the channel's id, such as C0123456789, which Slack shows in the channel's details")
+    .describe("The channel's id, such as C0123456789."),
+  expert: text
+    .optional()
+    .describe(
+      "Answers a mention outside an incident. Default: that of the first trigger that notifies it, or sentinel.",
+    ),
   users: z
     .record(text, z.union([text, z.strictObject({ user: text, roles: names.optional() })]))
     .default({})

@@ -51,7 +51,8 @@ export async function loadConfig(
     return parent ? { ...locate(path.slice(0, -1)), spelling: undefined } : (layer ?? root).locate(path);
   };
   const config = validate(configSchema, merged, { locate });
-  if (Object.keys(config.triggers).length > 0) (await import("./check-triggers.ts")).checkTriggers(config, locate);
+  const isOnCall = Object.keys({ ...config.triggers, ...config.notifiers }).length > 0;
+  if (isOnCall) (await import("./check-on-call.ts")).checkOnCall(config, locate);
   const isPath = !/^([a-z][a-z\d+]+:|:memory:$)/i.test(config.database);
   if (isPath) config.database = resolvePath(source.dir, config.database);
   return { config, locate, warnings };

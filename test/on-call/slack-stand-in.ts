@@ -277,10 +277,11 @@ export async function startSlack() {
     /** Writes a message that begins with the app's name. `again` delivers its event once more, as Slack's retries do. */
     async mention(user: string, text: string, rest = {}) {
       const { isInChannel: _, ...message } = slack.write(user, `<@${BOT_USER}> ${text}`, rest);
+      const parent_user_id = find(message.channel, message.thread_ts)?.user;
       const payload = {
         type: "event_callback",
         event_id: `Ev${message.ts}`,
-        event: { type: "app_mention", ...message, event_ts: message.ts },
+        event: { type: "app_mention", ...message, parent_user_id, event_ts: message.ts },
         authorizations: [{ user_id: BOT_USER, is_bot: true }],
       };
       let retries = 0;

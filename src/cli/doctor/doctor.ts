@@ -65,6 +65,9 @@ async function* examine(dir: string, askModels: boolean): AsyncGenerator<Check> 
   yield* await checkServers(host);
   yield* notes.values();
   yield* host.pool.names.flatMap((name) => checkApprovers(name, host.pool.entry(name) ?? {}, project.config));
+  for (const [name, settings] of Object.entries(project.config.notifiers)) {
+    if (settings.type === "slack") yield* await (await import("./slack.ts")).checkSlack(name, settings, host);
+  }
   yield* await models;
 }
 
