@@ -3,13 +3,14 @@ import { BelayError } from "../core/errors.ts";
 import type { AssistantMessage, ToolCall } from "../core/message.ts";
 import { type ModelCall, through } from "../core/middleware.ts";
 import type { ModelResponse } from "../core/model.ts";
-import { MIDDLEWARE, MODEL_CALLS } from "../core/ports.ts";
+import { BUDGETS, MIDDLEWARE, MODEL_CALLS } from "../core/ports.ts";
 import { newId } from "../util/ids.ts";
 import { findRepetition, type Repetition } from "./repetition.ts";
 
 /**
  * Asks a model from inside a run. The request passes the middleware and holds no call without a result. The text is
- * streamed to the run's listeners, unless `silent` is set, as it is for a plan. The usage is logged.
+ * streamed to the run's listeners, unless `silent` is set, as it is for a plan. The usage is logged,
+ * and counts against the budgets.
  */
 export async function callModel(
   { silent = false, ...call }: ModelCall & { silent?: boolean },
@@ -40,11 +41,15 @@ export async function callModel(
 
   const ask = async ({ model, ...request }: ModelCall, { signal }: RunContext): Promise<ModelResponse> => {
     resetText();
-    for await (const event of model.stream({ ...request, signal })) {
+    const isMetered = BUDGETS.find(ctx) || model.price || model.billing?.hasPrice;
+    const events = isMetered
+      ? (await import("./meter.ts")).metered(model, { ...request, signal }, ctx)
+      : model.stream({ ...request, signal });
+    for await (const event of events) {
       if (event.type === "text") show(event.text);
       else if (event.type === "reset") resetText();
       else {
-        journal.logUsage(event.model, event.usage);
+        if (!isMetered) journal.logUsage(event.model, event.usage);
         return { ...event, message: withCalls(event.message, withFreshId) };
       }
     }

@@ -118,6 +118,20 @@ const retention = z.strictObject({
     .describe("How long the lists of what triggers received, and of notices, go back."),
 });
 
+const budget = restricting(
+  z
+    .strictObject({
+      tokens: restricting(z.int().min(0)).optional().describe("Input and output tokens together."),
+      usd: restricting(z.number().min(0)).optional().describe("US dollars, by the price of each model."),
+    })
+    .refine(({ tokens, usd }) => (tokens ?? usd) !== undefined, "needs tokens, usd or both"),
+).optional();
+
+const budgets = z.strictObject({
+  run: budget.describe("For one run, with its sub-agents and summaries."),
+  tenantPerDay: budget.describe("For all of one tenant's runs in a day, from 00:00 UTC."),
+});
+
 const limits = z.strictObject({
   bodyBytes: limit(4 * MB, "The size of a request's body."),
   jsonDepth: limit(64, "How deep a request's JSON may nest."),
@@ -171,6 +185,7 @@ export const configSchema = z.strictObject({
   triggers: z.record(nameSchema, triggerSettingsSchema).default({}).describe("Alerts and schedules that start runs."),
   notifiers: z.record(nameSchema, notifierSettingsSchema).default({}).describe("Where the team is told."),
   retention: retention.prefault({}),
+  budgets: restricting(budgets).prefault({}).describe("A run that would pass one fails with budget_exceeded."),
   limits: limits.prefault({}),
 });
 

@@ -27,6 +27,7 @@ export type ErrorCode =
   | "node_failed"
   | "step_limit"
   | "depth_limit"
+  | "budget_exceeded"
   | "crash_loop"
   | "expert_changed"
   | "expert_unavailable"

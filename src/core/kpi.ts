@@ -30,6 +30,10 @@ export const runKpiSchema = z.object({
   errorRate: z.number(),
   inputTokens: count,
   outputTokens: count,
+  cachedInputTokens: count.optional(),
+  reasoningTokens: count.optional(),
+  costUsd: z.number().optional().describe("US dollars. Missing if none of the runs asked a model that has a price."),
+  unpricedRuns: count.optional().describe("The runs that costUsd leaves out, because their models have no price."),
   latencyMs: latencySchema,
 });
 

@@ -3,6 +3,7 @@ import type { EndStatus, Interrupt, RunError, StartReason } from "./events.ts";
 import type { Gap } from "./gap.ts";
 import type { Image, Message, Outcome, StoredMessage } from "./message.ts";
 import type { NoticeType, Recipient } from "./notices.ts";
+import type { ModelUsage, Reservation } from "./spend.ts";
 import type { Effects, Jump, StateUpdate, Task } from "./state.ts";
 import type { Sharing } from "./thread.ts";
 import type { AlertChange, NewReceipt } from "./triggers.ts";
@@ -104,7 +105,8 @@ export type Fact =
   | ({ type: "task.finished"; index: number } & Effects)
   /** The checkpoint: the branch's state is whole, and `next` is what runs now. `exit` leaves for an outer graph. */
   | { type: "step"; next: Task[]; exit?: Jump }
-  | { type: "model.finished"; model: string; usage: Usage }
+  | Reservation
+  | ModelUsage
   | { type: "gap"; gap: Gap }
   /** The intent: from here on, the call may have run. `safeWrite` marks a call that is safe, and yet changes something. */
   | ({ type: "tool.started"; safe: boolean; safeWrite?: true; resumable?: true; approvedBy?: string[] } & CallFacts)
@@ -155,6 +157,7 @@ export type EntryOf<T extends Fact["type"]> = Extract<LogEntry, { type: T }>;
  */
 export function needsSync(entry: LogEntry): boolean {
   if (entry.type === "tool.started") return !entry.safe || isWrite(entry);
+  if (entry.type === "model.started") return entry.day !== undefined;
   const reliedOn = ["run.accepted", "run.finished", "answer", "approval", "once", "tool.continued"];
   return reliedOn.includes(entry.type) || isThreadFact(entry);
 }

@@ -2,7 +2,7 @@ import type { JsonSchema } from "../util/schema.ts";
 import type { Gap } from "./gap.ts";
 import type { AssistantMessage, Message } from "./message.ts";
 import type { ToolSpec } from "./tool.ts";
-import type { Usage } from "./usage.ts";
+import type { Price, Usage } from "./usage.ts";
 
 /** How many tools a request may offer to a model that names no `maxTools`. */
 export const DEFAULT_MAX_TOOLS = 128;
@@ -17,6 +17,8 @@ export interface ModelRequest {
   /** What the run has found missing so far, for a model that is a program. `system` says the same in words. */
   gaps?: readonly Gap[];
   signal?: AbortSignal;
+  /** @internal A model with `billing` calls this in place of each `attempt.stream(request)` that asks a provider. */
+  meter?(attempt: Model, request: ModelRequest, inputBytes: number): AsyncIterable<ModelEvent>;
 }
 
 export interface ModelResponse {
@@ -49,6 +51,11 @@ export interface Model {
   readonly maxTools?: number;
   /** Ends with exactly one `done`, or throws: the signal's reason if it aborted, and otherwise a `BelayError`. */
   stream(request: ModelRequest): AsyncIterable<ModelEvent>;
+  /** For a model of your own: what its tokens cost, and how many a budget reserves for its answer (1,000 if not given). */
+  readonly price?: Price;
+  readonly maxOutputTokens?: number;
+  /** @internal Set if the model calls a request's `meter`. `hasPrice` is true if it or its fallback has a price. */
+  readonly billing?: { hasPrice: boolean };
   /** Returns the same model, but it offers `tools` in each request that names none. */
   bindTools(tools: readonly ToolSpec[]): Model;
 }
@@ -68,5 +75,8 @@ export function defineModel(base: Omit<Model, "bindTools">, bound?: readonly Too
     maxTools: base.maxTools,
     stream: (request) => base.stream(bound && !request.tools ? { ...request, tools: bound } : request),
     bindTools: (tools) => defineModel(base, tools),
+    price: base.price,
+    maxOutputTokens: base.maxOutputTokens,
+    billing: base.billing,
   };
 }

@@ -7,6 +7,7 @@ import type { LargeField } from "./log.ts";
 import type { MemoryStore } from "./memory.ts";
 import type { Message } from "./message.ts";
 import type { Middleware } from "./middleware.ts";
+import type { Budgets, SpendJournal } from "./spend.ts";
 import type { AnyState, Effects, StateUpdate } from "./state.ts";
 import type { ToolSource } from "./tool.ts";
 import type { Usage } from "./usage.ts";
@@ -74,6 +75,8 @@ export interface Services {
   memory?: MemoryStore;
   /** For graphs that set none of their own. */
   stepLimit?: number;
+  /** Missing if there is no budget. */
+  budgets?: Budgets;
 }
 
 /** The position of a node or a tool among the nested graphs of its run. */
@@ -92,6 +95,9 @@ export const RESULTS: Port<ResultReader> = new Port("results");
 export const MODEL_CALLS: Port<ModelJournal> = new Port("modelCalls");
 export const GRAPHS: Port<GraphPosition> = new Port("graphs");
 export const MEMORY: Port<MemoryStore> = new Port("memory");
+export const BUDGETS: Port<Budgets> = new Port("budgets");
+/** It is a function so that a run with no price and no budget never loads the journal. */
+export const SPEND: Port<() => Promise<SpendJournal>> = new Port("spend");
 /** Gives the caller's bearer token, for servers with `forward` authentication. It is a function so that no log shows it. */
 export const CREDENTIAL: Port<() => string | undefined> = new Port("credential");
 /** Gives the servers that this task has found down, and the run's other gaps. */

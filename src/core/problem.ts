@@ -18,6 +18,7 @@ export const problemSchema = z.object({
     "unknown_expert",
     "unknown_server",
     "missing_api_key",
+    "missing_price",
     "server_down",
     "needs_restart",
   ]),

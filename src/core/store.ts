@@ -7,6 +7,7 @@ import type { MemoryStore } from "./memory.ts";
 import type { NoticeStore, PostStore } from "./notices.ts";
 import type { Page, PageQuery } from "./page.ts";
 import type { SessionStore } from "./sessions.ts";
+import type { Spend } from "./spend.ts";
 import type { Reader, ThreadFilter, ThreadSummary } from "./thread.ts";
 import type { TriggerStore } from "./triggers.ts";
 import type { WriteRecord } from "./writes.ts";
@@ -61,12 +62,14 @@ export interface Store extends ThreadLog {
   threadsWithExpiredQuestions(time: string): Promise<ThreadKey[]>;
   /** Threads of every tenant with no open run, last updated before `time`. */
   idleThreads(time: string, limit: number): Promise<ThreadKey[]>;
-  /** Removes all of the thread but its writes and its KPI figures. Throws `thread_busy` if its log has grown past `seq`. */
+  /** Removes all of the thread but its writes, KPI figures and spend. Throws `thread_busy` if its log has grown past `seq`. */
   deleteThread(thread: ThreadKey, seq?: number): Promise<void>;
   /** Removes up to `limit` rows from before `time`, and says whether it removed any. `notices` includes receipts. */
   prune(what: "writes" | "kpi" | "notices", time: string, limit: number): Promise<boolean>;
   /** Resolves if a write would succeed now and no damage has been found; throws `store_unavailable` if not. */
   probe(): Promise<void>;
+  /** What counts against the tenant's budget for `date`, a day in UTC such as `2026-03-14`. */
+  spend(tenant: string, date: string): Promise<Spend>;
   readonly kpi: KpiSource;
   readonly writes: WriteRecord;
   readonly triggers: TriggerStore;

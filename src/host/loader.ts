@@ -13,6 +13,7 @@ import type { Logger } from "../core/logger.ts";
 import type { Middleware } from "../core/middleware.ts";
 import type { Model } from "../core/model.ts";
 import type { Problem } from "../core/problem.ts";
+import type { Budgets } from "../core/spend.ts";
 import type { Store } from "../core/store.ts";
 import type { McpPool } from "../mcp/pool.ts";
 import { getModel } from "../models/get-model.ts";
@@ -85,6 +86,12 @@ export class ExpertLoader {
       this.#checkOverrides(files);
       for (const expert of this.#directory.reachable.all) this.#checkExpert(expert);
       this.#directory.problems.push(...triggersWithoutExpert(this.project, this.#directory));
+      if (this.#budgets) {
+        const { unpricedModels } = await import("./unpriced-models.ts");
+        this.#directory.problems.push(
+          ...unpricedModels(this.#directory.reachable.all, this.project, this.options.model),
+        );
+      }
     } catch (error) {
       const inUse = [...given, ...this.previous.reachable.all];
       const unused = this.#all.filter((expert) => !inUse.includes(expert));
@@ -97,6 +104,11 @@ export class ExpertLoader {
   commit(): Directory {
     this.#overrides.commit();
     return this.#directory;
+  }
+
+  get #budgets(): Budgets | undefined {
+    const { budgets } = this.project.config;
+    return budgets.run || budgets.tenantPerDay ? budgets : undefined;
   }
 
   get #all(): AgentFlow[] {
@@ -146,7 +158,12 @@ export class ExpertLoader {
     this.#overrides.apply(expert);
     if (this.#overrides.isDisabled(expert)) return;
     reachable.register(expert);
-    const services = { memory: store.memory, stepLimit: this.project.config.limits.steps, experts: reachable };
+    const services = {
+      memory: store.memory,
+      stepLimit: this.project.config.limits.steps,
+      experts: reachable,
+      budgets: this.#budgets,
+    };
     served.set(expert.name, { expert, file, program: (await expert.program()).within(middleware, services) });
   }
 

@@ -1,5 +1,6 @@
 import { NO_SERVER } from "../core/kpi.ts";
 import type { LogEntry } from "../core/log.ts";
+import { NO_USAGE } from "../core/usage.ts";
 import type { Instruments, MetricsSource } from "./prometheus.ts";
 
 /** How many observations wait for a first scrape, before the library is loaded without one. */
@@ -7,6 +8,12 @@ const MAX_BACKLOG = 2000;
 const MAX_TOOLS = 500;
 const MAX_MODELS = 50;
 const OTHER = "(other)";
+const TOKEN_PARTS = [
+  ["cached_input", "cachedInputTokens"],
+  ["cache_write", "cacheWriteTokens"],
+  ["reasoning", "reasoningTokens"],
+  ["estimated", "estimatedTokens"],
+] as const;
 
 type Observation = (instruments: Instruments) => void;
 
@@ -73,12 +80,15 @@ export class Metrics {
         };
       }
       case "model.finished": {
-        const { inputTokens, outputTokens } = entry.usage ?? {};
+        const { usage = NO_USAGE, failed } = entry;
         const model = this.#models.learn(entry.model);
-        return ({ modelCalls, tokens }) => {
-          modelCalls.inc({ expert, model });
-          tokens.inc({ expert, model, type: "input" }, figure(inputTokens));
-          tokens.inc({ expert, model, type: "output" }, figure(outputTokens));
+        return ({ modelCalls, tokens, tokenParts, cost }) => {
+          if (!failed) modelCalls.inc({ expert, model });
+          tokens.inc({ expert, model, type: "input" }, figure(usage.inputTokens));
+          tokens.inc({ expert, model, type: "output" }, figure(usage.outputTokens));
+          for (const [type, key] of TOKEN_PARTS)
+            if (usage[key]) tokenParts.inc({ expert, model, type }, figure(usage[key]));
+          if (usage.costUsd !== undefined) cost.inc({ expert, model }, figure(usage.costUsd));
         };
       }
       case "interrupt":

@@ -45,6 +45,19 @@ export class Instruments {
     "model",
     "type",
   );
+  readonly tokenParts = this.#counter(
+    "belay_token_parts_total",
+    "The tokens among belay_tokens_total that were cached, spent on reasoning, or estimated.",
+    "expert",
+    "model",
+    "type",
+  );
+  readonly cost = this.#counter(
+    "belay_cost_usd_total",
+    "US dollars spent on models that have a price.",
+    "expert",
+    "model",
+  );
   readonly toolCalls = this.#counter(
     "belay_tool_calls_total",
     "Tool calls that have ended.",

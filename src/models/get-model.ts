@@ -7,6 +7,7 @@ import { isOffline, type ModelSettings, readModelSettings } from "./settings.ts"
 import { withCheckedReplies } from "./wrappers/checked-replies.ts";
 import { withContextWindow } from "./wrappers/context-window.ts";
 import { withFallback } from "./wrappers/fallback.ts";
+import { withMeter } from "./wrappers/meter.ts";
 import { withQuirks } from "./wrappers/quirks.ts";
 import { withRetries } from "./wrappers/retries.ts";
 import { withTranscriptGate } from "./wrappers/transcript-gate.ts";
@@ -15,6 +16,8 @@ const offlineModel = defineModel({
   name: "offline",
   // Offline mode ranks the tools itself, so it has no limit.
   maxTools: Number.MAX_SAFE_INTEGER,
+  // It asks no provider, so it spends nothing.
+  billing: { hasPrice: false },
   async *stream(request) {
     const { answerOffline } = await import("./offline/answer.ts");
     request.signal?.throwIfAborted();
@@ -43,6 +46,7 @@ function remoteModel(settings: ModelSettings, defaultMaxTools = DEFAULT_MAX_TOOL
     name: endpoint.name,
     provider: PROVIDERS[endpoint.address.kind].traceName,
     maxTools: settings.maxTools ?? defaultMaxTools,
+    billing: { hasPrice: Boolean(settings.price ?? settings.fallback?.price) },
     async *stream(request) {
       try {
         // The pipeline is built on first use, because the model's id may have to be asked of the server.
@@ -57,11 +61,10 @@ function remoteModel(settings: ModelSettings, defaultMaxTools = DEFAULT_MAX_TOOL
   });
 }
 
-/** A request passes the transcript gate, the context window, the checks, the retries and the quirks, and then the provider. */
+/** A request passes the transcript gate, the context window, the checks, the retries, the meter and the quirks. */
 async function buildPipeline(endpoint: Endpoint, modelId: string, settings: ModelSettings): Promise<Model> {
   const provider = await loadProvider(endpoint, modelId, settings);
-  const adapted = withCheckedReplies(
-    withRetries(withQuirks(provider, PROVIDERS[endpoint.address.kind].quirks), settings),
-  );
+  const attempt = withMeter(withQuirks(provider, PROVIDERS[endpoint.address.kind].quirks), provider.sizes, settings);
+  const adapted = withCheckedReplies(withRetries(attempt, settings));
   return withTranscriptGate(withContextWindow(adapted, provider.sizes, settings));
 }

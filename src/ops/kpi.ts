@@ -62,8 +62,8 @@ export function kpiTools(kpi: KpiSource): OpsTool[] {
     opsTool({
       name: "runs",
       description:
-        "Platform KPIs of Belay's experts: usage (runs, requests, chats), tokens, error rate, and latency " +
-        "percentiles (p50, p95, p99: how slow the answers are). In total and by expert, or over time.",
+        "Platform KPIs of Belay's experts: usage (runs, requests, chats), tokens, cost in US dollars (spend), " +
+        "error rate, and latency percentiles (p50, p95, p99: how slow the answers are). In total and by expert, or over time.",
       input: { ...commonInput, group_by: z.enum(["expert", ...PERIODS]).default("expert") },
       run: (input) => report(input, { runs: 0 }, (query) => kpi.runs(query)),
     }),

@@ -3,7 +3,9 @@ import { type EndStatus, MAIN_BRANCH, type RunError } from "../core/events.ts";
 import type { Fact, NewEntry } from "../core/log.ts";
 import type { Message } from "../core/message.ts";
 import type { StateUpdate } from "../core/state.ts";
+import { addUsage } from "../core/usage.ts";
 import { answered } from "./answers.ts";
+import { closeReservations } from "./reservations.ts";
 import type { AskedQuestion, Branch, RunRecord } from "./run-record.ts";
 import { parseMessages, Transcript } from "./transcript.ts";
 import { type CutOffReason, callsWithin, unfinishedResult } from "./unfinished.ts";
@@ -19,9 +21,9 @@ export interface Ending {
   stopped?: readonly { branch: string; text: string }[];
 }
 
-export function finished(run: RunRecord, status: EndStatus, error?: RunError): NewEntry {
+export function finished(run: RunRecord, status: EndStatus, error?: RunError, usage = run.usage): NewEntry {
   const durationMs = run.workedMs(Date.now());
-  return { type: "run.finished", runId: run.id, branch: MAIN_BRANCH, status, error, usage: run.usage, durationMs };
+  return { type: "run.finished", runId: run.id, branch: MAIN_BRANCH, status, error, usage, durationMs };
 }
 
 /**
@@ -32,8 +34,11 @@ export function finished(run: RunRecord, status: EndStatus, error?: RunError): N
 export function end(run: RunRecord, { status, cause, error, input, stopped = [] }: Ending): NewEntry[] {
   const entries: NewEntry[] = [];
   const handedUp = new Map<string, Message[]>();
+  const cutOff = closeReservations(run, status === "cancelled" ? stopped : undefined);
+  const total = cutOff.reduce((sum, { usage }) => addUsage(sum, usage), run.usage);
+  const last = [...cutOff, finished(run, status, error, total)];
   if (run.main.step === 0) {
-    if (!input) return [finished(run, status, error)];
+    if (!input) return last;
     handedUp.set(MAIN_BRANCH, parseMessages(input.messages ?? [], "the input"));
   }
   for (const branch of [...run.branches.values()].reverse()) {
@@ -56,7 +61,7 @@ export function end(run: RunRecord, { status, cause, error, input, stopped = [] 
   // A node may have sent calls, and been cut off before it returned the message that asks for them.
   const closed = new Set(entries.map((entry) => entry.type === "tool.finished" && entry.callId));
   const others = [...run.sent.values()].filter(({ callId }) => !closed.has(callId));
-  return [...entries, ...close(others, run, cause === "skipped" ? "forgotten" : cause), finished(run, status, error)];
+  return [...entries, ...close(others, run, cause === "skipped" ? "forgotten" : cause), ...last];
 }
 
 /** Gives the entries that abandon a call's sub-agent: its open `questions` are withdrawn, and its calls are closed. */

@@ -1,7 +1,7 @@
 import { setMaxListeners } from "node:events";
 import type { TriggerPolicy } from "../core/calls.ts";
 import { type Background, type CallerContext, Stopped } from "../core/context.ts";
-import { BelayError, coded } from "../core/errors.ts";
+import { BelayError, coded, hasCode } from "../core/errors.ts";
 import { type LiveEvent, MAIN_BRANCH, type RunEvent, type StartReason } from "../core/events.ts";
 import type { Gap } from "../core/gap.ts";
 import type { EntryOf, NewEntry } from "../core/log.ts";
@@ -205,7 +205,13 @@ export class Execution {
         isWanted = entries !== undefined;
         return isOurs ? [...unwritten, ...(entries ?? [])] : [];
       };
-      await this.thread.write(withUnwritten, this.environment.storeRetries.policy());
+      try {
+        await this.thread.write(withUnwritten, this.environment.storeRetries.policy());
+      } catch (error) {
+        // Only the reservation was refused, so the entries that went along with it wait for the next write.
+        if (hasCode(error, "budget_exceeded")) this.#unwritten.unshift(...unwritten);
+        throw error;
+      }
       return isWanted;
     });
   }

@@ -24,6 +24,8 @@ function portsOf(task: TaskContext): Record<symbol, unknown> {
     [ports.MODEL_CALLS.key]: modelJournalOf(task),
     [ports.GRAPHS.key]: positionOf(task),
     [ports.MEMORY.key]: services.memory,
+    [ports.BUDGETS.key]: services.budgets,
+    [ports.SPEND.key]: async () => (await import("./spend-journal.ts")).spendJournalOf(task),
     [ports.CREDENTIAL.key]: () => execution.setup.callerToken,
     [ports.GAPS.key]: () => [
       ...task.outages,

@@ -5,7 +5,7 @@ import type { EntryOf, FactOf, LogEntry, RunSource } from "../core/log.ts";
 import type { Message, ToolCall } from "../core/message.ts";
 import type { RunInput } from "../core/middleware.ts";
 import type { Effects, Jump, Task } from "../core/state.ts";
-import type { Usage } from "../core/usage.ts";
+import { addUsage, NO_USAGE, type Usage } from "../core/usage.ts";
 import { abridged } from "../log/large-fields.ts";
 import { frozen } from "../util/json.ts";
 import { encodeJson } from "../util/json-text.ts";
@@ -73,7 +73,9 @@ export class RunRecord {
   sealedToken: string | undefined;
   answer = "";
   output: unknown;
-  readonly usage: Usage = { inputTokens: 0, outputTokens: 0 };
+  usage: Usage = NO_USAGE;
+  /** The calls of models whose usage has not been logged yet, by id. */
+  readonly reservations = new Map<string, EntryOf<"model.started">>();
   readonly gaps: Gap[] = [];
   readonly sent = new Map<string, SentCall>();
   readonly results = new Map<string, EntryOf<"tool.finished">>();
@@ -187,9 +189,12 @@ export class RunRecord {
         branch.deferred = [];
         this.crashes = 0;
         break;
+      case "model.started":
+        this.reservations.set(entry.id, entry);
+        break;
       case "model.finished":
-        this.usage.inputTokens += entry.usage.inputTokens;
-        this.usage.outputTokens += entry.usage.outputTokens;
+        if (entry.reservation) this.reservations.delete(entry.reservation);
+        this.usage = addUsage(this.usage, entry.usage);
         break;
       case "gap":
         this.gaps.push(entry.gap);

@@ -8,9 +8,11 @@ import { type Message, messageSchema } from "../core/message.ts";
 import { noticeSchema, notifierSchema } from "../core/notices.ts";
 import { problemSchema } from "../core/problem.ts";
 import { serverSchema } from "../core/server.ts";
+import { spendSchema } from "../core/spend.ts";
 import { pendingInterruptSchema } from "../core/store.ts";
 import { threadDetailSchema, threadSummarySchema } from "../core/thread.ts";
 import { acknowledgementSchema, receiptSchema, triggerSchema } from "../core/triggers.ts";
+import { usageSchema } from "../core/usage.ts";
 import { writeSchema } from "../core/writes.ts";
 
 const nextCursor = optionalText.describe("Given if there is a further page.");
@@ -33,8 +35,16 @@ const completion = z.object({
       finish_reason: z.literal("stop"),
     }),
   ),
-  usage: z.object({ prompt_tokens: z.number(), completion_tokens: z.number(), total_tokens: z.number() }),
-  belay: replySchema.pick({ threadId: true, runId: true, status: true, gaps: true, interrupts: true }),
+  usage: z.object({
+    prompt_tokens: z.number(),
+    completion_tokens: z.number(),
+    total_tokens: z.number(),
+    prompt_tokens_details: z.object({ cached_tokens: z.number() }).optional(),
+    completion_tokens_details: z.object({ reasoning_tokens: z.number() }).optional(),
+  }),
+  belay: replySchema
+    .pick({ threadId: true, runId: true, status: true, gaps: true, interrupts: true })
+    .extend(usageSchema.pick({ costUsd: true, unpricedTokens: true, estimatedTokens: true }).shape),
 });
 
 /**
@@ -76,6 +86,10 @@ export const replies = {
     byPeriod: z.array(runKpiSchema),
     byExpert: z.array(runKpiSchema),
     byTool: z.array(toolKpiSchema),
+    today: z
+      .object({ date: text, spent: spendSchema, budget: spendSchema.partial() })
+      .optional()
+      .describe("What the tenant has used and reserved of budgets.tenantPerDay, if that is set."),
   }),
   Identity: z.object({ tenant: text, user: text, roles: names }),
   SignInMethods: z.object({ oidc: z.object({ consoleUrl: text.describe("Signing in must begin there.") }).optional() }),

@@ -14,7 +14,7 @@ const PRUNED = {
   notices: { receipts: "received_at", notices: "created_at" },
 };
 
-/** Removes a thread's entries, and all that was derived from them except its writes, its KPI figures and its receipts. */
+/** Removes a thread's entries, and all that was derived from them except its writes, KPI figures, spend and receipts. */
 export async function deleteThread(tx: Db, key: ThreadKey, seq = Infinity): Promise<void> {
   const last = await findLastEntry(tx, key);
   if (!last) return;

@@ -1,12 +1,24 @@
 import { type AliasedRawBuilder, type RawBuilder, sql } from "kysely";
 import type { KpiQuery, KpiSource, Latency, RunKpi, ToolKpi } from "../core/kpi.ts";
 import type { Outcome } from "../core/message.ts";
+import { roundUsd } from "../core/usage.ts";
 import { type Db, execute, storedTime } from "./query.ts";
 import type { Tables } from "./tables.ts";
 
 /** When a thread is deleted, these columns of its rows move to `deleted_<table>`. They name neither it nor its users. */
 export const KPI_COLUMNS = {
-  runs: ["tenant", "expert", "status", "ended_at", "duration_ms", "input_tokens", "output_tokens"],
+  runs: [
+    "tenant",
+    "expert",
+    "status",
+    "ended_at",
+    "duration_ms",
+    "input_tokens",
+    "output_tokens",
+    "cached_input_tokens",
+    "reasoning_tokens",
+    "cost_usd",
+  ],
   tool_calls: ["tenant", "expert", "tool", "server", "outcome", "retries", "duration_ms", "ended_at"],
 };
 
@@ -93,10 +105,19 @@ export async function runKpis(db: Db, filter: KpiQuery<"expert">): Promise<RunKp
       fn.countAll<number | string>().as("count"),
       fn.sum("input_tokens").as("inputTokens"),
       fn.sum("output_tokens").as("outputTokens"),
+      fn.sum("cached_input_tokens").as("cachedInputTokens"),
+      fn.sum("reasoning_tokens").as("reasoningTokens"),
+      fn.sum("cost_usd").as("costUsd"),
+      sql`count(case when cost_usd is null and input_tokens + output_tokens > 0 then 1 end)`.as("unpricedRuns"),
     ])
     .groupBy(["label", "status", "duration_ms"]);
   return grouped((await execute(db, query)).rows).map(([group, buckets]) => {
     const ended = (status: string): number => count(buckets.filter((bucket) => bucket.status === status));
+    const unlessZero = (name: "cachedInputTokens" | "reasoningTokens" | "unpricedRuns"): Partial<RunKpi> => {
+      const sum = total(buckets, (bucket) => bucket[name]);
+      return sum > 0 ? { [name]: sum } : {};
+    };
+    const hasCost = buckets.some((bucket) => bucket.costUsd !== null);
     return {
       group,
       runs: count(buckets),
@@ -106,6 +127,9 @@ export async function runKpis(db: Db, filter: KpiQuery<"expert">): Promise<RunKp
       errorRate: ended("failed") / count(buckets),
       inputTokens: total(buckets, (bucket) => bucket.inputTokens),
       outputTokens: total(buckets, (bucket) => bucket.outputTokens),
+      ...unlessZero("cachedInputTokens"),
+      ...unlessZero("reasoningTokens"),
+      ...(hasCost && { costUsd: roundUsd(total(buckets, (bucket) => bucket.costUsd)), ...unlessZero("unpricedRuns") }),
       latencyMs: latencyOf(buckets),
     };
   });

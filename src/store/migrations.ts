@@ -53,13 +53,17 @@ const LASTING_TABLES = `
   create index writes_by_thread on writes (thread, call_id);
   create index writes_by_age on writes (started_at);
   create table deleted_runs (tenant text not null, expert text not null, status text not null, ended_at text not null,
-    duration_ms double precision, input_tokens double precision, output_tokens double precision);
+    duration_ms double precision, input_tokens double precision, output_tokens double precision,
+    cached_input_tokens double precision, reasoning_tokens double precision, cost_usd double precision);
   create index deleted_runs_by_end on deleted_runs (tenant, ended_at);
   create index deleted_runs_by_age on deleted_runs (ended_at);
   create table deleted_tool_calls (tenant text not null, expert text not null, tool text not null, server text not null,
     outcome text not null, retries integer not null, duration_ms double precision not null, ended_at text not null);
   create index deleted_tool_calls_by_end on deleted_tool_calls (tenant, ended_at);
-  create index deleted_tool_calls_by_age on deleted_tool_calls (ended_at)`;
+  create index deleted_tool_calls_by_age on deleted_tool_calls (ended_at);
+  create table spend (tenant text not null, date text not null, tokens double precision not null,
+    usd double precision not null,
+    constraint spend_key primary key (tenant, date))`;
 
 /** What triggers receive, and what notifiers send. */
 const TRIGGER_TABLES = `
@@ -113,6 +117,9 @@ async function createCompactLog(db: Db): Promise<void> {
     drop index entries_by_run;
     alter table entries rename to entries_v1;
     alter table runs add column last_seq integer;
+    alter table runs add column cached_input_tokens double precision;
+    alter table runs add column reasoning_tokens double precision;
+    alter table runs add column cost_usd double precision;
     create table threads_v2 (id ${id} primary key, ${columns.map((name) => `${name} text not null`)}, shared text);
     insert into threads_v2 (${columns}) select ${columns} from threads order by tenant, thread_id;
     drop table threads;

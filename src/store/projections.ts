@@ -4,6 +4,7 @@ import type { Interrupt, RunStatus } from "../core/events.ts";
 import { NO_SERVER } from "../core/kpi.ts";
 import type { EntryOf, LogEntry, ThreadKey } from "../core/log.ts";
 import type { StateUpdate } from "../core/state.ts";
+import type { Usage } from "../core/usage.ts";
 import { isObject } from "../util/json.ts";
 import { decodeJson, encodeJson } from "../util/json-text.ts";
 import { head } from "../util/text.ts";
@@ -53,7 +54,7 @@ const setStatus = prepared((db, at: Where & { status: RunStatus }) =>
   db.updateTable("runs").set({ status: at.status }).where(openRun(at)),
 );
 
-const endRun = prepared((db, at: Where & { status: RunStatus; ms: number; input: number; output: number }) =>
+const endRun = prepared((db, at: Where & Usage & { status: RunStatus; ms: number }) =>
   db
     .updateTable("runs")
     .set({
@@ -61,8 +62,11 @@ const endRun = prepared((db, at: Where & { status: RunStatus; ms: number; input:
       last_seq: at.seq,
       ended_at: at.time,
       duration_ms: at.ms,
-      input_tokens: at.input,
-      output_tokens: at.output,
+      input_tokens: at.inputTokens,
+      output_tokens: at.outputTokens,
+      cached_input_tokens: at.cachedInputTokens,
+      reasoning_tokens: at.reasoningTokens,
+      cost_usd: at.costUsd,
     })
     .where(openRun(at)),
 );
@@ -76,7 +80,7 @@ const dropQuestions = prepared((db, at: Where) =>
 );
 
 /** Rounds a figure for the KPIs. A figure that a provider left out or garbled counts as 0, and never fails the write. */
-const whole = (figure: number): number => (Number.isFinite(figure) ? Math.round(figure) : 0);
+const whole = (figure = 0): number => (Number.isFinite(figure) ? Math.round(figure) : 0);
 
 function titleOf(input: StateUpdate): string {
   // The last user message is the question, since a client that keeps its own history sends that history first.
@@ -100,8 +104,16 @@ async function finished(tx: Db, at: Where, { status, durationMs, usage }: EntryO
   if (status === "interrupted") {
     await setStatus(tx, { ...at, status });
   } else {
-    const totals = { ms: whole(durationMs), input: whole(usage.inputTokens), output: whole(usage.outputTokens) };
-    await endRun(tx, { ...at, status, ...totals });
+    await endRun(tx, {
+      ...at,
+      status,
+      ms: whole(durationMs),
+      inputTokens: whole(usage.inputTokens),
+      outputTokens: whole(usage.outputTokens),
+      cachedInputTokens: whole(usage.cachedInputTokens) || undefined,
+      reasoningTokens: whole(usage.reasoningTokens) || undefined,
+      costUsd: Number.isFinite(usage.costUsd) ? usage.costUsd : undefined,
+    });
     await dropQuestions(tx, at);
   }
   await touchThread(tx, at);
@@ -182,7 +194,11 @@ async function updated(tx: Db, at: Where, { title, shared }: EntryOf<"thread.upd
   );
 }
 
-/** Updates the tables that are derived from the log (threads, runs, calls, questions and incidents) with one more entry. */
+async function spent(tx: Db, tenant: string, entry: EntryOf<"model.started" | "model.finished">): Promise<void> {
+  await (await import("./spend.ts")).countSpend(tx, tenant, entry);
+}
+
+/** Updates the tables that are derived from the log (threads, runs, calls, questions, incidents, spend) with one more entry. */
 export function project(tx: Db, { tenant, threadId }: ThreadKey, entry: LogEntry): Promise<unknown> | undefined {
   const at = (): Where => ({ tenant, threadId, runId: entry.runId, seq: entry.seq, time: storedTime(entry.time) });
   switch (entry.type) {
@@ -192,6 +208,10 @@ export function project(tx: Db, { tenant, threadId }: ThreadKey, entry: LogEntry
       return setStatus(tx, { ...at(), status: "running" });
     case "run.finished":
       return finished(tx, at(), entry);
+    case "model.started":
+      return entry.day && spent(tx, tenant, entry);
+    case "model.finished":
+      return entry.correction && spent(tx, tenant, entry);
     case "tool.finished":
       return called(tx, at(), entry);
     case "interrupt":

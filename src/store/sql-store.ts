@@ -58,6 +58,10 @@ export function sqlStore(engine: Engine, logger?: Logger): Store {
     deleteThread: (thread, seq) => database.erase(lockNameOf(thread), (tx) => deleteThread(tx, thread, seq)),
     prune: (what, time, limit) => database.erase(["prune"], (tx) => prune(tx, what, time, limit)),
     probe: () => database.probe(probe),
+    async spend(tenant, date) {
+      const { readSpend } = await import("./spend.ts");
+      return database.read((db) => readSpend(db, { tenant, date }));
+    },
     kpi: {
       runs: (query) => database.read((db) => runKpis(db, query)),
       tools: (query) => database.read((db) => toolKpis(db, query)),

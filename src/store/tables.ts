@@ -77,6 +77,10 @@ export interface Tables {
     duration_ms: number | null;
     input_tokens: number | null;
     output_tokens: number | null;
+    cached_input_tokens: number | null;
+    reasoning_tokens: number | null;
+    /** Null if none of its models had a price. */
+    cost_usd: number | null;
   };
   tool_calls: InThread & {
     seq: number;
@@ -90,8 +94,16 @@ export interface Tables {
   };
   deleted_runs: Pick<
     Tables["runs"],
-    "tenant" | "expert" | "status" | "ended_at" | "duration_ms" | `${"in" | "out"}put_tokens`
+    | "tenant"
+    | "expert"
+    | "status"
+    | "ended_at"
+    | "duration_ms"
+    | "cost_usd"
+    | `${"input" | "output" | "cached_input" | "reasoning"}_tokens`
   >;
+  /** What a tenant has used and reserved on a day in UTC, while it had a budget for the day. */
+  spend: { tenant: string; date: string; tokens: number; usd: number };
   deleted_tool_calls: Omit<Tables["tool_calls"], "thread_id" | "seq">;
   writes: InThread & {
     id: string;

@@ -4,7 +4,7 @@ import { useExpertSummary, useMe } from "../api/resources.ts";
 import { Avatar, titleOf } from "../experts/avatar.tsx";
 import { Questions } from "../questions/questions.tsx";
 import { CopyButton } from "../ui/copy-button.tsx";
-import { counted } from "../ui/format.ts";
+import { describeUsage } from "../ui/cost.ts";
 import { Icon } from "../ui/icon.tsx";
 import { Time } from "../ui/parts.tsx";
 import { answerWithNotes, RunNotes } from "./run-notes.tsx";
@@ -43,7 +43,7 @@ export function Turn({ run, thread }: { run: ThreadRun; thread: Thread }): React
   const answer = texts.findLast(({ role }) => role === "assistant");
   const status = live.status ?? run.status;
   const isRunning = isCurrent && (status === "running" || status === "queued");
-  const tokens = live.usage ? live.usage.inputTokens + live.usage.outputTokens : 0;
+  const usage = live.usage && describeUsage(live.usage);
   const isLast = run === thread.runs.at(-1);
   // The key comes from the run, so that it is retried once, however many clicks and tabs ask for that.
   const again = { expert: expert.name, threadId: thread.id, existingThread: true, key: `retry-${run.id}` };
@@ -77,15 +77,17 @@ export function Turn({ run, thread }: { run: ThreadRun; thread: Thread }): React
             }))}
             showsSettled={interrupts.length > 0}
           />
-          {!isCurrent && answer && (
+          {!isCurrent && (answer || usage) && (
             <footer>
               {/* Until the run's last event has come, its gaps are not known. */}
-              <CopyButton
-                text={answerWithNotes(answer.text, live)}
-                label="Copy the answer"
-                disabled={!live.usage || live.status === "running"}
-              />
-              {tokens > 0 && <small>{counted(tokens, "token")}</small>}
+              {answer && (
+                <CopyButton
+                  text={answerWithNotes(answer.text, live)}
+                  label="Copy the answer"
+                  disabled={!live.usage || live.status === "running"}
+                />
+              )}
+              {usage && <small>{usage}</small>}
             </footer>
           )}
           {isLast && (

@@ -11,6 +11,8 @@ export interface ChartSpec {
   overlaps?: boolean;
   format(value: number): string;
   headline(total: RunKpi): string;
+  /** A remark on the window's figures, if they need one. */
+  note?(total: RunKpi): string | false;
 }
 
 interface ChartProps {
@@ -30,6 +32,7 @@ export function Chart({ spec, total, slots, period }: ChartProps): ReactNode {
   const chosen = index === undefined ? undefined : slots[index];
   const row = chosen ? chosen.row : total;
   const figures = series.map(({ name, colour, of }) => ({ name, colour, text: row ? format(of(row)) : "–" }));
+  const note = spec.note?.(total);
   const when = chosen ? labelOf(chosen.start, period) : "In all";
   const ticks = [slots[0], slots[Math.floor(slots.length / 2)], slots.at(-1)].flatMap((slot) => slot?.start ?? []);
   const point = ({ currentTarget, clientX }: PointerEvent): void => {
@@ -80,6 +83,7 @@ export function Chart({ spec, total, slots, period }: ChartProps): ReactNode {
           </span>
         ))}
       </small>
+      {note && <small>{note}</small>}
     </section>
   );
 }

@@ -6,9 +6,11 @@ import { get } from "../api/client.ts";
 import { SLOW_POLLING, useExperts } from "../api/resources.ts";
 import { titleOf } from "../experts/avatar.tsx";
 import { href, replaceAddress, useRoute } from "../shell/route.ts";
-import { formatCount, formatDuration, formatPercent } from "../ui/format.ts";
+import { formatUsd } from "../ui/cost.ts";
+import { counted, formatCount, formatDuration, formatPercent } from "../ui/format.ts";
 import { Page } from "../ui/page.tsx";
 import { Empty, Loaded, Table } from "../ui/parts.tsx";
+import { DayBudget } from "./budget.tsx";
 import { Chart, type ChartSpec } from "./chart.tsx";
 import { type Kpis, slotsOf, windowStart } from "./periods.ts";
 
@@ -56,8 +58,21 @@ const CHARTS: ChartSpec[] = [
     ],
     format: formatCount,
     headline: (total) => formatCount(tokensOf(total)),
+    note: ({ cachedInputTokens: cached = 0, reasoningTokens: reasoning = 0 }) =>
+      cached + reasoning > 0 &&
+      `Of these, ${formatCount(cached)} were cached and ${formatCount(reasoning)} were reasoning.`,
   },
 ];
+
+/** It plots millionths of a dollar, because an axis has whole numbers. */
+const COST: ChartSpec = {
+  title: "Cost",
+  series: [{ name: "spent", colour: "main", of: (row) => (row.costUsd ?? 0) * 1e6 }],
+  format: (millionths) => formatUsd(millionths / 1e6),
+  headline: (total) => formatUsd(total.costUsd ?? 0),
+  note: ({ unpricedRuns = 0 }) =>
+    unpricedRuns > 0 && `Leaves out ${counted(unpricedRuns, "run")} whose models have no price.`,
+};
 
 export function KpiPage(): ReactNode {
   const { query } = useRoute();
@@ -92,6 +107,7 @@ export function KpiPage(): ReactNode {
           ))}
         </select>
       </div>
+      {kpis.data?.today && <DayBudget {...kpis.data.today} />}
       <Loaded from={kpis}>{(loaded) => <Figures kpis={loaded} />}</Loaded>
     </Page>
   );
@@ -109,17 +125,20 @@ function Figures({ kpis }: { kpis: Kpis }): ReactNode {
     );
   }
   const slots = slotsOf(kpis);
+  const hasCost = total.costUsd !== undefined;
+  const expertRow = (row: RunKpi): Row => ({
+    ...row,
+    count: row.runs,
+    extras: [formatCount(tokensOf(row)), row.costUsd === undefined ? "–" : formatUsd(row.costUsd)],
+  });
   return (
     <>
       <div className="charts">
-        {CHARTS.map((spec) => (
+        {(hasCost ? [...CHARTS, COST] : CHARTS).map((spec) => (
           <Chart key={spec.title} spec={spec} total={total} slots={slots} period={period} />
         ))}
       </div>
-      <Breakdown
-        head={["Expert", "Runs", "Tokens"]}
-        rows={byExpert.map((row) => ({ ...row, count: row.runs, extras: [tokensOf(row)] }))}
-      />
+      <Breakdown head={["Expert", "Runs", "Tokens", ...(hasCost ? ["Cost"] : [])]} rows={byExpert.map(expertRow)} />
       <Breakdown head={["Tool", "Calls", "Retries", "Denied"]} rows={byTool.map(toolRow)} />
     </>
   );
@@ -131,7 +150,7 @@ interface Row {
   errorRate: number;
   /** Not given if nothing was timed. */
   latencyMs?: Latency;
-  extras: number[];
+  extras: string[];
 }
 
 /** A call that was denied was never made, so it has a column of its own and counts in no other. */
@@ -143,7 +162,7 @@ function toolRow({ group, calls, errorRate, latencyMs, retries, outcomes }: Tool
     count,
     errorRate: count && Math.round(errorRate * calls) / count,
     latencyMs: count > invalid ? latencyMs : undefined,
-    extras: [retries, denied],
+    extras: [retries, denied].map(formatCount),
   };
 }
 
@@ -164,7 +183,7 @@ function Breakdown({ head: [group, count, ...extras], rows }: { head: Headings; 
               <td>{row.latencyMs ? formatDuration(row.latencyMs.p50) : "–"}</td>
               <td>{row.latencyMs ? formatDuration(row.latencyMs.p95) : "–"}</td>
               {extras.map((name, i) => (
-                <td key={name}>{formatCount(row.extras[i] ?? 0)}</td>
+                <td key={name}>{row.extras[i]}</td>
               ))}
             </tr>
           ))}

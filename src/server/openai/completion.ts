@@ -56,13 +56,20 @@ export class Completion {
   }
 
   #ending(reply: Reply): Pick<Whole, "usage" | "belay"> & { notes: string[] } {
-    const { threadId, runId, status, interrupts } = reply;
-    const { inputTokens: input, outputTokens: output } = reply.usage;
+    const { threadId, runId, status, interrupts, usage } = reply;
+    const { inputTokens: input, outputTokens: output, cachedInputTokens, reasoningTokens } = usage;
+    const { costUsd, unpricedTokens, estimatedTokens } = usage;
     const gaps = [...this.gaps, ...reply.gaps];
     return {
       notes: notesOn({ ...reply, gaps }, this.address),
-      usage: { prompt_tokens: input, completion_tokens: output, total_tokens: input + output },
-      belay: { threadId, runId, status, gaps, interrupts },
+      usage: {
+        prompt_tokens: input,
+        completion_tokens: output,
+        total_tokens: input + output,
+        ...(cachedInputTokens && { prompt_tokens_details: { cached_tokens: cachedInputTokens } }),
+        ...(reasoningTokens && { completion_tokens_details: { reasoning_tokens: reasoningTokens } }),
+      },
+      belay: { threadId, runId, status, gaps, interrupts, costUsd, unpricedTokens, estimatedTokens },
     };
   }
 }

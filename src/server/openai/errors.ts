@@ -14,6 +14,7 @@ const CODES: Record<string, string> = {
 const TYPES: Record<number, string> = { 401: "authentication_error", 403: "permission_error", 429: "rate_limit_error" };
 
 const RUN_STATUS: Record<string, number> = {
+  budget_exceeded: 429,
   cancelled: 409,
   context_overflow: 400,
   model_refused: 502,

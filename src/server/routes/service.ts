@@ -1,5 +1,6 @@
 import { z } from "zod";
 import { instant } from "../../core/fields.ts";
+import { today } from "../../core/spend.ts";
 import { requireOperator } from "../../host/access.ts";
 import { type Route, route } from "../route.ts";
 
@@ -76,7 +77,7 @@ export const serviceRoutes: Route[] = [
     },
   }),
   route("get", "/api/v1/kpi", {
-    summary: "Your tenant's runs, latency, errors and tokens: in all, by period, by expert and by tool.",
+    summary: "Your tenant's runs, latency, errors, tokens and cost: in all, by period, by expert and by tool.",
     query: kpiQuery,
     reply: "Kpi",
     async handle({ host, caller, query: { period, expert, ...window } }) {
@@ -84,6 +85,7 @@ export const serviceRoutes: Route[] = [
       const since = window.since ?? new Date(Date.parse(until) - DAY_MS).toISOString();
       const { kpi } = host.store;
       const query = { tenant: caller.tenant, since, until, expert };
+      const [date, budget] = [today(), host.config.budgets.tenantPerDay];
       return {
         since,
         until,
@@ -92,6 +94,7 @@ export const serviceRoutes: Route[] = [
         byPeriod: await kpi.runs({ ...query, groupBy: period }),
         byExpert: await kpi.runs({ ...query, groupBy: "expert" }),
         byTool: await kpi.tools({ ...query, groupBy: "tool" }),
+        today: budget && { date, spent: await host.store.spend(caller.tenant, date), budget },
       };
     },
   }),
