@@ -3,6 +3,7 @@ import { z } from "zod";
 import { messageOf } from "../core/errors.ts";
 import type { Problem } from "../core/problem.ts";
 import { type ServerEntry, serverEntrySchema, transportAt } from "../mcp/settings.ts";
+import { resolveTlsPaths } from "../net/settings.ts";
 import { isObject } from "../util/json.ts";
 import { Translation } from "./dialects/entry-keys.ts";
 import type { WrittenEntry } from "./dialects/layouts.ts";
@@ -111,6 +112,7 @@ function endpointMismatch({ builtin, command, url, type }: ServerEntry): string 
 
 function resolvePaths(server: ServerEntry, dir: string): void {
   if (server.url === undefined) server.cwd = resolvePath(dir, server.cwd ?? ".");
+  if (server.tls) server.tls = resolveTlsPaths(server.tls, (path) => resolvePath(dir, path));
   for (const credential of [server.auth, ...Object.values(server.auth?.perTenant ?? {})]) {
     if (isObject(credential) && typeof credential.file === "string")
       credential.file = resolvePath(dir, credential.file);

@@ -1,4 +1,5 @@
 import { z } from "zod";
+import { networkKeys } from "../net/settings.ts";
 import { restricting } from "../util/restricting.ts";
 
 const text = z.string().min(1);
@@ -51,6 +52,7 @@ export const serverEntrySchema = z.strictObject({
   cwd: text.optional(),
   url: z.url({ protocol: /^(https?|wss?)$/ }).optional(),
   headers: strings.optional(),
+  ...networkKeys,
   description: z.string().optional(),
   disabled: restricting(z.boolean()).optional(),
   disabledReason: text.optional().describe("Why it is off. Answers that could have used it list this as a gap."),

@@ -1,11 +1,13 @@
 import https from "node:https";
 import { createRequire } from "node:module";
 import type { LookupFunction, Socket } from "node:net";
-import { unescape as percentDecode } from "node:querystring";
 import { type Duplex, Readable } from "node:stream";
 import type { Agent, buildConnector, Dispatcher } from "undici";
-import { NetworkError } from "./network-error.ts";
+import type { Connect } from "./connect.ts";
+import { explainTlsError, NetworkError } from "./network-error.ts";
 import type { HttpResponse } from "./response.ts";
+import type { NetworkSettings } from "./settings.ts";
+import { basicAuth } from "./url.ts";
 
 export interface HttpClientOptions {
   /** How long connecting may take, with the name look-up and TLS. After that, only a request's `signal` ends a wait. */
@@ -21,6 +23,8 @@ export interface HttpClientOptions {
    * `NetworkError.wasSent` matters: behind a proxy, a server that is down looks like a reply that was lost.
    */
   useNodeProxy?: boolean;
+  /** The user's `proxy` and `tls`. Errors then name these settings. See `httpClients`. */
+  network?: NetworkSettings;
   /** Replaces undici's plain `Agent`, for example to add TLS settings. It must not retry or follow redirects. */
   createDispatcher?(options: Agent.Options): Dispatcher;
 }
@@ -43,11 +47,26 @@ export interface HttpRequest {
 /** By default, undici gives up on a response that is silent for five minutes. */
 const NO_TIMEOUTS = { headersTimeout: 0, bodyTimeout: 0 };
 
+/**
+ * Returns a function that gives the client for the `proxy` and `tls` of a server, model or notifier. Those with equal
+ * settings share a client, and so its connections.
+ */
+export function httpClients(options: HttpClientOptions): (settings: NetworkSettings) => HttpClient {
+  const clients = new Map<string, HttpClient>();
+  return ({ proxy, tls }) => {
+    const key = proxy || tls ? JSON.stringify([proxy, tls]) : "";
+    const client = clients.get(key) ?? new HttpClient({ ...options, network: { proxy, tls } });
+    clients.set(key, client);
+    return client;
+  };
+}
+
 /** Belay's one way to make HTTP requests. It sends each request at most once, and follows no redirect. */
 export class HttpClient {
   readonly #options: HttpClientOptions;
   #pooled: Dispatcher | undefined;
   #unpooled: Dispatcher | undefined;
+  #connect: Promise<Connect> | undefined;
 
   constructor(options: HttpClientOptions) {
     this.#options = options;
@@ -59,17 +78,27 @@ export class HttpClient {
    */
   request(url: URL, request: HttpRequest = {}): Promise<HttpResponse> {
     const { method = "GET", signal, newConnection } = request;
-    const headers = { ...((url.username || url.password) && basicAuth(url)), ...request.headers };
+    const authorization = basicAuth(url);
+    const headers: Record<string, string> = { ...(authorization && { authorization }), ...request.headers };
     // undici takes any iterable, although its types do not say so. Without a length, it would send it in chunks.
     const body = request.body as Dispatcher.DispatchOptions["body"];
     if (Array.isArray(body)) headers["content-length"] = String(body.reduce((sum, { length }) => sum + length, 0));
     return new Promise((resolve, reject) => {
       if (signal?.aborted) return reject(new NetworkError(signal.reason, false));
+      const fail = (error: NetworkError): void => reject(this.#options.network ? explained(error, url) : error);
       this.#dispatcher(newConnection).dispatch(
         { origin: url.origin, path: url.pathname + url.search, method, headers, body, ...NO_TIMEOUTS },
-        new ResponseHandler(resolve, reject, signal),
+        new ResponseHandler(resolve, fail, signal),
       );
     });
+  }
+
+  /** Opens a socket through this client's proxy and with its certificates, for a protocol such as WebSocket. */
+  async connect(origin: URL): Promise<Socket> {
+    const { network: { proxy, tls } = {}, useNodeProxy, connectTimeoutMs } = this.#options;
+    const settings = { proxy: proxy ?? (useNodeProxy && hasNodeProxy() ? "env" : undefined), tls };
+    this.#connect ??= import("./connect.ts").then(({ connectorFor }) => connectorFor(settings, connectTimeoutMs));
+    return (await this.#connect)(origin);
   }
 
   #dispatcher(newConnection = false): Dispatcher {
@@ -84,7 +113,15 @@ export class HttpClient {
   }
 
   #create(reuse: Agent.Options): Dispatcher {
-    const { connectTimeoutMs, lookup, createConnection, useNodeProxy, createDispatcher } = this.#options;
+    const { connectTimeoutMs, lookup, createConnection, useNodeProxy, network, createDispatcher } = this.#options;
+    if (network?.proxy || network?.tls) {
+      const connect: buildConnector.connector = ({ protocol, host }, done) =>
+        void this.connect(new URL(`${protocol}//${host}`)).then(
+          (socket) => done(null, socket),
+          (error: Error) => done(error, null),
+        );
+      return createAgent({ ...reuse, connect });
+    }
     const connect = createConnection
       ? connectorOf(createConnection)
       : { timeout: connectTimeoutMs, lookup, keepAliveInitialDelay: 30_000 };
@@ -92,10 +129,18 @@ export class HttpClient {
   }
 }
 
+function explained({ cause, wasSent }: NetworkError, { host }: URL): NetworkError {
+  return new NetworkError(cause, wasSent, explainTlsError(cause, host));
+}
+
+/** Node gives its own agent this option if it was told to use a proxy. */
+function hasNodeProxy(): boolean {
+  return Boolean(Reflect.get(https.globalAgent.options, "proxyEnv"));
+}
+
 function createAgent(options: Agent.Options, useNodeProxy = false): Dispatcher {
   const load = createRequire(import.meta.url);
-  // Node gives its own agent this option if it was told to use a proxy.
-  if (useNodeProxy && Reflect.get(https.globalAgent.options, "proxyEnv")) {
+  if (useNodeProxy && hasNodeProxy()) {
     // Tunnels for HTTPS need methods that only the package's index adds.
     const { EnvHttpProxyAgent }: typeof import("undici") = load("undici");
     return new EnvHttpProxyAgent({ ...options, proxyTunnel: false });
@@ -108,10 +153,6 @@ function createAgent(options: Agent.Options, useNodeProxy = false): Dispatcher {
 function connectorOf(createConnection: () => Duplex): buildConnector.connector {
   // undici's types ask for a socket, but any duplex stream serves. It must not be handed over synchronously.
   return (_address, done) => queueMicrotask(() => done(null, createConnection() as Socket));
-}
-
-function basicAuth({ username, password }: URL): Record<string, string> {
-  return { authorization: `Basic ${Buffer.from(percentDecode(`${username}:${password}`)).toString("base64")}` };
 }
 
 /** Turns undici's callbacks for one request into a response with a stream, and tracks whether the request left. */

@@ -1,6 +1,6 @@
 import { createParser, type EventSourceMessage } from "eventsource-parser";
 import { messageOf } from "../../core/errors.ts";
-import { HttpClient, type HttpRequest } from "../../net/http-client.ts";
+import { type HttpRequest, httpClients } from "../../net/http-client.ts";
 import type { NetworkError } from "../../net/network-error.ts";
 import { type HttpResponse, readBody } from "../../net/response.ts";
 import { Failure, tooLarge } from "../failure.ts";
@@ -9,7 +9,7 @@ import type { TransportSettings } from "./transport.ts";
 const MAX_REDIRECTS = 3;
 
 // Idle connections are closed before a server would close them.
-const client = new HttpClient({ connectTimeoutMs: 4000, keepAliveMs: 1500 });
+export const clientFor = httpClients({ connectTimeoutMs: 4000, keepAliveMs: 1500 });
 
 /** The entry's address. Throws if it has none. */
 export function urlOf({ entry }: TransportSettings): URL {
@@ -29,6 +29,7 @@ export async function headersOf({ entry, credential }: TransportSettings): Promi
 /** Gives the response, whatever its status. Redirects are followed only within the origin, so that no token leaves it. */
 export async function request(settings: TransportSettings, url: URL, options: HttpRequest): Promise<HttpResponse> {
   const headers = { ...(await headersOf(settings)), ...options.headers };
+  const client = clientFor(settings.entry);
   for (let hops = 0, target = url; ; hops++) {
     const response = await client.request(target, { ...options, headers }).catch((error: NetworkError) => {
       if (error.wasSent) throw cut(error);
