@@ -10,6 +10,7 @@ x-environment: &environment
   OPENSEARCH_USERNAME: admin
   OPENSEARCH_PASSWORD: &opensearch-password ${OPENSEARCH_PASSWORD:?put it in .env, as docs/deployment.md shows}
   BELAY_MODEL:
+  ANTHROPIC_API_KEY:
   OPENAI_API_KEY:
   OPENAI_BASE_URL:
 

@@ -60,6 +60,7 @@ function importsUnder(folder: string) {
         file,
         name: still ?? lazy ?? "",
         isType: type !== undefined,
+        isLazy: lazy !== undefined,
       }));
     });
 }
@@ -110,4 +111,12 @@ it("lets experts and examples import only what users can", () => {
   const names = ["experts", "examples"].flatMap(importsUnder).map(({ name }) => name);
   expect(names).toContain("belay");
   expect(names.filter((name) => !/^(belay(\/tools|\/testing)?|zod|node:.*|\.\/.*)$/.test(name))).toEqual([]);
+});
+
+it("loads Anthropic's SDK only for a model that needs it", () => {
+  const all = importsUnder("src");
+  const users = all.filter(({ name, isType }) => name.startsWith("@anthropic-ai/") && !isType);
+  expect(new Set(users.map(({ file }) => dirname(inSource(file))))).toEqual(new Set(["models/anthropic"]));
+  const entrances = all.filter(({ name }) => name.startsWith(".") && name.includes("/anthropic/"));
+  expect(entrances.map(({ isLazy }) => isLazy)).toEqual([true]);
 });

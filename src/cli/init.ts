@@ -22,6 +22,7 @@ const FILES: Record<string, string> = {
 `,
   ".env.example": `# Copy this file to .env, and fill in what you use.
 
+# ANTHROPIC_API_KEY=
 # OPENAI_API_KEY=
 # OPENAI_BASE_URL=http://localhost:11434/v1
 # BELAY_MODEL=

@@ -169,7 +169,7 @@ program.commandsGroup("Check:");
 inProject(program, "doctor", "check the settings, database, models, servers and experts")
   .option("--no-model", "send no request to a model")
   .option("--json", "print JSON")
-  .addHelpText("after", "\nEach model gets one short request. The exit status is 1 if a check fails.")
+  .addHelpText("after", "\nEach model is asked to call a made-up tool. The exit status is 1 if a check fails.")
   .action(async (flags) => (await import("./doctor/doctor.ts")).doctor(flags));
 
 withContext(asSomeone(inProject(program, "drill", "put an expert's connections through faults, and see what holds")))

@@ -8,8 +8,8 @@ const TAG_START = new RegExp(`[${[...new Set(TAGS.map((tag) => tag[0]))].join(""
 const LONGEST_TAG = Math.max(...TAGS.map(({ length }) => length));
 /** How many characters on each side of a tag show whether it is only mentioned. */
 const CONTEXT = 4;
-/** An answer that has mentioned this many tags is about them, and the rest of it is not searched. */
-const MAX_MENTIONS = 50;
+/** Each tag costs a look at the whole answer so far. A text with this many is about them, and the rest is not searched. */
+const MAX_TAGS = 200;
 
 export interface AnswerOptions {
   /** Set if the text may be reasoning from its start, so that none is given out before a closing tag or the end. */
@@ -29,7 +29,7 @@ export class AnswerText {
   #open: { opening: string; closing: string; text: string } | undefined;
   #hasReasoned = false;
   #isBlank = true;
-  #mentions = 0;
+  #tags = 0;
   #notGivenOut = "";
   #hasGivenOut = false;
   #mustReset = false;
@@ -57,15 +57,14 @@ export class AnswerText {
 
   /** Each of these two returns whether it got past a tag. */
   #readAnswer(end: string | undefined): boolean {
-    const found = this.#mentions < MAX_MENTIONS ? ANY_TAG.exec(this.#pending) : null;
+    const found = this.#tags < MAX_TAGS ? ANY_TAG.exec(this.#pending) : null;
     this.#addAnswer(this.#take(found?.index ?? (end ? Infinity : startOfTag(this.#pending))));
     if (!found || (!end && this.#pending.length < found[0].length + CONTEXT)) return false;
     const tag = this.#take(found[0].length);
     const closing = REASONING_TAGS.get(tag);
-    if (this.#isMention(tag)) {
-      this.#mentions++;
-      this.#addAnswer(tag);
-    } else if (closing) {
+    this.#tags++;
+    if (this.#isMention(tag)) this.#addAnswer(tag);
+    else if (closing) {
       if (this.#isBlank) this.#dropAnswer();
       this.#open = { opening: tag, closing, text: "" };
     } else if (!this.#hasReasoned) {

@@ -3,11 +3,14 @@ import { CALL_MARKUP } from "./differences.ts";
 import { legalName } from "./protocol.ts";
 
 const NAME = String.raw`(?:functions\.)?([\w-]{1,64})`;
+const NAMED = String.raw`["'](?:name|tool|tool_name|function|action|recipient_name)["']\s{0,8}:\s{0,8}["']${NAME}["']`;
+const ARGUMENTS_KEY = String.raw`["'](?:\w{1,8}_)?(?:arguments|args|parameters|params|input)["']`;
 
 /** The forms in which a name is called. They count only if it is the name of a tool. */
 const CALLED_NAME = new RegExp(
   [
-    String.raw`["'](?:name|tool|tool_name|function|action|recipient_name)["']\s{0,8}:\s{0,8}["']${NAME}["']`,
+    String.raw`${NAMED}(?=\s{0,20}}|[^}]{0,100}${ARGUMENTS_KEY})`,
+    `${ARGUMENTS_KEY}[^]{0,500}?${NAMED}`,
     String.raw`^[ \t[\x60]{0,8}(?:print\()?(?:default_api\.)?${NAME}(?:\(\)[\]\x60]?$|\(\s{0,20}(?:\w{1,64} ?=|["'{])|\s?\{\s{0,20}["}])`,
     String.raw`^(?:Action: ?${NAME}\s{1,8}Action Input|\s{0,8}<${NAME}[\s/>])`,
   ].join("|"),

@@ -66,6 +66,7 @@ export const ERRORS: { meaning: Meaning; statuses?: number[]; says?: RegExp }[] 
   { meaning: "overflow", statuses: [413] },
   { meaning: "overflow", statuses: [429], says: /request too large/i },
   { meaning: "overflow", says: /\bcontext_length_exceeded/ },
+  { meaning: "throttled", statuses: [429], says: /(try again|retry) (in|after) \d/i },
   { meaning: "no_credit", statuses: [402] },
   {
     meaning: "no_credit",
@@ -165,7 +166,7 @@ function near(first: RegExp, second: RegExp): RegExp {
 export const QUIRKS: Record<Quirk, QuirkFacts> = {
   // Azure and OpenAI, for newer models with tools.
   responsesOnly: {
-    says: /\/responses\b|responses (api|endpoint)/i,
+    says: /\b(use|only|requires?|via|through|try|switch|instead)\b.{0,60}(\/responses\b|responses.? (api|endpoint))/is,
     advice: 'This model needs the Responses API: set "api: responses" for it.',
   },
   noStreamOptions: { says: /stream_options|include_usage/ },

@@ -1,5 +1,7 @@
 import type { Gap } from "../core/gap.ts";
 import type { ModelRequest } from "../core/model.ts";
+import type { ToolSpec } from "../core/tool.ts";
+import { asObject, asText } from "./fields.ts";
 
 /** No server's window is so small that it would cut a prompt to fewer tokens. A lower count is a placeholder. */
 const FEWEST_KEPT_TOKENS = 1024;
@@ -20,11 +22,25 @@ const SILENT_CUT: Gap = {
 /** Gives a gap if the server counted fewer tokens than the request can have, as Ollama does when it cuts a prompt. */
 export function silentCutOf({ system = "", tools = [], messages }: ModelRequest, inputTokens: number): Gap[] {
   if (inputTokens < FEWEST_KEPT_TOKENS) return [];
-  const texts = [system, ...tools.map(({ description }) => description), ...messages.map(({ content }) => content)];
+  const texts = [system, ...tools.map(textOf), ...messages.map(({ content }) => content)];
   if (texts.reduce((sum, { length }) => sum + length, 0) < inputTokens * CHARS_PER_TOKEN) return [];
   let allowed = inputTokens * PIECES_PER_TOKEN;
   for (const text of texts) {
     for (const _piece of text.matchAll(PIECE)) if (--allowed < 0) return [SILENT_CUT];
   }
   return [];
+}
+
+const toolTexts = new WeakMap<ToolSpec, string>();
+
+/** The part of a tool that every chat template shows. How much more of its schema they show differs. */
+function textOf(tool: ToolSpec): string {
+  let text = toolTexts.get(tool);
+  if (text === undefined) {
+    const parameters = Object.entries(asObject(tool.parameters.properties));
+    const described = parameters.map(([name, schema]) => `${name} ${asText(asObject(schema).description)}`);
+    text = [tool.name, tool.description, ...described].join(" ");
+    toolTexts.set(tool, text);
+  }
+  return text;
 }

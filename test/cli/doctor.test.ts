@@ -2,11 +2,12 @@ import { expect, test } from "vitest";
 import { openStore } from "../../src/store/open-store.ts";
 import { listen } from "../listen.ts";
 import { faulty, rawServer } from "../mcp/servers.ts";
-import { fails, provider, says } from "../models/provider.ts";
+import { delta, fails, finish, provider, says, streams } from "../models/provider.ts";
 import { projectFolder, startService } from "../service.ts";
 import { belay, yamlExpert } from "./binary.ts";
 
 const look = { readOnly: true, run: () => "seen" };
+const pings = streams(delta({ tool_calls: [{ function: { name: "ping", arguments: '{"word":"ok"}' } }] }), finish());
 
 test("passes a sound project, and leaves a run that a crash left open as it is", async () => {
   const server = await faulty({ tools: { look } });
@@ -21,12 +22,16 @@ test("passes a sound project, and leaves a run that a crash left open as it is",
   await Promise.all([service.close(), asking]);
   const store = await openStore({ file: `${dir}/.belay/belay.db` });
 
-  const { baseUrl, requests } = await provider(says("ok"));
+  const { baseUrl, requests } = await provider(pings, says("ok"));
   const { code, stdout } = await belay(["doctor"], { cwd: dir, env: { OPENAI_BASE_URL: baseUrl, BELAY_MODEL: "m" } });
   expect(stdout).toContain("✓ database: .belay/belay.db\n✓ expert probe");
   expect(stdout).toMatch(/✓ server s: http, .* 1 tool: look\n✓ model default: m answered/);
   expect(code).toBe(0);
-  expect(requests).toHaveLength(1);
+  expect(requests.map(({ body }) => [body.tools[0].function.name, body.messages.at(-1).role])).toEqual([
+    ["ping", "user"],
+    ["ping", "tool"],
+    ["s__look", "user"],
+  ]);
   expect(server.calls).toHaveLength(1);
   expect(await store.unfinishedThreads()).toHaveLength(1);
   await store.close();
@@ -37,7 +42,10 @@ test("names each failure with its fix, and no secret", async () => {
   const { entry } = await faulty({ tools: { look } });
   const gone = await listen(() => {});
   await gone.stop();
-  const [refusing, working] = [await provider(fails(401, "bad key sk-model-secret")), await provider(says("ok"))];
+  const [refusing, working] = [
+    await provider(fails(401, "bad key sk-model-secret")),
+    await provider(pings, says("ok")),
+  ];
   const { dir } = projectFolder({
     "belay.yaml": {
       host: "192.0.2.1",
@@ -112,4 +120,41 @@ test("reports settings that cannot be read by file and line", async () => {
   const { code, stdout } = await belay(["doctor"], { cwd: projectFolder({ "belay.yaml": "prot: 1" }).dir });
   expect(stdout).toMatch(/^✗ settings: belay.yaml:1: .*did you mean "port"\?\n +Fix: .*\n\n1 check failed/);
   expect(code).toBe(1);
+});
+
+test("names the fix for a model that cannot call tools, or has no room for an expert's", async () => {
+  const cutTo = streams(delta({ content: "ok" }), finish(), { usage: { prompt_tokens: 2048, completion_tokens: 1 } });
+  const behaviours = {
+    refuses: () => fails(400, "this model does not support tools"),
+    talks: () => says("Gladly."),
+    writes: () => says('<tool_call>{"name": "ping"}</tool_call>'),
+    forced: ({ tool_choice }) => (tool_choice === "required" ? pings : says("Gladly.")),
+    overflows: (_body, isPing) => (isPing ? pings : fails(400, "the request exceeds the available context size")),
+    cuts: (_body, isPing) => (isPing ? pings : cutTo),
+    small: () => pings,
+  };
+  const { baseUrl } = await provider((res, body) =>
+    behaviours[body.model](body, body.tools[0].function.name === "ping")(res),
+  );
+  const { entry } = await faulty({ tools: { look: { ...look, description: "Looks at a thing. ".repeat(900) } } });
+  const models = Object.fromEntries(Object.keys(behaviours).map((model) => [model, { baseUrl, model }]));
+  const expertOf = (name) => [`experts/${name}.yaml`, { name, prompt: "Hi", model: name, mcpServers: ["s"] }];
+  const { dir } = projectFolder({
+    "belay.yaml": { models: { ...models, small: { ...models.small, contextTokens: 4096 } } },
+    "mcp-config/s.json": { mcpServers: { s: entry } },
+    ...Object.fromEntries(["overflows", "cuts", "small"].map(expertOf)),
+  });
+  const { checks } = JSON.parse((await belay(["doctor", "--json"], { cwd: dir })).stdout);
+  const faults = checks.filter(({ status, subject }) => status !== "ok" && /^model (?!default)/.test(subject));
+  expect(faults.map(({ status, subject, detail, fix }) => `${status} ${subject}: ${detail} => ${fix}`)).toEqual(
+    [
+      /^fail model refuses: .*does not support tools => .*turn tool calls on/,
+      /^fail model talks: .*did not call .* => .*turn tool calls on/,
+      /^fail model writes: .*as text.* => .*--tool-call-parser/,
+      /^note model forced: .*only when it was forced/,
+      /^fail model overflows: .*too small for the .* of expert overflows.*refused them => .*larger window/,
+      /^fail model cuts: .*cut the prompt to 2048 tokens => .*OLLAMA_CONTEXT_LENGTH/,
+      /^fail model small: .*contextTokens is 4096 => .*maxTools/,
+    ].map((pattern) => expect.stringMatching(pattern)),
+  );
 });

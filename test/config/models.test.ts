@@ -57,3 +57,24 @@ test("OPENAI_API_KEY reaches only OpenAI and OPENAI_BASE_URL, whatever the setti
     { seed: 1, numRuns: 3000 },
   );
 });
+
+test("Anthropic's key alone is enough, but moves no model that is configured otherwise", () => {
+  const env = { ANTHROPIC_API_KEY: "a" };
+  const claude = { provider: "anthropic", apiKey: "a" };
+  expect(resolve({ default: { model: "m" } }, env)).toEqual({ ...claude, model: "m" });
+  expect(resolve({}, env, "other")).toEqual({ ...claude, model: "other" });
+  expect(resolve({}, { ...env, OPENAI_API_KEY: "o" })).toEqual({ apiKey: "o" });
+  for (const own of [{ baseUrl: local }, { apiKey: "file" }, { provider: "offline" }])
+    expect(resolve({ default: own }, env)).toEqual(own);
+});
+
+test("each provider's key and address stay with that provider", () => {
+  const env = { ANTHROPIC_API_KEY: "a", ANTHROPIC_BASE_URL: gateway, OPENAI_API_KEY: "o", OPENAI_BASE_URL: local };
+  const claude = { provider: "anthropic", baseUrl: gateway, apiKey: "a" };
+  expect(resolve({ default: { provider: "anthropic", fallback: { baseUrl: local } } }, env)).toEqual({
+    ...claude,
+    fallback: { baseUrl: local, apiKey: "o" },
+  });
+  expect(resolve({ default: { fallback: { provider: "anthropic" } } }, env).fallback).toEqual(claude);
+  expect(resolve({ far: { provider: "anthropic", baseUrl: local } }, env, "far").apiKey).toBeUndefined();
+});

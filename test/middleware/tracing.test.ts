@@ -6,6 +6,7 @@ import { expect, it, onTestFinished } from "vitest";
 import { silentLogger } from "../../src/core/logger.ts";
 import { startTracing } from "../../src/middleware/tracing.ts";
 import { listen } from "../listen.ts";
+import { delta, finish, provider, streams } from "../models/provider.ts";
 import { expertWith, startService } from "../service.ts";
 
 const ERROR = 2;
@@ -187,4 +188,22 @@ it("is off unless asked for, and says why if it cannot do as asked", async () =>
     "OTEL_EXPORTER_OTLP_ENDPOINT",
   ]);
   expect((await traceChat({}, delegating)).server.calls[0]?.meta).not.toHaveProperty("traceparent");
+});
+
+it("gives the provider's own finish reason, model and counts", async () => {
+  const { env, spans } = await startCollector();
+  const usage = { prompt_tokens: 9, completion_tokens: 2, prompt_tokens_details: { cached_tokens: 5 } };
+  const { model } = await provider(
+    streams({ id: "r1", model: "m-2026", ...delta({ content: "Ha" }) }, finish("length"), { usage }),
+  );
+  const { belay } = await startService({ env, experts: [expertWith({ model: model() })] });
+  await belay.chat("probe", "Hi");
+  await belay.close();
+  expect(spans()[0].attributes).toMatchObject({
+    "gen_ai.request.model": "m",
+    "gen_ai.response.model": "m-2026",
+    "gen_ai.response.id": "r1",
+    "gen_ai.response.finish_reasons": { values: [{ stringValue: "length" }] },
+    "gen_ai.usage.cache_read.input_tokens": 5,
+  });
 });

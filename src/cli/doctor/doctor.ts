@@ -61,14 +61,13 @@ async function* examine(dir: string, askModels: boolean): AsyncGenerator<Check> 
   yield* experts.map((served) => checkExpert(served, project));
   if (experts.length === 0) yield failed("experts", "there is none to serve", 'Add one with "belay new".');
 
-  const models = checkModels(project, experts, askModels);
   yield* await checkServers(host);
   yield* notes.values();
   yield* host.pool.names.flatMap((name) => checkApprovers(name, host.pool.entry(name) ?? {}, project.config));
   for (const [name, settings] of Object.entries(project.config.notifiers)) {
     if (settings.type === "slack") yield* await (await import("./slack.ts")).checkSlack(name, settings, host);
   }
-  yield* await models;
+  yield* await checkModels(host, askModels);
 }
 
 function checkSettings({ config, dir }: Project): Check {

@@ -130,10 +130,12 @@ function gapsOf(quirks: Quirks): Gap[] {
     .map((reason) => ({ kind: "result_cut", reason }));
 }
 
-/** The last of a request's errors, with the advice for any quirk that they suggested. */
+/** The last of a request's errors, with the advice for a quirk that any of them suggested. */
 function withAdvice(errors: unknown[]): unknown {
   const last = errors.at(-1);
-  const advice = new Set(errors.flatMap(suggestedBy).flatMap(([quirk]) => QUIRKS[quirk].advice ?? []));
-  if (advice.size === 0 || !(last instanceof ProviderError)) return last;
-  return new BelayError(last.code, [`${last.message.replace(/\.$/, "")}.`, ...advice].join(" "), last);
+  const [quirk] = errors.flatMap(suggestedBy).find(([name]) => QUIRKS[name].advice) ?? [];
+  if (!quirk || !(last instanceof ProviderError)) return last;
+  const { code, message, retryable, retryAfterMs, details } = last;
+  const advised = `${message.replace(/\.$/, "")}. ${QUIRKS[quirk].advice}`;
+  return new BelayError(code, advised, { retryable, retryAfterMs, details: { ...details, quirk } });
 }
