@@ -28,7 +28,8 @@ export async function servePlanningModel(planOf = (text: string) => (text.starts
   const { url } = await listen(async (req, res) => {
     const { messages } = await json(req).catch(() => ({ messages: [] }));
     const turn = messages.slice(messages.findLastIndex(({ role }) => role === "user"));
-    const step = planOf(turn[0]?.content ?? "")[turn.filter(({ role }) => role === "assistant").length];
+    const text = turn[0]?.content.replace(/^(\[Belay: .*?\]\n)+/ms, "") ?? "";
+    const step = planOf(text)[turn.filter(({ role }) => role === "assistant").length];
     const tool_calls = step?.map((call, index) => ({
       index,
       id: `c${index}`,

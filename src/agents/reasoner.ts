@@ -7,8 +7,11 @@ import { GAPS } from "../core/ports.ts";
 import type { ToolSource } from "../core/tool.ts";
 import { Toolset } from "../tools/toolset.ts";
 import { callModel } from "./call-model.ts";
-
-const MAX_GAPS_IN_PROMPT = 20;
+import { withNews } from "./context/addenda.ts";
+import { compact } from "./context/compaction.ts";
+import { describeGaps } from "./context/describe-gaps.ts";
+import { retryOnOverflow } from "./context/overflow.ts";
+import { findRepetition } from "./repetition.ts";
 
 export type Prompt = string | ((ctx: RunContext) => string | Promise<string>);
 
@@ -25,37 +28,34 @@ interface ReasonerParts {
 
 /** A node that shows a model the thread and the tools of this step, and adds its message. */
 export function makeReasonerNode(parts: ReasonerParts): Reasoner {
-  return async ({ messages }, ctx) => ({ messages: [await callModel(await reasonerCall(parts, messages, ctx), ctx)] });
+  return async ({ messages }, ctx) => ({
+    messages: [await retryOnOverflow(ctx, async (ctx) => callModel(await reasonerCall(parts, messages, ctx), ctx))],
+  });
 }
 
-/** Builds the request that a reasoner sends at this step. */
+/** Builds the request that a reasoner sends at this step. It begins as the last one did, unless it had to be compacted. */
 export async function reasonerCall(
   { model, prompt = "", tools = [] }: ReasonerParts,
   messages: readonly Message[],
   ctx: RunContext,
 ): Promise<ModelCall> {
+  const { window, maxTools = DEFAULT_MAX_TOOLS } = model;
   // The tools are read before the gaps, because reading them is what finds the servers that are down.
-  const offered = await (await Toolset.of(tools, ctx)).offer(messages, model.maxTools ?? DEFAULT_MAX_TOOLS);
-  const own = typeof prompt === "function" ? await prompt(ctx) : prompt;
-  const gaps = GAPS.of(ctx)();
-  return { model, system: systemPrompt(own, gaps), gaps, messages, tools: offered.length > 0 ? offered : undefined };
+  const offered = await (await Toolset.of(tools, ctx)).offer(messages, maxTools, window !== undefined);
+  const system = typeof prompt === "function" ? await prompt(ctx) : prompt;
+  const call = { model, system, messages, tools: offered.length > 0 ? offered : undefined };
+  if (!window) return withNewsInPrompt(call, GAPS.of(ctx)());
+
+  const compacted = await compact(call, window, ctx);
+  // This looks at all the messages, since a summary may hide the steps that are being repeated.
+  const repetition = call.tools && findRepetition(messages);
+  if (repetition?.mustStop) ctx.reportGap({ kind: "limit_reached", reason: repetition.reason });
+  const toolChoice = repetition?.mustStop ? "none" : undefined;
+  return withNews({ ...compacted, toolChoice, gaps: GAPS.of(ctx)() }, repetition?.advice, ctx);
 }
 
-/** The author's prompt, today's date, and what the run has found missing so far. */
-function systemPrompt(own: string, gaps: Gap[]): string {
+/** A model that `getModel` did not make reads no addenda, so its prompt has today's date and the gaps. */
+function withNewsInPrompt(call: ModelCall, gaps: Gap[]): ModelCall {
   const today = `Today is ${new Date().toISOString().slice(0, 10)} (UTC).`;
-  return [own, today, describeGaps(gaps)].filter(Boolean).join("\n\n");
-}
-
-function describeGaps(gaps: Gap[]): string {
-  const lines = new Set(
-    gaps.map(
-      ({ server, tool, reason }) => `- ${tool ? `A call of ${tool}: ` : server ? `Server ${server}: ` : ""}${reason}`,
-    ),
-  );
-  if (lines.size === 0) return "";
-  return [
-    "What you have to go on has gaps. Say so wherever they bear on your answer:",
-    ...[...lines].slice(0, MAX_GAPS_IN_PROMPT),
-  ].join("\n");
+  return { ...call, gaps, system: [call.system, today, describeGaps(gaps)].filter(Boolean).join("\n\n") };
 }

@@ -6,6 +6,7 @@ const gapKind = z.enum([
   "call_failed",
   "result_cut",
   "history_cut",
+  "summary_failed",
   "answer_cut",
   "call_as_text",
   "fallback",

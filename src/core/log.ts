@@ -1,8 +1,9 @@
-import type { JsonObject } from "../util/json.ts";
+import { fingerprint, type JsonObject } from "../util/json.ts";
 import type { EndStatus, Interrupt, RunError, StartReason } from "./events.ts";
 import type { Gap } from "./gap.ts";
 import type { Image, Message, Outcome, StoredMessage } from "./message.ts";
 import type { NoticeType, Recipient } from "./notices.ts";
+import type { RequestFact } from "./requests.ts";
 import type { ModelUsage, Reservation } from "./spend.ts";
 import type { Effects, Jump, StateUpdate, Task } from "./state.ts";
 import type { Sharing } from "./thread.ts";
@@ -72,6 +73,7 @@ export type ThreadFact =
 /** What a thread's log records. This is a stored format: a change needs a new `LOG_FORMAT` and a migration. */
 export type Fact =
   | ThreadFact
+  | RequestFact
   /** The input is on disk. It enters the state when the run's turn comes. */
   | {
       type: "run.accepted";
@@ -178,6 +180,11 @@ export function isThreadFact(fact: Fact): fact is ThreadFact {
 /** Whether the call belongs on the record of writes. A sub-agent's calls do, but not the call that runs it. */
 export function isWrite({ safe, safeWrite, resumable }: FactOf<"tool.started">): boolean {
   return !resumable && (!safe || safeWrite === true);
+}
+
+/** The id that a write has on the record of writes. */
+export function writeIdOf({ runId, seq, time }: EntryOf<"tool.started">): string {
+  return `write_${fingerprint([runId, seq, time])}`;
 }
 
 export interface ThreadKey {

@@ -24,6 +24,8 @@ interface MessageBase {
   id?: string;
   content: string;
   createdAt?: string;
+  /** In a request only: what Belay tells the model within this message, such as the time. */
+  addendum?: string;
 }
 
 export interface UserMessage extends MessageBase {
@@ -32,6 +34,8 @@ export interface UserMessage extends MessageBase {
   author?: string;
   /** Set if it was added to the thread without asking for an answer. */
   note?: true;
+  /** In a request only: it stays when older messages are left out, because it stands for them. */
+  pinned?: true;
 }
 
 export interface SystemMessage extends MessageBase {

@@ -14,8 +14,10 @@ export interface ModelRequest {
   toolChoice?: "auto" | "required" | "none";
   /** Asks for an answer that is JSON of this shape. The caller still validates it. */
   responseSchema?: JsonSchema;
-  /** What the run has found missing so far, for a model that is a program. `system` says the same in words. */
+  /** What the run has found missing so far, for a model that is a program. The request says the same in words. */
   gaps?: readonly Gap[];
+  /** @internal If this is given, a request that is too long is not shortened. It fails, after this is told what share fits. */
+  onOverflow?(share: number): void;
   signal?: AbortSignal;
   /** @internal A model with `billing` calls this in place of each `attempt.stream(request)` that asks a provider. */
   meter?(attempt: Model, request: ModelRequest, inputBytes: number): AsyncIterable<ModelEvent>;
@@ -42,6 +44,14 @@ export type ModelEvent =
   | { type: "reset" }
   | ({ type: "done" } & ModelResponse);
 
+/** @internal */
+export interface ContextWindow {
+  /** How large a request may be. It is `Infinity` while that is neither configured nor learned. */
+  readonly bytes: number;
+  /** Whether older messages are summarised. */
+  readonly compaction: boolean;
+}
+
 /** The one interface to a model. Providers, the wrappers around them, offline mode and scripted models all implement it. */
 export interface Model {
   readonly name: string;
@@ -49,6 +59,8 @@ export interface Model {
   readonly provider?: string;
   /** The most tools that one request may offer; 128 if not given. */
   readonly maxTools?: number;
+  /** @internal A model that has this also reads each message's `addendum` and `pinned`, and calls `onOverflow`. */
+  readonly window?: ContextWindow;
   /** Ends with exactly one `done`, or throws: the signal's reason if it aborted, and otherwise a `BelayError`. */
   stream(request: ModelRequest): AsyncIterable<ModelEvent>;
   /** For a model of your own: what its tokens cost, and how many a budget reserves for its answer (1,000 if not given). */
@@ -73,6 +85,7 @@ export function defineModel(base: Omit<Model, "bindTools">, bound?: readonly Too
     name: base.name,
     provider: base.provider,
     maxTools: base.maxTools,
+    window: base.window,
     stream: (request) => base.stream(bound && !request.tools ? { ...request, tools: bound } : request),
     bindTools: (tools) => defineModel(base, tools),
     price: base.price,

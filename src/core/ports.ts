@@ -7,6 +7,7 @@ import type { LargeField } from "./log.ts";
 import type { MemoryStore } from "./memory.ts";
 import type { Message } from "./message.ts";
 import type { Middleware } from "./middleware.ts";
+import type { RequestJournal } from "./requests.ts";
 import type { Budgets, SpendJournal } from "./spend.ts";
 import type { AnyState, Effects, StateUpdate } from "./state.ts";
 import type { ToolSource } from "./tool.ts";
@@ -38,7 +39,7 @@ export class Port<T> {
 export interface ResultReader {
   /** Whether any result was too long for a model to be shown whole. */
   hasCutResults(): boolean;
-  /** Reads a result of this run, or one that was cut in an earlier run, with these large fields complete. */
+  /** Reads a result of this run, or one in the thread's messages, with these large fields complete. */
   read(callId: string, large: readonly LargeField[]): Promise<CallResult | undefined>;
 }
 
@@ -93,6 +94,7 @@ export interface GraphPosition {
 export const CALLS: Port<CallJournal> = new Port("calls");
 export const RESULTS: Port<ResultReader> = new Port("results");
 export const MODEL_CALLS: Port<ModelJournal> = new Port("modelCalls");
+export const REQUESTS: Port<RequestJournal> = new Port("requests");
 export const GRAPHS: Port<GraphPosition> = new Port("graphs");
 export const MEMORY: Port<MemoryStore> = new Port("memory");
 export const BUDGETS: Port<Budgets> = new Port("budgets");

@@ -9,6 +9,8 @@ const STEP_CHARS = 80_000;
 
 /** The tool with which a model reads on in a result that was cut. */
 export const READ_RESULT = "read_result";
+/** The id under which that tool gives the thread's writes. */
+export const ALL_WRITES = "writes";
 
 const ADVICE: Record<Exclude<Outcome, "ok" | "error">, string> = {
   invalid: "Nothing was sent. Correct the call and try again.",

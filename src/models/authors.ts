@@ -20,8 +20,7 @@ export function withAuthorLine(message: Message): Message {
   return Object.freeze({ ...message, content: `${line}\n${message.content}` });
 }
 
-/** What the system prompt says about those lines, if the latest message from a person has one. */
+/** What the system prompt says about those lines, if any message has one. It then stays, whoever writes next. */
 export function aboutAuthors(messages: readonly Message[]): string | undefined {
-  const latest = messages.findLast((message) => message.role === "user" && message.author !== undefined);
-  return latest && authorOf(latest) !== undefined ? ABOUT_AUTHORS : undefined;
+  return messages.some((message) => authorOf(message) !== undefined) ? ABOUT_AUTHORS : undefined;
 }

@@ -4,8 +4,9 @@ import { PROVIDERS } from "./differences.ts";
 import { Endpoint } from "./endpoint.ts";
 import { loadProvider } from "./provider.ts";
 import { isOffline, type ModelSettings, readModelSettings } from "./settings.ts";
+import { withAddenda } from "./wrappers/addenda.ts";
 import { withCheckedReplies } from "./wrappers/checked-replies.ts";
-import { withContextWindow } from "./wrappers/context-window.ts";
+import { LearningWindow, withContextWindow } from "./wrappers/context-window.ts";
 import { withFallback } from "./wrappers/fallback.ts";
 import { withMeter } from "./wrappers/meter.ts";
 import { withQuirks } from "./wrappers/quirks.ts";
@@ -41,17 +42,19 @@ export function getModel(settings: ModelSettings): Model {
 /** One model on one server. Its errors say which model failed, and hold no secrets. */
 function remoteModel(settings: ModelSettings, defaultMaxTools = DEFAULT_MAX_TOOLS): Model {
   const endpoint = new Endpoint(settings, "chat");
+  const window = new LearningWindow(settings);
   let pipeline: Promise<Model> | undefined;
   return defineModel({
     name: endpoint.name,
     provider: PROVIDERS[endpoint.address.kind].traceName,
     maxTools: settings.maxTools ?? defaultMaxTools,
+    window,
     billing: { hasPrice: Boolean(settings.price ?? settings.fallback?.price) },
     async *stream(request) {
       try {
         // The pipeline is built on first use, because the model's id may have to be asked of the server.
         const modelId = await endpoint.modelId(request.signal);
-        pipeline ??= buildPipeline(endpoint, modelId, settings);
+        pipeline ??= buildPipeline(endpoint, modelId, settings, window).then(withAddenda);
         yield* (await pipeline).stream(request);
       } catch (error) {
         request.signal?.throwIfAborted();
@@ -62,9 +65,14 @@ function remoteModel(settings: ModelSettings, defaultMaxTools = DEFAULT_MAX_TOOL
 }
 
 /** A request passes the transcript gate, the context window, the checks, the retries, the meter and the quirks. */
-async function buildPipeline(endpoint: Endpoint, modelId: string, settings: ModelSettings): Promise<Model> {
+async function buildPipeline(
+  endpoint: Endpoint,
+  modelId: string,
+  settings: ModelSettings,
+  window: LearningWindow,
+): Promise<Model> {
   const provider = await loadProvider(endpoint, modelId, settings);
   const attempt = withMeter(withQuirks(provider, PROVIDERS[endpoint.address.kind].quirks), provider.sizes, settings);
   const adapted = withCheckedReplies(withRetries(attempt, settings));
-  return withTranscriptGate(withContextWindow(adapted, provider.sizes, settings));
+  return withTranscriptGate(withContextWindow(adapted, provider.sizes, window));
 }

@@ -11,8 +11,9 @@ export class History {
   readonly messages: StoredMessage[] = [];
   /** The ids of its messages and of their calls. */
   readonly ids = new Set<string>();
-  /** The `seq` of each result that the model saw only the start of, by call id. */
-  readonly cut = new Map<string, number>();
+  /** The `seq` of the whole result that each tool's message shows, by call id. */
+  readonly results = new Map<string, number>();
+  hasCutResults = false;
 
   constructor(readonly images: RecentImages = new RecentImages()) {}
 
@@ -21,6 +22,7 @@ export class History {
     this.messages.push(message);
     this.updates.push({ messages: [message] });
     this.ids.add(message.id);
+    if (message.role === "tool" && message.truncated) this.hasCutResults = true;
     for (const call of callsOf(message)) this.ids.add(call.id);
   }
 

@@ -1,10 +1,12 @@
 import { openCalls } from "../core/message.ts";
 import * as ports from "../core/ports.ts";
+import type { RequestJournal } from "../core/requests.ts";
 import { toolMessages } from "../core/results.ts";
 import type { AnyState } from "../core/state.ts";
 import { callJournalOf } from "./call-journal.ts";
 import { abandon } from "./ending.ts";
 import { callGaps } from "./reply.ts";
+import type { Branch } from "./run-record.ts";
 import type { Frame } from "./task-context.ts";
 import { TASK, TaskContext } from "./task-context.ts";
 import { resultsOf } from "./transcript.ts";
@@ -22,6 +24,7 @@ function portsOf(task: TaskContext): Record<symbol, unknown> {
     [ports.CALLS.key]: callJournalOf(task),
     [ports.RESULTS.key]: resultReaderOf(task),
     [ports.MODEL_CALLS.key]: modelJournalOf(task),
+    [ports.REQUESTS.key]: requestJournalOf(task),
     [ports.GRAPHS.key]: positionOf(task),
     [ports.MEMORY.key]: services.memory,
     [ports.BUDGETS.key]: services.budgets,
@@ -39,11 +42,11 @@ function portsOf(task: TaskContext): Record<symbol, unknown> {
 
 function resultReaderOf(task: TaskContext): ports.ResultReader {
   const { run, thread } = task.frame.execution;
-  const { cut } = thread.state.history;
+  const { history } = thread.state;
   return {
-    hasCutResults: () => cut.size + run.cut.size > 0,
+    hasCutResults: () => history.hasCutResults || run.cut.size > 0,
     async read(callId, large) {
-      const seq = run.results.get(callId)?.seq ?? cut.get(callId);
+      const seq = run.results.get(callId)?.seq ?? history.results.get(callId);
       const [entry] = seq ? await thread.log.read(thread.key, { after: seq - 1, limit: 1, large }) : [];
       return entry?.type === "tool.finished" ? entry : undefined;
     },
@@ -59,6 +62,24 @@ function modelJournalOf(task: TaskContext): ports.ModelJournal {
     },
     stream: (event) => task.publish(event),
     logUsage: (model, usage) => execution.logLater(task.entryOf({ type: "model.finished", model, usage })),
+  };
+}
+
+function requestJournalOf(task: TaskContext): RequestJournal {
+  const { run, thread } = task.frame.execution;
+  const { addenda, summaries, offeredTools, writes } = thread.state.requests;
+  return {
+    addenda,
+    summaries,
+    offeredTools,
+    writes() {
+      let branch: Branch | undefined = task.frame.branch;
+      while (branch?.origin && !branch.origin.callId) branch = run.branches.get(branch.origin.parent);
+      const subAgentCall = branch?.origin?.callId;
+      const ids = subAgentCall ? callsWithin(subAgentCall, run).map(({ callId }) => callId) : [...writes.keys()];
+      return ids.flatMap((id) => writes.get(id)?.write ?? []);
+    },
+    record: (fact) => task.record(fact),
   };
 }
 

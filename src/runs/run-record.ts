@@ -247,11 +247,9 @@ export class RunRecord {
   #addMessage(entry: EntryOf<"message">, branch: Branch): void {
     const { message } = entry;
     branch.history.add(entry);
-    const cut = message.role === "tool" && message.truncated && this.results.get(message.toolCallId);
-    if (cut) {
-      this.cut.add(cut.callId);
-      branch.history.cut.set(cut.callId, cut.seq);
-    }
+    const result = message.role === "tool" && this.results.get(message.toolCallId);
+    if (result) branch.history.results.set(result.callId, result.seq);
+    if (result && message.truncated) this.cut.add(result.callId);
     if (message.role !== "assistant") return;
     for (const call of message.toolCalls ?? []) this.asked.set(call.id, { call, messageId: message.id });
     // What comes before the first step is input, even if it is in an assistant's voice.

@@ -5,6 +5,7 @@ import { intentOf, type ToolCall } from "../core/message.ts";
 import type { Recipient } from "../core/notices.ts";
 import type { Sharing, ThreadAccess } from "../core/thread.ts";
 import { History } from "./history.ts";
+import { RequestRecord } from "./request-record.ts";
 import { RunRecord } from "./run-record.ts";
 
 /** No thread may take more than this share of the heap, or it could end the process for every tenant. */
@@ -27,6 +28,7 @@ export class ThreadState implements ThreadAccess {
   /** The expert of the latest run. */
   expert = "";
   readonly history = new History();
+  readonly requests = new RequestRecord();
   /** The unfinished runs, oldest first. Only the first can be running or paused. */
   readonly openRuns: RunRecord[] = [];
   /** The id of every question that was ever asked, with the role that it was for. */
@@ -42,6 +44,7 @@ export class ThreadState implements ThreadAccess {
   apply(entry: LogEntry): RunRecord | undefined {
     this.seq = entry.seq;
     this.updatedAt = entry.time;
+    this.requests.apply(entry, this.openRuns[0]?.accepted.user);
     if (entry.type === "run.accepted" || entry.type === "incident.opened") {
       this.owner ??= entry.user;
       this.firstId ||= entry.runId;
@@ -64,7 +67,7 @@ export class ThreadState implements ThreadAccess {
 
   /** Roughly how many bytes this holds. */
   get size(): number {
-    return this.#historySize + this.history.images.size;
+    return this.#historySize + this.history.images.size + this.requests.size;
   }
 
   get isTooLarge(): boolean {

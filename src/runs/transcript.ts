@@ -37,6 +37,8 @@ export class Transcript {
   readonly #ids = new Set<string>();
   /** Calls that were given a new id, because theirs was taken. */
   readonly #renamed = new Map<string, string>();
+  /** Messages that are logged together get one time, by which they can later be told from those that came one by one. */
+  #now: string | undefined;
 
   /** `inherited` are the messages that a nested graph started from. */
   constructor(
@@ -111,10 +113,11 @@ export class Transcript {
     return this.#ids.has(id) || this.history.ids.has(id);
   }
 
-  #push({ id = newId("msg"), createdAt = new Date().toISOString(), ...rest }: Message): void {
+  #push({ id = newId("msg"), createdAt, ...rest }: Message): void {
+    this.#now ??= new Date().toISOString();
     this.#ids.add(id);
     const result = rest.role === "tool" ? this.run.result(rest.toolCallId) : undefined;
-    this.facts.push(messageFact({ id, ...rest, createdAt }, result));
+    this.facts.push(messageFact({ id, ...rest, createdAt: createdAt ?? this.#now }, result));
   }
 }
 

@@ -1,11 +1,11 @@
 import { type Selectable, sql } from "kysely";
 import { z } from "zod";
 import { BelayError } from "../core/errors.ts";
-import { type EntryOf, isWrite, type LogEntry } from "../core/log.ts";
+import { type EntryOf, isWrite, type LogEntry, writeIdOf } from "../core/log.ts";
 import type { Outcome } from "../core/message.ts";
 import type { Page } from "../core/page.ts";
 import type { Settlement, Write, WriteQuery } from "../core/writes.ts";
-import { fingerprint, type JsonObject } from "../util/json.ts";
+import type { JsonObject } from "../util/json.ts";
 import { decodeJson, encodeJson } from "../util/json-text.ts";
 import { hasAnyName, storedNames } from "./name-lists.ts";
 import { parseCursor, toPage } from "./page.ts";
@@ -41,7 +41,7 @@ async function addWrite(tx: Db, tenant: string, thread: ThreadId, call: EntryOf<
   await insert(tx, "writes", {
     ...run,
     tenant,
-    id: `write_${fingerprint([run_id, seq, time])}`,
+    id: writeIdOf(call),
     thread,
     run_id,
     seq,

@@ -1,7 +1,9 @@
 import { z } from "zod";
-import { RESULTS } from "../core/ports.ts";
-import { READ_RESULT } from "../core/results.ts";
+import type { RunContext } from "../core/context.ts";
+import { REQUESTS, RESULTS } from "../core/ports.ts";
+import { ALL_WRITES, READ_RESULT } from "../core/results.ts";
 import type { Tool } from "../core/tool.ts";
+import { encodeJson } from "../util/json-text.ts";
 import { head } from "../util/text.ts";
 import { defineTool } from "./define-tool.ts";
 
@@ -28,13 +30,22 @@ export const readResult: Tool = defineTool({
   readOnly: true,
   async run({ id, offset, search, jq }, ctx) {
     if (search && jq) throw new Error("give either search or jq, not both");
-    const { text } = (await RESULTS.of(ctx).read(id, ["text"])) ?? {};
-    if (text === undefined) throw new Error(`this thread has no cut result with the id "${id}"`);
+    const text = await textOf(id, ctx);
     if (jq) return query(text, jq, offset, ctx.signal);
     // An offset, or the edge of a match's surroundings, may fall inside a character, and providers refuse half of one.
     return (search ? matches(text, search, offset) : page(text, offset)).toWellFormed();
   },
 });
+
+async function textOf(id: string, ctx: RunContext): Promise<string> {
+  if (id === ALL_WRITES) {
+    const writes = REQUESTS.of(ctx).writes();
+    return `[\n${writes.map((write) => encodeJson(write)).join(",\n")}\n]`;
+  }
+  const result = await RESULTS.of(ctx).read(id, ["text"]);
+  if (result) return result.text;
+  throw new Error(`this thread has no result with the id "${id}"`);
+}
 
 function page(text: string, offset: number): string {
   const shown = head(text.slice(offset), PAGE_CHARS);

@@ -8,6 +8,7 @@ import { defineTool } from "./define-tool.ts";
 export const FIND_TOOLS = "find_tools";
 
 const MATCHES = 10;
+const BEST_MATCHES = 3;
 const QUERY_CHARS = 2000;
 const RECENT_MESSAGES = 60;
 
@@ -52,12 +53,15 @@ export function findTools(tools: readonly Tool[]): Tool {
   });
 }
 
-/** Ranks first the tools that the model has lately called or found, then those that match the question, then the rest. */
+/**
+ * Chooses first the tools that the model has lately called or found, then those that match the question, then the rest.
+ * `needed` are those of them that the step should not go without.
+ */
 export async function mostRelevant(
   tools: readonly Tool[],
   messages: readonly Message[],
   count: number,
-): Promise<Tool[]> {
+): Promise<{ chosen: Tool[]; needed: Tool[] }> {
   const chosen = new Set<Tool>();
   const recentCalls = messages.slice(-RECENT_MESSAGES).flatMap(callsOf);
   const used: Tool[] = [];
@@ -69,8 +73,9 @@ export async function mostRelevant(
   }
   const question = lastText(messages, "user") ?? "";
   const forUse = [...new Set(used)].slice(0, Math.ceil(count / 2));
-  for (const tool of [...forUse, ...(await search(tools, question)), ...tools])
-    if (chosen.size < count) chosen.add(tool);
+  const matches = await search(tools, question);
+  for (const tool of [...forUse, ...matches, ...tools]) if (chosen.size < count) chosen.add(tool);
+  const needed = [...forUse, ...matches.slice(0, BEST_MATCHES)].filter((tool) => chosen.has(tool));
   // The tools keep their original order, so that a change of rank does not invalidate a provider's prompt cache.
-  return tools.filter((tool) => chosen.has(tool));
+  return { chosen: tools.filter((tool) => chosen.has(tool)), needed };
 }

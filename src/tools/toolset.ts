@@ -1,7 +1,7 @@
 import type { RunContext } from "../core/context.ts";
 import { BelayError } from "../core/errors.ts";
 import type { Message } from "../core/message.ts";
-import { EXTRA_TOOLS, RESULTS } from "../core/ports.ts";
+import { EXTRA_TOOLS, REQUESTS, RESULTS } from "../core/ports.ts";
 import { READ_RESULT } from "../core/results.ts";
 import type { Tool, ToolSource } from "../core/tool.ts";
 import { readResult } from "./read-result.ts";
@@ -34,15 +34,29 @@ export class Toolset {
 
   /**
    * Gives at most `max` tools for the model. If there are more, it gets the likeliest ones and a tool to search the
-   * rest.
+   * rest. With `keepsPrefix`, the list changes as seldom as it can, because any change costs a provider's prompt cache.
    */
-  async offer(messages: readonly Message[], max: number): Promise<Tool[]> {
-    const { all } = this;
-    const reader = RESULTS.of(this.ctx).hasCutResults() && !this.#byName.has(READ_RESULT) ? [readResult] : [];
+  async offer(messages: readonly Message[], max: number, keepsPrefix = false): Promise<Tool[]> {
+    const { all, ctx } = this;
+    // The reader is offered before it is needed, unless it would take the last place that a tool could have had.
+    const isEarly = keepsPrefix && all.length > 0 && all.length !== max && max > 2;
+    const hasReader = (isEarly || RESULTS.of(ctx).hasCutResults()) && !this.#byName.has(READ_RESULT);
+    const reader = hasReader ? [readResult] : [];
     if (all.length + reader.length <= max) return [...all, ...reader];
     const others = all.filter(({ name }) => name !== FIND_TOOLS);
     const helpers = [this.#byName.get(FIND_TOOLS) ?? findTools(all), ...reader].slice(0, max);
-    return [...(await mostRelevant(others, messages, max - helpers.length)), ...helpers];
+    const { chosen, needed } = await mostRelevant(others, messages, max - helpers.length);
+    return [...(keepsPrefix ? await this.#sameAsBefore(chosen, needed) : chosen), ...helpers];
+  }
+
+  /** Gives the tools that were chosen last time, if they are all still there and include those that are `needed` now. */
+  async #sameAsBefore(chosen: Tool[], needed: readonly Tool[]): Promise<Tool[]> {
+    const { expert } = this.ctx;
+    const journal = REQUESTS.of(this.ctx);
+    const before = journal.offeredTools.get(expert)?.flatMap((name) => this.#byName.get(name) ?? []);
+    if (before?.length === chosen.length && needed.every((tool) => before.includes(tool))) return before;
+    await journal.record({ type: "tools.offered", expert, names: chosen.map(({ name }) => name) });
+    return chosen;
   }
 }
 

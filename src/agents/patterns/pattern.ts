@@ -9,6 +9,7 @@ import { StateGraph } from "../../graph/state-graph.ts";
 import { describeIssues } from "../../util/schema.ts";
 import { AgentFlow, EXPERT_STATE, type ExpertGraph, type ExpertRef, referringTo } from "../agent-flow.ts";
 import { callModel } from "../call-model.ts";
+import { retryOnOverflow } from "../context/overflow.ts";
 import { reasonerCall } from "../reasoner.ts";
 
 export const patternOptions = z.strictObject({
@@ -77,8 +78,10 @@ export abstract class Pattern extends AgentFlow {
   ): Promise<AnswerUpdate & { toolRounds: number }> {
     const isLast = toolRounds >= maxToolRounds;
     if (isLast) reportLimit(`${this.name} had to answer after ${maxToolRounds} round(s) of tool calls`, ctx);
-    const call = await this.request(messages, guidance, ctx);
-    const update = await ask(isLast ? { ...call, toolChoice: "none" } : call, ctx);
+    const update = await retryOnOverflow(ctx, async (ctx) => {
+      const call = await this.request(messages, guidance, ctx);
+      return ask(isLast ? { ...call, toolChoice: "none" } : call, ctx);
+    });
     // Some servers ignore `toolChoice`, so the calls of the last step are dropped.
     const textOnly = ({ content }: Message): Message => ({ role: "assistant", content });
     const added = isLast ? update.messages.map(textOnly) : update.messages;

@@ -2,12 +2,14 @@ import { z } from "zod";
 import type { RunContext } from "../../core/context.ts";
 import { Command, Send, START } from "../../core/control.ts";
 import { lastText, type Message } from "../../core/message.ts";
+import type { ModelCall } from "../../core/middleware.ts";
 import { list } from "../../graph/channels.ts";
 import { StateGraph } from "../../graph/state-graph.ts";
 import { compileSchema } from "../../util/schema.ts";
 import { quoted } from "../../util/text.ts";
 import type { ExpertGraph } from "../agent-flow.ts";
 import { callModel } from "../call-model.ts";
+import { retryOnOverflow } from "../context/overflow.ts";
 import { askForJson } from "./ask-for-json.ts";
 import { Pattern, patternOptions, reportLimit } from "./pattern.ts";
 import { escalate, runMember, withInstruction } from "./run-member.ts";
@@ -69,11 +71,20 @@ export abstract class PlanActReflectExpert extends Pattern {
       .addNode("conclude", async ({ messages, done, todo }: PlanState, ctx) => {
         if (todo.length > 0) reportLimit(`${this.name} stopped after ${maxTasks} task(s), before ${quoted(todo)}`, ctx);
         const instruction = done.length > 0 ? "Now answer my request in full, from what you found." : undefined;
-        const request = await this.request(withInstruction(messages, instruction), undefined, ctx);
-        return { messages: [await callModel({ ...request, toolChoice: "none" }, ctx)] };
+        return { messages: [await this.#withoutTools(withInstruction(messages, instruction), callModel, ctx)] };
       })
       .addEdge(START, "plan")
       .compile({ stepLimit: 2 * maxTasks + 2 });
+  }
+
+  #withoutTools<T>(
+    messages: readonly Message[],
+    ask: (call: ModelCall, ctx: RunContext) => Promise<T>,
+    ctx: RunContext,
+  ): Promise<T> {
+    return retryOnOverflow(ctx, async (ctx) =>
+      ask({ ...(await this.request(messages, undefined, ctx)), toolChoice: "none" }, ctx),
+    );
   }
 
   /** Returns nothing if the model cannot write a plan. The work then goes on without a new one. */
@@ -82,8 +93,11 @@ export abstract class PlanActReflectExpert extends Pattern {
     instruction: string,
     ctx: RunContext,
   ): Promise<string[] | undefined> {
-    const request = await this.request(withInstruction(messages, instruction), undefined, ctx);
-    const answer = await askForJson({ ...request, toolChoice: "none" }, { schema: plan, maxRepairs: 1 }, ctx);
+    const answer = await this.#withoutTools(
+      withInstruction(messages, instruction),
+      (call, ctx) => askForJson(call, { schema: plan, maxRepairs: 1 }, ctx),
+      ctx,
+    );
     if (answer.ok) return answer.value.tasks;
     ctx.reportGap({ reason: `the model of ${this.name} gave a plan that could not be read` });
     return undefined;

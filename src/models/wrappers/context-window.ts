@@ -1,5 +1,5 @@
 import { BelayError, hasCode } from "../../core/errors.ts";
-import { defineModel, type Model, withGaps } from "../../core/model.ts";
+import { type ContextWindow, defineModel, type Model, withGaps } from "../../core/model.ts";
 import type { Sizes } from "../provider.ts";
 import type { ModelSettings } from "../settings.ts";
 import { fitRequest, requestBytes } from "./fit-request.ts";
@@ -10,33 +10,51 @@ const BYTES_PER_TOKEN = 3;
 const REMEMBER_MS = 3_600_000;
 const MAX_CUTS = 10;
 
-/** Shortens each request to the context window, whose size is configured or is learned from the server's refusals. */
-export function withContextWindow(model: Model, sizes: Sizes, settings: ModelSettings): Model {
-  const { contextTokens = Infinity, maxOutputTokens = 4096 } = settings;
-  const configured = (contextTokens - Math.min(maxOutputTokens, contextTokens / 4)) * BYTES_PER_TOKEN;
-  let learned = { bytes: configured, until: 0 };
-  const windowBytes = (): number => (Date.now() < learned.until ? learned.bytes : configured);
+/** A context window whose size is configured, or is learned from the server's refusals. */
+export class LearningWindow implements ContextWindow {
+  readonly compaction: boolean;
+  readonly #configured: number;
+  #learned = { bytes: 0, until: 0 };
 
+  constructor({ contextTokens = Infinity, maxOutputTokens = 4096, compaction = true }: ModelSettings) {
+    this.compaction = compaction;
+    this.#configured = (contextTokens - Math.min(maxOutputTokens, contextTokens / 4)) * BYTES_PER_TOKEN;
+  }
+
+  get bytes(): number {
+    return Date.now() < this.#learned.until ? this.#learned.bytes : this.#configured;
+  }
+
+  learn(bytes: number): void {
+    this.#learned = { bytes: Math.min(bytes, this.bytes), until: Date.now() + REMEMBER_MS };
+  }
+}
+
+/** Shortens each request to the context window, unless its sender has asked to do that itself. */
+export function withContextWindow(model: Model, sizes: Sizes, window: LearningWindow): Model {
   return defineModel({
     ...model,
     async *stream(whole) {
-      let maxBytes = windowBytes();
+      let maxBytes = window.bytes;
       let { request, gaps } = fitRequest(whole, maxBytes, sizes);
+      if (whole.onOverflow && gaps.length > 0) {
+        whole.onOverflow(maxBytes / requestBytes(whole, sizes));
+        throw new BelayError("context_overflow", "the request is longer than the context window");
+      }
       // The note about what was left out is not counted, so that it cannot make a shorter request look longer.
       const sizeNow = (): number => requestBytes({ ...whole, messages: request.messages }, sizes);
       for (let cuts = 0; ; cuts++) {
         try {
           for await (const event of model.stream(request)) {
             // Only a size that worked is remembered, so that one hopeless request does not shrink everyone's window.
-            if (event.type === "done" && cuts > 0) {
-              const bytes = Math.min(Math.max(maxBytes, sizeNow()), windowBytes());
-              learned = { bytes, until: Date.now() + REMEMBER_MS };
-            }
+            if (event.type === "done" && cuts > 0) window.learn(Math.max(maxBytes, sizeNow()));
             yield event.type === "done" ? withGaps(event, gaps) : event;
           }
           return;
         } catch (error) {
           if (!hasCode(error, "context_overflow")) throw error;
+          whole.onOverflow?.(shareToKeep(error, cuts));
+          if (whole.onOverflow) throw error;
           const refusedBytes = sizeNow();
           maxBytes = Math.floor(refusedBytes * shareToKeep(error, cuts));
           ({ request, gaps } = fitRequest(whole, maxBytes, sizes));

@@ -1,6 +1,7 @@
 import type { Gap } from "../../core/gap.ts";
-import { callsOf, type Message } from "../../core/message.ts";
+import { callsOf, type Message, type ToolMessage } from "../../core/message.ts";
 import type { ModelRequest } from "../../core/model.ts";
+import { READ_RESULT } from "../../core/results.ts";
 import { head } from "../../util/text.ts";
 import type { Sizes } from "../provider.ts";
 import { type Step, stepsOf } from "../transcript.ts";
@@ -16,7 +17,7 @@ export function requestBytes({ system = "", tools = [], messages }: ModelRequest
 
 /**
  * Keeps the latest steps that fit in `maxBytes`, and the question that the first of them answers. The current question,
- * the last step and any notes after it always stay. If those alone are too large, the last step's results are cut.
+ * the last step, any notes after it and what is pinned always stay. If those alone are too large, the last step's results are cut.
  */
 export function fitRequest(
   request: ModelRequest,
@@ -45,7 +46,7 @@ export function fitRequest(
       question = undefined;
     }
     if (excess <= target || start >= last) break;
-    if (questions.includes(start)) kept.push(step);
+    if (questions.includes(start) || "pinned" in step.message) kept.push(step);
     else if (step.message.role === "user") question = step;
     else excess -= sizeOf(step);
     start++;
@@ -96,15 +97,21 @@ function currentQuestions(steps: readonly Step[], room: number, sizeOf: (step: S
 function cutResults({ message, results }: Step, excess: number): Step | undefined {
   const tailBytes = (text: string, from: number): number => Buffer.byteLength(JSON.stringify(text.slice(from)));
   const saved = (length: number): number =>
-    results.reduce((sum, { content }) => sum + tailBytes(content, length + SHORTEST_RESULT), 0);
+    results.reduce(
+      (sum, { content, addendum = "" }) => sum + tailBytes(content, length + addendum.length + SHORTEST_RESULT),
+      0,
+    );
   let length = Math.max(0, ...results.map(({ content }) => content.length));
   while (length > SHORTEST_RESULT && saved(length) < excess)
     length = Math.max(SHORTEST_RESULT, Math.floor(length * 0.8));
   if (!results.some(({ content, images }) => content.length > length || images)) return undefined;
-  const cut = (content: string): string =>
-    content.length > length ? `${head(content, length)}\n[Cut here to fit the context window.]` : content;
+  const cut = ({ content, toolCallId, addendum }: ToolMessage): string => {
+    const ending = addendum ? `\n\n${addendum}` : "";
+    if (content.length - ending.length <= length) return content;
+    return `${head(content, length)}\n[Cut here to fit the context window. ${READ_RESULT} has all of it, with id "${toolCallId}".]${ending}`;
+  };
   return {
     message,
-    results: results.map((result) => ({ ...result, content: cut(result.content), images: undefined })),
+    results: results.map((result) => ({ ...result, content: cut(result), images: undefined })),
   };
 }
