@@ -87,6 +87,13 @@ describe("a post", () => {
     expect([slack.posts.length, model.requests.length]).toEqual([1, 1]);
   });
 
+  it("is given up if Slack refuses it even as plain text", async () => {
+    const { slack, fire, notices } = await start();
+    slack.fault = (method) => (method === "chat.postMessage" ? { error: "msg_too_long" } : undefined);
+    await fire();
+    await expect.poll(notices).toMatchObject([{ status: "failed", error: expect.stringContaining("msg_too_long") }]);
+  });
+
   it("is found after a lost reply, behind several pages of other messages", async () => {
     const { slack, fire, drained } = await start();
     const afterwards = () => Array.from({ length: 40 }, () => slack.write("UEVE", "chatter"));

@@ -9,7 +9,7 @@ import {
   WebClient,
   type WebClientOptions,
 } from "@slack/web-api";
-import { BelayError, messageOf } from "../../core/errors.ts";
+import { BelayError, hasCode, messageOf } from "../../core/errors.ts";
 import { HttpClient } from "../../net/http-client.ts";
 import { readBody } from "../../net/response.ts";
 import { parseRetryAfter } from "../../util/retry.ts";
@@ -65,6 +65,7 @@ export function isRefusal(error: unknown, ...names: string[]): boolean {
 
 /** Says why a call failed. An operator can mend nearly all that Slack refuses, so each failure is worth another attempt. */
 export function failureOf(error: unknown): BelayError {
+  if (hasCode(error, "notice_failed")) return error;
   const failure = (message: string, retryAfterMs?: number): BelayError =>
     new BelayError("notice_failed", message, { retryable: true, retryAfterMs });
   if (error instanceof WebAPIRateLimitedError) {

@@ -1,9 +1,10 @@
 import type { ConversationsHistoryResponse, WebClient } from "@slack/web-api";
 import { z } from "zod";
+import { BelayError } from "../../core/errors.ts";
 import type { NotifierKey, PostStore } from "../../core/notices.ts";
 import { fingerprint } from "../../util/json.ts";
 import type { OutgoingNotice } from "../notifier.ts";
-import { isRefusal } from "./api.ts";
+import { failureOf, isRefusal } from "./api.ts";
 import { formsOf, type Message, type MessageForm } from "./message.ts";
 
 const POST_TEXT_CHARS = 12_000;
@@ -141,5 +142,6 @@ async function inBestForm<T>(forms: MessageForm[], send: (form: MessageForm) => 
       refusal = error;
     }
   }
-  throw refusal;
+  // To try again would only hold up the thread's later notices.
+  throw new BelayError("notice_failed", `${failureOf(refusal).message}, even to plain text`);
 }
