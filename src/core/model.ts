@@ -48,6 +48,8 @@ export type ModelEvent =
 export interface ContextWindow {
   /** How large a request may be. It is `Infinity` while that is neither configured nor learned. */
   readonly bytes: number;
+  /** How long an answer may be. */
+  readonly outputTokens: number;
   /** Whether older messages are summarised. */
   readonly compaction: boolean;
 }

@@ -23,6 +23,8 @@ export interface Summary {
   through: string;
   /** The ids of those among them that are still sent whole, because they ask for the work in progress. */
   kept: string[];
+  /** The id of the user's message that was then the latest. */
+  question?: string;
   /** What the model wrote. */
   content: string;
   /** The list of writes that goes with it, which Belay made from the log. */

@@ -30,12 +30,14 @@ export class Conversation {
   /** What the model is shown. Messages that are not logged, such as a pattern's instruction, are never summarised. */
   shown(summary = this.summary?.content, writes = this.summary?.writes): readonly Message[] {
     if (!summary && !writes) return this.messages;
-    const kept = this.summary?.kept ?? [];
+    const { kept = [], question } = this.summary ?? {};
+    const latest = this.messages.slice(this.#start);
+    const turn = question ? latest.findIndex(({ id }) => id === question) : -1;
     return [
       ...this.messages.slice(0, this.#opening),
       recapOf(summary, writes, this.messages[0] ?? this),
       ...this.messages.slice(this.#opening, this.#start).filter(({ id }) => !id || kept.includes(id)),
-      ...this.messages.slice(this.#start),
+      ...latest.map((message, at) => (at < turn ? withoutReasoning(message) : message)),
     ];
   }
 
@@ -65,7 +67,8 @@ export class Conversation {
   /** Logs a summary of everything up to the message `through`. The current question stays, with notes up to `keptBytes`. */
   async record(summary: Pick<Summary, "through" | "content" | "writes">, keptBytes: number): Promise<void> {
     const end = this.messages.findLastIndex(({ id }) => id === summary.through) + 1;
-    this.summary = { type: "summary", from: this.#from, kept: this.#questions(end, keptBytes), ...summary };
+    const question = this.messages.findLast(({ role, id }) => role === "user" && id)?.id;
+    this.summary = { type: "summary", from: this.#from, question, kept: this.#questions(end, keptBytes), ...summary };
     this.#start = end;
     await this.journal.record(this.summary);
   }
@@ -119,6 +122,20 @@ export class Conversation {
     }
     return ids;
   }
+}
+
+/** Each message keeps one copy, so that its encoding stays cached. */
+const copies = new WeakMap<Message, Message>();
+
+/**
+ * Reasoning may be signed for all that came before it, and a summary then makes it void. That of a finished turn is left
+ * out. Some providers demand that of the turn in progress, so it stays, and is left out only if the server refuses it.
+ */
+function withoutReasoning(message: Message): Message {
+  if (message.role !== "assistant" || !message.replay) return message;
+  const copy = copies.get(message) ?? Object.freeze({ ...message, replay: undefined });
+  if (Object.isFrozen(message)) copies.set(message, copy);
+  return copy;
 }
 
 /** Each thread keeps its latest recap, so that the encoding of its requests stays cached. */

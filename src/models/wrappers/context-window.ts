@@ -13,11 +13,13 @@ const MAX_CUTS = 10;
 /** A context window whose size is configured, or is learned from the server's refusals. */
 export class LearningWindow implements ContextWindow {
   readonly compaction: boolean;
+  readonly outputTokens: number;
   readonly #configured: number;
   #learned = { bytes: 0, until: 0 };
 
   constructor({ contextTokens = Infinity, maxOutputTokens = 4096, compaction = true }: ModelSettings) {
     this.compaction = compaction;
+    this.outputTokens = maxOutputTokens;
     this.#configured = (contextTokens - Math.min(maxOutputTokens, contextTokens / 4)) * BYTES_PER_TOKEN;
   }
 

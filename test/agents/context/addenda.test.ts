@@ -1,6 +1,8 @@
 import { Command, defineTool, list, makeReasonerNode, START, StateGraph } from "belay";
 import { expect, it, onTestFinished, vi } from "vitest";
 import { Disk, loop, say } from "../../harness.ts";
+import { serve } from "../../mcp/servers.ts";
+import { startService } from "../../service.ts";
 import { asking, expectOnePrefix, logs, restartIfApproved, standIn, t, textOf } from "./stand-in.ts";
 
 function setClock(time) {
@@ -56,6 +58,26 @@ it("says once in each turn that a server is down, and then that it is up again",
 
   const told = server.asked.map((request) => /Server ops(: refused| is up again)/.exec(newest(request))?.[1]);
   expect(told).toEqual([undefined, ": refused", undefined, ": refused", " is up again", undefined]);
+  expectOnePrefix(server.asked);
+});
+
+it("keeps the tools and the prompt when an MCP server goes down and comes back", async () => {
+  const [server, ops] = [await standIn(), await serve("http")];
+  const { chat } = await startService({
+    files: {
+      "belay.yaml": { models: { default: { baseUrl: server.baseUrl, model: "m" } } },
+      "mcp-config/ops.json": { mcpServers: { ops: { ...ops.entry, retries: 0 } } },
+      "experts/probe.yaml": { name: "probe", prompt: "Look.", mcpServers: ["ops"] },
+    },
+  });
+  const looking = asking([["ops__echo", { text: "hi" }]]);
+  await chat(looking, t);
+  await ops.stop();
+  await chat(looking, t);
+  expect(textOf(server.asked.at(-1))).toContain("- Server ops: ");
+  await ops.start();
+  await expect.poll(async () => (await chat(looking, t)).body.gaps).toEqual([]);
+  expect(textOf(server.asked.at(-1))).toContain("Server ops is up again.");
   expectOnePrefix(server.asked);
 });
 

@@ -3,7 +3,8 @@ import fc from "fast-check";
 import { describe, expect, it } from "vitest";
 import { listWrites } from "../../../src/agents/context/list-writes.ts";
 import { Disk, gate, loop, say } from "../../harness.ts";
-import { delta, fails, finish, says, streams } from "../../models/provider.ts";
+import { delta, fails, finish, provider, says, streams } from "../../models/provider.ts";
+import { anthropic, said, thought, use } from "../../models/stand-ins/anthropic.ts";
 import { expertWith, startService } from "../../service.ts";
 import { asking, beginsAs, expectOnePrefix, logs, restart, restartIfApproved, standIn, t, textOf } from "./stand-in.ts";
 
@@ -210,6 +211,48 @@ it("stops for its budget in the middle of summarising, and the next run goes on 
   expect((await chat("What now?", t)).body).toMatchObject({ error: { code: "budget_exceeded" }, gaps: [] });
   expect((await chat("And now?", t)).body).toMatchObject({ answer: "Done.", gaps: [] });
   expect(server.summarised.filter((request) => textOf(request).includes("note-0."))).toHaveLength(1);
+});
+
+it("asks for no longer a summary than the model may write", async () => {
+  const server = await standIn();
+  const model = server.model({ ...WINDOW, maxOutputTokens: 150 });
+  await loop(model, [], { store: (await longThread(LIMIT)).mount() }).invoke(say("What now?"), t);
+  expect(textOf(server.summarised[0])).toMatch(/at most 50 words\.$/);
+});
+
+it("summarises for a fallback whose window is smaller, with that fallback", async () => {
+  const [down, spare] = [await provider(fails(401, "no")), await standIn({ limit: LIMIT })];
+  const model = down.model({ contextTokens: 100_000, fallback: { baseUrl: spare.baseUrl, model: "m", ...WINDOW } });
+  const graph = loop(model, [], { store: (await longThread(2 * LIMIT)).mount() });
+  expect(kinds(await graph.invoke(say("What now?"), t))).toEqual(["fallback"]);
+  expect(textOf(spare.asked[0])).toMatch(FIRST_WRITE);
+  expect(spare.refused).toBe(0);
+});
+
+describe("on a server that signs thinking for all that came before it", () => {
+  it("sends no thinking that a summary between two turns has made void", async () => {
+    const server = await anthropic([thought("Hm."), said("Done.")]);
+    const graph = loop(server.model({ ...WINDOW, extraBody: { thinking: { type: "adaptive" } } }), []);
+    for (let turn = 0; turn < 12; turn++) await graph.invoke(say(asking([], 800)), t);
+    expect(server.refusals).toEqual([]);
+    expect(server.requests.at(-1).raw).toMatch(/A model wrote this summary.*"Hm\."/);
+  });
+
+  it.each([{ type: "adaptive" }, { type: "enabled", budget_tokens: 1024 }])(
+    "goes on after a summary in the middle of a turn (%j)",
+    async (thinking) => {
+      const server = await anthropic({
+        get content() {
+          const page = server.requests.filter(({ body }) => body.tools).length;
+          const goesOn = server.requests.at(-1).body.tools && page <= 6;
+          return [thought("Hm."), goesOn ? use("logs", { bytes: 2000, page }) : said("Done.")];
+        },
+      });
+      const reply = await loop(server.model({ ...WINDOW, extraBody: { thinking } }), logs).invoke(say("Look."), t);
+      expect(reply).toMatchObject({ answer: "Done.", gaps: [], toolCalls: { length: 6 } });
+      expect(server.requests.at(-1).raw).toContain("A model wrote this summary");
+    },
+  );
 });
 
 it("uses no summary of a transcript that the server has silently cut, and sends smaller pieces", async () => {
