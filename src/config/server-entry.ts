@@ -2,7 +2,7 @@ import { existsSync } from "node:fs";
 import { z } from "zod";
 import { messageOf } from "../core/errors.ts";
 import type { Problem } from "../core/problem.ts";
-import { type ServerEntry, serverEntrySchema, transportAt } from "../mcp/settings.ts";
+import { perTenantOf, type ServerEntry, serverEntrySchema, transportAt } from "../mcp/settings.ts";
 import { resolveTlsPaths } from "../net/settings.ts";
 import { isObject } from "../util/json.ts";
 import { Translation } from "./dialects/entry-keys.ts";
@@ -113,9 +113,8 @@ function endpointMismatch({ builtin, command, url, type }: ServerEntry): string 
 function resolvePaths(server: ServerEntry, dir: string): void {
   if (server.url === undefined) server.cwd = resolvePath(dir, server.cwd ?? ".");
   if (server.tls) server.tls = resolveTlsPaths(server.tls, (path) => resolvePath(dir, path));
-  for (const credential of [server.auth, ...Object.values(server.auth?.perTenant ?? {})]) {
-    if (isObject(credential) && typeof credential.file === "string")
-      credential.file = resolvePath(dir, credential.file);
+  for (const credential of [server.auth, ...Object.values(perTenantOf(server))]) {
+    if (credential && "file" in credential && credential.file) credential.file = resolvePath(dir, credential.file);
   }
 }
 

@@ -3,6 +3,7 @@ import { optionalText, outcome, text } from "./fields.ts";
 
 const gapKind = z.enum([
   "server_down",
+  "sign_in",
   "call_failed",
   "result_cut",
   "history_cut",
@@ -32,3 +33,8 @@ export type Gap = z.infer<typeof gapSchema>;
 
 /** A gap as a node or a tool reports it. With no `kind`, it is `other`. */
 export type ReportedGap = Omit<Gap, "kind"> & { kind?: GapKind };
+
+/** Whether the gap says that a whole server is out of the caller's reach: it is down, or it waits for a sign-in. */
+export function isOutage({ kind }: Pick<Gap, "kind">): boolean {
+  return kind === "server_down" || kind === "sign_in";
+}

@@ -6,7 +6,7 @@ import type { ThreadKey, ThreadLog } from "./log.ts";
 import type { MemoryStore } from "./memory.ts";
 import type { NoticeStore, PostStore } from "./notices.ts";
 import type { Page, PageQuery } from "./page.ts";
-import type { SessionStore } from "./sessions.ts";
+import type { SealedStore } from "./sealed.ts";
 import type { Spend } from "./spend.ts";
 import type { Reader, ThreadFilter, ThreadSummary } from "./thread.ts";
 import type { TriggerStore } from "./triggers.ts";
@@ -75,7 +75,10 @@ export interface Store extends ThreadLog {
   readonly triggers: TriggerStore;
   readonly notices: NoticeStore;
   readonly posts: PostStore;
-  readonly sessions: SessionStore;
+  /** Sign-ins to the console. */
+  readonly sessions: SealedStore;
+  /** Sign-ins to MCP servers, and the attempts at them. */
+  readonly signIns: SealedStore;
   readonly memory: MemoryStore;
   close(): Promise<void>;
 }

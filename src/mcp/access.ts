@@ -2,15 +2,25 @@ import type { Identity } from "../core/context.ts";
 import { fingerprint } from "../util/json.ts";
 import { bearerSource, oauthSource, type TokenSource } from "./credentials.ts";
 import { Failure } from "./failure.ts";
-import type { ServerEntry } from "./settings.ts";
+import { perTenantOf, type ServerEntry, type SignInSettings } from "./settings.ts";
 
 /** The key of the connection that serves all callers who need none of their own. */
 export const SHARED = "";
 
+/** How people sign in to this server, should it ask them to. An entry with a credential of another kind has no sign-in. */
+export function signInSettingsOf({ url, auth, headers = {} }: ServerEntry): SignInSettings | undefined {
+  if (!url || !URL.canParse(url)) return undefined;
+  if (auth) return auth.type === "oauth" ? auth : undefined;
+  const { username, password } = new URL(url);
+  const hasHeader = Object.keys(headers).some((name) => name.toLowerCase() === "authorization");
+  return hasHeader || username || password ? undefined : { type: "oauth" };
+}
+
 /** Says whose connection a caller uses: the shared one, its tenant's, or its own. */
-export function ownerOf({ auth, isolate }: ServerEntry, { tenant, user }: Identity): string {
-  const ownValues = auth?.perTenant !== undefined && Object.hasOwn(auth.perTenant, tenant);
-  if (isolate === "user" || (auth?.type === "forward" && !ownValues)) return JSON.stringify([tenant, user]);
+export function ownerOf(entry: ServerEntry, { tenant, user }: Identity): string {
+  const { auth, isolate } = entry;
+  if (isolate === "user" || usesOwnToken(auth, tenant)) return JSON.stringify([tenant, user]);
+  const ownValues = auth?.type === "oauth" || Object.hasOwn(perTenantOf(entry), tenant);
   return isolate === "tenant" || ownValues ? JSON.stringify([tenant]) : SHARED;
 }
 
@@ -21,7 +31,11 @@ export function connectionKey(entry: ServerEntry, caller: Identity, callerToken:
 
 /** Whether the server is told, or can tell, which user a call is for. */
 export function carriesIdentity({ auth, inject = {}, meta }: ServerEntry, tenant: string): boolean {
-  return forwardsToken(auth, tenant) || Object.values(inject).includes("user") || meta === true;
+  return usesOwnToken(auth, tenant) || Object.values(inject).includes("user") || meta === true;
+}
+
+function usesOwnToken(auth: ServerEntry["auth"], tenant: string): boolean {
+  return auth?.type === "oauth" ? auth.per !== "tenant" : forwardsToken(auth, tenant);
 }
 
 function forwardsToken(auth: ServerEntry["auth"], tenant: string): boolean {
@@ -30,7 +44,7 @@ function forwardsToken(auth: ServerEntry["auth"], tenant: string): boolean {
 
 /** Whether there is a connection that can be made before any caller is known. */
 export function isShared({ auth, isolate }: ServerEntry): boolean {
-  if (isolate || auth?.type === "forward") return false;
+  if (isolate || auth?.type === "forward" || auth?.type === "oauth") return false;
   return !auth?.perTenant || (auth.type === "bearer" ? bearerSource(auth) : oauthSource(auth)) !== undefined;
 }
 
@@ -41,6 +55,7 @@ export function tokenSourceFor(
   callerToken?: string,
 ): TokenSource | Failure | undefined {
   if (!auth) return undefined;
+  if (auth.type === "oauth") return new Failure("sign_in", "needs a sign-in");
   const source =
     auth.type === "client_credentials"
       ? oauthSource({ ...auth, ...valuesOf(auth.perTenant, tenant) })

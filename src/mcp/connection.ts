@@ -167,6 +167,8 @@ export class Connection {
       const failure = error instanceof Failure ? error : new Failure("unreachable", reason);
       const pauseMs = failure.details.retryAfterMs ?? PAUSE_MS[this.#options.entry.command ? "command" : "network"];
       this.#lastAttempt = { failure, notBefore: performance.now() + Math.min(pauseMs, MAX_PAUSE_MS) };
+      // The server is well, and only a person can change its answer.
+      if (failure.kind === "sign_in") return;
       this.counters.failedRefreshes++;
       if (failure.message !== wasDown?.message) this.#log.warn({ reason: failure.message }, "[MCP] could not connect");
       this.#countFailure(this.breakers.connecting, failure);
@@ -232,7 +234,7 @@ export class Connection {
   }
 
   #reconnectLater(): void {
-    if (!this.#options.persistent || this.#closing.signal.aborted) return;
+    if (!this.#options.persistent || this.#closing.signal.aborted || this.failure?.kind === "sign_in") return;
     const pauseMs = (this.#lastAttempt?.notBefore ?? 0) - performance.now();
     const ms = Math.max(RECONNECT_MS * (0.5 + Math.random() / 2), pauseMs);
     clearTimeout(this.#timer);

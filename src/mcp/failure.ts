@@ -20,6 +20,8 @@ const KINDS = {
   forgotten: { mayHaveRun: false, retryable: true, stale: true, unhealthy: false },
   busy: { mayHaveRun: false, retryable: true, stale: false, unhealthy: false },
   refused: { mayHaveRun: false, retryable: false, stale: false, unhealthy: false },
+  /** The server wants a person to sign in, for the first time or for more scope. */
+  sign_in: { mayHaveRun: false, retryable: false, stale: false, unhealthy: false },
   /** The connection ended before the reply came. */
   cut: { mayHaveRun: true, retryable: true, stale: true, unhealthy: true },
   /** A call was refused, but perhaps only after its tool had run, as with HTTP 400. A new session may still help. */
@@ -39,6 +41,8 @@ interface FailureDetails {
   /** The system's code for a network error, such as `ECONNREFUSED`. */
   systemCode?: string;
   retryAfterMs?: number;
+  /** The `Bearer` challenge with which the server asked for a sign-in. */
+  challenge?: string;
   /** What the body of an HTTP error said. */
   serverText?: string;
   /** The message without that text. */
@@ -75,13 +79,14 @@ export class Failure extends Error {
 
   /** Whether the server is out of reach for now, whichever transport or revision is tried. */
   get blocksEveryRoute(): boolean {
-    return ["unreachable", "unauthorized", "busy"].includes(this.kind) || this.details.status === 403;
+    return ["unreachable", "unauthorized", "sign_in", "busy"].includes(this.kind) || this.details.status === 403;
   }
 
   /** This failure as `Tool.call` throws it. `generation` tells a refresh which attempt to connect it should replace. */
   toToolError(server: string, generation?: string): BelayError {
     const { mayHaveRun, retryable, stale } = this.traits;
     return new BelayError(mayHaveRun ? "tool_may_have_run" : "tool_not_run", `server "${server}" ${this.message}`, {
+      cause: this,
       retryable,
       retryAfterMs: this.details.retryAfterMs,
       details: stale && generation ? { stale: generation } : {},

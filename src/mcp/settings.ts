@@ -22,6 +22,19 @@ const oauthClient = z.strictObject({
   resource: text.optional(),
 });
 
+const signIn = z.strictObject({
+  type: z.literal("oauth"),
+  clientId: text.optional().describe("Without one, Belay registers itself with the server's issuer."),
+  clientSecret: text.optional(),
+  scope: text.optional().describe("Default: what the server asks for."),
+  per: restricting(z.enum(["user", "tenant"]))
+    .optional()
+    .describe("Whether each user signs in, which is the default, or an admin does so once for the tenant."),
+  issuer: restricting(z.url({ protocol: /^https?$/ }))
+    .optional()
+    .describe("The only issuer that the server may send people to."),
+});
+
 const credential = z.discriminatedUnion("type", [
   bearer.extend({
     type: z.literal("bearer"),
@@ -40,6 +53,10 @@ const credential = z.discriminatedUnion("type", [
     perTenant: restricting(z.record(text, bearer))
       .optional()
       .describe("A tenant's own token, in place of its callers'."),
+  }),
+  signIn.refine(({ clientId, clientSecret }) => clientId || !clientSecret, {
+    path: ["clientId"],
+    message: "is required with clientSecret",
   }),
 ]);
 
@@ -98,8 +115,14 @@ export const serverEntrySchema = z.strictObject({
 /** One MCP server, in Belay's own form. */
 export type ServerEntry = z.infer<typeof serverEntrySchema>;
 
+export type SignInSettings = z.infer<typeof signIn>;
 export type BearerSettings = z.infer<typeof bearer>;
 export type OAuthClientSettings = z.infer<typeof oauthClient>;
+
+/** The credentials that tenants have of their own, by tenant. */
+export function perTenantOf({ auth }: ServerEntry): Record<string, BearerSettings | OAuthClientSettings> {
+  return (auth?.type !== "oauth" && auth?.perTenant) || {};
+}
 
 export type TransportName = NonNullable<ServerEntry["type"]> | "builtin";
 

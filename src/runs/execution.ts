@@ -3,7 +3,7 @@ import type { TriggerPolicy } from "../core/calls.ts";
 import { type Background, type CallerContext, Stopped } from "../core/context.ts";
 import { BelayError, coded, hasCode } from "../core/errors.ts";
 import { type LiveEvent, MAIN_BRANCH, type RunEvent, type StartReason } from "../core/events.ts";
-import type { Gap } from "../core/gap.ts";
+import { type Gap, isOutage } from "../core/gap.ts";
 import type { EntryOf, NewEntry } from "../core/log.ts";
 import type { Logger } from "../core/logger.ts";
 import type { RunInput, RunResult } from "../core/middleware.ts";
@@ -150,7 +150,7 @@ export class Execution {
   /** Logs a gap, unless the run already has it. A server's outage counts once, however its error is worded. */
   addGap(gap: Gap): void {
     const identify = ({ kind, server, tool, reason }: Gap): string =>
-      JSON.stringify(kind === "server_down" ? server : [server, tool, reason]);
+      JSON.stringify(isOutage({ kind }) ? server : [server, tool, reason]);
     if (this.gaps.map(identify).includes(identify(gap))) return;
     this.gaps.push(gap);
     this.logLater({ type: "gap", gap, runId: this.run.id, branch: MAIN_BRANCH }, true);

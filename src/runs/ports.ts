@@ -1,3 +1,4 @@
+import { isOutage } from "../core/gap.ts";
 import { openCalls } from "../core/message.ts";
 import * as ports from "../core/ports.ts";
 import type { RequestJournal } from "../core/requests.ts";
@@ -32,7 +33,7 @@ function portsOf(task: TaskContext): Record<symbol, unknown> {
     [ports.CREDENTIAL.key]: () => execution.setup.callerToken,
     [ports.GAPS.key]: () => [
       ...task.outages,
-      ...execution.gaps.filter(({ kind }) => kind !== "server_down"),
+      ...execution.gaps.filter((gap) => !isOutage(gap)),
       ...callGaps(execution.run, { withCauses: false }),
     ],
     [ports.MIDDLEWARE.key]: middleware,

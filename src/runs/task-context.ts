@@ -2,7 +2,7 @@ import type { ApprovalFacts } from "../core/calls.ts";
 import { isUnwinding, Paused, type Question, type RunContext, Stopped } from "../core/context.ts";
 import { BelayError, coded } from "../core/errors.ts";
 import type { LiveEvent } from "../core/events.ts";
-import type { Gap } from "../core/gap.ts";
+import { type Gap, isOutage } from "../core/gap.ts";
 import type { CallFacts, Fact, NewEntry } from "../core/log.ts";
 import type { Middleware } from "../core/middleware.ts";
 import type { Services } from "../core/ports.ts";
@@ -81,7 +81,7 @@ export class TaskContext {
         if (this.#isWanted()) execution.logLater(this.entryOf({ type: "custom", name, data: asStored(data) }), true);
       },
       reportGap: ({ kind = "other", ...gap }) => {
-        if (kind === "server_down") this.outages.push({ kind, ...gap });
+        if (isOutage({ kind })) this.outages.push({ kind, ...gap });
         execution.addGap({ kind, ...gap });
       },
       interrupt: (key, question = key) =>

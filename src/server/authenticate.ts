@@ -2,7 +2,7 @@ import { createHash, timingSafeEqual } from "node:crypto";
 import type { IncomingMessage } from "node:http";
 import { type Identity, LOCAL_IDENTITY } from "../core/context.ts";
 import { BelayError } from "../core/errors.ts";
-import type { SessionStore } from "../core/sessions.ts";
+import type { SealedStore } from "../core/sealed.ts";
 import { TRIGGER_USER_PREFIX } from "../core/triggers.ts";
 import type { Caller } from "../host/access.ts";
 import type { Config } from "../host/host.ts";
@@ -14,7 +14,7 @@ type Verify = (token: string) => Promise<Identity>;
 /** Where callers are known from. Without a store, nobody can use a session of the console. */
 interface Source {
   readonly config: Config;
-  readonly store?: { sessions: SessionStore };
+  readonly store?: { sessions: SealedStore };
 }
 
 const SESSION_PREFIX = "belay_session.";

@@ -137,6 +137,8 @@ async function createCompactLog(db: Db): Promise<void> {
       constraint large_fields_key primary key (thread, seq, field));
     create table sessions (id text not null, sealed text not null, expires_at text not null, claimed_until text not null,
       constraint sessions_key primary key (id));
+    create table sign_ins (id text not null, sealed text not null, expires_at text not null, claimed_until text not null,
+      constraint sign_ins_key primary key (id));
     ${searchDialectOf(db).create};
     ${LASTING_TABLES};
     ${TRIGGER_TABLES}`;

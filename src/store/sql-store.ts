@@ -11,7 +11,7 @@ import { memoryStore } from "./memory.ts";
 import { noticeStore } from "./notices.ts";
 import { postStore } from "./posts.ts";
 import { type Db, execute } from "./query.ts";
-import { sessionStore } from "./sessions.ts";
+import { sealedStore } from "./sealed.ts";
 import { findThread, listThreads } from "./thread-list.ts";
 import { triggerStore } from "./triggers.ts";
 import { listWrites, settleWrite } from "./writes.ts";
@@ -74,7 +74,8 @@ export function sqlStore(engine: Engine, logger?: Logger): Store {
     triggers: triggerStore(database),
     notices: noticeStore(database),
     posts: postStore(database),
-    sessions: sessionStore(database),
+    sessions: sealedStore(database, "sessions"),
+    signIns: sealedStore(database, "sign_ins"),
     memory: memoryStore(database),
     close: () => database.close(),
   };

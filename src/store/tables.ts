@@ -184,6 +184,7 @@ export interface Tables {
   /** `revision` orders an owner's notes, also within one millisecond. */
   memories: { tenant: string; owner: string; key: string; text: string; revision: number; updated_at: string };
   sessions: { id: string; sealed: string; expires_at: string; claimed_until: string };
+  sign_ins: Tables["sessions"];
   /** Always empty between transactions. */
   probes: { padding: string };
 }

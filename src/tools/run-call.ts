@@ -1,6 +1,7 @@
 import { type CallResult, mayHaveWritten, mustNotResend, type OpenCall, type SentCall } from "../core/calls.ts";
 import { isUnwinding, Paused, type RunContext } from "../core/context.ts";
 import { hasCode, messageOf } from "../core/errors.ts";
+import { isOutage } from "../core/gap.ts";
 import { callsOf, intentOf, messagesOf, type Outcome, type ToolCall } from "../core/message.ts";
 import { type SettledResult, type ToolInvocation, through } from "../core/middleware.ts";
 import { CALLS, GAPS, MIDDLEWARE } from "../core/ports.ts";
@@ -143,13 +144,14 @@ function missing(name: string, others: readonly Tool[], open: OpenCall, ctx: Too
   if (mayHaveWritten(open.sent())) {
     return failedResult("unknown", `${name} had begun, and cannot go on because the tool is no longer there`);
   }
-  const down = GAPS.of(ctx)().find(({ kind, server }) => kind === "server_down" && name.startsWith(`${server}__`));
+  const down = GAPS.of(ctx)().find((gap) => isOutage(gap) && name.startsWith(`${gap.server}__`));
+  const why = down?.kind === "sign_in" ? down.reason : `is down: ${down?.reason}`;
   const meant = closest(
     name,
     others.map((tool) => tool.name),
   );
   return down
-    ? failedResult("unavailable", `${name} was not sent, because server "${down.server}" is down: ${down.reason}`)
+    ? failedResult("unavailable", `${name} was not sent, because server "${down.server}" ${why}`)
     : failedResult(
         "invalid",
         `There is no tool named "${abridge(name, 100)}"${meant ? `. The closest name is "${meant}"` : ""}`,

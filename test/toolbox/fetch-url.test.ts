@@ -2,7 +2,7 @@ import { once } from "node:events";
 import { gzipSync } from "node:zlib";
 import { fetchUrlTool } from "belay/tools";
 import { describe, expect, it, vi } from "vitest";
-import { mayConnect } from "../../src/toolbox/web/address.ts";
+import { mayConnect } from "../../src/net/address.ts";
 import { htmlToText } from "../../src/toolbox/web/html.ts";
 import { bench, failure, serve } from "./bench.ts";
 

@@ -5,7 +5,7 @@ import { isShared } from "../../mcp/access.ts";
 import { Failure } from "../../mcp/failure.ts";
 import type { RemoteTool } from "../../mcp/listing.ts";
 import type { McpPool } from "../../mcp/pool.ts";
-import type { ServerEntry } from "../../mcp/settings.ts";
+import { perTenantOf, type ServerEntry } from "../../mcp/settings.ts";
 import { boundTools, callTool } from "../call-tool.ts";
 import { connectTo } from "../inspect.ts";
 import { counted, oneLine } from "../terminal.ts";
@@ -35,7 +35,7 @@ export function toolWarningLogger(notes: Map<string, Check>, server?: unknown): 
 export async function checkServers(host: Host): Promise<Check[]> {
   const checks = host.pool.names.flatMap((name) => {
     const entry = host.pool.entry(name) ?? {};
-    const own = entry.disabled ? [] : Object.keys(entry.auth?.perTenant ?? {});
+    const own = entry.disabled ? [] : Object.keys(perTenantOf(entry));
     const tenants = own.filter((tenant) => entry.tenants?.includes(tenant) ?? true);
     const other = entry.tenants ? entry.tenants.find((tenant) => !own.includes(tenant)) : LOCAL_IDENTITY.tenant;
     const as = (tenant: string): Identity => ({ ...LOCAL_IDENTITY, tenant, roles: entry.roles ?? [] });

@@ -8,6 +8,7 @@ import { z } from "zod";
 import type { HttpResponse } from "../../net/response.ts";
 import { parseJson } from "../../util/json.ts";
 import { parseRetryAfter } from "../../util/retry.ts";
+import { signInFailureOf } from "../challenge.ts";
 import { Failure, type FailureKind } from "../failure.ts";
 import { readText } from "./http.ts";
 import { HEADER_MISMATCH, type TransportSettings, UNSUPPORTED_VERSION } from "./transport.ts";
@@ -42,13 +43,16 @@ function meaningOf(status: number): [FailureKind, string] {
  */
 export async function failureOf(
   response: HttpResponse,
-  { secrets }: TransportSettings,
+  settings: TransportSettings,
   sent?: JSONRPCMessage,
 ): Promise<Failure> {
   const { status } = response;
+  const { secrets } = settings;
   const timer = setTimeout(() => response.body.destroy(), 1000);
   const body = await readText(response, MAX_ERROR_BYTES).catch(() => "");
   clearTimeout(timer);
+  const signIn = signInFailureOf(response, settings);
+  if (signIn) return signIn;
   const rpc = rpcErrorBody.safeParse(parseJson(body)).data;
   const call = sent && "method" in sent && "id" in sent && sent.method === "tools/call" ? sent : undefined;
   const isReply = call !== undefined && String(rpc?.id) === String(call.id);

@@ -1,3 +1,4 @@
+import { isOutage } from "../../core/gap.ts";
 import { type AssistantMessage, callsOf, type ToolCall, type ToolMessage } from "../../core/message.ts";
 import type { ModelEvent, ModelRequest } from "../../core/model.ts";
 import type { ToolSpec } from "../../core/tool.ts";
@@ -39,9 +40,7 @@ function nextMessage({ gaps = [], messages, tools = [], toolChoice }: ModelReque
   );
   if (sections.length === 0 && calls.length > 0) return callMessage(calls, usable);
 
-  const down = gaps.flatMap(({ kind, server, reason }) =>
-    kind === "server_down" && server ? [{ server, reason }] : [],
-  );
+  const down = gaps.flatMap(({ kind, server, reason }) => (isOutage({ kind }) && server ? [{ server, reason }] : []));
   if (sections.length === 0 && related.length === 0) return answer(noMatch(usable, down));
   const named = commanded.length > 0 ? [] : down.filter(({ server }) => mentions(question, server));
   const offer =

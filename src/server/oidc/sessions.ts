@@ -2,7 +2,7 @@ import { hash, randomBytes } from "node:crypto";
 import { setTimeout as sleep } from "node:timers/promises";
 import { CompactEncrypt, compactDecrypt } from "jose";
 import { BelayError, hasCode } from "../../core/errors.ts";
-import type { SessionStore } from "../../core/sessions.ts";
+import type { SealedStore } from "../../core/sealed.ts";
 import type { Caller } from "../../host/access.ts";
 import { identityIn } from "./claims.ts";
 import { type Attempt, CodeFlow, type Grant } from "./code-flow.ts";
@@ -23,7 +23,7 @@ export class Sessions {
 
   constructor(
     private readonly oidc: Oidc,
-    private readonly store: SessionStore,
+    private readonly store: SealedStore,
     private readonly keyPrefix: string,
   ) {
     this.flow = new CodeFlow(oidc);

@@ -2,12 +2,12 @@ import { lookup as resolve } from "node:dns";
 import { isIP, type LookupFunction } from "node:net";
 import { z } from "zod";
 import type { Tool } from "../../core/tool.ts";
+import { isListed, isRule, mayConnect, type PrivateAllowance } from "../../net/address.ts";
 import { HttpClient } from "../../net/http-client.ts";
 import { defineTool, toolResult } from "../../tools/define-tool.ts";
 import { restricting } from "../../util/restricting.ts";
 import { abridge, head } from "../../util/text.ts";
 import { approvalOption, durationMs, readOptions, word } from "../options.ts";
-import { isListed, isRule, mayConnect, type PrivateAllowance } from "./address.ts";
 import { htmlToText, type Page } from "./html.ts";
 import { CONNECT_TIMEOUT_MS, type Download, download } from "./http.ts";
 
