@@ -3,7 +3,7 @@ import os from "node:os";
 import path from "node:path";
 import { parseArgs } from "node:util";
 
-const SUITES = ["turns", "engine", "growth"];
+const SUITES = ["turns", "engine", "growth", "alerts"];
 const FLAGS = {
   only: { about: "contenders, with commas", default: "belay,openai-agents,ai-sdk,langgraph,floor", list: true },
   rounds: { about: "rounds to take the median of", default: "3", min: 1 },
@@ -14,6 +14,7 @@ const FLAGS = {
   steps: { about: "engine: measured steps", default: "1000", min: 1 },
   grow: { about: "growth: what to grow, with commas", default: "messages,threads,tools,streams,results", list: true },
   factor: { about: "growth: times the usual size", default: "10", min: 2 },
+  alerts: { about: "alerts: how many are sent, at 1,000 a minute", default: "1000", min: 1 },
   belay: { about: "the built copy of Belay to measure", default: path.dirname(import.meta.dirname) },
   profile: { about: "a folder for CPU profiles of Belay, which slow it down", default: "" },
 };

@@ -7,9 +7,10 @@ import { parseJson } from "../../util/json.ts";
 import { encodeJson } from "../../util/json-text.ts";
 import { abridge } from "../../util/text.ts";
 import { stepsOf, wellFormed } from "../transcript.ts";
-import { commandedCalls, type PlannedCall, parametersOf } from "./commands.ts";
+import { type PlannedCall, parametersOf } from "./commands.ts";
 import { code, fenced, literal } from "./literal.ts";
 import { inline, more, renderAnswer, renderResult, table } from "./markdown.ts";
+import { readQuestion } from "./question.ts";
 import { mentions, rankTools } from "./rank.ts";
 
 const MAX_LISTED = 40;
@@ -31,14 +32,19 @@ export function* answerOffline(request: ModelRequest): Generator<ModelEvent> {
 
 function nextMessage({ gaps = [], messages, tools = [], toolChoice }: ModelRequest): AssistantMessage {
   const asked = messages.findLastIndex((message) => message.role === "user");
-  const question = messages[asked]?.content ?? "";
   const usable = toolChoice === "none" ? [] : tools;
-  const commanded = commandedCalls(question, usable);
+  const { words: question, commanded, remedies } = readQuestion(messages[asked]?.content ?? "", usable);
   const { calls, related } = commanded.length > 0 ? { calls: commanded, related: [] } : rankTools(question, usable);
-  const sections = stepsOf(wellFormed(messages.slice(asked + 1))).flatMap((step) =>
-    step.results.flatMap((result, index) => section(callsOf(step.message)[index], result, tools)),
-  );
+  const steps = stepsOf(wellFormed(messages.slice(asked + 1))).filter(({ results }) => results.length > 0);
+  // The finding is given together with the remedy, so the last answer need only say what came of the remedy.
+  const sections = steps
+    .slice(remedies.length > 0 ? -1 : 0)
+    .flatMap((step) => step.results.flatMap((result, index) => section(callsOf(step.message)[index], result, tools)));
   if (sections.length === 0 && calls.length > 0) return callMessage(calls, usable);
+  if (remedies.length > 0) {
+    const isProposed = steps.length > (calls.length > 0 ? 1 : 0);
+    return isProposed ? answer(sections) : callMessage(remedies, usable, sections);
+  }
 
   const down = gaps.flatMap(({ kind, server, reason }) => (isOutage({ kind }) && server ? [{ server, reason }] : []));
   if (sections.length === 0 && related.length === 0) return answer(noMatch(usable, down));
@@ -54,11 +60,11 @@ function nextMessage({ gaps = [], messages, tools = [], toolChoice }: ModelReque
   ]);
 }
 
-function callMessage(calls: PlannedCall[], tools: readonly ToolSpec[]): AssistantMessage {
+function callMessage(calls: PlannedCall[], tools: readonly ToolSpec[], finding: string[] = []): AssistantMessage {
   const writes = calls.some(({ name }) => !tools.find((tool) => tool.name === name)?.readOnly);
   const names = calls.map(({ name }) => code(name)).join(", ");
   // A run that pauses for approval shows this step's text as its answer.
-  const content = writes ? `Offline mode is calling ${names}.` : "";
+  const content = [...finding, ...(writes ? [`Offline mode is calling ${names}.`] : [])].join("\n\n").toWellFormed();
   return { role: "assistant", content, toolCalls: calls.map((call) => ({ id: newId("call"), ...call })) };
 }
 
