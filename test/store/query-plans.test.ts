@@ -11,6 +11,8 @@ let engine: Engine;
 let store: Store;
 const t = key("t");
 const page = { tenant: "acme", limit: 1 };
+const trigger = { tenant: "acme", trigger: "alerts" };
+const notifier = { tenant: "acme", notifier: "hook" };
 const window = { tenant: "acme", since: at(0), until: at(9) };
 
 beforeAll(async () => {
@@ -54,6 +56,26 @@ it.each([
   ["questions", () => nextPage(store.interrupts, page), "(tenant=? AND (created_at,thread_id,seq)>(?,?,?))"],
   ["expired questions", () => store.threadsWithExpiredQuestions(at(1)), "interrupts_by_expiry (expires_at<?)"],
   ["idle threads", () => store.idleThreads(at(1), 9), "threads_by_age (updated_at<?)"],
+  [
+    "a trigger's threads",
+    () => store.threads({ ...page, trigger: "x" }),
+    "threads_by_trigger (tenant=? AND trigger_name=?)",
+  ],
+  ["incidents", () => store.threads({ ...page, incident: "any" }), "threads_incidents (tenant=?)"],
+  ["a group's incident", () => store.triggers.latestIncident(trigger, "g"), "trigger_name=? AND group_key=?)"],
+  ["alerts", () => store.triggers.knownAlerts(trigger, ["a", "b"]), "trigger_name=? AND key=?)"],
+  ["firing alerts", () => store.triggers.firingAmong(t, ["a", "b"]), "is_firing=? AND subject=?)"],
+  ["the next run's number", () => store.triggers.nextRunNumber(trigger, 0, at(0)), "receipts_by_run"],
+  ["when the team was told", () => store.triggers.lastTold(trigger, "rate"), "receipts_told"],
+  ["receipts", () => store.triggers.receipts(page), "receipts_by_tenant"],
+  ["a trigger's receipts", () => store.triggers.receipts({ ...page, ...trigger }), "receipts_by_trigger"],
+  ["notices", () => store.notices.list(page), "notices_by_tenant"],
+  [
+    "due notices",
+    () => store.notices.claim(notifier, 1, at(1)),
+    "notices_due (tenant=? AND notifier=? AND next_attempt_at<?)",
+  ],
+  ["waiting notices", () => store.notices.backlog(notifier), "notices_due"],
   ["unfinished threads", () => store.unfinishedThreads(), "INDEX runs_open"],
 ])("finds %s through an index, without sorting", async (_what, work, step) => {
   const plan = await planOf(work);
