@@ -1,6 +1,6 @@
 import type { TriggerSettings } from "../config/trigger-settings.ts";
 import { admits, type Identity } from "../core/context.ts";
-import { BelayError, hasCode } from "../core/errors.ts";
+import { BelayError } from "../core/errors.ts";
 import type { FactOf, ThreadFact, ThreadKey } from "../core/log.ts";
 import type { AlertChange, Incident, NewReceipt, SkipReason, TriggerKey } from "../core/triggers.ts";
 import { TRIGGER_USER_PREFIX } from "../core/triggers.ts";
@@ -37,7 +37,11 @@ export interface IncidentEvent {
 /** Runs `work` after the trigger's earlier work has ended. */
 export type InTurn = <T>(work: () => Promise<T>) => Promise<T>;
 
-export const conflict = (): BelayError => new BelayError("trigger_conflict", "the incident has changed meanwhile");
+/** Whether the sender would meet this error again. Middleware may refuse a text with any code. */
+const isFinal = (error: unknown): error is BelayError =>
+  error instanceof BelayError && !["store_unavailable", "shutting_down", "trigger_conflict"].includes(error.code);
+
+const conflict = (): BelayError => new BelayError("trigger_conflict", "the incident has changed meanwhile");
 
 /** The trigger's run that has not started, and so can still take more alerts. */
 const waitingRunOf = ({ openRuns }: ThreadState): RunRecord | undefined =>
@@ -75,8 +79,8 @@ export class IncidentWriter {
         started ?? (await this.#skip("rate", `The limit is ${trigger.maxRunsPerHour} runs an hour (maxRunsPerHour).`))
       );
     } catch (error) {
-      if (!hasCode(error, "input_refused", "expert_unavailable")) throw error;
-      return this.#skip(error.code === "input_refused" ? error.code : "expert_unavailable", error.message);
+      if (!isFinal(error)) throw error;
+      return this.#skip(error.code === "expert_unavailable" ? error.code : "input_refused", error.message);
     }
   }
 
@@ -207,8 +211,6 @@ export class IncidentWriter {
   }
 
   #screenOr(text: string, ifRefused: string): Promise<string> {
-    return this.#screen(text).catch((error: unknown) =>
-      hasCode(error, "input_refused") ? ifRefused : Promise.reject(error),
-    );
+    return this.#screen(text).catch((error: unknown) => (isFinal(error) ? ifRefused : Promise.reject(error)));
   }
 }

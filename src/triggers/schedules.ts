@@ -8,8 +8,9 @@ import { fingerprint } from "../util/json.ts";
 import type { Intake } from "./intake.ts";
 import type { Receipts } from "./receipts.ts";
 
-/** A slot that is taken up more than this long after its time is late. Late runs also start at least this far apart. */
+/** A slot is late if its time came before the schedule was loaded, or more than this long ago. */
 const LATE_MS = 30_000;
+const LATE_RUNS_APART_MS = 10_000;
 /** A replica whose settings are not the latest leaves a slot for this long to one that has them. */
 const OUTDATED_WAIT_MS = 20_000;
 /** Working out a slot takes a while, so a long list of missed ones is recorded in parts. */
@@ -21,6 +22,7 @@ interface Loaded {
   /** A digest of its settings. */
   version: string;
   cron: Cron;
+  loadedAt: number;
   /** Nothing is due before this, so the store need not be asked. */
   idleUntil: number;
 }
@@ -58,7 +60,7 @@ export class Schedules {
     if (known?.version === version) return known;
     const timing = fingerprint([schedule.cron, schedule.timezone]);
     await this.host.store.triggers.saveSchedule(schedule, { version, timing });
-    const loaded = { version, cron: cronOf(schedule), idleUntil: 0 };
+    const loaded = { version, cron: cronOf(schedule), loadedAt: Date.now(), idleUntil: 0 };
     this.#loaded.set(schedule.trigger, loaded);
     return loaded;
   }
@@ -72,13 +74,15 @@ export class Schedules {
     const { due, next } = slotsBetween(loaded.cron, new Date(state.doneUntil), until);
     const slot = due.pop();
     if (!slot) loaded.idleUntil = next;
-    if (due.length > 0) await this.#skip(schedule, due, "missed", `Belay was not running ${describe(due, schedule)}.`);
+    if (due.length > 0)
+      await this.#skip(schedule, due, "missed", `Belay was down or behind ${describe(due, schedule)}.`);
     // If the list was cut, its last slot is not the latest that is due.
-    if (slot && next > until) await this.#run(schedule, slot, now - slot.getTime() > LATE_MS);
+    if (slot && next > until)
+      await this.#run(schedule, slot, slot.getTime() < Math.max(loaded.loadedAt, now - LATE_MS));
   }
 
   async #run(schedule: Schedule, slot: Date, isLate: boolean): Promise<void> {
-    if (isLate && Date.now() - this.#lastLateRunAt < LATE_MS) return;
+    if (isLate && Date.now() - this.#lastLateRunAt < LATE_RUNS_APART_MS) return;
     const latest = await this.host.store.triggers.latestIncident(schedule, "");
     const when = localTime(slot, schedule);
     if (latest && (await this.#isStillOpen(schedule, latest))) {

@@ -52,7 +52,7 @@ it("refuses a wrong secret, a body that cannot be read and an alert that cannot 
 it("passes all that a sender wrote through the expert's middleware, and stores no text that it refuses", async () => {
   const refuse = {
     input: (input, _ctx, next) =>
-      JSON.stringify(input).includes("Evil") ? Promise.reject(new Error("no")) : next(input),
+      JSON.stringify(input).includes("Evil") ? Promise.reject(new BelayError("rate_limited", "no")) : next(input),
   };
   const middleware = [redact({ patterns: [/hunter2/g] }), refuse];
   const team = await startOnCall(startAlone, {

@@ -98,11 +98,11 @@ it("after six hours away, records each missed slot and makes one late run of eac
   await start(hourly);
   vi.setSystemTime("2026-03-01T06:30:00Z");
   const { tickAt, receipts } = await start(hourly);
-  for (let step = 1; step <= 60; step++) await tickAt(Date.now() + 10_000);
+  for (let step = 1; step <= 40; step++) await tickAt(Date.now() + 4000);
   const [missed, runs] = await Promise.all(
     ["missed", "run"].map(async (wanted) => (await receipts()).filter(({ outcome }) => outcome === wanted)),
   );
-  const detail = "Belay was not running for the 5 slots from 2026-03-01 01:00 UTC to 2026-03-01 05:00 UTC.";
+  const detail = "Belay was down or behind for the 5 slots from 2026-03-01 01:00 UTC to 2026-03-01 05:00 UTC.";
   expect(missed).toMatchObject(Array(10).fill({ count: 5, detail }));
   expect(runs).toMatchObject(Array(10).fill({ detail: "This run was due at 2026-03-01 06:00 UTC." }));
   expect(new Set(runs.map(({ receivedAt }) => receivedAt)).size).toBe(10);

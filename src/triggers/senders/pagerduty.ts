@@ -22,7 +22,7 @@ export const pagerduty: Sender<SettingsOf<"pagerduty">> = {
     const { data } = request.json(incidentSchema).event;
     const labels = { ...data, service: fieldAt(data, "service.summary"), priority: fieldAt(data, "priority.summary") };
     const alert = {
-      key: id ?? request.header("X-Webhook-Id"),
+      key: [data.id, type, id ?? request.header("X-Webhook-Id")],
       subject: data.id,
       isFiring,
       title: textOf(data.title ?? `PagerDuty incident ${data.id}`),
