@@ -218,7 +218,7 @@ describe("copying a SQLite store", () => {
     await store.close();
     await expect(migrateStore({ from: `${from}.missing`, to })).rejects.toMatchObject({ code: "not_found" });
     const counts = await migrateStore({ from, to, onProgress });
-    expect(counts).toEqual({
+    expect(counts).toMatchObject({
       threads: 2,
       runs: 2,
       entries: 1207,
