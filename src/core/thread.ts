@@ -48,6 +48,7 @@ export const threadDetailSchema = threadSummarySchema.extend({
   /** Oldest first. A run that has not begun has the `messages` that it will add to the thread. */
   openRuns: z.array(z.object({ id: text, user: text, status: runStatusSchema, messages: z.unknown().optional() })),
   interrupts: z.array(interruptSchema),
+  triggerPrompt: text.optional().describe("While the thread is idle: the message that its trigger would have sent."),
 });
 
 export type ThreadDetail = z.infer<typeof threadDetailSchema>;

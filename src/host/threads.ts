@@ -1,3 +1,4 @@
+import type { BelayConfig } from "../config/settings.ts";
 import { badField } from "../core/errors.ts";
 import { MAIN_BRANCH, type Reply, type ToolCallReport } from "../core/events.ts";
 import type { LogEntry, ThreadKey } from "../core/log.ts";
@@ -20,6 +21,7 @@ import type { Quotas } from "./quotas.ts";
 export type ThreadMessage = StoredMessage & { runId?: string };
 
 interface Parts extends Served {
+  readonly config: BelayConfig;
   readonly experts: Directory;
   readonly store: Store;
   readonly quotas: Quotas;
@@ -46,7 +48,9 @@ export class Threads {
       const waiting = main.step === 0 ? await readWhole(this.host.store, key, accepted, ["input"]) : undefined;
       return { id, user: accepted.user, status, messages: waiting && run.extended(waiting.input).messages };
     });
-    return { ...summary, openRuns: await Promise.all(openRuns), interrupts };
+    const trigger = summary.status === "idle" ? this.host.config.triggers[summary.trigger ?? ""] : undefined;
+    const triggerPrompt = trigger?.tenant === key.tenant ? trigger.prompt : undefined;
+    return { ...summary, openRuns: await Promise.all(openRuns), interrupts, triggerPrompt };
   }
 
   /** Oldest first. */
