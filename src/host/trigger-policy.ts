@@ -14,15 +14,14 @@ export function triggerPolicyOf({ triggers }: BelayConfig, tenant: string, { acc
   if (settings?.tenant !== tenant) return {};
   return {
     approvalTimeoutMs: settings.approvalTimeoutMs,
-    autoApproves({ name, server }) {
-      // As in a server's entry, a pattern may use the server's own name for the tool, such as `os.clear_block`.
-      const patterns = settings.autoApprove.flatMap((pattern) => {
-        const own = pattern.replace(/[./]/g, "_");
-        return server === undefined ? [pattern] : [pattern, plainAlias(server, "") + own];
-      });
-      return patterns.length > 0 && picomatch.isMatch(name, patterns, { bash: true, dot: true });
-    },
+    autoApproves: (tool) => settings.autoApprove.some((pattern) => matchesTool(pattern, tool)),
   };
+}
+
+/** As in a server's entry, a pattern of `autoApprove` may use the server's own name for the tool, such as `os.clear_block`. */
+export function matchesTool(pattern: string, { name, server }: { name: string; server?: string }): boolean {
+  const own = server === undefined ? [] : [plainAlias(server, "") + pattern.replace(/[./]/g, "_")];
+  return picomatch.isMatch(name, [pattern, ...own], { bash: true, dot: true });
 }
 
 /** The notifier as the recipient of a thread's events. */

@@ -12,7 +12,7 @@ export function isLoopback(host: string): boolean {
  * With no authentication, whoever reaches the service is trusted, so a web page must not reach it: neither by a request
  * from another origin, nor by a name of its own that it has pointed at this machine.
  */
-export function refuseForeignPages({ headers }: IncomingMessage, config: Config): void {
+export function refuseForeignPages({ headers }: Pick<IncomingMessage, "headers">, config: Config): void {
   const isListed = (name: string): boolean => config.allowedHosts.some((allowed) => hostnameOf(allowed) === name);
   const name = hostnameOf(headers.host ?? "localhost");
   const isOurs =
