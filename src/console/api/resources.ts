@@ -8,14 +8,16 @@ import type { ExpertSummary } from "../../core/expert.ts";
 import type { Problem } from "../../core/problem.ts";
 import type { ServerSnapshot } from "../../core/server.ts";
 import type { PendingInterrupt } from "../../core/store.ts";
+import type { Replies } from "../../server/replies.ts";
 import { get, isTransient, path } from "./client.ts";
 import { confirmUser } from "./session.ts";
 
 /** How often what is on the screen is read again, since other people and programs change it too. */
 const POLL_MS = 3000;
+const SLOW_POLL_MS = 15_000;
 
 /** For what changes seldom or is costly to read, since each request counts towards the tenant's limit. */
-export const SLOW_POLLING: SWRConfiguration = { refreshInterval: 15_000 };
+export const SLOW_POLLING: SWRConfiguration = { refreshInterval: SLOW_POLL_MS };
 
 /** Polls every resource, also after an error, so that the page recovers when the service does. */
 export const POLLING: SWRConfiguration = {
@@ -49,6 +51,17 @@ export function useHasRole(role: string | undefined): boolean {
   const { data } = useMe();
   return role === undefined || (data?.roles.includes(role) ?? false);
 }
+
+export function useMaySeeTriggers(): boolean {
+  return useMe().data?.roles.some((role) => role === "operator" || role === "admin") ?? false;
+}
+
+/** The latest incidents that are firing. Most services have none, and are asked less often. */
+export function useFiring(): SWRResponse<Replies["ThreadPage"]> {
+  return useSWR("/threads?incident=firing&limit=50", { refreshInterval: firingInterval });
+}
+
+const firingInterval = (page?: Replies["ThreadPage"]): number => (page?.threads.length ? POLL_MS : SLOW_POLL_MS);
 
 export function useExperts(): SWRResponse<{ experts: ExpertSummary[] }> {
   return useSWR("/experts", SLOW_POLLING);

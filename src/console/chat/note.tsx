@@ -1,5 +1,6 @@
 import type { ReactNode } from "react";
 import type { UserMessage } from "../../core/message.ts";
+import { TextWithAlerts } from "../on-call/alerts.tsx";
 import { Icon } from "../ui/icon.tsx";
 import { Time } from "../ui/parts.tsx";
 
@@ -9,7 +10,7 @@ export function Note({ note: { author, content, createdAt } }: { note: UserMessa
       <small className="labels">
         <Icon name="note" /> Note from <strong>{author}</strong> {createdAt && <Time at={createdAt} />}
       </small>
-      <p className="verbatim">{content}</p>
+      <TextWithAlerts text={content} />
     </article>
   );
 }

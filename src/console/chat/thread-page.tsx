@@ -3,6 +3,7 @@ import { hasCode } from "../api/client.ts";
 import { refreshAll, useExpertSummary } from "../api/resources.ts";
 import { useTabState } from "../api/tab-state.ts";
 import { titleOf } from "../experts/avatar.tsx";
+import { StartInvestigation, TriggerBar } from "../on-call/trigger-thread.tsx";
 import { href } from "../shell/route.ts";
 import { useAction } from "../ui/action.tsx";
 import { sentence } from "../ui/format.ts";
@@ -43,10 +44,12 @@ function Conversation({ thread }: { thread: Thread }): ReactNode {
       : current && "A message sent now waits for this run to end.";
   return (
     <>
+      {thread.trigger && <TriggerBar thread={thread} />}
       <Transcript ref={transcript}>
         {thread.items.map((item) =>
           "role" in item ? <Note key={item.id} note={item} /> : <Turn key={item.id} run={item} thread={thread} />,
         )}
+        {thread.status === "idle" && <StartInvestigation thread={thread} />}
       </Transcript>
       <Composer
         expert={{ name: thread.expert, title: titleOf(useExpertSummary(thread.expert)) }}

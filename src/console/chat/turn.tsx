@@ -2,6 +2,7 @@ import { type ReactNode, type RefCallback, useCallback, useMemo, useState } from
 import type { RunStatus } from "../../core/events.ts";
 import { useExpertSummary, useMe } from "../api/resources.ts";
 import { Avatar, titleOf } from "../experts/avatar.tsx";
+import { TextWithAlerts } from "../on-call/alerts.tsx";
 import { Questions } from "../questions/questions.tsx";
 import { CopyButton } from "../ui/copy-button.tsx";
 import { describeUsage } from "../ui/cost.ts";
@@ -50,7 +51,7 @@ export function Turn({ run, thread }: { run: ThreadRun; thread: Thread }): React
   return (
     <article className={isQueued ? "turn in-queue" : "turn"} ref={watch}>
       {asked && run.user && (thread.shared || run.user !== me?.user) && <small className="author">{run.user}</small>}
-      {asked && <p className="bubble verbatim">{asked}</p>}
+      {asked && <TextWithAlerts text={asked} className="bubble" />}
       {isQueued ? (
         <Withdraw threadId={thread.id} run={run} />
       ) : (

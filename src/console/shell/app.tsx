@@ -8,6 +8,8 @@ import { ThreadPage } from "../chat/thread-page.tsx";
 import { ExpertPage } from "../experts/expert-page.tsx";
 import { ExpertsPage } from "../experts/experts-page.tsx";
 import { KpiPage } from "../kpi/kpi-page.tsx";
+import { IncidentsPage } from "../on-call/incidents-page.tsx";
+import { TriggersPage } from "../on-call/triggers-page.tsx";
 import { InboxPage } from "../questions/inbox-page.tsx";
 import { ServersPage } from "../servers/servers-page.tsx";
 import { Icon } from "../ui/icon.tsx";
@@ -61,6 +63,8 @@ function pageAt([section = "new", name]: string[]): ReactNode {
   if (section === "new") return <NewThreadPage expert={name} />;
   if (section === "threads" && name) return <ThreadPage id={name} />;
   if (section === "inbox") return <InboxPage />;
+  if (section === "incidents") return <IncidentsPage />;
+  if (section === "triggers") return <TriggersPage />;
   if (section === "writes") return <WritesPage />;
   if (section === "experts") return name ? <ExpertPage name={name} /> : <ExpertsPage />;
   if (section === "servers") return <ServersPage />;

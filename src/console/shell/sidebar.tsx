@@ -1,6 +1,6 @@
 import type { ReactNode } from "react";
 import type { Identity } from "../../core/context.ts";
-import { useInbox, useProblems, useServers } from "../api/resources.ts";
+import { useFiring, useInbox, useMaySeeTriggers, useProblems, useServers } from "../api/resources.ts";
 import { pageKey, signOut } from "../api/session.ts";
 import logo from "../logo.svg";
 import { troubleOf } from "../servers/trouble.ts";
@@ -16,6 +16,8 @@ export function Sidebar({ me }: { me: Identity }): ReactNode {
   const inbox = useInbox();
   const waiting = inbox.data?.interrupts.length ?? 0;
   const down = useServers().data?.servers.filter((server) => troubleOf(server)?.tone === "bad").length ?? 0;
+  const firing = useFiring().data;
+  const maySeeTriggers = useMaySeeTriggers();
   const problems = useProblems();
   const isBroken = problems.some(({ severity }) => severity === "error");
   return (
@@ -38,6 +40,11 @@ export function Sidebar({ me }: { me: Identity }): ReactNode {
               waiting > 0 && <Badge tone="warn">{`${waiting}${inbox.data?.nextCursor ? "+" : ""}`}</Badge>
             )}
           </PageLink>
+          <PageLink section="incidents" icon="bell" label="Incidents">
+            {firing && firing.threads.length > 0 && (
+              <Badge tone="bad">{`${firing.threads.length}${firing.nextCursor ? "+" : ""} firing`}</Badge>
+            )}
+          </PageLink>
           <PageLink section="writes" icon="pen" label="Writes" />
           <PageLink section="experts" icon="experts" label="Experts">
             {problems.length > 0 && (
@@ -47,6 +54,7 @@ export function Sidebar({ me }: { me: Identity }): ReactNode {
           <PageLink section="servers" icon="servers" label="Servers">
             {down > 0 && <Badge tone="bad">{down} down</Badge>}
           </PageLink>
+          {maySeeTriggers && <PageLink section="triggers" icon="bolt" label="Triggers" />}
           <PageLink section="kpi" icon="chart" label="KPIs" />
         </nav>
         <ThreadList me={me} />

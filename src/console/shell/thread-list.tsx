@@ -77,7 +77,7 @@ const STATUSES: Partial<Record<ThreadSummary["status"], [Tone, string]>> = {
 };
 
 function ThreadLink({ thread, isOwn, isOpen }: { thread: ThreadSummary; isOwn: boolean; isOpen: boolean }): ReactNode {
-  const status = STATUSES[thread.status];
+  const status = STATUSES[thread.status] ?? (thread.incident === "firing" ? (["bad", "firing"] as const) : undefined);
   return (
     <a href={href("threads", thread.id)} aria-current={isOpen ? "page" : undefined} ref={isOpen ? reveal : undefined}>
       <span>

@@ -42,11 +42,16 @@ export function sentence(text: string): string {
   return /^[a-z]+ /.test(text) ? text.replace(/^./, (first) => first.toUpperCase()).replace(/[^.?!]$/, "$&.") : text;
 }
 
-/** Indented JSON. Characters that hide or reorder text are escaped, so that what is approved is what is seen. */
-export function showJson(value: unknown, indent = 2): string {
+/** Escapes the characters that hide or reorder text, as JSON would write them. */
+export function escapeInvisible(text: string): string {
   const escaped = (char: string): string =>
     char.replace(/[\s\S]/g, (unit) => `\\u${unit.charCodeAt(0).toString(16).padStart(4, "0")}`);
-  return (encodeJson(value, indent) ?? "").replace(/[\p{Cf}\p{Zl}\p{Zp}]/gu, escaped);
+  return text.replace(/[\p{Cf}\p{Zl}\p{Zp}]/gu, escaped);
+}
+
+/** Indented JSON with no invisible characters, so that what is approved is what is seen. */
+export function showJson(value: unknown, indent = 2): string {
+  return escapeInvisible(encodeJson(value, indent) ?? "");
 }
 
 /** The start of a call's arguments on one line, such as `index="logs" force=true`. */

@@ -4,6 +4,8 @@ const RING = "M3 12a9 9 0 1 0 18 0a9 9 0 1 0-18 0";
 
 const PATHS = {
   alert: "M12 4 3 20h18zM12 10v4M12 17v.1",
+  bell: "M4 17h16l-2-3v-4a6 6 0 0 0-12 0v4zM10 20.5h4",
+  bolt: "M13 3 5 13.5h6L10.5 21 19 10.5h-6z",
   chart: "M4 4v16h16M9 16v-4M13.5 16V7M18 16v-6",
   check: "m5 12.5 4.5 4.5L19 7.5",
   chevron: "m9 6 6 6-6 6",

@@ -1,13 +1,15 @@
 import "./writes.css";
-import type { ComponentProps, ReactNode } from "react";
+import type { ReactNode } from "react";
 import type { Replies } from "../../server/replies.ts";
 import { request } from "../api/client.ts";
 import { queryOf, usePages } from "../api/resources.ts";
-import { href, replaceAddress, useRoute } from "../shell/route.ts";
+import { useRoute } from "../shell/route.ts";
 import { Feedback, useAction } from "../ui/action.tsx";
+import { Filters, InputFilter, optionsOf, SelectFilter } from "../ui/filters.tsx";
 import { Icon } from "../ui/icon.tsx";
 import { Page } from "../ui/page.tsx";
-import { Empty, Loaded } from "../ui/parts.tsx";
+import { Paged } from "../ui/paged.tsx";
+import { Empty } from "../ui/parts.tsx";
 import { useDebounced } from "../ui/use-debounced.ts";
 import { OUTCOME_TONES } from "./outcome-badge.tsx";
 import { WriteCard } from "./write-card.tsx";
@@ -15,73 +17,33 @@ import { WriteCard } from "./write-card.tsx";
 const DOWNLOAD_TIMEOUT_MS = 600_000;
 
 export function WritesPage(): ReactNode {
-  // The filters are in the page's address, so that a reload or a link keeps them.
   const { query } = useRoute();
   const filters = filtersIn(new URLSearchParams(useDebounced(String(query))));
   const list = usePages<Replies["WritePage"]>("/writes", filters);
   const download = useAction(() => downloadCsv(queryOf(filtersIn(query))));
-  const bound = (
-    name: string,
-  ): Pick<ComponentProps<"input">, "value"> & { onChange(event: { target: { value: string } }): void } => ({
-    value: query.get(name) ?? "",
-    onChange: ({ target }) =>
-      replaceAddress(`${href("writes")}?${queryOf({ ...Object.fromEntries(query), [name]: target.value })}`),
-  });
-  const field = (label: string, name: string, type: string): ReactNode => (
-    <label className="field">
-      <span>{label}</span>
-      <input type={type} {...bound(name)} />
-    </label>
-  );
   const button = (
     <button type="button" aria-busy={download.isBusy} onClick={download.run}>
       <Icon name={download.isBusy ? "spinner" : "down"} /> Download CSV
     </button>
   );
+  const empty = (
+    <Empty icon="pen" title={queryOf(filters) ? "No write matches" : "There are no writes that you may see"}>
+      <p>Every call that may change something is listed here, also after its thread has been deleted.</p>
+    </Empty>
+  );
   return (
     <Page title="Writes" actions={button}>
       <Feedback on={download} failure="The file was not downloaded" />
-      <search className="write-filters" aria-label="Filter writes">
-        <label className="field">
-          <span>Outcome</span>
-          <select {...bound("outcome")}>
-            <option value="">any</option>
-            {Object.keys(OUTCOME_TONES).map((outcome) => (
-              <option key={outcome}>{outcome}</option>
-            ))}
-          </select>
-        </label>
-        {field("Asked by", "user", "text")}
-        {field("Server", "server", "text")}
-        {field("From", "from", "date")}
-        {field("To", "to", "date")}
-      </search>
-      <Loaded from={list}>
-        {(pages) => {
-          // A new write pushes the others down between two requests, so one can be on two pages.
-          const writes = [...new Map(pages.flatMap((page) => page.writes).map((write) => [write.id, write])).values()];
-          return (
-            <>
-              {writes.map((write) => (
-                <WriteCard key={write.id} write={write} />
-              ))}
-              {writes.length === 0 && (
-                <Empty
-                  icon="pen"
-                  title={queryOf(filters) ? "No write matches" : "There are no writes that you may see"}
-                >
-                  <p>Every call that may change something is listed here, also after its thread has been deleted.</p>
-                </Empty>
-              )}
-              {pages.at(-1)?.nextCursor && (
-                <button type="button" className="quiet" onClick={() => void list.setSize(list.size + 1)}>
-                  Show older writes
-                </button>
-              )}
-            </>
-          );
-        }}
-      </Loaded>
+      <Filters of="writes">
+        <SelectFilter label="Outcome" name="outcome" options={optionsOf(Object.keys(OUTCOME_TONES))} />
+        <InputFilter label="Asked by" name="user" />
+        <InputFilter label="Server" name="server" />
+        <InputFilter label="From" name="from" type="date" />
+        <InputFilter label="To" name="to" type="date" />
+      </Filters>
+      <Paged from={list} itemsOf={(page) => page.writes} noun="writes" empty={empty}>
+        {(writes) => writes.map((write) => <WriteCard key={write.id} write={write} />)}
+      </Paged>
     </Page>
   );
 }

@@ -2,6 +2,8 @@ import axe from "axe-core";
 import { testMcpServer } from "belay/testing";
 import { describe, expect, it, onTestFinished } from "vitest";
 import { z } from "zod";
+import { listen } from "../../listen.ts";
+import { alert, ended, group, HOOK_SECRET, SECRET } from "../../on-call/harness.ts";
 import { PHONE, textOf, withBrowser } from "./browser.ts";
 import { asking, PEOPLE, startDesk } from "./desk.ts";
 
@@ -22,14 +24,21 @@ const form = z.object({
 async function busyDesk() {
   const server = await testMcpServer({ tools: { wipe: { description: "Wipes.", destructive: true, run: () => "" } } });
   onTestFinished(() => server.stop());
+  const gone = await listen((_req, res) => res.writeHead(410).end());
+  const common = { tenant: "acme", expert: "probe", notify: ["hook"] };
+  const triggers = {
+    alerts: { ...common, type: "alertmanager", secret: SECRET, maxRunsPerHour: 0 },
+    morning: { ...common, type: "schedule", cron: "0 8 1 1 *", prompt: "Look." },
+  };
+  const notifiers = { hook: { tenant: "acme", type: "webhook", url: gone.url, secret: HOOK_SECRET } };
   const desk = await startDesk({
-    apiKeys: PEOPLE,
     tools: {
       ask: asking(form),
       read: { readOnly: true, run: () => ({ rows: Array.from({ length: 30 }, (_, n) => ({ n, ok: true })) }) },
       write: { timeoutMs: 20, run: () => new Promise(() => {}) },
     },
     files: {
+      "belay.yaml": { auth: { apiKeys: PEOPLE }, triggers, notifiers },
       "mcp-config/ops.json": { mcpServers: { ops: server.entry, ghost: { command: "belay-no-such-command" } } },
       "experts/broken.yaml": "name: broken\npromt: x\n",
     },
@@ -44,6 +53,8 @@ async function busyDesk() {
   await chat("ask", { threadId: "form" });
   for (const message of ["hold", "next"])
     await send("POST", "/api/v1/experts/probe/chat", { message, threadId: "live", stream: true });
+  const groups = [group("a", alert("Slow")), group("a", ended("Slow")), group("b", alert("DiskFull"))];
+  for (const body of groups) await desk.as(SECRET).post("/triggers/alerts", body);
   return desk;
 }
 
@@ -98,6 +109,11 @@ describe("axe finds nothing wrong on any page", () => {
     await visit("experts", "broken.yaml");
     await visit("experts/probe", "needs approval");
     await visit("servers", "Wipes.", () => main.locator("summary").click());
+    await visit("incidents", "Slow is bad");
+    await main.getByRole("link", { name: "DiskFull is bad" }).click();
+    await check("incident", "Start the investigation");
+    await visit("triggers", "used up its runs");
+    await visit("triggers?list=notices", "Retry now");
     await visit("kpi", "Latency");
     await visit("nowhere", "The console has no page");
     if (options === PHONE) {
