@@ -23,6 +23,8 @@ export type StreamEvent = RunEvent | { type: "reconnecting" };
 
 interface SendOptions {
   accept?: string;
+  /** Headers that stand in for the API key. */
+  credentials?: Record<string, string>;
   /** Set if the reply comes only when a run has ended, which may take any time. */
   waitsForRun?: boolean;
 }
@@ -41,7 +43,7 @@ export function flagsOf({ url, dir }: ServiceFlags): string {
 /** The HTTP API, as the commands use it. */
 export class Client {
   private constructor(
-    private readonly base: string,
+    readonly base: string,
     private readonly key: string | undefined,
     private readonly http: HttpClient,
   ) {
@@ -76,7 +78,16 @@ export class Client {
 
   /** Gets `path`, or posts `json` to it. */
   async json<T>(path: string, json?: JsonObject, options?: SendOptions): Promise<T> {
-    const body = parseObject(await text((await this.#send(path, json, options)).body));
+    return this.#jsonOf(await this.#send(path, encodeJson(json), options));
+  }
+
+  /** Posts exactly this text, as a trigger's sender would. `credentials` has its signature or its secret. */
+  async postSigned<T>(path: string, body: string, credentials: Record<string, string>): Promise<T> {
+    return this.#jsonOf(await this.#send(path, body, { credentials }));
+  }
+
+  async #jsonOf<T>(response: HttpResponse): Promise<T> {
+    const body = parseObject(await text(response.body));
     if (body) return body as T;
     throw this.#notBelay();
   }
@@ -91,7 +102,7 @@ export class Client {
 
   /** Starts or resumes a run, and gives its id as soon as it is accepted. */
   async run(path: string, body: JsonObject): Promise<{ runId: string; events: AsyncGenerator<StreamEvent> }> {
-    const response = await this.#send(path, { ...body, stream: true });
+    const response = await this.#send(path, encodeJson({ ...body, stream: true }));
     const runId = response.headers["x-run-id"];
     if (typeof runId !== "string") throw this.#notBelay();
     return { runId, events: this.#follow(runId, response) };
@@ -112,14 +123,16 @@ export class Client {
     }
   }
 
-  async #send(path: string, json?: JsonObject, { accept, waitsForRun }: SendOptions = {}): Promise<HttpResponse> {
+  async #send(path: string, body?: string, options: SendOptions = {}): Promise<HttpResponse> {
+    const { accept, credentials, waitsForRun } = options;
     const headers = {
       "content-type": "application/json",
       ...(accept && { accept }),
       ...(this.key && { authorization: `Bearer ${this.key}` }),
+      ...credentials,
     };
     const silence = new Deadline(waitsForRun ? MAX_TIMER_MS : SILENCE_MS, () => new Error("it does not answer"));
-    const request = { method: json ? "POST" : "GET", headers, body: encodeJson(json), signal: silence.signal };
+    const request = { method: body ? "POST" : "GET", headers, body, signal: silence.signal };
     const response = await this.http
       .request(new URL(`${this.base}/api/v1${path}`), request)
       .finally(() => silence.release())
@@ -127,15 +140,16 @@ export class Client {
         const why = cause.code === "ECONNREFUSED" ? "nothing is listening there" : cause.message;
         throw new BelayError("invalid_request", `cannot reach ${this.base}: ${why}`, { cause, retryable: true });
       });
-    if (response.status === 200) return response;
-    throw this.#refusal(response.status, parseObject(await text(response.body).catch(() => "")));
+    if (response.status === 200 || response.status === 202) return response;
+    throw this.#refusal(response.status, parseObject(await text(response.body).catch(() => "")), options);
   }
 
-  #refusal(status: number, problem: JsonObject | undefined): BelayError {
+  #refusal(status: number, problem: JsonObject | undefined, { credentials }: SendOptions): BelayError {
     const retryable = status === 429 || status >= 502;
     if (typeof problem?.detail !== "string") return this.#notBelay(status, retryable);
     if (status !== 401)
       return new BelayError(status === 404 ? "not_found" : "invalid_request", problem.detail, { retryable });
+    if (credentials) return new BelayError("unauthenticated", problem.detail);
     const advice = this.key ? `${problem.detail}: check BELAY_API_KEY` : "put your API key or token in BELAY_API_KEY";
     return new BelayError("unauthenticated", advice);
   }

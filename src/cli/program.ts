@@ -106,6 +106,7 @@ paged(ofService("threads", "list or search the threads that you may read"))
   .option("--status <status>", "only those with this status, such as interrupted")
   .option("--expert <name>", "only this expert's")
   .option("--user <name>", "only this owner's")
+  .option("--trigger <name>", "only those that this trigger began")
   .action(async (words, flags) => (await import("./threads.ts")).listThreads(words, flags));
 
 ofService("cancel", "cancel a thread's current run")
@@ -166,7 +167,7 @@ inProject(mcp, "serve", "offer the experts to an MCP client, over stdio")
 
 program.commandsGroup("Check:");
 
-inProject(program, "doctor", "check the settings, database, models, servers and experts")
+inProject(program, "doctor", "check the settings, database, models, servers, experts and triggers")
   .option("--no-model", "send no request to a model")
   .option("--json", "print JSON")
   .addHelpText("after", "\nEach model is asked to call a made-up tool. The exit status is 1 if a check fails.")
@@ -185,6 +186,22 @@ The faults are made up inside this process. The servers get only read-only calls
 The exit status is 1 if something did not hold, or if nothing could be tried.`,
   )
   .action(async (expert, flags) => (await import("./drill.ts")).drill(expert, flags));
+
+const trigger = program.command("trigger").description("try out a trigger");
+
+inProject(trigger, "test", "send a sample alert to a trigger of the running service")
+  .argument("<name>", "the trigger's name in belay.yaml")
+  .option("--resolve", "send the sample's recovery")
+  .option("--url <address>", "use the service that runs there")
+  .option("--json", "print the API's reply as JSON")
+  .addHelpText(
+    "after",
+    `${examples("trigger test alerts", "trigger test alerts --resolve")}
+
+The sample starts a real run, and the trigger's notifiers are told. It is sent with the project's secret, and needs no API key.
+For a schedule, nothing is sent, and the next slots are printed. The exit status is 1 if the sample is refused.`,
+  )
+  .action(async (name, flags) => (await import("./trigger/test-trigger.ts")).testTrigger(name, flags));
 
 program.commandsGroup("Operate:");
 

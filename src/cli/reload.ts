@@ -1,9 +1,8 @@
 import { labelProblem } from "../config/problem.ts";
 import { loadProject } from "../config/project.ts";
-import { BelayError } from "../core/errors.ts";
 import type { Host } from "../host/host.ts";
 import { Client } from "./client.ts";
-import { recordedAddress } from "./service-address.ts";
+import { runningAddress } from "./service-address.ts";
 import { aside, out } from "./terminal.ts";
 
 /** `belay reload`. */
@@ -19,7 +18,5 @@ export async function reload({ dir, url }: { dir: string; url?: string }): Promi
 /** Only the project's own service is sent the key in its `.env`. */
 async function projectClient(dir: string): Promise<Client> {
   const project = await loadProject({ dir, env: process.env });
-  const address = recordedAddress(project);
-  if (!address) throw new BelayError("not_found", "no service is running for this project; for another, give --url");
-  return Client.at(address, project.env.BELAY_API_KEY?.trim());
+  return Client.at(runningAddress(project), project.env.BELAY_API_KEY?.trim());
 }

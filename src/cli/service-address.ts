@@ -1,6 +1,7 @@
 import { mkdirSync, readFileSync, rmSync, writeFileSync } from "node:fs";
 import { dirname, join } from "node:path";
 import type { Project } from "../config/project.ts";
+import { BelayError } from "../core/errors.ts";
 import { fingerprint } from "../util/json.ts";
 
 function fileOf({ dir, config }: Project): string {
@@ -30,4 +31,11 @@ export function recordedAddress(project: Project): string | undefined {
   } catch {
     return undefined;
   }
+}
+
+/** The same, for a command that is of no use without a running service. */
+export function runningAddress(project: Project): string {
+  const address = recordedAddress(project);
+  if (address) return address;
+  throw new BelayError("not_found", "no service is running for this project; for another, give --url");
 }

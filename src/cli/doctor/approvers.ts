@@ -4,8 +4,15 @@ import type { ServerEntry } from "../../mcp/settings.ts";
 import { counted } from "../terminal.ts";
 import { type Check, note } from "./check.ts";
 
+/** The holder of each API key, or without authentication the local user. */
+export function peopleOf({ auth, localRoles }: BelayConfig): Identity[] {
+  const local = { ...LOCAL_IDENTITY, roles: [...LOCAL_IDENTITY.roles, ...localRoles] };
+  return auth?.apiKeys.map((key) => ({ roles: [], ...key })) ?? [local];
+}
+
 /** Warns of a server whose calls could never be approved. Who holds a role at an OIDC issuer cannot be known here. */
-export function checkApprovers(name: string, entry: ServerEntry, { auth, localRoles }: BelayConfig): Check[] {
+export function checkApprovers(name: string, entry: ServerEntry, config: BelayConfig): Check[] {
+  const { auth } = config;
   const { approverRole: role, approvers = 1, selfApproval = true, tenants, disabled } = entry;
   if (disabled || auth?.oidc) return [];
   const subject = `server ${name}`;
@@ -13,8 +20,7 @@ export function checkApprovers(name: string, entry: ServerEntry, { auth, localRo
     const detail = "needs a second person to approve its calls, and without authentication there is only one";
     return [note(subject, detail, 'Give each person a key from "belay key".')];
   }
-  const local = { ...LOCAL_IDENTITY, roles: [...LOCAL_IDENTITY.roles, ...localRoles] };
-  const people: Identity[] = auth?.apiKeys.map((key) => ({ roles: [], ...key })) ?? [local];
+  const people = peopleOf(config);
   const served = [...new Set(people.map(({ tenant }) => tenant))].filter((tenant) => tenants?.includes(tenant) ?? true);
   return served.flatMap((tenant) => {
     const usersOf = (some: Identity[]): number => new Set(some.map(({ user }) => user)).size;

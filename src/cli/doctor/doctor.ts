@@ -64,7 +64,10 @@ async function* examine(dir: string, askModels: boolean): AsyncGenerator<Check> 
   yield* await checkServers(host);
   yield* notes.values();
   yield* host.pool.names.flatMap((name) => checkApprovers(name, host.pool.entry(name) ?? {}, project.config));
-  for (const [name, settings] of Object.entries(project.config.notifiers)) {
+  const { triggers, notifiers } = project.config;
+  if (Object.keys({ ...triggers, ...notifiers }).length > 0)
+    yield* await (await import("./on-call.ts")).checkOnCall(host);
+  for (const [name, settings] of Object.entries(notifiers)) {
     if (settings.type === "slack") yield* await (await import("./slack.ts")).checkSlack(name, settings, host);
   }
   yield* await checkModels(host, askModels);
