@@ -1,9 +1,8 @@
 import type { ModelRequest } from "../core/model.ts";
 import * as workaround from "./workarounds.ts";
 
-// All that is known about how providers, gateways and chat templates differ. Other files hold no such knowledge, beyond
-// the three APIs themselves. A quirk is recognised by the words of a refusal and never by an address, because any server
-// may stand behind a gateway.
+// How providers, gateways and chat templates differ, as data. A quirk is recognised by the words of a refusal and not by
+// an address, because any server may stand behind a gateway.
 
 export type Api = "chat" | "responses" | "messages";
 export type ProviderKind = "openai" | "azure" | "anthropic" | "compatible";
@@ -78,7 +77,11 @@ export const ERRORS: { meaning: Meaning; statuses?: number[]; says?: RegExp }[] 
     ),
   },
   // As a 429, Gemini says this of a limit for each minute.
-  { meaning: "no_credit", statuses: [400, 422], says: /exceeded your (current )?quota|\bquota.{0,12} exceeded/i },
+  {
+    meaning: "no_credit",
+    statuses: [400, 422],
+    says: /exceeded your (current )?quota|\bquota.{0,12} (exceeded|exhausted)|billing details|(&|and) billing|\btop.up\b|\brecharge/i,
+  },
   { meaning: "throttled", statuses: [429] },
   {
     meaning: "throttled",
@@ -142,7 +145,7 @@ export type Quirks = ReadonlyMap<Quirk, string>;
 export interface QuirkFacts {
   /** The words of the refusal. A quirk without them is never learned. */
   says?: RegExp;
-  /** Whether the quirk is also tried for a 400 or 422 in any other words. */
+  /** Whether the quirk is also tried for a 400 or 422 in any other words, after those that the words suggest. */
   isLastResort?: true;
   /** What it is remembered for, once avoiding it has worked. By default, that is every request to the model. */
   holdsFor?: "schema" | "messages" | "request";
@@ -153,10 +156,6 @@ export interface QuirkFacts {
   /** Is added to the error if the request fails all the same. */
   advice?: string;
 }
-
-const NOT_ALLOWED =
-  /unsupported|not (permitted|allowed|supported|expected)|unknown|unrecogni[sz]ed|unexpected|\bextra[ _](input|field|forbid)|additional ?propert/;
-const REASONING_FIELD = /\b(reasoning(_content|_details)?|thinking_blocks|extra_content)\b/;
 
 function near(first: RegExp, second: RegExp): RegExp {
   return new RegExp(`(${first.source}).{0,160}(${second.source})|(${second.source}).{0,160}(${first.source})`, "is");
@@ -207,8 +206,9 @@ export const QUIRKS: Record<Quirk, QuirkFacts> = {
   alternatingRoles: {
     says: anyOf(
       /\balternat(e|ing)\b|role .?\w+.? after role|(successive|consecutive) .{0,30}(messages|roles|turns)|take turns/,
-      /system message.{0,20} (beginning|first|start)/,
+      /system message.{0,20} (beginning|first|start)|(template|jinja).{0,200}\broles?\b/,
     ),
+    isLastResort: true,
     adapt: workaround.withAlternatingRoles,
   },
   // Anthropic with a thinking budget, when it takes over a turn in which another model has made calls.
@@ -218,9 +218,18 @@ export const QUIRKS: Record<Quirk, QuirkFacts> = {
   // Gemini, for the calls of another model.
   needsCallSignature: { says: near(/thought.?signature/, /missing|required/) },
   // Groq, Mistral and Cerebras refuse fields that they do not know, and at times their own.
-  noReasoningFields: { says: near(REASONING_FIELD, NOT_ALLOWED), adapt: workaround.withoutReasoning },
+  noReasoningFields: {
+    says: anyOf(
+      /^(?!.*(signature|encrypted)).*\b(reasoning_content|reasoning_details|thinking_blocks|extra_content)\b/,
+      near(
+        /\breasoning\b/,
+        /unsupported|not (permitted|allowed|supported)|unknown|unrecogni[sz]ed|unexpected|extra_forbidden/,
+      ),
+    ),
+    adapt: workaround.withoutReasoning,
+  },
   noNullContent: {
-    says: anyOf(near(/\bcontent\b/, /\b(null|none|nil|string|required|missing|type)\b/), /NoneType/),
+    says: anyOf(near(/\bcontent\b/, /\b(null|none|nil|string|required|missing|type|must|invalid)\b/), /NoneType/),
   },
   reusesCallIds: { says: near(/\bids?\b|_id\b/, /unique|duplicate/) },
   refusedImages: {

@@ -11,6 +11,7 @@ import { enclose, encodeItems, type Target, ThreadEncoder } from "./thread-encod
 const OF_MESSAGES: Quirk[] = [
   "alternatingRoles",
   "needsReasoningField",
+  "noReasoningFields",
   "needsCallSignature",
   "noNullContent",
   "reusesCallIds",

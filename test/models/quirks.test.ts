@@ -43,6 +43,10 @@ describe("the order of roles", () => {
     expect(JSON.stringify(body.messages)).toContain(messages.at(-1).content);
   });
 
+  test("is mended after a refusal in unknown words", async () => {
+    await learns(({ messages }) => messages[1].role === "user" && "Bad request.", { messages: [user("a"), user("b")] });
+  });
+
   test("has no system message for a template that knows none", async () => {
     const rule = ({ messages }) => messages[0].role === "system" && fails(500, "System role not supported");
     expect((await learns(rule, { system: "Help." })).messages[0]).toEqual(user("Help."));
@@ -147,6 +151,7 @@ test("goes on without an image that is refused, and says so", async () => {
 describe("reasoning", () => {
   test.each([
     ["reasoning_content", "property 'reasoning_content' is unsupported"],
+    ["reasoning_content", "Please remove the reasoning_content from your request."],
     ["reasoning", "messages.1.assistant.reasoning: Extra inputs are not permitted"],
   ])("is not sent again to a server that refuses the field %s", async (field, words) => {
     const { model, refusals } = await strictServer(
@@ -156,6 +161,14 @@ describe("reasoning", () => {
     const asked = model();
     for (let thread = 0; thread < 2; thread++) await ask(asked, { messages: await step(asked) });
     expect(refusals).toHaveLength(1);
+  });
+
+  test("is left out after a refusal that also speaks of a required field", async () => {
+    const words = "messages.1.tool.id: Field required; messages.1.assistant.reasoning_content: Extra inputs";
+    const rule = ({ messages }) => messages[1]?.reasoning_content !== undefined && words;
+    const { model, accepted } = await strictServer(rule, callsWith({ reasoning_content: "Hm" }));
+    await ask(model(), { messages: await step(model()) });
+    expect(accepted[1].messages[1]).not.toHaveProperty("reasoning_content");
   });
 
   test("is sent as empty where DeepSeek misses it", async () => {

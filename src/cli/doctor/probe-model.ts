@@ -2,6 +2,7 @@ import { BelayError, hasCode } from "../../core/errors.ts";
 import { callsOf, type Message } from "../../core/message.ts";
 import { DEFAULT_MAX_TOOLS, type Model, type ModelRequest, type ModelResponse } from "../../core/model.ts";
 import type { ToolSpec } from "../../core/tool.ts";
+import { estimateTokens } from "../../core/usage.ts";
 import { encodeJson } from "../../util/json-text.ts";
 import { counted } from "../terminal.ts";
 import { type Check, failed, note, passed } from "./check.ts";
@@ -13,8 +14,7 @@ const PING: ToolSpec = {
 };
 const ASK_FOR_CALL: Message = { role: "user", content: 'Call the tool ping with the word "ok", and then say "done".' };
 
-/** Belay fits requests to `contextTokens` by this estimate, and keeps up to a quarter of the window for the answer. */
-const BYTES_PER_TOKEN = 3;
+/** Up to a quarter of the window is kept for the answer. */
 const SHARE_FOR_REQUEST = 0.75;
 
 export const ENABLE_TOOLS =
@@ -73,7 +73,7 @@ export async function checkWindow(
 ): Promise<Check[]> {
   const sized = experts.map(({ name, tools: all }) => {
     const tools = all.slice(0, model.maxTools ?? DEFAULT_MAX_TOOLS);
-    return { name, tools, tokens: Math.round(Buffer.byteLength(encodeJson(tools)) / BYTES_PER_TOKEN) };
+    return { name, tools, tokens: estimateTokens(Buffer.byteLength(encodeJson(tools))) };
   });
   const [largest] = sized.sort((a, b) => b.tokens - a.tokens);
   if (!largest?.tools.length) return [];

@@ -40,7 +40,9 @@ export const chat: Protocol = {
 
 function assistantParam({ message, replay, calls }: Replayed, quirks: Quirks): ChatCompletionAssistantMessageParam {
   const { role, content } = message;
-  const reasoning: JsonObject = quirks.has("needsReasoningField") ? { reasoning_content: "" } : {};
+  // A refusal that names the field can suggest both quirks, and the second is tried only if the first did not help.
+  const needsField = quirks.has("needsReasoningField") && !quirks.has("noReasoningFields");
+  const reasoning: JsonObject = needsField ? { reasoning_content: "" } : {};
   for (const field of REASONING_FIELDS) if (replay[field]) reasoning[field] = replay[field];
   if (calls.length === 0) return { role, content, ...reasoning };
   // Gemini signs only the first call of a message.

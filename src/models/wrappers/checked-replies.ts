@@ -9,7 +9,7 @@ import {
   withGaps,
 } from "../../core/model.ts";
 import type { ToolSpec } from "../../core/tool.ts";
-import type { Usage } from "../../core/usage.ts";
+import { addUsage } from "../../core/usage.ts";
 import { holdsCallAsText } from "../call-as-text.ts";
 import { legalName } from "../protocol.ts";
 import { silentCutOf } from "../silent-cut.ts";
@@ -45,7 +45,7 @@ export function withCheckedReplies(model: Model): Model {
         return yield* stream(whole, event);
       }
       const gaps = [...(isBotched ? [AS_TEXT] : []), ...silentCutOf(request, usage.inputTokens)];
-      const spent = botched ? sum(botched.usage, usage) : usage;
+      const spent = botched ? addUsage(botched.usage, usage) : usage;
       yield withGaps({ ...event, message: withToolNames(message, whole.tools), usage: spent }, gaps);
     }
   }
@@ -55,12 +55,6 @@ export function withCheckedReplies(model: Model): Model {
 function withCorrection(request: ModelRequest, botched: AssistantMessage): ModelRequest {
   const correction: Message = { role: "user", content: request.toolChoice === "none" ? ANSWER_INSTEAD : CALL_AGAIN };
   return { ...request, messages: [...request.messages, botched, correction] };
-}
-
-function sum(first: Usage, second: Usage): Usage {
-  const total = { ...second };
-  for (const key of Object.keys(first) as (keyof Usage)[]) total[key] = (first[key] ?? 0) + (second[key] ?? 0);
-  return total;
 }
 
 function withToolNames(message: AssistantMessage, tools: readonly ToolSpec[] = []): AssistantMessage {

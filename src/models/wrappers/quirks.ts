@@ -120,8 +120,9 @@ function suggestedBy(error: unknown): [Quirk, string][] {
   const isRefusal = meaning === "refused";
   // A chat template that throws gives 500, and a gateway that has no route for such a request gives 404.
   if (!isRefusal && !(meaning === "outage" && details.status === 500) && details.status !== 404) return [];
-  const fitting = TABLE.filter(([, { says, isLastResort }]) => says?.test(said) || (isLastResort && isRefusal));
-  return fitting.map(([quirk]) => [quirk, said]);
+  const named = TABLE.filter(([, { says }]) => says?.test(said));
+  const guessed = isRefusal ? TABLE.filter(([, { isLastResort }]) => isLastResort) : [];
+  return [...named, ...guessed].map(([quirk]) => [quirk, said]);
 }
 
 function gapsOf(quirks: Quirks): Gap[] {
