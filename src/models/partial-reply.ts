@@ -39,6 +39,7 @@ export class PartialReply {
 
   /** Notes the id of the response and the exact model, from the first event that names them. */
   identify({ id, model }: JsonObject): void {
+    if (this.reported.id && this.reported.model) return;
     if (id && typeof id === "string") this.reported.id ??= id;
     if (model && typeof model === "string") this.reported.model ??= model;
   }

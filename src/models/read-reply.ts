@@ -2,12 +2,13 @@ import { StringDecoder } from "node:string_decoder";
 import { createParser } from "eventsource-parser";
 import { BelayError } from "../core/errors.ts";
 import { NetworkError } from "../net/network-error.ts";
-import { type JsonObject, parseObject } from "../util/json.ts";
+import { isObject, type JsonObject, parseObject } from "../util/json.ts";
 import { abridge } from "../util/text.ts";
 import type { PartialReply } from "./partial-reply.ts";
 import { providerError, retryableError } from "./provider-error.ts";
 
 const MAX_BYTES = 256 * 2 ** 20;
+const HAS_ARGUMENTS = /"(arguments|input)"/;
 
 /**
  * Passes each server-sent event of `body` to `apply`, which fills in `reply`. For each network chunk that held an event,
@@ -28,7 +29,7 @@ export async function* readReply(
 
   function onData(data: string): void {
     events++;
-    const event = parseObject(data);
+    const event = parseEvent(data);
     if (!event) throw retryableError(`sent something other than a JSON event: ${abridge(data, 200)}`);
     apply(event);
   }
@@ -63,4 +64,15 @@ export async function* readReply(
   }
   if (!reply.stopReason) throw retryableError("the stream ended before the model had finished");
   yield reply.takeNewText(true);
+}
+
+/** Only a call's arguments can hold a long integer, so the many events of text are spared the search for one. */
+function parseEvent(data: string): JsonObject | undefined {
+  if (HAS_ARGUMENTS.test(data)) return parseObject(data);
+  try {
+    const event: unknown = JSON.parse(data);
+    return isObject(event) ? event : undefined;
+  } catch {
+    return undefined;
+  }
 }

@@ -3,12 +3,15 @@ import { REASONING_FIELDS } from "../differences.ts";
 import { asObjects, asText } from "../fields.ts";
 import type { PartialReply } from "../partial-reply.ts";
 
+const FIELDS = new Set<string>(REASONING_FIELDS);
 /** Where the blocks of OpenRouter and LiteLLM hold their text. */
 const TEXT_KEYS = ["text", "summary", "thinking"];
 
 /** Adds a chunk's reasoning to what is stored with the reply, under the name that the server gave it. */
 export function keepReasoning(reply: PartialReply, delta: JsonObject): void {
-  for (const field of REASONING_FIELDS) {
+  // A chunk has few fields, and mostly none of these.
+  for (const field in delta) {
+    if (!FIELDS.has(field)) continue;
     const more = delta[field];
     if (!more || (Array.isArray(more) && more.length === 0)) continue;
     reply.replay ??= {};
