@@ -116,9 +116,18 @@ test("marks twelve steps for the cache, each request beginning as the last one d
   const { model, requests, refusals } = await anthropic(...steps, [said("Done.")]);
   expect([(await loop(model(), toolOf().look).invoke(say("go"))).answer, refusals]).toEqual(["Done.", []]);
   for (const [at, { body }] of requests.slice(1).entries()) {
-    expect(body).toMatchObject({ cache_control: { type: "ephemeral" }, system: [{ cache_control: {} }] });
+    expect(body).toMatchObject({ cache_control: { type: "ephemeral" } });
     expect({ ...body, messages: body.messages.slice(0, -2) }).toEqual(requests[at].body);
   }
+});
+
+test("marks the system prompt too, as the settings say", async () => {
+  const { model, requests } = await anthropic([said("Hi")]);
+  const marks = [undefined, { type: "ephemeral", ttl: "1h" }, null];
+  for (const cache_control of marks) await ask(model({ extraBody: { cache_control } }), { system: "Be brief." });
+  const expected = [{ type: "ephemeral" }, marks[1], undefined];
+  expect(requests.map(({ body }) => body.cache_control)).toEqual(expected);
+  expect(requests.map(({ body }) => body.system[0].cache_control)).toEqual(expected);
 });
 
 describe("a reply that is less than whole", () => {
