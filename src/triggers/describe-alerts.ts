@@ -1,6 +1,6 @@
 import { ALERTS_BEGIN, ALERTS_END } from "../core/alert-text.ts";
 import { encodeJson } from "../util/json-text.ts";
-import { head } from "../util/text.ts";
+import { escapeInvisible, head } from "../util/text.ts";
 import type { Alert } from "./senders/sender.ts";
 
 const MAX_ALERT_CHARS = 20_000;
@@ -11,8 +11,7 @@ const MIN_ALERT_CHARS = 200;
 
 /** JSON has no line breaks of its own, and with these escapes nothing in an alert can pass for the closing tag. */
 function lineOf({ data }: Pick<Alert, "data">, maxChars: number): string {
-  const escapeOf = (char: string): string => `\\u${char.charCodeAt(0).toString(16).padStart(4, "0")}`;
-  const line = encodeJson(data).replace(/<(?=\s*\/?\s*alerts)|[\u0085\u2028\u2029]/gi, escapeOf);
+  const line = escapeInvisible(encodeJson(data)).replace(/<(?=\s*\/?\s*alerts)/gi, "\\u003c");
   return line.length <= maxChars ? line : `${head(line, maxChars)}… (cut: ${line.length - maxChars} more characters)`;
 }
 

@@ -13,3 +13,10 @@ export function abridge(text: string, length: number): string {
 export function quoted(names: Iterable<string>): string {
   return Array.from(names, (name) => `"${name}"`).join(", ") || "none";
 }
+
+/** Escapes the characters that hide or reorder text, as JSON would write them. */
+export function escapeInvisible(text: string): string {
+  const escaped = (char: string): string =>
+    char.replace(/[\s\S]/g, (unit) => `\\u${unit.charCodeAt(0).toString(16).padStart(4, "0")}`);
+  return text.replace(/[\p{Cf}\p{Zl}\p{Zp}]/gu, escaped);
+}

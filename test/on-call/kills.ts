@@ -4,21 +4,17 @@ import { servePlanningModel, spawnService } from "../process.ts";
 import { projectFolder } from "../service.ts";
 import { yes } from "../teams/team.ts";
 import { alert, ended, group, SECRET, startReceiver } from "./harness.ts";
+import { shown, startSlack } from "./slack-stand-in.ts";
 
 const INCIDENTS = 12;
 
 /**
  * Takes incidents from alert to approved remedy to recovery, on this many replicas of the built service. A replica is killed
- * at each kind of moment: with alerts in flight, inside a write, and inside the sending of a notice.
+ * at each kind of moment: with alerts in flight, inside a write, while a webhook takes a notice, and while Slack takes a post.
  */
 export async function expectPromisesUnderKills(replicaCount: number, backend: Record<string, string> = {}) {
-  const kills = new Map([
-    ["alert 5", 0],
-    ["notice 4", 0],
-    ["write 3", 0],
-    ["notice 20", 0],
-  ]);
-  const seen = { alert: 0, notice: 0, write: 0 };
+  const kills = new Set(["alert 5", "notice 4", "write 3", "post 9", "notice 20"]);
+  const seen = { alert: 0, notice: 0, write: 0, post: 0 };
   let killing: Promise<unknown> = Promise.resolve();
   let victim = 0;
   const reach = async (kind: keyof typeof seen) => {
@@ -33,6 +29,8 @@ export async function expectPromisesUnderKills(replicaCount: number, backend: Re
   onTestFinished(() => server.stop());
   const receiver = await startReceiver();
   receiver.answer = () => reach("notice").then(() => 200);
+  const slack = await startSlack();
+  slack.fault = (method) => method === "chat.postMessage" && { afterwards: () => reach("post") };
   const remedy = (message: string) => [
     [{ name: "ops__fix", arguments: { alert: /"alertname":"(\w+)"/.exec(message)[1] } }],
   ];
@@ -41,8 +39,8 @@ export async function expectPromisesUnderKills(replicaCount: number, backend: Re
     "experts/probe.yaml": { name: "probe", prompt: "Hi", mcpServers: ["ops"] },
     "mcp-config/ops.json": { mcpServers: { ops: server.entry } },
     "belay.yaml": {
-      triggers: { alerts: { type: "alertmanager", expert: "probe", secret: SECRET, notify: ["hook"] } },
-      notifiers: { hook: receiver.settings },
+      triggers: { alerts: { type: "alertmanager", expert: "probe", secret: SECRET, notify: ["hook", "channel"] } },
+      notifiers: { hook: receiver.settings, channel: { ...slack.settings, users: {} } },
     },
   });
   const replicas = await Promise.all(Array.from({ length: replicaCount }, () => spawnService(dir, env)));
@@ -77,9 +75,11 @@ export async function expectPromisesUnderKills(replicaCount: number, backend: Re
     return { name, threadId, status, outcomes: toolCalls.map(({ outcome }) => outcome) };
   };
   const incidents = await Promise.all(Array.from({ length: INCIDENTS }, (_, n) => incident(`A${n}`)));
+  const resolved = () => slack.posts.filter((message) => shown(message).startsWith("Resolved"));
+  await expect.poll(resolved, { timeout: 90_000 }).toHaveLength(INCIDENTS);
   await killing;
 
-  expect([...kills.keys()]).toEqual([]);
+  expect([...kills]).toEqual([]);
   const fixed = server.calls.map((call) => call.arguments.alert);
   expect(fixed).toEqual([...new Set(fixed)]);
   for (const { name, threadId, status, outcomes } of incidents) {
@@ -89,6 +89,11 @@ export async function expectPromisesUnderKills(replicaCount: number, backend: Re
     ]);
     const types = receiver.taken.filter(({ data }) => data.threadId === threadId).map(({ type }) => type);
     expect(types).toEqual(["run.interrupted", "run.finished", "incident.resolved"]);
+    const posts = slack.posts.filter((message) => message.metadata.event_payload.thread === threadId);
+    expect(posts.map((message) => [shown(message).split(/[:\n]/)[0], message.thread_ts])).toEqual([
+      [name, undefined],
+      ...["Approved by local", "done", "Resolved"].map((start) => [start, posts[0].ts]),
+    ]);
   }
   expect((await replicas[0].get("/threads")).body.threads).toHaveLength(INCIDENTS);
   expect((await replicas[0].get("/triggers")).body.triggers[0].counts).toMatchObject({

@@ -49,7 +49,7 @@ describe("a post", () => {
     await fire();
     const question = await slack.shows("The arguments are cut here.");
     expect([buttonsOf(question).length, linksOf(question).length]).toEqual([2, 1]);
-    expect(shown(question)).toContain("x\\u{202e}y");
+    expect(shown(question)).toContain("x\\u202ey");
   });
 
   it.each([0, 1, 2])(

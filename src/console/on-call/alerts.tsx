@@ -1,7 +1,8 @@
 import "./on-call.css";
 import { memo, type ReactNode } from "react";
 import { decodeJson } from "../../util/json-text.ts";
-import { counted, escapeInvisible, showJson } from "../ui/format.ts";
+import { escapeInvisible } from "../../util/text.ts";
+import { counted, showJson } from "../ui/format.ts";
 import { Disclosure, mapByIndex } from "../ui/parts.tsx";
 import { partsOf } from "./alert-text.ts";
 import { IncidentBadge } from "./badges.tsx";

@@ -1,5 +1,5 @@
 import { encodeJson } from "../../util/json-text.ts";
-import { abridge } from "../../util/text.ts";
+import { abridge, escapeInvisible } from "../../util/text.ts";
 
 const relative = new Intl.RelativeTimeFormat("en", { style: "narrow" });
 
@@ -40,13 +40,6 @@ export function formatRelative(time: string, now: number): string {
 /** Gives a message of the API a capital and a full stop. A message that begins with a path or a code is unchanged. */
 export function sentence(text: string): string {
   return /^[a-z]+ /.test(text) ? text.replace(/^./, (first) => first.toUpperCase()).replace(/[^.?!]$/, "$&.") : text;
-}
-
-/** Escapes the characters that hide or reorder text, as JSON would write them. */
-export function escapeInvisible(text: string): string {
-  const escaped = (char: string): string =>
-    char.replace(/[\s\S]/g, (unit) => `\\u${unit.charCodeAt(0).toString(16).padStart(4, "0")}`);
-  return text.replace(/[\p{Cf}\p{Zl}\p{Zp}]/gu, escaped);
 }
 
 /** Indented JSON with no invisible characters, so that what is approved is what is seen. */

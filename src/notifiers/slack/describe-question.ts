@@ -3,7 +3,7 @@ import { isYes } from "../../runs/answers.ts";
 import { type AskedQuestion, answeredBy, type RunRecord } from "../../runs/run-record.ts";
 import { isObject } from "../../util/json.ts";
 import { encodeJson } from "../../util/json-text.ts";
-import { abridge } from "../../util/text.ts";
+import { abridge, escapeInvisible } from "../../util/text.ts";
 import { remark } from "./describe-reply.ts";
 import { type Line, lineOf, spansOf } from "./rich-text.ts";
 
@@ -23,7 +23,7 @@ export function describeQuestion(question: AskedQuestion, run: RunRecord, withBa
   const rules = isOpen ? rulesOf(interrupt, run.accepted.user) : [];
   if (!toolCall) return [heading, lineOf(abridge(text, SHOWN_CHARS), "quote"), ...rules];
 
-  const args = revealed(encodeJson(toolCall.arguments, 2));
+  const args = escapeInvisible(encodeJson(toolCall.arguments, 2));
   const { note, repeatsUnknown, request, explanation } = approval ?? {};
   const background = withBackground ? [request && `${run.accepted.user}: ${request}`, explanation] : [];
   return [
@@ -35,11 +35,6 @@ export function describeQuestion(question: AskedQuestion, run: RunRecord, withBa
     ...[note, ...background].flatMap((said) => (said ? [quote(said)] : [])),
     ...rules,
   ];
-}
-
-/** Spells out the characters that hide or reorder text, so that a person sees what they approve. */
-function revealed(json: string): string {
-  return json.replace(/[\p{Cf}\p{Zl}\p{Zp}]/gu, (char) => `\\u{${char.codePointAt(0)?.toString(16)}}`);
 }
 
 function verdictOf(question: AskedQuestion): string {

@@ -1,3 +1,4 @@
+import { Lexer, type MarkedToken, type Token, type Tokens } from "marked";
 import { BLANK, type Line, lineOf, type Span, type Style, spansOf, textOf } from "./rich-text.ts";
 
 /** A longer line is broken, at a space if it has one, so that each line fits in a message. */
@@ -6,101 +7,107 @@ const LINE_PIECE = /.{1,2500}(?:\s|$)|.{1,2500}/gsu;
 const MAX_TABLE_WIDTH = 72;
 const MAX_INDENT = 4;
 
-const FENCE = /^\s*(`{3,}(?=[^`]*$)|~{3,})/;
-const QUOTE = /^(?: {0,3}>)+ ?/;
-const TABLE_RULE = /^(?=.*\|)(?=.*-)[\s|:-]+$/;
-const INLINE = new RegExp(
-  [
-    /\\(?<escaped>[!-/:-@[-`{-~])/,
-    /&#(?<space>9|32);/,
-    /(?<!`)(?<ticks>`+)(?!`)(?<code>.+?)(?<!`)\k<ticks>(?!`)/,
-    /!?\[(?<label>[^[\]]*)\]\((?<target>https?:\/\/[^\s()]+)\)/,
-    /(?<address>https?:\/\/[^\s<>`"]*[^\s<>`"'.,;:!?)\]*_])/,
-    /(?<![\p{L}\p{N}_*])(?<mark>\*{1,3}|_|~~)(?![\s*_])(?<marked>(?:`[^`]*`|[^`])+?)(?<![\s*])\k<mark>(?![\p{L}\p{N}_*])/u,
-  ]
-    .map(({ source }) => source)
-    .join("|"),
-  "gu",
-);
+const STYLES = { em: { italic: true }, strong: { bold: true }, del: { strike: true } };
 
-const STYLES: Record<string, Style> = {
-  "*": { italic: true },
-  _: { italic: true },
-  "**": { bold: true },
-  "***": { bold: true, italic: true },
-  "~~": { strike: true },
-};
+/** Only an extension makes other kinds of token, and there is none. */
+const known = (tokens: Token[] = []): MarkedToken[] => tokens as MarkedToken[];
 
-/** Translates the Markdown that models commonly write. Whatever else there is, such as HTML, stays as it was written. */
+/** Translates Markdown into Slack's lines. What Slack has no form for, such as HTML, stays as it was written. */
 export function parseMarkdown(markdown: string): Line[] {
-  return parseBlocks(markdown.split(/\r?\n/).flatMap((line) => line.match(LINE_PIECE) ?? [""]));
+  const source = markdown.split(/\r?\n/).flatMap((line) => line.match(LINE_PIECE) ?? [""]);
+  try {
+    return blocksOf(Lexer.lex(source.join("\n"), { gfm: true }));
+  } catch {
+    // Nesting can be deep enough to overflow the stack.
+    return source.map((line) => lineOf(line));
+  }
 }
 
-function parseBlocks(source: readonly string[]): Line[] {
-  const lines: Line[] = [];
-  let next = 0;
-  const takeWhile = (belongs: (text: string) => boolean): string[] => {
-    const start = next;
-    while (next < source.length && belongs(source[next] ?? "")) next++;
-    return source.slice(start, next);
-  };
-  while (next < source.length) {
-    const text = source[next++] ?? "";
-    const fence = FENCE.exec(text)?.[1];
-    if (fence) {
-      const closing = new RegExp(`^\\s*${fence}+\\s*$`);
-      lines.push(...takeWhile((code) => !closing.test(code)).map((code) => lineOf(code, "preformatted")));
-      next++;
-    } else if (QUOTE.test(text)) {
-      const quoted = [text, ...takeWhile((more) => QUOTE.test(more))].map((each) => each.replace(QUOTE, ""));
-      lines.push(
-        ...parseBlocks(quoted).map((line): Line => (line.kind === "section" ? { ...line, kind: "quote" } : line)),
-      );
-    } else if (text.includes("|") && TABLE_RULE.test(source[next] ?? "")) {
-      next++;
-      lines.push(...tableOf(cellsOf(text), takeWhile((row) => row.includes("|")).map(cellsOf)));
-    } else {
-      lines.push(parseLine(text));
+function blocksOf(tokens: Token[]): Line[] {
+  return known(tokens).flatMap((token): Line[] => {
+    switch (token.type) {
+      case "space":
+        return /\n\s*\n/.test(token.raw) ? [BLANK] : [];
+      case "hr":
+        return [BLANK];
+      case "heading":
+        return linesOf(inline(token.tokens, STYLES.strong));
+      case "paragraph":
+      case "text":
+        return linesOf(inline(token.tokens));
+      case "code":
+        return token.text.split("\n").map((line) => lineOf(line, "preformatted"));
+      case "blockquote":
+        return blocksOf(token.tokens).map((line) => (line.kind === "section" ? { ...line, kind: "quote" } : line));
+      case "list":
+        return token.items.flatMap((item, index) =>
+          itemOf(item, token.ordered ? Number(token.start) + index : undefined),
+        );
+      case "table": {
+        const cellsOf = (row: Tokens.TableCell[]): Span[][] => row.map((cell) => inline(cell.tokens));
+        return tableOf(cellsOf(token.header), token.rows.map(cellsOf));
+      }
+      default:
+        return linesOf(spansOf(token.raw.trimEnd()));
     }
+  });
+}
+
+/** A numbered item keeps its number as text, because Slack would count anew after each nested list or new message. */
+function itemOf(item: Tokens.ListItem, number: number | undefined): Line[] {
+  const nested = (line: Line): Line =>
+    line.kind === "list" ? { ...line, indent: Math.min((line.indent ?? 0) + 1, MAX_INDENT) } : line;
+  const [first = BLANK, ...rest] = blocksOf(item.tokens.filter(({ type }) => type !== "checkbox")).map(nested);
+  if (first.kind !== "section") return [first, ...rest];
+  const mark = (number === undefined ? "" : `${number}. `) + (item.task ? `[${item.checked ? "x" : " "}] ` : "");
+  const spans = [...spansOf(mark), ...first.spans];
+  return [number === undefined ? { kind: "list", spans, indent: 0 } : { kind: "section", spans }, ...rest];
+}
+
+function linesOf(spans: Span[]): Line[] {
+  const lines: Span[][] = [[]];
+  for (const span of spans) {
+    const pieces = span.type === "text" ? span.text.split("\n").map((text) => spansOf(text, span.style)) : [[span]];
+    lines.at(-1)?.push(...(pieces.shift() ?? []));
+    lines.push(...pieces);
   }
-  return lines;
+  return lines.map((line) => ({ kind: "section", spans: line }));
 }
 
-function parseLine(text: string): Line {
-  if (/^\s*(?:[-*_]\s*){3,}$/.test(text) || !text.trim()) return BLANK;
-  const heading = /^#{1,6} +(.*)/s.exec(text)?.[1];
-  if (heading) return { kind: "section", spans: parseInline(heading, { bold: true }) };
-  const [, margin = "", item] = /^(\s*)[-*+] +(.*)/s.exec(text) ?? [];
-  if (!item) return { kind: "section", spans: parseInline(text) };
-  return { kind: "list", spans: parseInline(item), indent: Math.min(Math.ceil(margin.length / 4), MAX_INDENT) };
+function inline(tokens: Token[] = [], style: Style = {}): Span[] {
+  return known(tokens).flatMap((token, index, all): Span[] => {
+    switch (token.type) {
+      case "em":
+      case "strong":
+      case "del": {
+        // In an answer about logs and code, `2*3*4`, `__init__` and `~5 to ~7` are meant as they are written.
+        const isLiteral = /[\p{L}\p{N}]$/u.test(all[index - 1]?.raw ?? "") || /^(__|~[^~])/.test(token.raw);
+        return isLiteral ? spansOf(token.raw, style) : inline(token.tokens, { ...style, ...STYLES[token.type] });
+      }
+      case "codespan":
+        return spansOf(token.text, { ...style, code: true });
+      case "escape":
+        return spansOf(token.text, style);
+      case "br":
+        return spansOf("\n");
+      case "link":
+      case "image":
+        return linkOf(token, style);
+      default:
+        // These two entities are how Markdown keeps white space at the start of a line.
+        return spansOf(
+          token.raw.replace(/&#(9|32);/g, (_, code) => String.fromCharCode(Number(code))),
+          style,
+        );
+    }
+  });
 }
 
-function parseInline(text: string, style: Style = {}): Span[] {
-  const spans: Span[] = [];
-  let end = 0;
-  for (const match of text.matchAll(INLINE)) {
-    spans.push(...spansOf(text.slice(end, match.index), style), ...spansOfMarkup(match.groups ?? {}, style));
-    end = match.index + match[0].length;
-  }
-  return [...spans, ...spansOf(text.slice(end), style)];
-}
-
-function spansOfMarkup(groups: Record<string, string | undefined>, style: Style): Span[] {
-  const { escaped = "", space, code, label, target, address = target, mark = "", marked } = groups;
-  if (marked) return parseInline(marked, { ...style, ...STYLES[mark] });
-  if (code) return spansOf(code.replace(/^ (.+) $/, "$1"), { ...style, code: true });
-  if (!address) return spansOf(space ? String.fromCharCode(Number(space)) : escaped, style);
-  const link: Span[] = URL.canParse(address) ? [{ type: "link", url: address }] : spansOf(address, style);
-  // An alert can make the model write any link, so a label never hides where one leads.
-  return label && label !== address ? [...spansOf(`${label} (`, style), ...link, ...spansOf(")", style)] : link;
-}
-
-function cellsOf(row: string): Span[][] {
-  const cells = row
-    .trim()
-    .replace(/^\||(?<!\\)\|$/g, "")
-    .split(/(?<!\\)\|/);
-  return cells.map((cell) => parseInline(cell.trim().replaceAll("\\|", "|")));
+/** An alert can make the model write any link, so a label never hides where one leads. */
+function linkOf({ href, text, raw }: Tokens.Link | Tokens.Image, style: Style): Span[] {
+  if (!/^https?:\/\//.test(href) || !URL.canParse(href)) return spansOf(raw, style);
+  const link: Span = { type: "link", url: href };
+  return text && text !== href ? [...spansOf(`${text} (`, style), link, ...spansOf(")", style)] : [link];
 }
 
 /** A narrow table keeps its columns, in a fixed-width font. A wide one becomes a list with an item for each row. */
