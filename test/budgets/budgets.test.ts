@@ -74,6 +74,31 @@ describe("a run's budget", () => {
     expect(await spent()).toEqual({ tokens: 3300, usd: 0.009 });
   });
 
+  it("includes summaries, and stops a run whose summary leaves no room for its answer", async () => {
+    const isSummary = ({ messages }) => messages[0].content.startsWith("You write the summary");
+    const usage = { prompt_tokens: 4000, completion_tokens: 100 };
+    const server = await provider((res, body) => (isSummary(body) ? answers("It was long.", usage) : answers())(res));
+    /** Adds to a thread until a run has written a summary, and gives that run's reply. */
+    const summarisedWith = async (budgets) => {
+      const service = await serve(server, budgets, { model: { contextTokens: 2000, maxOutputTokens: 100 } });
+      for (let turn = 0; turn < 20; turn++) {
+        server.requests.length = 0;
+        const { body } = await service.chat("x".repeat(700), { threadId: "t" });
+        const summaries = server.requests.filter(({ body }) => isSummary(body)).length;
+        if (summaries > 0) return { ...service, body, summaries, turn };
+      }
+      expect.fail("nothing was summarised");
+    };
+    const roomy = await summarisedWith({ tenantPerDay: { tokens: 100_000 } });
+    const tokens = roomy.summaries * 4100 + 1100;
+    expect(roomy.body.usage.inputTokens + roomy.body.usage.outputTokens).toBe(tokens);
+    expect((await roomy.spent()).tokens).toBe(roomy.turn * 1100 + tokens);
+
+    const tight = await summarisedWith({ run: { tokens: 4200 } });
+    expect(tight.body).toMatchObject({ ...STOPPED, usage: { inputTokens: 4000 }, gaps: [] });
+    expect(server.requests).toHaveLength(1);
+  });
+
   it("counts what was used before a pause", async () => {
     const write = defineTool({ name: "write", description: "Writes.", approval: true, run: () => "done" });
     const server = await provider(asksFor("write"), answers());

@@ -3,6 +3,7 @@ import { scriptedModel } from "belay/testing";
 import { describe, expect, it } from "vitest";
 import { describeUsage, formatUsd } from "../../src/console/ui/cost.ts";
 import { delta, fails, finish, provider, says, streams } from "../models/provider.ts";
+import { anthropic, said } from "../models/stand-ins/anthropic.ts";
 import { eventsIn, expertWith, startService } from "../service.ts";
 import { answers, asksFor, PRICE, projectWith, stallsAfter } from "./provider.ts";
 
@@ -37,6 +38,18 @@ describe("the cost of a run", () => {
       cacheWriteTokens: 500,
       costUsd: 0.005835,
     });
+  });
+
+  it("does the same with usage in Anthropic's form", async () => {
+    const usage = { cache_read_input_tokens: 8000, cache_creation_input_tokens: 500, output_tokens: 100 };
+    const { model } = await anthropic({ content: [said("fine")], usage });
+    const { chat } = await startService({ model: model({ price }), experts: [expertWith({})] });
+    expect((await chat("hi")).body.usage).toMatchObject({ inputTokens: 8520, costUsd: 0.005835 });
+  });
+
+  it("has both replies if the first was a call written as text, and the model was asked again", async () => {
+    const { chat } = await serve([answers('<tool_call>{"name": "look", "arguments": {}}</tool_call>'), answers()]);
+    expect((await chat("hi")).body.usage).toEqual({ inputTokens: 2000, outputTokens: 200, costUsd: 0.006 });
   });
 
   it("prices cached tokens as input if they have no price of their own", async () => {
