@@ -192,7 +192,10 @@ describe("copying a SQLite store", () => {
     await store.memory.put(ann, ODD, ODD);
     await log(store, t, "r2", [{ type: "thread.updated", by: "ann", title: "A needle", shared: ["sre"] }], at(1));
     const sent = { type: "tool.started", callId: "call", name: "drop", arguments: {}, safe: false };
-    await log(store, key("gone"), "r3", [accepted(), sent, toolCall(), finished()]);
+    const usage = { inputTokens: 7, outputTokens: 3, costUsd: 0.1 };
+    const day = { date: "2026-01-01", budget: { usd: 1 } };
+    const reserved = { type: "model.started", id: "s", model: "m", estimate: usage, day };
+    await log(store, key("gone"), "r3", [accepted(), reserved, sent, toolCall(), { ...finished(), usage }]);
     await store.deleteThread(key("gone"));
     return { from, store };
   }
@@ -208,6 +211,7 @@ describe("copying a SQLite store", () => {
       store.unfinishedThreads(),
       store.threadsWithExpiredQuestions(at(9)),
       ...[store.kpi.runs, store.kpi.tools].map((figures) => figures({ tenant: "acme", since: at(0), until: at(9) })),
+      store.spend("acme", "2026-01-01"),
       store.memory.list(ann),
     ]);
 
@@ -229,6 +233,7 @@ describe("copying a SQLite store", () => {
       writes: 1,
       deleted_runs: 1,
       deleted_tool_calls: 1,
+      spend: 1,
     });
     expect(onProgress).toHaveBeenCalledWith({ table: "entries", copied: 1207, total: 1207 });
     await expect(migrateStore({ from, to })).rejects.toThrow(/already has data/);
