@@ -3,6 +3,8 @@ import { BelayError, messageOf } from "../core/errors.ts";
 import type { ThreadKey } from "../core/log.ts";
 import type { Logger } from "../core/logger.ts";
 import type { Config } from "../host/host.ts";
+import type { TlsSettings } from "../net/settings.ts";
+import { readTlsFiles } from "../net/tls.ts";
 import { waitAtMost } from "../util/abort.ts";
 import { fingerprint } from "../util/json.ts";
 import { workflowBundle } from "./bundle.ts";
@@ -17,6 +19,7 @@ const MAX_RUNS = 1000;
 /** Each poll that a frozen replica has left open can delay a task by one heartbeat time-out, so there are few polls. */
 const POLLS = { type: "simple-maximum", maximum: 2 } as const;
 
+type TLSConfig = { serverRootCACertificate?: Buffer; clientCertPair?: { crt: Buffer; key: Buffer } };
 type Settings = NonNullable<Config["temporal"]>;
 
 /** Sends the SDK's warnings to our log, and keeps it from handling signals: Belay ends its worker itself. */
@@ -34,14 +37,21 @@ function installRuntime({ worker }: Sdk, logger: Logger): void {
   }
 }
 
+/** The files as Temporal's SDK takes them. It reads them once, and trusts `caFile` in place of the usual authorities. */
+async function tlsOf(settings: TlsSettings): Promise<TLSConfig> {
+  const { ca, cert, key } = await readTlsFiles(settings);
+  return { serverRootCACertificate: ca, clientCertPair: cert && key && { crt: cert, key } };
+}
+
 /** Temporal as the cluster's coordinator. All that it is ever given is the tenant and the id of a thread. */
 export async function connectTemporal(sdk: Sdk, settings: Settings, logger: Logger): Promise<Coordinator> {
-  const { address, namespace, taskQueue, apiKey, tls } = settings;
+  const { address, namespace, taskQueue, apiKey } = settings;
   const unreachable = (cause: unknown): never => {
-    const advice = "Check BELAY_TEMPORAL_ADDRESS, and the namespace, TLS and API key settings.";
+    const advice = 'Check BELAY_TEMPORAL_ADDRESS, the namespace, the API key and "temporal.tls".';
     const message = `Cannot use namespace "${namespace}" of Temporal at ${address}: ${messageOf(cause)}. ${advice}`;
     throw new BelayError("invalid_config", message, { cause });
   };
+  const tls = typeof settings.tls === "object" ? await tlsOf(settings.tls).catch(unreachable) : settings.tls;
   installRuntime(sdk, logger);
   const connection = await sdk.worker.NativeConnection.connect({ address, apiKey, tls }).catch(unreachable);
   const client = new sdk.client.Client({ connection, namespace });

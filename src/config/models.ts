@@ -36,7 +36,14 @@ function defaultModel(written: ModelSettings, env: Env): ModelSettings {
 function onEndpoint(settings: ModelSettings, parent: ModelSettings, env: Env): ModelSettings {
   const { baseUrl, provider, apiKey } = settings;
   if (!baseUrl && !apiKey && (!provider || provider === parent.provider)) {
-    return { ...split(parent).endpoint, ...(parent.model && { model: parent.model }), ...settings };
+    const { proxy, tls } = parent;
+    return {
+      ...split(parent).endpoint,
+      ...(proxy && { proxy }),
+      ...(tls && { tls }),
+      ...(parent.model && { model: parent.model }),
+      ...settings,
+    };
   }
   const url = baseUrl ?? (provider ? undefined : env.OPENAI_BASE_URL?.trim());
   return withKey(url ? { ...settings, baseUrl: url } : settings, env);

@@ -1,4 +1,5 @@
 import { z } from "zod";
+import { networkKeys } from "../net/settings.ts";
 import { restricting } from "../util/restricting.ts";
 
 /** The form of the id of a channel or a user. */
@@ -13,6 +14,7 @@ const token = z.string().regex(/^[!-~]+$/, "must be a token from Slack, which ha
 const common = {
   tenant: restricting(text).default("local"),
   approvalsFor: names.default([]).describe("It also hears of questions for these roles, in any thread of its tenant."),
+  ...networkKeys,
 };
 
 const slack = z.strictObject({

@@ -3,7 +3,6 @@ import { z } from "zod";
 import { messageOf } from "../core/errors.ts";
 import type { Problem } from "../core/problem.ts";
 import { perTenantOf, type ServerEntry, serverEntrySchema, transportAt } from "../mcp/settings.ts";
-import { resolveTlsPaths } from "../net/settings.ts";
 import { isObject } from "../util/json.ts";
 import { Translation } from "./dialects/entry-keys.ts";
 import type { WrittenEntry } from "./dialects/layouts.ts";
@@ -13,6 +12,7 @@ import { readDotenv } from "./dotenv.ts";
 import { expandEntry } from "./entry-variables.ts";
 import { resolvePath } from "./folders.ts";
 import { coerce } from "./lenient.ts";
+import { resolveNetwork } from "./network.ts";
 import { aboutServer, ConfigError, failAt, formatProblem, type Place, problemsOf, warningAt } from "./problem.ts";
 import { validate } from "./validate.ts";
 import type { VariableSource } from "./variables.ts";
@@ -51,6 +51,8 @@ export function readEntry({ name, node }: WrittenEntry, permissions: Permissions
     const faults = [...rootCauses([...expanded.faults, ...translation.faults]), ...permissions.faults];
     if (faults.length > 0) throw new ConfigError(faults);
     const entry = withToolRules(complete(translation, source), translation.rules, warn);
+    if ((entry.proxy || entry.tls) && !entry.url)
+      warn('"proxy" and "tls" apply only to a "url"; a command takes its own variables in "env"');
     return { ...definition, entry: withToolRules(entry, permissions.rules, warn), warnings };
   } catch (error) {
     const faults = problemsOf(error).map((problem) => aboutServer(name, problem));
@@ -91,6 +93,7 @@ function complete(translation: Translation, source: VariableSource): ServerEntry
     failAt(translation.locate(["envFile"]), "unreadable", `has a bad envFile: ${messageOf(error)}`);
   }
   resolvePaths(server, source.dir);
+  resolveNetwork(server, source);
   return { ...server, ...commandLine(server, source.dir) };
 }
 
@@ -112,7 +115,6 @@ function endpointMismatch({ builtin, command, url, type }: ServerEntry): string 
 
 function resolvePaths(server: ServerEntry, dir: string): void {
   if (server.url === undefined) server.cwd = resolvePath(dir, server.cwd ?? ".");
-  if (server.tls) server.tls = resolveTlsPaths(server.tls, (path) => resolvePath(dir, path));
   for (const credential of [server.auth, ...Object.values(perTenantOf(server))]) {
     if (credential && "file" in credential && credential.file) credential.file = resolvePath(dir, credential.file);
   }

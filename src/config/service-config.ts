@@ -5,6 +5,7 @@ import { ConfigNode } from "./config-node.ts";
 import { readDocument } from "./document.ts";
 import { resolvePath } from "./folders.ts";
 import { valueAt } from "./lenient.ts";
+import { resolveNetwork, resolveTls } from "./network.ts";
 import { ConfigError, failAt, type Locator, type Path } from "./problem.ts";
 import { type BelayConfig, type ConfigOverrides, configSchema } from "./settings.ts";
 import { validate } from "./validate.ts";
@@ -55,7 +56,14 @@ export async function loadConfig(
   if (isOnCall) (await import("./check-on-call.ts")).checkOnCall(config, locate);
   const isPath = !/^([a-z][a-z\d+]+:|:memory:$)/i.test(config.database);
   if (isPath) config.database = resolvePath(source.dir, config.database);
+  resolveNetworks(config, source);
   return { config, locate, warnings };
+}
+
+function resolveNetworks({ models, notifiers, temporal }: BelayConfig, source: VariableSource): void {
+  const allModels = Object.values(models).flatMap((model) => (model.fallback ? [model, model.fallback] : model));
+  for (const settings of [...allModels, ...Object.values(notifiers)]) resolveNetwork(settings, source);
+  if (typeof temporal?.tls === "object") temporal.tls = resolveTls(temporal.tls, source.dir);
 }
 
 /** Near misses of `belay.yaml` count, because to overlook the file would be to start without its authentication. */

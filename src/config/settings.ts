@@ -3,6 +3,7 @@ import { isIP } from "node:net";
 import { z } from "zod";
 import { DEFAULT_MCP_LIMITS } from "../mcp/settings.ts";
 import { modelSettingsSchema } from "../models/settings.ts";
+import { tlsSchema } from "../net/settings.ts";
 import { MAX_TIMER_MS } from "../util/abort.ts";
 import { restricting } from "../util/restricting.ts";
 import { notifierSettingsSchema } from "./notifier-settings.ts";
@@ -172,7 +173,9 @@ export const configSchema = z.strictObject({
       namespace: text.default("default"),
       taskQueue: text.default("belay"),
       apiKey: text.optional(),
-      tls: restricting(z.boolean()).optional(),
+      tls: restricting(
+        z.union([z.boolean(), tlsSchema], { error: "must be true, false, or a map with caFile, certFile and keyFile" }),
+      ).optional(),
     })
     .optional(),
   secretKey: text.optional().describe("Encrypts forwarded tokens, so that a resumed run can use them."),

@@ -4,6 +4,7 @@ import type { Logger } from "../core/logger.ts";
 import { untilAborted, waitAtMost } from "../util/abort.ts";
 import { newId } from "../util/ids.ts";
 import type { JsonObject } from "../util/json.ts";
+import { BackOff } from "./back-off.ts";
 import { type Breaker, Breakers } from "./breaker.ts";
 import { Credential, type TokenSource } from "./credentials.ts";
 import { Failure } from "./failure.ts";
@@ -16,7 +17,11 @@ import type { CallRequest, OpenedSession, Session, SessionOptions } from "./sess
 const WAIT_MS = 3000;
 /** How long a step waits for a new attempt at a server that is known to be down. */
 const WAIT_WHILE_DOWN_MS = 250;
-/** The least time between such attempts. Starting a process costs far more than a refused connection. */
+/** How long a step waits for a list of tools that has only expired. A later step gets a list that comes later. */
+const WAIT_FOR_EXPIRED_MS = 500;
+/** How long a silent connection has to answer a ping, before a new one is tried beside it. */
+const CHECK_MS = 1500;
+/** The least time between attempts to connect. Starting a process costs far more than a refused connection. */
 const PAUSE_MS = { network: 50, command: 1000 };
 /** The longest pause between attempts, even if `Retry-After` asks for more. */
 const MAX_PAUSE_MS = 60_000;
@@ -43,6 +48,8 @@ export class Connection {
   readonly #credential: Credential | undefined;
   readonly #lock = new Mutex();
   readonly #closing = new AbortController();
+  /** For a credential that is refused, or cannot be had. */
+  readonly #backOff = new BackOff();
   readonly #draining = new Set<Session>();
   /** Changes with each attempt to connect, whether it works or not. Calls that failed in one generation share a refresh. */
   #generation = newId("generation");
@@ -50,7 +57,8 @@ export class Connection {
   #lastAttempt: { failure?: Failure; notBefore: number } | undefined;
   /** When any call last had a result, by `performance.now()`. */
   #answeredAt = 0;
-  #relisting: Promise<void> | undefined;
+  #relisting: { done: Promise<void>; waitUntil: number } | undefined;
+  #checking: Promise<void> | undefined;
   #timer: NodeJS.Timeout | undefined;
 
   constructor(options: ConnectionOptions) {
@@ -82,8 +90,13 @@ export class Connection {
   /** Brings the connection and its tools up to date, as far as that can be done quickly. */
   async ready(): Promise<void> {
     if (this.problem === undefined) {
-      if (this.session?.toolsChanged) this.#relisting ??= this.#relist(this.session);
-      if (this.#relisting) await waitAtMost(this.#relisting, WAIT_MS);
+      const { session } = this;
+      const now = performance.now();
+      if (session && (session.toolsChanged || now >= session.toolsExpireAt)) {
+        const waitUntil = now + (session.toolsChanged ? WAIT_MS : WAIT_FOR_EXPIRED_MS);
+        this.#relisting ??= { done: this.#relist(session), waitUntil };
+      }
+      if (this.#relisting) await waitAtMost(this.#relisting.done, this.#relisting.waitUntil - now);
       if (this.problem === undefined) return;
     }
     const { failure, notBefore = 0 } = this.#lastAttempt ?? {};
@@ -106,8 +119,9 @@ export class Connection {
     return this.#attempt?.done ?? Promise.resolve();
   }
 
-  /** Makes one attempt on the current session, and does not wait for a refresh. It throws as `Tool.call` does. */
+  /** Makes one attempt on the current session, which is first replaced if it is half open. It throws as `Tool.call` does. */
   async call(request: CallRequest, call: PendingCall): Promise<JsonObject> {
+    if (this.session?.needsCheck) await this.#replaceIfSilent(this.session);
     const { session } = this;
     const problem = session?.serves(call.tenant) ? undefined : this.problem;
     const { server } = this.#options;
@@ -143,6 +157,18 @@ export class Connection {
     await Promise.all(sessions.map((session) => (drain ? session.drain() : session.close())));
   }
 
+  /** A server that is only busy answers no new connection either. Its session is then kept, and the call waits its turn. */
+  #replaceIfSilent(session: Session): Promise<void> {
+    const generation = this.#generation;
+    const check = async (): Promise<void> => {
+      const answered = session.check();
+      if (!(await waitAtMost(answered, CHECK_MS))) await Promise.race([answered, this.refresh(generation)]);
+      this.#checking = undefined;
+    };
+    this.#checking ??= check();
+    return this.#checking;
+  }
+
   async #replace(forced: boolean): Promise<void> {
     const old = this.session;
     const wasDown = this.#lastAttempt?.failure;
@@ -150,6 +176,7 @@ export class Connection {
     const isRoutineRetry = wasDown !== undefined && !forced;
     const level = isRoutineRetry ? "debug" : "info";
     clearTimeout(this.#timer);
+    if (forced) this.#backOff.reset();
     if (old) this.#logSnapshot(level, "before refresh");
     try {
       const renewToken = forced || (old?.failure?.kind === "unauthorized" && !wasDown);
@@ -158,6 +185,7 @@ export class Connection {
       this.session = session;
       session.onLost = (failure) => this.#onLost(failure);
       this.#lastAttempt = { notBefore: 0 };
+      this.#backOff.reset();
       if (wasDown) this.breakers.closeAll();
       if (old) this.#retire(old);
       this.#logSnapshot("info", old ? "after refresh" : "connected");
@@ -169,6 +197,7 @@ export class Connection {
       this.#lastAttempt = { failure, notBefore: performance.now() + Math.min(pauseMs, MAX_PAUSE_MS) };
       // The server is well, and only a person can change its answer.
       if (failure.kind === "sign_in") return;
+      if (failure.concernsCredential) this.#backOff.refused();
       this.counters.failedRefreshes++;
       if (failure.message !== wasDown?.message) this.#log.warn({ reason: failure.message }, "[MCP] could not connect");
       this.#countFailure(this.breakers.connecting, failure);
@@ -194,13 +223,17 @@ export class Connection {
       lastEra: this.session?.era,
     };
     if (!credential) return Session.open(options, signal);
+    const { auth } = this.#options.entry;
+    // While new tokens are refused too, only the current one is tried. Reading a file troubles nobody, so it never waits.
+    const isPaused = this.#backOff.remainingMs > 0 && this.#lastAttempt?.failure?.kind === "unauthorized";
+    const mayRenew = !isPaused || (auth?.type === "bearer" && auth.file !== undefined);
     const renewal = renewToken ? credential.renew() : undefined;
     // If the renewal fails, the current token is still worth a try.
     if (renewal) await untilAborted(renewal, signal).catch(() => {});
     // The first token is fetched here, so that a slow source does not use up the handshake's time.
     await untilAborted(credential.token(), signal);
     return Session.open(options, signal).catch(async (error: unknown) => {
-      if (!(error instanceof Failure && error.kind === "unauthorized")) throw error;
+      if (!(error instanceof Failure && error.kind === "unauthorized" && mayRenew)) throw error;
       // If the renewal above failed, this throws its failure, which explains more than the rejection does.
       await untilAborted(renewal ?? credential.renew(), signal);
       if (renewal) throw error;
@@ -236,7 +269,7 @@ export class Connection {
   #reconnectLater(): void {
     if (!this.#options.persistent || this.#closing.signal.aborted || this.failure?.kind === "sign_in") return;
     const pauseMs = (this.#lastAttempt?.notBefore ?? 0) - performance.now();
-    const ms = Math.max(RECONNECT_MS * (0.5 + Math.random() / 2), pauseMs);
+    const ms = Math.max(RECONNECT_MS * (0.5 + Math.random() / 2), pauseMs, this.#backOff.remainingMs + 1);
     clearTimeout(this.#timer);
     this.#timer = setTimeout(() => this.problem && void this.refresh(this.#generation), ms).unref();
   }

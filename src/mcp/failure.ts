@@ -77,6 +77,11 @@ export class Failure extends Error {
     return this.traits.stale && !this.traits.mayHaveRun;
   }
 
+  /** Whether the credential was refused, or could not be had. */
+  get concernsCredential(): boolean {
+    return this.kind === "unauthorized" || this.details.status === 403 || this.details.step === "credentials";
+  }
+
   /** Whether the server is out of reach for now, whichever transport or revision is tried. */
   get blocksEveryRoute(): boolean {
     return ["unreachable", "unauthorized", "sign_in", "busy"].includes(this.kind) || this.details.status === 403;

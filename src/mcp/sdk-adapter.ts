@@ -53,6 +53,8 @@ export class SdkAdapter implements SdkTransport {
   probeMs: number | undefined;
   /** Why the transport closed, if it did so by itself. */
   failure: Failure | undefined;
+  /** When the server last sent anything, by `performance.now()`. */
+  heardAt = 0;
   readonly #events: Pick<TransportEvents, "lost" | "missed">;
   readonly #byTag = new Map<RequestId | undefined, RawRequest>();
   /** The key is the id as text, since some servers send a number back as a string. */
@@ -143,6 +145,7 @@ export class SdkAdapter implements SdkTransport {
 
   #receive(message: JSONRPCMessage, during: RequestId | undefined): void {
     if (this.#closed) return;
+    this.heardAt = performance.now();
     if ("method" in message && "id" in message) this.#byId.get(String(during))?.onRequest?.(message.id);
     const raw = "method" in message ? undefined : this.#byId.get(String(message.id));
     if (raw) this.#settle(raw, message);
@@ -200,7 +203,7 @@ export function protocolErrorOf(error: JsonObject): ProtocolError {
   if (nestsDeeperThan(error, MAX_DEPTH)) throw tooDeep();
   const { code, message, data } = error;
   const details = data === undefined || data === null ? "" : `\n${typeof data === "string" ? data : encodeJson(data)}`;
-  return new ProtocolError(Number(code), typeof message === "string" ? message + details : encodeJson(error));
+  return new ProtocolError(Number(code), typeof message === "string" ? message + details : encodeJson(error), data);
 }
 
 /** The SDK cannot take deep nesting or a `LongInteger`. A server's request keeps its digits, since only Belay reads it. */

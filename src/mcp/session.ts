@@ -11,6 +11,7 @@ import {
   type RequestId,
 } from "@modelcontextprotocol/client";
 import { messageOf } from "../core/errors.ts";
+import { Cookies } from "../net/cookies.ts";
 import { Deadline, MAX_TIMER_MS, untilAborted } from "../util/abort.ts";
 import { newId } from "../util/ids.ts";
 import { type JsonObject, MAX_DEPTH, nestsDeeperThan } from "../util/json.ts";
@@ -28,6 +29,10 @@ const NETWORK_HANDSHAKE_MS = 4000;
 const LOCAL_HANDSHAKE_MS = 60_000;
 const PROBE_MS = 1500;
 const PING_MS = 2000;
+/** A lasting connection that has been silent for longer than this is checked before a call is trusted to it. */
+const QUIET_MS = 1000;
+/** The least time for which a list of tools is kept, whatever its `ttlMs`. */
+const MIN_LIST_TTL_MS = 1000;
 const LIST_MS = 30_000;
 const MAX_PAGES = 1000;
 const RELISTEN_MS = 1000;
@@ -36,7 +41,7 @@ const NEVER_MS = MAX_TIMER_MS;
 /** The JSON-RPC errors that blame the request itself. Any other may come from a gateway that lost the real reply. */
 const REQUEST_ERRORS = [PARSE_ERROR, INVALID_REQUEST, METHOD_NOT_FOUND, INVALID_PARAMS];
 
-export interface SessionOptions extends TransportSettings {
+export interface SessionOptions extends Omit<TransportSettings, "cookies"> {
   /** Puts something between the session and its transport, as the drill does to add faults. */
   wrap: ((open: OpenTransport) => OpenTransport) | undefined;
   /** What the server spoke the last time, which is tried first. */
@@ -65,6 +70,8 @@ export class Session {
   failure: Failure | undefined;
   /** Whether the server's tools may differ from the last listing. */
   toolsChanged = false;
+  /** When the last listing's `ttlMs` runs out, by `performance.now()`. */
+  toolsExpireAt = Number.POSITIVE_INFINITY;
   onLost?: (failure: Failure) => void;
   readonly #settings: TransportSettings;
   readonly #client: Client;
@@ -72,6 +79,8 @@ export class Session {
   readonly #calls = new PendingCalls();
   readonly #ended = new AbortController();
   #onIdle?: () => void;
+  /** When a call was last given up, by `performance.now()`. */
+  #gaveUpAt = 0;
   /** The tenants whose calls were refused as if the session were lost. */
   readonly #refusedTenants = new Set<string>();
 
@@ -89,7 +98,7 @@ export class Session {
       if (route.transport === "stdio" && route.era === "legacy" && first?.kind === "forgotten") continue;
       const openTransport = await LOAD_TRANSPORT[route.transport]();
       signal.throwIfAborted();
-      const session = new Session(route, options);
+      const session = new Session(route, { ...options, cookies: new Cookies() });
       const deadline = new Deadline(ms, late, signal);
       try {
         await session.#handshake(wrap?.(openTransport) ?? openTransport, deadline.signal);
@@ -140,6 +149,23 @@ export class Session {
     return this.#calls.all.size > 0;
   }
 
+  /**
+   * Whether the one connection that carries the replies may be half open, as when a NAT has forgotten it. While other
+   * calls are under way, silence proves nothing, since many servers do one thing at a time.
+   */
+  get needsCheck(): boolean {
+    if (this.failure || (this.route.transport !== "websocket" && this.route.transport !== "sse")) return false;
+    const { heardAt } = this.#adapter;
+    return this.#gaveUpAt > heardAt || (!this.busy && performance.now() - heardAt > QUIET_MS);
+  }
+
+  /** Resolves when the server has answered a request that runs no tool, or that request has failed. */
+  async check(): Promise<void> {
+    const options = { timeout: LIST_MS };
+    const reply = this.era === "modern" ? this.#client.discover(options) : this.#client.ping(options);
+    await reply.catch((error: unknown) => error instanceof Failure && error.endsSession && this.#failed(error));
+  }
+
   get #usesHeaderParameters(): boolean {
     return this.era === "modern" && this.route.transport === "http";
   }
@@ -162,22 +188,25 @@ export class Session {
     } catch (error) {
       throw this.#explain(error);
     }
-    if (this.era === "modern" && this.#client.getServerCapabilities()?.tools?.listChanged) void this.#listen();
+    this.#adapter.probeMs = undefined;
+    if (this.era === "modern" && this.#announcesChanges) void this.#listen();
+  }
+
+  get #announcesChanges(): boolean {
+    return this.#client.getServerCapabilities()?.tools?.listChanged === true;
   }
 
   /** Reads every page of the server's tools. `ToolListing` checks their shapes. */
   async listTools(): Promise<unknown[]> {
     const tools: unknown[] = [];
     const seen = new Set<string>();
-    const { signal } = this.#ended;
     const { log } = this.#settings;
     this.toolsChanged = false;
+    this.toolsExpireAt = Number.POSITIVE_INFINITY;
     try {
       for (let cursor: string | undefined; seen.size < MAX_PAGES; ) {
-        const request = { method: "tools/list", params: cursor ? { cursor } : {} } as const;
-        const page = await this.#adapter.rawResult({ signal }, (options) =>
-          this.#client.request(request, { ...options, timeout: LIST_MS }),
-        );
+        const page = await this.#pageOfTools(cursor, LIST_MS);
+        this.#expireAfter(page.ttlMs);
         if (Array.isArray(page.tools)) tools.push(...page.tools);
         if (typeof page.nextCursor !== "string" || !page.nextCursor || seen.has(page.nextCursor)) break;
         cursor = page.nextCursor;
@@ -190,6 +219,19 @@ export class Session {
       if (error instanceof ProtocolError && !this.#client.getServerCapabilities()?.tools) return [];
       throw this.#failed(error);
     }
+  }
+
+  #pageOfTools(cursor: string | undefined, timeout: number): Promise<JsonObject> {
+    const request = { method: "tools/list", params: cursor ? { cursor } : {} } as const;
+    return this.#adapter.rawResult({ signal: this.#ended.signal }, (options) =>
+      this.#client.request(request, { ...options, timeout }),
+    );
+  }
+
+  #expireAfter(ttlMs: unknown): void {
+    // The SDKs' servers send 0 unless they are told otherwise. If they announce their changes, asking again gains nothing.
+    if (typeof ttlMs !== "number" || (ttlMs <= 0 && this.#announcesChanges)) return;
+    this.toolsExpireAt = Math.min(this.toolsExpireAt, performance.now() + Math.max(ttlMs, MIN_LIST_TTL_MS));
   }
 
   /** Sends one `tools/call`, once. Gives the result as it came, or throws a `Failure`. */
@@ -213,7 +255,9 @@ export class Session {
       if (nestsDeeperThan(result, MAX_DEPTH)) throw tooDeep();
       return result;
     } catch (error) {
-      const cause = await this.#causeOf(signal.aborted ? signal.reason : error);
+      if (signal.aborted) this.#gaveUpAt = performance.now();
+      let cause = await this.#causeOf(signal.aborted ? signal.reason : error);
+      if (cause instanceof ProtocolError) cause = (await this.#lossOfSession(cause)) ?? cause;
       if (cause instanceof ProtocolError) return this.#resultOfError(cause, isLaterRound || call.hasStarted);
       if (cause.endsSession) this.#refusedTenants.add(call.tenant);
       let failure = this.#failed(cause);
@@ -266,6 +310,21 @@ export class Session {
       if (!ping && !isReply) return new Failure("unusable", message, details);
     }
     return rpcError && isReply && (kind === "rejected" || kind === "unusable") ? protocolErrorOf(rpcError) : failure;
+  }
+
+  /**
+   * Some servers and gateways answer for a session that they have lost with an ordinary error reply. The request for the
+   * tools, which has worked before, then gets the same error. A ping would not do: servers answer it without a session.
+   */
+  async #lossOfSession({ code, message }: ProtocolError): Promise<Failure | undefined> {
+    if (this.era !== "legacy") return undefined;
+    const listed = await this.#pageOfTools(undefined, PING_MS).catch((error: unknown) => error);
+    if (!(listed instanceof ProtocolError) || listed.code !== code) return undefined;
+    const summary = `no longer accepts the session (error ${code})`;
+    const said = `${summary}: ${this.#settings.secrets.quote(message)}`;
+    const failure = this.#failed(new Failure("forgotten", said, { summary }));
+    // The session may have ended while the tool ran.
+    return REQUEST_ERRORS.includes(code) ? failure : new Failure("rejected", said, { summary });
   }
 
   /** Gives nothing if the server still answers on this session, even if it answers that it does not know `ping`. */

@@ -70,8 +70,8 @@ export function fallbackOf({ fallback, ...first }: ModelSettings): ModelSettings
     throw misconfigured('fallback: say where its apiKey belongs, with baseUrl or provider: "openai"');
   }
   if (!hasNoAddress && urlOf(fallback) !== urlOf(first)) return fallback;
-  const { provider, api, baseUrl, apiKey, apiVersion, headers } = first;
-  const shared = { provider, api, baseUrl, apiKey, apiVersion, headers };
+  const { provider, api, baseUrl, apiKey, apiVersion, headers, proxy, tls } = first;
+  const shared = { provider, api, baseUrl, apiKey, apiVersion, headers, proxy, tls };
   return { ...shared, ...(fallback.provider === "anthropic" && { api: undefined }), ...fallback };
 }
 

@@ -3,7 +3,7 @@ import type { Readable } from "node:stream";
 import { json, text } from "node:stream/consumers";
 import { BelayError, coded, messageOf } from "../core/errors.ts";
 import type { HttpRequest } from "../net/http-client.ts";
-import { HttpClient } from "../net/http-client.ts";
+import { type HttpClient, httpClients } from "../net/http-client.ts";
 import { NetworkError } from "../net/network-error.ts";
 import { type HttpResponse, isOk } from "../net/response.ts";
 import { MAX_TIMER_MS } from "../util/abort.ts";
@@ -22,8 +22,8 @@ const LINGER_MS = 1000;
 const EMBEDDING_MODEL = /embed|\bbge|minilm|\be5\b|\bgte\b/i;
 
 const POOL = { connectTimeoutMs: 30_000, keepAliveMs: 30_000 };
-const directClient = new HttpClient(POOL);
-const proxiedClient = new HttpClient({ ...POOL, useNodeProxy: true });
+const directClientFor = httpClients(POOL);
+const proxiedClientFor = httpClients({ ...POOL, useNodeProxy: true });
 
 /** Posts a body through a provider's SDK, and returns that of a successful response. */
 export type Transport = (path: string, json: Uint8Array[], signal: AbortSignal) => Promise<Readable>;
@@ -132,7 +132,7 @@ export class Endpoint {
 
   /** The way out to this server, also for an SDK. It follows no redirect, which would take the key along. */
   request(url: URL, request: HttpRequest): Promise<HttpResponse> {
-    return clientFor(url).request(url, request);
+    return clientFor(url, this.settings).request(url, request);
   }
 
   /** Returns the body of a successful response. */
@@ -153,11 +153,11 @@ export class Endpoint {
   }
 }
 
-/** Models use a proxy only if Node was told to, in which case Node's own agent has the environment as `proxyEnv`. */
-function clientFor({ protocol }: URL): HttpClient {
+/** With no `proxy`, a model uses one only if Node was told to. Node's own agent then has the environment as `proxyEnv`. */
+function clientFor({ protocol }: URL, settings: ModelSettings): HttpClient {
   const env = asObject(asObject(globalAgent.options).proxyEnv);
   const variable = protocol === "https:" ? "https_proxy" : "http_proxy";
-  return env[variable] || env[variable.toUpperCase()] ? proxiedClient : directClient;
+  return env[variable] || env[variable.toUpperCase()] ? proxiedClientFor(settings) : directClientFor(settings);
 }
 
 function drain(body: Readable): void {

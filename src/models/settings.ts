@@ -1,5 +1,6 @@
 import { z } from "zod";
 import { BelayError } from "../core/errors.ts";
+import { networkKeys } from "../net/settings.ts";
 import { describeIssues } from "../util/schema.ts";
 
 const count = z.number().int().positive();
@@ -13,6 +14,7 @@ const oneModel = z.strictObject({
   apiKey: z.string().optional(),
   apiVersion: z.string().optional().describe("Azure's api-version."),
   headers: z.record(z.string(), z.string()).optional(),
+  ...networkKeys,
   temperature: z.number().min(0).optional(),
   maxOutputTokens: count.optional(),
   extraBody: z.record(z.string(), z.unknown()).optional().describe("Further fields for each request, sent as given."),

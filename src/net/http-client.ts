@@ -114,19 +114,22 @@ export class HttpClient {
 
   #create(reuse: Agent.Options): Dispatcher {
     const { connectTimeoutMs, lookup, createConnection, useNodeProxy, network, createDispatcher } = this.#options;
-    if (network?.proxy || network?.tls) {
-      const connect: buildConnector.connector = ({ protocol, host }, done) =>
-        void this.connect(new URL(`${protocol}//${host}`)).then(
-          (socket) => done(null, socket),
-          (error: Error) => done(error, null),
-        );
-      return createAgent({ ...reuse, connect });
-    }
+    if (network?.proxy || network?.tls) return dispatcherOn((origin) => this.connect(origin), reuse);
     const connect = createConnection
       ? connectorOf(createConnection)
       : { timeout: connectTimeoutMs, lookup, keepAliveInitialDelay: 30_000 };
     return createDispatcher?.({ ...reuse, connect }) ?? createAgent({ ...reuse, connect }, useNodeProxy);
   }
+}
+
+/** A dispatcher that gets its sockets from `open`. Libraries that are built on undici take one. */
+export function dispatcherOn(open: Connect, options: Agent.Options = {}): Dispatcher {
+  const connect: buildConnector.connector = ({ protocol, host }, done) =>
+    void open(new URL(`${protocol}//${host}`)).then(
+      (socket) => done(null, socket),
+      (error: Error) => done(error, null),
+    );
+  return createAgent({ ...options, connect });
 }
 
 function explained({ cause, wasSent }: NetworkError, { host }: URL): NetworkError {
@@ -147,7 +150,19 @@ function createAgent(options: Agent.Options, useNodeProxy = false): Dispatcher {
   }
   // The package's index also loads fetch, WebSocket, caches and mocks, which take about 9 MB and 150 ms more.
   const PlainAgent: typeof Agent = load("undici/lib/dispatcher/agent.js");
-  return new PlainAgent(options);
+  const build: typeof buildConnector = load("undici/lib/core/connect.js");
+  const connect = typeof options.connect === "function" ? options.connect : build({ ...options.connect });
+  return new PlainAgent({ ...options, connect: keepingAlerts(connect) });
+}
+
+/** Under TLS 1.3, a server refuses a client's certificate after the handshake. undici would report only the close that follows. */
+function keepingAlerts(connect: buildConnector.connector): buildConnector.connector {
+  return (address, done) =>
+    connect(address, (...result) => {
+      const [, socket] = result;
+      if (address.protocol === "https:") socket?.once("error", (error) => socket.destroy(error));
+      done(...result);
+    });
 }
 
 function connectorOf(createConnection: () => Duplex): buildConnector.connector {
@@ -192,7 +207,8 @@ class ResponseHandler implements Dispatcher.DispatchHandler {
     });
     // A body may fail before anyone reads it. Its reader still gets the error.
     this.#body.on("error", () => {});
-    this.#resolve({ status, headers: firstValues(fields), body: this.#body });
+    const setCookies = fields["set-cookie"] ? [fields["set-cookie"]].flat() : undefined;
+    this.#resolve({ status, headers: firstValues(fields), setCookies, body: this.#body });
   }
 
   onResponseData(controller: Dispatcher.DispatchController, chunk: Buffer): void {

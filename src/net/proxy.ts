@@ -1,19 +1,22 @@
 import { once } from "node:events";
 import { type IncomingMessage, request } from "node:http";
 import { BlockList, isIP, type Socket } from "node:net";
+import { type NetworkSettings, proxyRulesOf } from "./settings.ts";
 import { basicAuth, hostnameOf, portOf } from "./url.ts";
 
 /** The proxy that the setting names for this address, if any. */
-export function proxyFor(setting: string | undefined, target: URL, env = process.env): URL | undefined {
-  if (setting !== "env") return setting === undefined ? undefined : new URL(setting);
-  const [http, https] = [env.http_proxy || env.HTTP_PROXY, env.https_proxy || env.HTTPS_PROXY];
+export function proxyFor(setting: NetworkSettings["proxy"], target: URL): URL | undefined {
+  if (setting === undefined) return undefined;
+  if (setting === "env") return proxyFor(proxyRulesOf(process.env), target);
+  if (typeof setting === "string") return new URL(setting);
+  const { http, https, except = "" } = setting;
   const named = target.protocol === "https:" ? https || http : http || https;
-  const exceptions = (env.no_proxy || env.NO_PROXY || "").toLowerCase().split(/[,\s]+/);
+  const exceptions = except.toLowerCase().split(/[,\s]+/);
   if (!named || exceptions.some((pattern) => isExcepted(target, pattern))) return undefined;
   const url = named.includes("://") ? named : `http://${named}`;
   // The value is not quoted, since it may hold a password.
   if (!/^https?:/i.test(url) || !URL.canParse(url))
-    throw new Error('"proxy" is "env", but HTTPS_PROXY or HTTP_PROXY is not an http or https URL');
+    throw new Error('the proxy that "proxy" or HTTPS_PROXY names is not an http or https URL');
   return new URL(url);
 }
 

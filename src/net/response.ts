@@ -5,6 +5,8 @@ export interface HttpResponse {
   status: number;
   /** Names are in lower case. A header that came more than once has its first value. */
   headers: Record<string, string>;
+  /** Every `Set-Cookie` header, if there are any. */
+  setCookies?: readonly string[];
   /** The bytes as they came, not decompressed. Destroying the stream before its end closes the connection. */
   body: Readable;
 }
@@ -22,12 +24,22 @@ export function isOk({ status }: HttpResponse): boolean {
   return status >= 200 && status < 300;
 }
 
+/** The body, decompressed as it comes. */
+export function decompressed(response: HttpResponse): Readable {
+  const decoder = decoderOf(response);
+  return decoder ? pipeline(response.body, decoder, () => {}) : response.body;
+}
+
+function decoderOf({ headers }: HttpResponse): (Transform & Zlib) | undefined {
+  return DECODERS.get(headers["content-encoding"]?.toLowerCase() ?? "")?.();
+}
+
 /** Reads and decompresses a body. `maxBytes` counts the decompressed bytes, and what lies beyond it is never read. */
 export async function readBody(
   response: HttpResponse,
   maxBytes: number,
 ): Promise<{ bytes: Buffer; truncated: boolean }> {
-  const decoder = DECODERS.get(response.headers["content-encoding"]?.toLowerCase() ?? "")?.();
+  const decoder = decoderOf(response);
   const chunks: Buffer[] = [];
   let size = 0;
   try {

@@ -2,8 +2,18 @@ import { z } from "zod";
 
 const file = z.string().min(1);
 
-export const proxySchema = z
-  .union([z.literal("env"), z.url({ protocol: /^https?$/ })], { error: 'must be an http or https URL, or "env"' })
+const proxyRules = z.strictObject({
+  https: z.string().optional().describe("The proxy for https and wss addresses, as in HTTPS_PROXY."),
+  http: z.string().optional().describe("The proxy for http and ws addresses, as in HTTP_PROXY."),
+  except: z.string().optional().describe("The hosts that are reached directly, as in NO_PROXY."),
+});
+
+const proxySchema = z
+  .union([
+    z.literal("env"),
+    proxyRules,
+    z.url({ protocol: /^https?$/, error: 'must be an http or https URL, or "env"' }),
+  ])
   .describe('The URL of an HTTP proxy, or "env" for HTTPS_PROXY, HTTP_PROXY and NO_PROXY.');
 
 export const tlsSchema = z
@@ -21,12 +31,18 @@ export const networkKeys = { proxy: proxySchema.optional(), tls: tlsSchema.optio
 
 export type TlsSettings = z.infer<typeof tlsSchema>;
 
+export type ProxyRules = z.infer<typeof proxyRules>;
+
 export interface NetworkSettings {
-  proxy?: string | undefined;
+  proxy?: string | ProxyRules | undefined;
   tls?: TlsSettings | undefined;
 }
 
-/** Returns the settings with each path passed through `resolve`, which makes it absolute. */
-export function resolveTlsPaths(tls: TlsSettings, resolve: (path: string) => string): TlsSettings {
-  return Object.fromEntries(Object.entries(tls).map(([key, path]) => [key, path && resolve(path)]));
+/** What `proxy: env` stands for. */
+export function proxyRulesOf(env: Readonly<Record<string, string | undefined>>): ProxyRules {
+  return {
+    https: env.https_proxy || env.HTTPS_PROXY,
+    http: env.http_proxy || env.HTTP_PROXY,
+    except: env.no_proxy || env.NO_PROXY,
+  };
 }

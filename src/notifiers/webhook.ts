@@ -24,9 +24,9 @@ function bodyOf({
 }
 
 /** Posts each notice as Standard Webhooks describes. A receiver knows a repeat by its `webhook-id`. */
-export function createWebhookNotifier({ url, secret }: WebhookSettings): Notifier {
+export function createWebhookNotifier({ url, secret, proxy, tls }: WebhookSettings): Notifier {
   const signer = new Webhook(secret);
-  const client = new HttpClient({ connectTimeoutMs: 10_000, useNodeProxy: true });
+  const client = new HttpClient({ connectTimeoutMs: 10_000, useNodeProxy: true, network: { proxy, tls } });
   return {
     concurrency: 8,
     async send(notice, signal) {

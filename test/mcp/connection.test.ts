@@ -5,17 +5,13 @@ import { list, makeResilientToolsNode, START, StateGraph } from "belay";
 import { afterEach, describe, expect, it, vi } from "vitest";
 import { folder } from "../config/folder.ts";
 import { listen } from "../listen.ts";
+import { skip } from "./clock.ts";
 import { connect, contextOf } from "./harness.ts";
 import { faulty, rawServer, serve } from "./servers.ts";
 
 const tools = { read: { readOnly: true, run: () => "read" }, write: { run: () => "written" } };
 const times = (count, task) => Promise.all(Array.from({ length: count }, (_, i) => task(i)));
 
-/** Moves a clock on, without touching the timers that sockets need. */
-function skip(clock: { now(): number }, ms: number) {
-  const now = vi.isMockFunction(clock.now) ? clock.now.getMockImplementation() : clock.now.bind(clock);
-  vi.spyOn(clock, "now").mockImplementation(() => now() + ms);
-}
 afterEach(() => vi.restoreAllMocks());
 
 describe("a refresh", () => {

@@ -87,7 +87,7 @@ function fixFor(failure: Failure | undefined, { builtin, command }: ServerEntry)
   if (/^(EPROTO|ERR_SSL_WRONG_VERSION_NUMBER)$/.test(systemCode))
     return 'The server does not speak TLS: use http:// in its "url".';
   if (/CERT|SIGNATURE/.test(systemCode))
-    return "To trust a private authority, name its certificate file in NODE_EXTRA_CA_CERTS.";
+    return 'Check "tls" in its entry in mcp-config/: "caFile" names the certificate of a private authority.';
   if (failure?.kind === "unreachable") return 'Start the server, or correct "url" in its entry in mcp-config/.';
   return 'Check its entry in mcp-config/: a "url" must be that of the MCP endpoint, which often ends in /mcp or /sse.';
 }

@@ -9,10 +9,10 @@ const FIX = "Compare the app with deploy/slack-manifest.yaml and the notifier wi
 
 /** Tries the tokens, the scopes and the channel. It posts nothing, and opens no WebSocket, which could take an event. */
 export async function checkSlack(name: string, settings: SlackSettings, host: Host): Promise<Check[]> {
-  const { apiUrl, botToken, appToken, channel, users } = settings;
+  const { botToken, appToken, channel, users } = settings;
   const subject = `notifier ${name}`;
   const signal = AbortSignal.timeout(TIMEOUT_MS);
-  const bot = slackClient(apiUrl, botToken, signal);
+  const bot = slackClient(settings, botToken, signal);
   const attempt = (what: string, check: () => Promise<Check>): Promise<Check> =>
     check().catch((error: unknown) => failed(subject, `${what}: ${failureOf(error).message}`, FIX));
 
@@ -37,7 +37,7 @@ export async function checkSlack(name: string, settings: SlackSettings, host: Ho
     return [token, reading, note(subject, "has no appToken, so it only posts, with no buttons or mentions")];
 
   const socket = await attempt("appToken", async () => {
-    await slackClient(apiUrl, appToken, signal).apps.connections.open();
+    await slackClient(settings, appToken, signal).apps.connections.open();
     return passed(subject, "may use Socket Mode");
   });
   const checks = [token, reading, socket];

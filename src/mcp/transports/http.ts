@@ -1,8 +1,8 @@
 import { createParser, type EventSourceMessage } from "eventsource-parser";
 import { messageOf } from "../../core/errors.ts";
 import { type HttpRequest, httpClients } from "../../net/http-client.ts";
-import type { NetworkError } from "../../net/network-error.ts";
-import { type HttpResponse, readBody } from "../../net/response.ts";
+import { explainTlsError, NetworkError } from "../../net/network-error.ts";
+import { decompressed, type HttpResponse, readBody } from "../../net/response.ts";
 import { Failure, tooLarge } from "../failure.ts";
 import type { TransportSettings } from "./transport.ts";
 
@@ -23,7 +23,8 @@ export async function headersOf({ entry, credential }: TransportSettings): Promi
     Object.entries(entry.headers ?? {}).map(([name, value]) => [name.toLowerCase(), value]),
   );
   if (credential) headers.authorization = `Bearer ${await credential.token()}`;
-  return { "user-agent": "belay", ...headers };
+  // A gateway that compresses a stream of events may hold them back. A reply that is compressed anyway is still read.
+  return { "user-agent": "belay", "accept-encoding": "identity", ...headers };
 }
 
 /** Gives the response, whatever its status. Redirects are followed only within the origin, so that no token leaves it. */
@@ -31,12 +32,14 @@ export async function request(settings: TransportSettings, url: URL, options: Ht
   const headers = { ...(await headersOf(settings)), ...options.headers };
   const client = clientFor(settings.entry);
   for (let hops = 0, target = url; ; hops++) {
-    const response = await client.request(target, { ...options, headers }).catch((error: NetworkError) => {
+    const sent = { ...options, headers: settings.cookies.addTo(headers, target) };
+    const response = await client.request(target, sent).catch((error: NetworkError) => {
       if (error.wasSent) throw cut(error);
       if (error.code !== "EINVAL") throw unreachable(url, error);
       throw new Failure("refused", `has settings that HTTP does not allow: ${error.message}`);
     });
-    const { status } = response;
+    const { status, setCookies } = response;
+    if (setCookies) await settings.cookies.store(setCookies, target);
     const { location } = response.headers;
     const redirects = status === 307 || status === 308 || (options.method === "GET" && status >= 301 && status <= 303);
     if (!redirects || !location || !URL.canParse(location, target.href) || hops === MAX_REDIRECTS) return response;
@@ -54,7 +57,8 @@ const NETWORK_ERRORS: Record<string, string> = {
 };
 
 export function unreachable(url: URL, error: NodeJS.ErrnoException): Failure {
-  const why = NETWORK_ERRORS[error.code ?? ""] ?? messageOf(error);
+  const why =
+    NETWORK_ERRORS[error.code ?? ""] ?? explainTlsError(error instanceof NetworkError ? error.cause : error, url.host);
   return new Failure("unreachable", `is unreachable at ${url.host}: ${why}`, { systemCode: error.code });
 }
 
@@ -80,7 +84,7 @@ export interface EventHandlers {
 }
 
 /** Reads server-sent events until the stream ends. `maxBytes` bounds each event, not the stream. */
-export async function readEvents({ body }: HttpResponse, maxBytes: number, handlers: EventHandlers): Promise<void> {
+export async function readEvents(response: HttpResponse, maxBytes: number, handlers: EventHandlers): Promise<void> {
   const decoder = new TextDecoder();
   let isSkipping = false;
   const parser = createParser({
@@ -98,7 +102,7 @@ export async function readEvents({ body }: HttpResponse, maxBytes: number, handl
     },
   });
   try {
-    for await (const chunk of body) {
+    for await (const chunk of decompressed(response)) {
       const text = decoder.decode(chunk, { stream: true });
       const start = isSkipping ? text.search(/[\r\n]/) : 0;
       if (start < 0) continue;

@@ -85,8 +85,13 @@ class StreamableHttp implements Transport {
       setImmediate(() => stream?.body.destroy());
     };
     if (!isEventStream(response)) {
-      for (const message of parseMessages(await readText(response, this.#settings.maxMessageBytes))) onMessage(message);
+      const messages = parseMessages(await readText(response, this.#settings.maxMessageBytes));
+      for (const message of messages) onMessage(message);
       if (answered) return;
+      // A gateway that has lost the session may say so with status 200 and without the request's id.
+      const refusal = messages.find((message) => "error" in message);
+      if (refusal)
+        throw new Failure("rejected", `reported an error (${this.#settings.secrets.quote(encodeJson(refusal.error))})`);
       const type = response.headers["content-type"];
       throw new Failure("unusable", `answered with something that is not an MCP reply (${type})`);
     }
@@ -160,7 +165,7 @@ function routingHeaders(message: JSONRPCMessage): Record<string, string> {
   if (!("method" in message)) return {};
   const version = message.params?._meta?.[PROTOCOL_VERSION_META_KEY];
   if (typeof version !== "string") return {};
-  const name = message.params?.name;
+  const name = message.params?.name ?? message.params?.uri ?? message.params?.taskId;
   return {
     "mcp-protocol-version": version,
     "mcp-method": message.method,

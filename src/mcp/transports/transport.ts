@@ -1,5 +1,6 @@
 import type { JSONRPCMessage, RequestId, Transport as SdkTransport } from "@modelcontextprotocol/client";
 import type { Logger } from "../../core/logger.ts";
+import type { Cookies } from "../../net/cookies.ts";
 import type { Credential } from "../credentials.ts";
 import type { Failure } from "../failure.ts";
 import type { Secrets } from "../secrets.ts";
@@ -53,6 +54,8 @@ export type BuiltinFactory = (entry: ServerEntry) => Promise<{
 export interface TransportSettings {
   entry: ServerEntry;
   credential: Credential | undefined;
+  /** Each session has its own, so no cookie passes from one credential to another. */
+  cookies: Cookies;
   secrets: Secrets;
   log: Logger;
   maxMessageBytes: number;

@@ -1,11 +1,12 @@
+import type { Socket } from "node:net";
 import { WebSocket } from "ws";
 import { untilAborted, waitAtMost } from "../../util/abort.ts";
 import { encodeJson } from "../../util/json-text.ts";
 import { Failure, tooLarge } from "../failure.ts";
-import { headersOf, unreachable, urlOf } from "./http.ts";
+import { clientFor, headersOf, unreachable, urlOf } from "./http.ts";
 import { failureOf } from "./http-status.ts";
 import { deliver } from "./messages.ts";
-import type { OpenTransport } from "./transport.ts";
+import type { OpenTransport, TransportSettings } from "./transport.ts";
 
 /** Pings keep proxies from ending a silent connection, and reveal one that is dead. */
 const PING_MS = 25_000;
@@ -14,10 +15,12 @@ export const openWebSocket: OpenTransport = async (settings, events, opening) =>
   const { maxMessageBytes, secrets } = settings;
   const url = urlOf(settings);
   const headers = await headersOf(settings);
+  const connection = await connect(settings, url);
   // The subprotocol is offered as a plain header, since `ws` would otherwise refuse a server that does not confirm it.
   const socket = new WebSocket(url, {
     headers: { "sec-websocket-protocol": "mcp", ...headers },
     maxPayload: maxMessageBytes,
+    ...(connection && { createConnection: () => connection }),
   });
   socket.once("upgrade", (response) => delete response.headers["sec-websocket-protocol"]);
   const opened = new Promise((resolve, reject) => {
@@ -58,3 +61,12 @@ export const openWebSocket: OpenTransport = async (settings, events, opening) =>
     },
   };
 };
+
+/** Opens the socket for an entry that has `proxy` or `tls`. For any other, `ws` opens its own. */
+async function connect({ entry }: TransportSettings, url: URL): Promise<Socket | undefined> {
+  if (!entry.proxy && !entry.tls) return undefined;
+  const origin = new URL(url.origin.replace(/^ws/, "http"));
+  return clientFor(entry)
+    .connect(origin)
+    .catch((error: Error) => Promise.reject(unreachable(url, error)));
+}

@@ -10,8 +10,9 @@ import {
   type WebClientOptions,
 } from "@slack/web-api";
 import { BelayError, hasCode, messageOf } from "../../core/errors.ts";
-import { HttpClient } from "../../net/http-client.ts";
+import { httpClients } from "../../net/http-client.ts";
 import { readBody } from "../../net/response.ts";
+import type { NetworkSettings } from "../../net/settings.ts";
 import { parseRetryAfter } from "../../util/retry.ts";
 
 const MAX_REPLY_BYTES = 16 * 2 ** 20;
@@ -41,21 +42,27 @@ export const noLogger: Logger = {
   getLevel: () => LogLevel.ERROR,
 };
 
-const http = new HttpClient({ connectTimeoutMs: 10_000, useNodeProxy: true });
+/** Where Slack's API is, and how it is reached. */
+export interface SlackAddress extends NetworkSettings {
+  apiUrl: string;
+}
+
+export const httpClientFor = httpClients({ connectTimeoutMs: 10_000, useNodeProxy: true });
 
 /** A client with these options sends each request once, because a post that is sent again after a lost reply shows twice. */
-export function clientOptions(apiUrl: string, signal: AbortSignal): WebClientOptions {
+export function clientOptions(address: SlackAddress, signal: AbortSignal): WebClientOptions {
+  const http = httpClientFor(address);
   const fetch: FetchFunction = async (url, { headers: given = {}, body } = {}) => {
     const headers = Object.fromEntries(Object.entries(given).map(([name, value]) => [name.toLowerCase(), value]));
     const response = await http.request(new URL(url), { method: "POST", headers, body: String(body), signal });
     return new Response(String((await readBody(response, MAX_REPLY_BYTES)).bytes), response);
   };
-  return { slackApiUrl: apiUrl, fetch, retryConfig: { retries: 0 }, rejectRateLimitedCalls: true };
+  return { slackApiUrl: address.apiUrl, fetch, retryConfig: { retries: 0 }, rejectRateLimitedCalls: true };
 }
 
 /** A client of the Web API, whose requests end with `signal`. */
-export function slackClient(apiUrl: string, token: string, signal: AbortSignal): WebClient {
-  return new WebClient(token, { ...clientOptions(apiUrl, signal), logger: noLogger });
+export function slackClient(address: SlackAddress, token: string, signal: AbortSignal): WebClient {
+  return new WebClient(token, { ...clientOptions(address, signal), logger: noLogger });
 }
 
 /** Whether Slack has refused a call with one of these errors. */

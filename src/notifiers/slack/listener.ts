@@ -89,7 +89,7 @@ async function handle(envelope: Envelope, host: Host, app: SlackApp, signal: Abo
 }
 
 async function tell({ notifier, user, threadTs }: UserRequest, reply: string, signal: AbortSignal): Promise<void> {
-  const { apiUrl, botToken, channel } = notifier;
+  const { botToken, channel } = notifier;
   const text = escapeText(reply, TOLD_CHARS);
-  await slackClient(apiUrl, botToken, signal).chat.postEphemeral({ channel, user, thread_ts: threadTs, text });
+  await slackClient(notifier, botToken, signal).chat.postEphemeral({ channel, user, thread_ts: threadTs, text });
 }

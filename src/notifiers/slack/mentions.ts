@@ -81,8 +81,8 @@ async function knownPlaceOf(
 
   // The first message is Belay's, but its address is not stored yet, as after a crash or a lost reply.
   for (const notifier of notifiers) {
-    const { apiUrl, botToken, tenant, name } = notifier;
-    const { messages } = await slackClient(apiUrl, botToken, signal)
+    const { botToken, tenant, name } = notifier;
+    const { messages } = await slackClient(notifier, botToken, signal)
       .conversations.replies({ channel, ts, limit: 1, include_all_metadata: true })
       .catch((error: unknown) =>
         isRefusal(error, "thread_not_found", "missing_scope") ? { messages: [] } : Promise.reject(error),

@@ -7,7 +7,7 @@ import { postNotice } from "./post-notice.ts";
 
 /** Posts each thread's notices in one Slack thread. With an `appToken` it also takes buttons and mentions. */
 export async function createSlackNotifier(name: string, settings: SlackSettings, host: Host): Promise<Notifier> {
-  const { tenant, apiUrl, botToken, appToken, channel } = settings;
+  const { tenant, apiUrl, botToken, appToken, channel, proxy, tls } = settings;
   const { store } = host;
   return {
     // Slack takes about one message a second in a channel, so more would only meet its rate limit sooner.
@@ -15,7 +15,7 @@ export async function createSlackNotifier(name: string, settings: SlackSettings,
     async send(notice, signal) {
       const posted = await store.posts.list({ tenant, notifier: name }, notice.threadId);
       const conversation = new Conversation(
-        slackClient(apiUrl, botToken, signal),
+        slackClient(settings, botToken, signal),
         channel,
         notice,
         store.posts,
@@ -25,6 +25,6 @@ export async function createSlackNotifier(name: string, settings: SlackSettings,
         throw failureOf(error);
       });
     },
-    close: appToken ? (await import("./listener.ts")).listen(host, { apiUrl, appToken }) : undefined,
+    close: appToken ? (await import("./listener.ts")).listen(host, { apiUrl, appToken, proxy, tls }) : undefined,
   };
 }

@@ -1,8 +1,10 @@
+import type { Socket as NetSocket } from "node:net";
 import { setTimeout as sleep } from "node:timers/promises";
 import { SocketModeClient } from "@slack/socket-mode";
 import type { Logger } from "../../core/logger.ts";
+import { dispatcherOn } from "../../net/http-client.ts";
 import { Deadline, untilAborted, waitAtMost } from "../../util/abort.ts";
-import { clientOptions, failureOf, noLogger } from "./api.ts";
+import { clientOptions, failureOf, httpClientFor, noLogger, type SlackAddress } from "./api.ts";
 
 const CONNECT_TIMEOUT_MS = 20_000;
 const FIRST_PAUSE_MS = 250;
@@ -11,8 +13,7 @@ const MAX_PAUSE_MS = 30_000;
 const STEADY_MS = 10_000;
 const CLOSE_WAIT_MS = 1000;
 
-export interface SlackApp {
-  apiUrl: string;
+export interface SlackApp extends SlackAddress {
   appToken: string;
 }
 
@@ -62,11 +63,17 @@ export class Socket {
   async #connect(): Promise<{ lastedMs?: number; retryAfterMs?: number }> {
     const { signal } = this.#closing;
     const deadline = new Deadline(CONNECT_TIMEOUT_MS, () => new Error("Slack did not answer in time"), signal);
+    let socket: NetSocket | undefined;
+    const open = async (origin: URL): Promise<NetSocket> => {
+      socket = await httpClientFor(this.app).connect(origin);
+      return socket;
+    };
     const client = new SocketModeClient({
       appToken: this.app.appToken,
       autoReconnectEnabled: false,
       logger: noLogger,
-      clientOptions: clientOptions(this.app.apiUrl, deadline.signal),
+      clientOptions: clientOptions(this.app, deadline.signal),
+      dispatcher: this.app.proxy || this.app.tls ? dispatcherOn(open) : undefined,
     });
     const ended = new Promise((resolve) => client.once("disconnected", resolve));
     client.on("slack_event", (envelope: Envelope) => {
@@ -89,6 +96,8 @@ export class Socket {
       return { retryAfterMs };
     } finally {
       await client.disconnect();
+      // The package ends a stalled socket only if it has opened it itself.
+      socket?.destroy();
     }
   }
 }
