@@ -5,6 +5,7 @@ const gapKind = z.enum([
   "server_down",
   "sign_in",
   "call_failed",
+  "partial_result",
   "result_cut",
   "history_cut",
   "summary_failed",

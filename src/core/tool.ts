@@ -20,6 +20,12 @@ export const TOOL_NAME: RegExp = /^[a-zA-Z0-9_-]{1,64}$/;
 /** In the `_meta` of an MCP error result: the server itself does not know whether the call took effect. */
 export const OUTCOME_UNKNOWN = "belay/outcomeUnknown";
 
+/** In the `_meta` of an MCP result: a sentence that says what its data lacks. */
+export const PARTIAL = "belay/partial";
+
+/** In the `_meta` of a call to a bundled server: the name under which the model has each of that server's tools. */
+export const TOOL_NAMES = "belay/toolNames";
+
 /** A demand that a person approves a call before it is sent. */
 export interface Approval {
   /** Shown below the question. */
@@ -53,6 +59,8 @@ export interface ToolResult {
   outcome?: Outcome;
   /** The part of `text` that says why the call gave no result, without the advice to the model. */
   cause?: string;
+  /** The part of `text` that says what the data lacks. The reply then has a gap. */
+  partial?: string;
   images?: Image[];
   jump?: Jump;
 }

@@ -1,6 +1,6 @@
 import type { RunContext } from "../core/context.ts";
 import { BelayError, hasCode, messageOf } from "../core/errors.ts";
-import type { Tool, ToolContext, ToolResult } from "../core/tool.ts";
+import { TOOL_NAMES, type Tool, type ToolContext, type ToolResult } from "../core/tool.ts";
 import { isObject, type JsonObject } from "../util/json.ts";
 import { type Checked, compileSchema } from "../util/schema.ts";
 import { quoted } from "../util/text.ts";
@@ -66,13 +66,19 @@ export function bindTool(tool: RemoteTool, binding: Binding): Tool {
     return Object.fromEntries(wanted.map((key) => [key, values[key]]));
   }
 
+  function toolNames(ctx: ToolContext): Record<string, string> {
+    const connection = pool.connectionFor(server, ctx);
+    const tools = connection instanceof Failure ? [] : (connection.listing?.tools ?? []);
+    return Object.fromEntries(tools.map((each) => [each.remoteName, each.name]));
+  }
+
   async function call(args: unknown, ctx: ToolContext): Promise<ToolResult> {
     const identity = entry.meta && { "belay/tenant": ctx.tenant, "belay/user": ctx.user, "belay/thread": ctx.threadId };
     const values = await (ctx.resumed ? injected(ctx).catch(rethrowAsBegun) : injected(ctx));
     const params = {
       name: tool.remoteName,
       arguments: { ...withoutHidden(isObject(args) ? args : {}), ...values },
-      _meta: { ...ctx.meta, ...identity },
+      _meta: { ...ctx.meta, ...identity, ...(entry.builtin && { [TOOL_NAMES]: toolNames(ctx) }) },
     };
     const send = (pending: PendingCall, continuation: JsonObject | undefined): Promise<JsonObject> => {
       const connection = pool.connectionFor(server, ctx);

@@ -3,13 +3,15 @@ import { isDeepStrictEqual } from "node:util";
 import { z } from "zod";
 import { BelayError } from "../core/errors.ts";
 import type { Image } from "../core/message.ts";
-import { OUTCOME_UNKNOWN, type ToolResult } from "../core/tool.ts";
+import { OUTCOME_UNKNOWN, PARTIAL, type ToolResult } from "../core/tool.ts";
 import { isObject, type JsonObject, parseJson } from "../util/json.ts";
 import { encodeJson } from "../util/json-text.ts";
+import { abridge, mentions } from "../util/text.ts";
 
 const TEXTUAL = /^text\/|[/+](json|xml|yaml)\b/;
 /** The names under which servers put a result that is not an object, since structured content has to be one. */
 const WRAPPERS = ["result", "content"];
+const MAX_PARTIAL_LENGTH = 1000;
 
 const optionalText = z.string().nullish();
 const resource = z.looseObject({ uri: optionalText, mimeType: optionalText, text: optionalText, blob: optionalText });
@@ -35,6 +37,9 @@ export function toToolResult(result: JsonObject): ToolResult {
   if (lines.length === 0 && Object.keys(unknown).length > 0) lines.push(encodeJson(unknown));
   if (isError && isObject(_meta) && _meta[OUTCOME_UNKNOWN] === true)
     throw new BelayError("tool_may_have_run", lines.join("\n"));
+  const lacking = !isError && isObject(_meta) && _meta[PARTIAL];
+  const partial = typeof lacking === "string" && abridge(lacking, MAX_PARTIAL_LENGTH);
+  if (partial && !lines.some((line) => mentions(line, partial))) lines.unshift(`This result is partial: ${partial}`);
   const others = blocks.filter((block) => block.type !== "text");
   const images = others.flatMap(imageOf);
   const data = structured ?? (others.length > 0 ? others.map(withoutBytes) : undefined);
@@ -43,6 +48,7 @@ export function toToolResult(result: JsonObject): ToolResult {
       lines.join("\n") ||
       (isError ? "The tool reported an error, and gave no details." : "The call succeeded, and returned nothing."),
     ...(data !== undefined && { data }),
+    ...(partial && { partial }),
     ...(images.length > 0 && { images }),
     ...(isError ? { outcome: "error" } : {}),
   };

@@ -11,7 +11,7 @@ import type { Tool, ToolContext } from "../core/tool.ts";
 import { asStored, MAX_DEPTH, nestsDeeperThan } from "../util/json.ts";
 import { serialQueue } from "../util/serial-queue.ts";
 import { closest } from "../util/suggest.ts";
-import { abridge } from "../util/text.ts";
+import { abridge, mentions } from "../util/text.ts";
 import { approvedArguments, seekApproval } from "./approval.ts";
 import { readCall } from "./read-arguments.ts";
 import { isSafe, type Refresh, send } from "./send.ts";
@@ -60,6 +60,11 @@ async function finish(request: CallRequest, open: OpenCall, ctx: ToolContext): P
     .then((result) => storable(result, latest))
     .catch((error: unknown) => resultOfThrow(error, asked, open));
   if (open.isWaiting()) throw new Paused();
+  if (result.partial) {
+    // Middleware may have taken a secret out of the text, and it must not stay in the gap.
+    const reason = `its data is partial${mentions(result.text, result.partial) ? `: ${result.partial}` : ""}`;
+    ctx.reportGap({ kind: "partial_result", server: tool?.server, tool: asked.name, callId: asked.id, reason });
+  }
 
   const record = (
     { outcome, cause, text, data, images, jump }: SettledResult,

@@ -20,3 +20,8 @@ export function escapeInvisible(text: string): string {
     char.replace(/[\s\S]/g, (unit) => `\\u${unit.charCodeAt(0).toString(16).padStart(4, "0")}`);
   return text.replace(/[\p{Cf}\p{Zl}\p{Zp}]/gu, escaped);
 }
+
+/** Whether `text` holds `part`, either as it is or as JSON would write it within a string. */
+export function mentions(text: string, part: string): boolean {
+  return text.includes(part) || text.includes(JSON.stringify(part).slice(1, -1));
+}
