@@ -35,8 +35,8 @@ export class ThreadState implements ThreadAccess {
   readonly interrupts = new Map<string, string | undefined>();
   updatedAt = "";
   #historySize = 1000;
-  /** The calls whose outcome is `unknown`, by `intentOf`, each with the `seq` of that result. */
-  readonly #unknownCalls = new Map<string, number>();
+  /** The calls whose outcome is `unknown`: the `seq` of each result, and the call's `intentOf` as written and as sent. */
+  #unknownCalls: { seq: number; intents: string[] }[] = [];
   /** The notes that came while a run was open. That run acts as its starter, so nobody else may steer it with a note. */
   readonly #waitingNotes: EntryOf<"note">[] = [];
 
@@ -81,7 +81,9 @@ export class ThreadState implements ThreadAccess {
   }
 
   repeatsUnknown(call: Pick<ToolCall, "name" | "arguments">): boolean {
-    return this.#unknownCalls.size > 0 && this.#unknownCalls.has(intentOf(call));
+    return (
+      this.#unknownCalls.length > 0 && this.#unknownCalls.flatMap(({ intents }) => intents).includes(intentOf(call))
+    );
   }
 
   #applyToThread(entry: LogEntry & ThreadFact): undefined {
@@ -112,10 +114,13 @@ export class ThreadState implements ThreadAccess {
 
   /** A call stays unknown until a later call with the same arguments succeeds. A person must have approved that one. */
   #trackUnknown(result: EntryOf<"tool.finished">, run: RunRecord): void {
-    const call = run.asked.get(result.callId)?.call ?? result;
-    if (result.outcome === "unknown") this.#unknownCalls.set(intentOf(call), result.seq);
-    if (result.outcome !== "ok" || this.#unknownCalls.size === 0) return;
+    const mayMatter = result.outcome === "unknown" || (result.outcome === "ok" && this.#unknownCalls.length > 0);
+    if (!mayMatter) return;
+    const intents = [run.asked.get(result.callId)?.call ?? result, result].map(intentOf);
+    if (result.outcome === "unknown") return void this.#unknownCalls.push({ seq: result.seq, intents });
     const sentAt = run.sent.get(result.callId)?.seq ?? 0;
-    if (sentAt > (this.#unknownCalls.get(intentOf(call)) ?? Infinity)) this.#unknownCalls.delete(intentOf(call));
+    this.#unknownCalls = this.#unknownCalls.filter(
+      (unknown) => unknown.seq >= sentAt || !unknown.intents.some((intent) => intents.includes(intent)),
+    );
   }
 }

@@ -2,7 +2,7 @@ import { type CallResult, mayHaveWritten, mustNotResend, type OpenCall, type Sen
 import { isUnwinding, Paused, type RunContext } from "../core/context.ts";
 import { hasCode, messageOf } from "../core/errors.ts";
 import { isOutage } from "../core/gap.ts";
-import { callsOf, intentOf, messagesOf, type Outcome, type ToolCall } from "../core/message.ts";
+import type { Outcome, ToolCall } from "../core/message.ts";
 import { type SettledResult, type ToolInvocation, through } from "../core/middleware.ts";
 import { CALLS, GAPS, MIDDLEWARE } from "../core/ports.ts";
 import { failedResult } from "../core/results.ts";
@@ -13,7 +13,6 @@ import { serialQueue } from "../util/serial-queue.ts";
 import { closest } from "../util/suggest.ts";
 import { abridge, mentions } from "../util/text.ts";
 import { approvedArguments, seekApproval } from "./approval.ts";
-import { readCall } from "./read-arguments.ts";
 import { isSafe, type Refresh, send } from "./send.ts";
 
 /**
@@ -127,22 +126,13 @@ async function checkAndSend(
     );
   }
 
-  const isRepeat = !before?.asked && repeatsUnknown(request, open, ctx);
+  const isRepeat = !before?.asked && [request.written ?? asked, asked, call].some(open.repeatsUnknown);
   const verdict = await seekApproval({ call, tool, args: args.value, isRepeat }, open, ctx);
   const result =
     "denial" in verdict ? verdict.denial : await send({ call, tool, args: args.value, refresh, ...verdict }, open, ctx);
   const after = open.sent();
   if (after && mustNotResend(after)) returned.set(after, result);
   return result;
-}
-
-/** The log knows calls as the model wrote them, but `"7"` and `7` are one write if the schema reads them alike. */
-function repeatsUnknown({ call, written = call, tool }: CallRequest, open: OpenCall, ctx: ToolContext): boolean {
-  if (open.repeatsUnknown(written) || open.repeatsUnknown(call)) return true;
-  if (!tool || isSafe(tool)) return false;
-  const isSameWrite = (earlier: ToolCall): boolean =>
-    earlier.name === call.name && open.repeatsUnknown(earlier) && intentOf(readCall(earlier, tool)) === intentOf(call);
-  return messagesOf(ctx.state).some((message) => callsOf(message).some(isSameWrite));
 }
 
 function missing(name: string, others: readonly Tool[], open: OpenCall, ctx: ToolContext): SettledResult {

@@ -1,9 +1,10 @@
-import { BelayError, Command, defineTool, hooks } from "belay";
+import { agentTool, BelayError, Command, defineTool, hooks } from "belay";
 import { scriptedModel } from "belay/testing";
 import { describe, expect, it, vi } from "vitest";
 import { z } from "zod";
 import { LongInteger } from "../../src/util/json-text.ts";
 import { calls, loop, say } from "../harness.ts";
+import { expertWith } from "../service.ts";
 
 const t = { threadId: "t" };
 const [string, integer, boolean] = ["string", "integer", "boolean"].map((type) => ({ type }));
@@ -113,6 +114,15 @@ describe("one write in two spellings", () => {
     const result = () => Promise.reject(new BelayError("tool_may_have_run", "the reply was lost"));
     const { run, tool } = scale(object({ n: integer }), { result });
     const reply = await loop(scriptedModel([calls(first), calls(second)]), tool).invoke(say("go"));
+    expect([reply.status, run.mock.calls.length]).toEqual(["interrupted", 1]);
+  });
+
+  it("needs approval if it was a sub-agent's call whose outcome is unknown", async () => {
+    const result = () => Promise.reject(new BelayError("tool_may_have_run", "the reply was lost"));
+    const { run, tool } = scale(object({ n: integer }), { result });
+    const helper = new (expertWith({ name: "helper", model: scriptedModel([calls(asText), "lost"]), tools: [tool] }))();
+    const model = scriptedModel([calls(["helper", { message: "go" }]), calls(asNumber)]);
+    const reply = await loop(model, [tool, agentTool(helper)]).invoke(say("go"));
     expect([reply.status, run.mock.calls.length]).toEqual(["interrupted", 1]);
   });
 });

@@ -21,7 +21,10 @@ export async function askForJson<T>(
   ctx: RunContext,
 ): Promise<JsonAnswer<T>> {
   if (first.model.name === "offline") {
-    return { ok: false, problem: "offline mode cannot write JSON; set OPENAI_API_KEY or OPENAI_BASE_URL for a model" };
+    return {
+      ok: false,
+      problem: "offline mode cannot write JSON; set OPENAI_API_KEY, ANTHROPIC_API_KEY or OPENAI_BASE_URL for a model",
+    };
   }
   let call = first;
   for (let repairs = 0; ; repairs++) {
