@@ -4,6 +4,7 @@ import type { Message } from "../../core/message.ts";
 import type { ModelCall } from "../../core/middleware.ts";
 import { REQUESTS } from "../../core/ports.ts";
 import type { Addendum, RequestJournal } from "../../core/requests.ts";
+import { PrefixCache } from "../../models/prefix-cache.ts";
 import { describeGaps, gapLine } from "./describe-gaps.ts";
 
 /** The model is told the time again once what it last heard is this old. */
@@ -11,9 +12,11 @@ const STALE_MS = 60_000;
 
 /** The messages with what was added to them earlier, and what the model knows from that. */
 interface Annotated {
-  messages: Message[];
-  /** What the newest message goes by in `Addendum.to`. */
-  newest: string;
+  addenda: RequestJournal["addenda"];
+  messages: readonly Message[];
+  /** The id of the last logged message, and how many messages follow it. */
+  lastId: string;
+  distance: number;
   toldTimeAt: string;
   latest?: Addendum & { runId: string };
 }
@@ -36,11 +39,12 @@ export async function withNews(call: ModelCall, advice: string | undefined, ctx:
 }
 
 function newsFor(
-  { newest, toldTimeAt, latest }: Annotated,
+  annotated: Annotated,
   { gaps = [], tools = [] }: ModelCall,
   advice: string | undefined,
   runId: string,
 ): Addendum | undefined {
+  const { toldTimeAt, latest } = annotated;
   // A new run says again what is still so, since its answer has to mention it.
   const known = latest?.runId === runId ? latest : undefined;
   const told = new Set(known?.told);
@@ -61,26 +65,41 @@ function newsFor(
   if (advice) told.add(advice);
   for (const server of latest?.down ?? []) if (!back.includes(server)) down.add(server);
   const content = marked([timeOf(new Date()), ...remarks].join("\n"));
-  return { type: "addendum", to: newest, content, down: [...down], told: [...told] };
+  return { type: "addendum", to: newestOf(annotated), content, down: [...down], told: [...told] };
 }
 
-function annotate(given: readonly Message[], { addenda }: RequestJournal, ctx: RunContext): Annotated {
-  const annotated: Annotated = { messages: [], newest: "", toldTimeAt: "" };
-  let lastId = `${ctx.runId} ${ctx.branch}`;
-  let distance = 0;
-  given.forEach((message, at) => {
+const annotations = new PrefixCache<Annotated>();
+
+function annotate(messages: readonly Message[], { addenda }: RequestJournal, ctx: RunContext): Annotated {
+  const none = { addenda, messages: [], lastId: `${ctx.runId} ${ctx.branch}`, distance: 0, toldTimeAt: "" };
+  return annotations.update(messages, (added, earlier) => {
+    // Threads may begin with the same constant messages, and another task may since have added to the newest of them.
+    const late = earlier && addenda.get(newestOf(earlier));
+    return earlier?.addenda === addenda && (!late || late === earlier.latest)
+      ? extended(earlier, added)
+      : extended(none, messages);
+  });
+}
+
+function extended(earlier: Annotated, added: readonly Message[]): Annotated {
+  const annotated = { ...earlier, messages: [...earlier.messages] };
+  for (const [at, message] of added.entries()) {
     const { id, role, createdAt } = message;
-    lastId = id ?? lastId;
-    distance = id ? 0 : distance + 1;
-    annotated.newest = id ?? `${lastId}+${distance}`;
-    const logged = addenda.get(annotated.newest);
+    annotated.lastId = id ?? annotated.lastId;
+    annotated.distance = id ? 0 : annotated.distance + 1;
+    const logged = annotated.addenda.get(newestOf(annotated));
     // Of messages that were logged together, such as a history that a client sent, only the last was written then.
-    const time = role === "user" && createdAt !== given[at + 1]?.createdAt ? createdAt : undefined;
+    const time = role === "user" && createdAt !== added[at + 1]?.createdAt ? createdAt : undefined;
     annotated.toldTimeAt = logged?.time ?? time ?? annotated.toldTimeAt;
     annotated.latest = logged ?? annotated.latest;
     annotated.messages.push(time || logged ? withAddendum(message, time, logged?.content) : message);
-  });
+  }
   return annotated;
+}
+
+/** What the newest message goes by in `Addendum.to`. */
+function newestOf({ lastId, distance }: Annotated): string {
+  return distance > 0 ? `${lastId}+${distance}` : lastId;
 }
 
 /** Each message keeps one copy, so that its encoding stays cached. */
