@@ -4,7 +4,7 @@ import Provider from "oidc-provider";
 import { expect } from "vitest";
 import { listen } from "./listen.ts";
 
-const LOGIN_PAGE = `<!doctype html><html lang="en"><title>Issuer</title><link rel="icon" href="data:,">
+export const LOGIN_PAGE = `<!doctype html><html lang="en"><title>Issuer</title><link rel="icon" href="data:,">
   <form method="post"><label>Name <input name="login"></label><button>Log in</button></form>`;
 
 /**

@@ -1,6 +1,7 @@
 import { execFile } from "node:child_process";
 import { promisify } from "node:util";
 import { expect, it } from "vitest";
+import { listen } from "./listen.ts";
 import { HOOK_SECRET } from "./on-call/harness.ts";
 import { projectFolder } from "./service.ts";
 
@@ -18,6 +19,7 @@ const PROGRAM = `
   session.post("Debugger.enable");`;
 
 const PARTS = {
+  oauth: /mcp\/oauth\/(flow|renewal|issuer|discovery|fetch)/,
   triggers: /dist\/triggers\/|croner/,
   notifiers: /dist\/notifiers\//,
   signatures: /standardwebhooks/,
@@ -36,4 +38,15 @@ it.each([
   const { stdout } = await promisify(execFile)(process.execPath, ["--input-type=module", "-e", PROGRAM], { cwd: dir });
   expect(stdout).toContain("dist/runs/runs.js");
   expect(Object.keys(PARTS).filter((part) => PARTS[part].test(stdout))).toEqual(parts);
+});
+
+it("loads no code that speaks OAuth until someone signs in", async () => {
+  const { url } = await listen((_req, res) => res.writeHead(401, { "www-authenticate": "Bearer" }).end());
+  const { dir } = projectFolder({
+    "mcp-config/servers.json": { mcpServers: { tickets: { url } } },
+    "experts/probe.yaml": { name: "probe", prompt: "Hi", mcpServers: ["tickets"] },
+  });
+  const { stdout } = await promisify(execFile)(process.execPath, ["--input-type=module", "-e", PROGRAM], { cwd: dir });
+  expect(stdout).toContain("dist/mcp/session.js");
+  expect(stdout).not.toMatch(PARTS.oauth);
 });

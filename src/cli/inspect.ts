@@ -27,22 +27,29 @@ export function identityOf({ tenant, user, roles }: InspectFlags): Identity {
   return { tenant, user, roles: roles ?? LOCAL_IDENTITY.roles };
 }
 
-/** A store in memory, but for its KPIs, which are read from the project's database if there is one yet. */
+/** A store in memory, but for its KPIs and its sign-ins, which are read from the project's database if there is one yet. */
 export async function scratchStore({ config }: Project): Promise<Store> {
   const scratch = await held(openStore({ file: ":memory:" }), (store) => store.close());
   let real: Promise<Store> | undefined;
-  const figures = async (): Promise<Store["kpi"]> => {
+  const open = (): Promise<Store> => {
     real ??= readStore(config.database).catch((error: unknown) => {
       if (hasCode(error, "not_found")) return scratch;
       throw error;
     });
-    return (await real).kpi;
+    return real;
   };
   return {
     ...scratch,
     kpi: {
-      runs: async (query) => (await figures()).runs(query),
-      tools: async (query) => (await figures()).tools(query),
+      runs: async (query) => (await open()).kpi.runs(query),
+      tools: async (query) => (await open()).kpi.tools(query),
+    },
+    signIns: {
+      ...scratch.signIns,
+      get: async (id) => (await open()).signIns.get(id),
+      // A refresh token may work only once, so it must not be used by a process that cannot store the next one.
+      claim: () =>
+        Promise.reject(new Error('only the service renews a sign-in; ask something with "belay chat" first')),
     },
   };
 }
@@ -61,10 +68,11 @@ export async function scratchHost(
 
 /** Connects to a server that is open to `caller`, and waits until it is known whether that works. */
 export async function connectTo(pool: McpPool, name: string, caller: Identity): Promise<ServerSnapshot | undefined> {
-  const connection = pool.connectionFor(name, caller);
-  if (!(connection instanceof Failure)) {
-    await connection.ready();
+  let connection = await pool.connect(name, caller);
+  while (!(connection instanceof Failure) && connection.state === "connecting") {
     while (connection.state === "connecting") await sleep(50);
+    // A slow server may only now have asked for a sign-in, which is then looked up.
+    if (pool.demandOn(name, caller)) connection = await pool.connect(name, caller);
   }
   const snapshot = pool.snapshot(caller).find((server) => server.name === name);
   return snapshot && connection instanceof Failure ? { ...snapshot, reason: connection.message } : snapshot;

@@ -161,6 +161,12 @@ withContext(asSomeone(inProject(mcp, "call", "call a tool, as an expert would"))
   .addHelpText("after", examples("mcp call system disks", "mcp call opensearch os.mapping index=logs"))
   .action(async (server, tool, words, flags) => (await import("./mcp.ts")).call(server, tool, words, flags));
 
+inProject(mcp, "login", "open the page on which you sign in to a server")
+  .argument("<server>")
+  .option("--url <address>", "the service, if it is not this project's")
+  .option("--no-open", "only print the page's address")
+  .action(async (server, flags) => (await import("./mcp-login.ts")).login(server, flags));
+
 inProject(mcp, "serve", "offer the experts to an MCP client, over stdio")
   .addHelpText("after", "\nWhere there is authentication, put the caller's key in BELAY_API_KEY.")
   .action(async (flags) => (await import("./mcp-serve.ts")).serveExperts(flags));

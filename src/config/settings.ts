@@ -57,6 +57,7 @@ const oidc = z
     jwksUrl: httpUrl.optional().describe("Default: found through the issuer's discovery document."),
     clientId: text.optional().describe("Lets people sign in to the console through the issuer."),
     clientSecret: text.optional(),
+    mcpScopes: names.optional().describe("The scopes that an MCP client is told to ask the issuer for."),
     signInParams: z
       .record(text, z.string())
       .optional()
@@ -178,7 +179,9 @@ export const configSchema = z.strictObject({
       ).optional(),
     })
     .optional(),
-  secretKey: text.optional().describe("Encrypts forwarded tokens, so that a resumed run can use them."),
+  secretKey: text
+    .optional()
+    .describe("Encrypts sign-ins to MCP servers, and forwarded tokens so that a resumed run can use them."),
   logLevel: z.enum(["trace", "debug", "info", "warn", "error", "fatal", "silent"]).default("info"),
   drainMs: duration.min(0).default(10_000).describe("How long a shutdown waits for runs to finish."),
   auth: restricting(auth).optional(),

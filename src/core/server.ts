@@ -24,6 +24,15 @@ export const serverSchema = z.object({
   refreshes: count.describe("How often the client has been replaced."),
   failedRefreshes: count.describe("How many attempts to connect have failed."),
   refreshFailed: z.literal(true).optional().describe("The last refresh could not connect; the old connection stays."),
+  signIn: z
+    .object({
+      per: z.enum(["user", "tenant"]),
+      state: z
+        .enum(["signed_out", "signed_in", "insufficient"])
+        .describe("`insufficient`: the server wants more scope, or no longer accepts the sign-in."),
+    })
+    .optional()
+    .describe("Given for a server that asks for OAuth."),
 });
 
 /**

@@ -77,7 +77,17 @@ export class Drill {
       const result = await call().catch(messageOf);
       if (typeof result !== "string" && result.outcome === "ok") {
         const injector = this.#injectorFor(server.name);
-        return { tenant: plan.caller.tenant, entry, server, tool, usualMs: result.durationMs, injector, call };
+        const isSignedIn = plan.host.pool.signInsTo(server.name)?.idFor(plan.caller) !== undefined;
+        return {
+          tenant: plan.caller.tenant,
+          isSignedIn,
+          entry,
+          server,
+          tool,
+          usualMs: result.durationMs,
+          injector,
+          call,
+        };
       }
       assessment = {
         verdict: "failed",

@@ -19,6 +19,8 @@ export interface Assessment {
 /** One server, with a call that is known to work on it. */
 export interface Target {
   tenant: string;
+  /** Whether the connection uses a sign-in through OAuth. */
+  isSignedIn: boolean;
   entry: ServerEntry;
   server: ServerSnapshot;
   tool: Tool;
@@ -38,6 +40,7 @@ export const FAULTS: Record<string, (target: Target) => Promise<Assessment>> = {
   async "expired token"(target) {
     const { auth, url, headers = {} } = target.entry;
     if (!url) return notApplicable("a local server gets no token on its connection");
+    if (target.isSignedIn) return notTried("it is used with a person's sign-in, which only the service renews");
     if (!auth && Object.keys(headers).length === 0) return notApplicable("it is sent no token");
     if (auth?.type === "forward") return notTried("the token is the caller's, and only the caller can renew it");
     const bearer = auth?.type === "bearer" ? (auth.perTenant?.[target.tenant] ?? auth) : undefined;

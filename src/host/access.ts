@@ -4,7 +4,6 @@ import type { Interrupt } from "../core/events.ts";
 import type { ThreadKey } from "../core/log.ts";
 import type { Reader, ThreadAccess } from "../core/thread.ts";
 import type { Write } from "../core/writes.ts";
-import { carriesIdentity } from "../mcp/access.ts";
 import type { McpPool } from "../mcp/pool.ts";
 
 /** An authenticated caller. `token` is their own bearer token, which goes only to servers that ask for it. */
@@ -22,7 +21,7 @@ export interface Served {
     /** `owner` has the tools. It is `expert` itself, or one that `expert` calls on. */
     toolNames(caller: Caller, expert: string, owner: string): Promise<string[]>;
   };
-  readonly pool: Pick<McpPool, "entry">;
+  readonly pool: Pick<McpPool, "carriesIdentity">;
 }
 
 /** Decides what one caller may do with threads, questions and writes. `store/readers.ts` has the same for lists. */
@@ -111,8 +110,9 @@ export class Access {
     // A question that an earlier release asked has no `origin`.
     const about = origin ?? (toolCall && { expert, tool: toolCall.name, server: toolCall.server });
     if (!about) return undefined;
-    const entry = about.server === undefined ? undefined : this.served.pool.entry(about.server);
-    if (entry && carriesIdentity(entry, this.caller.tenant)) return `the call is made in ${user}'s name`;
+    const starter = { tenant: this.caller.tenant, user, roles: [] };
+    if (about.server !== undefined && (await this.served.pool.carriesIdentity(about.server, starter)))
+      return `the call is made in ${user}'s name`;
     const key = `${expert}/${about.expert}`;
     const names = this.#toolNames.get(key) ?? this.served.experts.toolNames(this.caller, expert, about.expert);
     this.#toolNames.set(key, names);

@@ -9,6 +9,7 @@ import type { Logger } from "../core/logger.ts";
 import type { Problem } from "../core/problem.ts";
 import type { ServerSnapshot } from "../core/server.ts";
 import type { Store } from "../core/store.ts";
+import { Records } from "../mcp/oauth/records.ts";
 import { McpPool, type McpPoolOptions } from "../mcp/pool.ts";
 import type { RunRecord } from "../runs/run-record.ts";
 import { Runs } from "../runs/runs.ts";
@@ -22,7 +23,10 @@ import { OnCall } from "./on-call.ts";
 import { Questions } from "./questions.ts";
 import { Quotas } from "./quotas.ts";
 import { checkChangedServers, checkSettings } from "./reload.ts";
+import { lastingKeyOf } from "./secret-key.ts";
+import { SignIns } from "./sign-ins.ts";
 import { Threads } from "./threads.ts";
+import { TokenCipher } from "./token-cipher.ts";
 import { roleRecipients } from "./trigger-policy.ts";
 import { Writes } from "./writes.ts";
 
@@ -53,6 +57,7 @@ export class Host {
   readonly questions: Questions;
   readonly writes: Writes;
   readonly quotas: Quotas;
+  readonly signIns: SignIns;
   readonly onCall: OnCall = new OnCall(this);
   readonly store: Store;
   readonly logger: Logger;
@@ -69,7 +74,9 @@ export class Host {
     this.project = project;
     this.store = store;
     this.logger = logger;
-    this.pool = createPool(project, options);
+    const records = recordsOf(project, store);
+    this.pool = createPool(project, options, records);
+    this.signIns = new SignIns(this.pool, records);
     this.runs = new Runs({
       log: store,
       store,
@@ -128,6 +135,16 @@ export class Host {
     return this.pool
       .snapshot(caller)
       .map((server) => (hasFailed(server) ? { ...server, refreshFailed: true } : server));
+  }
+
+  /** `servers`, with the caller's sign-ins as the store has them now. */
+  async serversWithSignIns(caller: Identity): Promise<ServerSnapshot[]> {
+    const read = async ({ name }: ServerSnapshot): Promise<[string, ServerSnapshot["signIn"]]> => [
+      name,
+      await this.signIns.statusOf(caller, name),
+    ];
+    const signIns = new Map(await Promise.all(this.servers(caller).map(read)));
+    return this.servers(caller).map((server) => ({ ...server, signIn: signIns.get(server.name) }));
   }
 
   /** An operator may refresh any server, but sees the status only of one that they may use. */
@@ -201,11 +218,14 @@ export class Host {
 
 /** A pool for the project's MCP servers, with no connection open yet. */
 export function createPool(
-  { servers, config: { limits } }: Project,
+  project: Project,
   { store, logger, wrapTransport }: Pick<HostOptions, "store" | "logger" | "wrapTransport">,
+  records: Records = recordsOf(project, store),
 ): McpPool {
+  const { limits } = project.config;
   return new McpPool({
-    servers,
+    servers: project.servers,
+    records,
     logger,
     wrapTransport,
     limits: {
@@ -216,6 +236,12 @@ export function createPool(
     builtin: async ({ builtin = "system", env = {} }) =>
       (await import("../ops/index.ts")).createOpsServer(builtin, { env, kpi: store.kpi }),
   });
+}
+
+/** The project's sign-ins to MCP servers. No key is read or made until there is one. */
+function recordsOf(project: Project, store: Store): Records {
+  let cipher: TokenCipher | undefined;
+  return new Records({ store: store.signIns, cipher: () => (cipher ??= new TokenCipher(lastingKeyOf(project))) });
 }
 
 /** Logs ids and outcomes only. What people and tools wrote stays out of the service's log. */

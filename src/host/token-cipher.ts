@@ -5,14 +5,17 @@ const KEY_BYTES = 32;
 const IV_BYTES = 12;
 const TAG_BYTES = 16;
 
-/** Encrypts a caller's token for the log, with AES-256-GCM. It can be decrypted only for the same user. */
+/** A user, or the id of a stored record. */
+type Owner = Identity | string;
+
+/** Encrypts tokens for the store, with AES-256-GCM. A token can be decrypted only for the same owner. */
 export class TokenCipher {
   #key: Buffer | undefined;
 
   /** With no secret, the key is random and is never stored, so only this process can decrypt a token. */
   constructor(private readonly secret: string | undefined) {}
 
-  encrypt(token: string, owner: Identity): string {
+  encrypt(token: string, owner: Owner): string {
     const iv = randomBytes(IV_BYTES);
     const cipher = createCipheriv("aes-256-gcm", this.#derive(), iv).setAAD(idOf(owner));
     const body = Buffer.concat([cipher.update(token), cipher.final()]);
@@ -20,7 +23,7 @@ export class TokenCipher {
   }
 
   /** Gives `undefined` if the secret has changed since the token was encrypted. */
-  decrypt(encrypted: string, owner: Identity): string | undefined {
+  decrypt(encrypted: string, owner: Owner): string | undefined {
     const bytes = Buffer.from(encrypted, "base64url");
     try {
       const decipher = createDecipheriv("aes-256-gcm", this.#derive(), bytes.subarray(0, IV_BYTES), {
@@ -39,6 +42,6 @@ export class TokenCipher {
   }
 }
 
-function idOf({ tenant, user }: Identity): Buffer {
-  return Buffer.from(JSON.stringify([tenant, user]));
+function idOf(owner: Owner): Buffer {
+  return Buffer.from(JSON.stringify(typeof owner === "string" ? owner : [owner.tenant, owner.user]));
 }

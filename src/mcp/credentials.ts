@@ -24,7 +24,7 @@ const MAX_TOKEN_REPLY_BYTES = 1024 * 1024;
 
 const client = new HttpClient({ connectTimeoutMs: TOKEN_TIMEOUT_MS, useNodeProxy: true });
 
-interface Issued {
+export interface Issued {
   token: string;
   lifeMs?: number;
 }
@@ -72,6 +72,7 @@ export class Credential {
       this.#held = { token, renewAt: now + lifeMs * RENEW_AT, expiresAt: now + lifeMs };
       return token;
     } catch (error) {
+      if (error instanceof Failure) throw error;
       throw new Failure(
         "unreachable",
         `needs a token, which could not be had: ${this.#secrets.quote(messageOf(error))}`,

@@ -5,10 +5,21 @@ import { CREDENTIAL } from "../core/ports.ts";
 import type { ServerSnapshot } from "../core/server.ts";
 import { waitAtMost } from "../util/abort.ts";
 import { fingerprint } from "../util/json.ts";
-import { connectionKey, isShared, ownerOf, SHARED, tokenSourceFor } from "./access.ts";
-import { Connection } from "./connection.ts";
+import {
+  carriesIdentity,
+  connectionKey,
+  isShared,
+  ownerOf,
+  SHARED,
+  signInSettingsOf,
+  tokenSourceFor,
+} from "./access.ts";
+import { Connection, type ConnectionOptions } from "./connection.ts";
 import type { HeldRequests } from "./elicitation.ts";
 import { Failure } from "./failure.ts";
+import { confirmedDemandOf, demandOf } from "./oauth/demand.ts";
+import type { Records } from "./oauth/records.ts";
+import { ServerSignIns, type SignInUse } from "./oauth/server-sign-ins.ts";
 import { DEFAULT_MCP_LIMITS, type McpLimits, type ServerEntry } from "./settings.ts";
 import { snapshotOf } from "./snapshot.ts";
 import type { BuiltinFactory, OpenTransport } from "./transports/transport.ts";
@@ -21,6 +32,8 @@ export interface McpPoolOptions {
   logger?: Logger;
   builtin?: BuiltinFactory;
   limits?: McpLimits;
+  /** Where sign-ins are stored. Without it, nobody can sign in. */
+  records?: Records;
   /** Stands between Belay and each transport that it opens, where it can add faults. */
   wrapTransport?: (open: OpenTransport, server: string) => OpenTransport;
 }
@@ -30,6 +43,7 @@ interface PooledConnection {
   owner: string;
   connection: Connection;
   usedAt: number;
+  signIn?: SignInUse;
 }
 
 interface Server {
@@ -38,6 +52,8 @@ interface Server {
   pooled: Map<string, PooledConnection>;
   /** The sum of the counters of its closed connections. */
   past: Connection["counters"];
+  /** Absent if the entry has a credential of another kind. */
+  signIns?: ServerSignIns;
 }
 
 /** A server's connections over all callers. The counters never fall while its entry stays the same. */
@@ -74,7 +90,7 @@ export class McpPool {
   constructor(options: McpPoolOptions) {
     this.#options = options;
     this.#limits = options.limits ?? DEFAULT_MCP_LIMITS;
-    const servers = serversFor(options.servers, new Map());
+    const servers = this.#serversFor(options.servers, new Map());
     this.#common = { servers, heldRequests: new Map(), retiring: new Set(), state: "new" };
   }
 
@@ -113,7 +129,7 @@ export class McpPool {
   /** Prepares to serve `entries`, so that experts can be built with them before anything changes for the others. */
   stage(entries: Record<string, ServerEntry>): StagedChange {
     const common = this.#common;
-    const [before, after] = [common.servers, serversFor(entries, common.servers)];
+    const [before, after] = [common.servers, this.#serversFor(entries, common.servers)];
     const pool = new McpPool({ ...this.#options, servers: {} });
     pool.#common = common;
     pool.#staged = after;
@@ -133,24 +149,93 @@ export class McpPool {
   connectionFor(name: string, caller: Identity): Connection | Failure {
     const entry = this.entry(name);
     if (entry && !admits(entry, caller)) return new Failure("refused", "is not open to this caller");
-    return this.#open(name, entry ? connectionKey(entry, caller, CREDENTIAL.find(caller)?.()) : SHARED, caller);
+    const server = this.#servers.get(name);
+    return this.#open(name, server ? keyFor(server, caller) : SHARED, caller);
+  }
+
+  /**
+   * Works like `connectionFor`, with the caller's sign-in as the store has it now, and brings the connection up to date
+   * as far as that can be done quickly. If the caller has to sign in first, it gives a failure of that kind.
+   */
+  async connect(name: string, caller: Identity): Promise<Connection | Failure> {
+    const signIns = this.signInsTo(name);
+    try {
+      if (signIns?.isWanted) await signIns.read(caller);
+      const connection = this.connectionFor(name, caller);
+      if (connection instanceof Failure) return connection;
+      const signIn = signIns && this.#pooledFor(name, caller)?.signIn;
+      await connection.ready();
+      const demand = await confirmedDemandOf({ connection, signIn });
+      if (!signIns || !demand) return connection;
+      // What a server says to a connection with no token is not kept, since it is asked again when a sign-in begins.
+      if (signIn) await signIns.keepChallenge(caller, demand);
+      return (await signIns.hasNewer(caller, signIn?.signInId))
+        ? this.connect(name, caller)
+        : signIns.failureFor(caller, demand);
+    } catch (error) {
+      if (!(error instanceof BelayError)) throw error;
+      return new Failure("unreachable", `needs a sign-in, which cannot be read: ${error.message}`);
+    }
+  }
+
+  signInsTo(name: string): ServerSignIns | undefined {
+    return this.#servers.get(name)?.signIns;
+  }
+
+  /** Why the caller's connection cannot be made until they sign in, if that is so. */
+  demandOn(name: string, caller: Identity): Failure | undefined {
+    const pooled = this.#pooledFor(name, caller);
+    return pooled && demandOf(pooled);
+  }
+
+  /** Works like `demandOn`, and first renews a token that may merely be old. */
+  async confirmDemandOn(name: string, caller: Identity): Promise<Failure | undefined> {
+    const pooled = this.#pooledFor(name, caller);
+    return pooled && confirmedDemandOf(pooled);
+  }
+
+  /** Connects with no token, and gives the challenge that the server answers with, if any. */
+  async challengeOf(name: string): Promise<string | undefined> {
+    const entry = this.entry(name) ?? {};
+    const connection = this.#create(name, { entry, tokenSource: undefined, persistent: false, log: silentLogger });
+    await connection.refresh();
+    await connection.close();
+    return connection.failure?.details.challenge;
+  }
+
+  /** Whether the server is told, or can tell, that a call is this user's. */
+  async carriesIdentity(name: string, user: Identity): Promise<boolean> {
+    const { entry, signIns } = this.#servers.get(name) ?? {};
+    if (entry && carriesIdentity(entry, user.tenant)) return true;
+    // Of an entry with no `auth`, only the store knows for sure: the server may not have asked this process yet.
+    return !entry?.auth && (await signIns?.read(user)) !== undefined;
   }
 
   /** The servers that `caller` may use, each with the connection that it last used or would use. */
   snapshot(caller: Identity): ServerSnapshot[] {
     return [...this.#servers]
       .filter(([, { entry }]) => admits(entry, caller))
-      .map(([name, { entry, pooled }]) => {
-        const owner = ownerOf(entry, caller);
-        const own = [...pooled.values()].filter((each) => each.owner === owner).sort((a, b) => b.usedAt - a.usedAt);
-        return snapshotOf(name, entry, own[0]?.connection, caller.tenant);
+      .map(([name, { entry, pooled, signIns }]) => {
+        const signInId = signIns?.idFor(caller);
+        const owner = signInId ? signIns?.ownerOf(caller) : ownerOf(entry, caller);
+        const [own] = [...pooled.values()]
+          .filter((each) => each.owner === owner && each.signIn?.signInId === signInId)
+          .sort((a, b) => b.usedAt - a.usedAt);
+        const demand = own && demandOf(own);
+        if (!signIns || entry.disabled || !(demand || (entry.auth && !signInId)))
+          return snapshotOf(name, entry, own?.connection, caller.tenant);
+        const { message: reason } = signIns.failureFor(caller, demand);
+        return { ...snapshotOf(name, entry, undefined, caller.tenant), reason };
       });
   }
 
   totals(): ServerTotals[] {
     return Array.from(this.#servers, ([name, { pooled, past }]) => {
       const open = Array.from(pooled.values(), ({ connection }) => connection);
-      const connections = open.map(({ state, breakers }) => ({ state, breaker: breakers.state }));
+      // A server that waits for a sign-in is not down.
+      const connections = [...pooled.values()]
+        .filter((each) => !demandOf(each))
+        .map(({ connection: { state, breakers } }) => ({ state, breaker: breakers.state }));
       return { name, connections, ...open.reduce(addCounters, past) };
     });
   }
@@ -175,12 +260,18 @@ export class McpPool {
     clearInterval(this.#common.sweeper);
     for (const server of this.#servers.values()) for (const key of server.pooled.keys()) this.#retire(server, key);
     await Promise.all(Array.from(this.#common.retiring, (connection) => connection.close()));
+    await this.#options.records?.settled();
+  }
+
+  #pooledFor(name: string, caller: Identity): PooledConnection | undefined {
+    const server = this.#servers.get(name);
+    return server?.pooled.get(keyFor(server, caller));
   }
 
   #open(name: string, key: string, caller?: Identity): Connection | Failure {
     const server = this.#servers.get(name);
     if (!server) return new Failure("refused", "is not configured");
-    const { entry, pooled } = server;
+    const { entry, pooled, signIns } = server;
     const known = pooled.get(key);
     if (known) {
       known.usedAt = performance.now();
@@ -189,25 +280,48 @@ export class McpPool {
     if (entry.disabled) return new Failure("refused", entry.disabledReason ?? "is disabled");
     if (this.#common.state === "closed")
       return new Failure("refused", "has been disconnected, since Belay is shutting down");
-    const tokenSource = tokenSourceFor(entry, caller?.tenant, CREDENTIAL.find(caller)?.());
-    if (tokenSource instanceof Failure) return tokenSource;
+    const signIn = caller && signIns?.use(caller);
+    const tokenSource = signIn?.source ?? tokenSourceFor(entry, caller?.tenant, CREDENTIAL.find(caller)?.());
+    if (tokenSource instanceof Failure) return (caller && signIns?.failureFor(caller)) ?? tokenSource;
     if (key !== SHARED && !this.#makeRoom()) {
       const { maxConnections } = this.#limits;
       return new Failure("busy", `cannot be connected: all ${maxConnections} allowed connections are in use`);
     }
-    const { logger = silentLogger, builtin, wrapTransport } = this.#options;
-    const connection = new Connection({
+    const { logger = silentLogger } = this.#options;
+    const log = logger.child({ server: name, ...(key !== SHARED && { tenant: caller?.tenant }) });
+    const connection = this.#create(name, { entry, tokenSource, log, persistent: key === SHARED });
+    const owner = !caller ? SHARED : signIn && signIns ? signIns.ownerOf(caller) : ownerOf(entry, caller);
+    pooled.set(key, { connection, owner, usedAt: performance.now(), signIn });
+    return connection;
+  }
+
+  #create(name: string, options: Pick<ConnectionOptions, "entry" | "tokenSource" | "log" | "persistent">): Connection {
+    const { builtin, wrapTransport } = this.#options;
+    return new Connection({
+      ...options,
       server: name,
-      entry,
-      tokenSource,
       builtin,
       wrap: wrapTransport && ((open) => wrapTransport(open, name)),
-      log: logger.child({ server: name, ...(key !== SHARED && { tenant: caller?.tenant }) }),
       maxMessageBytes: this.#limits.maxMessageBytes,
-      persistent: key === SHARED,
     });
-    pooled.set(key, { connection, owner: caller ? ownerOf(entry, caller) : SHARED, usedAt: performance.now() });
-    return connection;
+  }
+
+  /** An entry that is as it was `before` keeps its connections. */
+  #serversFor(entries: Record<string, ServerEntry>, before: Map<string, Server>): Map<string, Server> {
+    const { records } = this.#options;
+    return new Map(
+      Object.entries(entries).map(([name, entry]) => {
+        const known = before.get(name);
+        if (known && fingerprint(known.entry) === fingerprint(entry)) return [name, known];
+        const server: Server = { entry, pooled: new Map(), past: { refreshes: 0, failedRefreshes: 0 } };
+        const onEnded = (signInId: string): void => {
+          for (const [key, { signIn }] of server.pooled) if (signIn?.signInId === signInId) this.#retire(server, key);
+        };
+        const settings = signInSettingsOf(entry);
+        server.signIns = records && settings && new ServerSignIns(name, entry, settings, records, onEnded);
+        return [name, server];
+      }),
+    );
   }
 
   /** Gives the connections that belong to one tenant or user, least recently used first. Only these count towards the cap. */
@@ -246,15 +360,11 @@ export class McpPool {
   }
 }
 
-/** An entry that is as it was `before` keeps its connections. */
-function serversFor(entries: Record<string, ServerEntry>, before: Map<string, Server>): Map<string, Server> {
-  return new Map(
-    Object.entries(entries).map(([name, entry]) => {
-      const known = before.get(name);
-      if (known && fingerprint(known.entry) === fingerprint(entry)) return [name, known];
-      return [name, { entry, pooled: new Map(), past: { refreshes: 0, failedRefreshes: 0 } }];
-    }),
-  );
+/** Callers share a connection only if their keys are equal. Each new sign-in gets a new connection. */
+function keyFor({ entry, signIns }: Server, caller: Identity): string {
+  const signInId = signIns?.idFor(caller);
+  if (signIns && signInId) return signIns.ownerOf(caller) + signInId;
+  return connectionKey(entry, caller, CREDENTIAL.find(caller)?.());
 }
 
 function addCounters(sum: Connection["counters"], { counters }: Connection): Connection["counters"] {

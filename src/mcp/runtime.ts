@@ -13,6 +13,7 @@ import { bindTool, type ContextProvider } from "./bind.ts";
 import { Failure } from "./failure.ts";
 import type { ToolListing } from "./listing.ts";
 import { withAliases } from "./names.ts";
+import { askingForSignIn } from "./oauth/tool.ts";
 import { McpPool, REFRESH_WAIT_MS } from "./pool.ts";
 import type { ServerEntry } from "./settings.ts";
 import { McpToolkit } from "./toolkit.ts";
@@ -121,7 +122,9 @@ export class MCPRuntime {
   #bind(listings: readonly ToolListing[], contextProvider: ContextProvider | undefined, provided: string[]): Tool[] {
     const binding = { pool: this.#pool, contextProvider, provided };
     // Names are given anew, since they can also clash between servers.
-    return withAliases(listings.flatMap((listing) => listing.tools)).map((tool) => bindTool(tool, binding));
+    return withAliases(listings.flatMap((listing) => listing.tools)).map((tool) =>
+      askingForSignIn(bindTool(tool, binding), tool.server, this.#pool),
+    );
   }
 
   async #listingsFor(ctx: RunContext | undefined): Promise<ToolListing[]> {
@@ -133,12 +136,12 @@ export class MCPRuntime {
     const caller = ctx ?? LOCAL_IDENTITY;
     const entry = this.#pool.entry(server);
     if (entry && (!admits(entry, caller) || (entry.disabled && !entry.disabledReason))) return undefined;
-    const connection = this.#pool.connectionFor(server, caller);
+    const connection = await this.#pool.connect(server, caller);
     if (connection instanceof Failure) {
-      ctx?.reportGap({ kind: "server_down", server, reason: connection.message });
+      const kind = connection.kind === "sign_in" ? "sign_in" : "server_down";
+      ctx?.reportGap({ kind, server, reason: connection.message });
       return undefined;
     }
-    await connection.ready();
     if (connection.problem) ctx?.reportGap({ kind: "server_down", server, reason: connection.problem });
     return connection.listing;
   }

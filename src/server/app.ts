@@ -1,9 +1,10 @@
 import express, { type ErrorRequestHandler, type Express, type Request, type Response } from "express";
 import { BelayError } from "../core/errors.ts";
-import type { Logger } from "../core/logger.ts";
+import type { Host } from "../host/host.ts";
 import { abridge } from "../util/text.ts";
 import { authenticate } from "./authenticate.ts";
 import { decodeBody, MAX_VALUES, parsed } from "./body.ts";
+import { challengeFor } from "./mcp/resource-metadata.ts";
 import { isOpenAiPath, openAiError } from "./openai/errors.ts";
 import { refuseForeignPages } from "./origin.ts";
 import { problemOf } from "./problem.ts";
@@ -15,6 +16,7 @@ import { chatRoutes } from "./routes/chat.ts";
 import { consoleRoutes } from "./routes/console.ts";
 import { mcpRoutes } from "./routes/mcp.ts";
 import { openAiRoutes } from "./routes/openai.ts";
+import { serverSignInRoutes } from "./routes/server-sign-in.ts";
 import { serviceRoutes } from "./routes/service.ts";
 import { signInRoutes } from "./routes/sign-in.ts";
 import { threadRoutes } from "./routes/threads.ts";
@@ -32,6 +34,7 @@ export const routes: readonly Route[] = [
   ...triggerRoutes,
   ...serviceRoutes,
   ...signInRoutes,
+  ...serverSignInRoutes,
   ...openAiRoutes,
   ...mcpRoutes,
   route("get", "/openapi.json", {
@@ -67,7 +70,7 @@ export function createApp(service: Service): Express {
   app.use((req) => {
     throw new BelayError("not_found", `there is no route ${abridge(req.path, 200)}; /openapi.json lists them`);
   });
-  const onError: ErrorRequestHandler = (error, req, res, _next) => sendError(req, res, error, host.logger);
+  const onError: ErrorRequestHandler = (error, req, res, _next) => sendError(req, res, error, host);
   return app.use(onError);
 }
 
@@ -95,11 +98,11 @@ async function serve(route: Route, service: Service, queue: RequestQueue, req: R
 }
 
 /** Answers with `error`, in the format that the clients of the request's path can read. */
-function sendError(req: Request, res: Response, error: unknown, logger: Logger): undefined {
+function sendError(req: Request, res: Response, error: unknown, { logger, config }: Host): undefined {
   const problem = problemOf(error, logger);
   const { status } = problem;
   if (res.headersSent) return void res.destroy();
-  if (status === 401) res.setHeader("www-authenticate", 'Bearer realm="belay"');
+  if (status === 401) res.setHeader("www-authenticate", challengeFor(req, config));
   if (status === 429 || status === 503) {
     const waitMs = (error instanceof BelayError && error.retryAfterMs) || 1000;
     res.setHeader("retry-after", Math.ceil(waitMs / 1000));

@@ -27,6 +27,10 @@ export function notesOn(reply: Reply, address: string | undefined): string[] {
     status === "failed" && `The run failed (${error?.code}): ${error?.message}`,
     status === "cancelled" && "The run was cancelled before it had finished.",
     gaps.length > 0 && `**Gaps in this answer**\n${listGaps(gaps)}`,
+    gaps.some(({ kind }) => kind === "sign_in") &&
+      (address
+        ? `Sign in at <${address}/#/servers>, and then ask again.`
+        : "Sign in with `belay mcp login`, and then ask again."),
     status === "interrupted" && `**Waiting for a person**\n${interrupts.map(describeQuestion).join("\n")}`,
     status === "interrupted" && whereToAnswer(threadId, address),
   ].filter((note) => note !== false);

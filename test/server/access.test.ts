@@ -50,7 +50,10 @@ describe("every route", () => {
         .map(name)
         .sort(),
     ).toEqual([
-      ...["DELETE /api/v1/session", "GET /", "GET /api/v1/sign-in", "GET /assets/:file", "GET /healthz"],
+      ...["DELETE /api/v1/session", "GET /"],
+      ...["GET /.well-known/oauth-protected-resource", "GET /.well-known/oauth-protected-resource/mcp"],
+      ...["GET /api/v1/sign-in", "GET /assets/:file", "GET /healthz"],
+      ...["GET /oauth/callback", "GET /oauth/client-metadata.json"],
       ...["GET /openapi.json", "GET /readyz", "POST /api/v1/session", "POST /api/v1/sign-in"],
       "POST /api/v1/triggers/:name",
     ]);

@@ -6,6 +6,7 @@ import { expect, it, onTestFinished } from "vitest";
 import { routes } from "../../src/server/app.ts";
 import { never } from "../harness.ts";
 import { startIssuer, visitIssuer } from "../issuer.ts";
+import { startAuthorizationServer, startProtectedServer } from "../mcp/oauth/world.ts";
 import { startReceiver } from "../on-call/harness.ts";
 import { clientOf, expertWith, startService } from "../service.ts";
 
@@ -78,6 +79,7 @@ it("matches the real replies of every JSON route, and its errors", async () => {
   });
   const issuer = await startIssuer({ ann: [] });
   const [{ tenant }] = auth.apiKeys;
+  const tickets = await startProtectedServer(await startAuthorizationServer());
   const receiver = await startReceiver();
   receiver.answer = () => 410;
   const model = scriptedModel(({ messages }) => {
@@ -87,7 +89,7 @@ it("matches the real replies of every JSON route, and its errors", async () => {
     return { calls: [{ name: "remote__big" }, { name: "wipe" }, { name: "wipe", arguments: "{" }] };
   });
   const { url } = await startService({
-    auth: { ...auth, oidc: issuer.settings },
+    auth: { ...auth, oidc: { ...issuer.settings, audience: "belay" } },
     model,
     triggers: {
       alerts: { type: "webhook", tenant, expert: "ops", secret: "secret", notify: ["hook"] },
@@ -99,7 +101,12 @@ it("matches the real replies of every JSON route, and its errors", async () => {
       "experts/ops.yaml": { name: "ops", prompt: "Check.", mcpServers: ["remote", "gone"] },
       "experts/broken.yaml": "name: [",
     },
-    mcpServers: { remote: remote.entry, gone: gone.entry, theirs: { ...remote.entry, tenants: ["other"] } },
+    mcpServers: {
+      tickets: { url: tickets.url },
+      remote: remote.entry,
+      gone: gone.entry,
+      theirs: { ...remote.entry, tenants: ["other"] },
+    },
   });
   issuer.register(url);
   const { send, seen } = await checkedClient(url);
@@ -129,6 +136,10 @@ it("matches the real replies of every JSON route, and its errors", async () => {
   await get("/sign-in");
   const { url: atIssuer, attempt } = await post("/sign-in");
   await post("/session", { query: await visitIssuer(atIssuer, "ann", url), attempt });
+  const begun = await post("/mcp/servers/tickets/sign-in");
+  await post("/mcp/sign-ins", { query: await visitIssuer(begun.url, "ada", url) });
+  await send("get", "/oauth/client-metadata.json");
+  for (const path of ["", "/mcp"]) await send("get", `/.well-known/oauth-protected-resource${path}`);
   expect(await post("/threads/t/cancel", {})).toMatchObject({ cancelled: false });
   await post("/experts/probe/chat", { message: "Go", threadId: "t" });
   expect(await post("/threads/t/cancel")).toMatchObject({ cancelled: true });

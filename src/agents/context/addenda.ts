@@ -1,5 +1,5 @@
 import type { RunContext } from "../../core/context.ts";
-import type { Gap } from "../../core/gap.ts";
+import { type Gap, isOutage } from "../../core/gap.ts";
 import type { Message } from "../../core/message.ts";
 import type { ModelCall } from "../../core/middleware.ts";
 import { REQUESTS } from "../../core/ports.ts";
@@ -48,9 +48,9 @@ function newsFor(
   // A new run says again what is still so, since its answer has to mention it.
   const known = latest?.runId === runId ? latest : undefined;
   const told = new Set(known?.told);
-  const isOutage = (gap: Gap): gap is Gap & { server: string } => gap.kind === "server_down" && !!gap.server;
-  const down = new Set(gaps.filter(isOutage).map(({ server }) => server));
-  const fresh = gaps.filter((gap) => (isOutage(gap) ? !known?.down.includes(gap.server) : !told.has(gapLine(gap))));
+  const isDown = (gap: Gap): gap is Gap & { server: string } => isOutage(gap) && !!gap.server;
+  const down = new Set(gaps.filter(isDown).map(({ server }) => server));
+  const fresh = gaps.filter((gap) => (isDown(gap) ? !known?.down.includes(gap.server) : !told.has(gapLine(gap))));
   // Another expert may have found a server down that this one does not use, and so knows nothing about.
   const isUsed = (server: string): boolean => tools.some((tool) => "server" in tool && tool.server === server);
   const back = latest?.down.filter((server) => !down.has(server) && isUsed(server)) ?? [];
@@ -61,7 +61,7 @@ function newsFor(
   ].filter(Boolean);
   if (remarks.length === 0 && Date.now() - Date.parse(toldTimeAt) < STALE_MS) return undefined;
 
-  for (const gap of fresh) if (!isOutage(gap)) told.add(gapLine(gap));
+  for (const gap of fresh) if (!isDown(gap)) told.add(gapLine(gap));
   if (advice) told.add(advice);
   for (const server of latest?.down ?? []) if (!back.includes(server)) down.add(server);
   const content = marked([timeOf(new Date()), ...remarks].join("\n"));

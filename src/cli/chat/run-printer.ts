@@ -96,10 +96,11 @@ export class RunPrinter {
     this.#endLine();
     if (!out.isTerminal && status === "completed" && answer) out.line(answer);
     if (status === "interrupted") return;
-    for (const { server, tool, reason } of gaps) {
+    for (const { kind, server, tool, reason } of gaps) {
       const subject = tool ?? server;
       const isNamed = !subject || reason.split(/[\s"]/).includes(subject);
       this.#note(["yellow", "Gap: "], oneLine(isNamed ? reason : `${subject}: ${reason}`));
+      if (kind === "sign_in") this.#note(["dim", `To sign in, run: belay mcp login ${oneLine(server ?? "")}`]);
     }
     if (status === "cancelled") this.#note(["yellow", "Cancelled."]);
     if (error) this.#note(["red", "Failed: "], `${error.message} (${error.code})`);

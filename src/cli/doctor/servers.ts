@@ -63,6 +63,8 @@ async function checkServer({ pool, project }: Host, name: string, caller: Identi
   }
   if (faults.length > 0) return [failed(subject, reason, "Correct that line.")];
   const connection = pool.connectionFor(name, caller);
+  if (pool.demandOn(name, caller) || (connection instanceof Failure && connection.kind === "sign_in"))
+    return [note(subject, reason, `Run "belay mcp login ${name}" while the service runs.`)];
   if (connection instanceof Failure) return [failed(subject, reason, fixFor(connection, entry))];
   if (state !== "connected") return [failed(subject, reason, fixFor(connection.failure, entry))];
   if (tools.length === 0)

@@ -1,6 +1,7 @@
 import type { ReactNode } from "react";
 import { type Chat, startRun } from "../api/client.ts";
 import { refreshAll } from "../api/resources.ts";
+import { useHasSignedInFor } from "../servers/sign-in.tsx";
 import { ActionButton, Feedback, useAction } from "../ui/action.tsx";
 import { Payload } from "../ui/code.tsx";
 import { sentence } from "../ui/format.ts";
@@ -15,6 +16,7 @@ const gapsTitle = ({ status }: RunView): string => (status === "completed" ? "Ga
 /** What a reader must know beside the answer. `retry` is the run's message, if it can be sent again. */
 export function RunNotes({ view, retry }: { view: RunView; retry?: Chat }): ReactNode {
   const { status, error, gaps } = view;
+  const hasSignedIn = useHasSignedInFor(gaps);
   return (
     <>
       {view.output !== undefined && (
@@ -29,7 +31,7 @@ export function RunNotes({ view, retry }: { view: RunView; retry?: Chat }): Reac
           {sentence(error.message)} <code>{error.code}</code>
         </Notice>
       )}
-      {status === "failed" && retry && <Retry view={view} chat={retry} />}
+      {(status === "failed" || (status === "completed" && hasSignedIn)) && retry && <Retry view={view} chat={retry} />}
     </>
   );
 }
@@ -59,7 +61,7 @@ function Retry({ view, chat }: { view: RunView; chat: Chat }): ReactNode {
     <>
       <p className="labels">
         <ActionButton icon="refresh" isBusy={retry.isBusy} onClick={retry.run}>
-          Retry
+          {view.status === "failed" ? "Retry" : "Ask again"}
         </ActionButton>
         <small>
           Sends the message again, as a new run.

@@ -76,7 +76,9 @@ function Report({ reloaded }: { reloaded?: LastReload }): ReactNode {
   const problems = useProblems();
   const servers = useServers().data?.servers ?? [];
   const isListed = (name: string): boolean => problems.some(({ server }) => server === name);
-  const troubled = reloaded ? servers.filter((server) => troubleOf(server) && !isListed(server.name)) : [];
+  const troubled = reloaded
+    ? servers.filter((server) => troubleOf({ ...server, signIn: undefined }) && !isListed(server.name))
+    : [];
   const count = problems.length + troubled.length;
   if (!reloaded && count === 0) return null;
   const hasErrors = problems.some(({ severity }) => severity === "error");

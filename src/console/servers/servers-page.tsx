@@ -3,12 +3,14 @@ import "./servers.css";
 import { type ReactNode, useEffect, useRef } from "react";
 import { path, post } from "../api/client.ts";
 import { refreshAll, useHasRole, useServers } from "../api/resources.ts";
+import { useRoute } from "../shell/route.ts";
 import { ActionButton, Feedback, useAction } from "../ui/action.tsx";
 import { counted } from "../ui/format.ts";
 import { Page } from "../ui/page.tsx";
 import { Badge, Disclosure, Empty, Loaded, Notice, reveal, Time, type Tone } from "../ui/parts.tsx";
 import { ToolList } from "../ui/tool-list.tsx";
 import { RECONNECT_TIMEOUT_MS, useReload } from "./reload.tsx";
+import { FinishSignIn, SignInControls } from "./sign-in.tsx";
 import { troubleOf } from "./trouble.ts";
 
 const REFRESH = "Reconnect, and list its tools again";
@@ -29,6 +31,7 @@ export function ServersPage(): ReactNode {
   return (
     <Page title="Servers" actions={reload.button}>
       {reload.report}
+      <FinishSignIn />
       <Loaded from={useServers()}>
         {({ servers }) =>
           servers.length > 0 ? (
@@ -47,7 +50,7 @@ export function ServersPage(): ReactNode {
 }
 
 function Server({ server }: { server: ServerSnapshot }): ReactNode {
-  const { name, state, reason, lastError, tools } = server;
+  const { name, state, reason, lastError, tools, signIn } = server;
   const mayRefresh = useHasRole("operator") && state !== "disabled";
   const refresh = useAction(async () => {
     await post(path`/mcp/servers/${name}/refresh`, {}, AbortSignal.timeout(RECONNECT_TIMEOUT_MS));
@@ -61,6 +64,12 @@ function Server({ server }: { server: ServerSnapshot }): ReactNode {
     if (place.current !== tone && card.current?.contains(document.activeElement)) reveal(card.current);
     place.current = tone;
   }, [tone]);
+  // A link can name one server, as in `#/servers/tickets`.
+  const isNamed = useRoute().segments[1] === name;
+  useEffect(() => {
+    if (isNamed) reveal(card.current);
+  }, [isNamed]);
+  const needsSignIn = signIn !== undefined && signIn.state !== "signed_in" && state === "idle";
   const facts = Object.entries({
     Transport: server.transport,
     Protocol: server.protocolVersion,
@@ -85,8 +94,9 @@ function Server({ server }: { server: ServerSnapshot }): ReactNode {
       {server.refreshFailed && state === "connected" && (
         <p>No new connection could be made. Calls still try the old one.</p>
       )}
-      {state === "idle" && <p>It connects when you first use it.</p>}
-      {reason && reason !== lastError?.message && (
+      {signIn && <SignInControls name={name} signIn={signIn} />}
+      {state === "idle" && !needsSignIn && <p>It connects when you first use it.</p>}
+      {reason && !needsSignIn && reason !== lastError?.message && (
         <Notice tone={tone}>{state === "disabled" ? reason : `${name} ${reason}`}</Notice>
       )}
       {lastError && (

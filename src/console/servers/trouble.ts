@@ -6,9 +6,11 @@ export function troubleOf({
   state,
   refreshFailed,
   breaker,
+  signIn,
 }: ServerSnapshot): { tone: Tone; label: string } | undefined {
   if (state === "down") return { tone: "bad", label: "down" };
   if (state === "connecting") return { tone: "warn", label: "connecting" };
+  if (signIn && signIn.state !== "signed_in") return { tone: "warn", label: "needs sign-in" };
   if (refreshFailed) return { tone: "bad", label: "refresh failed" };
   return breaker === "open" ? { tone: "bad", label: "failing" } : undefined;
 }

@@ -1,5 +1,6 @@
 import type { ReactNode } from "react";
 import type { Gap } from "../../core/gap.ts";
+import { SignInForGap } from "../servers/sign-in.tsx";
 import { Notice } from "./parts.tsx";
 
 export const MAY_HAVE_RUN = "This may have taken effect, and was not sent again. Check before you repeat it.";
@@ -16,6 +17,7 @@ export function gapLines(gaps: Gap[]): { name?: string; reason: string }[] {
 
 export function Gaps({ title, gaps }: { title: string; gaps: Gap[] }): ReactNode {
   if (gaps.length === 0) return null;
+  const toSignInTo = new Set(gaps.flatMap(({ kind, server }) => (kind === "sign_in" && server) || []));
   return (
     <Notice tone="warn" title={title}>
       <ul>
@@ -25,6 +27,9 @@ export function Gaps({ title, gaps }: { title: string; gaps: Gap[] }): ReactNode
           </li>
         ))}
       </ul>
+      {Array.from(toSignInTo, (server) => (
+        <SignInForGap key={server} server={server} />
+      ))}
     </Notice>
   );
 }

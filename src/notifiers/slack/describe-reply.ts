@@ -64,6 +64,16 @@ export function notesOn({ status, error, answers = [], toolCalls, gaps }: Reply)
   ];
 }
 
+/** Links to the console, where each reader signs in as themselves. `threadUrl` is the address of another of its pages. */
+export function signInLinks({ gaps }: Reply, threadUrl: string | undefined): Line[] {
+  if (!threadUrl) return [];
+  const servers = new Set(gaps.flatMap(({ kind, server }) => (kind === "sign_in" && server) || []));
+  return [...servers].slice(0, MAX_ITEMS).map((server) => {
+    const { href } = new URL(`#/servers/${encodeURIComponent(server)}`, threadUrl);
+    return { kind: "section", spans: [{ type: "link", url: href, text: `Sign in to ${server}` }] };
+  });
+}
+
 export function remark(text: string): Line {
   return lineOf(text, "section", { italic: true });
 }

@@ -7,7 +7,7 @@ import { abridge } from "../../util/text.ts";
 import type { OutgoingNotice } from "../notifier.ts";
 import type { Conversation } from "./conversation.ts";
 import { describeQuestion } from "./describe-question.ts";
-import { answerOf, notesOn, partsOf, remark } from "./describe-reply.ts";
+import { answerOf, notesOn, partsOf, remark, signInLinks } from "./describe-reply.ts";
 import { lineOf } from "./rich-text.ts";
 
 const DETAIL_CHARS = 1000;
@@ -48,7 +48,7 @@ async function postAnswer(notice: OutgoingNotice, reply: Reply, conversation: Co
 
   const [first = [], ...rest] = isOver && conversation.has(nameAt(false)) ? [] : partsOf(answer);
   const isFinding = user.startsWith(TRIGGER_USER_PREFIX);
-  const said = [...first, ...notesOn(reply)];
+  const said = [...first, ...notesOn(reply), ...signInLinks(reply, url)];
   const lines = [
     ...(isFinding || first.length === 0 ? [] : [remark(`For ${user}:`)]),
     ...(said.length > 0 ? said : [lineOf(isOver ? "The run has finished." : "The run waits for a person.")]),

@@ -1,5 +1,6 @@
 import { z } from "zod";
 import { MAX_MCP_VALUES } from "../mcp/message.ts";
+import { RESOURCE_METADATA_PATH, resourceMetadataOf } from "../mcp/resource-metadata.ts";
 import { type Route, route } from "../route.ts";
 
 export const mcpRoutes: Route[] = [
@@ -13,4 +14,13 @@ export const mcpRoutes: Route[] = [
       await serveMcp(host, caller, body, req, res);
     },
   }),
+  // Clients look under the path of `/mcp` first, and then at the root.
+  ...[`${RESOURCE_METADATA_PATH}/mcp`, RESOURCE_METADATA_PATH].map((path) =>
+    route("get", path, {
+      public: true,
+      summary: "Which issuer gives tokens for /mcp, so that an MCP client can sign in.",
+      reply: "ResourceMetadata",
+      handle: ({ host, req }) => resourceMetadataOf(req, host.config),
+    }),
+  ),
 ];

@@ -56,7 +56,7 @@ export const serviceRoutes: Route[] = [
   route("get", "/api/v1/mcp/servers", {
     summary: "The state of the MCP connections that you may use.",
     reply: "ServerList",
-    handle: ({ host, caller }) => ({ servers: host.servers(caller) }),
+    handle: async ({ host, caller }) => ({ servers: await host.serversWithSignIns(caller) }),
   }),
   route("post", "/api/v1/mcp/servers/:name/refresh", {
     summary: "Renew a server's connections. For operators.",

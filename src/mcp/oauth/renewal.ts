@@ -1,0 +1,68 @@
+import { setTimeout as sleep } from "node:timers/promises";
+import { OAuthError } from "@modelcontextprotocol/client";
+import pRetry from "p-retry";
+import { hasCode } from "../../core/errors.ts";
+import { Failure } from "../failure.ts";
+import type { ServerEntry } from "../settings.ts";
+import { REQUEST_TIMEOUT_MS } from "./fetch.ts";
+import { reasonOf, refresh } from "./issuer.ts";
+import type { SignIn, Stored, Tokens } from "./records.ts";
+
+const SAVE_MS = 15_000;
+/** A claim outlasts the request and the saving of its result. It runs out only if its process has died. */
+const CLAIM_MS = REQUEST_TIMEOUT_MS + SAVE_MS + 5000;
+const WAIT_MS = REQUEST_TIMEOUT_MS + 2000;
+const POLL_MS = 50;
+
+export interface Renewed extends Tokens {
+  /** Whether the issuer was asked just now. If not, the tokens came from the store, and may be old. */
+  isFresh: boolean;
+}
+
+/**
+ * Gives tokens to replace `outdated`: those in the store if they are newer, and otherwise new ones from the issuer.
+ * Only one caller asks the issuer, on any replica, because many issuers end a sign-in whose refresh token is used twice.
+ */
+export async function renew(
+  entry: ServerEntry,
+  read: () => Promise<Stored<SignIn> | undefined>,
+  outdated: string | undefined,
+): Promise<Renewed> {
+  for (const deadline = Date.now() + WAIT_MS; Date.now() < deadline; await sleep(POLL_MS)) {
+    const stored = await read();
+    if (!stored) throw ended();
+    const { accessToken, refreshToken, expiresAt = Infinity } = stored.value;
+    if (accessToken !== outdated && Date.now() < expiresAt) return { ...stored.value, isFresh: false };
+    if (!refreshToken) throw ended();
+    if (await stored.claim(CLAIM_MS)) return { ...(await askIssuer(entry, stored, refreshToken)), isFresh: true };
+  }
+  throw new Error("another process began to renew it, and has not finished");
+}
+
+async function askIssuer(entry: ServerEntry, stored: Stored<SignIn>, refreshToken: string): Promise<Tokens> {
+  const signIn = stored.value;
+  const tokens = await refresh(entry, signIn.registration, refreshToken).catch(async (error: unknown) => {
+    if (endsSignIn(error, entry)) {
+      await stored.delete();
+      throw ended();
+    }
+    await stored.replace(signIn);
+    throw new Error(reasonOf(error));
+  });
+  // The old refresh token may be used up, so a short outage of the store must not lose the new one.
+  await pRetry(() => stored.replace({ ...signIn, ...tokens }), {
+    shouldRetry: ({ error }) => hasCode(error, "store_unavailable"),
+    minTimeout: 250,
+    maxRetryTime: SAVE_MS,
+  });
+  return tokens;
+}
+
+/** A configured client that is refused has a wrong secret. Correcting that brings everyone's sign-in back. */
+function endsSignIn(error: unknown, { auth }: ServerEntry): boolean {
+  if (!(error instanceof OAuthError)) return false;
+  const isConfigured = auth?.type === "oauth" && auth.clientId !== undefined;
+  return error.code === "invalid_grant" || (!isConfigured && /^(invalid|unauthorized)_client$/.test(error.code));
+}
+
+const ended = (): Failure => new Failure("sign_in", "needs a new sign-in");
