@@ -20,7 +20,7 @@ export async function spawnService(dir: string, env: Record<string, string> = {}
   const [banner] = await Promise.race([once(child.stdout, "data"), exited]);
   const [url] = /http:\/\/[\d.:]+/.exec(String(banner)) ?? [];
   if (!url) throw new Error(`the service did not start: ${banner}`);
-  return { pid: child.pid, kill, ...clientOf(url) };
+  return { pid: child.pid, kill, exited, ...clientOf(url) };
 }
 
 /** `planningModel` as a Chat Completions server. Gives the environment that points a service at it. */

@@ -11,6 +11,7 @@ import { withNews } from "./context/addenda.ts";
 import { compact } from "./context/compaction.ts";
 import { describeGaps } from "./context/describe-gaps.ts";
 import { retryOnOverflow } from "./context/overflow.ts";
+import { withServerInstructions } from "./context/server-instructions.ts";
 import { findRepetition } from "./repetition.ts";
 
 export type Prompt = string | ((ctx: RunContext) => string | Promise<string>);
@@ -42,7 +43,7 @@ export async function reasonerCall(
   const { window, maxTools = DEFAULT_MAX_TOOLS } = model;
   // The tools are read before the gaps, because reading them is what finds the servers that are down.
   const offered = await (await Toolset.of(tools, ctx)).offer(messages, maxTools, window !== undefined);
-  const system = typeof prompt === "function" ? await prompt(ctx) : prompt;
+  const system = withServerInstructions(typeof prompt === "function" ? await prompt(ctx) : prompt, offered);
   const call = { model, system, messages, tools: offered.length > 0 ? offered : undefined };
   if (!window) return withNewsInPrompt(call, GAPS.of(ctx)());
 

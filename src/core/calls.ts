@@ -15,6 +15,8 @@ export interface SentCall extends CallFacts {
   attempts: number;
   /** Whether it has ever paused on a question of its own. */
   asked: boolean;
+  /** The task that its MCP server has made of it. */
+  taskId?: string;
   branch: string;
   /** The `seq` and the time of its first intent. */
   seq: number;
@@ -26,9 +28,9 @@ export function mayHaveWritten(call: SentCall | undefined): boolean {
   return call !== undefined && !call.safe && call.state !== "not_run";
 }
 
-/** Whether the call must never be entered again. */
-export function mustNotResend({ state, safe, resumable }: SentCall): boolean {
-  return state === "sent" && !safe && !resumable;
+/** Whether the call must never be entered again, except to follow its task. */
+export function mustNotResend({ state, safe, resumable, taskId }: SentCall): boolean {
+  return (state === "sent" || taskId !== undefined) && !safe && !resumable;
 }
 
 export type CallResult = FactOf<"tool.finished">;

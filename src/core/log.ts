@@ -114,6 +114,8 @@ export type Fact =
   | ({ type: "tool.started"; safe: boolean; safeWrite?: true; resumable?: true; approvedBy?: string[] } & CallFacts)
   /** The call may be entered again: it asked a question, or its last attempt provably did not run. */
   | { type: "tool.held"; callId: string; why: "question" | "not_run" }
+  /** The call's MCP server has made a task of it, which can be followed without sending the call again. */
+  | { type: "tool.task"; callId: string; taskId: string }
   /** The intent of a further attempt, or of going on after a question. */
   | { type: "tool.continued"; callId: string }
   | ({
@@ -160,7 +162,7 @@ export type EntryOf<T extends Fact["type"]> = Extract<LogEntry, { type: T }>;
 export function needsSync(entry: LogEntry): boolean {
   if (entry.type === "tool.started") return !entry.safe || isWrite(entry);
   if (entry.type === "model.started") return entry.day !== undefined;
-  const reliedOn = ["run.accepted", "run.finished", "answer", "approval", "once", "tool.continued"];
+  const reliedOn = ["run.accepted", "run.finished", "answer", "approval", "once", "tool.continued", "tool.task"];
   return reliedOn.includes(entry.type) || isThreadFact(entry);
 }
 

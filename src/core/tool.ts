@@ -17,6 +17,8 @@ export interface ToolSpec {
 
 export const TOOL_NAME: RegExp = /^[a-zA-Z0-9_-]{1,64}$/;
 
+export const DEFAULT_TOOL_TIMEOUT_MS = 60_000;
+
 /** In the `_meta` of an MCP error result: the server itself does not know whether the call took effect. */
 export const OUTCOME_UNKNOWN = "belay/outcomeUnknown";
 
@@ -48,6 +50,12 @@ export interface ToolContext extends RunContext {
   readonly meta?: Readonly<Record<string, string>>;
   /** Tells the run's listeners, and extends the call's deadline. */
   progress(progress: Progress): void;
+  /** @internal Logs that the call has become a task of its MCP server. */
+  recordTask?(taskId: string): Promise<void>;
+  /** @internal Given after a pause or a restart if the call has become a task. The tool then only follows that task. */
+  readonly taskId?: string;
+  /** @internal Whether the log has closed the call, as a cancellation does and a shutdown does not. */
+  hasResult?(): boolean;
 }
 
 export interface ToolResult {
@@ -69,6 +77,8 @@ export interface ToolResult {
 export interface Tool extends ToolSpec {
   kind: "local" | "mcp" | "agent" | "skill";
   server?: string;
+  /** What its MCP server says about using its tools. A reasoner adds this to the prompt, once for each server. */
+  serverInstructions?: string;
   tags?: readonly string[];
   /** Whether a call that may have run can be sent again. Follows `readOnly` if not given. */
   safe?: boolean;

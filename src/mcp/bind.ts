@@ -4,13 +4,17 @@ import { TOOL_NAMES, type Tool, type ToolContext, type ToolResult } from "../cor
 import { isObject, type JsonObject } from "../util/json.ts";
 import { type Checked, compileSchema } from "../util/schema.ts";
 import { quoted } from "../util/text.ts";
-import { CallRounds, rethrowAsBegun } from "./elicitation.ts";
+import { CallRounds } from "./elicitation.ts";
 import { Failure } from "./failure.ts";
 import { injectedValues, withoutParameters } from "./inject.ts";
 import type { RemoteTool } from "./listing.ts";
 import type { PendingCall } from "./pending-calls.ts";
 import type { McpPool } from "./pool.ts";
+import { type Requester, rethrowAsBegun, type Sender } from "./requests.ts";
+import { readResource } from "./resources.ts";
 import { toToolResult } from "./result.ts";
+import type { CallRequest } from "./session.ts";
+import { TaskFollower, taskIn } from "./tasks.ts";
 
 /** Values for tool parameters that the model must not choose. Give the same keys for every run. */
 export type ContextProvider = (ctx: RunContext) => JsonObject | Promise<JsonObject>;
@@ -24,7 +28,7 @@ export interface Binding {
 
 /** Makes a `Tool` of a server's tool. It holds no connection: each call uses the caller's current one. */
 export function bindTool(tool: RemoteTool, binding: Binding): Tool {
-  const { name, description, server, entry, inputSchema, readOnly, safe, timeoutMs, approval } = tool;
+  const { name, description, server, entry, inputSchema, readOnly, safe, timeoutMs, approval, runsAsTask } = tool;
   const { pool } = binding;
   const hidden = [...Object.keys(entry.inject ?? {}), ...binding.provided];
   const { schema: parameters, found } = withoutParameters(inputSchema, hidden);
@@ -74,20 +78,37 @@ export function bindTool(tool: RemoteTool, binding: Binding): Tool {
 
   async function call(args: unknown, ctx: ToolContext): Promise<ToolResult> {
     const identity = entry.meta && { "belay/tenant": ctx.tenant, "belay/user": ctx.user, "belay/thread": ctx.threadId };
+    const _meta = { ...ctx.meta, ...identity, ...(entry.builtin && { [TOOL_NAMES]: toolNames(ctx) }) };
+    const sendOnce = async (request: CallRequest, pending: PendingCall): Promise<JsonObject> => {
+      const connection = pool.connectionFor(server, ctx);
+      if (connection instanceof Failure) throw connection.toToolError(server);
+      return connection.call(request, pending);
+    };
+    const requester: Requester = {
+      request: (pending, method, params) => sendOnce({ method, params: { ...params, _meta } }, pending),
+      refresh: (stale) => pool.refreshFor(server, ctx, stale),
+    };
+    const follow = (taskId: string, created?: JsonObject): Promise<JsonObject> =>
+      new TaskFollower(taskId, tool, ctx, requester, pool.heldRequests).result(created);
+    if (ctx.taskId !== undefined) return toToolResult(await follow(ctx.taskId));
+
     const values = await (ctx.resumed ? injected(ctx).catch(rethrowAsBegun) : injected(ctx));
     const params = {
       name: tool.remoteName,
       arguments: { ...withoutHidden(isObject(args) ? args : {}), ...values },
-      _meta: { ...ctx.meta, ...identity, ...(entry.builtin && { [TOOL_NAMES]: toolNames(ctx) }) },
+      _meta,
     };
-    const send = (pending: PendingCall, continuation: JsonObject | undefined): Promise<JsonObject> => {
-      const connection = pool.connectionFor(server, ctx);
-      if (connection instanceof Failure) throw connection.toToolError(server);
+    const send: Sender["send"] = (pending, continuation) => {
+      if (tool.readsResources)
+        return readResource(params.arguments, (method, own) =>
+          requester.request(pending, method, { ...own, ...continuation }),
+        );
       const isLaterRound = continuation !== undefined;
-      return connection.call({ params: { ...params, ...continuation }, inputSchema, safe, isLaterRound }, pending);
+      return sendOnce({ params: { ...params, ...continuation }, inputSchema, safe, isLaterRound, runsAsTask }, pending);
     };
-    const sender = { send, refresh: (stale: unknown) => pool.refreshFor(server, ctx, stale) };
-    return toToolResult(await new CallRounds(tool, ctx, sender, pool.heldRequests).result());
+    const result = await new CallRounds(tool, ctx, { ...requester, send }, pool.heldRequests).result();
+    const task = taskIn(result, tool);
+    return toToolResult(task ? await follow(task.taskId, task) : result);
   }
 
   return {
@@ -95,6 +116,7 @@ export function bindTool(tool: RemoteTool, binding: Binding): Tool {
     name,
     description,
     server,
+    serverInstructions: tool.instructions,
     parameters,
     readOnly,
     safe,

@@ -138,7 +138,7 @@ export class Connection {
       breaker.succeeded();
       this.breakers.connecting.succeeded();
       this.#answeredAt = performance.now();
-      return result.isError ? this.#secrets.hideIn(result) : result;
+      return reportsError(result) ? this.#secrets.hideIn(result) : result;
     } catch (error) {
       if (!(error instanceof Failure)) throw error;
       if (error.endsSession) breaker.noteError(error.message);
@@ -181,7 +181,7 @@ export class Connection {
     try {
       const renewToken = forced || (old?.failure?.kind === "unauthorized" && !wasDown);
       const { session, listing } = await this.#openSession(renewToken, isRoutineRetry);
-      this.listing = new ToolListing(this.#options, listing, this.listing);
+      this.listing = new ToolListing(this.#options, listing, session.features, this.listing);
       this.session = session;
       session.onLost = (failure) => this.#onLost(failure);
       this.#lastAttempt = { notBefore: 0 };
@@ -244,7 +244,8 @@ export class Connection {
   async #relist(session: Session): Promise<void> {
     try {
       const listing = await session.listTools();
-      if (session === this.session) this.listing = new ToolListing(this.#options, listing, this.listing);
+      if (session === this.session)
+        this.listing = new ToolListing(this.#options, listing, session.features, this.listing);
     } catch (error) {
       this.#log.warn({ reason: messageOf(error) }, "[MCP] could not list the changed tools");
       setTimeout(() => Object.assign(session, { toolsChanged: true }), RECONNECT_MS).unref();
@@ -285,4 +286,9 @@ export class Connection {
     const tools = this.listing?.tools.map((tool) => tool.name);
     this.#log[level]({ clientId: this.session?.id, toolkitId: this.listing?.id, tools }, `[MCP][Snapshot] ${when}`);
   }
+}
+
+/** Whether a tool's result, or the state of its task, holds an error's text, in which the server may quote a secret. */
+function reportsError({ isError, error, statusMessage, status, result }: JsonObject): boolean {
+  return Boolean(isError || error || Object(result).isError || (statusMessage && status !== "completed"));
 }

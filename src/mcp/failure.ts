@@ -99,6 +99,14 @@ export class Failure extends Error {
   }
 }
 
+/** The server's error reply to a request, if that is why `error` was thrown. */
+export function errorReplyIn(error: unknown): FailureDetails["rpcError"] {
+  const { cause } = Object(error);
+  return cause instanceof Failure && cause.kind === "unusable" && cause.details.isReply
+    ? cause.details.rpcError
+    : undefined;
+}
+
 export function tooLarge(maxBytes: number): Failure {
   return new Failure("unusable", `sent a message over the limit of ${maxBytes} bytes; ask it for less`);
 }

@@ -1,11 +1,19 @@
 import type { RequestId } from "@modelcontextprotocol/client";
 import type { Progress } from "../core/events.ts";
+import { newId } from "../util/ids.ts";
 import type { JsonObject } from "../util/json.ts";
 
 /** How long a server may still be working on a call that Belay gave up. */
 const ABANDONED_MS = 5 * 60_000;
 
-/** One `tools/call` that has not been answered. If it asks a question, it outlives the `Tool.call` that sent it. */
+/** What is known about the questions that may come for a request other than `tools/call`. */
+export interface CallPurpose {
+  /** It takes the questions of this task. */
+  taskId?: string;
+  asksNothing?: boolean;
+}
+
+/** One request of a call that has not been answered. If it asks a question, it outlives the `Tool.call` that sent it. */
 export class PendingCall {
   readonly tenant: string;
   /** The tenant and the user, as one key. */
@@ -16,11 +24,14 @@ export class PendingCall {
   /** Whether the server has sent progress or a question for this request, which shows that it is running it. */
   hasStarted = false;
   /** The questions that an older server is waiting on, oldest first. */
-  readonly questions: { params: JsonObject; answer(result: JsonObject): void }[] = [];
+  readonly questions: { id: string; params: JsonObject; answer(result: JsonObject): void }[] = [];
   onQuestion?: () => void;
   onProgress?: (progress: Progress) => void;
 
-  constructor({ tenant, user, threadId }: { tenant: string; user: string; threadId: string }) {
+  constructor(
+    { tenant, user, threadId }: { tenant: string; user: string; threadId: string },
+    readonly purpose: CallPurpose = {},
+  ) {
     this.tenant = tenant;
     this.person = JSON.stringify([tenant, user]);
     this.threadId = threadId;
@@ -38,7 +49,7 @@ export class PendingCall {
   ask(params: JsonObject): Promise<JsonObject> {
     this.hasStarted = true;
     return new Promise((answer) => {
-      this.questions.push({ params, answer });
+      this.questions.push({ id: newId("question"), params, answer });
       this.onQuestion?.();
     });
   }
@@ -65,7 +76,7 @@ export class PendingCalls {
   /** `isFinished` is false if the server may still be working on the call, and so may still ask a question for it. */
   remove(call: PendingCall, isFinished: boolean): void {
     this.all.delete(call);
-    if (!isFinished) {
+    if (!isFinished && !call.purpose.asksNothing) {
       this.#forgetAbandoned();
       this.#abandoned.set(call.person, performance.now());
       for (const question of this.#unmatched)
@@ -84,10 +95,12 @@ export class PendingCalls {
    * Finds the call that asked a question. So that nobody sees another person's question, it guesses only if all calls
    * that the server may be working on are one person's. The asker is then the call left when the others have returned.
    */
-  async askerOf(question: RequestId): Promise<PendingCall | undefined> {
-    if (this.#knownAskers.has(question)) return this.#knownAskers.get(question);
+  async askerOf(question: RequestId, taskId?: unknown): Promise<PendingCall | undefined> {
+    const candidates = [...this.all].filter(({ purpose }) => !purpose.asksNothing);
+    const ofTask = taskId === undefined ? undefined : candidates.find(({ purpose }) => purpose.taskId === taskId);
+    const known = ofTask ?? this.#knownAskers.get(question);
+    if (known) return known.purpose.asksNothing ? undefined : known;
     this.#forgetAbandoned();
-    const candidates = [...this.all];
     const people = new Set([...candidates.map((call) => call.person), ...this.#abandoned.keys()]);
     if (people.size !== 1) return undefined;
     return new Promise((resolve) => {

@@ -15,11 +15,11 @@ import {
   tokenSourceFor,
 } from "./access.ts";
 import { Connection, type ConnectionOptions } from "./connection.ts";
-import type { HeldRequests } from "./elicitation.ts";
 import { Failure } from "./failure.ts";
 import { confirmedDemandOf, demandOf } from "./oauth/demand.ts";
 import type { Records } from "./oauth/records.ts";
 import { ServerSignIns, type SignInUse } from "./oauth/server-sign-ins.ts";
+import type { HeldRequests } from "./requests.ts";
 import { DEFAULT_MCP_LIMITS, type McpLimits, type ServerEntry } from "./settings.ts";
 import { snapshotOf } from "./snapshot.ts";
 import type { BuiltinFactory, OpenTransport } from "./transports/transport.ts";

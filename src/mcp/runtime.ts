@@ -122,7 +122,7 @@ export class MCPRuntime {
   #bind(listings: readonly ToolListing[], contextProvider: ContextProvider | undefined, provided: string[]): Tool[] {
     const binding = { pool: this.#pool, contextProvider, provided };
     // Names are given anew, since they can also clash between servers.
-    return withAliases(listings.flatMap((listing) => listing.tools)).map((tool) =>
+    return withAliases(listings.flatMap((listing) => listing.toolsGiven(provided))).map((tool) =>
       askingForSignIn(bindTool(tool, binding), tool.server, this.#pool),
     );
   }

@@ -23,7 +23,16 @@ import type {
  * The SDK's client gets this in place of a reply that `rawResult` takes, so that it ends the request. It cannot be given
  * the real reply with a loose schema: under revision 2026-07-28 it first applies its own strict one.
  */
-const PLACEHOLDER_RESULT = { resultType: "complete", content: [], tools: [], ttlMs: 0, cacheScope: "private" };
+const PLACEHOLDER_RESULT = {
+  resultType: "complete",
+  content: [],
+  tools: [],
+  contents: [],
+  resources: [],
+  resourceTemplates: [],
+  ttlMs: 0,
+  cacheScope: "private",
+};
 const NO_SUCH_METHOD = { code: METHOD_NOT_FOUND, message: "Method not found" };
 
 interface RawRequestOptions extends Pick<SendOptions, "signal" | "unrepeatable"> {

@@ -10,15 +10,17 @@ import {
   ProtocolError,
   type RequestId,
 } from "@modelcontextprotocol/client";
+import { z } from "zod";
 import { messageOf } from "../core/errors.ts";
 import { Cookies } from "../net/cookies.ts";
 import { Deadline, MAX_TIMER_MS, untilAborted } from "../util/abort.ts";
 import { newId } from "../util/ids.ts";
-import { type JsonObject, MAX_DEPTH, nestsDeeperThan } from "../util/json.ts";
+import { isObject, type JsonObject, MAX_DEPTH, nestsDeeperThan } from "../util/json.ts";
 import { manifest } from "../util/manifest.ts";
-import { isForm } from "./elicitation.ts";
+import { isQuestion, PAGES_REQUIRED } from "./ask-person.ts";
 import { Failure, tooDeep } from "./failure.ts";
 import { checkHeaderValues, withValidHeaders } from "./header-parameters.ts";
+import type { ServerFeatures } from "./listing.ts";
 import { type PendingCall, PendingCalls } from "./pending-calls.ts";
 import { protocolErrorOf, SdkAdapter } from "./sdk-adapter.ts";
 import { type Era, LOAD_TRANSPORT, type Route, routesOf } from "./transports/routes.ts";
@@ -41,6 +43,11 @@ const NEVER_MS = MAX_TIMER_MS;
 /** The JSON-RPC errors that blame the request itself. Any other may come from a gateway that lost the real reply. */
 const REQUEST_ERRORS = [PARSE_ERROR, INVALID_REQUEST, METHOD_NOT_FOUND, INVALID_PARAMS];
 
+const URL_ELICITATION_REQUIRED = -32042;
+const RELATED_TASK = "io.modelcontextprotocol/related-task";
+const CAPABILITIES = { elicitation: { form: {}, url: {} }, extensions: { "io.modelcontextprotocol/tasks": {} } };
+const ANY_RESULT = z.unknown();
+
 export interface SessionOptions extends Omit<TransportSettings, "cookies"> {
   /** Puts something between the session and its transport, as the drill does to add faults. */
   wrap: ((open: OpenTransport) => OpenTransport) | undefined;
@@ -53,13 +60,17 @@ export interface OpenedSession {
   listing: unknown[];
 }
 
-export interface CallRequest {
+export type CallRequest = ToolRequest | { method: string; params: JsonObject };
+
+interface ToolRequest {
   params: { name: string; arguments: JsonObject; _meta?: JsonObject };
   /** Says which arguments the 2026 protocol repeats in headers. */
   inputSchema: JsonObject;
   safe: boolean;
   /** Whether the server has accepted an earlier round of this call. */
   isLaterRound: boolean;
+  /** Under the 2025 protocol, the client has to ask for a task. */
+  runsAsTask?: boolean;
 }
 
 /** One client of the SDK, from its handshake to its close. A refresh replaces it whole. */
@@ -127,7 +138,7 @@ export class Session {
     this.#client = new Client(
       { name: "belay", version: manifest.version },
       {
-        capabilities: { elicitation: { form: {} } },
+        capabilities: CAPABILITIES,
         versionNegotiation: { mode: route.era === "legacy" ? "legacy" : "auto" },
       },
     );
@@ -143,6 +154,12 @@ export class Session {
 
   get era(): Era {
     return this.#client.getProtocolEra() ?? "unknown";
+  }
+
+  /** What the server said of itself in the handshake. */
+  get features(): ServerFeatures {
+    const hasResources = Boolean(this.#client.getServerCapabilities()?.resources);
+    return { instructions: this.#client.getInstructions(), hasResources };
   }
 
   get busy(): boolean {
@@ -234,23 +251,19 @@ export class Session {
     this.toolsExpireAt = Math.min(this.toolsExpireAt, performance.now() + Math.max(ttlMs, MIN_LIST_TTL_MS));
   }
 
-  /** Sends one `tools/call`, once. Gives the result as it came, or throws a `Failure`. */
-  async call({ params, inputSchema, safe, isLaterRound }: CallRequest, call: PendingCall): Promise<JsonObject> {
-    if (this.#usesHeaderParameters) checkHeaderValues(inputSchema, params.arguments);
+  /** Sends one request, once. Gives the result as it came, or throws a `Failure`. */
+  async call(request: CallRequest, call: PendingCall): Promise<JsonObject> {
+    const tool = "method" in request ? undefined : request;
+    if (tool && this.#usesHeaderParameters) checkHeaderValues(tool.inputSchema, tool.params.arguments);
     const { signal } = call;
     let isFinished = true;
     this.#calls.all.add(call);
     try {
       const onRequest = (id: RequestId): void => this.#calls.noteAsker(id, call);
-      const result = await this.#adapter.rawResult({ signal, unrepeatable: !safe, onRequest }, (options) =>
-        this.#client.callTool(params, {
-          ...options,
-          signal,
-          timeout: NEVER_MS,
-          onprogress: ({ progress, total, message }) => call.progress({ progress, total, message }),
-          // Given a definition, the SDK does not look one up, nor send the call again with a newer one.
-          toolDefinition: { name: params.name, inputSchema: { ...inputSchema, type: "object" } },
-        }),
+      const result = await this.#adapter.rawResult({ signal, unrepeatable: tool?.safe === false, onRequest }, (tag) =>
+        "method" in request
+          ? this.#client.request(request, ANY_RESULT, { ...tag, signal, timeout: NEVER_MS })
+          : this.#callTool(request, call, tag),
       );
       if (nestsDeeperThan(result, MAX_DEPTH)) throw tooDeep();
       return result;
@@ -258,7 +271,10 @@ export class Session {
       if (signal.aborted) this.#gaveUpAt = performance.now();
       let cause = await this.#causeOf(signal.aborted ? signal.reason : error);
       if (cause instanceof ProtocolError) cause = (await this.#lossOfSession(cause)) ?? cause;
-      if (cause instanceof ProtocolError) return this.#resultOfError(cause, isLaterRound || call.hasStarted);
+      if (cause instanceof ProtocolError) {
+        if (!tool) throw this.#errorReply(cause);
+        return (!call.hasStarted && pagesIn(cause)) || this.#resultOfError(cause, tool.isLaterRound || call.hasStarted);
+      }
       if (cause.endsSession) this.#refusedTenants.add(call.tenant);
       let failure = this.#failed(cause);
       // Progress or a question shows that the tool ran, whatever the server or a gateway says afterwards.
@@ -270,6 +286,18 @@ export class Session {
       this.#calls.remove(call, isFinished);
       if (!this.busy) this.#onIdle?.();
     }
+  }
+
+  #callTool(request: ToolRequest, call: PendingCall, tag: { relatedRequestId: RequestId }): Promise<unknown> {
+    const { params, inputSchema, runsAsTask } = request;
+    return this.#client.callTool(runsAsTask && this.era === "legacy" ? { ...params, task: {} } : params, {
+      ...tag,
+      signal: call.signal,
+      timeout: NEVER_MS,
+      onprogress: ({ progress, total, message }) => call.progress({ progress, total, message }),
+      // Given a definition, the SDK does not look one up, nor send the call again with a newer one.
+      toolDefinition: { name: params.name, inputSchema: { ...inputSchema, type: "object" } },
+    });
   }
 
   /** Closes once the pending calls have ended. */
@@ -339,11 +367,14 @@ export class Session {
   }
 
   /** An error reply becomes the call's result only if it shows that the server never began the call. Otherwise this throws. */
-  #resultOfError({ code, message }: ProtocolError, hasBegun: boolean): JsonObject {
-    if (REQUEST_ERRORS.includes(code) && !hasBegun) {
-      return { isError: true, content: [{ type: "text", text: message }] };
-    }
-    throw new Failure("unusable", `answered with error ${code}: ${this.#settings.secrets.hide(message)}`);
+  #resultOfError(error: ProtocolError, hasBegun: boolean): JsonObject {
+    if (!REQUEST_ERRORS.includes(error.code) || hasBegun) throw this.#errorReply(error);
+    return { isError: true, content: [{ type: "text", text: error.message }] };
+  }
+
+  #errorReply({ code, message }: ProtocolError): Failure {
+    const rpcError = { code, message: this.#settings.secrets.hide(message) };
+    return new Failure("unusable", `answered with error ${code}: ${rpcError.message}`, { rpcError, isReply: true });
   }
 
   #lose(failure: Failure): void {
@@ -375,9 +406,9 @@ export class Session {
 
   async #answer({ id, method, params = {} }: JSONRPCRequest): Promise<JsonObject> {
     if (method !== "elicitation/create") throw new ProtocolError(METHOD_NOT_FOUND, "Method not found");
-    if (!isForm(params))
-      throw new ProtocolError(INVALID_PARAMS, "The client answers only forms, with a message and a schema.");
-    const asker = await this.#calls.askerOf(id);
+    if (!isQuestion(params))
+      throw new ProtocolError(INVALID_PARAMS, "A question needs a message, and a schema or an http(s) URL.");
+    const asker = await this.#calls.askerOf(id, Object(params._meta?.[RELATED_TASK]).taskId);
     if (asker) return asker.ask(params);
     this.#settings.log.warn(
       {},
@@ -401,4 +432,11 @@ export class Session {
       await sleep(RELISTEN_MS, undefined, { signal }).catch(() => {});
     }
   }
+}
+
+/** Error -32042 says that the server will not run the call until a person has been to some pages. */
+function pagesIn({ code, data }: ProtocolError): JsonObject | undefined {
+  const pages = code === URL_ELICITATION_REQUIRED && isObject(data) ? data.elicitations : undefined;
+  if (!Array.isArray(pages) || pages.length === 0) return undefined;
+  return { resultType: PAGES_REQUIRED, inputRequests: Object.fromEntries(pages.map((params, i) => [i, { params }])) };
 }

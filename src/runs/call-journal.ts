@@ -69,6 +69,8 @@ function toolContext(callId: string, context: TaskContext): ToolContext {
     resumed: context.frame.execution.run.sent.get(callId)?.asked ?? false,
     progress: ({ progress, total, message }) =>
       context.publish({ type: "tool.progress", callId, progress, total, message }),
+    recordTask: (taskId) => context.record({ type: "tool.task", callId, taskId }),
+    hasResult: () => context.frame.execution.run.results.has(callId),
   };
 }
 

@@ -212,6 +212,9 @@ export class RunRecord {
       case "tool.continued":
         this.#moveCall(entry);
         break;
+      case "tool.task":
+        Object.assign(this.sent.get(entry.callId) ?? {}, { taskId: entry.taskId });
+        break;
       case "tool.finished":
         this.results.set(entry.callId, abridged(entry));
         this.main.history.images.add(entry);
@@ -259,7 +262,8 @@ export class RunRecord {
   #moveCall(entry: EntryOf<"tool.held" | "tool.continued">): void {
     const call = this.sent.get(entry.callId);
     if (!call) return;
-    if (entry.type === "tool.continued" && call.state !== "question" && !call.resumable) call.attempts++;
+    const isSentAgain = call.state !== "question" && !call.resumable && (call.taskId === undefined || call.safe);
+    if (entry.type === "tool.continued" && isSentAgain) call.attempts++;
     call.state = entry.type === "tool.held" ? entry.why : "sent";
     call.asked ||= call.state === "question";
   }

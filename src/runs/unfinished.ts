@@ -51,7 +51,7 @@ function judge(
   if (sent.resumable) {
     const writes = writesAmong(callsWithin(id, run));
     if (writes.size > 0) return failedResult("unknown", `${name} had already sent ${quoted(writes)} when ${why}`);
-  } else if (!sent.safe && (sent.state === "sent" || certain === "cancelled")) {
+  } else if (!sent.safe && (sent.state === "sent" || sent.taskId !== undefined || certain === "cancelled")) {
     return failedResult("unknown", `${name} had been sent, and had not finished when ${why}`);
   }
   return failedResult(certain, `${name} did not finish, because ${why}`);

@@ -13,7 +13,7 @@ import { serialQueue } from "../util/serial-queue.ts";
 import { closest } from "../util/suggest.ts";
 import { abridge, mentions } from "../util/text.ts";
 import { approvedArguments, seekApproval } from "./approval.ts";
-import { isSafe, type Refresh, send } from "./send.ts";
+import { type ApprovedCall, isSafe, type Refresh, send } from "./send.ts";
 
 /**
  * The result of each write that was sent, for middleware that calls `next` again or pauses before it returns. This
@@ -105,13 +105,24 @@ async function checkAndSend(
   const { id, name, malformed } = { ...invocation.call, id: asked.id };
   const { tool } = invocation;
   const before = open.sent();
+  const sendNow = async (approved: ApprovedCall, taskId?: string): Promise<SettledResult> => {
+    const result = await send(approved, open, taskId === undefined ? ctx : { ...ctx, taskId });
+    const after = open.sent();
+    if (after && (mustNotResend(after) || after.taskId !== undefined)) returned.set(after, result);
+    return result;
+  };
+  if (before?.state === "question" && !before.resumable && open.isWaiting()) throw new Paused();
+  // The call is at work on its server, so there is nothing left to check or to approve.
+  if (before?.taskId !== undefined && !returned.has(before) && tool?.kind === "mcp" && tool.name === before.name) {
+    const call = { id, name, arguments: before.arguments };
+    return sendNow({ call, tool, args: before.arguments, approvedBy: [], refresh }, before.taskId);
+  }
   if (before && mustNotResend(before)) {
     return (
       returned.get(before) ??
       failedResult("unknown", `Belay stopped after it had sent ${name}, and has no result for it`)
     );
   }
-  if (before?.state === "question" && !before.resumable && open.isWaiting()) throw new Paused();
   if (!tool) return missing(name, others?.all ?? [], open, ctx);
   if (malformed !== undefined) {
     return failedResult("invalid", `The arguments of ${name} are not a JSON object: ${abridge(malformed, 200)}`);
@@ -128,11 +139,7 @@ async function checkAndSend(
 
   const isRepeat = !before?.asked && [request.written ?? asked, asked, call].some(open.repeatsUnknown);
   const verdict = await seekApproval({ call, tool, args: args.value, isRepeat }, open, ctx);
-  const result =
-    "denial" in verdict ? verdict.denial : await send({ call, tool, args: args.value, refresh, ...verdict }, open, ctx);
-  const after = open.sent();
-  if (after && mustNotResend(after)) returned.set(after, result);
-  return result;
+  return "denial" in verdict ? verdict.denial : sendNow({ call, tool, args: args.value, refresh, ...verdict });
 }
 
 function missing(name: string, others: readonly Tool[], open: OpenCall, ctx: ToolContext): SettledResult {

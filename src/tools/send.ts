@@ -4,13 +4,12 @@ import { BelayError, hasCode, messageOf } from "../core/errors.ts";
 import type { ToolCall } from "../core/message.ts";
 import type { SettledResult } from "../core/middleware.ts";
 import { failedResult } from "../core/results.ts";
-import type { RefreshRequest, Tool, ToolContext } from "../core/tool.ts";
+import { DEFAULT_TOOL_TIMEOUT_MS, type RefreshRequest, type Tool, type ToolContext } from "../core/tool.ts";
 import { Deadline } from "../util/abort.ts";
 import { retry } from "../util/retry.ts";
 
 export type Refresh = (request: RefreshRequest) => Promise<unknown>;
 
-const DEFAULT_TIMEOUT_MS = 60_000;
 const DEFAULT_RETRIES = 4;
 /** No attempt begins later than this, plus one time-out, after the first attempt. */
 const RETRY_BUDGET_MS = 15_000;
@@ -22,7 +21,7 @@ export function isSafe(tool: Tool): boolean {
   return tool.safe ?? tool.readOnly ?? false;
 }
 
-interface ApprovedCall {
+export interface ApprovedCall {
   call: ToolCall;
   tool: Tool;
   args: unknown;
@@ -36,7 +35,7 @@ export async function send(
   open: OpenCall,
   ctx: ToolContext,
 ): Promise<SettledResult> {
-  const { name, server, timeoutMs = DEFAULT_TIMEOUT_MS, retries = DEFAULT_RETRIES } = tool;
+  const { name, server, timeoutMs = DEFAULT_TOOL_TIMEOUT_MS, retries = DEFAULT_RETRIES } = tool;
   const safe = isSafe(tool);
   const intent = {
     name,

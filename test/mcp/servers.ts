@@ -78,6 +78,24 @@ export async function serve(kind: Kind, admit = (_request: IncomingMessage) => t
   return { ...server, entry: entries[kind], ran: world.ran as string[], sessions, restart };
 }
 
+/** For `rawServer`: the handlers of a server of revision 2026-07-28. */
+export const modern = (discovered = {}) => ({
+  "server/discover": () => ({
+    resultType: "complete",
+    supportedVersions: ["2026-07-28"],
+    capabilities: { tools: {} },
+    ttlMs: 0,
+    cacheScope: "public",
+    ...discovered,
+  }),
+});
+
+/** For `rawServer`: a handler that answers with a JSON-RPC error. */
+export const refusing =
+  (code: number, message: string, data?: unknown) =>
+  ({ id }, response) =>
+    response.end(JSON.stringify({ jsonrpc: "2.0", id, error: { code, message, data } }));
+
 /** A hand-made server, for what no SDK would send. A handler returns a result, or answers by itself. */
 export async function rawServer(handlers: Record<string, (message, response, request) => unknown>) {
   const all = {

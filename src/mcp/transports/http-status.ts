@@ -13,6 +13,8 @@ import { Failure, type FailureKind } from "../failure.ts";
 import { readText } from "./http.ts";
 import { HEADER_MISMATCH, type TransportSettings, UNSUPPORTED_VERSION } from "./transport.ts";
 
+/** The requests that serve a call of a tool. An error status may be their own answer, and say nothing of the session. */
+const CALL_METHODS = /^(tools\/call$|resources\/|tasks\/)/;
 const MAX_ERROR_BYTES = 64 * 1024;
 
 const rpcErrorBody = z.object({
@@ -54,7 +56,7 @@ export async function failureOf(
   const signIn = signInFailureOf(response, settings);
   if (signIn) return signIn;
   const rpc = rpcErrorBody.safeParse(parseJson(body)).data;
-  const call = sent && "method" in sent && "id" in sent && sent.method === "tools/call" ? sent : undefined;
+  const call = sent && "method" in sent && "id" in sent && CALL_METHODS.test(sent.method) ? sent : undefined;
   const isReply = call !== undefined && String(rpc?.id) === String(call.id);
   const code = rpc?.error.code;
   let [kind, what] = meaningOf(status);

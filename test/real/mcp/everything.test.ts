@@ -37,6 +37,24 @@ it.each(["stdio", ...Object.keys(NETWORK)])("an expert uses server-everything ov
   const paused = await call("trigger-elicitation-request");
   expect(paused.status).toBe("interrupted");
   expect((await answer(paused, { name: "a name" })).answer).toContain("Name: a name");
+
+  const [, link] = /resource_link: .*?(demo:[^,\]]+)/.exec((await call("get-resource-links", { count: 1 })).answer);
+  expect((await call("read_resource", { uri: link })).answer).toContain("Resource 1");
+  expect((await call("read_resource")).answer).toContain("uriTemplate");
+
+  for (const errorPath of [false, true]) {
+    const page = await call("trigger-url-elicitation", { url: "https://login.example.com/", errorPath });
+    expect(page.interrupts[0].text).toContain("Open this page");
+    let reply = await answer(page, {});
+    if (errorPath) reply = await answer(reply, {});
+    expect(reply.toolCalls).toMatchObject([{ outcome: "ok" }]);
+  }
+});
+
+it("an expert follows a task of server-everything, and answers its question", async () => {
+  const { call, answer } = await expertOn({ ...(await entryFor("streamableHttp")), approval: "never" });
+  const research = await call("simulate-research-query", { topic: "python", ambiguous: true });
+  expect((await answer(research, { interpretation: "snake" })).answer).toContain("Research Report: python (snake)");
 });
 
 it.each(Object.entries(NETWORK))(
