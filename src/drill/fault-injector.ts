@@ -3,6 +3,8 @@ import { Failure } from "../mcp/failure.ts";
 import type { OpenTransport, SendOptions, Transport, TransportEvents } from "../mcp/transports/transport.ts";
 
 const STAGED = "staged by the drill";
+/** The drill's tool may be Belay's reader of resources. */
+const CALLS = ["tools/call", "resources/list", "resources/read"];
 
 /** What the injector knows about one open transport. */
 interface TransportState {
@@ -92,7 +94,7 @@ export class FaultInjector {
     options: SendOptions,
   ): Promise<void> {
     this.#throwIfRefused(state);
-    if (!("method" in message && "id" in message && message.method === "tools/call"))
+    if (!("method" in message && "id" in message && CALLS.includes(message.method)))
       return transport.send(message, options);
     const fault = this.#nextCall;
     this.#nextCall = undefined;

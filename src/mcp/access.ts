@@ -50,7 +50,7 @@ export function isShared({ auth, isolate }: ServerEntry): boolean {
 
 /** Gives the source of a connection's token, if it needs one, or a `Failure` if the entry has none for this caller. */
 export function tokenSourceFor(
-  { auth }: ServerEntry,
+  { auth, proxy, tls }: ServerEntry,
   tenant?: string,
   callerToken?: string,
 ): TokenSource | Failure | undefined {
@@ -58,7 +58,7 @@ export function tokenSourceFor(
   if (auth.type === "oauth") return new Failure("sign_in", "needs a sign-in");
   const source =
     auth.type === "client_credentials"
-      ? oauthSource({ ...auth, ...valuesOf(auth.perTenant, tenant) })
+      ? oauthSource({ ...auth, ...valuesOf(auth.perTenant, tenant) }, { proxy, tls })
       : bearerSource(valuesOf(auth.perTenant, tenant) ?? (auth.type === "bearer" ? auth : { token: callerToken }));
   if (source) return source;
   if (auth.type === "forward") return new Failure("refused", "needs the caller's own token, and this run has none");

@@ -224,9 +224,10 @@ export class Connection {
     };
     if (!credential) return Session.open(options, signal);
     const { auth } = this.#options.entry;
+    const pausedBy = this.#backOff.remainingMs > 0 ? this.#lastAttempt?.failure : undefined;
+    if (pausedBy?.details.isCredentialRefused) throw pausedBy;
     // While new tokens are refused too, only the current one is tried. Reading a file troubles nobody, so it never waits.
-    const isPaused = this.#backOff.remainingMs > 0 && this.#lastAttempt?.failure?.kind === "unauthorized";
-    const mayRenew = !isPaused || (auth?.type === "bearer" && auth.file !== undefined);
+    const mayRenew = pausedBy?.kind !== "unauthorized" || (auth?.type === "bearer" && auth.file !== undefined);
     const renewal = renewToken ? credential.renew() : undefined;
     // If the renewal fails, the current token is still worth a try.
     if (renewal) await untilAborted(renewal, signal).catch(() => {});

@@ -3,8 +3,9 @@ import { readFile } from "node:fs/promises";
 import { promisify } from "node:util";
 import { z } from "zod";
 import { messageOf } from "../core/errors.ts";
-import { HttpClient } from "../net/http-client.ts";
+import { httpClients } from "../net/http-client.ts";
 import { isOk, readBody } from "../net/response.ts";
+import type { NetworkSettings } from "../net/settings.ts";
 import { decodeText } from "../util/decode-text.ts";
 import { parseJson } from "../util/json.ts";
 import { Failure } from "./failure.ts";
@@ -22,12 +23,15 @@ const TOKEN_HEADERS = {
 };
 const MAX_TOKEN_REPLY_BYTES = 1024 * 1024;
 
-const client = new HttpClient({ connectTimeoutMs: TOKEN_TIMEOUT_MS, useNodeProxy: true });
+const clientFor = httpClients({ connectTimeoutMs: TOKEN_TIMEOUT_MS, useNodeProxy: true });
 
 export interface Issued {
   token: string;
   lifeMs?: number;
 }
+
+/** The token endpoint works, and will not give this client a token. */
+class ClientRefused extends Error {}
 
 export type TokenSource = (secrets: Secrets) => Promise<Issued>;
 
@@ -76,7 +80,7 @@ export class Credential {
       throw new Failure(
         "unreachable",
         `needs a token, which could not be had: ${this.#secrets.quote(messageOf(error))}`,
-        { step: "credentials" },
+        { step: "credentials", isCredentialRefused: error instanceof ClientRefused },
       );
     }
   }
@@ -118,7 +122,7 @@ const tokenReply = z.object({
 });
 
 /** Gets tokens by OAuth's client-credentials grant. Gives nothing if the settings are not complete. */
-export function oauthSource(settings: OAuthClientSettings): TokenSource | undefined {
+export function oauthSource(settings: OAuthClientSettings, network: NetworkSettings = {}): TokenSource | undefined {
   const { tokenUrl, clientId, clientSecret, scope, audience, resource } = settings;
   if (!tokenUrl || !clientId || !clientSecret) return undefined;
   const basic = btoa(`${encodeURIComponent(clientId)}:${encodeURIComponent(clientSecret)}`);
@@ -135,7 +139,7 @@ export function oauthSource(settings: OAuthClientSettings): TokenSource | undefi
     const headers = { ...TOKEN_HEADERS, ...(!inBody && { authorization: `Basic ${basic}` }) };
     const signal = AbortSignal.timeout(TOKEN_TIMEOUT_MS);
     try {
-      const response = await client.request(url, { method: "POST", headers, body: String(form), signal });
+      const response = await clientFor(network).request(url, { method: "POST", headers, body: String(form), signal });
       const { bytes } = await readBody(response, MAX_TOKEN_REPLY_BYTES);
       const reply = tokenReply.safeParse(parseJson(new TextDecoder().decode(bytes))).data;
       return { ...(isOk(response) ? reply : { error: reply?.error }), status: response.status };
@@ -153,8 +157,10 @@ export function oauthSource(settings: OAuthClientSettings): TokenSource | undefi
       reply = await ask(!inBody);
       if (reply.access_token) inBody = !inBody;
     }
-    if (!reply.access_token)
-      throw new Error(`${endpoint} answered HTTP ${reply.status} (${reply.error ?? "with no token"})`);
+    if (!reply.access_token) {
+      const message = `${endpoint} answered HTTP ${reply.status} (${reply.error ?? "with no token"})`;
+      throw [400, 401, 403].includes(reply.status) ? new ClientRefused(message) : new Error(message);
+    }
     return { token: reply.access_token, lifeMs: reply.expires_in && reply.expires_in * 1000 };
   };
 }

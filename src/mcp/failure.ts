@@ -38,6 +38,8 @@ interface FailureDetails {
   status?: number;
   /** The step of connecting that failed, where the kind does not tell. */
   step?: "credentials" | "spawn" | "handshake";
+  /** Whether a token endpoint refused the client, as opposed to being down. */
+  isCredentialRefused?: boolean;
   /** The system's code for a network error, such as `ECONNREFUSED`. */
   systemCode?: string;
   retryAfterMs?: number;

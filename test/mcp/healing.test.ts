@@ -1,4 +1,4 @@
-import { describe, expect, it } from "vitest";
+import { describe, expect, it, onTestFinished, vi } from "vitest";
 import { listen } from "../listen.ts";
 import { nat } from "../net/network.ts";
 import { skip } from "./clock.ts";
@@ -109,6 +109,26 @@ it("a token that is refused for good is fetched less and less often, and the cur
   admits = true;
   expect(await stepAfter(100)).toBe(5);
   expect(status().state).toBe("connected");
+});
+
+it("a client that its token endpoint refuses asks again only after a pause", async () => {
+  let asked = 0;
+  const issuer = await listen((_request, response) => response.writeHead(401).end(`${++asked}`));
+  const auth = { type: "client_credentials", tokenUrl: issuer.url, clientId: "a", clientSecret: "wrong" };
+  const { mcp, status } = connect({ ...(await serve("http")).entry, auth, isolate: "tenant" });
+  // The clock stands still but for these steps. Each attempt tries the secret in the header and in the body.
+  const now = vi.spyOn(performance, "now").mockReturnValue(performance.now());
+  onTestFinished(() => now.mockRestore());
+  for (const [i, [ms, requests]] of [
+    [0, 2],
+    [100, 2],
+    [2000, 4],
+  ].entries()) {
+    now.mockReturnValue(performance.now() + ms);
+    await mcp.getTools();
+    await expect.poll(() => status().failedRefreshes).toBe(i + 1);
+    expect(asked).toBe(requests);
+  }
 });
 
 it("a list of tools is read again once its ttlMs has run out, and not before", async () => {

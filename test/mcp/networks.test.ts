@@ -2,7 +2,7 @@ import { brotliCompressSync, constants, createGzip, gzipSync } from "node:zlib";
 import { describe, expect, it } from "vitest";
 import { behindTls, MUTUAL, tunnelProxy } from "../net/network.ts";
 import { connect } from "./harness.ts";
-import { NETWORK, rawServer, serve } from "./servers.ts";
+import { faulty, NETWORK, rawServer, serve } from "./servers.ts";
 import { said } from "./text-server.ts";
 
 describe.each(NETWORK)("over %s", (kind) => {
@@ -34,6 +34,14 @@ it("a write whose tunnel the proxy refuses was not run", async () => {
   proxy.refusal = 502;
   expect(await attempt("write")).toMatchObject({ code: "tool_not_run", message: expect.stringContaining("HTTP 502") });
   expect(server.ran).toEqual([]);
+});
+
+it("the token endpoint is reached as its server is", async () => {
+  const [{ entry }, proxy] = [await faulty({ tools: { write: { run: () => "" } }, auth: true }), await tunnelProxy()];
+  const tokenUrl = await behindTls(entry.auth.tokenUrl);
+  const { call } = connect({ ...entry, auth: { ...entry.auth, tokenUrl }, proxy: proxy.url, tls: MUTUAL });
+  expect((await call("write")).outcome).toBe("ok");
+  expect(proxy.tunnels[0]).toBe(new URL(tokenUrl).host);
 });
 
 describe("a compressed reply", () => {
