@@ -12,6 +12,9 @@ export const nameSchema = z.string().regex(/^[\w-]{1,48}$/, 'must have 1 to 48 l
 /** For each field, the values that it may have. */
 const condition = z.record(text, restricting(z.union([z.array(z.string()).min(1), z.string()])));
 
+/** One match is enough to lift an approval, so "!drop" would lift it for every other tool, and take nothing off the list. */
+const allowedTool = text.regex(/^[^!]/, 'cannot begin with "!": list only the tools that may write without approval');
+
 const common = {
   expert: text,
   tenant: restricting(text).default("local"),
@@ -19,7 +22,10 @@ const common = {
   shared: restricting(z.union([z.boolean(), names.min(1)]))
     .default(true)
     .describe("Opens its threads to the whole tenant, or to the holders of these roles."),
-  autoApprove: names.default([]).describe("Patterns of the tools that may write without a person's approval."),
+  autoApprove: z
+    .array(allowedTool)
+    .default([])
+    .describe("Patterns of the tools that may write without a person's approval."),
   notify: names.default([]).describe("Names under notifiers."),
 };
 

@@ -156,6 +156,7 @@ it.each([
   ["type: grafana\nsecret: s\nmatch: { severity: }", /triggers.t.match.severity is blank/],
   ["type: grafana\nsecret: s\nshared:", /triggers.t.shared is blank/],
   ["type: grafana\nsecret: s\nautoAprove: [x]", /did you mean "autoApprove"/],
+  ['type: grafana\nsecret: s\nautoApprove: [restart_*, "!restart_db"]', /autoApprove.*1.* cannot begin with "!"/],
   [
     "type: grafana\nsecret: s\nnotify: theirs",
     /a notifier of the tenant "globex", but the trigger's tenant is "local"/,
