@@ -123,6 +123,17 @@ describe("a post", () => {
     expect(slack.posts.map(shown)).toEqual([expect.stringMatching(/DiskFull.*\nsaw: restart ran/)]);
   });
 
+  it("tells of a recovery that comes before the first finding", async () => {
+    const { slack, fire, send, drained, release } = await start({ trigger: { prompt: call("hold") } });
+    await fire("Blip");
+    await send(group("Blip", ended("Blip")));
+    await drained();
+    release();
+    const finding = await slack.shows("saw:");
+    expect(shown(slack.posts[0])).toMatch(/^Blip.*\nResolved/);
+    expect(finding).toMatchObject({ thread_ts: slack.posts[0].ts, isInChannel: true });
+  });
+
   it("tells of a storm once, and not of the end of what it never showed", async () => {
     const { slack, fire, send, drained } = await start({ trigger: { maxRunsPerHour: 0 } });
     for (const name of ["First", "Second"]) await fire(name);

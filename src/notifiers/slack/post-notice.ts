@@ -1,5 +1,6 @@
 import type { Reply } from "../../core/events.ts";
 import type { ThreadLog } from "../../core/log.ts";
+import type { Store } from "../../core/store.ts";
 import { TRIGGER_USER_PREFIX } from "../../core/triggers.ts";
 import { readRun } from "../../runs/reply.ts";
 import { fingerprint } from "../../util/json.ts";
@@ -19,8 +20,8 @@ interface Destination {
 }
 
 /** Brings the Slack thread up to date with a notice. Doing so again changes nothing. */
-export async function postNotice(notice: OutgoingNotice, destination: Destination, log: ThreadLog): Promise<void> {
-  const { id, type, url, reply, detail = "" } = notice;
+export async function postNotice(notice: OutgoingNotice, destination: Destination, store: Store): Promise<void> {
+  const { id, tenant, threadId, type, url, reply, detail = "" } = notice;
   const { conversation } = destination;
   const announce = (text: string): Promise<void> =>
     conversation.post(id, { lines: [lineOf(text)], url }, { broadcast: true });
@@ -28,11 +29,14 @@ export async function postNotice(notice: OutgoingNotice, destination: Destinatio
     const skipped = `The trigger ${notice.trigger} started no run for this. ${abridge(detail, DETAIL_CHARS)}`;
     return announce(`${skipped} Others that it skips for this reason in the next hour are shown only in Belay.`);
   }
-  // The team has not heard of an incident that was skipped in a storm, and need not hear of its end.
-  if (type === "incident.resolved" && conversation.root) return announce("Resolved: none of its alerts is firing.");
+  if (type === "incident.resolved") {
+    // The team never hears of an incident that was skipped in a storm. One that has a run may end before its first finding.
+    const isShown = conversation.root || (await store.thread({ tenant, threadId }))?.status !== "idle";
+    return isShown ? announce("Resolved: none of its alerts is firing.") : undefined;
+  }
   if (!reply) return;
   if (type === "run.interrupted") await postAnswer(notice, reply, conversation);
-  await showQuestions(notice, reply, destination, log);
+  await showQuestions(notice, reply, destination, store);
   if (type === "run.finished") await postAnswer(notice, reply, conversation);
 }
 
