@@ -89,6 +89,14 @@ export interface AlertChange {
   isFiring: boolean;
 }
 
+/** An alert as it is stored, with the thread and the group of its incident. */
+export interface KnownAlert {
+  key: string;
+  isFiring: boolean;
+  threadId: string;
+  group: string;
+}
+
 /** The thread that a trigger keeps for one group of alerts, or for one slot of a schedule. */
 export interface Incident {
   threadId: string;
@@ -113,10 +121,7 @@ export interface ScheduleState {
 export interface TriggerStore {
   latestIncident(trigger: TriggerKey, group: string): Promise<Incident | undefined>;
   /** The alerts with these keys, in any incident of the trigger. */
-  knownAlerts(
-    trigger: TriggerKey,
-    keys: readonly string[],
-  ): Promise<{ key: string; isFiring: boolean; threadId: string }[]>;
+  knownAlerts(trigger: TriggerKey, keys: readonly string[]): Promise<KnownAlert[]>;
   /** Those of `subjects` that are firing in the incident. */
   firingAmong(incident: { tenant: string; threadId: string }, subjects: readonly string[]): Promise<string[]>;
   /** The `runNumber` for the next run, or nothing if `max` runs have been started after `since`. */

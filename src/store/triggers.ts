@@ -60,11 +60,13 @@ export function triggerStore(database: Database): TriggerStore {
       return row && withoutNulls(row);
     },
     async knownAlerts(trigger, keys) {
+      const group = sql<string>`(select group_key from incidents
+        where incidents.tenant = alerts.tenant and incidents.thread_id = alerts.thread_id)`;
       const rows = await inBatches(keys, (batch) =>
         database.select((db) =>
           db
             .selectFrom("alerts")
-            .select(["key", "is_firing", "thread_id as threadId"])
+            .select(["key", "is_firing", "thread_id as threadId", group.as("group")])
             .where((eb) => eb.and(columnsOf(trigger)))
             .where("key", "in", batch),
         ),

@@ -7,7 +7,7 @@ import { newId } from "../util/ids.ts";
 import { keyedQueue } from "../util/serial-queue.ts";
 import { abridge } from "../util/text.ts";
 import { type IncidentEvent, IncidentWriter, type Trigger } from "./incident-writer.ts";
-import { type KeyedGroup, keyed, planFor } from "./plan.ts";
+import { type KeyedGroup, keyed, planFor, regrouped } from "./plan.ts";
 import type { Receipts } from "./receipts.ts";
 import type { AlertGroup } from "./senders/sender.ts";
 
@@ -26,16 +26,9 @@ export class Intake {
 
   /** Resolves once what came of the alerts is on disk. */
   async receive(trigger: TriggerKey & SenderSettings, given: AlertGroup): Promise<Acknowledgement> {
-    const group = keyed(given, trigger);
-    const { outcome, threadId, runId } = await this.#inTurn(`${trigger.trigger}/${group.id}`, async () => {
-      for (let conflicts = 0; conflicts < MAX_CONFLICTS; conflicts++) {
-        const receipt = await this.#tryToStore(trigger, group).catch((error: unknown) => {
-          if (!hasCode(error, "trigger_conflict")) throw error;
-        });
-        if (receipt) return receipt;
-      }
-      throw new BelayError("store_unavailable", "other replicas keep writing to this trigger; send the alerts again");
-    });
+    const [group, ...others] = await regrouped(keyed(given, trigger), trigger, this.host.store.triggers);
+    const { outcome, threadId, runId } = await this.#store(trigger, group);
+    for (const other of others) await this.#store(trigger, other);
     return { threadId, runId, skipped: skipReasonSchema.safeParse(outcome).data };
   }
 
@@ -46,6 +39,18 @@ export class Intake {
     );
     this.receipts.count(trigger, receipt);
     return receipt;
+  }
+
+  #store(trigger: TriggerKey & SenderSettings, group: KeyedGroup): Promise<NewReceipt> {
+    return this.#inTurn(`${trigger.trigger}/${group.id}`, async () => {
+      for (let conflicts = 0; conflicts < MAX_CONFLICTS; conflicts++) {
+        const receipt = await this.#tryToStore(trigger, group).catch((error: unknown) => {
+          if (!hasCode(error, "trigger_conflict")) throw error;
+        });
+        if (receipt) return receipt;
+      }
+      throw new BelayError("store_unavailable", "other replicas keep writing to this trigger; send the alerts again");
+    });
   }
 
   async #tryToStore(trigger: TriggerKey & SenderSettings, group: KeyedGroup): Promise<NewReceipt> {

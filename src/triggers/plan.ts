@@ -36,6 +36,29 @@ export function keyed({ id, alerts, ...rest }: AlertGroup, { match }: SenderSett
   return { ...rest, id: fingerprint(id), alerts: keyedAlerts };
 }
 
+/**
+ * Takes out of a request the recoveries of alerts that began in other groups, and gives each its own group back. A group's id
+ * changes when someone edits the sender's routes, and the incident that the alert opened must still resolve.
+ */
+export async function regrouped(
+  group: KeyedGroup,
+  trigger: TriggerKey,
+  store: TriggerStore,
+): Promise<[KeyedGroup, ...KeyedGroup[]]> {
+  const endedKeys = group.alerts.flatMap(({ key, isFiring }) => (isFiring ? [] : (key ?? [])));
+  const firing = (await store.knownAlerts(trigger, endedKeys)).filter(({ isFiring }) => isFiring);
+  const groupOf = new Map(firing.map((known) => [known.key, known.group]));
+  const parts = new Map<string, KeyedGroup>([[group.id, { ...group, alerts: [] }]]);
+  for (const alert of group.alerts) {
+    const id = groupOf.get(alert.key ?? "") ?? group.id;
+    const part = parts.get(id) ?? { id, alerts: [], isResolved: false };
+    part.alerts.push(alert);
+    parts.set(id, part);
+  }
+  const [first = group, ...rest] = [...parts.values()].filter(({ alerts }) => alerts.length > 0);
+  return [first, ...rest];
+}
+
 /** Compares a request with what is stored. Each alert is judged by its own status, whatever the group's is. */
 export async function planFor(
   group: KeyedGroup,

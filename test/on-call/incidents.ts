@@ -135,6 +135,21 @@ export function describeIncidents(start: Start) {
       expect(await flap({ trigger: "quick", key: "s" })).toEqual([false, "string"]);
     });
 
+    it("resolves although its sender has since put its alerts in other groups", async () => {
+      const team = await startOnCall(start);
+      const stateOf = async ({ threadId }) => (await team.ann.get(`/threads/${threadId}`)).body.incident;
+      const first = await team.send(group("old", alert("A"), alert("B")));
+      const second = await team.send(group("new", alert("A"), alert("C")));
+      expect(await team.send(group("new", ended("A"), ended("C")))).toMatchObject({ skipped: "resolved" });
+      expect([await stateOf(first), await stateOf(second)]).toEqual(["firing", "resolved"]);
+      for (const skipped of ["resolved", "duplicate"]) {
+        expect(await team.send(group("other", ended("B")))).toEqual({ threadId: first.threadId, skipped });
+      }
+      expect(await stateOf(first)).toBe("resolved");
+      const told = (await team.notices()).filter(({ type }) => type === "incident.resolved");
+      expect(told.map(({ threadId }) => threadId).sort()).toEqual([first.threadId, second.threadId].sort());
+    });
+
     it("takes only the alerts that fit match, and records the others", async () => {
       const team = await startOnCall(start, { trigger: { match: { severity: ["critical", "warning"] } } });
       const info = alert("Chatty", { labels: { alertname: "Chatty", severity: "info" } });
