@@ -93,6 +93,8 @@ export interface AlertChange {
 export interface KnownAlert {
   key: string;
   isFiring: boolean;
+  /** When Belay stored that it had begun, or had ended. */
+  changedAt: string;
   threadId: string;
   group: string;
 }

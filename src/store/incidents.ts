@@ -32,15 +32,7 @@ export async function applyAlerts(tx: Db, at: Where, entry: EntryOf<"alerts">): 
   const { trigger, receipt, changes, firing, notice } = entry;
   const thread = { tenant: at.tenant, thread_id: at.threadId };
   for (const change of changes) await applyChange(tx, at, trigger, change);
-  if (firing === 0) {
-    await execute(
-      tx,
-      tx
-        .updateTable("alerts")
-        .set({ is_firing: 0 })
-        .where((eb) => eb.and({ ...thread, is_firing: 1 })),
-    );
-  }
+  if (firing === 0) await endAlerts(tx, at);
   const resolved_at = firing ? null : sql<string>`coalesce(resolved_at, ${at.time})`;
   const state = { seq: at.seq, firing: firing ?? 0, resolved_at };
   await execute(
@@ -61,23 +53,26 @@ export async function applyAlerts(tx: Db, at: Where, entry: EntryOf<"alerts">): 
   await addReceipt(tx, { tenant: at.tenant, trigger }, receipt, at.time, notice !== undefined);
 }
 
-async function applyChange(tx: Db, at: Where, trigger_name: string, change: AlertChange): Promise<void> {
-  const { key = newId("alert"), subject, isFiring } = change;
-  const alert = { tenant: at.tenant, thread_id: at.threadId, subject };
+/** Ends the thread's alert about `subject`, or with no subject all of its alerts. */
+async function endAlerts(tx: Db, { tenant, threadId: thread_id, time }: Where, subject?: string): Promise<void> {
+  const ending = tx.updateTable("alerts").set({ is_firing: 0, changed_at: time });
   await execute(
     tx,
-    tx
-      .updateTable("alerts")
-      .set({ is_firing: 0 })
-      .where((eb) => eb.and({ ...alert, is_firing: 1 })),
+    ending.where((eb) => eb.and({ tenant, thread_id, is_firing: 1, subject })),
   );
-  const isNew = await insert(
-    tx,
-    "alerts",
-    { ...alert, trigger_name, key, is_firing: isFiring ? 1 : 0 },
-    { orSkip: true },
-  );
-  requireFirst(isNew || !isFiring, "alert");
+}
+
+async function applyChange(tx: Db, at: Where, trigger_name: string, change: AlertChange): Promise<void> {
+  const { key = newId("alert"), subject, isFiring } = change;
+  const alert = { tenant: at.tenant, trigger_name, key };
+  const state = { thread_id: at.threadId, subject, is_firing: isFiring ? 1 : 0, changed_at: at.time } as const;
+  await endAlerts(tx, at, subject);
+  if ((await insert(tx, "alerts", { ...alert, ...state }, { orSkip: true })) || !isFiring) return;
+  const fireAgain = tx
+    .updateTable("alerts")
+    .set(state)
+    .where((eb) => eb.and({ ...alert, is_firing: 0 }));
+  requireFirst((await execute(tx, fireAgain)).changed, "alert");
 }
 
 export async function addReceipt(

@@ -77,7 +77,7 @@ const TRIGGER_TABLES = `
     constraint incidents_key primary key (tenant, thread_id));
   create unique index incidents_by_group on incidents (tenant, trigger_name, group_key, number);
   create table alerts (tenant text not null, thread_id text not null, trigger_name text not null, key text not null,
-    subject text not null, is_firing integer not null,
+    subject text not null, is_firing integer not null, changed_at text not null,
     constraint alerts_key primary key (tenant, trigger_name, key));
   create index alerts_by_thread on alerts (tenant, thread_id, is_firing, subject);
   create table receipts (tenant text not null, trigger_name text not null, id text not null, received_at text not null,

@@ -146,7 +146,8 @@ export interface Tables {
       firing: number;
       resolved_at: string | null;
     };
-  alerts: InThread & OfTrigger & { key: string; subject: string; is_firing: 0 | 1 };
+  /** `changed_at` is when Belay stored that the alert had begun, or had ended. */
+  alerts: InThread & OfTrigger & { key: string; subject: string; is_firing: 0 | 1; changed_at: string };
   /** These outlive the thread that they name. */
   receipts: OfTrigger & {
     id: string;

@@ -66,7 +66,7 @@ export function triggerStore(database: Database): TriggerStore {
         database.select((db) =>
           db
             .selectFrom("alerts")
-            .select(["key", "is_firing", "thread_id as threadId", group.as("group")])
+            .select(["key", "is_firing", "changed_at as changedAt", "thread_id as threadId", group.as("group")])
             .where((eb) => eb.and(columnsOf(trigger)))
             .where("key", "in", batch),
         ),

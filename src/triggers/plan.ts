@@ -1,7 +1,10 @@
 import type { SenderSettings } from "../config/trigger-settings.ts";
-import type { AlertChange, Incident, SkipReason, TriggerKey, TriggerStore } from "../core/triggers.ts";
+import type { AlertChange, Incident, KnownAlert, SkipReason, TriggerKey, TriggerStore } from "../core/triggers.ts";
 import { fingerprint } from "../util/json.ts";
 import { type Alert, type AlertGroup, fits } from "./senders/sender.ts";
+
+/** Alertmanager retries a request for one `group_interval`, which is this long by default. */
+const LATE_COPY_MS = 5 * 60_000;
 
 export type KeyedAlert = Omit<Alert, keyof AlertChange> & AlertChange & { fits: boolean };
 
@@ -83,7 +86,14 @@ export async function planFor(
     open && (await store.firingAmong({ tenant: trigger.tenant, threadId: open.threadId }, subjects)),
   );
 
-  const isNew = ({ key, subject }: KeyedAlert): boolean => (key === undefined ? !firing.has(subject) : !known.has(key));
+  // An alert comes back with its old start time when a silence ends, or when Prometheus reaches Alertmanager again.
+  const isBack = ({ isFiring, changedAt }: KnownAlert): boolean =>
+    !!group.repeatsWhileFiring && !isFiring && Date.now() - Date.parse(changedAt) > LATE_COPY_MS;
+  const isNew = ({ key, subject }: KeyedAlert): boolean => {
+    if (key === undefined) return !firing.has(subject);
+    const stored = known.get(key);
+    return !stored || (isBack(stored) && !firing.has(subject));
+  };
   // A late copy of an earlier recovery must not end the alert that has fired since.
   const endsSomething = ({ key = "", subject }: KeyedAlert): boolean =>
     known.get(key)?.isFiring !== false && (group.isResolved ? open !== undefined : firing.has(subject));

@@ -6,12 +6,66 @@ import { nextAttemptAt } from "../../src/notifiers/dispatcher.ts";
 import { plan } from "../harness.ts";
 import { startService } from "../service.ts";
 import { call } from "../teams/team.ts";
-import { alert, clientsAt, group, onCallOptions, SECRET, startAlone, startOnCall, startReceiver } from "./harness.ts";
+import {
+  alert,
+  clientsAt,
+  ended,
+  group,
+  onCallOptions,
+  SECRET,
+  startAlone,
+  startOnCall,
+  startReceiver,
+} from "./harness.ts";
 import { describeIncidents } from "./incidents.ts";
 import { describeNotices } from "./notices.ts";
 
 describeIncidents(startAlone);
 describeNotices(startAlone);
+
+it("looks again into an alert that counts as ended, if its sender still repeats it five minutes later", async () => {
+  const team = await startOnCall(startAlone, {
+    // A receiver would refuse a notice that was signed before the clock jumped.
+    trigger: { notify: [] },
+    triggers: { events: { type: "webhook", expert: "probe", secret: "s", groupBy: ["a"], resolvedWhen: { ok: "1" } } },
+  });
+  onTestFinished(() => void vi.useRealTimers());
+  const after = (minutes: number) => vi.setSystemTime(Date.now() + minutes * 60_000);
+  const fire = (...alerts) => team.send(group("g", ...alerts));
+  const first = await fire(alert("Silenced"), alert("B"));
+  const duplicate = { threadId: first.threadId, skipped: "duplicate" };
+  // Alertmanager leaves a silenced alert out, and so calls its group resolved.
+  await fire(ended("B"));
+  after(4);
+  expect(await fire(alert("Silenced"))).toEqual(duplicate);
+  after(2);
+  expect(await fire(alert("Silenced"))).toEqual({ threadId: first.threadId, runId: expect.any(String) });
+  expect(await fire(alert("Silenced"))).toEqual(duplicate);
+  expect(await fire(ended("Silenced"))).toEqual({ threadId: first.threadId, skipped: "resolved" });
+
+  after(60);
+  const copies = await Promise.all([fire(alert("Silenced")), team.send(group("h", alert("Silenced")))]);
+  const { threadId } = copies[0];
+  expect(threadId).not.toBe(first.threadId);
+  expect(copies.map((copy) => [copy.threadId, copy.skipped]).sort()).toEqual([
+    [threadId, undefined],
+    [threadId, "duplicate"],
+  ]);
+
+  // Two senders may disagree about when an alert began. The older time must not replace the newer again and again.
+  await team.send(group("i", alert("C")));
+  await team.send(group("i", alert("C", { startsAt: "2026-03-01T05:00:00Z" })));
+  after(60);
+  expect(await team.send(group("i", alert("C")))).toMatchObject({ skipped: "duplicate" });
+
+  // The id of an event marks a retry, however late it comes.
+  const event = (id: string, ok: number) =>
+    team.send({ a: 1, ok }, { trigger: "events", key: "s", headers: { "idempotency-key": id } });
+  await event("down", 0);
+  await event("up", 1);
+  after(60);
+  expect(await event("down", 0)).toMatchObject({ skipped: "duplicate" });
+});
 
 it("refuses a wrong secret, a body that cannot be read and an alert that cannot be stored, and counts each", async () => {
   const store = await openStore({ file: ":memory:" });

@@ -59,6 +59,7 @@ function read(request: SenderRequest): AlertGroup {
     id: groupKey ?? groupLabels ?? {},
     alerts,
     isResolved: status === "resolved" && !alerts.some(({ isFiring }) => isFiring),
+    repeatsWhileFiring: true,
     remark: truncatedAlerts ? `The sender left out ${truncatedAlerts} more, because of its max_alerts.` : undefined,
   };
 }

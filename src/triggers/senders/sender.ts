@@ -33,6 +33,8 @@ export interface AlertGroup {
   alerts: Alert[];
   /** Whether the sender says that nothing in the group is firing any more. */
   isResolved: boolean;
+  /** Whether the sender repeats an alert for as long as it fires. Other senders repeat only a request that has failed. */
+  repeatsWhileFiring?: boolean;
   /** What the sender has left out, or why there are no alerts. */
   remark?: string;
 }
