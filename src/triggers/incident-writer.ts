@@ -3,9 +3,8 @@ import { admits, type Identity } from "../core/context.ts";
 import { BelayError } from "../core/errors.ts";
 import type { FactOf, ThreadFact, ThreadKey } from "../core/log.ts";
 import type { AlertChange, Incident, NewReceipt, SkipReason, TriggerKey } from "../core/triggers.ts";
-import { TRIGGER_USER_PREFIX } from "../core/triggers.ts";
 import type { Host } from "../host/host.ts";
-import { noteBy, screenNote } from "../host/notes.ts";
+import { noteBy } from "../host/notes.ts";
 import { recipientOf } from "../host/trigger-policy.ts";
 import type { RunRecord } from "../runs/run-record.ts";
 import type { ThreadState } from "../runs/thread-state.ts";
@@ -13,6 +12,7 @@ import { newId } from "../util/ids.ts";
 import { fingerprint } from "../util/json.ts";
 import { abridge } from "../util/text.ts";
 import { describeAlerts } from "./describe-alerts.ts";
+import { callerOf, isFinal, Screen } from "./screen.ts";
 import type { Alert } from "./senders/sender.ts";
 
 const HOUR_MS = 3_600_000;
@@ -37,10 +37,6 @@ export interface IncidentEvent {
 /** Runs `work` after the trigger's earlier work has ended. */
 export type InTurn = <T>(work: () => Promise<T>) => Promise<T>;
 
-/** Whether the sender would meet this error again. Middleware may refuse a text with any code. */
-const isFinal = (error: unknown): error is BelayError =>
-  error instanceof BelayError && !["store_unavailable", "shutting_down", "trigger_conflict"].includes(error.code);
-
 const conflict = (): BelayError => new BelayError("trigger_conflict", "the incident has changed meanwhile");
 
 /** The trigger's run that has not started, and so can still take more alerts. */
@@ -54,6 +50,7 @@ const waitingRunOf = ({ openRuns }: ThreadState): RunRecord | undefined =>
 export class IncidentWriter {
   readonly #key: ThreadKey;
   readonly #caller: Identity;
+  readonly #screen: Screen;
   #title = "";
 
   constructor(
@@ -61,9 +58,9 @@ export class IncidentWriter {
     private readonly trigger: Trigger,
     private readonly event: IncidentEvent,
   ) {
-    const { tenant, roles } = trigger;
-    this.#key = { tenant, threadId: (event.continues && event.latest?.threadId) || newId("thread") };
-    this.#caller = { tenant, user: TRIGGER_USER_PREFIX + trigger.trigger, roles };
+    this.#key = { tenant: trigger.tenant, threadId: (event.continues && event.latest?.threadId) || newId("thread") };
+    this.#caller = callerOf(trigger);
+    this.#screen = new Screen(host, trigger, this.#key.threadId);
   }
 
   /** Runs are started `inTurn`, so that the requests of one process do not compete for the next run's number. */
@@ -120,7 +117,7 @@ export class IncidentWriter {
       return this.#amend(this.#receipt({ outcome: "overflow", detail }), await this.#noticeOfSkip("overflow"));
     }
     const receipt = this.#receipt({ outcome: "joined", runId: waiting.id }, omitted);
-    const extension = { type: "run.extended", run: waiting.id, text: `\n\n${await this.#screen(text)}` } as const;
+    const extension = { type: "run.extended", run: waiting.id, text: `\n\n${await this.#screen.text(text)}` } as const;
     await this.host.runs.amend(this.#key, (thread) => {
       if (waitingRunOf(thread)?.id !== waiting.id) throw conflict();
       return [...this.#facts(thread, receipt), extension];
@@ -196,21 +193,13 @@ export class IncidentWriter {
 
   async #noteOf(heading: string): Promise<ThreadFact> {
     const { text } = this.#describe(heading.length);
-    const shown = text && (await this.#screenOr(text, "The expert's middleware has refused the text of the alerts."));
+    const shown =
+      text && (await this.#screen.textOr(text, "The expert's middleware has refused the text of the alerts."));
     return noteBy(this.#caller.user, `${heading}\n\n${shown}`.trim());
   }
 
   async #screenedTitle(): Promise<string> {
-    const title = await this.#screenOr(this.event.title, `An alert from ${this.trigger.trigger}`);
+    const title = await this.#screen.textOr(this.event.title, `An alert from ${this.trigger.trigger}`);
     return abridge(title.replace(/\s+/g, " ").trim(), TITLE_CHARS);
-  }
-
-  /** Whatever a sender wrote passes the expert's `input` middleware before it is stored, so that it can be redacted. */
-  #screen(text: string): Promise<string> {
-    return screenNote(text, this.#caller, { id: this.#key.threadId, expert: this.trigger.expert }, this.host);
-  }
-
-  #screenOr(text: string, ifRefused: string): Promise<string> {
-    return this.#screen(text).catch((error: unknown) => (isFinal(error) ? ifRefused : Promise.reject(error)));
   }
 }

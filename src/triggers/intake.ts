@@ -9,6 +9,7 @@ import { abridge } from "../util/text.ts";
 import { type IncidentEvent, IncidentWriter, type Trigger } from "./incident-writer.ts";
 import { type KeyedGroup, keyed, planFor, regrouped } from "./plan.ts";
 import type { Receipts } from "./receipts.ts";
+import { Screen } from "./screen.ts";
 import type { AlertGroup } from "./senders/sender.ts";
 
 /** Each conflict means that another request has got through, so only a flood at several replicas reaches this. */
@@ -55,7 +56,7 @@ export class Intake {
 
   async #tryToStore(trigger: TriggerKey & SenderSettings, group: KeyedGroup): Promise<NewReceipt> {
     const plan = await planFor(group, trigger, this.host.store.triggers);
-    const remark = remarkOn(group);
+    const remark = await remarkOn(group, new Screen(this.host, trigger));
     if ("skipped" in plan) {
       const receipt = { id: newId("receipt"), outcome: plan.skipped, threadId: plan.threadId, detail: remark };
       await this.receipts.record(trigger, receipt);
@@ -81,8 +82,10 @@ export class Intake {
   }
 }
 
-function remarkOn({ alerts, remark }: KeyedGroup): string | undefined {
+async function remarkOn({ alerts, remark }: KeyedGroup, screen: Screen): Promise<string | undefined> {
   const unmatched = alerts.filter((alert) => alert.isFiring && !alert.fits).map(({ title }) => title);
-  const aboutMatch = unmatched.length > 0 && `${unmatched.length} did not fit match: ${unmatched.join("; ")}`;
+  const titles =
+    unmatched.length > 0 && (await screen.textOr(unmatched.join("; "), "middleware has refused their text"));
+  const aboutMatch = titles !== false && `${unmatched.length} did not fit match: ${titles}`;
   return abridge([remark, aboutMatch].filter(Boolean).join(" "), DETAIL_CHARS) || undefined;
 }

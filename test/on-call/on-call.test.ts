@@ -67,6 +67,17 @@ it("looks again into an alert that counts as ended, if its sender still repeats 
   expect(await event("down", 0)).toMatchObject({ skipped: "duplicate" });
 });
 
+it("records the alerts that do not fit match only as the expert's middleware leaves them", async () => {
+  const team = await startOnCall(startAlone, {
+    trigger: { match: { severity: "page" } },
+    expert: { middleware: [redact({ patterns: [/hunter2/g] })] },
+  });
+  await team.send(group("g", alert("A", { annotations: { summary: "password hunter2" } })));
+  const [{ detail }] = await team.receipts();
+  expect(detail).toMatch(/^1 did not fit match: A: password \[/);
+  expect(detail).not.toContain("hunter2");
+});
+
 it("refuses a wrong secret, a body that cannot be read and an alert that cannot be stored, and counts each", async () => {
   const store = await openStore({ file: ":memory:" });
   onTestFinished(() => store.close());
