@@ -78,6 +78,13 @@ it("records the alerts that do not fit match only as the expert's middleware lea
   expect(detail).not.toContain("hunter2");
 });
 
+it("names an incident by labels that are not text", async () => {
+  const team = await startOnCall(startAlone);
+  const odd = alert("A", { labels: { alertname: { toString: 1 } }, annotations: { summary: { en: "full" } } });
+  await team.send(group("g", odd));
+  expect(await team.receipts()).toMatchObject([{ title: '{"toString":1}: {"en":"full"}' }]);
+});
+
 it("refuses a wrong secret, a body that cannot be read and an alert that cannot be stored, and counts each", async () => {
   const store = await openStore({ file: ":memory:" });
   onTestFinished(() => store.close());

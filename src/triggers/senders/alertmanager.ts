@@ -1,5 +1,13 @@
 import { z } from "zod";
-import { type Alert, type AlertGroup, isHmacOf, type Sender, type SenderRequest, type SettingsOf } from "./sender.ts";
+import {
+  type Alert,
+  type AlertGroup,
+  isHmacOf,
+  type Sender,
+  type SenderRequest,
+  type SettingsOf,
+  textOf,
+} from "./sender.ts";
 
 const labels = z.record(z.string(), z.unknown()).nullish();
 
@@ -29,7 +37,8 @@ function alertOf(alert: z.output<typeof alertSchema>, statusOfGroup = "firing"):
   const { status = statusOfGroup, fingerprint, labels, annotations, startsAt, endsAt, values } = alert;
   const isFiring = status === "firing";
   const subject = fingerprint || labels;
-  const [name = "Alert", summary, instance] = [labels.alertname, annotations?.summary, labels.instance];
+  const parts = [labels.alertname ?? "Alert", annotations?.summary, labels.instance];
+  const [name, summary, instance] = parts.map((part) => textOf(part ?? ""));
   const links = [alert.generatorURL, alert.dashboardURL, alert.panelURL].filter(Boolean);
   return {
     // One time may be written with any number of decimals, and in any time zone.
