@@ -174,9 +174,7 @@ export const configSchema = z.strictObject({
       namespace: text.default("default"),
       taskQueue: text.default("belay"),
       apiKey: text.optional(),
-      tls: restricting(
-        z.union([z.boolean(), tlsSchema], { error: "must be true, false, or a map with caFile, certFile and keyFile" }),
-      ).optional(),
+      tls: restricting(z.union([z.boolean(), tlsSchema])).optional(),
     })
     .optional(),
   secretKey: text

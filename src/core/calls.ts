@@ -40,6 +40,8 @@ export interface CallJournal {
   /** Gives the call with the id that it has in the log. Throws for a model's call that is not logged. */
   identify(call: ToolCall): ToolCall;
   sent(callId: string): SentCall | undefined;
+  /** Whether a call that has no result yet is at work as a task of this MCP server. */
+  hasTaskOn(server: string): boolean;
   /** Gives the call's logged result, abridged if it is large. If there is none yet, it first calls `finish` to log one. */
   resultOf(callId: string, finish: (call: OpenCall, ctx: ToolContext) => Promise<void>): Promise<CallResult>;
 }

@@ -1,3 +1,4 @@
+import { setTimeout as sleep } from "node:timers/promises";
 import { Mutex } from "async-mutex";
 import { messageOf } from "../core/errors.ts";
 import type { Logger } from "../core/logger.ts";
@@ -104,6 +105,15 @@ export class Connection {
     if (!this.#attempt) return;
     const left = this.#attempt.startedAt + (failure ? WAIT_WHILE_DOWN_MS : WAIT_MS) - performance.now();
     if (left > 0) await waitAtMost(this.#attempt.done, left);
+  }
+
+  /** Keeps trying to connect until the server has listed its tools, or `ms` have passed. */
+  async waitForTools(ms: number, signal: AbortSignal): Promise<void> {
+    const giveUpAt = performance.now() + ms;
+    while (!this.listing && performance.now() < giveUpAt) {
+      await sleep(WAIT_WHILE_DOWN_MS, undefined, { signal });
+      await this.ready();
+    }
   }
 
   /**

@@ -3,6 +3,7 @@ import { admits, type Identity, LOCAL_IDENTITY, type RunContext } from "../core/
 import { BelayError } from "../core/errors.ts";
 import type { Logger } from "../core/logger.ts";
 import type { Model } from "../core/model.ts";
+import { CALLS } from "../core/ports.ts";
 import type { ServerSnapshot } from "../core/server.ts";
 import type { RefreshRequest, Tool } from "../core/tool.ts";
 import { waitAtMost } from "../util/abort.ts";
@@ -16,6 +17,7 @@ import { withAliases } from "./names.ts";
 import { askingForSignIn } from "./oauth/tool.ts";
 import { McpPool, REFRESH_WAIT_MS } from "./pool.ts";
 import type { ServerEntry } from "./settings.ts";
+import { outageLimitMs } from "./tasks.ts";
 import { McpToolkit } from "./toolkit.ts";
 
 /** Where the servers come from: the service's pool, or in library use a map of entries. */
@@ -142,6 +144,9 @@ export class MCPRuntime {
       ctx?.reportGap({ kind, server, reason: connection.message });
       return undefined;
     }
+    // After a restart, a write that runs as a task can be followed only once its tool is known again.
+    if (!connection.listing && ctx && CALLS.find(ctx)?.hasTaskOn(server))
+      await connection.waitForTools(outageLimitMs(entry?.timeoutMs), ctx.signal);
     if (connection.problem) ctx?.reportGap({ kind: "server_down", server, reason: connection.problem });
     return connection.listing;
   }

@@ -38,6 +38,7 @@ const object = z.custom<JsonObject>(isObject).optional().catch(undefined);
 
 const taskSchema = z.object({
   status: z.enum(["working", "input_required", "completed", "failed", "cancelled"]),
+  resultType: z.unknown().optional(),
   statusMessage: z.string().optional().catch(undefined),
   pollIntervalMs: interval,
   pollInterval: interval,
@@ -54,6 +55,16 @@ export function taskIn(result: JsonObject, tool: RemoteTool): (JsonObject & { ta
   if (!isObject(task)) return undefined;
   if (typeof task.taskId !== "string") throw unusable(tool, "began a task, but did not give its id");
   return { ...task, taskId: task.taskId };
+}
+
+/** How long the server of a task may be out of reach. */
+export function outageLimitMs(timeoutMs: number = DEFAULT_TOOL_TIMEOUT_MS): number {
+  return timeoutMs * OUTAGE_SHARE;
+}
+
+/** Whether a reply came, and asking again would bring no better one. */
+function isUnusable(error: unknown): boolean {
+  return hasCode(error, "tool_may_have_run") && !error.retryable;
 }
 
 /** Follows one task to its result. It never sends the call, so it may be entered again after a pause or a restart. */
@@ -95,11 +106,13 @@ export class TaskFollower {
     for (let polls = 1; ; polls++) {
       const task = await this.#poll();
       const { status, statusMessage, result, error, inputRequests } = task;
+      const isModern = (task.resultType ?? error ?? inputRequests) !== undefined;
       // This extends the call's deadline, as the server's own progress does.
       this.ctx.progress({ progress: polls, message: statusMessage });
       if (status === "completed" && result) return result;
-      if (status === "cancelled" || (status === "failed" && error)) throw this.#ended(task);
-      if (inputRequests) await this.#answer(questionsOf(inputRequests));
+      if (status === "cancelled" || (isModern && (status === "failed" || status === "completed")))
+        throw this.#ended(task);
+      if (isModern) await this.#answer(questionsOf(inputRequests));
       else if (status !== "working") this.#open ??= this.#start("tasks/result", { taskId: this.taskId });
       const fetched = await this.#pause(task);
       if (fetched) return fetched;
@@ -130,7 +143,7 @@ export class TaskFollower {
     });
     const { result, failure } = await untilAborted(news, ctx.signal).finally(() => wait.abort());
     if (result || failure) this.#open = undefined;
-    if (errorReplyIn(failure)) throw failure;
+    if (isUnusable(failure)) throw failure;
     // After any other failure, the request is opened again once a poll has worked.
     if (failure) return sleep(ms, undefined, { signal: ctx.signal });
     const [question] = questions;
@@ -155,13 +168,16 @@ export class TaskFollower {
   /** Sends a request about the task, and sends it again while the server is out of reach. */
   async #request(method: string, params: JsonObject = {}): Promise<JsonObject | undefined> {
     const { signal } = this.ctx;
-    const giveUpAt = performance.now() + this.#timeoutMs * OUTAGE_SHARE;
+    const giveUpAt = performance.now() + outageLimitMs(this.#timeoutMs);
     for (let ms = POLL_MS.min; ; ms = Math.min(ms * 2, POLL_MS.usual)) {
       signal.throwIfAborted();
       try {
         return await replyOrQuestion(this.#start(method, { asksNothing: true }, params), this.ctx);
       } catch (error) {
-        const isFinal = UNKNOWN_TASK.includes(errorReplyIn(error)?.code ?? 0) || performance.now() + ms > giveUpAt;
+        // Any other error reply may come from a gateway whose server is restarting.
+        const reply = errorReplyIn(error);
+        const isFinal =
+          (reply ? UNKNOWN_TASK.includes(reply.code) : isUnusable(error)) || performance.now() + ms > giveUpAt;
         if (isFinal || !hasCode(error, "tool_not_run", "tool_may_have_run")) throw error;
         if (error.details.stale) await this.requester.refresh(error.details.stale);
         await sleep(ms, undefined, { signal });
@@ -187,6 +203,9 @@ export class TaskFollower {
   /** The task may have done part of its work, so a write is left `unknown`. */
   #ended({ status, statusMessage, error }: Task): Error {
     const why = [statusMessage, error && encodeJson(error)].filter(Boolean).join(" ");
-    return unusable(this.tool, `ended the task as ${status}${why && `: ${abridge(why, MAX_QUOTE)}`}`);
+    return unusable(
+      this.tool,
+      `gave no result, and ended the task as ${status}${why && `: ${abridge(why, MAX_QUOTE)}`}`,
+    );
   }
 }

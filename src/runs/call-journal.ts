@@ -25,6 +25,8 @@ export function callJournalOf(task: TaskContext): CallJournal {
       return { ...call, id: earlierIdOf(call, task) ?? call.id };
     },
     sent: (callId) => run.sent.get(callId),
+    hasTaskOn: (server) =>
+      [...run.sent.values()].some((call) => call.server === server && call.taskId && !run.results.has(call.callId)),
     async resultOf(callId, finish) {
       if (!run.results.has(callId)) {
         // If two tasks handled one call, each could send it.

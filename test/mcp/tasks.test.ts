@@ -87,6 +87,14 @@ it("a task that never ends is cancelled after ten time-outs", async () => {
   await expect.poll(() => seen).toMatchObject({ calls: 1, cancels: 1 });
 });
 
+it("a task that completes with no result leaves the write unknown", async () => {
+  const { entry } = await taskServer("2026", { "tasks/get": () => ({ resultType: "complete", status: "completed" }) });
+  expect(await connect(entry).call("write")).toMatchObject({
+    outcome: "unknown",
+    text: expect.stringContaining("no result, and ended"),
+  });
+});
+
 it("a task's question outlasts a restart, and is answered once though polls still show it", async () => {
   const { entry, task, seen, polled } = await taskServer("2026");
   const inputRequests = { go: { method: "elicitation/create", params: form("it") } };
@@ -107,8 +115,8 @@ it("a task's question outlasts a restart, and is answered once though polls stil
   });
 });
 
-it("a write that runs as a task is followed through a shutdown and a kill, and is sent once", async () => {
-  const { entry, task, seen, polled } = await taskServer("2026");
+it("a write that runs as a task is followed through a shutdown, a kill and an outage, and is sent once", async () => {
+  const { entry, task, seen, polled, stop, start } = await taskServer("2026");
   const { dir } = projectFolder({
     "belay.yaml": "drainMs: 50",
     "mcp-config/ops.json": { mcpServers: { ops: entry } },
@@ -128,7 +136,10 @@ it("a write that runs as a task is followed through a shutdown and a kill, and i
   await second.kill();
 
   task.status = "completed";
+  await stop();
   const third = await spawnService(dir, env);
+  await expect.poll(async () => (await third.get("/mcp/servers")).body.servers[0].failedRefreshes).toBeGreaterThan(2);
+  await start();
   await expect
     .poll(async () => (await third.get(`/runs/${runId}`)).body)
     .toMatchObject({ status: "completed", toolCalls: [{ outcome: "ok", attempts: 1 }] });
