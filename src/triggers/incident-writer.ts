@@ -73,7 +73,8 @@ export class IncidentWriter {
       if (waiting) return await this.#join(waiting);
       const started = await inTurn(() => this.#start());
       return (
-        started ?? (await this.#skip("rate", `The limit is ${trigger.maxRunsPerHour} runs an hour (maxRunsPerHour).`))
+        started ??
+        (await this.#skip("rate", `The trigger has reached its maxRunsPerHour of ${trigger.maxRunsPerHour}.`))
       );
     } catch (error) {
       if (!isFinal(error)) throw error;

@@ -175,7 +175,7 @@ export function describeIncidents(start: Start) {
       ]);
       expect(new Set(all.map(({ threadId }) => threadId)).size).toBe(20);
       expect((await team.receiver.has(4)).filter(({ type }) => type === "trigger.skipped")).toMatchObject([
-        { data: { trigger: "alerts", skipped: "rate", detail: expect.stringContaining("3 runs an hour") } },
+        { data: { trigger: "alerts", skipped: "rate", detail: expect.stringContaining("maxRunsPerHour of 3") } },
       ]);
       expect(await team.notices()).toHaveLength(4);
 

@@ -52,7 +52,7 @@ describe("PagerDuty", () => {
     id: "Q1",
     title: "The shop is down",
     urgency: "high",
-    service: { summary: "Shop" },
+    service: { id: "P1", summary: "Shop" },
     priority: null,
   };
   const event = (id: string, event_type: string, data: unknown = incident) =>
@@ -71,7 +71,10 @@ describe("PagerDuty", () => {
   });
 
   it("opens, resolves and reopens one thread for an incident, and acknowledges the events of no interest", async () => {
-    const team = await withTrigger({ type: "pagerduty", match: { service: "Shop", urgency: ["high"] } });
+    const team = await withTrigger({
+      type: "pagerduty",
+      match: { service: "Shop", "service.id": "P1", urgency: ["high"] },
+    });
     const first = await team.send(event("1", "incident.triggered"));
     const { threadId } = first;
     await team.reaches("completed", first);

@@ -20,7 +20,11 @@ export const pagerduty: Sender<SettingsOf<"pagerduty">> = {
     const isFiring = FIRING.includes(type);
     if (!isFiring && type !== RESOLVED) return { id, alerts: [], isResolved: false, remark: `The event was ${type}.` };
     const { data } = request.json(incidentSchema).event;
-    const labels = { ...data, service: fieldAt(data, "service.summary"), priority: fieldAt(data, "priority.summary") };
+    const references = ["service", "priority"].flatMap((field) => [
+      [field, fieldAt(data, `${field}.summary`)],
+      [`${field}.id`, fieldAt(data, `${field}.id`)],
+    ]);
+    const labels = { ...data, ...Object.fromEntries(references) };
     const alert = {
       key: [data.id, type, id ?? request.header("X-Webhook-Id")],
       subject: data.id,
