@@ -45,6 +45,7 @@ export function agentTool(ref: ExpertRef, options: AgentToolOptions = {}): ToolF
       parameters,
       parse,
       resumable: true,
+      staysInRun: true,
       timeoutMs: Infinity,
       retries: 0,
       name: options.name ?? expert.name,

@@ -71,6 +71,6 @@ function jumpTool(
     return { text, jump: { to: [{ node }], escalate: true } };
   };
   const { json: parameters, check: parse } = schema;
-  const harmless = { safe: true, isInternal: true, changesNothing: () => true };
+  const harmless = { safe: true, isInternal: true, staysInRun: true, changesNothing: () => true };
   return { kind: "local", name, description, parameters, parse, ...harmless, call };
 }

@@ -12,6 +12,7 @@ import { compact } from "./context/compaction.ts";
 import { describeGaps } from "./context/describe-gaps.ts";
 import { retryOnOverflow } from "./context/overflow.ts";
 import { withServerInstructions } from "./context/server-instructions.ts";
+import { logSetup } from "./log-setup.ts";
 import { findRepetition } from "./repetition.ts";
 
 export type Prompt = string | ((ctx: RunContext) => string | Promise<string>);
@@ -42,8 +43,10 @@ export async function reasonerCall(
 ): Promise<ModelCall> {
   const { window, maxTools = DEFAULT_MAX_TOOLS } = model;
   // The tools are read before the gaps, because reading them is what finds the servers that are down.
-  const offered = await (await Toolset.of(tools, ctx)).offer(messages, maxTools, window !== undefined);
+  const toolset = await Toolset.of(tools, ctx);
+  const offered = await toolset.offer(messages, maxTools, window !== undefined);
   const system = withServerInstructions(typeof prompt === "function" ? await prompt(ctx) : prompt, offered);
+  logSetup(system, toolset.all, ctx);
   const call = { model, system, messages, tools: offered.length > 0 ? offered : undefined };
   if (!window) return withNewsInPrompt(call, GAPS.of(ctx)());
 

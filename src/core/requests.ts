@@ -1,8 +1,37 @@
+import { z } from "zod";
 import type { JsonObject } from "../util/json.ts";
+import { jsonObject, optionalText, text } from "./fields.ts";
 import type { Outcome } from "./message.ts";
 
 /** What shaped a request to a model, beyond the thread's messages. It is logged so that later requests begin the same way. */
-export type RequestFact = Addendum | Summary | { type: "tools.offered"; expert: string; names: string[] };
+export type RequestFact = Addendum | Summary | Setup | { type: "tools.offered"; expert: string; names: string[] };
+
+export const offeredToolSchema = z.object({
+  name: text,
+  description: text,
+  parameters: jsonObject,
+  readOnly: z.boolean().optional(),
+  approval: z.enum(["always", "sometimes", "never"]),
+  server: optionalText,
+  remoteName: optionalText.describe("The server's own name for it."),
+  serverInstructions: optionalText.describe("Only the first tool of its server has them."),
+  staysInRun: z.boolean().optional().describe("It only steers or reads the run, as a sub-agent or a hand-off does."),
+});
+
+/** A tool as a step had it. */
+export type OfferedTool = z.infer<typeof offeredToolSchema>;
+
+/** The system prompt and the tools that an expert's steps use from here on. */
+export interface Setup {
+  type: "setup";
+  expert: string;
+  promptHash: string;
+  toolsHash: string;
+  /** Only the thread's first entry with this `promptHash` has it. */
+  prompt?: string;
+  /** A store keeps these apart, and gives them through `toolList`. */
+  tools?: readonly OfferedTool[];
+}
 
 /** What Belay told the model within the message that was then the newest. */
 export interface Addendum {
@@ -54,4 +83,6 @@ export interface RequestJournal {
   /** The thread's writes, oldest first. Inside a sub-agent, which sees nothing of the thread, only its own. */
   writes(): ListedWrite[];
   record(fact: RequestFact): Promise<void>;
+  /** Logs what is new in it with the run's next write. */
+  logSetup(setup: Setup): void;
 }

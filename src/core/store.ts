@@ -6,6 +6,7 @@ import type { ThreadKey, ThreadLog } from "./log.ts";
 import type { MemoryStore } from "./memory.ts";
 import type { NoticeStore, PostStore } from "./notices.ts";
 import type { Page, PageQuery } from "./page.ts";
+import type { OfferedTool } from "./requests.ts";
 import type { SealedStore } from "./sealed.ts";
 import type { Spend } from "./spend.ts";
 import type { Reader, ThreadFilter, ThreadSummary } from "./thread.ts";
@@ -46,6 +47,8 @@ export interface Store extends ThreadLog {
   thread(thread: ThreadKey, reader?: Reader): Promise<ThreadSummary | undefined>;
   /** Most recently updated first. */
   threads(query: { tenant: string; reader?: Reader } & ThreadFilter & PageQuery): Promise<Page<ThreadSummary>>;
+  /** The tools of the `setup` entries that have this `toolsHash`. */
+  toolList(tenant: string, hash: string): Promise<OfferedTool[] | undefined>;
   run(tenant: string, runId: string): Promise<RunSummary | undefined>;
   /** Keys are unique for a user: `append` throws `idempotency_mismatch` for a second run with the same one. */
   runByIdempotencyKey(tenant: string, user: string, key: string): Promise<RunSummary | undefined>;

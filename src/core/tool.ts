@@ -79,6 +79,10 @@ export interface Tool extends ToolSpec {
   server?: string;
   /** What its MCP server says about using its tools. A reasoner adds this to the prompt, once for each server. */
   serverInstructions?: string;
+  /** @internal The server's own name for it. */
+  remoteName?: string;
+  /** @internal It reaches nothing outside the run but through other tools, so a replay calls it and not a stand-in. */
+  staysInRun?: boolean;
   tags?: readonly string[];
   /** Whether a call that may have run can be sent again. Follows `readOnly` if not given. */
   safe?: boolean;

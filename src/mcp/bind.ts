@@ -117,6 +117,7 @@ export function bindTool(tool: RemoteTool, binding: Binding): Tool {
     description,
     server,
     serverInstructions: tool.instructions,
+    remoteName: tool.remoteName,
     parameters,
     readOnly,
     safe,

@@ -69,6 +69,10 @@ export class Connection {
     this.#credential = options.tokenSource && new Credential(options.tokenSource, this.#secrets);
   }
 
+  get secrets(): string[] {
+    return this.#secrets.all;
+  }
+
   /** Why no call can be sent, or nothing if calls can be sent. */
   get problem(): string | undefined {
     if (this.session && !this.session.failure) return undefined;

@@ -2,6 +2,7 @@ import { admits, type Identity } from "../core/context.ts";
 import { BelayError } from "../core/errors.ts";
 import { type Logger, silentLogger } from "../core/logger.ts";
 import { CREDENTIAL } from "../core/ports.ts";
+import { replaying } from "../core/replay.ts";
 import type { ServerSnapshot } from "../core/server.ts";
 import { waitAtMost } from "../util/abort.ts";
 import { fingerprint } from "../util/json.ts";
@@ -229,6 +230,12 @@ export class McpPool {
       });
   }
 
+  /** The tokens and other secrets of the open connections, so that an export can hide them. */
+  secrets(): string[] {
+    const open = [...this.#servers.values()].flatMap(({ pooled }) => [...pooled.values()]);
+    return open.flatMap(({ connection }) => connection.secrets);
+  }
+
   totals(): ServerTotals[] {
     return Array.from(this.#servers, ([name, { pooled, past }]) => {
       const open = Array.from(pooled.values(), ({ connection }) => connection);
@@ -271,6 +278,7 @@ export class McpPool {
   #open(name: string, key: string, caller?: Identity): Connection | Failure {
     const server = this.#servers.get(name);
     if (!server) return new Failure("refused", "is not configured");
+    if (replaying.getStore()) return new Failure("refused", "is not contacted during a replay");
     const { entry, pooled, signIns } = server;
     const known = pooled.get(key);
     if (known) {

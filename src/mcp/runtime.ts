@@ -4,6 +4,7 @@ import { BelayError } from "../core/errors.ts";
 import type { Logger } from "../core/logger.ts";
 import type { Model } from "../core/model.ts";
 import { CALLS } from "../core/ports.ts";
+import { replaying } from "../core/replay.ts";
 import type { ServerSnapshot } from "../core/server.ts";
 import type { RefreshRequest, Tool } from "../core/tool.ts";
 import { waitAtMost } from "../util/abort.ts";
@@ -137,6 +138,9 @@ export class MCPRuntime {
   async #listingOf(server: string, ctx: RunContext | undefined): Promise<ToolListing | undefined> {
     const caller = ctx ?? LOCAL_IDENTITY;
     const entry = this.#pool.entry(server);
+    const standIn = replaying.getStore();
+    if (standIn && admits(entry ?? {}, caller))
+      return (await import("./recorded-listing.ts")).recordedListing(server, entry, standIn.toolsOf(server, ctx));
     if (entry && (!admits(entry, caller) || (entry.disabled && !entry.disabledReason))) return undefined;
     const connection = await this.#pool.connect(server, caller);
     if (connection instanceof Failure) {

@@ -29,8 +29,12 @@ export class Secrets {
     this.#tokens = [token, ...this.#tokens.filter((known) => known !== token)].slice(0, MAX_TOKENS);
   }
 
+  get all(): string[] {
+    return [...this.#tokens, ...this.#configured];
+  }
+
   hide(text: string): string {
-    return [...this.#tokens, ...this.#configured]
+    return this.all
       .filter((secret) => secret.length >= MIN_LENGTH)
       .sort((a, b) => b.length - a.length)
       .reduce((rest, secret) => rest.replaceAll(secret, "[hidden]"), text);

@@ -81,6 +81,10 @@ function requestJournalOf(task: TaskContext): RequestJournal {
       return ids.flatMap((id) => writes.get(id)?.write ?? []);
     },
     record: (fact) => task.record(fact),
+    logSetup(setup) {
+      const fact = thread.state.requests.unlogged(setup);
+      if (fact) task.frame.execution.logLater(task.entryOf(fact));
+    },
   };
 }
 

@@ -1,5 +1,5 @@
 import { type EntryOf, isWrite, type LogEntry, writeIdOf } from "../core/log.ts";
-import type { ListedWrite, Summary } from "../core/requests.ts";
+import type { ListedWrite, Setup, Summary } from "../core/requests.ts";
 
 interface RecordedWrite {
   intent: EntryOf<"tool.started">;
@@ -15,6 +15,9 @@ export class RequestRecord {
   readonly writes = new Map<string, RecordedWrite>();
   /** Roughly how many bytes this holds. */
   size = 0;
+  /** The hashes of each expert's latest setup. */
+  readonly #setups = new Map<string, string>();
+  readonly #promptHashes = new Set<string>();
 
   /** `user` is who started the entry's run. */
   apply(entry: LogEntry, user = ""): void {
@@ -30,6 +33,10 @@ export class RequestRecord {
       case "summary":
         this.summaries.set(entry.through, entry);
         this.#count(entry);
+        break;
+      case "setup":
+        this.#setups.set(entry.expert, entry.promptHash + entry.toolsHash);
+        this.#promptHashes.add(entry.promptHash);
         break;
       case "tools.offered":
         this.offeredTools.set(entry.expert, entry.names);
@@ -48,6 +55,13 @@ export class RequestRecord {
             write.settled = { happened: entry.happened, by: entry.by };
         break;
     }
+  }
+
+  /** Gives what the log still lacks of this setup, which is nothing if it is the expert's latest. */
+  unlogged(setup: Setup): Setup | undefined {
+    const { expert, promptHash, toolsHash } = setup;
+    if (this.#setups.get(expert) === promptHash + toolsHash) return undefined;
+    return this.#promptHashes.has(promptHash) ? { ...setup, prompt: undefined } : setup;
   }
 
   #addWrite(intent: EntryOf<"tool.started">, user: string): void {

@@ -16,6 +16,7 @@ import { project } from "./projections.ts";
 import { type Db, execute, insert, prepared } from "./query.ts";
 import { indexEntry } from "./search.ts";
 import type { Tables, ThreadId } from "./tables.ts";
+import { addToolList } from "./tool-lists.ts";
 import { recordEntry } from "./writes.ts";
 
 const LAST_SEQ = 2 ** 31 - 1;
@@ -72,6 +73,7 @@ export async function insertEntry(
   const { entry, row, large } = encoded;
   await insert(tx, "entries", { ...row, thread, run, run_id: row.seq === run ? entry.runId : null });
   for (const field of large) await insert(tx, "large_fields", { thread, seq: row.seq, ...field });
+  if (entry.type === "setup") await addToolList(tx, tenant, entry);
   await indexEntry(tx, tenant, thread, entry);
   await recordEntry(tx, tenant, thread, entry);
 }

@@ -29,7 +29,7 @@ export function encodeEntry(entry: LogEntry): EncodedEntry {
     const dataAt = entry.type === "tool.finished" ? offsetOfData(entry) : undefined;
     const whole = dataAt === undefined ? entry : { ...entry, data: undefined, dataAt };
     const { seq, type, branch, time, runId: _runId, ...fields } = withShortMessage(abridged(whole));
-    const { text, ...body } = { text: undefined, ...fields };
+    const { text, ...body } = { text: undefined, ...fields, ...(type === "setup" && { tools: undefined }) };
     const row = {
       seq,
       format: LOG_FORMAT,

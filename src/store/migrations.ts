@@ -135,6 +135,8 @@ async function createCompactLog(db: Db): Promise<void> {
       constraint entries_v2_key primary key (thread, seq));
     create table large_fields (thread bigint not null, seq integer not null, field text not null, value text not null,
       constraint large_fields_key primary key (thread, seq, field));
+    create table tool_lists (tenant text not null, hash text not null, tools text not null,
+      constraint tool_lists_key primary key (tenant, hash));
     create table sessions (id text not null, sealed text not null, expires_at text not null, claimed_until text not null,
       constraint sessions_key primary key (id));
     create table sign_ins (id text not null, sealed text not null, expires_at text not null, claimed_until text not null,

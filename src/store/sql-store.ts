@@ -13,6 +13,7 @@ import { postStore } from "./posts.ts";
 import { type Db, execute } from "./query.ts";
 import { sealedStore } from "./sealed.ts";
 import { findThread, listThreads } from "./thread-list.ts";
+import { findToolList } from "./tool-lists.ts";
 import { triggerStore } from "./triggers.ts";
 import { listWrites, settleWrite } from "./writes.ts";
 
@@ -45,6 +46,7 @@ export function sqlStore(engine: Engine, logger?: Logger): Store {
       await database.write(lockNameOf(thread), (tx) => appendEntries(tx, thread, encoded), options);
     },
     read: (thread, query = {}) => database.read((db) => readEntries(db, thread, query)),
+    toolList: (tenant, hash) => database.read((db) => findToolList(db, tenant, hash)),
     thread: (thread, reader) => database.read((db) => findThread(db, thread, reader)),
     threads: (query) => database.read((db) => listThreads(db, query)),
     run: (tenant, runId) => database.read((db) => findRun(db, { tenant, run_id: runId })),

@@ -50,6 +50,8 @@ export interface Tables {
   };
   /** The large fields of entries. `value` is JSON, or for `text` the part that follows the entry's own. */
   large_fields: { thread: ThreadId; seq: number; field: LargeField; value: string };
+  /** The tools of `setup` entries, as JSON. */
+  tool_lists: { tenant: string; hash: string; tools: string };
   threads: InThread & {
     id: Generated<ThreadId>;
     owner: string;

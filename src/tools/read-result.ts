@@ -22,8 +22,7 @@ const schema = z.object({
     .describe("A jq filter. Its input is the result's JSON, or an array of its lines."),
 });
 
-/** Reads the whole of a result, of which a request holds only the start or a summary. */
-export const readResult: Tool = defineTool({
+const reader = defineTool({
   name: READ_RESULT,
   description: "Reads on in a tool result that was cut, searches all of it, or queries it with jq.",
   schema,
@@ -36,6 +35,9 @@ export const readResult: Tool = defineTool({
     return (search ? matches(text, search, offset) : page(text, offset)).toWellFormed();
   },
 });
+
+/** Reads the whole of a result, of which a request holds only the start or a summary. */
+export const readResult: Tool = { ...reader, staysInRun: true };
 
 async function textOf(id: string, ctx: RunContext): Promise<string> {
   if (id === ALL_WRITES) {

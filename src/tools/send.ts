@@ -3,6 +3,7 @@ import { isUnwinding } from "../core/context.ts";
 import { BelayError, hasCode, messageOf } from "../core/errors.ts";
 import type { ToolCall } from "../core/message.ts";
 import type { SettledResult } from "../core/middleware.ts";
+import { replaying } from "../core/replay.ts";
 import { failedResult } from "../core/results.ts";
 import { DEFAULT_TOOL_TIMEOUT_MS, type RefreshRequest, type Tool, type ToolContext } from "../core/tool.ts";
 import { Deadline } from "../util/abort.ts";
@@ -54,7 +55,7 @@ export async function send(
   const attempt = async (): Promise<SettledResult> => {
     await open.recordIntent(intent);
     try {
-      return await callWithin(timeoutMs, tool, args, open, ctx);
+      return await callWithin(timeoutMs, replaying.getStore()?.toolFor(call, tool) ?? tool, args, open, ctx);
     } catch (error) {
       if (hasCode(error, "tool_not_run")) await open.recordNotRun();
       throw error;

@@ -39,7 +39,7 @@ async function search(tools: readonly Tool[], query: string): Promise<Tool[]> {
 
 /** Lets a model look among tools that were not offered. What it finds is offered from the next step on. */
 export function findTools(tools: readonly Tool[]): Tool {
-  return defineTool({
+  const finder = defineTool({
     name: FIND_TOOLS,
     description: `You are shown only some of your ${tools.length} tools. This searches all of them, and lets you call the matches.`,
     schema,
@@ -51,6 +51,7 @@ export function findTools(tools: readonly Tool[]): Tool {
       );
     },
   });
+  return { ...finder, staysInRun: true };
 }
 
 /**
