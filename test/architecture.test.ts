@@ -38,13 +38,14 @@ const MAY_IMPORT: Record<string, string[]> = {
   config: ["core", "models/settings.ts", "mcp/settings.ts"],
   host: PARTS,
   cluster: ["core", "host"],
-  server: ["core", "host"],
+  server: ["core", "host", "recordings/export.ts"],
   triggers: ["core", "config", "runs", "host"],
   notifiers: ["core", "config", "runs", "host"],
   testing: ["core"],
   drill: [...PARTS, "host"],
-  top: [...PARTS, "host", "cluster", "server", "triggers", "notifiers", "testing"],
-  cli: [...PARTS, "host", "server", "triggers", "notifiers", "drill", "top"],
+  recordings: [...PARTS, "host", "testing", "library.ts", "tools.ts"],
+  top: [...PARTS, "host", "cluster", "server", "triggers", "notifiers", "testing", "recordings"],
+  cli: [...PARTS, "host", "server", "triggers", "notifiers", "drill", "recordings", "top"],
   console: [],
 };
 

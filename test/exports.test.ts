@@ -24,8 +24,8 @@ const ENTRY_POINTS = [
   },
   {
     file: "testing.ts",
-    values: `scriptedModel testMcpServer`,
-    types: `ScriptedModel TestMcpServer`,
+    values: `assertCases evaluate replay scriptedModel testMcpServer`,
+    types: `Divergence EvalCase EvalOptions EvalReport ReplayOptions ReplayResult ScriptedModel TestMcpServer`,
   },
 ];
 

@@ -22,6 +22,7 @@ const PARTS = {
   oauth: /mcp\/oauth\/(flow|renewal|issuer|discovery|fetch)/,
   triggers: /dist\/triggers\/|croner/,
   notifiers: /dist\/notifiers\//,
+  recordings: /dist\/recordings\//,
   signatures: /standardwebhooks/,
   slack: /@slack|notifiers\/slack/,
 };

@@ -92,8 +92,8 @@ export class Client {
     throw this.#notBelay();
   }
 
-  async csv(path: string): Promise<Readable> {
-    return (await this.#send(path, undefined, { accept: "text/csv" })).body;
+  async file(path: string, accept?: string): Promise<Readable> {
+    return (await this.#send(path, undefined, { accept })).body;
   }
 
   cancel(threadId: string, runId?: string): Promise<Replies["Cancellation"]> {

@@ -30,11 +30,29 @@ const FILES: Record<string, string> = {
 `,
   ".gitignore": ".belay/\n.env\nnode_modules/\n",
   "tsconfig.json": asJson({ extends: TYPES, include: ["experts"] }),
+  "package.json": asJson({ private: true, type: "module", scripts: { eval: "belay eval evals" } }),
 };
+
+const FIRST_CASE = `# "belay eval" asks the expert this question. Its calls get the made-up results below, and none is sent.
+# To test it on a real incident, run "belay export <thread> > evals/incident.json", and write a case that has
+# "recording: incident.json" in place of expert, message and tools.
+name: finds the full disk
+expert: sentinel
+message: How are the disks?
+tools:
+  system__disks:
+    description: Shows how full each disk is.
+    result: { disks: [{ mount: /, usedPercent: 41 }, { mount: /var/lib/data, usedPercent: 97 }] }
+expect:
+  calls: [system__disks]
+  answerIncludes: [/var/lib/data]
+  maxSteps: 4
+`;
 
 /** What a file of the user's own has to mention, and what to say if it does not. */
 const EXPECTED: Record<string, { mentions: string; advice: string }> = {
   ".gitignore": { mentions: ".belay", advice: "add .belay/ and .env to it" },
+  "package.json": { mentions: "belay eval", advice: 'to run the cases, add the script "eval": "belay eval evals"' },
   "tsconfig.json": { mentions: TYPES, advice: `for Belay's types, add "extends": "${TYPES}"` },
 };
 
@@ -47,6 +65,12 @@ export async function init(folder: string): Promise<void> {
   for (const name of ["experts", "mcp-config"] as const) {
     await ensureFolder(dir, name);
     rows.push([present.includes(name) ? ["dim", "kept"] : ["green", "created"], `${name}/`, ""]);
+  }
+  if (present.includes("evals")) rows.push([["dim", "kept"], "evals/", ""]);
+  else {
+    await mkdir(join(dir, "evals"));
+    await writeFile(join(dir, "evals", "full-disk.yaml"), FIRST_CASE);
+    rows.push([["green", "created"], "evals/full-disk.yaml", ""]);
   }
   for (const [name, text] of Object.entries(FILES)) {
     const own = present.find((file) => (name === "belay.yaml" ? /^belay\.(ya?ml|jsonc?)$/i.test(file) : file === name));
@@ -62,7 +86,7 @@ export async function init(folder: string): Promise<void> {
   const way = relative(".", dir);
   out.line("\nNext:");
   if (way) out.line(`  cd ${/^[\w./-]+$/.test(folder) ? folder : JSON.stringify(folder)}`);
-  out.line('  belay chat sentinel "How are the disks?"\n  belay new <name>\n  belay serve --watch');
+  out.line('  belay chat sentinel "How are the disks?"\n  belay eval\n  belay new <name>\n  belay serve --watch');
 }
 
 async function adviceOn(dir: string, name: string): Promise<string> {

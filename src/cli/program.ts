@@ -123,6 +123,18 @@ paged(ofService("writes", "show the record of writes: who asked, who approved, a
   .addOption(new Option("--csv", "print all that match as CSV").conflicts("json"))
   .action(async (flags) => (await import("./threads.ts")).listWrites(flags));
 
+inProject(program, "export", "print a thread as a recording, or as a timeline")
+  .argument("<thread>", "its id, from belay threads")
+  .addOption(new Option("--format <format>", "markdown is a timeline").choices(["json", "markdown"]).default("json"))
+  .option("--url <address>", "use the service that runs there")
+  .addHelpText(
+    "after",
+    `${examples("export <thread> > evals/full-disk.json", "export <thread> --format markdown > post-mortem.md")}
+
+Where there is authentication, put your key in BELAY_API_KEY.`,
+  )
+  .action(async (thread, flags) => (await import("./export.ts")).exportThread(thread, flags));
+
 program.commandsGroup("Build:");
 
 program
@@ -192,6 +204,27 @@ The faults are made up inside this process. The servers get only read-only calls
 The exit status is 1 if something did not hold, or if nothing could be tried.`,
   )
   .action(async (expert, flags) => (await import("./drill.ts")).drill(expert, flags));
+
+inProject(program, "replay", "ask today's expert a recording's questions, and send no call")
+  .argument("<file>", "a recording, from belay export")
+  .option("--model <name>", "use this model for every expert: a name under models, or a model id", named)
+  .option("--json", "print the replies and the divergences as JSON")
+  .action(async (file, flags) => (await import("./replay.ts")).replayFile(file, flags));
+
+inProject(program, "eval", "run cases against today's experts, and send no call")
+  .argument("[cases...]", "files or folders (default: the project's evals/)")
+  .option("--repeat <number>", "run each case this often, and give its pass rate", Number)
+  .option("--model <names>", "use these models for every expert, one after the other, with commas", list)
+  .option("--judge <name>", "the model that judges (default: judge under models, or the default model)", named)
+  .option("--junit <file>", "also write a JUnit report")
+  .option("--json", "print the report as JSON")
+  .addHelpText(
+    "after",
+    `${examples("eval", "eval evals/full-disk.yaml --repeat 10 --model small,large")}
+
+The exit status is 1 if a case fails or is not valid.`,
+  )
+  .action(async (paths, flags) => (await import("./eval.ts")).evalCases(paths, flags));
 
 const trigger = program.command("trigger").description("try out a trigger");
 

@@ -42,7 +42,7 @@ export async function listWrites({ dir, url, json, csv, ...filters }: Flags & Fi
   const client = await connect({ dir, url });
   const path = `/writes?${queryOf(filters)}`;
   if (csv) {
-    const file = await client.csv(path);
+    const file = await client.file(path, "text/csv");
     // A file must stay as the service wrote it, but a terminal must not act on what is in it.
     if (!out.isTerminal) return pipeline(file, process.stdout, { end: false });
     for await (const chunk of file.setEncoding("utf8")) out.write(chunk);

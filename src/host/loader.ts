@@ -36,6 +36,8 @@ export interface LoaderOptions {
   experts?: readonly (ExpertClass | AgentFlow)[];
   /** Takes the place of the configured default model. */
   model?: Model;
+  /** Makes `model` take the place of the models that experts name, too. */
+  replacesAllModels?: boolean;
   /** Runs around each expert's own middleware. */
   middleware?: readonly Middleware[];
 }
@@ -201,9 +203,11 @@ export class ExpertLoader {
 }
 
 /** What each expert gets as `this.settings`. Experts that name the same model share one instance of it. */
-function settingsFor({ config, env, dir }: Project, pool: McpPool, { model, logger }: LoaderOptions): Settings {
+function settingsFor({ config, env, dir }: Project, pool: McpPool, options: LoaderOptions): Settings {
+  const { model, replacesAllModels, logger } = options;
   const instances = new Map<string, Model>(model && [["default", model]]);
   const models = (name = "default"): Model => {
+    if (model && replacesAllModels) return model;
     const instance = instances.get(name) ?? getModel(resolveModel(config, env, name));
     instances.set(name, instance);
     return instance;

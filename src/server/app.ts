@@ -14,6 +14,7 @@ import { RequestQueue } from "./request-queue.ts";
 import { type Route, route, type Service } from "./route.ts";
 import { chatRoutes } from "./routes/chat.ts";
 import { consoleRoutes } from "./routes/console.ts";
+import { exportRoutes } from "./routes/export.ts";
 import { mcpRoutes } from "./routes/mcp.ts";
 import { openAiRoutes } from "./routes/openai.ts";
 import { serverSignInRoutes } from "./routes/server-sign-in.ts";
@@ -30,6 +31,7 @@ let description: Replies["OpenApi"] | undefined;
 export const routes: readonly Route[] = [
   ...chatRoutes,
   ...threadRoutes,
+  ...exportRoutes,
   ...writeRoutes,
   ...triggerRoutes,
   ...serviceRoutes,

@@ -8,6 +8,7 @@ import { ActionButton, Feedback, useAction } from "../ui/action.tsx";
 import { Dialog } from "../ui/dialog.tsx";
 import { IconButton } from "../ui/icon.tsx";
 import { Badge, Checkable } from "../ui/parts.tsx";
+import { ExportDialog } from "./export-dialog.tsx";
 import type { Thread } from "./use-thread.ts";
 
 interface DialogProps {
@@ -15,10 +16,10 @@ interface DialogProps {
   onClose(): void;
 }
 
-/** Says who the thread is open to. Its owner and the admins also get the buttons to rename, share and delete it. */
+/** Says who the thread is open to, and lets them export it. Its owner and the admins also get the buttons to rename, share and delete it. */
 export function ThreadActions({ thread }: { thread: Thread }): ReactNode {
   const me = useMe().data;
-  const [open, setOpen] = useState<"rename" | "share" | "delete">();
+  const [open, setOpen] = useState<"export" | "rename" | "share" | "delete">();
   const props = { thread, onClose: () => setOpen(undefined) };
   const audience = Array.isArray(thread.shared) ? thread.shared.join(", ") : `everyone in ${me?.tenant}`;
   return (
@@ -28,6 +29,7 @@ export function ThreadActions({ thread }: { thread: Thread }): ReactNode {
           <Badge tone="good">shared</Badge>
         </span>
       )}
+      <IconButton icon="down" label="Export this thread" onClick={() => setOpen("export")} />
       {(me?.user === thread.user || me?.roles.includes("admin")) && (
         <>
           <IconButton icon="pen" label="Rename this thread" onClick={() => setOpen("rename")} />
@@ -35,6 +37,7 @@ export function ThreadActions({ thread }: { thread: Thread }): ReactNode {
           <IconButton icon="trash" label="Delete this thread" onClick={() => setOpen("delete")} />
         </>
       )}
+      {open === "export" && <ExportDialog threadId={thread.id} onClose={props.onClose} />}
       {open === "rename" && <Rename {...props} />}
       {open === "share" && <Share {...props} />}
       {open === "delete" && <Delete {...props} />}

@@ -1,0 +1,76 @@
+import { mkdir, writeFile } from "node:fs/promises";
+import { dirname, join } from "node:path";
+import { totalTokens, type Usage } from "../core/usage.ts";
+import { type CaseResult, type EvalOptions, type EvalReport, evaluate, usageOf } from "../recordings/evaluate.ts";
+import { describeFailures, titleOf, toJunit } from "../recordings/report.ts";
+import { aside, counted, oneLine, out, type Part } from "./terminal.ts";
+
+interface EvalFlags {
+  dir: string;
+  model?: string[];
+  judge?: string;
+  repeat?: number;
+  junit?: string;
+  json?: boolean;
+}
+
+/** `belay eval`. */
+export async function evalCases(paths: string[], { junit, json, ...options }: EvalFlags): Promise<void> {
+  // A report that cannot be written should show before the models have been paid for.
+  if (junit) await mkdir(dirname(junit), { recursive: true }).then(() => writeFile(junit, ""));
+  const onAttempt: EvalOptions["onAttempt"] = ({ name, done, total }) =>
+    showProgress(`[${done + 1}/${total}] ${oneLine(name, 60)}`);
+  const onResult = (result: CaseResult): void => {
+    showProgress("");
+    if (!json) printCase(result);
+  };
+  const cases = paths.length > 0 ? paths : [join(options.dir, "evals")];
+  const report = await evaluate(cases, { ...options, onAttempt, onResult }).finally(() => showProgress(""));
+  if (!report.passed) process.exitCode = 1;
+  if (junit) await writeFile(junit, toJunit(report));
+  if (json) out.json(report);
+  else printTotals(report);
+}
+
+/** Rewrites the terminal's last line. */
+function showProgress(text: string): void {
+  if (aside.isTerminal) process.stderr.write(`\r\u001b[K${aside.paint(["dim", text])}`);
+}
+
+function printCase(result: CaseResult): void {
+  const { passed, attempts, usage } = result;
+  const rate = attempts.length > 1 ? [passRate([result])] : [];
+  const figures = [...rate, describeUsage(usage)].join(", ");
+  out.line(passed ? ["green", "pass"] : ["red", "FAIL"], `  ${oneLine(titleOf(result))}  `, ["dim", figures]);
+  const indented = (text: string): string => text.replace(/^/gm, "      ");
+  if (!passed) out.line(indented([result.file, describeFailures(result)].join("\n")));
+  const verdict = attempts[0]?.checks.find((each) => each.check === "judge" && each.passed);
+  if (verdict) out.line(["dim", indented(verdict.actual)]);
+}
+
+function printTotals({ cases, usage, judgeUsage }: EvalReport): void {
+  const models = [...new Set(cases.map(({ model }) => model))];
+  const passing = (results: CaseResult[]): string =>
+    `${results.filter(({ passed }) => passed).length} of ${counted(results.length, "case")} passed`;
+  out.line();
+  if (models.length > 1) {
+    const rows = models.map((model = ""): Part[] => {
+      const own = cases.filter((each) => each.model === model);
+      return [["bold", model], passing(own), passRate(own), describeUsage(usageOf(own))];
+    });
+    out.table(rows);
+  } else out.line(`${passing(cases)}, with ${describeUsage(usage)}.`);
+  if (totalTokens(judgeUsage) > 0) out.line(`The judge used ${describeUsage(judgeUsage)}.`);
+}
+
+function passRate(results: CaseResult[]): string {
+  const attempts = results.flatMap((result) => result.attempts);
+  const passed = attempts.filter((attempt) => attempt.passed).length;
+  return `${passed}/${attempts.length} attempts (${Math.floor((100 * passed) / attempts.length)}%)`;
+}
+
+function describeUsage(usage: Usage): string {
+  const { costUsd, unpricedTokens } = usage;
+  const cost = costUsd === undefined ? "" : ` for ${unpricedTokens ? "at least " : ""}$${costUsd.toFixed(4)}`;
+  return counted(totalTokens(usage), "token") + cost;
+}
