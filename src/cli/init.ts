@@ -26,6 +26,8 @@ const FILES: Record<string, string> = {
 # OPENAI_API_KEY=
 # OPENAI_BASE_URL=http://localhost:11434/v1
 # BELAY_MODEL=
+# PROMETHEUS_URL=
+# ALERTMANAGER_URL=
 # OPENSEARCH_URL=
 `,
   ".gitignore": ".belay/\n.env\nnode_modules/\n",

@@ -280,7 +280,9 @@ inProject(program, "migrate-store", "copy the SQLite database into an empty Post
   .action(async (flags) => (await import("./database.ts")).migrate(flags));
 
 inProject(program, "ops", "run a bundled MCP server alone, for any MCP client")
-  .addArgument(new Argument("<name>", "the server").choices(["opensearch", "kpi", "system"]))
+  .addArgument(
+    new Argument("<name>", "the server").choices(["prometheus", "alertmanager", "opensearch", "kpi", "system"]),
+  )
   .option("--port <number>", "serve HTTP on this port, instead of stdio", port)
   .option("--host <address>", "with --port, the address to listen on (default: 127.0.0.1)")
   .option("--allow-unauthenticated", "listen beyond loopback, although these servers have no authentication")

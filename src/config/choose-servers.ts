@@ -2,6 +2,7 @@ import { existsSync } from "node:fs";
 import { delimiter, resolve } from "node:path";
 import type { Problem } from "../core/problem.ts";
 import type { ServerEntry } from "../mcp/settings.ts";
+import { takesProjectVariables } from "./bundled-servers.ts";
 import { aboutServer, errorAt, formatPlace } from "./problem.ts";
 import type { Definition } from "./server-entry.ts";
 
@@ -22,7 +23,10 @@ export function chooseServers(
 
   for (const name of new Set([...definitions.map((each) => each.name), ...(serving?.keys() ?? [])])) {
     const all = definitions.filter((each) => each.name === name);
-    const rivals = all.filter((each) => !isSwitchedOff(each));
+    const switchedOn = all.filter((each) => !isSwitchedOff(each));
+    // The entry that Belay ships for a backend gives way to a user's own of that name.
+    const own = switchedOn.filter(({ entry }) => !takesProjectVariables(entry));
+    const rivals = own.length > 0 ? own : switchedOn;
     const last = serving?.get(name);
     const isInLastFile = ({ place }: Definition): boolean => place.file === last?.place.file;
     // A file that cannot be read may hold any server that is now missing, and certainly holds the servers that it had.
@@ -42,8 +46,10 @@ export function chooseServers(
     added.push(...missing);
     chosen.set(name, keepsLast ? last : winner);
   }
-  // An unset variable is only a warning until it makes an edit fail.
-  const problems = [...found, ...added].map(
+  // An unset variable is only a warning, and for an absent server not even that, until it makes an edit fail.
+  const ofAbsent = new Set(definitions.filter(isSwitchedOff).flatMap(({ faults }) => faults));
+  const worthSaying = found.filter((each) => refused.has(each) || !ofAbsent.has(each) || each.severity === "error");
+  const problems = [...worthSaying, ...added].map(
     (problem): Problem =>
       refused.has(problem)
         ? { ...problem, severity: "error", message: `${problem.message}; its last good entry is still served` }

@@ -3,6 +3,7 @@ import { join, resolve } from "node:path";
 import { BelayError, messageOf } from "../core/errors.ts";
 import type { Problem } from "../core/problem.ts";
 import type { ServerEntry } from "../mcp/settings.ts";
+import { withBackendSettings } from "./bundled-servers.ts";
 import { chooseServers } from "./choose-servers.ts";
 import { readDotenv } from "./dotenv.ts";
 import { displayName, type Folder, isFolder, listFolder } from "./folders.ts";
@@ -69,7 +70,9 @@ export async function loadProject(options: ProjectOptions): Promise<Project> {
     ...Array.from(chosen.values(), ({ name, entry }) => [name, entry] as const),
     ...Object.entries(options.servers ?? {}),
   ];
-  const servers = Object.fromEntries(entries.map(([name, entry]) => [name, withTenantIsolation(entry, config)]));
+  const servers = Object.fromEntries(
+    entries.map(([name, entry]) => [name, withTenantIsolation(withBackendSettings(entry, env), config)]),
+  );
   return { dir, env, config, locate, servers, expertFiles, problems: all, definitions: chosen };
 }
 

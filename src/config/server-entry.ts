@@ -4,6 +4,7 @@ import { messageOf } from "../core/errors.ts";
 import type { Problem } from "../core/problem.ts";
 import { perTenantOf, type ServerEntry, serverEntrySchema, transportAt } from "../mcp/settings.ts";
 import { isObject } from "../util/json.ts";
+import { lacksAddress } from "./bundled-servers.ts";
 import { Translation } from "./dialects/entry-keys.ts";
 import type { WrittenEntry } from "./dialects/layouts.ts";
 import type { Permissions } from "./dialects/permissions.ts";
@@ -29,7 +30,7 @@ export interface Definition {
   /** The line of its `command`, if it has one. */
   commandPlace: Place;
   entry: ServerEntry;
-  /** Why it cannot be used. If there are any, `entry` is disabled, with them as the reason. */
+  /** Why it cannot be used. If there are any, `entry` is disabled, as a rule with them as the reason. */
   faults: Problem[];
   warnings: Problem[];
 }
@@ -56,6 +57,9 @@ export function readEntry({ name, node }: WrittenEntry, permissions: Permissions
     return { ...definition, entry: withToolRules(entry, permissions.rules, warn), warnings };
   } catch (error) {
     const faults = problemsOf(error).map((problem) => aboutServer(name, problem));
+    // With no reason, a bundled server that has no address is absent, and no gap in any answer.
+    if (lacksAddress(node, { ...source, env: expanded.env }))
+      return { ...definition, entry: disabled(translation), faults, warnings };
     const entry = { ...disabled(translation), disabledReason: faults.map(formatProblem).join("; ") };
     return { ...definition, entry, faults, warnings };
   }

@@ -62,7 +62,7 @@ const credential = z.discriminatedUnion("type", [
 
 export const serverEntrySchema = z.strictObject({
   type: z.enum(["stdio", "http", "sse", "websocket"]).optional().describe("For a bare URL: http, then sse."),
-  builtin: z.enum(["opensearch", "kpi", "system"]).optional(),
+  builtin: z.enum(["prometheus", "alertmanager", "opensearch", "kpi", "system"]).optional(),
   command: text.optional(),
   args: z.array(z.string()).optional(),
   env: strings.optional(),

@@ -5,25 +5,28 @@ import { tagged } from "../util/json-fetch.ts";
 import { manifest } from "../util/manifest.ts";
 import { quoted } from "../util/text.ts";
 import { kpiTools } from "./kpi.ts";
-import { openSearchTools } from "./opensearch/tools.ts";
 import type { Address, RunningServer } from "./serve-http.ts";
 import { systemTools } from "./system.ts";
 import type { OpsTool, PrepareResult } from "./tool.ts";
 
-const OPS_NAMES = ["opensearch", "kpi", "system"] as const;
+const OPS_NAMES = ["prometheus", "alertmanager", "opensearch", "kpi", "system"] as const;
 export type OpsName = (typeof OPS_NAMES)[number];
 
 export interface OpsOptions {
-  /** Where `opensearch` finds its settings. An empty value counts as unset. */
+  /** Where a server finds the settings of its backend. An empty value counts as unset. */
   env: Record<string, string | undefined>;
   /** What `kpi` reports on. */
   kpi?: KpiSource;
 }
 
-function toolsOf(name: OpsName, { env, kpi }: OpsOptions): OpsTool[] {
+async function toolsOf(name: OpsName, { env, kpi }: OpsOptions): Promise<OpsTool[]> {
   switch (name) {
+    case "prometheus":
+      return (await import("./prometheus/tools.ts")).prometheusTools(env);
+    case "alertmanager":
+      return (await import("./alertmanager/tools.ts")).alertmanagerTools(env);
     case "opensearch":
-      return openSearchTools(env);
+      return (await import("./opensearch/tools.ts")).openSearchTools(env);
     case "system":
       return systemTools;
     case "kpi":
@@ -39,7 +42,7 @@ async function serverFactory(
   options: OpsOptions,
   prepare: PrepareResult = (result) => result,
 ): Promise<() => McpServer> {
-  const tools = toolsOf(name, options);
+  const tools = await toolsOf(name, options);
   const { McpServer } = await import("@modelcontextprotocol/server");
   return () => {
     // The tools' arguments and results change only with Belay's own version.

@@ -26,11 +26,12 @@ describe("at start", () => {
       "system__memory ok",
     ]);
     expect(body.answer).toContain("not a language model");
+    expect(body.gaps).toEqual([]);
     const detail = (await service.get("/experts/sentinel")).body;
     expect(detail).toMatchObject({
       nickname: "Sentinel",
       graph: expect.stringContaining('["reasoner"]'),
-      gaps: [{ server: "opensearch" }],
+      gaps: [],
     });
     expect(detail.tools).toContainEqual(
       expect.objectContaining({ name: "system__cpu", readOnly: true, server: "system" }),

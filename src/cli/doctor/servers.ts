@@ -1,3 +1,4 @@
+import { addressVariable } from "../../config/bundled-servers.ts";
 import { type Identity, LOCAL_IDENTITY } from "../../core/context.ts";
 import { type Logger, silentLogger } from "../../core/logger.ts";
 import type { Host } from "../../host/host.ts";
@@ -17,6 +18,13 @@ const TOOL_FIXES: Record<string, string> = {
   patterns: 'Correct or remove them; "belay mcp tools" lists the names.',
   inject: 'Add the parameter to those tools, or leave them out with "tools.exclude".',
 };
+
+/** For each bundled server that has a backend, a cheap call that reaches it. */
+const PROBES = new Map([
+  ["os.health", {}],
+  ["prom.query", { query: "vector(1)" }],
+  ["alerts.silences", {}],
+]);
 
 /** A logger that adds the MCP client's warnings about tools to `notes`. */
 export function toolWarningLogger(notes: Map<string, Check>, server?: unknown): Logger {
@@ -53,13 +61,18 @@ async function checkServer({ pool, project }: Host, name: string, caller: Identi
   const server = await connectTo(pool, name, caller);
   if (!server) return [note(subject, "is open to nobody")];
   const { state, reason = "", transport, protocolVersion, tools } = server;
-  if (entry.disabled && !entry.disabledReason) return [note(subject, "is disabled")];
+  const { entry: written, faults = [] } = project.definitions.get(name) ?? {};
+  const variable = addressVariable(entry.builtin);
+  if (entry.disabled && !entry.disabledReason) {
+    if (!variable || (written?.disabled && faults.length === 0)) return [note(subject, "is disabled")];
+    return [
+      note(subject, `is off, as it has no ${variable}`, "To use it, set its variable in the environment or in .env."),
+    ];
+  }
   if (state === "idle" && entry.auth?.type === "forward")
     return [note(subject, "was not tried, as it takes each caller's token")];
-  const faults = project.definitions.get(name)?.faults ?? [];
   if (faults.some(({ code }) => code === "unset_variable")) {
-    // A bundled server is meant to be off until its variable is set.
-    return [(entry.builtin ? note : failed)(subject, reason, "Set the variable in the environment or in .env.")];
+    return [failed(subject, reason, "Set the variable in the environment or in .env.")];
   }
   if (faults.length > 0) return [failed(subject, reason, "Correct that line.")];
   const connection = pool.connectionFor(name, caller);
@@ -69,8 +82,8 @@ async function checkServer({ pool, project }: Host, name: string, caller: Identi
   if (state !== "connected") return [failed(subject, reason, fixFor(connection.failure, entry))];
   if (tools.length === 0)
     return [note(subject, "offers no tools", 'Check "tools.include", "tools.exclude" and "injectRequired".')];
-  const trouble = entry.builtin === "opensearch" && (await clusterTrouble(pool, name, caller));
-  if (trouble) return [failed(subject, trouble, "Check OPENSEARCH_URL, its credentials and its CA file.")];
+  const trouble = variable && (await backendTrouble(pool, name, caller));
+  if (trouble) return [failed(subject, trouble, `Check ${variable}, its credentials and its CA file.`)];
   const names = oneLine(tools.map(({ remoteName }) => remoteName).join(", "), 200);
   const summary = `${transport}, MCP ${protocolVersion}, ${counted(tools.length, "tool")}: ${names}`;
   return [passed(subject, summary), ...checkAnnotations(connection.listing?.tools ?? [], subject)];
@@ -104,13 +117,15 @@ function checkAnnotations(tools: readonly RemoteTool[], subject: string): Check[
   return [note(subject, oneLine(detail, 1000), oneLine(fix, 500))];
 }
 
-/** The bundled server runs in this process, so it connects even if the cluster behind it is down. */
-async function clusterTrouble(pool: McpPool, name: string, caller: Identity): Promise<string | undefined> {
-  const tool = boundTools(pool, name, caller).find(
-    ({ remoteName, approval }) => remoteName === "os.health" && !approval,
-  );
+/** The bundled server runs in this process, so it connects even if the backend behind it is down. */
+async function backendTrouble(pool: McpPool, name: string, caller: Identity): Promise<string | undefined> {
+  const tool = boundTools(pool, name, caller).find(({ remoteName, approval }) => PROBES.has(remoteName) && !approval);
   if (!tool) return undefined;
   const answer = async (): Promise<unknown> => ({ approved: false });
-  const { outcome, text, cause = text } = await callTool({ tool, args: {}, caller, answer });
+  const {
+    outcome,
+    text,
+    cause = text,
+  } = await callTool({ tool, args: PROBES.get(tool.remoteName) ?? {}, caller, answer });
   return outcome === "ok" ? undefined : cause.split("\n")[0];
 }

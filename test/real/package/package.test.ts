@@ -22,7 +22,9 @@ const env = {
   ...Object.fromEntries(
     Object.entries(process.env).map(([name, value]) => [
       name,
-      /^(BELAY|OPENAI|AZURE|OPENSEARCH|OTEL|GIT)_|^NODE_(ENV|PATH)$/.test(name) ? undefined : value,
+      /^(BELAY|OPENAI|AZURE|OPENSEARCH|PROMETHEUS|ALERTMANAGER|OTEL|GIT)_|^NODE_(ENV|PATH)$/.test(name)
+        ? undefined
+        : value,
     ]),
   ),
   npm_config_prefer_offline: "true",

@@ -1,0 +1,144 @@
+import { z } from "zod";
+import { BelayError } from "../../core/errors.ts";
+import type { JsonObject } from "../../util/json.ts";
+import { type Paging, page } from "../page.ts";
+import { durationMs, isoTime, timeMs } from "../time.ts";
+import type { ToolNamer } from "../tool.ts";
+import { labels, listOf, type PrometheusApi } from "./api.ts";
+import { numberOf, type Range, type Series, summarise, toSeries } from "./series.ts";
+
+/** Prometheus refuses a range of more points than this. */
+const MAX_POINTS = 11_000;
+const DEFAULT_POINTS = 360;
+/** The shown series share the points of `all`, and each has from `min` to `max`. */
+const CURVE_POINTS = { all: 300, min: 20, max: 120 };
+/** A point of a range is the latest sample of the five minutes before it, so a wider step skips some altogether. */
+const LOOKBACK_SECONDS = 300;
+
+const sample = z.tuple([z.number(), z.string()]);
+const histogram = z.tuple([z.number(), z.object({ count: z.string(), sum: z.string() })]);
+/** A range may have millions of samples, so only the first of each series is checked. */
+const samples = z.custom<z.infer<typeof sample>[]>(
+  (list) => Array.isArray(list) && (list.length === 0 || sample.safeParse(list[0]).success),
+);
+const vector = z.object({
+  resultType: z.literal("vector"),
+  result: listOf(z.object({ metric: labels, value: sample.optional(), histogram: histogram.optional() })),
+});
+const matrix = z.object({
+  resultType: z.literal("matrix"),
+  result: listOf(z.object({ metric: labels, values: samples.nullish(), histograms: listOf(histogram) })),
+});
+const scalar = z.object({ resultType: z.enum(["scalar", "string"]), result: sample });
+
+/** Each order sorts by a key, greatest first. */
+const ORDERS = {
+  highest: { words: "highest value first", key: ({ greatest }: Extremes) => greatest },
+  lowest: { words: "lowest value first", key: ({ least }: Extremes) => -least },
+  changed: { words: "widest span of values first", key: ({ least, greatest }: Extremes) => greatest - least },
+};
+
+type Extremes = Pick<Series, "least" | "greatest">;
+type Selection = Paging & { order: keyof typeof ORDERS };
+
+export async function instantQuery(
+  api: PrometheusApi,
+  input: Selection & { query: string; time: string },
+  toolName: ToolNamer,
+): Promise<JsonObject> {
+  const at = timeMs("time", input.time, Date.now());
+  const data = await api.get("query", { query: input.query, time: at / 1000 }, z.union([vector, matrix, scalar]));
+  const time = isoTime(at);
+  if (data.resultType === "matrix") {
+    const series = seriesOf(data);
+    const start = series.reduce((earliest, { points }) => Math.min(earliest, points[0]?.[0] ?? earliest), at / 1000);
+    return describeRange(data, series, { start, end: at / 1000 }, input, toolName);
+  }
+  if (data.resultType !== "vector")
+    return { time, value: data.resultType === "string" ? data.result[1] : shown(data.result[1]) };
+
+  const items = data.result.map(({ metric, value, histogram }) => {
+    const counts = histogram?.[1];
+    const text = value?.[1] ?? counts?.count ?? "NaN";
+    const figures = counts ? { count: shown(counts.count), sum: shown(counts.sum) } : { value: shown(text) };
+    return { least: numberOf(text), greatest: numberOf(text), row: { labels: metric, ...figures } };
+  });
+  return {
+    time,
+    ...(items.length === 0 && noSeries(toolName)),
+    ...page({ name: "series", ...sorted(items, input), show: ({ row }) => row }, input),
+  };
+}
+
+export async function rangeQuery(
+  api: PrometheusApi,
+  input: Selection & { query: string; start: string; end: string; step?: string | number },
+  toolName: ToolNamer,
+): Promise<JsonObject> {
+  const now = Date.now();
+  const start = timeMs("start", input.start, now) / 1000;
+  // Prometheus repeats the latest sample for five minutes, so a range into the future would seem to end then.
+  const end = Math.min(now, timeMs("end", input.end, now)) / 1000;
+  if (start >= end) throw new BelayError("invalid_request", "start must be before end, and in the past.");
+  const asked = typeof input.step === "string" ? durationMs(input.step) / 1000 : input.step;
+  const fits = asked !== undefined && asked >= 0.001 && (end - start) / asked < MAX_POINTS;
+  const step = fits ? asked : Math.ceil((end - start) / (asked === undefined ? DEFAULT_POINTS : MAX_POINTS - 1));
+  // The points are counted back from the end, so that the last one is the value at `end`.
+  const first = Number((end - Math.floor((end - start) / step + 1e-6) * step).toFixed(3));
+  const data = await api.get("query_range", { query: input.query, start: first, end, step }, matrix);
+  const notes = [
+    asked !== undefined && !fits && `The step was widened from ${asked} s to ${step} s, to fit ${MAX_POINTS} points.`,
+    step > LOOKBACK_SECONDS && `A peak between two points is not seen. max_over_time(…[${Math.ceil(step)}s]) shows it.`,
+  ].filter(Boolean);
+  return {
+    stepSeconds: step,
+    ...(notes.length > 0 && { stepNote: notes.join(" ") }),
+    ...describeRange(data, seriesOf(data), { start: first, end, step }, input, toolName),
+  };
+}
+
+function seriesOf({ result }: z.infer<typeof matrix>): Series[] {
+  return result.map(({ metric, values, histograms }) =>
+    toSeries(metric, values ?? histograms.map(([time, { count }]) => [time, count])),
+  );
+}
+
+function describeRange(
+  { result }: z.infer<typeof matrix>,
+  series: Series[],
+  range: Range,
+  selection: Selection,
+  toolName: ToolNamer,
+): JsonObject {
+  const { all, min, max } = CURVE_POINTS;
+  const size = Math.max(min, Math.min(max, all / Math.min(series.length, selection.limit)));
+  return {
+    start: isoTime(range.start * 1000),
+    end: isoTime(range.end * 1000),
+    ...(series.length === 0 && noSeries(toolName)),
+    ...(result.some(({ histograms }) => histograms.length > 0) && {
+      note: "A native histogram is shown by its count. Use histogram_quantile for its values.",
+    }),
+    ...page({ name: "series", ...sorted(series, selection), show: (each) => summarise(each, range, size) }, selection),
+  };
+}
+
+/** NaN comes last in any order. */
+function sorted<Item extends Extremes>(items: Item[], selection: Selection): { items: Item[]; order: string } {
+  const { key, words } = ORDERS[selection.order];
+  const isNumber = (item: Item): number => Number(!Number.isNaN(key(item)));
+  return { items: items.sort((a, b) => isNumber(b) - isNumber(a) || key(b) - key(a) || 0), order: words };
+}
+
+function noSeries(toolName: ToolNamer): JsonObject {
+  return {
+    note:
+      "No series matched. That is not a value of 0, and does not show that all is well: a name or a label may be " +
+      `wrong (see ${toolName("prom.metrics")}), or the target may be down (see ${toolName("prom.targets")}).`,
+  };
+}
+
+/** JSON has no NaN and no infinity, so those stay text. */
+function shown(text: string): number | string {
+  return Number.isFinite(numberOf(text)) ? numberOf(text) : text;
+}
