@@ -16,6 +16,8 @@ import { preloadThread } from "./use-thread.ts";
 
 /** A first question for each of the bundled servers. */
 const SUGGESTIONS = new Map([
+  ["alertmanager", "Which alerts are firing?"],
+  ["prometheus", "Are any targets down?"],
   ["opensearch", "Is the cluster healthy?"],
   ["system", "How are the disks and memory?"],
   ["kpi", "What is the error rate today?"],

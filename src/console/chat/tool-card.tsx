@@ -11,6 +11,8 @@ import { briefArguments, counted, formatDuration } from "../ui/format.ts";
 import { MAY_HAVE_RUN } from "../ui/gaps.tsx";
 import { Icon, type IconName } from "../ui/icon.tsx";
 import { Badge, type Tone, useNow } from "../ui/parts.tsx";
+import { RangeChart } from "./range-chart.tsx";
+import { readRange } from "./range-data.ts";
 import type { CallView } from "./run-view.ts";
 
 const STATES: Record<Outcome | "waiting" | "running", [Tone, IconName]> = {
@@ -40,6 +42,7 @@ export function ToolCard({ runId, call, isPaused, decision, children }: ToolCard
   const state = call.outcome ?? (isPaused ? "waiting" : "running");
   const [tone, icon] = STATES[state];
   const { attempts = 0, durationMs, startedAt, progress } = call;
+  const range = readRange(call.data);
   return (
     <div className={`tool card ${tone}`}>
       <details onToggle={(event) => setOpen(event.currentTarget.open)}>
@@ -71,6 +74,7 @@ export function ToolCard({ runId, call, isPaused, decision, children }: ToolCard
           </div>
         )}
       </details>
+      {range && <RangeChart range={range} />}
       {decision?.by && (
         <p className="tool-note muted">
           {asObject(decision.answer).approved !== true
