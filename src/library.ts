@@ -29,6 +29,7 @@ export type { Usage } from "./core/usage.ts";
 export { type Channel, list, reducer, type StateOf, type UpdateOf, value } from "./graph/channels.ts";
 export type { CompiledGraph, InvokeOptions } from "./graph/compiled-graph.ts";
 export { type Node, StateGraph } from "./graph/state-graph.ts";
+export { configuredServers } from "./mcp/configured-servers.ts";
 export { MCPRuntime } from "./mcp/runtime.ts";
 export type { ServerEntry } from "./mcp/settings.ts";
 export { McpToolkit } from "./mcp/toolkit.ts";

@@ -1,5 +1,6 @@
 export { calculatorTool } from "./toolbox/calculator.ts";
 export { folderRetriever } from "./toolbox/documents/folder-retriever.ts";
+export { retrieverTool } from "./toolbox/documents/retriever-tool.ts";
 export { skillsTool } from "./toolbox/documents/skills.ts";
 export { fileTools } from "./toolbox/files/tools.ts";
 export { memoryTool } from "./toolbox/memory.ts";

@@ -5,7 +5,7 @@ import { expect, it } from "vitest";
 const ENTRY_POINTS = [
   {
     file: "index.ts",
-    values: `AgentFlow agentTool BelayError callModel Command createBelay createTools defineCommand defineModel
+    values: `AgentFlow agentTool BelayError callModel Command configuredServers createBelay createTools defineCommand defineModel
       defineTool detectPromptInjection END exitLoopTool expertNode functionTool getModel handoffTool hooks
       list LongInteger LoopExpert makeReasonerNode makeResilientToolsNode MCPRuntime McpToolkit
       openStore PlanActReflectExpert
@@ -18,7 +18,7 @@ const ENTRY_POINTS = [
   },
   {
     file: "tools.ts",
-    values: `calculatorTool fetchUrlTool fileTools folderRetriever memoryTool shellTools skillsTool
+    values: `calculatorTool fetchUrlTool fileTools folderRetriever memoryTool retrieverTool shellTools skillsTool
       vertexAiSearchTool webSearchTool`,
     types: ``,
   },

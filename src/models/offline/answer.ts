@@ -9,6 +9,7 @@ import { abridge } from "../../util/text.ts";
 import { stepsOf, wellFormed } from "../transcript.ts";
 import { type PlannedCall, parametersOf } from "./commands.ts";
 import { code, fenced, literal } from "./literal.ts";
+import { firstLookUps, matchableTools, secondLookUps } from "./look-ups.ts";
 import { inline, more, renderAnswer, renderResult, table } from "./markdown.ts";
 import { readQuestion } from "./question.ts";
 import { mentions, rankTools } from "./rank.ts";
@@ -33,18 +34,19 @@ export function* answerOffline(request: ModelRequest): Generator<ModelEvent> {
 function nextMessage({ gaps = [], messages, tools = [], toolChoice }: ModelRequest): AssistantMessage {
   const asked = messages.findLastIndex((message) => message.role === "user");
   const usable = toolChoice === "none" ? [] : tools;
-  const { words: question, commanded, remedies } = readQuestion(messages[asked]?.content ?? "", usable);
-  const { calls, related } = commanded.length > 0 ? { calls: commanded, related: [] } : rankTools(question, usable);
+  const { words: question, commanded, alerts, remedies } = readQuestion(messages[asked]?.content ?? "", usable);
+  const matchable = alerts.length > 0 ? matchableTools(question, usable) : usable;
+  const { calls, related } = commanded.length > 0 ? { calls: commanded, related: [] } : rankTools(question, matchable);
   const steps = stepsOf(wellFormed(messages.slice(asked + 1))).filter(({ results }) => results.length > 0);
+  const first = [...firstLookUps(alerts, question, usable), ...calls];
+  const second = first.length > 0 ? secondLookUps(alerts, steps[0], usable) : [];
+  const next = [first, second, remedies].filter((round) => round.length > 0)[steps.length];
+  if (next && next !== remedies) return callMessage(next, usable);
   // The finding is given together with the remedy, so the last answer need only say what came of the remedy.
   const sections = steps
-    .slice(remedies.length > 0 ? -1 : 0)
+    .slice(remedies.length > 0 && !next ? -1 : 0)
     .flatMap((step) => step.results.flatMap((result, index) => section(callsOf(step.message)[index], result, tools)));
-  if (sections.length === 0 && calls.length > 0) return callMessage(calls, usable);
-  if (remedies.length > 0) {
-    const isProposed = steps.length > (calls.length > 0 ? 1 : 0);
-    return isProposed ? answer(sections) : callMessage(remedies, usable, sections);
-  }
+  if (remedies.length > 0) return next ? callMessage(remedies, usable, sections) : answer(sections);
 
   const down = gaps.flatMap(({ kind, server, reason }) => (isOutage({ kind }) && server ? [{ server, reason }] : []));
   if (sections.length === 0 && related.length === 0) return answer(noMatch(usable, down));

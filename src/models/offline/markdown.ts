@@ -3,6 +3,7 @@ import { isObject, type JsonObject, parseJson } from "../../util/json.ts";
 import { abridge } from "../../util/text.ts";
 import { humanise, label } from "./humanise.ts";
 import { fenced, literal } from "./literal.ts";
+import { isCurve, sparkline } from "./sparkline.ts";
 
 const MAX_ROWS = 20;
 const MAX_FIELDS = 40;
@@ -73,9 +74,9 @@ function render(value: object, path: string[], depth: number): string[] {
     const records = entries.map(([name, row]) => ({ "": name, ...row }));
     return [...title, ...renderRecords(records, path, depth)];
   }
-  const nested = entries.filter(([, item]) => !fitsInline(item));
+  const nested = entries.filter(([key, item]) => !fitsInline(item, key));
   const lines = entries
-    .filter(([, item]) => fitsInline(item))
+    .filter(([key, item]) => fitsInline(item, key))
     .map(([key, item]) => `- ${inline(label([key]), MAX_CELL)}: ${cell(item, [...path, key], 600)}`);
   return [
     ...(lines.length > 0 ? [...title, lines.slice(0, MAX_FIELDS).join("\n"), ...more(lines.length - MAX_FIELDS)] : []),
@@ -103,7 +104,7 @@ function renderRecords(records: JsonObject[], path: string[], depth: number): st
     .map((record) => new Map(fieldsOf(record, []).map((field) => [field[0].join("\0"), field])));
   const columns = [...new Map(rows.flatMap((row) => [...row].map(([id, [keys]]): [string, string[]] => [id, keys])))];
   const bulky = ([keys, value]: Field): boolean =>
-    !fitsInline(value) || textOf(value, keys, MAX_CELL + 1).length > MAX_CELL;
+    !fitsInline(value, keys.at(-1)) || textOf(value, keys, MAX_CELL + 1).length > MAX_CELL;
   const wide = columns.length > (records.length === 1 ? 8 : MAX_COLUMNS);
   if (columns.length === 0 || (records.length <= 5 && (wide || rows.some((row) => [...row.values()].some(bulky))))) {
     return records
@@ -141,9 +142,10 @@ function fieldsOf(record: JsonObject, path: string[]): Field[] {
   );
 }
 
-function fitsInline(value: unknown): boolean {
+function fitsInline(value: unknown, key: string | undefined): boolean {
   if (typeof value === "string") return !value.trim().includes("\n");
   if (typeof value !== "object" || value === null) return true;
+  if (isCurve(value, key)) return true;
   const items = Object.values(value);
   const short = items.every((item) => typeof item !== "object" && String(item).length <= 40);
   return short && items.length <= (Array.isArray(value) ? MAX_ROWS : MAX_INLINE_FIELDS);
@@ -156,6 +158,7 @@ function cell(value: unknown, path: string[], length: number): string {
 /** Returns a value as plain text. Past `length` characters, the rest may be missing. */
 function textOf(value: unknown, path: string[], length: number, depth = 0): string {
   if (typeof value !== "object" || value === null) return humanise(value, path);
+  if (isCurve(value, path.at(-1))) return sparkline(value);
   if (depth >= 3) return "…";
   const parts = Object.entries(value)
     .slice(0, length)
