@@ -16,7 +16,8 @@ const entries = (mcpServers) => ({ "mcp-config/own.json": { mcpServers } });
 describe("a bundled server", () => {
   it("is absent without its address, with no warning and no gap, also for an expert that names it", async () => {
     const expert = { name: "probe", prompt: "Look.", mcpServers: ["opensearch", "prometheus", "system"] };
-    const { chat, dir } = await startService({ files: { ...PACKAGED, "experts/probe.yaml": expert } });
+    const { chat, get, dir } = await startService({ files: { ...PACKAGED, "experts/probe.yaml": expert } });
+    await expect.poll(async () => (await get("/experts/probe")).body.gaps).toEqual([]);
     expect((await chat("system__cpu")).body).toMatchObject({ status: "completed", gaps: [] });
     expect((await loadProject({ dir, env: {} })).problems).toEqual([]);
   });
@@ -67,7 +68,9 @@ describe("Sentinel", () => {
       onWrite(response);
     });
     const env = { ALERTMANAGER_URL: backend.url };
-    return { writes, ...(await startService({ experts: [SentinelExpert], files: PACKAGED, env })) };
+    const { belay, get } = await startService({ experts: [SentinelExpert], files: PACKAGED, env });
+    await expect.poll(async () => (await get("/experts/sentinel")).body.gaps).toEqual([]);
+    return { writes, belay };
   }
 
   it.each([
