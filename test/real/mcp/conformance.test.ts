@@ -3,30 +3,31 @@ import { existsSync, readFileSync } from "node:fs";
 import { fileURLToPath } from "node:url";
 import { promisify } from "node:util";
 import { beforeAll, expect, it } from "vitest";
+import { json } from "node:stream/consumers";
+import { Mutex } from "async-mutex";
+import { messageOf } from "../../../src/core/errors.ts";
+import { listen } from "../../listen.ts";
+import { play } from "./conformance/client.ts";
 import { findProgram } from "../components.ts";
 
 const run = promisify(execFile);
 const path = (relative: string) => fileURLToPath(new URL(relative, import.meta.url));
 const SUITE = path("conformance/node_modules/@modelcontextprotocol/conformance/dist/index.js");
 
-const PASSING = [
-  ["initialize", "2025-11-25"],
-  ["tools_call", "2025-06-18"],
-  ["tools_call", "2025-11-25"],
-  ["tools_call", "2026-07-28"],
-  ["elicitation-sep1034-client-defaults", "2025-11-25"],
-  ["sse-retry", "2025-11-25"],
-  ["request-metadata", "2026-07-28"],
-  ["sep-2322-client-request-state", "2026-07-28"],
-  ["http-standard-headers", "2026-07-28"],
-  ["http-custom-headers", "2026-07-28"],
-  ["http-invalid-tool-headers", "2026-07-28"],
-  ["json-schema-ref-no-deref", "2026-07-28"],
-  ["json-schema-2020-12-preservation", "2025-11-25"],
-  ["json-schema-2020-12-preservation", "2026-07-28"],
-  ["auth/client-credentials-basic", "extension"],
+/** The suite's runs: what each selects, and how many scenarios that is. */
+const RUNS = [
+  ["--suite all --spec-version 2026-07-28", 0],
+  ["--suite all --spec-version 2025-11-25", 0],
+  ["--suite backcompat", 2],
+  ["--scenario tools_call --spec-version 2025-06-18", 1],
+  ["--scenario auth/client-credentials-basic", 1],
 ];
 
+/** In these, the server or its issuer misbehaves, and Belay must refuse for this reason. */
+const REFUSALS = {
+};
+
+const passed = new Set<string>();
 let node = process.execPath;
 
 /** What the suite printed. It rejects if a check failed. */
@@ -48,11 +49,25 @@ beforeAll(async () => {
   if (!existsSync(SUITE)) await run("npm", ["ci", "--ignore-scripts"], { cwd: path("conformance") });
 });
 
-it.each(PASSING)("passes the scenario %s (%s)", async (scenario, revision) => {
-  const command = `${process.execPath} --import jiti/register ${path("conformance/client.ts")}`;
-  const version = revision === "extension" ? [] : ["--spec-version", revision];
-  const output = await suite("client", "--command", command, "--scenario", scenario, "--timeout", "120000", ...version);
-  expect(output).toMatch(/Passed: [1-9]\d*\/\d+, 0 failed/);
+it.each(RUNS)("passes %s", async (selection, count) => {
+  const outcomes = new Map<string, string | undefined>();
+  // The suite starts all its scenarios at once. They are played in turn, since one of them measures time.
+  const turns = new Mutex();
+  const { url } = await listen(async (req, res) => {
+    const request = await json(req);
+    const error = await turns.runExclusive(() => play(request)).catch(messageOf);
+    outcomes.set(request.scenario, error);
+    res.writeHead(error ? 500 : 200).end(error);
+  });
+  const command = `${process.execPath} ${path("conformance/relay.mjs")} ${url}`;
+  const output = await suite("client", "--command", command, "--timeout", "150000", ...selection.split(" ")).catch(e=>e.stdout+e.stderr);
+  console.log(output.slice(output.indexOf("SUMMARY")).slice(-4000), outcomes);
+  expect(output).toMatch(/\b0 failed, 0 warnings/);
+  for (const [scenario, error] of outcomes) {
+    expect(error, scenario).toEqual(REFUSALS[scenario] && expect.stringContaining(REFUSALS[scenario]));
+    passed.add(scenario);
+  }
+  expect(outcomes.size).toBe(count);
 });
 
 it("has every other client scenario listed in the docs as not passing", async () => {
@@ -63,5 +78,6 @@ it("has every other client scenario listed in the docs as not passing", async ()
   );
   const all = Array.from((await suite("list", "--client")).matchAll(/^ {2}- (\S+)/gm), ([, name]) => name);
   const unlisted = all.filter((scenario) => !named.some((pattern) => pattern.test(scenario)));
-  expect(new Set(unlisted)).toEqual(new Set(PASSING.map(([scenario]) => scenario)));
+  expect(new Set(unlisted)).toEqual(passed);
+  expect([passed.size, all.length]).toEqual([39, 48]);
 });
