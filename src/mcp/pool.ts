@@ -209,7 +209,7 @@ export class McpPool {
     const { entry, signIns } = this.#servers.get(name) ?? {};
     if (entry && carriesIdentity(entry, user.tenant)) return true;
     // Of an entry with no `auth`, only the store knows for sure: the server may not have asked this process yet.
-    return !entry?.auth && (await signIns?.read(user)) !== undefined;
+    return !entry?.auth && (signIns?.isWanted || (await signIns?.read(user)) !== undefined);
   }
 
   /** The servers that `caller` may use, each with the connection that it last used or would use. */

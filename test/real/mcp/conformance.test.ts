@@ -16,15 +16,23 @@ const SUITE = path("conformance/node_modules/@modelcontextprotocol/conformance/d
 
 /** The suite's runs: what each selects, and how many scenarios that is. */
 const RUNS = [
-  ["--suite all --spec-version 2026-07-28", 0],
-  ["--suite all --spec-version 2025-11-25", 0],
+  ["--suite all --spec-version 2026-07-28", 33],
+  ["--suite all --spec-version 2025-11-25", 19],
   ["--suite backcompat", 2],
   ["--scenario tools_call --spec-version 2025-06-18", 1],
   ["--scenario auth/client-credentials-basic", 1],
+  ["--scenario auth/client-credentials-jwt", 1],
 ];
 
 /** In these, the server or its issuer misbehaves, and Belay must refuse for this reason. */
 const REFUSALS = {
+  "auth/resource-mismatch": "that of another server",
+  "auth/scope-retry-limit": "to grant more access",
+  "auth/metadata-issuer-mismatch": "Issuer mismatch in authorization server metadata",
+  "auth/iss-supported-missing": "Issuer mismatch in authorization response",
+  "auth/iss-wrong-issuer": "Issuer mismatch in authorization response",
+  "auth/iss-unexpected": "Issuer mismatch in authorization response",
+  "auth/iss-normalized": "Issuer mismatch in authorization response",
 };
 
 const passed = new Set<string>();
@@ -60,8 +68,7 @@ it.each(RUNS)("passes %s", async (selection, count) => {
     res.writeHead(error ? 500 : 200).end(error);
   });
   const command = `${process.execPath} ${path("conformance/relay.mjs")} ${url}`;
-  const output = await suite("client", "--command", command, "--timeout", "150000", ...selection.split(" ")).catch(e=>e.stdout+e.stderr);
-  console.log(output.slice(output.indexOf("SUMMARY")).slice(-4000), outcomes);
+  const output = await suite("client", "--command", command, "--timeout", "150000", ...selection.split(" "));
   expect(output).toMatch(/\b0 failed, 0 warnings/);
   for (const [scenario, error] of outcomes) {
     expect(error, scenario).toEqual(REFUSALS[scenario] && expect.stringContaining(REFUSALS[scenario]));
@@ -71,7 +78,7 @@ it.each(RUNS)("passes %s", async (selection, count) => {
 });
 
 it("has every other client scenario listed in the docs as not passing", async () => {
-  const docs = readFileSync(path("../../../docs/mcp-servers.md"), "utf8");
+  const docs = readFileSync(path("../../../docs/mcp-conformance.md"), "utf8");
   const named = Array.from(
     docs.slice(docs.indexOf("| Not passed")).matchAll(/`([^`]+)`/g),
     ([, name]) => new RegExp(`^${name.replaceAll("*", ".*")}$`),
@@ -79,5 +86,5 @@ it("has every other client scenario listed in the docs as not passing", async ()
   const all = Array.from((await suite("list", "--client")).matchAll(/^ {2}- (\S+)/gm), ([, name]) => name);
   const unlisted = all.filter((scenario) => !named.some((pattern) => pattern.test(scenario)));
   expect(new Set(unlisted)).toEqual(passed);
-  expect([passed.size, all.length]).toEqual([39, 48]);
+  expect([passed.size, all.length]).toEqual([40, 48]);
 });

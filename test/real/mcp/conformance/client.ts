@@ -1,5 +1,7 @@
 // Belay's part in a scenario of the conformance suite: it calls each tool that the scenario's server offers.
+import { join } from "node:path";
 import { MCPRuntime } from "belay";
+import { folder } from "../../../config/folder.ts";
 import { startBelay } from "../../../mcp/oauth/world.ts";
 
 const SAMPLES = { number: 2, integer: 2, string: "text", boolean: true };
@@ -12,8 +14,8 @@ const sample = ({ properties = {}, required = [] }) =>
   Object.fromEntries(required.map((name) => [name, SAMPLES[properties[name]?.type]]));
 
 export async function play({ url, scenario, given }) {
-  const entry = { type: "http", url, connectTimeoutMs: 60_000 };
-  if (scenario === "auth/client-credentials-basic")
+  const entry = { type: "http", url, connectTimeoutMs: 60_000, approval: "never" };
+  if (scenario.startsWith("auth/client-credentials-"))
     return callTools({ ...entry, auth: await clientCredentials(url, given) }, scenario, given);
   if (!scenario.startsWith("auth/")) return callTools(entry, scenario, given);
   const clientId = scenario === "auth/basic-cimd" ? METADATA_URL : given.client_id;
@@ -32,8 +34,8 @@ async function signInAndAsk(entry) {
   };
   try {
     for (let signIns = 0; ; signIns++) {
-      const { gaps } = await ask();
-      if (gaps.length === 0) return;
+      const { gaps, toolCalls } = await ask();
+      if (toolCalls[0]?.outcome === "ok") return;
       if (signIns === MAX_SIGN_INS || !gaps.some(({ kind }) => kind === "sign_in"))
         throw new Error(JSON.stringify(gaps));
       const { status, text } = await ann.signIn();
@@ -45,11 +47,12 @@ async function signInAndAsk(entry) {
 }
 
 /** An entry with client credentials names its token endpoint, so this looks it up as an operator would. */
-async function clientCredentials(url, { client_id: clientId, client_secret: clientSecret }) {
+async function clientCredentials(url, { client_id: clientId, client_secret: clientSecret, private_key_pem: key }) {
   const read = async (path, base) => (await fetch(new URL(`/.well-known/${path}`, base))).json();
   const { authorization_servers } = await read("oauth-protected-resource/mcp", url);
-  const { token_endpoint: tokenUrl } = await read("oauth-authorization-server", authorization_servers[0]);
-  return { type: "client_credentials", tokenUrl, clientId, clientSecret };
+  const { token_endpoint: tokenUrl, issuer } = await read("oauth-authorization-server", authorization_servers[0]);
+  const privateKey = key && { file: join(folder({ key }), "key"), audience: issuer };
+  return { type: "client_credentials", tokenUrl, clientId, clientSecret, privateKey };
 }
 
 async function callTools(entry, scenario, given) {
