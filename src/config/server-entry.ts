@@ -121,6 +121,8 @@ function resolvePaths(server: ServerEntry, dir: string): void {
   if (server.url === undefined) server.cwd = resolvePath(dir, server.cwd ?? ".");
   for (const credential of [server.auth, ...Object.values(perTenantOf(server))]) {
     if (credential && "file" in credential && credential.file) credential.file = resolvePath(dir, credential.file);
+    const key = credential && "privateKey" in credential ? credential.privateKey : undefined;
+    if (key) key.file = resolvePath(dir, key.file);
   }
 }
 

@@ -2,7 +2,7 @@ import type { Identity } from "../core/context.ts";
 import { fingerprint } from "../util/json.ts";
 import { bearerSource, oauthSource, type TokenSource } from "./credentials.ts";
 import { Failure } from "./failure.ts";
-import { perTenantOf, type ServerEntry, type SignInSettings } from "./settings.ts";
+import { type OAuthClientSettings, perTenantOf, type ServerEntry, type SignInSettings } from "./settings.ts";
 
 /** The key of the connection that serves all callers who need none of their own. */
 export const SHARED = "";
@@ -58,13 +58,19 @@ export function tokenSourceFor(
   if (auth.type === "oauth") return new Failure("sign_in", "needs a sign-in");
   const source =
     auth.type === "client_credentials"
-      ? oauthSource({ ...auth, ...valuesOf(auth.perTenant, tenant) }, { proxy, tls })
+      ? oauthSource(overlay(auth, valuesOf(auth.perTenant, tenant)), { proxy, tls })
       : bearerSource(valuesOf(auth.perTenant, tenant) ?? (auth.type === "bearer" ? auth : { token: callerToken }));
   if (source) return source;
   if (auth.type === "forward") return new Failure("refused", "needs the caller's own token, and this run has none");
-  const needs = auth.type === "bearer" ? "token, file or command" : "tokenUrl, clientId and clientSecret";
+  const needs =
+    auth.type === "bearer" ? "token, file or command" : "tokenUrl, clientId and clientSecret (or privateKey)";
   const whose = auth.perTenant ? ` for tenant "${tenant}"` : "";
   return new Failure("refused", `has no credentials${whose}: its "auth" needs ${needs}`, { step: "credentials" });
+}
+
+/** A tenant's own private key takes the place of a secret that the others share. */
+function overlay(common: OAuthClientSettings, own: OAuthClientSettings | undefined): OAuthClientSettings {
+  return { ...common, ...(own?.privateKey && { clientSecret: undefined }), ...own };
 }
 
 function valuesOf<T>(perTenant: Record<string, T> | undefined, tenant: string | undefined): T | undefined {

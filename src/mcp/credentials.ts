@@ -10,7 +10,7 @@ import { decodeText } from "../util/decode-text.ts";
 import { parseJson } from "../util/json.ts";
 import { Failure } from "./failure.ts";
 import type { Secrets } from "./secrets.ts";
-import type { BearerSettings, OAuthClientSettings } from "./settings.ts";
+import type { BearerSettings, OAuthClientSettings, PrivateKeySettings } from "./settings.ts";
 
 const TOKEN_TIMEOUT_MS = 10_000;
 /** The share of a token's life after which the next is fetched. */
@@ -121,10 +121,12 @@ const tokenReply = z.object({
   error: z.string().optional().catch(undefined),
 });
 
+type TokenReply = z.infer<typeof tokenReply> & { status: number };
+
 /** Gets tokens by OAuth's client-credentials grant. Gives nothing if the settings are not complete. */
 export function oauthSource(settings: OAuthClientSettings, network: NetworkSettings = {}): TokenSource | undefined {
-  const { tokenUrl, clientId, clientSecret, scope, audience, resource } = settings;
-  if (!tokenUrl || !clientId || !clientSecret) return undefined;
+  const { tokenUrl, clientId, clientSecret = "", privateKey, scope, audience, resource } = settings;
+  if (!tokenUrl || !clientId || !(clientSecret || privateKey)) return undefined;
   const basic = btoa(`${encodeURIComponent(clientId)}:${encodeURIComponent(clientSecret)}`);
   const grant = {
     grant_type: "client_credentials",
@@ -134,9 +136,9 @@ export function oauthSource(settings: OAuthClientSettings, network: NetworkSetti
   };
   const url = new URL(tokenUrl);
   const endpoint = `the token endpoint at ${url.host}`;
-  const ask = async (inBody: boolean): Promise<z.infer<typeof tokenReply> & { status: number }> => {
-    const form = new URLSearchParams({ ...grant, ...(inBody && { client_id: clientId, client_secret: clientSecret }) });
-    const headers = { ...TOKEN_HEADERS, ...(!inBody && { authorization: `Basic ${basic}` }) };
+  const ask = async (proof?: Record<string, string>): Promise<TokenReply> => {
+    const form = new URLSearchParams({ ...grant, ...proof });
+    const headers = { ...TOKEN_HEADERS, ...(!proof && { authorization: `Basic ${basic}` }) };
     const signal = AbortSignal.timeout(TOKEN_TIMEOUT_MS);
     try {
       const response = await clientFor(network).request(url, { method: "POST", headers, body: String(form), signal });
@@ -150,13 +152,20 @@ export function oauthSource(settings: OAuthClientSettings, network: NetworkSetti
 
   // Providers take the client's secret in a header or in the body. The way that worked is kept.
   let inBody = false;
+  const askWithSecret = async (): Promise<TokenReply> => {
+    const fields = { client_id: clientId, client_secret: clientSecret };
+    const first = await ask(inBody ? fields : undefined);
+    if (first.status !== 400 && first.status !== 401) return first;
+    const second = await ask(inBody ? undefined : fields);
+    if (second.access_token) inBody = !inBody;
+    return second;
+  };
+  const askWithKey = async (key: PrivateKeySettings): Promise<TokenReply> =>
+    ask(await (await import("./client-assertion.ts")).clientAssertion(clientId, tokenUrl, key));
+
   return async (secrets) => {
     secrets.add(clientSecret);
-    let reply = await ask(inBody);
-    if (reply.status === 400 || reply.status === 401) {
-      reply = await ask(!inBody);
-      if (reply.access_token) inBody = !inBody;
-    }
+    const reply = await (privateKey && !clientSecret ? askWithKey(privateKey) : askWithSecret());
     if (!reply.access_token) {
       const message = `${endpoint} answered HTTP ${reply.status} (${reply.error ?? "with no token"})`;
       throw [400, 401, 403].includes(reply.status) ? new ClientRefused(message) : new Error(message);

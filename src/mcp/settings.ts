@@ -13,10 +13,17 @@ const bearer = z.strictObject({
   command: z.array(text).min(1).optional().describe("A program and its arguments; prints the token, run again on 401."),
 });
 
+const privateKey = z.strictObject({
+  file: text.describe("A PEM file with an RSA, EC or Ed25519 key."),
+  id: text.optional().describe("The key's kid."),
+  audience: text.optional().describe("Whom the signature is for. Default: tokenUrl."),
+});
+
 const oauthClient = z.strictObject({
   tokenUrl: z.url({ protocol: /^https?$/ }).optional(),
   clientId: text.optional(),
   clientSecret: text.optional(),
+  privateKey: privateKey.optional().describe("Signs each token request, if there is no clientSecret."),
   scope: text.optional(),
   audience: text.optional(),
   resource: text.optional(),
@@ -116,6 +123,7 @@ export const serverEntrySchema = z.strictObject({
 export type ServerEntry = z.infer<typeof serverEntrySchema>;
 
 export type SignInSettings = z.infer<typeof signIn>;
+export type PrivateKeySettings = z.infer<typeof privateKey>;
 export type BearerSettings = z.infer<typeof bearer>;
 export type OAuthClientSettings = z.infer<typeof oauthClient>;
 

@@ -1,7 +1,9 @@
+import { generateKeyPairSync } from "node:crypto";
 import { join } from "node:path";
 import { expect, it } from "vitest";
 import { folder } from "../config/folder.ts";
 import { connect } from "./harness.ts";
+import { startAuthorizationServer, startBelay } from "./oauth/world.ts";
 import { serve } from "./servers.ts";
 
 const utf16 = (text: string) => Buffer.from(text, "utf16le");
@@ -20,4 +22,40 @@ it.each([
     await connect({ ...server.entry, auth: { type: "bearer", ...source } }).names();
     expect([...seen]).toEqual(["Bearer abc.123"]);
   }
+});
+
+it.each([
+  ["rsa", { modulusLength: 2048 }],
+  ["ec", { namedCurve: "P-256" }],
+  ["ed25519", {}],
+])("signs token requests with a tenant's %s key, and names a file that holds none", async (type, options) => {
+  const issuer = await startAuthorizationServer();
+  const { publicKey, privateKey } = generateKeyPairSync(type, options);
+  await issuer.addClient({
+    client_id: "belay",
+    grant_types: ["client_credentials"],
+    response_types: [],
+    token_endpoint_auth_method: "private_key_jwt",
+    jwks: { keys: [{ ...publicKey.export({ format: "jwk" }), kid: "one" }] },
+  });
+  const { entry } = await serve("http", ({ headers }) => issuer.secrets.includes(`${headers.authorization}`.slice(7)));
+  const perTenant = {
+    acme: { privateKey: { file: "key.pem", id: "one" } },
+    globex: { privateKey: { file: "no.pem" } },
+  };
+  const auth = {
+    type: "client_credentials",
+    tokenUrl: `${issuer.url}/token`,
+    clientId: "belay",
+    clientSecret: "unused",
+    perTenant,
+  };
+  const files = {
+    "key.pem": privateKey.export({ format: "pem", type: "pkcs8" }),
+    "no.pem": "no key",
+    "mcp-config/servers.json": { mcpServers: { tickets: { ...entry, auth } } },
+  };
+  const { ann, stranger } = await startBelay({ tickets: entry }, { files, mcpServers: undefined });
+  expect((await ann.ask("echo")).gaps).toEqual([]);
+  expect((await stranger.ask("echo")).gaps[0].reason).toContain("no.pem holds no unencrypted");
 });

@@ -1,3 +1,4 @@
+import "./servers.css";
 import { type ReactNode, useEffect, useState } from "react";
 import type { Gap } from "../../core/gap.ts";
 import type { ServerSnapshot } from "../../core/server.ts";
@@ -40,7 +41,7 @@ export function SignInControls({ name, signIn, brief }: { name: string; signIn: 
   });
   return (
     <>
-      <p className="labels">
+      <p className="labels server-sign-in">
         {mayManage && state !== "signed_in" && (
           <ActionButton className="primary small" isBusy={begin.isBusy} onClick={begin.run}>
             Sign in to {name}

@@ -1,8 +1,9 @@
 import { openStore } from "belay";
 import { expect, it, onTestFinished } from "vitest";
 import { gate } from "../../harness.ts";
+import { serve } from "../servers.ts";
 import { describeReplicas } from "./replicas.ts";
-import { kindsOf, startAuthorizationServer, startWorld } from "./world.ts";
+import { kindsOf, startAuthorizationServer, startBelay, startWorld } from "./world.ts";
 
 async function signedIn(options = {}) {
   const world = await startWorld(options);
@@ -15,6 +16,21 @@ describeReplicas(async () => {
   const store = await openStore({ file: ":memory:" });
   onTestFinished(() => store.close());
   return [store, store];
+});
+
+it.each(["http", "sse", "websocket"] as const)("signs in and refreshes over %s with a session", async (kind) => {
+  const issuer = await startAuthorizationServer();
+  let firstValid = 0;
+  const server = await serve(kind, ({ headers }) =>
+    issuer.secrets.includes(headers.authorization?.slice(7), firstValid),
+  );
+  const auth = { type: "oauth", issuer: issuer.url, scope: "read" };
+  const { ann } = await startBelay({ tickets: { ...server.entry, auth } });
+  await ann.signIn();
+  expect(kindsOf(await ann.ask("echo"))).toEqual([]);
+  firstValid = issuer.secrets.length;
+  await server.restart();
+  expect([kindsOf(await ann.ask("echo")), issuer.refreshes()]).toEqual([[], 1]);
 });
 
 it("renews a token that has run out before it is sent", async () => {

@@ -48,6 +48,7 @@ export async function startAuthorizationServer({ path = "", jwtAudience = "" } =
     scopes: ["openid", "offline_access", "read", "write"],
     features: {
       devInteractions: { enabled: false },
+      clientCredentials: { enabled: true },
       registration: { enabled: true },
       revocation: { enabled: true },
       resourceIndicators: {
@@ -60,7 +61,14 @@ export async function startAuthorizationServer({ path = "", jwtAudience = "" } =
     },
     pkce: { required: () => true },
     rotateRefreshToken: () => state.rotates,
-    ttl: { AccessToken: 3600, RefreshToken: 86_400, Grant: 86_400, Session: 3600, Interaction: 600 },
+    ttl: {
+      AccessToken: 3600,
+      ClientCredentials: 3600,
+      RefreshToken: 86_400,
+      Grant: 86_400,
+      Session: 3600,
+      Interaction: 600,
+    },
     findAccount: (_ctx, sub) => ({ accountId: sub, claims: () => ({ sub }) }),
   });
   warn.mockRestore();
