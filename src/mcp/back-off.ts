@@ -10,9 +10,7 @@ export class BackOff {
     return Math.max(0, this.#until - performance.now());
   }
 
-  /** A refusal during a pause does not make it longer. */
   refused(): void {
-    if (this.remainingMs > 0) return;
     this.#pauseMs = Math.min(this.#pauseMs * 2 || FIRST_PAUSE_MS, MAX_PAUSE_MS);
     this.#until = performance.now() + this.#pauseMs;
   }

@@ -191,6 +191,8 @@ export class Connection {
     const level = isRoutineRetry ? "debug" : "info";
     clearTimeout(this.#timer);
     if (forced) this.#backOff.reset();
+    // An attempt that begins during a pause tries no new token, so its refusal says nothing new.
+    const isInPause = this.#backOff.remainingMs > 0;
     if (old) this.#logSnapshot(level, "before refresh");
     try {
       const renewToken = forced || (old?.failure?.kind === "unauthorized" && !wasDown);
@@ -211,7 +213,7 @@ export class Connection {
       this.#lastAttempt = { failure, notBefore: performance.now() + Math.min(pauseMs, MAX_PAUSE_MS) };
       // The server is well, and only a person can change its answer.
       if (failure.kind === "sign_in") return;
-      if (failure.concernsCredential) this.#backOff.refused();
+      if (failure.concernsCredential && !isInPause) this.#backOff.refused();
       this.counters.failedRefreshes++;
       if (failure.message !== wasDown?.message) this.#log.warn({ reason: failure.message }, "[MCP] could not connect");
       this.#countFailure(this.breakers.connecting, failure);

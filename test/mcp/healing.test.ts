@@ -92,7 +92,12 @@ describe("an error with status 200", () => {
 it("a token that is refused for good is fetched less and less often, and the current one is still tried", async () => {
   let [issued, admits] = [0, false];
   const issuer = await listen((_request, response) => response.end(`{"access_token":"token-${++issued}"}`));
-  const { entry } = await serve("http", () => admits);
+  let replyMs = 0;
+  const { entry } = await serve("http", () => {
+    skip(performance, replyMs);
+    replyMs = 0;
+    return admits;
+  });
   const auth = { type: "client_credentials", tokenUrl: issuer.url, clientId: "a", clientSecret: "b" };
   // Such a connection is tried only when it is needed, so no timer adds attempts.
   const { mcp, status } = connect({ ...entry, auth, isolate: "tenant" });
@@ -106,8 +111,11 @@ it("a token that is refused for good is fetched less and less often, and the cur
   expect(await stepAfter(0)).toBe(2);
   for (const [i, pauseMs] of [2000, 4000, 8000].entries()) expect(await stepAfter(pauseMs)).toBe(3 + i);
   expect(await stepAfter(8000)).toBe(5);
+  // The pause ends while the old token is being refused again. That must not begin another, or no new one is ever tried.
+  replyMs = 9000;
+  expect([await stepAfter(100), await stepAfter(100)]).toEqual([5, 6]);
   admits = true;
-  expect(await stepAfter(100)).toBe(5);
+  expect(await stepAfter(100)).toBe(6);
   expect(status().state).toBe("connected");
 });
 
