@@ -3,8 +3,11 @@ import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { findProgram, freePort, startProcess, unprivileged } from "../components.ts";
 
-/** Starts a single OpenSearch node on loopback, with its configuration, data and logs in a folder of its own. */
-export async function startOpenSearch() {
+/**
+ * Starts an OpenSearch node on loopback, with its configuration, data and logs in a folder of its own. It is a cluster
+ * by itself unless `overrides` say how it finds others.
+ */
+export async function startOpenSearch(overrides: object = { "discovery.type": "single-node" }) {
   const program = findProgram("opensearch", {
     setting: "BELAY_TEST_OPENSEARCH",
     install: "micromamba create -p DIR -c conda-forge opensearch",
@@ -24,13 +27,13 @@ export async function startOpenSearch() {
   const port = await freePort();
   const url = `http://127.0.0.1:${port}`;
   const settings = {
-    "discovery.type": "single-node",
     "network.host": "127.0.0.1",
     "http.port": port,
     "transport.port": await freePort(),
     "path.data": data,
     "path.logs": logs,
     "cluster.routing.allocation.disk.threshold_enabled": false,
+    ...overrides,
   };
   const node = await startProcess(
     program,
@@ -48,19 +51,50 @@ export async function startOpenSearch() {
     },
   );
 
+  /** Asks the node directly, and gives its answer even if that is an error. */
+  async function attempt(method: string, path: string, body?: object) {
+    const headers = { "content-type": "application/json" };
+    const response = await fetch(url + path, { method, headers, body: JSON.stringify(body) });
+    return { ok: response.ok, text: await response.text() };
+  }
+
   return {
     url,
     data,
+    attempt,
     /** Asks the node directly, to set a scene or to check one. */
     async request(method: string, path: string, body?: object) {
-      const headers = { "content-type": "application/json" };
-      const response = await fetch(url + path, { method, headers, body: JSON.stringify(body) });
-      if (!response.ok) throw new Error(`${method} ${path}: ${await response.text()}`);
-      return response.json();
+      const { ok, text } = await attempt(method, path, body);
+      if (!ok) throw new Error(`${method} ${path}: ${text}`);
+      return JSON.parse(text);
     },
     async stop() {
-      await node.stop();
-      rmSync(folder, { recursive: true });
+      await node.stop("SIGKILL");
+      rmSync(folder, { recursive: true, force: true });
     },
   };
+}
+
+/**
+ * Starts a cluster of two data nodes, of which only `first` can be the cluster manager. Their write queues are short, so
+ * that a few requests fill them.
+ */
+export async function startTwoNodes() {
+  const transport = await freePort();
+  const shared = {
+    "discovery.seed_hosts": `127.0.0.1:${transport}`,
+    "cluster.initial_cluster_manager_nodes": "first",
+    "thread_pool.write.size": 1,
+    "thread_pool.write.queue_size": 2,
+  };
+  const starts = await Promise.allSettled([
+    startOpenSearch({ ...shared, "node.name": "first", "transport.port": transport }),
+    startOpenSearch({ ...shared, "node.name": "second", "node.roles": "data" }),
+  ]);
+  const nodes = starts.flatMap((start) => (start.status === "fulfilled" ? [start.value] : []));
+  const stop = () => Promise.all(nodes.map((node) => node.stop()));
+  const failed = starts.find((start) => start.status === "rejected");
+  if (failed) await stop().then(() => Promise.reject(failed.reason));
+  const [first, second] = nodes;
+  return { first, second, stop };
 }
