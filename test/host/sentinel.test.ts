@@ -6,7 +6,12 @@ import { startService } from "../service.ts";
 
 it("marks a remedy whose reply OpenSearch lost as unknown, and logs ids but no content", async () => {
   const lose = vi.fn((_request, response) => response.destroy());
-  const { url } = await listen(lose);
+  const indices = { "customer-list": { state: "open", settings: {} } };
+  const { url } = await listen((request, response) =>
+    request.method === "GET"
+      ? response.end(JSON.stringify({ cluster_name: "shop", metadata: { indices } }))
+      : lose(request, response),
+  );
   const lines: object[] = [];
   const { belay } = await startService({
     experts: [SentinelExpert],

@@ -1,28 +1,11 @@
 import { once } from "node:events";
 import { describe, expect, it } from "vitest";
 import { createOpsServer } from "../../src/ops/index.ts";
-import { diagnoseShard } from "../../src/ops/opensearch/diagnostics.ts";
+import { diagnoseShard } from "../../src/ops/opensearch/checks/shards.ts";
 import { MAX_RESULT_LENGTH } from "../../src/ops/tool.ts";
-import { listen } from "../listen.ts";
-import { opsClient } from "./client.ts";
+import { against, json } from "./opensearch-stand-in.ts";
 
 // What a healthy exchange looks like is tested against OpenSearch itself, in test/real/ops. These are the faults.
-
-const json =
-  (body, status = 200) =>
-  (response) =>
-    response.writeHead(status, { "content-type": "application/json" }).end(JSON.stringify(body));
-
-/** The server, pointed at a stand-in that treats every request with `respond`. */
-async function against(respond, settings = (host) => ({ OPENSEARCH_URL: `http://${host}` })) {
-  const requests = [];
-  const { http: server, port } = await listen((request, response) => {
-    requests.push(request);
-    respond(response, request);
-  });
-  const env = settings(`127.0.0.1:${port}`);
-  return { server, requests, ...(await opsClient("opensearch", { env })) };
-}
 
 describe("settings", () => {
   it.each([
@@ -46,7 +29,10 @@ describe("settings", () => {
     const { requests, failure } = await against(echo, settings);
     const text = await failure("os.health");
     expect(requests).toMatchObject([
-      { url: "/search/_cluster/health", headers: { authorization: `Basic ${btoa("ann:p@ss")}` } },
+      {
+        url: expect.stringMatching("^/search/_cluster/health"),
+        headers: { authorization: `Basic ${btoa("ann:p@ss")}` },
+      },
     ]);
     expect(text).toContain("refused the login");
     expect(text).not.toMatch(/ann|p@ss|p%40ss|Basic/);
@@ -54,12 +40,15 @@ describe("settings", () => {
 });
 
 describe("tools", () => {
-  it("marks the two remedies as destructive, and all else as read-only", async () => {
+  it("marks the remedies as destructive, and all else as read-only", async () => {
     const { client, requests } = await against(json({}));
     const { tools } = await client.listTools();
     expect(tools.filter((tool) => !tool.annotations.readOnlyHint)).toMatchObject([
       { name: "os.set_replicas", annotations: { destructiveHint: true } },
       { name: "os.retry_allocation", annotations: { destructiveHint: true } },
+      { name: "os.clear_block", annotations: { destructiveHint: true } },
+      { name: "os.cancel_task", annotations: { destructiveHint: true } },
+      { name: "os.set_allocation", annotations: { destructiveHint: true } },
     ]);
     expect(requests).toEqual([]);
   });
@@ -83,6 +72,10 @@ describe("tools", () => {
     }
     for (const index of ["logs-*", "a,b", "_all", "-a"]) {
       expect(await failure("os.set_replicas", { index, replicas: 0 })).toContain("one index");
+      expect(await failure("os.clear_block", { index })).toContain("one index");
+    }
+    for (const id of ["", "_all", "node", "a:1,b:2", "a:1/../.."]) {
+      expect(await failure("os.cancel_task", { id })).toContain("one task");
     }
     expect(requests).toEqual([]);
   });
@@ -90,7 +83,11 @@ describe("tools", () => {
   it("keeps an index with escapes in it to one segment of the path", async () => {
     const { requests, call } = await against(json({}));
     await call("os.mapping", { index: "%2e%2e%2fé-*,.hidden" });
-    expect(requests[0].url.split("/").map(decodeURIComponent)).toEqual(["", "%2e%2e%2fé-*,.hidden", "_mapping"]);
+    expect(requests[0].url.split("?")[0].split("/").map(decodeURIComponent)).toEqual([
+      "",
+      "%2e%2e%2fé-*,.hidden",
+      "_mapping",
+    ]);
   });
 
   it("cuts a huge result to size, and says so, and says when shards were missing", async () => {
@@ -99,6 +96,7 @@ describe("tools", () => {
     const { call } = await against(json({ took: 1, timed_out: false, _shards: { total: 3, successful: 2 }, hits }));
     const found = await call("os.search", { index: "logs" });
     expect(found).toMatchObject({ truncated: expect.any(String), totalAtLeast: 10_000, shardsNotSearched: 1 });
+    expect(found.partial).toContain("1 of 3 shards");
     expect(found.hits).toHaveLength(10);
     expect(found.hits[0].document.line.isWellFormed()).toBe(true);
     expect(JSON.stringify(found).length).toBeLessThanOrEqual(MAX_RESULT_LENGTH);
@@ -109,10 +107,33 @@ describe("failures", () => {
   it.each([
     ["a lost reply", (response) => response.destroy()],
     ["a gateway time-out", json({}, 504)],
+    ["no acknowledgement", json({ acknowledged: false })],
   ])("sends a remedy once, and after %s says that it may have been applied", async (_what, respond) => {
-    const { requests, failure } = await against(respond);
+    const metadata = { indices: { logs: { state: "open", settings: {} } } };
+    const { requests, failure } = await against((response, { method }) =>
+      (method === "GET" ? json({ cluster_name: "shop", metadata }) : respond)(response),
+    );
     expect(await failure("os.set_replicas", { index: "logs", replicas: 0 })).toContain("may have been applied");
-    expect(requests).toHaveLength(1);
+    expect(requests.map(({ method }) => method)).toEqual(["GET", "PUT"]);
+  });
+
+  it("sends no remedy if it cannot see what that would change", async () => {
+    const { requests, failure } = await against(json({}, 504));
+    expect(await failure("os.clear_block", { index: "logs" })).not.toContain("may have been applied");
+    expect(requests).toMatchObject([{ method: "GET" }]);
+  });
+
+  it("does not call a task cancelled that ended just before", async () => {
+    const task = { node: "a", id: 1, action: "search", running_time_in_nanos: 1, cancellable: true };
+    const node_failures = [{ type: "failed_node_exception", caused_by: { type: "resource_not_found_exception" } }];
+    const { failure } = await against(json({ completed: false, task, nodes: {}, node_failures }));
+    expect(await failure("os.cancel_task", { id: "a:1" })).toContain("already ended");
+  });
+
+  it("hides the credentials if a gateway's error quotes them", async () => {
+    const echo = (response, { headers }) => json({ message: `Bad ${headers.authorization} hunter2` }, 403)(response);
+    const { failure } = await against(echo, (host) => ({ OPENSEARCH_URL: `http://ann:hunter2@${host}` }));
+    expect(await failure("os.health")).toContain("403: Bad Basic *** ***.");
   });
 
   it("does not doubt a remedy that found nobody listening", async () => {

@@ -1,6 +1,6 @@
 import { readFile } from "node:fs/promises";
 import { stringify as queryString, unescape as unescapeUrl } from "node:querystring";
-import { z } from "zod";
+import type { z } from "zod";
 import { BelayError, coded, messageOf } from "../../core/errors.ts";
 import { HttpClient } from "../../net/http-client.ts";
 import { NetworkError } from "../../net/network-error.ts";
@@ -8,7 +8,8 @@ import { readBody } from "../../net/response.ts";
 import { Deadline } from "../../util/abort.ts";
 import { type JsonObject, parseJson } from "../../util/json.ts";
 import { encodeJson } from "../../util/json-text.ts";
-import { abridge } from "../../util/text.ts";
+import { describeNoAnswer, describeRefusal, reasonOf } from "./failures.ts";
+import { type Signing, signedHeaders, signingFrom } from "./sigv4.ts";
 
 export interface ClusterRequest<Reply> {
   method?: "GET" | "POST" | "PUT";
@@ -16,6 +17,8 @@ export interface ClusterRequest<Reply> {
   query?: Record<string, string | number | boolean>;
   body?: JsonObject;
   reply: z.ZodType<Reply>;
+  /** Whether the reply is plain text, and not JSON. */
+  isText?: true;
   /** Whether it changes the cluster. */
   write?: true;
 }
@@ -23,16 +26,30 @@ export interface ClusterRequest<Reply> {
 /** Sends one request to the cluster, and never retries it. */
 export type ClusterApi = <Reply>(request: ClusterRequest<Reply>) => Promise<Reply>;
 
+/** Gives the API for one call of a tool, whose requests end when `signal` does. */
+export type ApiFor = (signal: AbortSignal) => ClusterApi;
+
 export interface ClusterSettings {
   /** Holds no credentials, so errors may quote it. */
   url: string;
   headers: Record<string, string>;
+  /** What an error must not quote. */
+  secrets: string[];
+  signing?: Signing;
   caFile?: string;
 }
 
+/**
+ * The query of a request that the cluster manager answers. Without it, a cluster that has none stays silent for longer
+ * than Belay waits, and looks as if it were down. Every version of OpenSearch knows this older name.
+ */
+export const VIA_MANAGER = { master_timeout: "5s" };
+/** The query of a request to all nodes, so that one which hangs does not hold back the answers of the others. */
+export const TO_ALL_NODES = { timeout: "8s" };
+
 const TIMEOUT_MS = 20_000;
 const MAX_REPLY_BYTES = 500_000_000;
-const MAY_BE_APPLIED = "The change may have been applied all the same.";
+export const MAY_BE_APPLIED = "The change may have been applied all the same.";
 
 /** Reads the cluster's address and credentials from the `OPENSEARCH_*` variables. */
 export function clusterFrom(env: Record<string, string | undefined>): ClusterSettings {
@@ -48,10 +65,17 @@ export function clusterFrom(env: Record<string, string | undefined>): ClusterSet
   if (Boolean(username) !== Boolean(password)) {
     throw new BelayError("invalid_config", "Set both OPENSEARCH_USERNAME and OPENSEARCH_PASSWORD, or neither.");
   }
-  const authorization = `Basic ${Buffer.from(`${username}:${password}`).toString("base64")}`;
+  const signing = signingFrom(env);
+  if (signing && username) {
+    throw new BelayError("invalid_config", "Set OPENSEARCH_AWS_REGION or a user name and password, not both.");
+  }
+  const login = Buffer.from(`${username}:${password}`).toString("base64");
+  const authorization = `Basic ${login}`;
   return {
     url: url.origin + url.pathname.replace(/\/+$/, ""),
     headers: { "content-type": "application/json", "user-agent": "Belay", ...(username && { authorization }) },
+    secrets: username ? [login, password] : [],
+    signing,
     caFile: env.OPENSEARCH_CA_FILE || undefined,
   };
 }
@@ -61,8 +85,8 @@ export async function send<Reply>(
   request: ClusterRequest<Reply>,
   signal: AbortSignal,
 ): Promise<Reply> {
-  const { method, path, query, body, reply, write } = request;
-  const { url, headers } = cluster;
+  const { method = "GET", path, query, reply, isText, write } = request;
+  const { url, signing } = cluster;
   const failure = (message: string, mayHaveRun: boolean): BelayError =>
     write && mayHaveRun
       ? new BelayError("tool_may_have_run", `${message} ${MAY_BE_APPLIED}`)
@@ -70,17 +94,25 @@ export async function send<Reply>(
 
   const client = await clientFor(cluster);
   const target = new URL(`${url}${path}?${queryString(query)}`);
+  const body = encodeJson(request.body);
+  const signature = signing && (await signedHeaders(signing, { method, url: target, body }));
+  const headers = { ...cluster.headers, ...signature };
   const deadline = new Deadline(TIMEOUT_MS, () => new Error("Request timed out"), signal);
   const { status, bytes } = await client
-    .request(target, { method, headers, body: encodeJson(body), signal: deadline.signal })
+    .request(target, { method, headers, body, signal: deadline.signal })
     .then(async (response) => ({ ...response, ...(await readBody(response, MAX_REPLY_BYTES)) }))
     .catch((error: unknown) => {
       throw failure(describeNoAnswer(url, messageOf(error)), !(error instanceof NetworkError) || error.wasSent);
     })
     .finally(() => deadline.release());
-  const json = parseJson(bytes.toString());
-  if (status >= 400) throw failure(describeStatus(url, status, json), status >= 500);
-  const parsed = reply.safeParse(json);
+  const text = bytes.toString();
+  if (status >= 400) {
+    const secrets = [...cluster.secrets, signature?.["x-amz-security-token"]];
+    const hide = (said: string | undefined, secret?: string) => (secret ? said?.replaceAll(secret, "***") : said);
+    const reason = secrets.reduce(hide, reasonOf(parseJson(text)));
+    throw failure(describeRefusal(url, status, reason, Boolean(signing)), status >= 500);
+  }
+  const parsed = reply.safeParse(isText ? text : parseJson(text));
   if (parsed.success) return parsed.data;
   const advice = "Check that OPENSEARCH_URL names its REST API.";
   throw failure(`The reply of ${url} to ${path} is not what OpenSearch sends. ${advice}`, true);
@@ -97,23 +129,4 @@ async function clientFor({ caFile }: ClusterSettings): Promise<HttpClient> {
     connectTimeoutMs: TIMEOUT_MS,
     createDispatcher: (options) => new Agent({ ...options, connect: { ...options.connect, ca } }),
   });
-}
-
-const cause = z.object({ type: z.string(), reason: z.string().nullish() });
-const errorBody = z.object({ error: cause.extend({ root_cause: z.array(cause).optional() }) });
-
-/** Quotes only OpenSearch's own errors, because a proxy's error page may echo the credentials. */
-function describeStatus(url: string, status: number, body: unknown): string {
-  if (status === 401)
-    return `OpenSearch at ${url} refused the login (401). Check OPENSEARCH_USERNAME and OPENSEARCH_PASSWORD.`;
-  const found = errorBody.safeParse(body).data?.error;
-  const { type, reason } = found?.root_cause?.[0] ?? found ?? {};
-  const why = type ? ` (${type}): ${abridge(reason ?? "no reason given", 600)}` : "";
-  return `OpenSearch at ${url} answered ${status}${why}.`;
-}
-
-function describeNoAnswer(url: string, message: string): string {
-  return /certificate/i.test(message)
-    ? `The certificate of OpenSearch at ${url} is not trusted: ${message}. Check OPENSEARCH_CA_FILE and the host name.`
-    : `No answer from OpenSearch at ${url}: ${message}. Check that it is up, and OPENSEARCH_URL.`;
 }

@@ -1,151 +1,170 @@
-import type { JsonObject } from "../../util/json.ts";
+import { BelayError, messageOf } from "../../core/errors.ts";
 import { abridge } from "../../util/text.ts";
-import { type Allocation, explainAllocation } from "./allocation.ts";
+import type { OpsResult, ToolNamer } from "../tool.ts";
+import { checkBlocks, checkDisks } from "./checks/blocks.ts";
+import { checkManager, checkNodesAnswer, checkPendingTasks, checkTasks, MANAGER_MISSING } from "./checks/cluster.ts";
+import { checkFieldLimits, checkPipelines, checkRefresh, checkShardLimit } from "./checks/indices.ts";
+import {
+  BREAKER_TRIPPED,
+  checkBreakers,
+  checkFailedWrites,
+  checkHeap,
+  checkRejections,
+  checkSaturation,
+} from "./checks/load.ts";
+import { checkAllocation, checkShards } from "./checks/shards.ts";
+import { type Check, type Finding, SEVERITIES, surveys } from "./checks/survey.ts";
 import type { ClusterApi } from "./cluster.ts";
-import { readHealth, readShards, type Shard } from "./status.ts";
+import { NO_MANAGER } from "./failures.ts";
+import { resolveIndices } from "./patterns.ts";
 
-interface Diagnosis {
-  cause: string;
-  fix: string;
-  /** A call to one of this server's tools that carries out the fix. */
-  remedy?: { tool: string; arguments: JsonObject };
-  /** In OpenSearch's own words. */
-  evidence?: string;
-}
-
-/** Each costs the cluster manager a request, and a cluster in trouble can have thousands of unassigned shards. */
-const MAX_FINDINGS = 10;
-
-const IN_PROGRESS: Diagnosis = {
-  cause: "The shard is being recovered, or is waiting its turn.",
-  fix: "Wait, and follow it with os.shards.",
+/** Causes come before their effects, and findings of equal severity are shown in this order. */
+const CHECKS: Record<string, Check> = {
+  "cluster manager": checkManager,
+  "circuit breakers": checkBreakers,
+  "unresponsive nodes": checkNodesAnswer,
+  "disk watermarks": checkDisks,
+  blocks: checkBlocks,
+  "unassigned shards": checkShards,
+  "allocation setting": checkAllocation,
+  "shard limit": checkShardLimit,
+  "field limits": checkFieldLimits,
+  "missing pipelines": checkPipelines,
+  "refresh setting": checkRefresh,
+  heap: checkHeap,
+  "rejected work": checkRejections,
+  "failed writes": checkFailedWrites,
+  saturation: checkSaturation,
+  "long-running tasks": checkTasks,
+  "pending tasks": checkPendingTasks,
 };
 
-const BY_VERDICT: Record<string, Diagnosis> = {
-  no_valid_shard_copy: {
-    cause: "No node in the cluster has a sound, current copy of this primary shard.",
-    fix: "Bring back the node that held it, or restore the index from a snapshot. Forcing a stale or empty primary loses data.",
-  },
-  allocation_delayed: {
-    cause: "A node has left, and OpenSearch is waiting for it before it copies the shard elsewhere.",
-    fix: "Bring the node back, or wait for index.unassigned.node_left.delayed_timeout to pass.",
-  },
-  awaiting_info: IN_PROGRESS,
-  throttled: IN_PROGRESS,
-  yes: IN_PROGRESS,
-};
+const NEVER_CHECKED =
+  "Slow or wrong queries, why single documents are refused, aliases and templates, snapshots, lifecycle policies, " +
+  "permissions, plugins, nodes that left without losing a shard, and whether clients reach the cluster.";
 
-/** In the order in which they are worth fixing. */
-const BY_DECIDER: Record<string, Diagnosis> = {
-  enable: {
-    cause: "Shard allocation is switched off, as it often is for a rolling restart.",
-    fix: "Set cluster.routing.allocation.enable, or the index's index.routing.allocation.enable, back to all.",
+/** Some reasons why a check cannot be made are a finding in themselves. */
+const TELLING_ERRORS: { check: string; says: RegExp; finding: Finding }[] = [
+  { check: "cluster manager", says: NO_MANAGER, finding: MANAGER_MISSING },
+  {
+    check: "circuit breakers",
+    says: /circuit_breaking_exception/,
+    finding: { severity: "critical", problem: "A circuit breaker refuses even small requests", ...BREAKER_TRIPPED },
   },
-  disk_threshold: {
-    cause: "The nodes that could take the shard are over a disk watermark.",
-    fix: "Free disk space, for instance by deleting old indices, or add disks or data nodes.",
-  },
-  filter: {
-    cause: "An allocation filter rules out the nodes that could take the shard.",
-    fix: "Correct or remove the routing.allocation require, include or exclude setting that the evidence names.",
-  },
-  awareness: {
-    cause: "Allocation awareness wants this copy in a zone that has no node for it.",
-    fix: "Add or bring back a node in that zone, or change cluster.routing.allocation.awareness.",
-  },
-  shards_limit: {
-    cause: "The nodes already hold as many shards as they are allowed.",
-    fix: "Raise total_shards_per_node, add data nodes, or delete indices.",
-  },
-  node_version: {
-    cause: "The free nodes run an older version than the node with the primary.",
-    fix: "Finish the upgrade.",
-  },
-  restore_in_progress: {
-    cause: "Restoring the shard from a snapshot failed.",
-    fix: "Close or delete the index, and restore it again.",
-  },
-  max_retry: {
-    cause: "Allocation failed several times in a row, and OpenSearch has stopped trying.",
-    fix: "Mend the failure that the evidence names, then retry the allocation.",
-    remedy: { tool: "os.retry_allocation", arguments: {} },
-  },
-};
+];
 
-function tooFewNodes({ index, unassignedReason }: Allocation, copies: number): Diagnosis {
-  const more = unassignedReason === "NODE_LEFT" ? "Bring back the node that left" : "Add a data node";
-  return {
-    cause: "The index has more replicas than there are nodes for: two copies of a shard never share a node.",
-    fix: `${more}, or lower the index's replicas to ${copies - 1}${copies === 1 ? ", which leaves it no spare copy" : ""}.`,
-    remedy: { tool: "os.set_replicas", arguments: { index, replicas: copies - 1 } },
-  };
-}
-
-/** Why a shard is not running. `copies` is how many copies of it do have a node. */
-export function diagnoseShard(allocation: Allocation, copies: number): Diagnosis {
-  const { state, canAllocate = "", explanation, nodes } = allocation;
-  const byVerdict = state === "unassigned" ? BY_VERDICT[canAllocate] : IN_PROGRESS;
-  if (byVerdict) return { ...byVerdict, evidence: explanation };
-
-  // A node that holds a copy could not take another whatever else is mended, so its other refusals are no cause.
-  const free = nodes.filter((node) => !node.refusals.some((refusal) => refusal.decider === "same_shard"));
-  if (free.length === 0 && nodes.length > 0 && copies > 0) {
-    const evidence = nodes[0]?.refusals.find((refusal) => refusal.decider === "same_shard")?.explanation;
-    return { ...tooFewNodes(allocation, copies), evidence };
-  }
-  const refusals = free.flatMap((node) => node.refusals);
-  for (const [decider, diagnosis] of Object.entries(BY_DECIDER)) {
-    const refusal = refusals.find((each) => each.decider === decider);
-    if (refusal) return { ...diagnosis, evidence: refusal.explanation };
-  }
-  return {
-    cause: "No node will take the shard.",
-    fix: "Check with os.nodes that data nodes are up, and read each one's reasons with os.allocation_explain.",
-    evidence: refusals[0]?.explanation ?? explanation,
-  };
-}
-
-/** Shards that are likely to share a cause, each kind as one example and a count. Primaries come first. */
-function groupProblemShards(shards: Shard[]): { example: Shard; count: number }[] {
-  const down = shards.filter(({ state }) => state === "unassigned" || state === "initializing");
-  const id = ({ index, shard }: Shard): string => `${index}/${shard}`;
-  const primariesDown = new Set(down.filter((shard) => shard.primary).map(id));
-  const kinds = new Map<string, { example: Shard; count: number }>();
-  for (const shard of down) {
-    // Such a replica only waits for its primary.
-    if (!shard.primary && primariesDown.has(id(shard))) continue;
-    const kind = [shard.index, shard.primary, shard.state, shard.unassignedReason].join("/");
-    const { example = shard, count = 0 } = kinds.get(kind) ?? {};
-    kinds.set(kind, { example, count: count + 1 });
-  }
-  return [...kinds.values()].sort((a, b) => Number(b.example.primary) - Number(a.example.primary));
-}
-
-const MEANING: Record<string, string> = {
-  green: "Every shard is assigned. There is nothing to fix.",
-  yellow: "All data can be searched, but some of it has fewer copies than it should.",
+const COLOURS: Record<string, string> = {
+  green: "Every shard is assigned, which is all that green means.",
+  yellow: "Every primary shard is running, but some data has fewer copies than it should.",
   red: "Some primary shards are not running, so their data can be neither searched nor written.",
 };
 
-/** The cluster's colour, and for each index that is not green the cause and the fix. */
-export async function diagnose(api: ClusterApi): Promise<JsonObject> {
-  const { cluster, status, dataNodes, unassignedShards } = await readHealth(api);
-  const shards = status === "green" ? [] : await readShards(api);
-  const all = groupProblemShards(shards);
-  const findings = all.slice(0, MAX_FINDINGS).map(async ({ example, count }) => {
-    const { index, shard, primary } = example;
-    const copies = shards.filter((each) => each.index === index && each.shard === shard && each.node).length;
-    const { evidence, ...diagnosis } = diagnoseShard(await explainAllocation(api, example), copies);
-    const problem = `${count} ${primary ? "primary" : "replica"} shard${count === 1 ? "" : "s"} ${example.state}`;
-    return { index, problem, ...diagnosis, evidence: evidence && abridge(evidence, 1000) };
+const MAX_FINDINGS = 20;
+const MAX_NOTES = 5;
+
+type Outcome = { check: string; findings: Finding[]; skipped: Set<string> };
+type Found = Finding & { check: string };
+
+const bySeverity = (a: Finding, b: Finding): number => SEVERITIES.indexOf(a.severity) - SEVERITIES.indexOf(b.severity);
+
+/** The findings to show. The checks take turns, so that one with hundreds of findings does not crowd out the others. */
+function choose(all: Found[]): Found[] {
+  const taken = new Map<string, number>();
+  const ranked = all.map((finding) => {
+    const turn = taken.get(finding.check) ?? 0;
+    taken.set(finding.check, turn + 1);
+    return { finding, turn };
   });
+  const chosen = new Set(ranked.toSorted((a, b) => a.turn - b.turn).slice(0, MAX_FINDINGS));
+  return ranked.filter((each) => chosen.has(each)).map(({ finding }) => finding);
+}
+
+function findingsOf(outcomes: Outcome[]): Found[] {
+  const found = outcomes.flatMap(({ check, findings }) => findings.map((finding) => ({ check, ...finding })));
+  const reasons = outcomes.flatMap(({ skipped }) => [...skipped]);
+  const told = TELLING_ERRORS.flatMap(({ check, says, finding }) => {
+    const evidence = reasons.find((reason) => says.test(reason));
+    const isKnown = found.some((each) => each.check === check && each.severity === "critical");
+    return evidence && !isKnown ? [{ check, ...finding, evidence }] : [];
+  });
+  return [...told, ...found].sort(bySeverity);
+}
+
+function verdict(findings: Finding[], isComplete: boolean): string {
+  const [worst] = findings;
+  if (worst) return `Problems found: ${findings.length}. The worst (${worst.severity}): ${worst.problem}.`;
+  return isComplete
+    ? "These checks found no problem. That does not rule out what is under neverChecked."
+    : "Some checks could not be made, so it is not known whether the cluster is healthy.";
+}
+
+/** Groups the checks by why they could not be made, since one fault often stops many. */
+function notCheckedOf(outcomes: Outcome[]): { checks: string[]; reason: string }[] {
+  const reasons = new Set(outcomes.flatMap(({ skipped }) => [...skipped].slice(0, 1)));
+  return [...reasons].map((reason) => ({
+    checks: outcomes.filter(({ skipped }) => skipped.has(reason)).map(({ check }) => check),
+    reason,
+  }));
+}
+
+async function scopeOf(api: ClusterApi, pattern: string | undefined): Promise<(index: string) => boolean> {
+  if (pattern === undefined) return () => true;
+  const matched = await resolveIndices(api, pattern);
+  if (matched.size > 0) return (index) => matched.has(index);
+  throw new BelayError(
+    "not_found",
+    `No index matches "${pattern}". Leave index out to see what may keep it from being created.`,
+  );
+}
+
+/** Makes every check that it can, and says which it could not. A `pattern` leaves out the findings on other indices. */
+export async function diagnose(api: ClusterApi, toolName: ToolNamer, pattern?: string): Promise<OpsResult> {
+  const surveyFor = surveys(api, await scopeOf(api, pattern));
+  const outcomes = await Promise.all(
+    Object.entries(CHECKS).map(async ([check, run]): Promise<Outcome> => {
+      const skipped = new Set<string>();
+      const skip = (reason: unknown): undefined => void skipped.add(messageOf(reason));
+      return { check, findings: (await run(surveyFor(skip)).catch(skip)) ?? [], skipped };
+    }),
+  );
+  const all = findingsOf(outcomes);
+  const checked = outcomes.filter(({ skipped }) => skipped.size === 0).map(({ check }) => check);
+  const unchecked = Object.keys(CHECKS).filter((check) => !checked.includes(check));
+  const notChecked = notCheckedOf(outcomes);
+  if (checked.length === 0 && all.length === 0) throw new BelayError("tool_not_run", `${notChecked[0]?.reason}`);
+
+  const renamed = (text: string): string => text.replace(/\bos\.[a-z_]+/g, toolName);
+  const findings = all.filter(({ severity }) => severity !== "note");
+  const notes = all.filter(({ severity }) => severity === "note").slice(0, MAX_NOTES);
+  const health = await surveyFor(() => undefined)
+    .health()
+    .catch(() => undefined);
+  // A node with no cluster manager calls itself red, whatever its shards are doing.
+  const colour = findings.some(({ check }) => check === "cluster manager") ? undefined : COLOURS[health?.status ?? ""];
   return {
-    cluster,
-    status,
-    meaning: MEANING[status],
-    dataNodes,
-    unassignedShards,
-    findings: await Promise.all(findings),
-    ...(all.length > MAX_FINDINGS && { findingsLeftOut: all.length - MAX_FINDINGS }),
+    partial:
+      unchecked.length > 0
+        ? `Not checked, or only in part: ${unchecked.join(", ")}. ${notChecked[0]?.reason}`
+        : undefined,
+    cluster: health?.cluster,
+    status: health?.status ?? "unknown",
+    meaning: [verdict(findings, unchecked.length === 0), colour].join(" ").trim(),
+    dataNodes: health?.dataNodes,
+    unassignedShards: health?.unassignedShards,
+    findings: choose(findings).map(({ fix, remedy, evidence, ...finding }) => ({
+      ...finding,
+      evidence: evidence && abridge(evidence, 1000),
+      fix: renamed(fix),
+      remedy: remedy && { ...remedy, tool: toolName(remedy.tool) },
+    })),
+    ...(findings.length > MAX_FINDINGS && { findingsLeftOut: findings.length - MAX_FINDINGS }),
+    ...(notes.length > 0 && {
+      notes: notes.map(
+        ({ problem, node, evidence, cause, fix }) => `${problem} on ${node}: ${evidence} ${cause} ${renamed(fix)}`,
+      ),
+    }),
+    checked,
+    notChecked,
+    neverChecked: NEVER_CHECKED,
   };
 }

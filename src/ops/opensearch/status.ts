@@ -1,8 +1,9 @@
 import { z } from "zod";
 import type { JsonObject } from "../../util/json.ts";
 import { percent } from "../tool.ts";
-import type { ClusterApi } from "./cluster.ts";
+import { type ClusterApi, VIA_MANAGER } from "./cluster.ts";
 import { pathSegment } from "./index-name.ts";
+import { ALL_INDICES, resolveIndices } from "./patterns.ts";
 
 // The _cat API gives every figure as text, and null for one that it lacks.
 const text = z
@@ -15,8 +16,9 @@ function cat<Shape extends z.ZodRawShape>(
   api: ClusterApi,
   path: string,
   columns: Shape,
+  more = {},
 ): Promise<z.output<z.ZodObject<Shape>>[]> {
-  const query = { format: "json", bytes: "b", time: "s", h: Object.keys(columns).join() };
+  const query = { format: "json", bytes: "b", time: "s", h: Object.keys(columns).join(), ...VIA_MANAGER, ...more };
   return api({ path: `/_cat/${path}`, query, reply: z.array(z.object(columns)) });
 }
 
@@ -26,7 +28,7 @@ function worstFirst<Row extends { index: string }>(rows: Row[], kind: (row: Row)
   return rows.sort((a, b) => rank(a) - rank(b) || a.index.localeCompare(b.index));
 }
 
-export type Health = JsonObject & { status: string; unassignedShards: number };
+export type Health = JsonObject & { cluster: string; status: string; dataNodes: number; unassignedShards: number };
 
 const healthReply = z.object({
   cluster_name: z.string(),
@@ -41,8 +43,9 @@ const healthReply = z.object({
   active_shards_percent_as_number: z.number(),
 });
 
-export async function readHealth(api: ClusterApi): Promise<Health> {
-  const health = await api({ path: "/_cluster/health", reply: healthReply });
+/** With `local`, the node that is asked answers from what it knows, which it can do without a cluster manager. */
+export async function readHealth(api: ClusterApi, { local = false } = {}): Promise<Health> {
+  const health = await api({ path: "/_cluster/health", query: local ? { local } : VIA_MANAGER, reply: healthReply });
   return {
     cluster: health.cluster_name,
     status: health.status,
@@ -64,7 +67,8 @@ export async function readIndices(
   by: "health" | "size",
 ): Promise<JsonObject[]> {
   const columns = { index: z.string(), health: text, status: text, pri: figure, rep: figure, dc: figure, ss: figure };
-  const indices = (await cat(api, `indices${pathSegment(pattern)}`, columns)).map(({ pri, rep, dc, ss, ...row }) => ({
+  const rows = await cat(api, `indices${pathSegment(pattern)}`, columns, ALL_INDICES);
+  const indices = rows.map(({ pri, rep, dc, ss, ...row }) => ({
     ...row,
     primaries: pri,
     replicas: rep,
@@ -89,17 +93,22 @@ export interface Shard {
 /** Unassigned ones first, primaries before replicas; then those on the move. */
 export async function readShards(api: ClusterApi, pattern?: string): Promise<Shard[]> {
   const columns = { index: z.string(), shard: z.coerce.number(), prirep: text, state: z.string(), node: text };
-  const rows = await cat(api, `shards${pathSegment(pattern)}`, { ...columns, docs: figure, store: figure, ur: text });
-  const shards = rows.map(({ index, shard, prirep, state, node, docs, store, ur }) => ({
-    index,
-    shard,
-    primary: prirep === "p",
-    state: state.toLowerCase(),
-    node,
-    documents: docs,
-    sizeBytes: store,
-    unassignedReason: ur,
-  }));
+  // This API leaves hidden and closed indices out of a wildcard, and cannot be told otherwise.
+  const matched = pattern?.includes("*") ? await resolveIndices(api, pattern) : undefined;
+  const path = matched ? "shards" : `shards${pathSegment(pattern)}`;
+  const rows = await cat(api, path, { ...columns, docs: figure, store: figure, ur: text });
+  const shards = rows
+    .filter(({ index }) => matched?.has(index) ?? true)
+    .map(({ index, shard, prirep, state, node, docs, store, ur }) => ({
+      index,
+      shard,
+      primary: prirep === "p",
+      state: state.toLowerCase(),
+      node,
+      documents: docs,
+      sizeBytes: store,
+      unassignedReason: ur,
+    }));
   const kind = (row: Shard): string => (row.primary && row.state === "unassigned" ? "lost" : row.state);
   return worstFirst(shards, kind, ["lost", "unassigned", "initializing", "relocating"]);
 }
@@ -133,7 +142,10 @@ export async function readNodes(api: ClusterApi): Promise<JsonObject[]> {
 
 const task = z.object({ priority: z.string(), source: z.string(), time_in_queue_millis: z.number() });
 
-export async function readPendingTasks(api: ClusterApi): Promise<JsonObject[]> {
-  const { tasks } = await api({ path: "/_cluster/pending_tasks", reply: z.object({ tasks: z.array(task) }) });
+type PendingTask = { priority: string; source: string; waitingMs: number };
+
+export async function readPendingTasks(api: ClusterApi): Promise<PendingTask[]> {
+  const reply = z.object({ tasks: z.array(task) });
+  const { tasks } = await api({ path: "/_cluster/pending_tasks", query: VIA_MANAGER, reply });
   return tasks.map(({ time_in_queue_millis, ...rest }) => ({ ...rest, waitingMs: time_in_queue_millis }));
 }

@@ -1,16 +1,29 @@
+import { setMaxListeners } from "node:events";
 import { z } from "zod";
 import { BelayError } from "../../core/errors.ts";
 import { jsonObject } from "../../core/fields.ts";
-import type { JsonObject } from "../../util/json.ts";
-import { limit, listing, type OpsTool, opsTool } from "../tool.ts";
+import { Deadline } from "../../util/abort.ts";
+import { limit, listing, type OpsResult, type OpsTool, opsTool } from "../tool.ts";
 import { explainAllocation } from "./allocation.ts";
-import { type ClusterApi, type ClusterRequest, clusterFrom, send } from "./cluster.ts";
+import { type ApiFor, clusterFrom, send } from "./cluster.ts";
 import { readClusterSettings, readIndexSettings, readMappings, search } from "./content.ts";
 import { diagnose } from "./diagnostics.ts";
-import { indexName, indexPattern, pathSegment } from "./index-name.ts";
+import { readHotThreads } from "./hot-threads.ts";
+import { indexPattern } from "./index-name.ts";
+import { someOf } from "./patterns.ts";
+import { remedyTools } from "./remedies.ts";
 import { readHealth, readIndices, readNodes, readPendingTasks, readShards } from "./status.ts";
+import { readTasks } from "./tasks.ts";
 
-type ApiFor = (signal: AbortSignal) => ClusterApi;
+/** After this time, a diagnosis reports what it has, and names the checks that were not finished. */
+const DIAGNOSIS_TIMEOUT_MS = 25_000;
+
+/** A list of what `index` matches. If it is empty, it says why, so that it is not taken for a clean result. */
+function matches(name: string, items: unknown[], input: { index?: string; limit: number }): OpsResult {
+  const note =
+    input.index && items.length === 0 ? `No index matches "${input.index}", not even a hidden one.` : undefined;
+  return { note, ...listing(name, items, input.limit) };
+}
 
 function readTools(apiFor: ApiFor): OpsTool[] {
   const index = indexPattern.optional();
@@ -20,37 +33,74 @@ function readTools(apiFor: ApiFor): OpsTool[] {
       description:
         "Health of the OpenSearch cluster: its status (green, yellow or red), and counts of nodes and shards.",
       input: {},
-      run: (_input, signal) => readHealth(apiFor(signal)),
+      run: async (_input, signal, toolName) => ({
+        ...(await readHealth(apiFor(signal))),
+        note: `The status says only whether shards are assigned. ${toolName("os.diagnostics")} looks for other faults.`,
+      }),
     }),
     opsTool({
       name: "os.diagnostics",
       description:
-        "Diagnoses why the OpenSearch cluster is yellow, red or unhealthy: finds the unassigned shards and replicas, " +
-        "and names the cause of each problem and the fix. Start here when something is wrong.",
-      input: {},
-      run: (_input, signal) => diagnose(apiFor(signal)),
+        "Diagnoses why the OpenSearch cluster is yellow, red or unhealthy: finds unassigned shards and replicas, " +
+        "and also on a green cluster why writes fail or are blocked or rejected: watermarks, limits, breakers and more. " +
+        "Names the cause of each problem and the fix. Start here when something is wrong.",
+      input: { index: index.describe("Leaves out the findings about other indices.") },
+      run(input, signal, toolName) {
+        const deadline = new Deadline(DIAGNOSIS_TIMEOUT_MS, () => new Error("The diagnosis ran out of time"), signal);
+        // Each request listens to it, and a diagnosis sends more at once than Node expects.
+        setMaxListeners(0, deadline.signal);
+        return diagnose(apiFor(deadline.signal), toolName, input.index).finally(() => deadline.release());
+      },
     }),
     opsTool({
       name: "os.indices",
       description:
         "Lists OpenSearch indices, with each index's colour, document count and size; worst or largest first.",
       input: { index, sort_by: z.enum(["health", "size"]).default("health"), limit: limit(50) },
-      run: async (input, signal) =>
-        listing("indices", await readIndices(apiFor(signal), input.index, input.sort_by), input.limit),
+      async run(input, signal) {
+        const indices = await readIndices(apiFor(signal), input.index, input.sort_by);
+        const red = indices.filter(({ health }) => health === "red").map((each) => String(each.index));
+        const partial =
+          red.length > 0 ? `The figures of ${someOf(red)} leave out shards that are not running.` : undefined;
+        return { partial, ...matches("indices", indices, input) };
+      },
     }),
     opsTool({
       name: "os.shards",
       description:
         "Lists OpenSearch shards, primary and replica, with each one's state, node and size; unassigned first.",
       input: { index, limit: limit(50) },
-      run: async (input, signal) => listing("shards", await readShards(apiFor(signal), input.index), input.limit),
+      run: async (input, signal) => matches("shards", await readShards(apiFor(signal), input.index), input),
     }),
     opsTool({
       name: "os.nodes",
       description:
         "Lists the nodes of the OpenSearch cluster, with each node's roles, version, JVM heap and other vitals.",
       input: { limit: limit(50) },
-      run: async (input, signal) => listing("nodes", await readNodes(apiFor(signal)), input.limit),
+      async run(input, signal) {
+        const nodes = await readNodes(apiFor(signal));
+        const silent = nodes.filter((node) => node.heapUsedPercent === undefined).map(({ name }) => String(name));
+        const partial = silent.length > 0 ? `These nodes gave no figures: ${someOf(silent)}.` : undefined;
+        return { partial, ...listing("nodes", nodes, input.limit) };
+      },
+    }),
+    opsTool({
+      name: "os.tasks",
+      description: "Lists the tasks that OpenSearch is running, such as slow queries and reindexing; longest first.",
+      input: { actions: z.string().max(200).optional().describe('Such as "*search*,*reindex".'), limit: limit(20) },
+      async run(input, signal) {
+        const { tasks, partial } = await readTasks(apiFor(signal), input.actions);
+        return { partial, ...listing("tasks", tasks, input.limit) };
+      },
+    }),
+    opsTool({
+      name: "os.hot_threads",
+      description: "The hot threads of OpenSearch: the three busiest of each node, with the code that they are in.",
+      input: { node: z.string().min(1).optional().describe("The name of one node."), limit: limit(10) },
+      async run(input, signal) {
+        const { threads, partial } = await readHotThreads(apiFor(signal), input.node);
+        return { partial, ...listing("threads", threads, input.limit) };
+      },
     }),
     opsTool({
       name: "os.pending_tasks",
@@ -62,7 +112,7 @@ function readTools(apiFor: ApiFor): OpsTool[] {
       name: "os.mapping",
       description: "The mapping (schema) of OpenSearch indices: their fields, and each field's type.",
       input: { index, limit: limit(5) },
-      run: async (input, signal) => listing("indices", await readMappings(apiFor(signal), input.index), input.limit),
+      run: async (input, signal) => matches("indices", await readMappings(apiFor(signal), input.index), input),
     }),
     opsTool({
       name: "os.settings",
@@ -72,7 +122,7 @@ function readTools(apiFor: ApiFor): OpsTool[] {
       run: async (input, signal) =>
         input.index === undefined
           ? readClusterSettings(apiFor(signal))
-          : listing("indices", await readIndexSettings(apiFor(signal), input.index), input.limit),
+          : matches("indices", await readIndexSettings(apiFor(signal), input.index), input),
     }),
     opsTool({
       name: "os.allocation_explain",
@@ -80,14 +130,15 @@ function readTools(apiFor: ApiFor): OpsTool[] {
         "Explains the allocation of an OpenSearch shard: which rule keeps it off each node. " +
         "Takes the first shard that fits the arguments, an unassigned one if there is any.",
       input: { index, shard: z.int().min(0).optional(), primary: z.boolean().optional() },
-      async run({ index, shard, primary }, signal) {
+      async run({ index, shard, primary }, signal, toolName) {
         const api = apiFor(signal);
         const found = (await readShards(api, index)).find(
           (each) => each.shard === (shard ?? each.shard) && each.primary === (primary ?? each.primary),
         );
         if (index === undefined && found?.state !== "unassigned")
           return { explanation: "No such shard is unassigned." };
-        if (!found) throw new BelayError("not_found", `"${index}" has no such shard. List them with os.shards.`);
+        if (!found)
+          throw new BelayError("not_found", `"${index}" has no such shard. List them with ${toolName("os.shards")}.`);
         return explainAllocation(api, found);
       },
     }),
@@ -106,46 +157,9 @@ function readTools(apiFor: ApiFor): OpsTool[] {
         sort: z.string().optional().describe('Such as "@timestamp:desc".'),
         aggregations: jsonObject.optional().describe("Aggregations by name, as in the Query DSL."),
         size: z.int().min(0).max(50).default(10),
+        include_hidden: z.boolean().default(false).describe("Whether a wildcard also matches hidden indices."),
       },
       run: (input, signal) => search(apiFor(signal), input),
-    }),
-  ];
-}
-
-/** Makes a change, and reports the cluster's health after it. */
-async function change(api: ClusterApi, request: Omit<ClusterRequest<never>, "reply">): Promise<JsonObject> {
-  const { acknowledged } = await api({ ...request, write: true, reply: z.object({ acknowledged: z.boolean() }) });
-  // The change has been made, so a failure to read the health must not be reported as a failure of the change.
-  const health = await readHealth(api).catch(() => undefined);
-  return { acknowledged, health };
-}
-
-function writeTools(apiFor: ApiFor): OpsTool[] {
-  return [
-    opsTool({
-      name: "os.set_replicas",
-      description: "Sets how many replicas one OpenSearch index has. Lowering it deletes spare copies of the data.",
-      input: { index: indexName, replicas: z.int().min(0).max(100) },
-      effects: { destructiveHint: true, idempotentHint: true },
-      async run({ index, replicas }, signal) {
-        const body = { index: { number_of_replicas: replicas } };
-        const outcome = await change(apiFor(signal), { method: "PUT", path: `${pathSegment(index)}/_settings`, body });
-        return { index, replicas, ...outcome };
-      },
-    }),
-    opsTool({
-      name: "os.retry_allocation",
-      description:
-        "Makes OpenSearch try once more to allocate all the shards that it gave up on after repeated failures.",
-      input: {},
-      // This counts as destructive because a recovery overwrites what the node had of the shard, and a reroute may move others.
-      effects: { destructiveHint: true, idempotentHint: false },
-      run: (_input, signal) =>
-        change(apiFor(signal), {
-          method: "POST",
-          path: "/_cluster/reroute",
-          query: { retry_failed: true, metric: "none" },
-        }),
     }),
   ];
 }
@@ -154,5 +168,5 @@ function writeTools(apiFor: ApiFor): OpsTool[] {
 export function openSearchTools(env: Record<string, string | undefined>): OpsTool[] {
   const cluster = clusterFrom(env);
   const apiFor: ApiFor = (signal) => (request) => send(cluster, request, signal);
-  return [...readTools(apiFor), ...writeTools(apiFor)];
+  return [...readTools(apiFor), ...remedyTools(apiFor)];
 }

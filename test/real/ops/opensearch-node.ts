@@ -35,21 +35,24 @@ export async function startOpenSearch(overrides: object = { "discovery.type": "s
     "cluster.routing.allocation.disk.threshold_enabled": false,
     ...overrides,
   };
-  const node = await startProcess(
-    program,
-    Object.entries(settings).map(([name, value]) => `-E${name}=${value}`),
-    {
-      ...unprivileged(folder),
-      cwd: folder,
-      env: {
-        OPENSEARCH_PATH_CONF: config,
-        OPENSEARCH_TMPDIR: folder,
-        OPENSEARCH_JAVA_OPTS: "-Xms512m -Xmx512m -XX:TieredStopAtLevel=1",
-        ...(existsSync(java) && { OPENSEARCH_JAVA_HOME: java }),
+  const start = () =>
+    startProcess(
+      program,
+      Object.entries(settings).map(([name, value]) => `-E${name}=${value}`),
+      {
+        ...unprivileged(folder),
+        cwd: folder,
+        env: {
+          OPENSEARCH_PATH_CONF: config,
+          OPENSEARCH_TMPDIR: folder,
+          OPENSEARCH_JAVA_OPTS: "-Xms512m -Xmx512m -XX:TieredStopAtLevel=1",
+          ...(existsSync(java) && { OPENSEARCH_JAVA_HOME: java }),
+        },
+        ready: async () => (await fetch(`${url}/_cluster/health?wait_for_status=yellow`)).ok,
       },
-      ready: async () => (await fetch(`${url}/_cluster/health?wait_for_status=green`)).ok,
-    },
-  );
+    );
+
+  let node = await start();
 
   /** Asks the node directly, and gives its answer even if that is an error. */
   async function attempt(method: string, path: string, body?: object) {
@@ -61,6 +64,11 @@ export async function startOpenSearch(overrides: object = { "discovery.type": "s
   return {
     url,
     data,
+    freeze: () => process.kill(node.pid, "SIGSTOP"),
+    kill: () => node.stop("SIGKILL"),
+    async restart() {
+      node = await start();
+    },
     attempt,
     /** Asks the node directly, to set a scene or to check one. */
     async request(method: string, path: string, body?: object) {
@@ -84,6 +92,8 @@ export async function startTwoNodes() {
   const shared = {
     "discovery.seed_hosts": `127.0.0.1:${transport}`,
     "cluster.initial_cluster_manager_nodes": "first",
+    // The least that OpenSearch allows. This is how often it looks at the disks.
+    "cluster.info.update.interval": "10s",
     "thread_pool.write.size": 1,
     "thread_pool.write.queue_size": 2,
   };

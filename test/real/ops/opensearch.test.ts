@@ -28,7 +28,7 @@ beforeEach(async () => {
   }
 });
 afterEach(async () => {
-  await node.request("DELETE", "/*");
+  await node.request("DELETE", "/*?expand_wildcards=all");
   await setAllocation(null);
 });
 
@@ -98,6 +98,52 @@ describe("looking", () => {
     });
   });
 
+  it("says what a pattern passed over, and lists hidden indices", async () => {
+    await node.request("PUT", "/logs-hidden", { settings: { hidden: true } });
+    await node.request("PUT", "/.system", { settings: { hidden: true } });
+    await node.request("PUT", "/logs-hidden/_doc/1?refresh", { line: "unseen" });
+    await node.request("PUT", "/logs-closed");
+    await node.request("POST", "/logs-closed/_close");
+    const { call } = await connect();
+    const found = await call("os.search", { index: "logs*,lgos-*" });
+    expect(found.total).toBe(3);
+    expect(found.partial).toMatch(/No index matches "lgos-\*".*closed.*"logs-closed".*hidden.*"logs-hidden"/);
+    const whole = await call("os.search", { index: "logs*,-logs-c*", include_hidden: true });
+    expect([whole.total, whole.partial]).toEqual([4, undefined]);
+    expect((await call("os.search", { index: "*" })).note).toContain('".system"');
+    expect((await call("os.search", { index: "lgos-*" })).partial).toContain("nothing was searched");
+    for (const tool of ["os.indices", "os.shards", "os.mapping", "os.settings"]) {
+      expect(JSON.stringify(await call(tool, { index: "*-h*" }))).toContain("logs-hidden");
+      expect(await call(tool, { index: "lgos-*" })).toMatchObject({
+        total: 0,
+        note: expect.stringMatching(/^No index/),
+      });
+    }
+  });
+
+  it("does not call a search of a data stream partial, though its indices are hidden", async () => {
+    await node.request("PUT", "/_index_template/events", { index_patterns: ["events*"], data_stream: {} });
+    await node.request("POST", "/events-web/_doc?refresh", { "@timestamp": "2026-01-01" });
+    const { call, failure } = await connect();
+    const found = await call("os.search", { index: "events-*" });
+    const refused = await failure("os.set_replicas", { index: "events-web", replicas: 0 });
+    await node.request("DELETE", "/_data_stream/events-web");
+    expect([found.total, found.partial]).toEqual([1, undefined]);
+    expect(refused).toContain("data stream");
+  });
+
+  it("says that a search is partial if shards failed or are not running, and why", async () => {
+    await node.request("PUT", "/numbers", { mappings: { properties: { level: { type: "long" } } } });
+    await createIndex("lost", { "index.routing.allocation.enable": "none" });
+    const { call } = await connect();
+    expect(await call("os.search", { index: "logs,numbers", query: { term: { level: "error" } } })).toMatchObject({
+      total: 2,
+      partial: expect.stringMatching(/^1 of 2 shards.*numbers: .*number_format_exception/),
+    });
+    expect((await call("os.search", { index: "logs,lost" })).partial).toMatch(/^1 of 2 shards/);
+    expect((await call("os.indices")).partial).toContain('"lost"');
+  });
+
   it("passes on OpenSearch's own reason for a failure", async () => {
     const { failure } = await connect();
     expect(await failure("os.search", { index: "lgos" })).toContain("no such index [lgos]");
@@ -114,6 +160,20 @@ describe("diagnosing and mending", () => {
     expect(await call(tool, input)).toMatchObject({ acknowledged: true, health: { status: "green" } });
     expect(await call("os.diagnostics")).toMatchObject({ status: "green", findings: [] });
     expect(await call("os.allocation_explain")).toEqual({ explanation: "No such shard is unassigned." });
+  });
+
+  it("refuses to set replicas through an alias, or where OpenSearch chooses them", async () => {
+    await node.request("PUT", "/logs/_alias/current");
+    await createIndex("elastic", { auto_expand_replicas: "1-3" });
+    const { call, failure } = await connect();
+    expect(await failure("os.set_replicas", { index: "current", replicas: 0 })).toMatch(/alias.*"logs"/);
+    expect(await failure("os.set_replicas", { index: "elastic", replicas: 0 })).toContain("auto_expand_replicas");
+    expect(await failure("os.set_replicas", { index: "lgos", replicas: 0 })).toMatch(/no (such )?index/);
+    expect((await call("os.indices")).indices).toMatchObject([{ replicas: 1 }, { replicas: 1 }]);
+    await node.request("GET", "/_cluster/health?wait_for_status=yellow&wait_for_no_initializing_shards");
+    const { findings } = await call("os.diagnostics", { index: "elastic" });
+    expect(findings).toMatchObject([{ index: "elastic", fix: expect.stringContaining("1-3") }]);
+    expect(findings[0].remedy).toBeUndefined();
   });
 
   it("gives each red index its own cause, ahead of the yellow one", async () => {
@@ -165,6 +225,7 @@ describe("Sentinel, as packaged and with no model", () => {
     expect(found.answer).toContain("1 replica shard unassigned");
     expect(found.answer).toContain("two copies of a shard never share a node");
     const { remedy } = found.toolCalls.find((call) => call.name === "opensearch__os_diagnostics").data.findings[0];
+    expect(remedy.tool).toBe("opensearch__os_set_replicas");
 
     const decide = async (approved: boolean) => {
       const paused = await chat(`${remedy.tool} ${JSON.stringify(remedy.arguments)}`, found.threadId);
