@@ -68,6 +68,7 @@ async function diagnosisWith(changes) {
     "/_cluster/pending_tasks": { tasks: [] },
     "/_nodes/stats": stats(),
     "/_tasks": { tasks: [] },
+    "/_alias": {},
     ...changes,
   };
   const { call, requests } = await against((response, { url }) => {

@@ -3,7 +3,7 @@ import { abridge } from "../../util/text.ts";
 import type { OpsResult, ToolNamer } from "../tool.ts";
 import { checkBlocks, checkDisks } from "./checks/blocks.ts";
 import { checkManager, checkNodesAnswer, checkPendingTasks, checkTasks, MANAGER_MISSING } from "./checks/cluster.ts";
-import { checkFieldLimits, checkPipelines, checkRefresh, checkShardLimit } from "./checks/indices.ts";
+import { checkAliases, checkFieldLimits, checkPipelines, checkRefresh, checkShardLimit } from "./checks/indices.ts";
 import {
   BREAKER_TRIPPED,
   checkBreakers,
@@ -30,6 +30,7 @@ const CHECKS: Record<string, Check> = {
   "shard limit": checkShardLimit,
   "field limits": checkFieldLimits,
   "missing pipelines": checkPipelines,
+  "write aliases": checkAliases,
   "refresh setting": checkRefresh,
   heap: checkHeap,
   "rejected work": checkRejections,
@@ -40,7 +41,7 @@ const CHECKS: Record<string, Check> = {
 };
 
 const NEVER_CHECKED =
-  "Slow or wrong queries, why single documents are refused, aliases and templates, snapshots, lifecycle policies, " +
+  "Slow or wrong queries, why single documents are refused, templates, snapshots, lifecycle policies, " +
   "permissions, plugins, nodes that left without losing a shard, and whether clients reach the cluster.";
 
 /** Some reasons why a check cannot be made are a finding in themselves. */
@@ -68,14 +69,14 @@ type Found = Finding & { check: string };
 const bySeverity = (a: Finding, b: Finding): number => SEVERITIES.indexOf(a.severity) - SEVERITIES.indexOf(b.severity);
 
 /** The findings to show. The checks take turns, so that one with hundreds of findings does not crowd out the others. */
-function choose(all: Found[]): Found[] {
+function choose(all: Found[], max: number): Found[] {
   const taken = new Map<string, number>();
   const ranked = all.map((finding) => {
     const turn = taken.get(finding.check) ?? 0;
     taken.set(finding.check, turn + 1);
     return { finding, turn };
   });
-  const chosen = new Set(ranked.toSorted((a, b) => a.turn - b.turn).slice(0, MAX_FINDINGS));
+  const chosen = new Set(ranked.toSorted((a, b) => a.turn - b.turn).slice(0, max));
   return ranked.filter((each) => chosen.has(each)).map(({ finding }) => finding);
 }
 
@@ -135,7 +136,10 @@ export async function diagnose(api: ClusterApi, toolName: ToolNamer, pattern?: s
 
   const renamed = (text: string): string => text.replace(/\bos\.[a-z_]+/g, toolName);
   const findings = all.filter(({ severity }) => severity !== "note");
-  const notes = all.filter(({ severity }) => severity === "note").slice(0, MAX_NOTES);
+  const notes = choose(
+    all.filter(({ severity }) => severity === "note"),
+    MAX_NOTES,
+  );
   const health = await surveyFor(() => undefined)
     .health()
     .catch(() => undefined);
@@ -151,7 +155,7 @@ export async function diagnose(api: ClusterApi, toolName: ToolNamer, pattern?: s
     meaning: [verdict(findings, unchecked.length === 0), colour].join(" ").trim(),
     dataNodes: health?.dataNodes,
     unassignedShards: health?.unassignedShards,
-    findings: choose(findings).map(({ fix, remedy, evidence, ...finding }) => ({
+    findings: choose(findings, MAX_FINDINGS).map(({ fix, remedy, evidence, ...finding }) => ({
       ...finding,
       evidence: evidence && abridge(evidence, 1000),
       fix: renamed(fix),
@@ -160,7 +164,8 @@ export async function diagnose(api: ClusterApi, toolName: ToolNamer, pattern?: s
     ...(findings.length > MAX_FINDINGS && { findingsLeftOut: findings.length - MAX_FINDINGS }),
     ...(notes.length > 0 && {
       notes: notes.map(
-        ({ problem, node, evidence, cause, fix }) => `${problem} on ${node}: ${evidence} ${cause} ${renamed(fix)}`,
+        ({ problem, node, evidence, cause, fix }) =>
+          `${problem}${node ? ` on ${node}` : ""}: ${evidence} ${cause} ${renamed(fix)}`,
       ),
     }),
     checked,

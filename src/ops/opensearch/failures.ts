@@ -1,7 +1,7 @@
 import { z } from "zod";
 import { abridge } from "../../util/text.ts";
 
-const MAX_REASON_LENGTH = 600;
+const MAX_REASON_LENGTH = 400;
 
 /** An exception, as OpenSearch writes it. */
 export const exception = z.object({
@@ -13,12 +13,15 @@ export const exception = z.object({
 });
 type Exception = z.output<typeof exception>;
 
-/** The exception and the one at the bottom of its chain, which usually says more. */
-export function describeException(outer: Exception): string {
-  let inner = outer;
-  while (inner.caused_by) inner = inner.caused_by;
-  const parts = [outer, inner].map(({ type, reason }) => (reason ? `${type}: ${reason}` : type));
-  return abridge([...new Set(parts)].join(", caused by "), MAX_REASON_LENGTH);
+function innermost(outer: Exception): Exception {
+  return outer.caused_by ? innermost(outer.caused_by) : outer;
+}
+
+/** An exception, its cause, and the bottom of the chain, which usually says most. */
+export function describeException(outer: Exception, cause: Exception = outer): string {
+  const chain = [outer, cause, innermost(cause)];
+  const parts = chain.map(({ type, reason }) => (reason ? `${type}: ${abridge(reason, MAX_REASON_LENGTH)}` : type));
+  return [...new Set(parts)].join(", caused by ");
 }
 
 /** A request to all nodes succeeds even if some of them fail. This says which did, if any. */
@@ -27,7 +30,12 @@ export function describeNodeFailures(failures: Exception[]): string | undefined 
   return first && `${failures.length} of the nodes gave no answer (${describeException(first)}).`;
 }
 
-const openSearchError = z.object({ error: exception.extend({ root_cause: z.array(exception).optional() }) });
+const openSearchError = z.object({
+  error: exception.extend({
+    root_cause: z.array(exception).default([]),
+    failed_shards: z.array(z.object({ reason: exception })).default([]),
+  }),
+});
 const optional = z.string().optional();
 /** Amazon's front end writes `Message` or `message`, and OpenSearch writes `error` for a path that it does not know. */
 const plainError = z.object({ Message: optional, message: optional, error: optional });
@@ -38,7 +46,8 @@ export const NO_MANAGER = /(cluster_manager|master)_not_discovered_exception|no 
 /** Why a request was refused. Only errors in a known form are quoted, since a proxy's page may echo the credentials. */
 export function reasonOf(body: unknown): string | undefined {
   const found = openSearchError.safeParse(body).data?.error;
-  if (found) return describeException(found.root_cause?.[0] ?? found);
+  const cause = found?.failed_shards[0]?.reason ?? found?.caused_by ?? found?.root_cause[0];
+  if (found) return describeException(found, cause);
   const { Message, message, error } = plainError.safeParse(body).data ?? {};
   // When a signature does not match, Amazon goes on to quote the signed headers.
   return (Message ?? message ?? error)?.split(/\s*The Canonical String/)[0];
@@ -51,7 +60,7 @@ export function describeRefusal(url: string, status: number, reason: string | un
   if (!reason && status === 401) return `OpenSearch at ${url} refused the login (401). ${login}`;
   const answered = `OpenSearch at ${url} answered ${status}`;
   if (!reason) return `${answered}.`;
-  const said = `${answered}: ${abridge(reason, MAX_REASON_LENGTH).replace(/\.$/, "")}.`;
+  const said = `${answered}: ${abridge(reason, 3 * MAX_REASON_LENGTH).replace(/\.$/, "")}.`;
   if (NO_MANAGER.test(reason)) return `The cluster has no cluster manager. ${said}`;
   if (reason.includes("User: anonymous")) return `${said} To sign requests, set OPENSEARCH_AWS_REGION.`;
   const isAboutLogin = status === 401 ? !reason.includes("is not allowed") : /signature|security token/i.test(reason);

@@ -1,4 +1,5 @@
-import { afterAll, beforeAll, beforeEach, describe, expect, it } from "vitest";
+import { request as httpRequest } from "node:http";
+import { afterAll, beforeAll, beforeEach, describe, expect, it, onTestFinished } from "vitest";
 import SentinelExpert from "../../../experts/sentinel.ts";
 import { MCPRuntime } from "../../../src/index.ts";
 import { opsClient } from "../../ops/client.ts";
@@ -133,10 +134,10 @@ describe("on a green cluster", () => {
     await request("PUT", "/_cluster/settings", { persistent: { "cluster.blocks.create_index": null } });
   });
 
-  it("names a missing pipeline, a closed index and an index that never refreshes", async () => {
+  it("names a missing pipeline, a closed index, an alias with no write index and an index that never refreshes", async () => {
     await request("PUT", "/_ingest/pipeline/kept", { processors: [] });
     await request("PUT", "/bulk", { settings: { refresh_interval: -1, default_pipeline: "kept" } });
-    await request("PUT", "/old");
+    await request("PUT", "/old", { aliases: { current: { is_write_index: false } } });
     await request("POST", "/old/_close");
     await setOnOrders({ default_pipeline: "deleted" });
     await green();
@@ -144,6 +145,7 @@ describe("on a green cluster", () => {
     expect((await (await connect()).call("os.diagnostics")).findings).toMatchObject([
       { index: "orders", severity: "critical", evidence: has('"deleted"') },
       { index: "old", problem: has("Closed") },
+      { problem: 'The alias "current" refuses writes' },
       { index: "bulk", evidence: has("refresh_interval") },
     ]);
   });
@@ -161,7 +163,7 @@ describe("on a green cluster", () => {
     expect(await apply((await found("long-running tasks"))[0])).toMatchObject({ id, cancelled: true });
     await expect.poll(async () => (await request("GET", `/_tasks/${id}`)).completed).toBe(true);
     expect(await failure("os.cancel_task", { id })).toContain("already ended");
-    expect(await failure("os.cancel_task", { id: "gone:1" })).toMatch(/isn't running|no record|isn't part/);
+    expect(await failure("os.cancel_task", { id: "gone:1" })).toMatch(/isn't part of the cluster/);
   });
 
   it("names allocation that was left off, before and after it holds a replica back, and switches it on", async () => {
@@ -216,7 +218,12 @@ describe("on a green cluster", () => {
 });
 
 describe("when nodes fail", () => {
-  beforeEach(reset);
+  beforeAll(async () => {
+    await reset();
+    await request("PUT", "/unreplicated", {
+      settings: { number_of_replicas: 0, "routing.allocation.require._name": "second" },
+    });
+  });
 
   it("names the missing cluster manager in every tool that needs one, until it is back", async () => {
     const { call, failure, found } = await connect(cluster.second);
@@ -239,7 +246,25 @@ describe("when nodes fail", () => {
     expect(await found("cluster manager")).toEqual([]);
   });
 
-  it("names a node that hangs; once it has left, the remedy turns the cluster green", async () => {
+  it("names a heap that is nearly full", async () => {
+    // The node keeps each unfinished upload on its heap.
+    const part = Buffer.alloc(15 * 2 ** 20, " ");
+    async function upload() {
+      const headers = { "content-type": "application/json", "content-length": part.length + 1 };
+      const pending = httpRequest(`${cluster.second.url}/_bulk`, { method: "POST", headers }).on("error", () => {});
+      onTestFinished(() => void pending.destroy());
+      await new Promise((resolve) => pending.write(part, resolve));
+    }
+    const { found } = await connect();
+    let findings = [];
+    for (let count = 1; count <= 26 && findings.length === 0; count++) {
+      await upload();
+      if (count >= 20) findings = (await found("heap")).filter(({ node }) => node === "second");
+    }
+    expect(findings).toMatchObject([{ evidence: has("of 512 MiB") }]);
+  });
+
+  it("names a node that hangs; once it has left, what was lost with it, and a remedy for the rest", async () => {
     const { call, found, apply } = await connect();
     cluster.second.freeze();
     const [diagnosis, tasks] = await Promise.all([call("os.diagnostics"), call("os.tasks")]);
@@ -248,8 +273,13 @@ describe("when nodes fail", () => {
     expect(tasks.partial).toContain("gave no answer");
 
     await cluster.second.kill();
-    await expect.poll(() => found("unassigned shards")).toMatchObject([{ cause: has("A node has left") }]);
-    for (const finding of await found("unassigned shards")) await apply(finding);
-    expect((await call("os.health")).status).toBe("green");
+    await expect
+      .poll(() => found("unassigned shards"))
+      .toMatchObject([
+        { index: "unreplicated", severity: "critical", evidence: has("node_left"), fix: has("snapshot") },
+        { index: "orders", cause: has("A node has left") },
+      ]);
+    await apply((await found("unassigned shards"))[1]);
+    expect((await call("os.indices", { index: "orders" })).indices).toMatchObject([{ health: "green" }]);
   });
 });

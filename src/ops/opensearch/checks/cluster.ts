@@ -41,6 +41,7 @@ export async function checkNodesAnswer(survey: Survey): Promise<Finding[]> {
 }
 
 const LONG_SECONDS = 30;
+const LONG_SEARCH_SECONDS = 10;
 
 export async function checkPendingTasks(survey: Survey): Promise<Finding[]> {
   await requireManager(survey);
@@ -71,8 +72,9 @@ export async function checkTasks({ api, skip }: Survey): Promise<Finding[]> {
   return tasks.flatMap((task): Finding[] => {
     const { id, action, description = "", runningSeconds, cancellable, cancelled } = task;
     const ahead = throttledSeconds(task);
+    const long = action.startsWith("indices:data/read/") ? LONG_SEARCH_SECONDS : LONG_SECONDS;
     // A persistent task, whose action ends in [c], is meant to run for ever.
-    if (action.endsWith("[c]") || runningSeconds + ahead < LONG_SECONDS) return [];
+    if (action.endsWith("[c]") || runningSeconds + ahead < long) return [];
     const canCancel = cancellable && !cancelled;
     const stuck = cancelled ? "It was cancelled, but has not stopped yet." : "It cannot be cancelled.";
     const pace = ahead > 0 ? `, and is throttled so that it needs at least ${ahead} s more` : "";

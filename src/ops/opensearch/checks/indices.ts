@@ -1,6 +1,7 @@
 import { z } from "zod";
 import { countFields, mappingsReply } from "../content.ts";
 import { pathSegment } from "../index-name.ts";
+import { ALL_INDICES, someOf } from "../patterns.ts";
 import type { IndexMetadata } from "../state.ts";
 import type { Finding, Survey } from "./survey.ts";
 
@@ -119,6 +120,38 @@ export async function checkPipelines(survey: Survey): Promise<Finding[]> {
       fix: `Create the pipeline again, or remove the index's ${setting}.`,
       evidence: `${setting} is "${pipeline}", and there is no such pipeline.`,
     }));
+}
+
+const aliasesReply = z.record(
+  z.string(),
+  z.object({ aliases: z.record(z.string(), z.object({ is_write_index: z.boolean().optional() })) }),
+);
+
+export async function checkAliases(survey: Survey): Promise<Finding[]> {
+  const found = await survey.api({ path: "/_alias", query: { ...ALL_INDICES, local: true }, reply: aliasesReply });
+  const members = new Map<string, { index: string; isWritten?: boolean }[]>();
+  for (const [index, { aliases }] of Object.entries(found)) {
+    for (const [alias, { is_write_index }] of Object.entries(aliases)) {
+      const list = members.get(alias) ?? [];
+      list.push({ index, isWritten: is_write_index });
+      members.set(alias, list);
+    }
+  }
+  return [...members].flatMap(([alias, list]): Finding[] => {
+    const names = list.map(({ index }) => index);
+    // An alias of one index takes writes unless it is told not to.
+    if (list.some(({ isWritten }) => isWritten ?? list.length === 1) || !names.some(survey.concerns)) return [];
+    return [
+      {
+        // Many aliases are only for reading. One that marks an index as not for writing has had a write index.
+        severity: list.some(({ isWritten }) => isWritten === false) ? "warning" : "note",
+        problem: `The alias "${alias}" refuses writes`,
+        cause: "None of its indices is its write index, which matters only if clients write to it.",
+        fix: "If they do, set is_write_index on its newest index.",
+        evidence: `It stands for ${someOf(names)}.`,
+      },
+    ];
+  });
 }
 
 export async function checkRefresh(survey: Survey): Promise<Finding[]> {
