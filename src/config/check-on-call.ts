@@ -1,19 +1,17 @@
-import { messageOf } from "../core/errors.ts";
 import type { Problem } from "../core/problem.ts";
 import { TRIGGER_USER_PREFIX } from "../core/triggers.ts";
 import { didYouMean } from "../util/suggest.ts";
-import { cronOf } from "./cron.ts";
 import { SLACK_ID, type SlackSettings } from "./notifier-settings.ts";
 import { ConfigError, errorAt, formatPath, type Locator, type Path } from "./problem.ts";
 import type { BelayConfig } from "./settings.ts";
 import { identitiesOf, nameOf } from "./slack-settings.ts";
-import type { ScheduleSettings, TriggerSettings } from "./trigger-settings.ts";
+import type { TriggerSettings } from "./trigger-settings.ts";
 
 /** A path below a trigger or a notifier, and what is wrong there. */
 type Fault = [Path, string];
 
 /** Throws for what is wrong with the triggers and the notifiers, and cannot be seen from one key alone. */
-export function checkOnCall(config: BelayConfig, locate: Locator): void {
+export async function checkOnCall(config: BelayConfig, locate: Locator): Promise<void> {
   const problemsAt = (above: Path, faults: Fault[]): Problem[] =>
     faults.map(([below, message]) => {
       const path = [...above, ...below];
@@ -27,6 +25,10 @@ export function checkOnCall(config: BelayConfig, locate: Locator): void {
       settings.type === "slack" ? problemsAt(["notifiers", name, "users"], faultsOfUsers(settings, config)) : [],
     ),
   ];
+  for (const [name, settings] of Object.entries(config.triggers)) {
+    if (settings.type !== "schedule") continue;
+    problems.push(...problemsAt(["triggers", name], (await import("./cron.ts")).faultsOfSchedule(settings)));
+  }
   if (problems.length > 0) throw new ConfigError(problems);
 }
 
@@ -54,27 +56,8 @@ function faultsOf(settings: TriggerSettings, { notifiers }: BelayConfig): Fault[
     if (notifier.tenant === settings.tenant) return [];
     return fault(`a notifier of the tenant "${notifier.tenant}", but the trigger's tenant is "${settings.tenant}"`);
   });
-  if (settings.type === "schedule") faults.push(...faultsOfSchedule(settings));
   if (settings.type === "webhook" && settings.resolvedWhen && !settings.groupBy) {
     faults.push([["resolvedWhen"], "needs groupBy, which says whose recovery a request is"]);
   }
   return faults;
-}
-
-function faultsOfSchedule(settings: ScheduleSettings): Fault[] {
-  try {
-    new Intl.DateTimeFormat("en", { timeZone: settings.timezone });
-  } catch {
-    return [
-      [
-        ["timezone"],
-        `is not a time zone, such as Europe/Oslo${didYouMean(settings.timezone, Intl.supportedValuesOf("timeZone"))}`,
-      ],
-    ];
-  }
-  try {
-    return cronOf(settings).nextRun() ? [] : [[["cron"], "names no time that will ever come"]];
-  } catch (error) {
-    return [[["cron"], `must have five fields, or six with seconds first: ${messageOf(error)}`]];
-  }
 }

@@ -53,7 +53,7 @@ export async function loadConfig(
   };
   const config = validate(configSchema, merged, { locate });
   const isOnCall = Object.keys({ ...config.triggers, ...config.notifiers }).length > 0;
-  if (isOnCall) (await import("./check-on-call.ts")).checkOnCall(config, locate);
+  if (isOnCall) await (await import("./check-on-call.ts")).checkOnCall(config, locate);
   const isPath = !/^([a-z][a-z\d+]+:|:memory:$)/i.test(config.database);
   if (isPath) config.database = resolvePath(source.dir, config.database);
   resolveNetworks(config, source);
