@@ -59,38 +59,47 @@ export const STREAM_STATUSES: Record<string, number> = {
 /** Gateways pass the refusals of their providers on as 500, and so do servers whose chat template throws. */
 const REFUSALS = [400, 422, 500];
 
+const WINDOW_PASSED = anyOf(
+  /(exceed|maximum|longer than|larger than|greater than|too (long|large|many)|overflow|\bfit\b|reached).{0,80}\bcontext[ _](length|window|size|limit)/,
+  /\bcontext[ _](length|window|size|limit).{0,60}(exceed|too (long|large|small)|overflow|is only|is full|reached)/,
+  /(prompt|input|request|messages?|conversation) (is |are |was )?too (long|large)|too large for model/,
+);
+
 /** What an error means. The first row counts whose `statuses` and `says` both fit, where it has them. */
 export const ERRORS: { meaning: Meaning; statuses?: number[]; says?: RegExp }[] = [
+  // The refusal of a tool quotes its schema, which may hold any of the words below.
+  { meaning: "refused", statuses: [400, 422], says: /invalid schema|input_schema|function_declarations/i },
+  { meaning: "throttled", statuses: [429], says: /(try again|retry) (in|after) \d/i },
   // Only a request that is too large by itself is cured by shrinking, although any rate limit speaks of tokens.
   { meaning: "overflow", statuses: [413] },
   { meaning: "overflow", statuses: [429], says: /request too large/i },
   { meaning: "overflow", says: /\bcontext_length_exceeded/ },
-  { meaning: "throttled", statuses: [429], says: /(try again|retry) (in|after) \d/i },
   { meaning: "no_credit", statuses: [402] },
   {
     meaning: "no_credit",
     says: anyOf(
       /insufficient[ _](\w+[ _])?(quota|credit|balance|fund)|billing_(hard_limit|error|not_active)|spend(ing)?[ _]limit/,
-      /\b(credit|balance|funds)s?\b.{0,30}\b(too low|insufficient|exhausted|depleted|used up|run out)/,
-      /\b(out of|no|not enough|more|purchase|add) (remaining )?(credits?|funds|balance)\b|payment required|arrearage/,
+      /\b(credit|balance|funds)s?\b.{0,30}\b(too low|insufficient|exhausted|depleted|expired|used up|run out)/,
+      /\b(out of|no|not enough) (remaining )?(credits?|funds|balance)\b|payment required|arrearage/,
       /\bbudget[ _](has been |was |is )?exceeded|\bexceeded.?budget|specified.{0,20} usage limits|organization_on_hold/,
     ),
   },
-  // As a 429, Gemini says this of a limit for each minute.
+  // As a 429, these are said of a limit for each minute, which a higher plan would raise.
   {
     meaning: "no_credit",
-    statuses: [400, 422],
-    says: /exceeded your (current )?quota|\bquota.{0,12} (exceeded|exhausted)|billing details|(&|and) billing|\btop.up\b|\brecharge/i,
+    statuses: [400, 403, 422],
+    says: anyOf(
+      /exceeded your (current )?quota|\b(quota|usage limit).{0,12} (exceeded|exhausted|reached)/,
+      /billing details|(&|and) billing|\btop.up\b|\brecharge|\b(more|purchase|add) (credits?|funds|balance)\b/,
+    ),
   },
   { meaning: "throttled", statuses: [429] },
   {
     meaning: "throttled",
     statuses: REFUSALS,
-    says: anyOf(
-      /\brate.?limit|\bthrottl|too many requests|please wait|slow down|\b(try again|retry) (later|shortly|in \d|after \d)/,
-      /\b(per|this|each|a) (min(ute)?|hour|day)\b|\bTPM\b/,
-    ),
+    says: /\brate.?limit|\bthrottl|too many requests|slow down|\b(per|this|each|a) (min(ute)?|hour|day)\b|\bTPM\b/i,
   },
+  { meaning: "outage", statuses: [500], says: /out of memory/i },
   {
     meaning: "botched",
     statuses: REFUSALS,
@@ -100,19 +109,21 @@ export const ERRORS: { meaning: Meaning; statuses?: number[]; says?: RegExp }[] 
       /model (produced|generated) (an )?invalid/,
     ),
   },
+  // Gateways add "try again later" to any error, so it counts only after the causes that are named outright.
+  { meaning: "overflow", statuses: [400, 422], says: WINDOW_PASSED },
+  { meaning: "filtered", says: /\b(content_filter|content_policy|invalid_prompt)/i },
+  { meaning: "throttled", statuses: REFUSALS, says: /please wait|\b(try again|retry) (later|shortly|in \d|after \d)/i },
   {
     meaning: "overflow",
     statuses: REFUSALS,
     says: anyOf(
-      /(exceed|maximum|longer than|larger than|greater than|too (long|large|many)|overflow|\bfit\b|reached).{0,80}\bcontext[ _](length|window|size|limit)/,
-      /\bcontext[ _](length|window|size|limit).{0,60}(exceed|too (long|large|small)|overflow|is only|is full|reached)/,
-      /(prompt|input|request|messages?|conversation) (is |are |was )?too (long|large)|too large for model/,
+      WINDOW_PASSED,
       /too many (input )?tokens|maximum (prompt|model|input|sequence) length|exceeded model token limit/,
-      /(token count|input length|prompt token).{0,40} exceed|reduce the length of (the |your )?(messages|prompt|input)/,
-      /tokens.{0,24} must be <=|\]\.(content|output)\W+string too long/,
+      /(token count|input length|(prompt|input) token).{0,40} exceed|reduce the length of (the |your )?(messages|prompt|input)/,
+      /tokens.{0,24} must be <=|must have less than \d+ tokens|\]\.(content|output)\W+string too long/,
+      /range of input length|prompt exceeds|too many total text bytes/,
     ),
   },
-  { meaning: "filtered", says: /\b(content_filter|content_policy|invalid_prompt)/i },
   { meaning: "refused", statuses: [400, 422] },
   { meaning: "outage", statuses: [408, 409, 425] },
 ];

@@ -54,8 +54,8 @@ export function providerError(body: unknown, status?: number, headers: Record<st
   const said = [words, ...codes].join(" ");
   const code = status ?? statusAmong([...codes]);
 
-  // A quoted name, such as that of a tool "get_context_size", says nothing about what went wrong.
-  const unquoted = said.replace(/(?<!(?:code|type|status)\W{1,4})(['"`])[\w.-]+\1/g, "''");
+  // A link, or a quoted name such as that of a tool "get_context_size", says nothing about what went wrong.
+  const unquoted = said.replace(/https?:\/\/[^\s"']+|(?<!(?:code|type|status)\W{1,4})(['"`])[\w.-]+\1/g, "''");
   const row = ERRORS.find(({ statuses, says }) => (statuses?.includes(code) ?? true) && (says?.test(unquoted) ?? true));
   const meaning = row?.meaning ?? (code >= 500 ? "outage" : "set_up");
 
