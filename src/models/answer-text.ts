@@ -91,7 +91,7 @@ export class AnswerText {
     return true;
   }
 
-  /** Whether the answer speaks of the tag or quotes it: in code, within a sentence, or as the thread has it. */
+  /** Whether the answer speaks of the tag or quotes it: in code, a sentence or a table, or as the thread has it. */
   #isMention(tag: string): boolean {
     if (this.#isBlank) return false;
     const opening = OPENING_OF.get(tag);
@@ -100,8 +100,8 @@ export class AnswerText {
     const line = this.answer.slice(this.answer.lastIndexOf("\n") + 1);
     const isInCode = this.answer.split("```").length % 2 === 0 || line.split("`").length % 2 === 0;
     const [before, after] = [this.answer.slice(-CONTEXT), this.#pending.slice(0, CONTEXT)];
-    const isInQuotes = /["'“‘(]$/.test(before) && /^["'”’)]/.test(after);
-    const isInSentence = /[\w,:] $/.test(before) && /^( [a-z]|[.,;:)])/.test(after);
+    const isInQuotes = /(["'“‘(*]|\| )$/.test(before) && /^(["'”’)*]| \|)/.test(after);
+    const isInSentence = /[\p{L}\d,:] $/u.test(before) && /^( [\p{Ll}(–—]|[.,;:)?!]|$)/u.test(after);
     const { isQuoted } = this.options;
     const beside = [before.trim() && before + tag, after.trim() && tag + after];
     return isInCode || isInQuotes || isInSentence || beside.some((text) => text && isQuoted?.(text));

@@ -49,6 +49,10 @@ describe("reasoning in the text", () => {
     "It shows:\n```\n<think>\nx\n</think>\n```\nThat is all.",
     "Such models write <think> and </think> around it.",
     'The tag "</think>" is stray.',
+    "The tag **</think>** is stray.",
+    "The parser fails on the stray </think>",
+    "Strip all up to </think> (inclusive).",
+    "| Tag | Count |\n| </think> | 3 |",
     "The file has <reasoning>none</reasoning> in it.",
     "Stray tags:\n<think>\nand no more. 1 < 2 [T",
   ])("is not found in an answer that mentions a tag: %j", (text) => {
