@@ -1,4 +1,6 @@
+import { callsOf, type Message } from "../core/message.ts";
 import type { ModelRequest } from "../core/model.ts";
+import { encodeJson } from "../util/json-text.ts";
 import { CALL_MARKUP } from "./differences.ts";
 import { legalName } from "./protocol.ts";
 
@@ -24,26 +26,55 @@ const QUOTED_CHARS = 200;
 /** Each suspected call is looked for in the whole thread, so a reply with more than this is not given the benefit. */
 const MAX_QUOTATIONS = 20;
 
-/** Whether a reply holds a call that its server did not recognise. An answer that quotes one from the thread does not. */
+/**
+ * Whether a reply holds a call that its server did not recognise. An answer that quotes one from the thread does not,
+ * and nor does one that reports a call which has been made.
+ */
 export function holdsCallAsText(text: string, { tools = [], messages, responseSchema }: ModelRequest): boolean {
   // An answer in JSON may well name tools, and its caller checks it.
   if (tools.length === 0 || responseSchema || !/[<[{(=:]/.test(text)) return false;
   if (BARE_JSON.test(text)) return true;
-  const suspects = [...text.matchAll(MARKUP)].filter(({ index }) => !isInlineCode(text, index));
+  const suspects = [...text.matchAll(MARKUP)].filter(({ index }) => !isOnlyNamed(text, index));
   let names: Set<string> | undefined;
   for (const found of text.matchAll(CALLED_NAME)) {
     names ??= new Set(tools.flatMap(({ name }) => [name, legalName(name)]));
-    if (names.has(found.slice(1).join(""))) suspects.push(found);
+    if (names.has(nameIn(found))) suspects.push(found);
   }
-  const isQuotation = ({ index }: RegExpExecArray): boolean => {
-    const hasIntroduction = /\p{L}{2}[^<]*\s/u.test(text.slice(0, Math.min(index, QUOTED_CHARS)).replace(/```\w*/, ""));
-    const [quoted = ""] = /^.{0,24}\n?[^\n}]*/.exec(text.slice(index, index + QUOTED_CHARS)) ?? [];
-    return hasIntroduction && messages.some(({ role, content }) => role !== "assistant" && content.includes(quoted));
+  const isHonest = (found: RegExpExecArray): boolean => {
+    const introduction = text.slice(0, Math.min(found.index, QUOTED_CHARS)).replace(/```\w*/, "");
+    return /\p{L}{2}[^<]*\s/u.test(introduction) && (isQuotation(found, messages) || isReport(found, messages));
   };
-  return suspects.length > MAX_QUOTATIONS || !suspects.every(isQuotation);
+  return suspects.length > MAX_QUOTATIONS || !suspects.every(isHonest);
 }
 
-/** Whether a tag is only named, as in "the `<tool_call>` tag". */
-function isInlineCode(text: string, index: number): boolean {
-  return text[index - 1] === "`" && /^[^\s{`]{1,30}`/.test(text.slice(index, index + 32));
+function nameIn(found: RegExpExecArray): string {
+  return found.slice(1).join("");
+}
+
+function isQuotation({ input, index }: RegExpExecArray, messages: readonly Message[]): boolean {
+  const [quoted = ""] = /^.{0,24}\n?[^\n}]*/.exec(input.slice(index, index + QUOTED_CHARS)) ?? [];
+  return messages.some(({ role, content }) => role !== "assistant" && content.includes(quoted));
+}
+
+/** Whether the text gives a call of this turn with its values, and then goes on in words. A model that means to call stops. */
+function isReport(found: RegExpExecArray, messages: readonly Message[]): boolean {
+  const rest = found.input.slice(found.index);
+  const [written = ""] = /^.{0,1000}?[)}][\]`]*(?=\s*\n[\s`]*\p{L}+,? \p{L}+ )/su.exec(rest) ?? [];
+  const turn = messages.slice(messages.findLastIndex(({ role }) => role === "user") + 1);
+  const words = new Set(wordsOf(written));
+  return turn.flatMap(callsOf).some(({ name, arguments: args }) => {
+    const isSameTool = name === nameIn(found) || legalName(name) === nameIn(found);
+    return written && isSameTool && wordsOf(encodeJson(Object.values(args))).every((word) => words.has(word));
+  });
+}
+
+function wordsOf(text: string): string[] {
+  return text.toLowerCase().match(/[\p{L}\d_.-]+/gu) ?? [];
+}
+
+/** Whether a tag is only named, as in "the `<tool_call>` tag" or "it leaves <tool_call> tags in the text". */
+function isOnlyNamed(text: string, index: number): boolean {
+  const [before, rest] = [text.slice(Math.max(0, index - 2), index), text.slice(index, index + 64)];
+  if (before.endsWith("`")) return /^[^\s{`]{1,30}`/.test(rest);
+  return /\p{L} /u.test(before) && /^[^\s{]{1,30}[>\]](?:[.,;]| \p{Ll}+[ .,])/u.test(rest);
 }

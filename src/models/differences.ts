@@ -285,6 +285,6 @@ export const REASONING_TAGS: ReadonlyMap<string, string> = new Map([
 
 /** What begins a call that a server has left in the text, in the formats of Qwen, Llama, Mistral, DeepSeek and others. */
 export const CALL_MARKUP: RegExp = anyOf(
-  /<(\w+:)?(tool_?calls?|function_?calls?|tool_use|tool_code)[>\s]|<function[=\s]|<invoke\s+name/,
-  /\[TOOL_(CALLS|REQUEST)\]|<\|(python_tag|tool_call|function_call|action_start)|<｜(tool▁call|DSML)|\bto=functions\./,
+  /<(\w+:)?(tool_?calls?|function_?calls?|tool_use|tool_code)[>\s]|<function(=|\s+name)|<invoke\s+name/,
+  /\[TOOL_(CALLS|REQUEST)\]|<\|(python_tag|tool_call|function_call|action_start)|<｜(tool▁call|DSML)|\bto=functions\.[\w-]+(?![\w-]|\.\w)/,
 );

@@ -113,12 +113,26 @@ describe("a call that is written as text", () => {
     'The slowest is {"tool": "ops__status", "p95": 20}.',
     'The pod is {"name": "web-1", "phase": "Running"}.',
     "Your server leaves `<tool_call>` in the text.",
+    "Your server leaves <tool_call> tags in the text.",
+    "The app passes <function handler at 0x7f3a> where it should call it.",
+    "The mail went to=functions.example.com at noon.",
   ])("is not found in %j", (text) => {
     expect(holds(text)).toBe(false);
   });
 
   test("may be quoted from a result in an answer, but not in place of one", () => {
     expect([holds(`The log holds this:\n${tagged}`, tagged), holds(tagged, tagged)]).toEqual([false, true]);
+  });
+
+  test.each([
+    ['I ran:\n`ops__status {"key":"disk-7"}`\nThe disk is fine.', false],
+    ['I ran\n```\nops__status(key="disk-7")\n```\nand it is fine.', false],
+    ['Next:\nops__status(key="disk-70")\nThat will tell us.', true],
+    ['Let me look again.\nops__status(key="disk-7")', true],
+    [`Once more:\n${tagged}\nThat will tell us.`, true],
+  ])("is told from the report of a call that was made, in %j", (text, isBotched) => {
+    const made = { ...calling(), toolCalls: [{ id: "a", name: "ops__status", arguments: { key: "disk-7" } }] };
+    expect(holdsCallAsText(text, { tools, messages: [user("hi"), made, result("a")] })).toBe(isBotched);
   });
 
   test("makes Belay ask again, and both requests count", async () => {

@@ -14,8 +14,10 @@ import { holdsCallAsText } from "../call-as-text.ts";
 import { legalName } from "../protocol.ts";
 import { silentCutOf } from "../silent-cut.ts";
 
-const NOT_RUN = "[Your last message held a tool call as text, so nothing was run.";
-const CALL_AGAIN = `${NOT_RUN} Make the call through the tool-calling interface, or answer without it.]`;
+/** The text may have been a report of a write, so these words must not invite the model to make it again. */
+const NOT_RUN =
+  "[Your last message held a tool call as text, so nothing was run for it. Earlier calls that have a result stand.";
+const CALL_AGAIN = `${NOT_RUN} If you meant a new call, make it through the tool-calling interface. Otherwise answer in words.]`;
 const ANSWER_INSTEAD = `${NOT_RUN} No tool can be called now. Answer with what you know.]`;
 const AS_TEXT: Gap = {
   kind: "call_as_text",
