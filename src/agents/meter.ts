@@ -1,18 +1,10 @@
 import { checkBudget } from "../core/budget-check.ts";
 import type { RunContext } from "../core/context.ts";
 import { hasCode } from "../core/errors.ts";
-import { type AssistantMessage, callsOf, type Message } from "../core/message.ts";
-import type { Model, ModelEvent, ModelRequest } from "../core/model.ts";
+import { callsOf, type Message } from "../core/message.ts";
+import type { Model, ModelEvent, ModelRequest, UnansweredReply } from "../core/model.ts";
 import { BUDGETS, MODEL_CALLS, SPEND } from "../core/ports.ts";
-import {
-  type Budgets,
-  type Reservation,
-  type SpendJournal,
-  spendOf,
-  today,
-  usageFor,
-  usageUntil,
-} from "../core/spend.ts";
+import { type Budgets, type Reservation, type SpendJournal, spendOf, today, usageFor } from "../core/spend.ts";
 import { estimatedUsage, estimateTokens, NO_USAGE, type Usage, withCost } from "../core/usage.ts";
 import { newId } from "../util/ids.ts";
 import { encodeJson } from "../util/json-text.ts";
@@ -54,14 +46,21 @@ class Meter {
     let text = "";
     let failure: unknown;
     let isAnswered = false;
+    let unanswered: UnansweredReply | undefined;
+    const onUnanswered = (reply: UnansweredReply): void => {
+      unanswered = reply;
+    };
     try {
-      for await (const event of model.stream(request)) {
+      for await (const event of model.stream({ ...request, onUnanswered })) {
         if (event.type !== "done") {
           if (event.type === "text") text += event.text;
           yield event;
           continue;
         }
-        const fact = usageFor(reservation, completed(event.usage, reservation, event.message));
+        const fact = usageFor(
+          reservation,
+          completed(event.usage, reservation, () => estimateTokens(messageBytes(event.message))),
+        );
         isAnswered = this.hasLoggedAnswer = true;
         await this.journal.log({ ...fact, model: event.model });
         yield { ...event, usage: fact.usage };
@@ -72,8 +71,8 @@ class Meter {
       throw error;
     } finally {
       if (!isAnswered) {
-        const used = text || request.signal?.aborted ? usageUntil(reservation, text) : usageOf(failure, reservation);
-        await this.journal.log({ ...usageFor(reservation, used), failed: true });
+        if (text || request.signal?.aborted) unanswered ??= { usage: NO_USAGE, writtenBytes: Buffer.byteLength(text) };
+        await this.journal.log({ ...usageFor(reservation, usageOf(failure, unanswered, reservation)), failed: true });
       }
     }
   }
@@ -96,20 +95,23 @@ class Meter {
 }
 
 /** The usage that a model reported, with estimates for the counts that it left out or garbled. */
-function completed(reported: Usage | undefined, { estimate }: Reservation, message: AssistantMessage): Usage {
+function completed(reported: Usage | undefined, { estimate }: Reservation, estimateOutput: () => number): Usage {
   const isCount = ([, value]: [string, unknown]): boolean => typeof value === "number" && value > 0 && value < Infinity;
   const counts: Partial<Usage> = Object.fromEntries(Object.entries(reported ?? {}).filter(isCount));
-  const { inputTokens = estimate.inputTokens, outputTokens = estimateTokens(messageBytes(message)) } = counts;
+  const { inputTokens = estimate.inputTokens, outputTokens = estimateOutput() } = counts;
   const estimatedTokens = (counts.inputTokens ? 0 : inputTokens) + (counts.outputTokens ? 0 : outputTokens);
   return { ...counts, inputTokens, outputTokens, ...(estimatedTokens > 0 && { estimatedTokens }) };
 }
 
 /**
- * What a request that failed before any text is taken to have used. Providers charge nothing for an error, but they do
- * charge for a reply that is of no use, such as one whose reasoning took all of `maxOutputTokens`.
+ * What a request that gave no answer is taken to have used. Providers charge nothing for an error, but they do charge for
+ * a reply that is cut off or is of no use, such as one whose reasoning took all of `maxOutputTokens`.
  */
-function usageOf(failure: unknown, { estimate }: Reservation): Usage {
-  return hasCode(failure, "model_refused") && failure.details.status === undefined ? estimate : NO_USAGE;
+function usageOf(failure: unknown, reply: UnansweredReply | undefined, reservation: Reservation): Usage {
+  const isOfNoUse = hasCode(failure, "model_refused") && failure.details.status === undefined;
+  if (!reply && !isOfNoUse) return NO_USAGE;
+  const least = isOfNoUse ? reservation.estimate.outputTokens : 0;
+  return completed(reply?.usage, reservation, () => Math.max(least, estimateTokens(reply?.writtenBytes ?? 0)));
 }
 
 /** The size of a request to a model of the user's own, whose format Belay does not know. */

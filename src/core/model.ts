@@ -18,9 +18,19 @@ export interface ModelRequest {
   gaps?: readonly Gap[];
   /** @internal If this is given, a request that is too long is not shortened. It fails, after this is told what share fits. */
   onOverflow?(share: number): void;
+  /** @internal Is called before the error, if a model had begun to work on the request and then gave no answer. */
+  onUnanswered?(reply: UnansweredReply): void;
   signal?: AbortSignal;
   /** @internal A model with `billing` calls this in place of each `attempt.stream(request)` that asks a provider. */
   meter?(attempt: Model, request: ModelRequest, inputBytes: number): AsyncIterable<ModelEvent>;
+}
+
+/** @internal What is known of the cost of a reply that was cut off, or was of no use. */
+export interface UnansweredReply {
+  /** A count that the provider had not yet reported is zero. */
+  usage: Usage;
+  /** The size of the text, the reasoning and the calls so far. */
+  writtenBytes: number;
 }
 
 export interface ModelResponse {

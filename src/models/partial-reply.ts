@@ -1,6 +1,6 @@
 import { BelayError } from "../core/errors.ts";
 import type { AssistantMessage, ToolCall } from "../core/message.ts";
-import { type ModelResponse, withGaps } from "../core/model.ts";
+import { type ModelResponse, type UnansweredReply, withGaps } from "../core/model.ts";
 import type { Usage } from "../core/usage.ts";
 import { newId } from "../util/ids.ts";
 import { isObject, type JsonObject, MAX_DEPTH, nestsDeeperThan, parseJson } from "../util/json.ts";
@@ -33,6 +33,8 @@ export class PartialReply {
   stopReason: "stop" | ModelResponse["cutBy"];
   /** Whether the stream's last event has come. */
   isClosed = false;
+  /** How many characters the model has written that are in neither `text` nor `calls`, such as its reasoning. */
+  otherChars = 0;
   #newText = "";
 
   constructor(private readonly parts: AnswerText) {}
@@ -55,6 +57,13 @@ export class PartialReply {
     this.#newText = "";
     if (isLast) return this.parts.push(text, this.stopReason === "stop" ? "whole" : "cut");
     return text && this.parts.push(text);
+  }
+
+  unanswered(): UnansweredReply {
+    const written = this.text + this.calls.map((call) => call.name + call.arguments).join("");
+    // Until the model has stopped, a count of its output is only that of its start.
+    const usage = this.stopReason ? this.usage : { ...this.usage, outputTokens: 0 };
+    return { usage, writtenBytes: Buffer.byteLength(written) + this.otherChars };
   }
 
   /** Returns the response, with a gap if it was cut or is empty. Throws if the model refused or gave no answer. */

@@ -1,5 +1,5 @@
 import type { Message } from "../core/message.ts";
-import type { ModelEvent, ModelRequest } from "../core/model.ts";
+import type { ModelEvent, ModelRequest, ModelResponse } from "../core/model.ts";
 import type { ToolSpec } from "../core/tool.ts";
 import { AnswerText } from "./answer-text.ts";
 import { type Api, PROVIDERS, type Quirks } from "./differences.ts";
@@ -8,6 +8,7 @@ import { chat } from "./openai/chat.ts";
 import { responses } from "./openai/responses.ts";
 import { PartialReply } from "./partial-reply.ts";
 import type { Protocol } from "./protocol.ts";
+import { ProviderError } from "./provider-error.ts";
 import { readReply } from "./read-reply.ts";
 import { RequestWriter } from "./request-writer.ts";
 import type { ModelSettings } from "./settings.ts";
@@ -57,12 +58,27 @@ export async function loadProvider(endpoint: Endpoint, modelId: string, settings
     const parts = new AnswerText({ holdsBack, isQuoted });
     const reply = new PartialReply(parts);
     const call = { path: protocol.path, json, signal: request.signal, transport };
-    for await (const text of endpoint.stream(call, (body) => readReply(body, reply, protocol.reader(reply)))) {
-      if (parts.takeReset()) yield { type: "reset" };
-      if (text) yield { type: "text", text };
+    let hasBegun = false;
+    let response: ModelResponse;
+    const read = (body: AsyncIterable<Buffer>): AsyncIterable<string> => {
+      hasBegun = true;
+      return readReply(body, reply, protocol.reader(reply));
+    };
+    try {
+      for await (const text of endpoint.stream(call, read)) {
+        if (parts.takeReset()) yield { type: "reset" };
+        if (text) yield { type: "text", text };
+      }
+      if (reply.text) holdsBack = parts.beganInReasoning;
+      response = reply.finish(modelId, origin, settings.maxOutputTokens);
+    } catch (error) {
+      const unanswered = reply.unanswered();
+      // Some gateways begin the stream before they have found a model, and then put their refusal in it.
+      const isRefused = error instanceof ProviderError && unanswered.writtenBytes === 0;
+      if (hasBegun && !isRefused) request.onUnanswered?.(unanswered);
+      throw error;
     }
-    if (reply.text) holdsBack = parts.beganInReasoning;
-    yield { type: "done", ...reply.finish(modelId, origin, settings.maxOutputTokens) };
+    yield { type: "done", ...response };
   }
 
   return {

@@ -3,7 +3,7 @@ import { scriptedModel } from "belay/testing";
 import { describe, expect, it } from "vitest";
 import { describeUsage, formatUsd } from "../../src/console/ui/cost.ts";
 import { delta, fails, finish, provider, says, streams } from "../models/provider.ts";
-import { anthropic, said } from "../models/stand-ins/anthropic.ts";
+import { anthropic, events, said } from "../models/stand-ins/anthropic.ts";
 import { eventsIn, expertWith, startService } from "../service.ts";
 import { answers, asksFor, PRICE, projectWith, stallsAfter } from "./provider.ts";
 
@@ -83,6 +83,41 @@ describe("the cost of a run", () => {
   it("counts an attempt that was cut in the middle of its text, beside the one that answered", async () => {
     const { chat } = await serve([streams(delta({ content: "x".repeat(300) })), answers()]);
     expect((await chat("hi")).body.usage).toMatchObject({ outputTokens: 200, estimatedTokens: expect.any(Number) });
+  });
+
+  it.each([
+    ["in its reasoning", streams(delta({ reasoning_content: "x".repeat(3000) })), 1000],
+    ["in a <think> tag", streams(delta({ content: `<think>${"x".repeat(2993)}` })), 1000],
+    ["in a call", streams(delta({ tool_calls: [{ function: { name: "look", arguments: "x".repeat(2996) } }] })), 1000],
+    ["by a stall before any text", stallsAfter(""), 0],
+  ])("counts an attempt that was cut %s", async (_where, cut, written) => {
+    const { chat } = await serve([cut, answers()], { idleTimeoutMs: written ? 60_000 : 500 });
+    const { inputTokens, outputTokens, estimatedTokens } = (await chat("y".repeat(3000))).body.usage;
+    expect([inputTokens > 2000, outputTokens]).toEqual([true, 100 + written]);
+    expect(estimatedTokens).toBe(inputTokens - 1000 + written);
+  });
+
+  it("counts what Anthropic had reported of a stream that was then cut, and its thinking", async () => {
+    const usage = { input_tokens: 20, cache_read_input_tokens: 8000, output_tokens: 1 };
+    const begun = events(
+      { type: "message_start", message: { usage } },
+      { type: "content_block_start", index: 0, content_block: { type: "thinking", thinking: "" } },
+      { type: "content_block_delta", index: 0, delta: { type: "thinking_delta", thinking: "x".repeat(3000) } },
+    );
+    const { model } = await anthropic((res) => res.end(begun));
+    const { chat } = await startService({ model: model({ price, retries: 0 }), experts: [expertWith({})] });
+    expect((await chat("hi")).body.usage).toMatchObject({ inputTokens: 8020, outputTokens: 1000, costUsd: 0.01746 });
+  });
+
+  it("charges nothing for a stream that holds only an error", async () => {
+    const { chat } = await serve([streams({ error: { message: "busy" } }), answers()]);
+    expect((await chat("hi")).body.usage).toEqual({ inputTokens: 1000, outputTokens: 100, costUsd: 0.003 });
+  });
+
+  it("counts what was reported of a reply that reasoned far beyond its reservation and never answered", async () => {
+    const usage = { prompt_tokens: 50, completion_tokens: 30_000 };
+    const { chat } = await serve([streams({ ...finish("length"), usage }, "[DONE]")]);
+    expect((await chat("hi")).body.usage).toEqual({ inputTokens: 50, outputTokens: 30_000, costUsd: 0.3001 });
   });
 
   it("counts a reply that spent all of its output without answering", async () => {

@@ -50,6 +50,7 @@ export function readMessage(reply: PartialReply): (event: JsonObject) => void {
       reply.addText(asText(delta.text));
       kept.end = reply.text.length;
     } else if (kept.type === "thinking") {
+      reply.otherChars += asText(delta.thinking).length;
       kept.thinking = asText(kept.thinking) + asText(delta.thinking);
       kept.signature = asText(kept.signature) + asText(delta.signature);
     } else if (call && delta.partial_json) {

@@ -69,6 +69,7 @@ function reader(reply: PartialReply): (chunk: JsonObject) => void {
     reply.addText(Array.isArray(delta.content) ? textOfParts(delta.content) : asText(delta.content));
     reply.refusal += asText(delta.refusal);
     keepReasoning(reply, delta);
+    if (reply.replay) reply.otherChars += asText(delta.reasoning_content || delta.reasoning).length;
     if (delta.tool_calls) for (const fragment of asObjects(delta.tool_calls)) calls.add(fragment);
     if (choice.error) throw providerError({ error: choice.error });
     if (!choice.finish_reason) return;

@@ -71,6 +71,7 @@ function reader(reply: PartialReply): (event: JsonObject) => void {
       case "response.failed":
         return close(reply, { status: event.type.slice("response.".length), ...asObject(event.response) }, finished);
       default:
+        reply.otherChars += asText(event.delta).length;
         // A server that ignores `stream` sends the bare response.
         if (event.object === "response") close(reply, event, finished);
         else if (event.type === "error" || event.error) throw providerError(event);
