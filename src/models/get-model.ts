@@ -54,7 +54,7 @@ function remoteModel(settings: ModelSettings, defaultMaxTools = DEFAULT_MAX_TOOL
       try {
         // The pipeline is built on first use, because the model's id may have to be asked of the server.
         const modelId = await endpoint.modelId(request.signal);
-        pipeline ??= buildPipeline(endpoint, modelId, settings, window).then(withAddenda);
+        pipeline ??= buildPipeline(endpoint, modelId, settings, window);
         yield* (await pipeline).stream(request);
       } catch (error) {
         request.signal?.throwIfAborted();
@@ -64,7 +64,7 @@ function remoteModel(settings: ModelSettings, defaultMaxTools = DEFAULT_MAX_TOOL
   });
 }
 
-/** A request passes the transcript gate, the context window, the checks, the retries, the meter and the quirks. */
+/** A request passes the addenda, the transcript gate, the context window, the checks, the retries, the meter and the quirks. */
 async function buildPipeline(
   endpoint: Endpoint,
   modelId: string,
@@ -74,5 +74,5 @@ async function buildPipeline(
   const provider = await loadProvider(endpoint, modelId, settings);
   const attempt = withMeter(withQuirks(provider, PROVIDERS[endpoint.address.kind].quirks), provider.sizes, settings);
   const adapted = withCheckedReplies(withRetries(attempt, settings));
-  return withTranscriptGate(withContextWindow(adapted, provider.sizes, window));
+  return withAddenda(withTranscriptGate(withContextWindow(adapted, provider.sizes, window)));
 }
