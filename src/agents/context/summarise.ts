@@ -113,7 +113,8 @@ async function ask(model: Model, content: string, ctx: RunContext): Promise<Repl
   };
   try {
     const call = { model: watched, system: PROMPT, messages: [{ role: "user", content } as const], onOverflow };
-    const message = await callModel({ ...call, silent: true }, { ...ctx, reportGap });
+    // Without these, a model's bound tools or a swarm's hand-offs would be offered, and a call would replace the summary.
+    const message = await callModel({ ...call, tools: [], toolChoice: "none", silent: true }, { ...ctx, reportGap });
     if (failure) throw failure;
     if (share) return { problem: "the model's server cut the transcript short", share };
     return { summary: message.toolCalls?.length ? "" : message.content.trim(), isCut };

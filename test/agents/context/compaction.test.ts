@@ -1,4 +1,4 @@
-import { agentTool, BelayError, Command, defineTool, hooks, PlanActReflectExpert } from "belay";
+import { agentTool, BelayError, Command, defineTool, hooks, PlanActReflectExpert, SwarmExpert } from "belay";
 import fc from "fast-check";
 import { describe, expect, it } from "vitest";
 import { listWrites } from "../../../src/agents/context/list-writes.ts";
@@ -218,6 +218,21 @@ it("asks for no longer a summary than the model may write", async () => {
   const model = server.model({ ...WINDOW, maxOutputTokens: 150 });
   await loop(model, [], { store: (await longThread(LIMIT)).mount() }).invoke(say("What now?"), t);
   expect(textOf(server.summarised[0])).toMatch(/at most 50 words\.$/);
+});
+
+it("offers no tools with a summary: neither a swarm's hand-offs nor those that are bound to the model", async () => {
+  const server = await standIn();
+  const model = server.model(WINDOW).bindTools([logs]);
+  class Team extends SwarmExpert {
+    name = "probe";
+    description = "Leads.";
+    pattern = { experts: ["other"] };
+    prompt = () => "Lead.";
+    getModel = () => model;
+  }
+  const { chat } = await startService({ experts: [Team, expertWith({ name: "other" })] });
+  for (let turn = 0; turn < 6; turn++) await chat(asking([], 2000), t);
+  expect(server.summarised[0]).not.toHaveProperty("tools");
 });
 
 it("summarises for a fallback whose window is smaller, with that fallback", async () => {
