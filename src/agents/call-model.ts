@@ -7,13 +7,18 @@ import { BUDGETS, MIDDLEWARE, MODEL_CALLS } from "../core/ports.ts";
 import { newId } from "../util/ids.ts";
 import { findRepetition, type Repetition } from "./repetition.ts";
 
+export interface ReasonerCall extends ModelCall {
+  /** @internal What the caller has found in the whole thread. If this is not given, the request's messages are searched. */
+  repetition?: Repetition | false;
+}
+
 /**
  * Asks a model from inside a run. The request passes the middleware and holds no call without a result. The text is
  * streamed to the run's listeners, unless `silent` is set, as it is for a plan. The usage is logged,
  * and counts against the budgets.
  */
 export async function callModel(
-  { silent = false, ...call }: ModelCall & { silent?: boolean },
+  { silent = false, repetition: found, ...call }: ReasonerCall & { silent?: boolean },
   ctx: RunContext,
 ): Promise<AssistantMessage> {
   const journal = MODEL_CALLS.of(ctx);
@@ -58,7 +63,7 @@ export async function callModel(
 
   const layers = middleware.map((layer) => layer.model);
   const messages = journal.withResults(call.messages);
-  const repetition = call.tools?.length ? findRepetition(messages) : undefined;
+  const repetition = (found ?? (call.tools?.length && findRepetition(messages))) || undefined;
   const advised = withAdvice({ ...call, messages }, repetition);
   const response = await through(layers, advised, ctx, ask).catch((error: unknown) => {
     resetText();

@@ -6,7 +6,7 @@ import { DEFAULT_MAX_TOOLS, type Model } from "../core/model.ts";
 import { GAPS } from "../core/ports.ts";
 import type { ToolSource } from "../core/tool.ts";
 import { Toolset } from "../tools/toolset.ts";
-import { callModel } from "./call-model.ts";
+import { callModel, type ReasonerCall } from "./call-model.ts";
 import { withNews } from "./context/addenda.ts";
 import { compact } from "./context/compaction.ts";
 import { describeGaps } from "./context/describe-gaps.ts";
@@ -40,7 +40,7 @@ export async function reasonerCall(
   { model, prompt = "", tools = [] }: ReasonerParts,
   messages: readonly Message[],
   ctx: RunContext,
-): Promise<ModelCall> {
+): Promise<ReasonerCall> {
   const { window, maxTools = DEFAULT_MAX_TOOLS } = model;
   // The tools are read before the gaps, because reading them is what finds the servers that are down.
   const toolset = await Toolset.of(tools, ctx);
@@ -53,9 +53,8 @@ export async function reasonerCall(
   const compacted = await compact(call, window, ctx);
   // This looks at all the messages, since a summary may hide the steps that are being repeated.
   const repetition = call.tools && findRepetition(messages);
-  if (repetition?.mustStop) ctx.reportGap({ kind: "limit_reached", reason: repetition.reason });
-  const toolChoice = repetition?.mustStop ? "none" : undefined;
-  return withNews({ ...compacted, toolChoice, gaps: GAPS.of(ctx)() }, repetition?.advice, ctx);
+  const told = await withNews({ ...compacted, gaps: GAPS.of(ctx)() }, repetition?.advice, ctx);
+  return { ...told, repetition: repetition ? { ...repetition, advice: undefined } : false };
 }
 
 /** A model that `getModel` did not make reads no addenda, so its prompt has today's date and the gaps. */

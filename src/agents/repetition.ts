@@ -16,8 +16,8 @@ interface CallAndResult {
 /** A model that keeps making calls which it has already made in this turn, and getting the same results. */
 export interface Repetition {
   mustStop: boolean;
-  /** What to tell the model, unless a message of this turn already does. */
-  advice: string | undefined;
+  /** What to tell the model, if it has not been told already. */
+  advice?: string;
   /** This is the reason of the reply's gap. */
   reason: string;
   /** Removes the calls from the model's message. If it has no text, the latest results take its place. */
@@ -37,10 +37,9 @@ export function findRepetition(messages: readonly Message[]): Repetition | undef
   const next = mustStop ? "Call no more tools. Answer now" : "Do not repeat them. Try something else, or answer";
   const results = latest.map(({ call, result }) => `${call.name}: ${abridge(result, 1000)}`).join("\n");
   const advice = `You keep making the same calls of ${tools}, with the same results. ${next} with what you have, and say what is missing.`;
-  const turn = messages.slice(messages.findLastIndex(({ role }) => role === "user") + 1);
   return {
     mustStop,
-    advice: turn.some(({ addendum }) => addendum?.includes(advice)) ? undefined : advice,
+    advice,
     reason: `the model kept repeating calls of ${tools} with the same results, and had to answer with what it had`,
     asAnswer: ({ content }) => ({
       role: "assistant",

@@ -235,6 +235,14 @@ it("offers no tools with a summary: neither a swarm's hand-offs nor those that a
   expect(server.summarised[0]).not.toHaveProperty("tools");
 });
 
+it("stops a model that repeats itself and ignores tool_choice, although summaries hide its steps", async () => {
+  const call = { index: 0, id: "c", function: { name: "logs", arguments: '{"bytes":3500}' } };
+  const asks = streams(delta({ tool_calls: [call] }), finish("tool_calls"));
+  const server = await provider((res, body) => (body.tools ? asks : says("They looked."))(res));
+  const reply = await loop(server.model(WINDOW), logs).invoke(say("Look."), t);
+  expect([reply.status, kinds(reply), reply.toolCalls.length]).toEqual(["completed", ["limit_reached"], 5]);
+});
+
 it("summarises for a fallback whose window is smaller, with that fallback", async () => {
   const [down, spare] = [await provider(fails(401, "no")), await standIn({ limit: LIMIT })];
   const model = down.model({ contextTokens: 100_000, fallback: { baseUrl: spare.baseUrl, model: "m", ...WINDOW } });
