@@ -1,18 +1,17 @@
 import { checkBudget } from "../core/budget-check.ts";
 import type { RunContext } from "../core/context.ts";
 import { hasCode } from "../core/errors.ts";
-import { callsOf, type Message } from "../core/message.ts";
+import { type AssistantMessage, callsOf } from "../core/message.ts";
 import type { Model, ModelEvent, ModelRequest, UnansweredReply } from "../core/model.ts";
 import { BUDGETS, MODEL_CALLS, SPEND } from "../core/ports.ts";
 import { type Budgets, type Reservation, type SpendJournal, spendOf, today, usageFor } from "../core/spend.ts";
-import { estimatedUsage, estimateTokens, NO_USAGE, type Usage, withCost } from "../core/usage.ts";
+import { estimatedUsage, estimateTokens, IMAGE_BYTES, NO_USAGE, type Usage, withCost } from "../core/usage.ts";
 import { newId } from "../util/ids.ts";
 import { encodeJson } from "../util/json-text.ts";
+import { jsonBytes, messageBytes, toolBytes } from "./context/sizes.ts";
 
 /** What is reserved for the answer of a model that has no `maxOutputTokens`. */
 const DEFAULT_OUTPUT_TOKENS = 1000;
-/** Providers count an image by its size in pixels, which comes to about as much as this many bytes of text. */
-const IMAGE_BYTES = 4500;
 
 /** Works like `model.stream`. It reserves spend before each request to a provider, and logs what each one used. */
 export async function* metered(model: Model, request: ModelRequest, ctx: RunContext): AsyncGenerator<ModelEvent> {
@@ -59,7 +58,7 @@ class Meter {
         }
         const fact = usageFor(
           reservation,
-          completed(event.usage, reservation, () => estimateTokens(messageBytes(event.message))),
+          completed(event.usage, reservation, () => estimateTokens(writtenBytes(event.message))),
         );
         isAnswered = this.hasLoggedAnswer = true;
         await this.journal.log({ ...fact, model: event.model });
@@ -116,16 +115,11 @@ function usageOf(failure: unknown, reply: UnansweredReply | undefined, reservati
 
 /** The size of a request to a model of the user's own, whose format Belay does not know. */
 function bytesOf({ system = "", messages, tools = [], responseSchema }: ModelRequest): number {
-  const schemas = [
-    responseSchema,
-    ...tools.map(({ name, description, parameters }) => [name, description, parameters]),
-  ];
-  const fixed = Buffer.byteLength(system + encodeJson(schemas));
-  return messages.reduce((sum, message) => sum + messageBytes(message), fixed);
+  const images = messages.flatMap((message) => (message.role === "tool" && message.images) || []);
+  return jsonBytes([system, responseSchema]) + toolBytes(tools) + messageBytes(messages) + images.length * IMAGE_BYTES;
 }
 
-function messageBytes(message: Message): number {
+function writtenBytes(message: AssistantMessage): number {
   const calls = callsOf(message).map((call) => call.name + (call.malformed ?? encodeJson(call.arguments)));
-  const images = message.role === "tool" ? (message.images?.length ?? 0) : 0;
-  return Buffer.byteLength(message.content + calls.join("")) + images * IMAGE_BYTES;
+  return Buffer.byteLength(message.content + calls.join(""));
 }

@@ -24,8 +24,10 @@ export interface Price {
 }
 
 const PARTS = ["cachedInputTokens", "cacheWriteTokens", "reasoningTokens", "estimatedTokens"] as const;
-/** This is on the low side for prose, so that an estimate is more often too high than too low. */
-const BYTES_PER_TOKEN = 3;
+/** This is on the low side for prose and JSON, so that an estimate of tokens is more often too high than too low. */
+export const BYTES_PER_TOKEN = 3;
+/** What an image is taken to cost, in bytes of text. Providers count its pixels, so its own size says little. */
+export const IMAGE_BYTES = 4500;
 
 export const NO_USAGE: Readonly<Usage> = Object.freeze({ inputTokens: 0, outputTokens: 0 });
 

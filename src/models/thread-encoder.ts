@@ -1,4 +1,5 @@
 import type { AssistantMessage, Message, ToolMessage } from "../core/message.ts";
+import { IMAGE_BYTES } from "../core/usage.ts";
 import { type JsonObject, listOf } from "../util/json.ts";
 import type { Quirks } from "./differences.ts";
 import { asObject, asText, toJson } from "./fields.ts";
@@ -7,8 +8,6 @@ import { PrefixCache } from "./prefix-cache.ts";
 import { legalName, type Protocol, type Replayed, shortCallId } from "./protocol.ts";
 import type { ModelSettings } from "./settings.ts";
 
-/** What an image is taken to cost, in bytes of text. Its own size says little about its tokens. */
-const IMAGE_BYTES = 4000;
 const VIEWABLE = /^image\/(png|jpeg|gif|webp)$/;
 const NOTHING = new Uint8Array();
 

@@ -1,11 +1,10 @@
 import { BelayError, hasCode } from "../../core/errors.ts";
 import { type ContextWindow, defineModel, type Model, withGaps } from "../../core/model.ts";
+import { BYTES_PER_TOKEN } from "../../core/usage.ts";
 import type { Sizes } from "../provider.ts";
 import type { ModelSettings } from "../settings.ts";
 import { fitRequest, requestBytes } from "./fit-request.ts";
 
-/** This is on the low side for prose and JSON, because some servers cut a long prompt silently. */
-const BYTES_PER_TOKEN = 3;
 /** A learned size expires, because it rests on one thread's text, and the server may since have been given more room. */
 const REMEMBER_MS = 3_600_000;
 const MAX_CUTS = 10;
