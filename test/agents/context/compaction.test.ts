@@ -213,6 +213,14 @@ it("stops for its budget in the middle of summarising, and the next run goes on 
   expect(server.summarised.filter((request) => textOf(request).includes("note-0."))).toHaveLength(1);
 });
 
+it("does not deny a write that was made after the summary", async () => {
+  const server = await standIn();
+  const graph = loop(server.model(WINDOW), [restart]);
+  while (server.summarised.length === 0) await graph.invoke(say(asking([], 2000)), t);
+  await graph.invoke(restarting("db-1"), t);
+  expect(textOf(server.asked.at(-1))).toMatch(/no write had been made when this was written.*restarted db-1/s);
+});
+
 it("asks for no longer a summary than the model may write", async () => {
   const server = await standIn();
   const model = server.model({ ...WINDOW, maxOutputTokens: 150 });
