@@ -112,6 +112,13 @@ describe("results", () => {
     expect(seen).toEqual(all.map((_, n) => 299 - n));
   });
 
+  it("page through equal values in one order, whatever order they come in", async () => {
+    const all = ["a", "b"].map((pod) => ({ metric: { pod }, value: [0, "1"] }));
+    const { call } = await prometheus(() => vector(all.reverse()));
+    const podAt = async (offset) => (await call("prom.query", { query: "up", limit: 1, offset })).series[0].labels.pod;
+    expect([await podAt(0), await podAt(1)]).toEqual(["a", "b"]);
+  });
+
   it("are partial if a server has only some of the routes, and an error if it has none", async () => {
     const some = await prometheus(({ path }) => (path.endsWith("tsdb") ? success({}) : [404, "404 page not found"]));
     expect((await some.call("prom.status")).partial).toContain("The state of the config could not be read");

@@ -33,12 +33,12 @@ const scalar = z.object({ resultType: z.enum(["scalar", "string"]), result: samp
 
 /** Each order sorts by a key, greatest first. */
 const ORDERS = {
-  highest: { words: "highest value first", key: ({ greatest }: Extremes) => greatest },
-  lowest: { words: "lowest value first", key: ({ least }: Extremes) => -least },
-  changed: { words: "widest span of values first", key: ({ least, greatest }: Extremes) => greatest - least },
+  highest: { words: "highest value first", key: ({ greatest }: Sortable) => greatest },
+  lowest: { words: "lowest value first", key: ({ least }: Sortable) => -least },
+  changed: { words: "widest span of values first", key: ({ least, greatest }: Sortable) => greatest - least },
 };
 
-type Extremes = Pick<Series, "least" | "greatest">;
+type Sortable = Pick<Series, "labels" | "least" | "greatest">;
 type Selection = Paging & { order: keyof typeof ORDERS };
 
 export async function instantQuery(
@@ -61,12 +61,15 @@ export async function instantQuery(
     const counts = histogram?.[1];
     const text = value?.[1] ?? counts?.count ?? "NaN";
     const figures = counts ? { count: shown(counts.count), sum: shown(counts.sum) } : { value: shown(text) };
-    return { least: numberOf(text), greatest: numberOf(text), row: { labels: metric, ...figures } };
+    return { labels: metric, least: numberOf(text), greatest: numberOf(text), figures };
   });
   return {
     time,
     ...(items.length === 0 && noSeries(toolName)),
-    ...page({ name: "series", ...sorted(items, input), show: ({ row }) => row }, input),
+    ...page(
+      { name: "series", ...sorted(items, input), show: ({ labels, figures }) => ({ labels, ...figures }) },
+      input,
+    ),
   };
 }
 
@@ -123,11 +126,13 @@ function describeRange(
   };
 }
 
-/** NaN comes last in any order. */
-function sorted<Item extends Extremes>(items: Item[], selection: Selection): { items: Item[]; order: string } {
+/** NaN comes last in any order. Labels settle a tie, since Prometheus's own order may differ from one page to the next. */
+function sorted<Item extends Sortable>(items: Item[], selection: Selection): { items: Item[]; order: string } {
   const { key, words } = ORDERS[selection.order];
-  const isNumber = (item: Item): number => Number(!Number.isNaN(key(item)));
-  return { items: items.sort((a, b) => isNumber(b) - isNumber(a) || key(b) - key(a) || 0), order: words };
+  const keyed = items.map((item) => ({ item, rank: key(item), name: JSON.stringify(item.labels) }));
+  const isLast = ({ rank }: { rank: number }): number => Number(Number.isNaN(rank));
+  keyed.sort((a, b) => isLast(a) - isLast(b) || b.rank - a.rank || (a.name < b.name ? -1 : 1));
+  return { items: keyed.map(({ item }) => item), order: words };
 }
 
 function noSeries(toolName: ToolNamer): JsonObject {

@@ -88,6 +88,7 @@ export async function startMonitoring(webhooks: Record<string, object>) {
       group_interval: "500ms",
       routes: names.map((name) => ({ receiver: name, matchers: [`alertname="${name}"`] })),
     },
+    inhibit_rules: [{ source_matchers: ["alertname=RackDown"], target_matchers: ["alertname=HostDown"] }],
     receivers: [{ name: "nobody" }, ...names.map((name) => ({ name, webhook_configs: [webhooks[name]] }))],
   });
   const now = Math.floor(Date.now() / 1000);

@@ -15,6 +15,11 @@ let belayPort: number;
 let pagerPort: number;
 let forgotten: string;
 
+function post(path: string, body: object) {
+  const init = { method: "POST", headers: { "content-type": "application/json" }, body: JSON.stringify(body) };
+  return fetch(`${stack.env.ALERTMANAGER_URL}/api/v2/${path}`, init);
+}
+
 beforeAll(async () => {
   [belayPort, pagerPort] = [await freePort(), await freePort()];
   stack = await startMonitoring({
@@ -32,8 +37,7 @@ beforeAll(async () => {
     createdBy: "migration",
     comment: "Moving the queues",
   };
-  const init = { method: "POST", headers: { "content-type": "application/json" }, body: JSON.stringify(silence) };
-  forgotten = (await (await fetch(`${stack.env.ALERTMANAGER_URL}/api/v2/silences`, init)).json()).silenceID;
+  forgotten = (await (await post("silences", silence)).json()).silenceID;
   await stack.startPrometheus();
   const read = async (url) => (await fetch(url)).json();
   const isScraped = async () => {
@@ -106,6 +110,15 @@ describe("the tools name the cause of", () => {
       error: expect.stringContaining("duplicate series"),
     });
     expect((await call("prom.rules", { name: "TargetDown" })).warning).toContain("queue:share");
+  });
+
+  it("an alert that another one inhibits", async () => {
+    const alerts = ["RackDown", "HostDown"].map((alertname) => ({ labels: { alertname, rack: "7" } }));
+    await post("alerts", alerts);
+    const { call } = await alertmanager();
+    await expect
+      .poll(async () => (await call("alerts.list", { matchers: ["rack=7"], state: "inhibited" })).alerts, SOON)
+      .toMatchObject([{ labels: { alertname: "HostDown" }, inhibitedBy: ["RackDown"] }]);
   });
 
   it("a config that was not loaded", async () => {
