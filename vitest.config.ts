@@ -32,7 +32,8 @@ export default defineConfig({
           include: ["test/real/**/*.test.ts"],
           testTimeout: 180_000,
           hookTimeout: 240_000,
-          fileParallelism: false,
+          // Each file starts servers or a browser of its own, and more of those at once would slow each other down.
+          maxWorkers: 2,
           expect: { poll: { timeout: 60_000, interval: 100 } },
         },
       },

@@ -1,4 +1,4 @@
-import { readFile, writeFile } from "node:fs/promises";
+import { readFile, rename, writeFile } from "node:fs/promises";
 import { extname } from "node:path";
 import { fileURLToPath } from "node:url";
 import { loadSdk, placesFor, type Sdk } from "./sdk.ts";
@@ -31,5 +31,8 @@ export function workflowBundle(sdk: Sdk): Promise<string> {
 /** Saves the bundle while an image is built, so that a replica need not make it as it starts. */
 export async function saveBundle(): Promise<void> {
   const sdk = loadSdk(placesFor("."));
-  await writeFile(savedFor(sdk), await bundle(sdk));
+  // A replica that starts meanwhile must not read half a file.
+  const partial = new URL(`${savedFor(sdk)}.${process.pid}`);
+  await writeFile(partial, await bundle(sdk));
+  await rename(partial, savedFor(sdk));
 }
