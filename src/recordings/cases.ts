@@ -47,6 +47,7 @@ const caseSchema = z.strictObject({
   context: object.optional(),
   tools: z.record(z.string().regex(TOOL_NAME, "is not a tool's name, such as system__disks"), z.unknown()).optional(),
   mayDiverge: z.boolean().default(false),
+  matchLoosely: z.array(text).optional(),
   expect: expectationsSchema.nullish(),
 });
 
@@ -104,7 +105,7 @@ async function readCase(file: string): Promise<Case> {
 
 async function caseOf(value: unknown, locate: Locator, file?: string): Promise<Case> {
   const written = validate(caseSchema, value, { locate });
-  const { recording, expert, message, mayDiverge } = written;
+  const { recording, expert, message, mayDiverge, matchLoosely } = written;
   const expect = written.expect ?? {};
   if (Object.values(expect).every((each) => each === undefined)) {
     const keys = Object.keys(expectationsSchema.shape).join(", ");
@@ -125,7 +126,7 @@ async function caseOf(value: unknown, locate: Locator, file?: string): Promise<C
   const extra = (["expert", "message", "context", "tools"] as const).find((key) => written[key] !== undefined);
   if (extra) failAt(locate([extra]), "invalid_value", `${extra} cannot go with "recording", which has its own`);
   const path = isAbsolute(recording) ? recording : join(dirname(file ?? "."), recording);
-  const script = async (): Promise<Script> => scriptOf(await readRecording(path));
+  const script = async (): Promise<Script> => ({ ...scriptOf(await readRecording(path)), matchLoosely });
   const { turns } = await script().catch((error: unknown) =>
     failAt(locate(["recording"]), "unreadable", coded(error, "invalid_request", path).message),
   );

@@ -6,10 +6,12 @@ import type { StandIn } from "../core/replay.ts";
 import type { OfferedTool } from "../core/requests.ts";
 import { failedResult, READ_RESULT } from "../core/results.ts";
 import type { Tool, ToolContext, ToolResult } from "../core/tool.ts";
+import { matchesTool } from "../host/trigger-policy.ts";
 import { plainAlias } from "../mcp/names.ts";
 import { isYes } from "../runs/answers.ts";
 import { FIND_TOOLS } from "../tools/tool-search.ts";
 import type { JsonObject } from "../util/json.ts";
+import { encodeJson } from "../util/json-text.ts";
 import { REPLAY_USER, type ScriptedCall, type ScriptedQuestion, type ScriptedRun } from "./script.ts";
 import type { Redactor } from "./secrets.ts";
 
@@ -52,6 +54,7 @@ export class Player implements StandIn {
   constructor(
     private readonly runs: readonly ScriptedRun[],
     private readonly hide: Redactor,
+    private readonly matchLoosely: readonly string[] = [],
   ) {
     for (const run of runs) {
       for (const call of run.calls) {
@@ -136,12 +139,26 @@ export class Player implements StandIn {
       0,
       candidates.findIndex(({ run }) => run === this.#run),
     );
-    const match = candidates[at]?.call;
+    const match = candidates[at]?.call ?? this.#mostSimilar(call);
     this.#matches.set(call.id, match);
     if (match) this.#used.add(match);
     else this.#diverge("call", alike ? "is called more often than in the recording" : "is not in the recording", call);
     if (!match?.repeats) candidates.splice(at, 1);
     return match;
+  }
+
+  /** Of the run's recorded reads with this tool, the one whose arguments share most words, or else one that has none. */
+  #mostSimilar({ name, arguments: args }: ToolCall): ScriptedCall | undefined {
+    const tool = this.#run?.tools.get(name);
+    if (!tool?.readOnly || !this.matchLoosely.some((pattern) => matchesTool(pattern, tool))) return undefined;
+    const words = wordsOf(args);
+    const scored = (this.#run?.calls ?? []).flatMap((call) => {
+      if (call.name !== name) return [];
+      const own = [...wordsOf(call.arguments)];
+      const shared = own.filter((word) => words.has(word)).length;
+      return shared > 0 || own.length === 0 ? { call, shared } : [];
+    });
+    return scored.sort((a, b) => b.shared - a.shared)[0]?.call;
   }
 
   #play(call: ToolCall, ctx: ToolContext): ToolResult {
@@ -184,4 +201,9 @@ export class Player implements StandIn {
       ...instead,
     });
   }
+}
+
+/** The words in the values of a call's arguments. Times and other numbers say little of what it asks for. */
+function wordsOf(args: JsonObject = {}): Set<string> {
+  return new Set(encodeJson(Object.values(args)).match(/(?<![\p{L}\d_])\p{L}[\p{L}\d_]+/gu));
 }

@@ -36,6 +36,7 @@ export async function play(script: Script, project: Project, options: ReplayOpti
   const player = new Player(
     script.turns.filter((turn) => turn.type === "run"),
     new Redactor(await configuredSecrets(project)),
+    script.matchLoosely,
   );
   const steps = new Map<string, number>();
   const countSteps: Middleware = {
@@ -52,7 +53,7 @@ export async function play(script: Script, project: Project, options: ReplayOpti
     if (role === "assistant" && content) said.set(entry.runId, [...(said.get(entry.runId) ?? []), content]);
   };
   const runs = await replaying.run(player, () =>
-    withReplayHost(project, { ...options, middleware: [countSteps] }, (host) => {
+    withReplayHost(withServersOf(script, project), { ...options, middleware: [countSteps] }, (host) => {
       host.observers.add(noteSaid);
       return playTurns(script, player, host);
     }),
@@ -66,6 +67,18 @@ export async function play(script: Script, project: Project, options: ReplayOpti
     // A nested graph that is still paused has not handed its messages up.
     said: runs.map(({ runId, answer }) => said.get(runId) ?? (answer ? [answer] : [])),
   };
+}
+
+/** A replay often runs where the servers have no address or token, so those of the script count as configured. */
+function withServersOf({ turns }: Script, project: Project): Project {
+  const servers = { ...project.servers };
+  for (const { tools, calls, gaps } of turns.filter((turn) => turn.type === "run")) {
+    const madeUp = calls.map(({ name, isMadeUp }) => isMadeUp && /^(.+?)__/.exec(name)?.[1]);
+    const names = [...madeUp, ...[...tools.values(), ...gaps].map(({ server }) => server)];
+    for (const name of names)
+      if (name) servers[name] = { ...servers[name], disabled: false, disabledReason: undefined };
+  }
+  return { ...project, servers };
 }
 
 async function playTurns({ tenant, trigger, turns }: Script, player: Player, host: Host): Promise<Reply[]> {

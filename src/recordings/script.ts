@@ -10,6 +10,8 @@ export interface Script {
   tenant: string;
   /** The trigger that began the thread. */
   trigger?: string;
+  /** Patterns of the tools whose calls may get the result of the most similar recorded call. */
+  matchLoosely?: readonly string[];
   /** In the order in which they joined the thread. */
   turns: (ScriptedRun | EventOf<"note">)[];
 }

@@ -2,7 +2,7 @@ import { existsSync, readFileSync } from "node:fs";
 import { join } from "node:path";
 import { fileURLToPath } from "node:url";
 import { agentTool, defineTool, END, list, MCPRuntime, START, StateGraph } from "belay";
-import { replay, scriptedModel } from "belay/testing";
+import { evaluate, replay, scriptedModel } from "belay/testing";
 import { shellTools } from "belay/tools";
 import { expect, it, vi } from "vitest";
 import { listen } from "../listen.ts";
@@ -82,6 +82,25 @@ it("applies today's entry to the recorded tools, by the server's own names", asy
   const result = await replay(recording, options);
   expect(options.model.requests[0].tools.map(({ name }) => name)).toEqual(["ops__queue_depth", "ops__get_pod"]);
   expect([outcomes(result), result.diverged]).toMatchObject([[["ok"]], [{ kind: "approval_added" }]]);
+});
+
+it("needs no entry for a recorded server", async () => {
+  const steps = [call("ops__queue_depth"), "Fine."];
+  const { belay, exported, playing, write } = await recorder(steps);
+  const recording = await exported((await belay.chat("probe", "Look")).threadId);
+  write("mcp-config/ops.json", { mcpServers: {} });
+  expect(outcomes(await replay(recording, playing(steps)))).toEqual([["ok"]]);
+});
+
+it("matches loosely only the reads that a case names", async () => {
+  const pod = (name: string) => call("ops__get_pod", { name });
+  const { belay, exported, playing, write, answer } = await recorder([pod("web"), pod("db"), DRAIN, "Fine."]);
+  write("a.json", await exported((await answer(await belay.chat("probe", "Look"), { approved: true })).threadId));
+  const options = playing([pod("the db"), pod("cache"), call("ops__node_drain", { node: "a b" }), "Fine."]);
+  const given = { recording: join(options.dir, "a.json"), matchLoosely: ["ops__*"], expect: { maxSteps: 9 } };
+  const [{ diverged }] = (await evaluate(given, options)).cases[0].attempts;
+  expect(options.model.requests[1].messages.at(-1).content).toContain('"db"');
+  expect(diverged.map((each) => each.arguments)).toEqual([{ name: "cache" }, { node: "a b" }]);
 });
 
 it("runs a sub-agent, but none of its tools, no shell and no server that an expert has of its own", async () => {
