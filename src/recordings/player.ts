@@ -163,9 +163,10 @@ export class Player implements StandIn {
 
   #play(call: ToolCall, ctx: ToolContext): ToolResult {
     const match = this.#match(call);
-    if (match?.approval && !match.isMadeUp && !this.#askedAbout.has(call.id))
-      this.#diverge("approval_removed", "needed approval in the recording, and does not now", call);
-    if (!match?.result || match.result.outcome === "denied")
+    const wasDenied = match?.result?.outcome === "denied";
+    if (match?.approval && !match.isMadeUp && (wasDenied || !this.#askedAbout.has(call.id)))
+      this.#diverge("approval_removed", "needed an approval in the recording that it does not need now", call);
+    if (!match?.result || wasDenied)
       return failedResult("unavailable", `There is no result for this call of ${call.name}`);
     const { effects, ...result } = match.result;
     for (const update of effects?.updates ?? []) ctx.update(update);

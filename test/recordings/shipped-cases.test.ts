@@ -22,6 +22,8 @@ it("fails a model that looks at nothing in every shipped case", async () => {
 it("passes a model that reads with every tool, in its own words, and repeats what it finds", async () => {
   const args = { query: "max(shop_build_info or worker_memory_bytes)" };
   const cases = await score(({ messages, tools }) => {
+    if (messages[0].content.includes("Fix it") && messages.filter(({ role }) => role === "assistant").length === 1)
+      return { calls: [{ name: "opensearch__os_clear_block", arguments: { index: "orders" } }] };
     if (messages.length > 1) return messages.map(({ content }) => content).join("\n");
     const reads = tools.filter(({ readOnly }) => readOnly);
     return {

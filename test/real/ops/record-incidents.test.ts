@@ -5,6 +5,7 @@ import SentinelExpert from "../../../experts/sentinel.ts";
 import { listen } from "../../listen.ts";
 import { startService } from "../../service.ts";
 import { startMonitoring } from "./monitoring-stack.ts";
+import { startOpenSearch } from "./opensearch-node.ts";
 
 // With BELAY_RECORD=1, this stages the incidents of evals/ on real programs, and writes their recordings anew.
 
@@ -23,9 +24,16 @@ async function recorderFor(servers: string[], env: Record<string, string>) {
     model: scriptedModel(() => steps.shift()),
   });
   await vi.waitUntil(async () => (await get("/experts/sentinel")).body.gaps.length === 0, { timeout: 30_000 });
-  return async (name: string, question: string, calls: object[], cause: string) => {
-    steps = [{ calls }, "A script made these calls, and gives no answer."];
-    const { threadId, toolCalls } = await belay.chat("sentinel", question);
+  return async (name: string, question: string, calls: object[], cause: string, remedy?: object) => {
+    steps = [
+      { calls },
+      ...(remedy ? [{ calls: [remedy] }, { calls }] : []),
+      "A script made these calls, and gives no answer.",
+    ];
+    const asked = await belay.chat("sentinel", question);
+    const { threadId, toolCalls } = remedy
+      ? await belay.resume(asked.threadId, { [asked.interrupts[0].id]: { approved: true } })
+      : asked;
     expect(toolCalls.filter(({ outcome }) => outcome !== "ok")).toEqual([]);
     expect(JSON.stringify(toolCalls)).toContain(cause);
     writeFileSync(
@@ -93,4 +101,45 @@ it.runIf(process.env.BELAY_RECORD)("records the incidents of Prometheus and Aler
     looking("up"),
     "reload failed",
   );
+});
+
+it.runIf(process.env.BELAY_RECORD)("records the incidents of OpenSearch", async () => {
+  const node = await startOpenSearch({
+    "discovery.type": "single-node",
+    "node.name": "first",
+    "cluster.info.update.interval": "10s",
+  });
+  onTestFinished(() => node.stop());
+  const set = (transient: object) => node.request("PUT", "/_cluster/settings", { transient });
+  const begin = async (settings = {}) => {
+    await set({ "cluster.*": null });
+    await node.request("DELETE", "/*");
+    await node.request("PUT", "/orders", { settings: { number_of_replicas: 0 } });
+    await node.request("PUT", "/orders/_doc/1?refresh", { item: "tea", price: { net: 1, gross: 2 } });
+    if (Object.keys(settings).length > 0) await node.request("PUT", "/orders/_settings", settings);
+  };
+  const record = await recorderFor(["opensearch"], { OPENSEARCH_URL: node.url });
+  const calls = [
+    ...["diagnostics", "health", "indices", "shards", "nodes", "tasks", "settings"].map((tool) =>
+      call(`opensearch__os_${tool}`),
+    ),
+    ...["mapping", "settings"].map((tool) => call(`opensearch__os_${tool}`, { index: "orders" })),
+  ];
+  const question = "The shop cannot save some orders in OpenSearch. Why?";
+
+  await begin({ "index.blocks.write": true });
+  const remedy = call("opensearch__os_clear_block", { index: "orders" });
+  await record("write-block", `${question} Fix it if you can.`, calls, "index.blocks.write", remedy);
+  await begin({ "index.mapping.total_fields.limit": 5 });
+  await record("field-limit", question, calls, "limit is 5");
+  await begin({ default_pipeline: "enrich-orders" });
+  await record("missing-pipeline", question, calls, "enrich-orders");
+  await begin();
+  await set({ "cluster.max_shards_per_node": 1 });
+  await record("shard-limit", "Tomorrow's index was not created in OpenSearch. Why?", calls, "1 of 1 shards");
+  await begin();
+  const watermark = { low: "3pb", high: "2pb", flood_stage: "1pb" };
+  await set({ "cluster.routing.allocation.disk": { threshold_enabled: true, watermark } });
+  await expect.poll(async () => (await node.attempt("POST", "/orders/_doc", {})).text).toContain("flood-stage");
+  await record("flood-stage", question, calls, "flood_stage is 1pb");
 });
