@@ -34,6 +34,14 @@ export function describeStore(name: string, open: () => Promise<Store>): void {
     });
 
   suite("the log", () => {
+    it("keeps a tool list once for its tenant, apart from the entries that name it", async () => {
+      const tools = [{ name: "read", description: "Reads.", parameters: {}, approval: "never" }];
+      const setup = { type: "setup", expert: "sentinel", promptHash: "p", toolsHash: "h", prompt: "Look.", tools };
+      await Promise.all(["a", "b"].map((id) => log(store, key(id), id, [accepted(), setup])));
+      expect((await store.read(key("b")))[1]).not.toHaveProperty("tools");
+      expect([await store.toolList("acme", "h"), await store.toolList("other", "h")]).toEqual([tools, undefined]);
+    });
+
     it("gives back what was appended, and nothing of another tenant's thread with the same id", async () => {
       const entries = await log(store, t, "r", [accepted(), started, note({ deep: [1, null] })]);
       await log(store, key("t", "other"), "r", [accepted()]);
