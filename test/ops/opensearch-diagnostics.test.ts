@@ -96,6 +96,16 @@ it("does not give an all-clear if a check was refused", async () => {
   });
 });
 
+it("does not count the indices as checked on a node that has never joined a cluster", async () => {
+  const global = { 1: { description: "state not recovered / initialized", levels: ["read", "write"] } };
+  expect(
+    await diagnosisWith({ "/_cluster/state/master_node": { ...state({ global }), master_node: null } }),
+  ).toMatchObject({
+    findings: [{ check: "cluster manager" }, { cause: expect.stringContaining("has not formed") }],
+    checked: expect.not.arrayContaining(["field limits"]),
+  });
+});
+
 it("fails if it could check nothing, unless the reason is a cause in itself", async () => {
   expect(await (await against(json({}, 502))).failure("os.diagnostics")).toContain("answered 502");
   const { call } = await against(json({ error: { type: "master_not_discovered_exception", reason: null } }, 503));

@@ -20,6 +20,9 @@ const settings = jsonObject.transform(
 const blocks = z.record(z.string(), z.object({ description: z.string(), levels: z.array(z.string()) }));
 export type Blocks = z.output<typeof blocks>;
 
+/** The block of a node that has started, but has not yet been given the cluster's state. It knows of no index. */
+export const NOT_RECOVERED = "1";
+
 const stateReply = z.object({
   master_node: z.string().nullable(),
   nodes: z.record(z.string(), z.object({ name: z.string() })),

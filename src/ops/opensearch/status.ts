@@ -40,7 +40,8 @@ const healthReply = z.object({
   initializing_shards: z.number(),
   unassigned_shards: z.number(),
   number_of_pending_tasks: z.number(),
-  active_shards_percent_as_number: z.number(),
+  // A node that has not yet joined a cluster gives "NaN".
+  active_shards_percent_as_number: z.number().catch(0),
 });
 
 /** With `local`, the node that is asked answers from what it knows, which it can do without a cluster manager. */

@@ -5,6 +5,7 @@ import { jsonObject } from "../../core/fields.ts";
 import { Deadline } from "../../util/abort.ts";
 import { limit, listing, type OpsResult, type OpsTool, opsTool } from "../tool.ts";
 import { explainAllocation } from "./allocation.ts";
+import { summariseBlocks } from "./checks/blocks.ts";
 import { type ApiFor, clusterFrom, send } from "./cluster.ts";
 import { readClusterSettings, readIndexSettings, readMappings, search } from "./content.ts";
 import { diagnose } from "./diagnostics.ts";
@@ -12,6 +13,7 @@ import { readHotThreads } from "./hot-threads.ts";
 import { indexPattern } from "./index-name.ts";
 import { someOf } from "./patterns.ts";
 import { remedyTools } from "./remedies.ts";
+import { readState } from "./state.ts";
 import { readHealth, readIndices, readNodes, readPendingTasks, readShards } from "./status.ts";
 import { readTasks } from "./tasks.ts";
 
@@ -33,16 +35,21 @@ function readTools(apiFor: ApiFor): OpsTool[] {
       description:
         "Health of the OpenSearch cluster: its status (green, yellow or red), and counts of nodes and shards.",
       input: {},
-      run: async (_input, signal, toolName) => ({
-        ...(await readHealth(apiFor(signal))),
-        note: `The status says only whether shards are assigned. ${toolName("os.diagnostics")} looks for other faults.`,
-      }),
+      async run(_input, signal, toolName) {
+        const api = apiFor(signal);
+        const health = await readHealth(api);
+        // A blocked cluster stays green, and blocks are cheap to read. The note holds even if they cannot be read.
+        const warning = await readState(api).then(summariseBlocks, () => undefined);
+        const note = `The status says only whether shards are assigned. ${toolName("os.diagnostics")} looks for other faults.`;
+        return { warning, ...health, note };
+      },
     }),
     opsTool({
       name: "os.diagnostics",
       description:
         "Diagnoses why the OpenSearch cluster is yellow, red or unhealthy: finds unassigned shards and replicas, " +
-        "and also on a green cluster why writes fail or are blocked or rejected: watermarks, limits, breakers and more. " +
+        "and also on a green cluster why writes or indexing fail, or are refused, blocked or rejected: " +
+        "watermarks, limits, breakers and more. " +
         "Names the cause of each problem and the fix. Start here when something is wrong.",
       input: { index: index.describe("Leaves out the findings about other indices.") },
       run(input, signal, toolName) {

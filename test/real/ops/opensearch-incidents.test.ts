@@ -70,13 +70,15 @@ describe("on a green cluster", () => {
 
   it("names a write block, and under any entry's name an approved remedy ends it", async () => {
     await setOnOrders({ "index.blocks.write": true });
+    const health = await (await connect()).call("os.health");
+    expect(health).toMatchObject({ status: "green", warning: has('"orders"') });
     class Renamed extends SentinelExpert {
       override mcp = new MCPRuntime(this.settings, { servers: ["shop"] });
     }
     const shop = { builtin: "opensearch", env: { OPENSEARCH_URL: cluster.first.url } };
     const { belay } = await startService({ experts: [Renamed], mcpServers: { shop } });
-    const { threadId, toolCalls } = await belay.chat("sentinel", "shop__os_diagnostics");
-    const [{ remedy, ...finding }] = toolCalls[0].data.findings;
+    const { threadId, toolCalls } = await belay.chat("sentinel", "Why does the orders index refuse writes?");
+    const [{ remedy, ...finding }] = toolCalls.find(({ name }) => name === "shop__os_diagnostics").data.findings;
     expect(finding).toMatchObject({ index: "orders", problem: has("refuse writes"), cause: has("index.blocks.write") });
     expect(remedy).toEqual({ tool: "shop__os_clear_block", arguments: { index: "orders" } });
 

@@ -1,6 +1,6 @@
 import { BLOCK_NAMES, type BlockName, FLOOD_BLOCK, WRITE_BLOCKS } from "../blocks.ts";
 import { someOf } from "../patterns.ts";
-import type { Blocks } from "../state.ts";
+import { type Blocks, NOT_RECOVERED, type State } from "../state.ts";
 import { type FullDisk, floodedIndices, fullDisks, type Watermark } from "../watermarks.ts";
 import type { Diagnosis, Finding, Survey } from "./survey.ts";
 
@@ -20,7 +20,7 @@ const REFUSED: Record<string, string> = {
   read: "searches",
   write: "writes",
   metadata_read: "reading of settings",
-  metadata_write: "changes of settings and mappings",
+  metadata_write: "changes of settings",
   create_index: "new indices",
 };
 
@@ -29,12 +29,18 @@ const FREE_SPACE =
 
 function describeBlock(id: string, { description, levels }: Blocks[string]): { refused: string; evidence: string } {
   return {
-    refused: levels.map((level) => REFUSED[level] ?? level).join(" and "),
+    refused: new Intl.ListFormat("en").format(levels.map((level) => REFUSED[level] ?? level)),
     evidence: `Block ${id}: ${description}.`,
   };
 }
 
 function diagnoseClusterBlock(id: string): Diagnosis {
+  if (id === NOT_RECOVERED) {
+    return {
+      cause: "The cluster has not formed since this node started, or waits for more nodes before it recovers.",
+      fix: "Start the other nodes, and check discovery.seed_hosts and gateway.recover_after_data_nodes.",
+    };
+  }
   const name = CLUSTER_BLOCKS[id];
   if (!name) return { cause: "OpenSearch has blocked the whole cluster.", fix: "Read the cluster manager's log." };
   const fix = `Set cluster.blocks.${name} to null in the cluster settings, once the reason for it has passed.`;
@@ -76,6 +82,13 @@ function inClearingOrder(blocks: Blocks): [string, Blocks[string]][] {
 
 async function readFullDisks(survey: Survey): Promise<FullDisk[]> {
   return fullDisks(...(await Promise.all([survey.nodes(), survey.settings()])));
+}
+
+/** The blocks in one sentence, if there are any. */
+export function summariseBlocks({ blocks: { global, indices } }: State): string | undefined {
+  const blocked = Object.keys(indices).filter((index) => !indices[index]?.[CLOSED]);
+  if (Object.keys(global).length > 0) return "A block on the whole cluster makes it refuse requests.";
+  return blocked.length > 0 ? `Blocks make these indices refuse requests: ${someOf(blocked)}.` : undefined;
 }
 
 export async function checkBlocks(survey: Survey): Promise<Finding[]> {

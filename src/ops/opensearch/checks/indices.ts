@@ -128,6 +128,7 @@ const aliasesReply = z.record(
 );
 
 export async function checkAliases(survey: Survey): Promise<Finding[]> {
+  if ((await survey.indices()).length === 0) return [];
   const found = await survey.api({ path: "/_alias", query: { ...ALL_INDICES, local: true }, reply: aliasesReply });
   const members = new Map<string, { index: string; isWritten?: boolean }[]>();
   for (const [index, { aliases }] of Object.entries(found)) {

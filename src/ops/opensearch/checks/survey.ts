@@ -4,6 +4,7 @@ import type { ClusterApi } from "../cluster.ts";
 import { type NodeStats, readNodeStats } from "../node-stats.ts";
 import {
   type IndexMetadata,
+  NOT_RECOVERED,
   readIndexMetadata,
   readSettingsInForce,
   readState,
@@ -73,13 +74,18 @@ export function surveys(api: ClusterApi, concerns: Survey["concerns"]): (skip: S
     await sleep(SAMPLE_INTERVAL_MS);
     return readNodeStats(api);
   });
+  const state = once(() => readState(api));
+  async function ifRecovered(): Promise<void> {
+    const known = await state().catch(() => undefined);
+    if (known?.blocks.global[NOT_RECOVERED]) throw new Error("The node has not yet recovered the cluster's state.");
+  }
   const shared = {
     api,
     concerns,
-    state: once(() => readState(api)),
+    state,
     health: once(() => readHealth(api, { local: true })),
-    settings: once(() => readSettingsInForce(api)),
-    indices: once(() => readIndexMetadata(api)),
+    settings: once(() => ifRecovered().then(() => readSettingsInForce(api))),
+    indices: once(() => ifRecovered().then(() => readIndexMetadata(api))),
   };
   return (skip) => {
     const nodesOf = (sample: typeof first) => async () => {
