@@ -3,13 +3,16 @@ import { BelayError } from "../core/errors.ts";
 import type { ServerSnapshot } from "../core/server.ts";
 import { clientMetadataOf } from "../mcp/oauth/client-metadata.ts";
 import type { BegunSignIn, SignInRequest } from "../mcp/oauth/flow.ts";
-import type { Records } from "../mcp/oauth/records.ts";
+import type { Attempt, Records } from "../mcp/oauth/records.ts";
 import type { ServerSignIns } from "../mcp/oauth/server-sign-ins.ts";
 import type { McpPool } from "../mcp/pool.ts";
 import { notFound } from "./access.ts";
 
-/** What shows that a request comes from whoever began a sign-in: their identity, or the key that their browser was given. */
-export type Proof = { caller: Identity } | { browserKey: string };
+/**
+ * What shows that a request comes from whoever began a sign-in: their identity, or the key that their browser was given.
+ * A program that has logged in at the issuer by itself needs only the `state`, since no person followed a link.
+ */
+export type Proof = { caller: Identity } | { browserKey: string } | { isProgram: true };
 
 export interface FinishedSignIn {
   server: string;
@@ -51,11 +54,7 @@ export class SignIns {
     const stored = await this.records.get("attempt", query.get("state") ?? "");
     if (!stored || !(await stored.delete())) throw gone();
     const attempt = stored.value;
-    const isSamePerson =
-      "caller" in proof
-        ? proof.caller.tenant === attempt.tenant && proof.caller.user === attempt.user
-        : proof.browserKey === attempt.browserKey;
-    if (!isSamePerson) {
+    if (!isOwnAttempt(attempt, proof)) {
       const advice =
         "If someone sent you its link, they may be after your access. To sign in, begin on the servers page";
       throw new BelayError("forbidden", `this sign-in was begun by someone else, so it has been cancelled. ${advice}`);
@@ -103,6 +102,11 @@ export class SignIns {
       );
     return signIns;
   }
+}
+
+function isOwnAttempt({ tenant, user, browserKey, isByProgram }: Attempt, proof: Proof): boolean {
+  if ("caller" in proof) return proof.caller.tenant === tenant && proof.caller.user === user;
+  return "browserKey" in proof ? proof.browserKey === browserKey : isByProgram;
 }
 
 function gone(): BelayError {

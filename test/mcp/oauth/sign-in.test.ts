@@ -6,6 +6,7 @@ import { call, keyOf, yes } from "../../teams/team.ts";
 import { serve } from "../servers.ts";
 import { kindsOf, startAuthorizationServer, startBelay, startProtectedServer, startWorld } from "./world.ts";
 
+const BROWSER = { "user-agent": "Mozilla/5.0" };
 const PER_TENANT = { auth: { type: "oauth", per: "tenant" } };
 
 describe.each([
@@ -180,7 +181,7 @@ describe("an attempt", () => {
     const { ann, bob, issuer } = await startWorld();
     const [ofBob, ofAnn] = [await bob.begin(), await ann.begin()];
     const query = await ofBob.visit("ann");
-    const { hash } = new URL((await ofBob.back(query, { cookie: ofAnn.cookie })).headers.get("location"));
+    const { hash } = new URL((await ofBob.back(query, { ...BROWSER, cookie: ofAnn.cookie })).headers.get("location"));
     const handedOver = new URLSearchParams(hash.split("?")[1]).get("finish");
     expect((await ann.post("/mcp/sign-ins", { query: handedOver })).body.detail).toContain("begun by someone else");
     expect((await ofBob.back(query)).status).toBe(400);
@@ -199,6 +200,25 @@ describe("an attempt", () => {
     const query = await (await ann.begin()).visit();
     expect((await ann.post("/mcp/sign-ins", { query })).body).toEqual({ server: "tickets" });
     expect(kindsOf(await ann.ask())).toEqual([]);
+  });
+
+  it("that a program began is finished once by a program that only follows the redirects", async () => {
+    const { ann, bob } = await startWorld();
+    const attempt = await ann.begin();
+    const query = await attempt.visit();
+    expect([(await attempt.back(query, {})).status, (await attempt.back(query, {})).status]).toEqual([303, 400]);
+    expect([kindsOf(await ann.ask()), kindsOf(await bob.ask())[0]]).toEqual([[], "sign_in"]);
+  });
+
+  it.each([
+    ["a program, if a browser began it", BROWSER, {}],
+    ["a browser", {}, BROWSER],
+    ["a browser that hides its name", {}, { "sec-fetch-site": "cross-site" }],
+  ])("is not finished on its state alone by %s", async (_whom, atStart, atEnd) => {
+    const { ann, issuer } = await startWorld();
+    const attempt = await ann.begin(atStart);
+    await attempt.back(await attempt.visit("bob"), atEnd);
+    expect([(await ann.server()).signIn?.state === "signed_in", issuer.grants]).toEqual([false, []]);
   });
 
   it("that the issuer refuses ends on a page that shows its words as text, and leaves the old sign-in", async () => {

@@ -174,8 +174,8 @@ export function peopleAt(url: string) {
     const api = clientOf(url, keyOf(name));
     const route = "/mcp/servers/tickets/sign-in";
     /** Begins a sign-in. Its `back` returns from the issuer as a browser does, with the cookie unless others are given. */
-    const begin = async () => {
-      const reply = await api.post(route);
+    const begin = async (headers = {}) => {
+      const reply = await api.request("POST", `/api/v1${route}`, undefined, { headers });
       const cookie = reply.headers.getSetCookie().map((line) => line.split(";")[0]);
       const visit = (login = name) => visitIssuer(reply.body.url, login, url);
       const back = (query: string, headers: object = { cookie }, at = url) =>
