@@ -4,6 +4,8 @@ import ipaddr from "ipaddr.js";
 import { BelayError, messageOf } from "../../core/errors.ts";
 import { mayConnect } from "../../net/address.ts";
 import { ACCEPT_ENCODING, readBody } from "../../net/response.ts";
+import { isObject, parseJson } from "../../util/json.ts";
+import { encodeJson } from "../../util/json-text.ts";
 import type { ServerEntry } from "../settings.ts";
 import { clientFor } from "../transports/http.ts";
 
@@ -72,9 +74,16 @@ export function fetchFor(entry: ServerEntry): FetchLike {
       const { status } = response;
       if (truncated) throw new Error(`its reply is over the limit of ${MAX_REPLY_BYTES} bytes`);
       if (status >= 500 || status === 429 || status === 408) throw new Error(`HTTP ${status}`);
-      return new Response(bytes.toString() || null, response);
+      return new Response(withoutNullFields(bytes.toString()) || null, response);
     } catch (error) {
       throw new BelayError("auth_unavailable", `the request to ${url.host} failed (${messageOf(error)})`);
     }
   };
+}
+
+/** Some issuers send `null` for a field that they mean to leave out, and the SDK would refuse the whole reply. */
+function withoutNullFields(text: string): string {
+  const reply = parseJson(text);
+  if (!isObject(reply)) return text;
+  return encodeJson(Object.fromEntries(Object.entries(reply).filter(([, value]) => value !== null)));
 }

@@ -52,6 +52,16 @@ it("keeps the refresh token, also in the store, when a refresh gives only an acc
   expect(issuer.refreshes()).toBe(3);
 });
 
+it("signs in and refreshes at an issuer that sends null for the fields that it leaves out", async () => {
+  const { ann, issuer, tickets } = await startWorld();
+  const unset = { id_token: null, client_secret: null, service_documentation: null };
+  issuer.alter = ({ body }) => body?.constructor === Object && Object.assign(body, unset);
+  await ann.signIn();
+  await ann.ask();
+  tickets.expireTokens();
+  expect([kindsOf(await ann.ask()), issuer.refreshes()]).toEqual([[], 1]);
+});
+
 it.each([
   ["drops the connection", (req) => req.socket.destroy()],
   ["answers 503 with invalid_grant", (_req, res) => res.writeHead(503).end('{"error":"invalid_grant"}')],
