@@ -10,6 +10,8 @@ import type { ServerEntry } from "../settings.ts";
 import { clientFor } from "../transports/http.ts";
 
 export const REQUEST_TIMEOUT_MS = 10_000;
+/** Giving up on a refresh may lose the only token that still works, so it gets longer than any caller waits for it. */
+export const REFRESH_TIMEOUT_MS = 30_000;
 const MAX_REPLY_BYTES = 1024 * 1024;
 
 /** The server's address as OAuth names it: over HTTP, and with no fragment. */
@@ -52,7 +54,7 @@ async function addressesOf(url: URL): Promise<string[]> {
  * A `fetch` for the SDK's OAuth functions, through the entry's proxy and with its certificates. It throws
  * `auth_unavailable` for an outage, which those functions would take for a refusal.
  */
-export function fetchFor(entry: ServerEntry): FetchLike {
+export function fetchFor(entry: ServerEntry, timeoutMs = REQUEST_TIMEOUT_MS): FetchLike {
   return async (address, { method = "GET", headers: given, body } = {}) => {
     const url = new URL(address);
     await checkAddress(url, entry);
@@ -64,7 +66,7 @@ export function fetchFor(entry: ServerEntry): FetchLike {
       method,
       headers: { "user-agent": "belay", ...Object.fromEntries(headers), "accept-encoding": ACCEPT_ENCODING },
       body: body?.toString(),
-      signal: AbortSignal.timeout(REQUEST_TIMEOUT_MS),
+      signal: AbortSignal.timeout(timeoutMs),
       // A code or a refresh token works once, so it must not be lost on a connection that has just been closed.
       newConnection: method === "POST",
     };

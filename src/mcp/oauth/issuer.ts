@@ -16,7 +16,7 @@ import { Secrets } from "../secrets.ts";
 import type { ServerEntry } from "../settings.ts";
 import { clientMetadataOf } from "./client-metadata.ts";
 import type { Discovery } from "./discovery.ts";
-import { fetchFor } from "./fetch.ts";
+import { fetchFor, REFRESH_TIMEOUT_MS } from "./fetch.ts";
 import type { Attempt, Registration, SignIn, Tokens } from "./records.ts";
 
 /** Belay needs no secret, so it registers without one where it may. */
@@ -67,7 +67,8 @@ export async function exchangeCode(entry: ServerEntry, attempt: Attempt, query: 
 
 /** The result keeps the old refresh token if the issuer sends no new one. */
 export async function refresh(entry: ServerEntry, registration: Registration, refreshToken: string): Promise<Tokens> {
-  const tokens = await refreshAuthorization(registration.issuer, { ...optionsOf(entry, registration), refreshToken });
+  const options = { ...optionsOf(entry, registration), refreshToken, fetchFn: fetchFor(entry, REFRESH_TIMEOUT_MS) };
+  const tokens = await refreshAuthorization(registration.issuer, options);
   return { ...tokensOf(tokens), refreshToken: tokens.refresh_token || refreshToken };
 }
 

@@ -4,13 +4,13 @@ import pRetry from "p-retry";
 import { hasCode } from "../../core/errors.ts";
 import { Failure } from "../failure.ts";
 import type { ServerEntry } from "../settings.ts";
-import { REQUEST_TIMEOUT_MS } from "./fetch.ts";
+import { REFRESH_TIMEOUT_MS, REQUEST_TIMEOUT_MS } from "./fetch.ts";
 import { reasonOf, refresh } from "./issuer.ts";
 import type { SignIn, Stored, Tokens } from "./records.ts";
 
 const SAVE_MS = 15_000;
 /** A claim outlasts the request and the saving of its result. It runs out only if its process has died. */
-const CLAIM_MS = REQUEST_TIMEOUT_MS + SAVE_MS + 5000;
+const CLAIM_MS = REFRESH_TIMEOUT_MS + SAVE_MS + 5000;
 const WAIT_MS = REQUEST_TIMEOUT_MS + 2000;
 const POLL_MS = 50;
 

@@ -1,5 +1,5 @@
 import { openStore } from "belay";
-import { expect, it, onTestFinished } from "vitest";
+import { expect, it, onTestFinished, vi } from "vitest";
 import { gate } from "../../harness.ts";
 import { serve } from "../servers.ts";
 import { describeReplicas } from "./replicas.ts";
@@ -139,6 +139,22 @@ it.each([
   const again = await restart();
   await again.ann.ask();
   expect([(await again.ann.server()).signIn.state, tickets.ran.slice(-1)]).toEqual([state, last]);
+});
+
+it("keeps the sign-in when the issuer takes 20 seconds over a refresh", async () => {
+  const { ann, issuer, tickets } = await signedIn();
+  const after20s = new AbortController();
+  const timeouts = vi.spyOn(AbortSignal, "timeout");
+  timeouts.mockImplementation((ms) => (ms <= 20_000 ? after20s : new AbortController()).signal);
+  onTestFinished(() => timeouts.mockRestore());
+  const held = holdRefresh(issuer);
+  tickets.expireTokens();
+  const asking = ann.ask();
+  await held.reached;
+  timeouts.mockRestore();
+  after20s.abort();
+  held.release();
+  expect([kindsOf(await asking), issuer.revocations]).toEqual([[], 0]);
 });
 
 it("stores the result of a refresh that is under way when the service stops", async () => {
