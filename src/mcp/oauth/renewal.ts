@@ -13,6 +13,8 @@ const SAVE_MS = 15_000;
 const CLAIM_MS = REFRESH_TIMEOUT_MS + SAVE_MS + 5000;
 const WAIT_MS = REQUEST_TIMEOUT_MS + 2000;
 const POLL_MS = 50;
+/** OAuth's code is `invalid_grant`. Some issuers have their own, such as `bad_refresh_token`. */
+const DEAD_TOKEN = /^invalid_(grant|token)$|refresh_token/;
 
 export interface Renewed extends Tokens {
   /** Whether the issuer was asked just now. If not, the tokens came from the store, and may be old. */
@@ -62,7 +64,7 @@ async function askIssuer(entry: ServerEntry, stored: Stored<SignIn>, refreshToke
 function endsSignIn(error: unknown, { auth }: ServerEntry): boolean {
   if (!(error instanceof OAuthError)) return false;
   const isConfigured = auth?.type === "oauth" && auth.clientId !== undefined;
-  return error.code === "invalid_grant" || (!isConfigured && /^(invalid|unauthorized)_client$/.test(error.code));
+  return DEAD_TOKEN.test(error.code) || (!isConfigured && /^(invalid|unauthorized)_client$/.test(error.code));
 }
 
 const ended = (): Failure => new Failure("sign_in", "needs a new sign-in");

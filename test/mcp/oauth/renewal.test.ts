@@ -91,6 +91,13 @@ it.each([
   expect(kindsOf(await ann.ask())).toEqual([]);
 });
 
+it.each(["bad_refresh_token", "invalid_token"])("asks for a new sign-in when a refresh gets %s", async (error) => {
+  const { ann, issuer, tickets } = await signedIn();
+  issuer.intercept = (_req, res) => res.writeHead(400).end(JSON.stringify({ error }));
+  tickets.expireTokens();
+  expect([kindsOf(await ann.ask())[0], (await ann.server()).signIn.state]).toEqual(["sign_in", "signed_out"]);
+});
+
 it("asks for a new sign-in when a token with no refresh token is refused", async () => {
   const { ann, issuer, tickets } = await startWorld();
   issuer.alter = ({ body }) => delete body?.refresh_token;
