@@ -31,7 +31,7 @@ export interface Issued {
 }
 
 /** The token endpoint works, and will not give this client a token. */
-class ClientRefused extends Error {}
+export class ClientRefused extends Error {}
 
 export type TokenSource = (secrets: Secrets) => Promise<Issued>;
 

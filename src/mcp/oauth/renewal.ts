@@ -2,6 +2,7 @@ import { setTimeout as sleep } from "node:timers/promises";
 import { OAuthError } from "@modelcontextprotocol/client";
 import pRetry from "p-retry";
 import { hasCode } from "../../core/errors.ts";
+import { ClientRefused } from "../credentials.ts";
 import { Failure } from "../failure.ts";
 import type { ServerEntry } from "../settings.ts";
 import { REFRESH_TIMEOUT_MS, REQUEST_TIMEOUT_MS } from "./fetch.ts";
@@ -49,7 +50,7 @@ async function askIssuer(entry: ServerEntry, stored: Stored<SignIn>, refreshToke
       throw ended();
     }
     await stored.replace(signIn);
-    throw new Error(reasonOf(error));
+    throw isRefusal(error) ? new ClientRefused(reasonOf(error)) : new Error(reasonOf(error));
   });
   // The old refresh token may be used up, so a short outage of the store must not lose the new one.
   await pRetry(() => stored.replace({ ...signIn, ...tokens }), {
@@ -58,6 +59,11 @@ async function askIssuer(entry: ServerEntry, stored: Stored<SignIn>, refreshToke
     maxRetryTime: SAVE_MS,
   });
   return tokens;
+}
+
+/** The SDK gives `server_error` also for a reply that it cannot read, such as a gateway's page. */
+function isRefusal(error: unknown): boolean {
+  return error instanceof OAuthError && !["server_error", "temporarily_unavailable"].includes(error.code);
 }
 
 /** A configured client that is refused has a wrong secret. Correcting that brings everyone's sign-in back. */

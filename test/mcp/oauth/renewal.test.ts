@@ -1,5 +1,6 @@
 import { openStore } from "belay";
 import { expect, it, onTestFinished, vi } from "vitest";
+import { BackOff } from "../../../src/mcp/back-off.ts";
 import { gate } from "../../harness.ts";
 import { serve } from "../servers.ts";
 import { describeReplicas } from "./replicas.ts";
@@ -96,6 +97,18 @@ it.each(["bad_refresh_token", "invalid_token"])("asks for a new sign-in when a r
   issuer.intercept = (_req, res) => res.writeHead(400).end(JSON.stringify({ error }));
   tickets.expireTokens();
   expect([kindsOf(await ann.ask())[0], (await ann.server()).signIn.state]).toEqual(["sign_in", "signed_out"]);
+});
+
+it("keeps the sign-in and pauses when the issuer refuses a refresh for another reason", async () => {
+  const { ann, issuer, tickets } = await signedIn({ entry: { retries: 1 } });
+  issuer.intercept = (_req, res) => res.writeHead(400).end('{"error":"invalid_request"}');
+  const pause = vi.spyOn(BackOff.prototype, "remainingMs", "get");
+  const refused = vi.spyOn(BackOff.prototype, "refused").mockImplementation(() => void pause.mockReturnValue(1000));
+  onTestFinished(() => void [pause.mockRestore(), refused.mockRestore()]);
+  issuer.requests.length = 0;
+  tickets.expireTokens();
+  expect([await ann.ask(), await ann.ask()].flatMap(kindsOf)).not.toContain("sign_in");
+  expect([issuer.requests, (await ann.server()).signIn.state]).toEqual([["/token"], "signed_in"]);
 });
 
 it("asks for a new sign-in when a token with no refresh token is refused", async () => {
