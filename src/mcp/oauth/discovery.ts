@@ -9,7 +9,7 @@ import {
 import { BelayError } from "../../core/errors.ts";
 import type { ServerEntry, SignInSettings } from "../settings.ts";
 import { fetchFor, resourceUrlOf } from "./fetch.ts";
-import type { Registration } from "./records.ts";
+import { isSameIssuer, type Registration } from "./records.ts";
 
 export interface Discovery extends Omit<Registration, "client"> {
   scope: string | undefined;
@@ -43,10 +43,6 @@ export async function discover(entry: ServerEntry, settings: SignInSettings, sai
   // Some issuers give a refresh token only for this scope. Asked for alone, it would replace their default scope.
   const offline = needed && metadata?.scopes_supported?.includes("offline_access") ? "offline_access" : undefined;
   return { issuer: metadata?.issuer ?? issuer, metadata, resource, scope: computeScopeUnion(needed, offline) };
-}
-
-export function isSameIssuer(one: string, other: string): boolean {
-  return one.replace(/\/$/, "") === other.replace(/\/$/, "");
 }
 
 function parse(challenge = ""): ReturnType<typeof extractWWWAuthenticateParams> {

@@ -9,10 +9,10 @@ import { BelayError } from "../../core/errors.ts";
 import { waitAtMost } from "../../util/abort.ts";
 import { newId } from "../../util/ids.ts";
 import { Secrets } from "../secrets.ts";
-import { type Discovery, discover, isSameIssuer } from "./discovery.ts";
+import { type Discovery, discover } from "./discovery.ts";
 import { checkAddress } from "./fetch.ts";
 import { exchangeCode, reasonOf, register, revoke } from "./issuer.ts";
-import type { Attempt } from "./records.ts";
+import { type Attempt, isSameIssuer } from "./records.ts";
 import type { ServerSignIns } from "./server-sign-ins.ts";
 
 const REVOKE_WAIT_MS = 2000;
@@ -88,7 +88,7 @@ export async function finish(signIns: ServerSignIns, attempt: Attempt, query: UR
 export async function signOut(signIns: ServerSignIns, caller: Identity): Promise<void> {
   const { entry, records } = signIns;
   const holder = signIns.holderOf(caller);
-  const stored = await records.get("signIn", holder);
+  const stored = await signIns.stored(holder);
   await records.delete("signIn", holder);
   await records.delete("challenges", holder);
   await signIns.read(caller);

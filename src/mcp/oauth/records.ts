@@ -22,6 +22,10 @@ export interface Registration {
   resource: string;
 }
 
+export function isSameIssuer(one: string, other: string): boolean {
+  return one.replace(/\/$/, "") === other.replace(/\/$/, "");
+}
+
 /** Times are in milliseconds since 1970. */
 export interface Tokens {
   accessToken: string;

@@ -5,7 +5,7 @@ import { ownerOf } from "../access.ts";
 import type { Issued, TokenSource } from "../credentials.ts";
 import { Failure } from "../failure.ts";
 import type { ServerEntry, SignInSettings } from "../settings.ts";
-import type { Records, SignIn, Stored } from "./records.ts";
+import { isSameIssuer, type Records, type SignIn, type Stored } from "./records.ts";
 
 const MAX_CHALLENGES = 20;
 
@@ -56,10 +56,17 @@ export class ServerSignIns {
     return this.#ids.get(this.holderOf(caller));
   }
 
+  /** A sign-in at another issuer than the entry now names counts as absent, so that one never gets the client's secret. */
+  async stored(holder: string): Promise<Stored<SignIn> | undefined> {
+    const stored = await this.records.get("signIn", holder);
+    const { issuer } = this.settings;
+    return stored && (!issuer || isSameIssuer(issuer, stored.value.registration.issuer)) ? stored : undefined;
+  }
+
   /** Reads the caller's sign-in, which any replica may have changed, and gives its id. */
   async read(caller: Identity): Promise<string | undefined> {
     const holder = this.holderOf(caller);
-    const id = (await this.records.get("signIn", holder))?.value.id;
+    const id = (await this.stored(holder))?.value.id;
     const before = this.#ids.get(holder);
     if (id) this.#ids.set(holder, id);
     else this.#ids.delete(holder);
@@ -73,7 +80,7 @@ export class ServerSignIns {
     const [holder, signInId] = [this.holderOf(caller), this.idFor(caller)];
     if (!signInId) return undefined;
     const read = async (): Promise<Stored<SignIn> | undefined> => {
-      const stored = await this.records.get("signIn", holder);
+      const stored = await this.stored(holder);
       // A later sign-in may be that of another account, so it does not take over this connection's session.
       return stored?.value.id === signInId ? stored : undefined;
     };

@@ -264,6 +264,16 @@ describe("tokens", () => {
     expect(kindsOf(await (await restart({}, {}, other)).ann.ask())).toEqual([]);
   });
 
+  it("last when the entry names their issuer, and are not used once it names another", async () => {
+    const { ann, issuer, tickets, restart } = await startWorld();
+    await ann.signIn();
+    const same = await restart({}, { auth: { type: "oauth", issuer: `${issuer.url}/` } });
+    expect(kindsOf(await same.ann.ask())).toEqual([]);
+    tickets.expireTokens();
+    const other = await restart({}, { auth: { type: "oauth", issuer: `${issuer.url}/other` } }, same);
+    expect([kindsOf(await other.ann.ask())[0], issuer.refreshes()]).toEqual(["sign_in", 0]);
+  });
+
   it("do not follow an entry to another address", async () => {
     const { ann, issuer, restart } = await startWorld();
     await ann.signIn();
