@@ -1,5 +1,6 @@
 import { randomBytes } from "node:crypto";
 import {
+  assertSecureTokenEndpoint,
   computeScopeUnion,
   startAuthorization,
   validateAuthorizationResponseIssuer,
@@ -54,6 +55,8 @@ export async function begin(
       for (const endpoint of [metadata.authorization_endpoint, metadata.token_endpoint])
         await checkAddress(new URL(endpoint), entry);
     }
+    // The SDK checks this only when it exchanges the code, which is after the person has logged in.
+    assertSecureTokenEndpoint(metadata?.token_endpoint ?? issuer);
     const { clientId } = settings;
     const client = clientId ? { client_id: clientId } : await register(entry, { ...found, scope }, request);
     const [state, browserKey] = [randomKey(), randomKey()];

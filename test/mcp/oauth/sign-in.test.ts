@@ -231,6 +231,13 @@ describe("an attempt", () => {
     expect(kindsOf(await ann.ask())).toEqual([]);
   });
 
+  it("is refused before anyone logs in if tokens would travel without TLS", async () => {
+    const { ann, issuer } = await startWorld();
+    // The SDK takes only 127.0.0.1 for loopback, so this stands for a host on the network.
+    issuer.alter = ({ body }) => body?.issuer && Object.assign(body, { token_endpoint: "http://127.0.0.2/token" });
+    expect((await ann.begin()).body.detail).toMatch(/https/i);
+  });
+
   it("returns only to a page of the console", async () => {
     const { ann } = await startWorld();
     expect((await ann.post("/mcp/servers/tickets/sign-in?page=/elsewhere")).status).toBe(400);
