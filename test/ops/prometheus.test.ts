@@ -154,7 +154,7 @@ describe("a series", () => {
     expect(summarise(toSeries({}, samples), { start: 0, end: 90, step: 10 }, 20)).toMatchObject({
       beganAt: "1970-01-01T00:00:20Z",
       endedAt: "1970-01-01T00:00:50Z",
-      missingPoints: 2,
+      missingPoints: 1,
       notFinite: { NaN: 1 },
       curve: [
         [20, 1],
@@ -162,6 +162,22 @@ describe("a series", () => {
         [50, 1],
       ],
     });
+  });
+
+  it.each([
+    ["+Inf", { min: 1, max: "+Inf", maxAt: "1970-01-01T00:00:10Z" }],
+    ["-Inf", { min: "-Inf", max: 1 }],
+    ["NaN", { min: 1, max: 1 }],
+  ])("that turns to %s is neither steady nor over", (odd, figures) => {
+    const samples = ["1", odd, odd].map((value, n) => [n * 10, value]);
+    const summary = summarise(toSeries({}, samples), { start: 0, end: 20, step: 10 }, 20);
+    expect(summary).toMatchObject({
+      ...figures,
+      last: odd,
+      change: "see notFinite",
+      firstNotFiniteAt: "1970-01-01T00:00:10Z",
+    });
+    expect(summary).not.toHaveProperty("endedAt");
   });
 
   it("keeps its extremes and its ends in a short curve", () => {

@@ -5,7 +5,7 @@ import { type Paging, page } from "../page.ts";
 import { durationMs, isoTime, timeMs } from "../time.ts";
 import type { ToolNamer } from "../tool.ts";
 import { labels, listOf, type PrometheusApi } from "./api.ts";
-import { numberOf, type Range, type Series, summarise, toSeries } from "./series.ts";
+import { numberOf, type Range, type Series, shown, summarise, toSeries } from "./series.ts";
 
 /** Prometheus refuses a range of more points than this. */
 const MAX_POINTS = 11_000;
@@ -55,12 +55,14 @@ export async function instantQuery(
     return describeRange(data, series, { start, end: at / 1000 }, input, toolName);
   }
   if (data.resultType !== "vector")
-    return { time, value: data.resultType === "string" ? data.result[1] : shown(data.result[1]) };
+    return { time, value: data.resultType === "string" ? data.result[1] : shown(numberOf(data.result[1])) };
 
   const items = data.result.map(({ metric, value, histogram }) => {
     const counts = histogram?.[1];
     const text = value?.[1] ?? counts?.count ?? "NaN";
-    const figures = counts ? { count: shown(counts.count), sum: shown(counts.sum) } : { value: shown(text) };
+    const figures = counts
+      ? { count: shown(numberOf(counts.count)), sum: shown(numberOf(counts.sum)) }
+      : { value: shown(numberOf(text)) };
     return { labels: metric, least: numberOf(text), greatest: numberOf(text), figures };
   });
   return {
@@ -141,9 +143,4 @@ function noSeries(toolName: ToolNamer): JsonObject {
       "No series matched. That is not a value of 0, and does not show that all is well: a name or a label may be " +
       `wrong (see ${toolName("prom.metrics")}), or the target may be down (see ${toolName("prom.targets")}).`,
   };
-}
-
-/** JSON has no NaN and no infinity, so those stay text. */
-function shown(text: string): number | string {
-  return Number.isFinite(numberOf(text)) ? numberOf(text) : text;
 }

@@ -6,7 +6,7 @@ import { findChange, type Point } from "./change.ts";
 /** One series of a range. Times are in seconds since 1970. */
 export interface Series {
   labels: Labels;
-  /** Without NaN and the infinities. */
+  /** With NaN and the infinities. */
   points: Point[];
   /** How often each of those occurred. */
   notFinite: Record<string, number>;
@@ -27,12 +27,18 @@ export function numberOf(text: string): number {
   return Number(text.replace("Inf", "Infinity"));
 }
 
+/** JSON has no NaN and no infinity, so those are given as Prometheus writes them. */
+export function shown(value: number): number | string {
+  if (Number.isFinite(value)) return value;
+  return Number.isNaN(value) ? "NaN" : `${value > 0 ? "+" : "-"}Inf`;
+}
+
 export function toSeries(labels: Labels, samples: readonly (readonly [number, string])[]): Series {
   const series: Series = { labels, points: [], notFinite: {}, least: Number.NaN, greatest: Number.NaN };
   for (const [time, text] of samples) {
     const value = numberOf(text);
-    if (Number.isFinite(value)) series.points.push([time, value]);
-    else series.notFinite[text] = (series.notFinite[text] ?? 0) + 1;
+    series.points.push([time, value]);
+    if (!Number.isFinite(value)) series.notFinite[text] = (series.notFinite[text] ?? 0) + 1;
     if (value < series.least || Number.isNaN(series.least)) series.least = value;
     if (value > series.greatest || Number.isNaN(series.greatest)) series.greatest = value;
   }
@@ -41,32 +47,37 @@ export function toSeries(labels: Labels, samples: readonly (readonly [number, st
 
 /** A series as figures, which come from all of its points, and as a curve of about `curvePoints`. */
 export function summarise({ labels, points, notFinite }: Series, range: Range, curvePoints: number): JsonObject {
-  const odd = Object.keys(notFinite).length > 0 && { notFinite };
   const [first, last] = [points[0], points.at(-1)];
-  if (!first || !last) return { labels, ...odd, curve: [] };
-  const [least, greatest] = extremes(points);
+  if (!first || !last) return { labels, curve: [] };
+  const numbers = points.filter(([, value]) => !Number.isNaN(value));
+  const finite = numbers.filter(([, value]) => Number.isFinite(value));
+  const firstOdd = points.find(([, value]) => !Number.isFinite(value));
+  const [least, greatest] = extremes(numbers.length > 0 ? numbers : points);
   const { start, end, step = Number.POSITIVE_INFINITY } = range;
   // Times are whole milliseconds, held as fractions of a second.
   const almostStep = step - 0.0005;
   const missingPoints = Math.round((last[0] - first[0]) / step) + 1 - points.length;
   return {
     labels,
-    min: least[1],
-    max: greatest[1],
-    first: first[1],
-    last: last[1],
-    ...(least[1] === greatest[1]
-      ? { change: "none" }
-      : { minAt: timeOf(least[0]), maxAt: timeOf(greatest[0]), change: changeOf(points, least[1], greatest[1]) }),
+    min: shown(least[1]),
+    max: shown(greatest[1]),
+    first: shown(first[1]),
+    last: shown(last[1]),
+    ...(least[1] < greatest[1] && { minAt: timeOf(least[0]), maxAt: timeOf(greatest[0]) }),
+    change:
+      changeOf(finite) ?? (points.every(([, value]) => shown(value) === shown(first[1])) ? "none" : "see notFinite"),
     ...(first[0] - start > almostStep && { beganAt: timeOf(first[0]) }),
     ...(end - last[0] > almostStep && { endedAt: timeOf(last[0]) }),
     ...(missingPoints > 0 && { missingPoints }),
-    ...odd,
-    curve: curveOf(points, start, step, curvePoints),
+    ...(firstOdd && { notFinite, firstNotFiniteAt: timeOf(firstOdd[0]) }),
+    curve: curveOf(finite, start, step, curvePoints),
   };
 }
 
-function changeOf(points: readonly Point[], min: number, max: number): JsonObject | string {
+/** Undefined if the points do not differ. */
+function changeOf(points: readonly Point[]): JsonObject | string | undefined {
+  if (points.every(([, value]) => value === points[0]?.[1])) return undefined;
+  const [[, min], [, max]] = extremes(points);
   const change = findChange(points);
   if (!change) return "no single step, ramp or spike";
   const { kind, at, until, from, to } = change;
