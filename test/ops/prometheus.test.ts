@@ -68,6 +68,7 @@ describe("requests", () => {
   it.each([
     [{ start: "2026-01-01T10:00:00" }, "start must be ISO 8601 with its zone"],
     [{ start: "-5m", end: "-1h" }, "start must be before end"],
+    [{ step: "2h" }, "step is longer than the range"],
     [{ step: "fast" }, 'must be like "30s"'],
   ])("are never made for the range %j", async (range, message) => {
     const { failure, requests } = await prometheus(vector([]));
@@ -117,6 +118,12 @@ describe("results", () => {
     const { call } = await prometheus(() => vector(all.reverse()));
     const podAt = async (offset) => (await call("prom.query", { query: "up", limit: 1, offset })).series[0].labels.pod;
     expect([await podAt(0), await podAt(1)]).toEqual(["a", "b"]);
+  });
+
+  it("say that a step which skips samples may hide an outage", async () => {
+    const { call } = await prometheus(success({ resultType: "matrix", result: [] }));
+    expect((await call("prom.query_range", { query: "up", start: "-1d" })).stepNote).toContain("min_over_time");
+    expect(await call("prom.query_range", { query: "up" })).not.toHaveProperty("stepNote");
   });
 
   it("are partial if a server has only some of the routes, and an error if it has none", async () => {

@@ -12,8 +12,8 @@ const MAX_POINTS = 11_000;
 const DEFAULT_POINTS = 360;
 /** The shown series share the points of `all`, and each has from `min` to `max`. */
 const CURVE_POINTS = { all: 300, min: 20, max: 120 };
-/** A point of a range is the latest sample of the five minutes before it, so a wider step skips some altogether. */
-const LOOKBACK_SECONDS = 300;
+/** A point of a range is only the latest sample before it, so a step wider than this usual scrape interval skips some. */
+const SCRAPE_SECONDS = 15;
 
 const sample = z.tuple([z.number(), z.string()]);
 const histogram = z.tuple([z.number(), z.object({ count: z.string(), sum: z.string() })]);
@@ -86,6 +86,11 @@ export async function rangeQuery(
   const end = Math.min(now, timeMs("end", input.end, now)) / 1000;
   if (start >= end) throw new BelayError("invalid_request", "start must be before end, and in the past.");
   const asked = typeof input.step === "string" ? durationMs(input.step) / 1000 : input.step;
+  if (asked !== undefined && asked > end - start + 0.0005)
+    throw new BelayError(
+      "invalid_request",
+      "step is longer than the range, which would leave one point and hide any change.",
+    );
   const fits = asked !== undefined && asked >= 0.001 && (end - start) / asked < MAX_POINTS;
   const step = fits ? asked : Math.ceil((end - start) / (asked === undefined ? DEFAULT_POINTS : MAX_POINTS - 1));
   // The points are counted back from the end, so that the last one is the value at `end`.
@@ -93,7 +98,8 @@ export async function rangeQuery(
   const data = await api.get("query_range", { query: input.query, start: first, end, step }, matrix);
   const notes = [
     asked !== undefined && !fits && `The step was widened from ${asked} s to ${step} s, to fit ${MAX_POINTS} points.`,
-    step > LOOKBACK_SECONDS && `A peak between two points is not seen. max_over_time(…[${Math.ceil(step)}s]) shows it.`,
+    step > SCRAPE_SECONDS &&
+      `A peak or a dip between two points is not seen. max_over_time(…[${Math.ceil(step)}s]) or min_over_time shows it.`,
   ].filter(Boolean);
   return {
     stepSeconds: step,
