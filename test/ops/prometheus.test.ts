@@ -126,6 +126,14 @@ describe("results", () => {
     expect(await call("prom.query_range", { query: "up" })).not.toHaveProperty("stepNote");
   });
 
+  it("give the times of raw samples, which may have stopped long ago", async () => {
+    const values = [60, 120].map((time) => [time, "1"]);
+    const { call } = await prometheus(success({ resultType: "matrix", result: [{ metric: {}, values }] }));
+    expect((await call("prom.query", { query: "up[1h]", time: "1970-01-01T01:00Z" })).series).toMatchObject([
+      { firstAt: "1970-01-01T00:01:00Z", lastAt: "1970-01-01T00:02:00Z" },
+    ]);
+  });
+
   it("are partial if a server has only some of the routes, and an error if it has none", async () => {
     const some = await prometheus(({ path }) => (path.endsWith("tsdb") ? success({}) : [404, "404 page not found"]));
     expect((await some.call("prom.status")).partial).toContain("The state of the config could not be read");

@@ -68,6 +68,7 @@ export function summarise({ labels, points, notFinite }: Series, range: Range, c
       changeOf(finite) ?? (points.every(([, value]) => shown(value) === shown(first[1])) ? "none" : "see notFinite"),
     ...(first[0] - start > almostStep && { beganAt: timeOf(first[0]) }),
     ...(end - last[0] > almostStep && { endedAt: timeOf(last[0]) }),
+    ...(range.step === undefined && { firstAt: timeOf(first[0]), lastAt: timeOf(last[0]) }),
     ...(missingPoints > 0 && { missingPoints }),
     ...(firstOdd && { notFinite, firstNotFiniteAt: timeOf(firstOdd[0]) }),
     curve: curveOf(finite, start, step, curvePoints),
