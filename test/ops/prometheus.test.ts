@@ -78,6 +78,12 @@ describe("requests", () => {
 });
 
 describe("results", () => {
+  it("are refused for a time in the future, as a wrong zone gives", async () => {
+    const { failure } = await prometheus(vector([]));
+    const time = new Date(Date.now() + 3_600_000).toISOString();
+    expect(await failure("prom.query", { query: "up == 0", time })).toContain("time is in the future");
+  });
+
   it.each([
     [[401, "no org id, with token-1234"], /401 to \/api\/v1\/query: no org id, with …\. Check PROMETHEUS_TOKEN/],
     [[503, '{"status":"error","error":"query timed out"}'], /503 .*: query timed out/],

@@ -10,6 +10,8 @@ import { numberOf, type Range, type Series, shown, summarise, toSeries } from ".
 /** Prometheus refuses a range of more points than this. */
 const MAX_POINTS = 11_000;
 const DEFAULT_POINTS = 360;
+/** A time from another machine's clock may be this far ahead. */
+const CLOCK_SKEW_MS = 60_000;
 /** The shown series share the points of `all`, and each has from `min` to `max`. */
 const CURVE_POINTS = { all: 300, min: 20, max: 120 };
 /** A point of a range is only the latest sample before it, so a step wider than this usual scrape interval skips some. */
@@ -46,7 +48,10 @@ export async function instantQuery(
   input: Selection & { query: string; time: string },
   toolName: ToolNamer,
 ): Promise<JsonObject> {
-  const at = timeMs("time", input.time, Date.now());
+  const now = Date.now();
+  const at = timeMs("time", input.time, now);
+  if (at > now + CLOCK_SKEW_MS)
+    throw new BelayError("invalid_request", `time is in the future, which has no samples. It is now ${isoTime(now)}.`);
   const data = await api.get("query", { query: input.query, time: at / 1000 }, z.union([vector, matrix, scalar]));
   const time = isoTime(at);
   if (data.resultType === "matrix") {
