@@ -140,6 +140,14 @@ describe("results", () => {
     ]);
   });
 
+  it("hide the secrets in a target's URL, also where its error quotes it", async () => {
+    const scrapeUrl = "http://user:secret@db/probe?api_key=secret&module=tcp&token=secret";
+    const target = { labels: {}, health: "down", scrapeUrl, lastError: `Get "${scrapeUrl}": EOF` };
+    const { call } = await prometheus(success({ activeTargets: [target] }));
+    const url = "http://db/probe?api_key=…&module=tcp&token=…";
+    expect((await call("prom.targets")).targets).toMatchObject([{ url, error: `Get "${url}": EOF` }]);
+  });
+
   it("are partial if a server has only some of the routes, and an error if it has none", async () => {
     const some = await prometheus(({ path }) => (path.endsWith("tsdb") ? success({}) : [404, "404 page not found"]));
     expect((await some.call("prom.status")).partial).toContain("The state of the config could not be read");

@@ -66,14 +66,19 @@ function nameOf({ labels: { job, instance } }: Target): string {
   return `${job} ${instance}`;
 }
 
+/** A scrape config's `params` may hold a key. Only those that tell an exporter what to probe keep their values. */
+function withoutSecrets(text: string): string {
+  return text.replace(/\/\/[^/\s]*@/g, "//").replace(/([?&](?!(?:target|module)=)[^=&\s"]+=)[^&\s"]+/g, "$1…");
+}
+
 function show({ labels, health, lastError, scrapeUrl, lastScrape, lastScrapeDuration }: Target): JsonObject {
   // The error quotes the target's URL, whose words say nothing of the cause.
   const cause = CAUSES.find(([error]) => error.test(lastError.replace(/"https?:\S*"/, "")))?.[1];
   return {
     labels,
     health,
-    ...(lastError && { error: abridge(lastError, 600), cause }),
-    url: scrapeUrl?.replace(/\/\/[^/]*@/, "//"),
+    ...(lastError && { error: abridge(withoutSecrets(lastError), 600), cause }),
+    url: scrapeUrl && withoutSecrets(scrapeUrl),
     ...(health !== "unknown" && { lastScrape, scrapeMs: Math.round((lastScrapeDuration ?? 0) * 1000) }),
   };
 }
