@@ -148,6 +148,12 @@ describe("results", () => {
     expect((await call("prom.targets")).targets).toMatchObject([{ url, error: `Get "${url}": EOF` }]);
   });
 
+  it("do not call a rule inactive before it was evaluated", async () => {
+    const rules = [{ name: "Down", type: "alerting", query: "up == 0", state: "inactive", health: "unknown" }];
+    const { call } = await prometheus(success({ groups: [{ name: "hourly", rules }] }));
+    expect((await call("prom.rules")).rules).toMatchObject([{ state: "unevaluated" }]);
+  });
+
   it("are partial if a server has only some of the routes, and an error if it has none", async () => {
     const some = await prometheus(({ path }) => (path.endsWith("tsdb") ? success({}) : [404, "404 page not found"]));
     expect((await some.call("prom.status")).partial).toContain("The state of the config could not be read");

@@ -22,7 +22,7 @@ const rule = z.object({
 });
 const reply = z.object({ groups: listOf(z.object({ name: z.string(), rules: listOf(rule) })) });
 
-export const RULE_STATES = ["failing", "firing", "pending", "inactive", "recording"];
+export const RULE_STATES = ["failing", "firing", "pending", "unevaluated", "inactive", "recording"];
 
 type Rule = z.infer<typeof rule> & { group: string; state: string };
 
@@ -55,6 +55,8 @@ export async function readRules(
 
 function stateOf({ health, type, state = "inactive" }: z.infer<typeof rule>): string {
   if (health === "err") return "failing";
+  // Prometheus calls a rule inactive before it has evaluated it once.
+  if (health === "unknown" && state === "inactive") return "unevaluated";
   return type === "recording" ? type : state;
 }
 
