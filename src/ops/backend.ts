@@ -18,6 +18,8 @@ export interface BackendRequest<Reply> {
   /** A list gives its parameter once for each item. */
   query?: Record<string, string | number | readonly string[] | undefined>;
   body?: JsonObject;
+  /** The reply is plain text, and not JSON. */
+  isText?: boolean;
   reply: z.ZodType<Reply>;
 }
 
@@ -77,7 +79,7 @@ export class Backend {
 
   /** Sends one request, on a new connection, and never retries it. */
   async send<Reply>(request: BackendRequest<Reply>, signal: AbortSignal): Promise<Reply> {
-    const { method = "GET", path, body, reply } = request;
+    const { method = "GET", path, body, isText, reply } = request;
     const where = `${this.#name} at ${this.#base}`;
     const credentials = await this.#credentials();
     const failure = (message: string, mayHaveRun: boolean): BelayError =>
@@ -87,7 +89,7 @@ export class Backend {
 
     const headers = {
       "user-agent": "Belay",
-      accept: "application/json",
+      accept: isText ? "text/plain" : "application/json",
       "accept-encoding": ACCEPT_ENCODING,
       ...(body && { "content-type": "application/json" }),
       ...(credentials && { authorization: credentials.join(" ") }),
@@ -112,7 +114,7 @@ export class Backend {
     }
     const text = bytes.toString();
     const json = parseJson(text);
-    const parsed = status < 300 ? reply.safeParse(json) : undefined;
+    const parsed = status < 300 ? reply.safeParse(isText ? text : json) : undefined;
     if (parsed?.success) return parsed.data;
 
     // An error page in HTML says nothing of use, and any error may echo the request's credentials.

@@ -154,6 +154,23 @@ describe("results", () => {
     expect((await call("prom.rules")).rules).toMatchObject([{ state: "unevaluated" }]);
   });
 
+  it("name an Alertmanager that does not answer, and a job that has lost its targets", async () => {
+    const metrics = `# TYPE prometheus_notifications_dropped_total counter
+prometheus_notifications_dropped_total 2
+prometheus_notifications_errors_total{alertmanager="http://u:secret@alerts/api/v2/alerts"} 1
+prometheus_sd_discovered_targets{config="config-0",name="notify"} 0
+prometheus_sd_discovered_targets{config="db",name="scrape"} 1
+prometheus_sd_discovered_targets{config="lost",name="scrape"} 0
+`;
+    const { call } = await prometheus(({ path }) =>
+      path === "/metrics" ? [200, metrics] : success({ activeAlertmanagers: [{}] }),
+    );
+    expect((await call("prom.status")).findings).toEqual([
+      expect.stringContaining("1 errors in sending alerts, and 2 alerts reached no Alertmanager"),
+      expect.stringMatching(/no target for these jobs.*: lost\.$/),
+    ]);
+  });
+
   it("are partial if a server has only some of the routes, and an error if it has none", async () => {
     const some = await prometheus(({ path }) => (path.endsWith("tsdb") ? success({}) : [404, "404 page not found"]));
     expect((await some.call("prom.status")).partial).toContain("The state of the config could not be read");

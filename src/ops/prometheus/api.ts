@@ -1,5 +1,6 @@
 import { z } from "zod";
 import type { Backend, BackendRequest } from "../backend.ts";
+import { type OwnMetrics, readOwnMetrics } from "../own-metrics.ts";
 
 export const labels = z.record(z.string(), z.string());
 
@@ -30,6 +31,10 @@ export class PrometheusApi {
     for (const warning of answer.warnings) this.#lacking.add(`Prometheus warned: ${warning}`);
     for (const info of answer.infos) this.#remarks.add(info);
     return answer.data;
+  }
+
+  ownMetrics(): Promise<OwnMetrics> {
+    return readOwnMetrics(this.backend, "prometheus", this.signal);
   }
 
   /** For a request that the result can do without. If it fails, the result is partial. */

@@ -1,5 +1,7 @@
 import { z } from "zod";
 import type { JsonObject } from "../../util/json.ts";
+import { abridge } from "../../util/text.ts";
+import { MAY_BE_OVER, type OwnMetrics, total } from "../own-metrics.ts";
 import { listOf, type PrometheusApi } from "./api.ts";
 
 const runtime = z.object({
@@ -24,10 +26,11 @@ export async function readStatus(api: PrometheusApi): Promise<JsonObject> {
     api.get("status/tsdb", {}, tsdb),
     api.get("alertmanagers", {}, alertmanagers),
   ] as const;
-  const [info, storage, receivers] = await Promise.all([
+  const [info, storage, receivers, metrics] = await Promise.all([
     api.optional("The state of the config", requests[0]),
     api.optional("The counts of series", requests[1]),
     api.optional("The list of Alertmanagers", requests[2]),
+    api.optional("Undelivered alerts and jobs without targets", api.ownMetrics()),
   ]);
   // With nothing to show, the call fails, with the first request's error.
   if (!info && !storage && !receivers) await requests[0];
@@ -38,6 +41,7 @@ export async function readStatus(api: PrometheusApi): Promise<JsonObject> {
     Boolean(info?.corruptionCount) && "The write-ahead log was corrupt, so samples may be lost. Read Prometheus's log.",
     receivers?.activeAlertmanagers.length === 0 &&
       "Prometheus knows of no Alertmanager, so its alerts reach nobody. Check the alerting section of its config.",
+    ...(metrics ? findingsIn(metrics) : []),
   ].filter(Boolean);
   return {
     findings,
@@ -49,4 +53,20 @@ export async function readStatus(api: PrometheusApi): Promise<JsonObject> {
     metricsWithMostSeries: storage?.seriesCountByMetricName.map(({ name, value }) => ({ name, series: value })),
     labelsWithMostValues: storage?.labelValueCountByLabelName.map(({ name, value }) => ({ name, values: value })),
   };
+}
+
+/** The API calls an Alertmanager active whether or not it answers, and leaves out a job that has no targets. */
+function findingsIn(metrics: OwnMetrics): (string | false)[] {
+  const errors = total(metrics("prometheus_notifications_errors_total"));
+  const dropped = total(metrics("prometheus_notifications_dropped_total"));
+  const emptyJobs = metrics("prometheus_sd_discovered_targets")
+    .filter(({ labels, value }) => labels.name === "scrape" && value === 0)
+    .map(({ labels }) => labels.config);
+  return [
+    errors + dropped > 0 &&
+      `Since Prometheus started, it had ${errors} errors in sending alerts, and ${dropped} alerts reached no ` +
+        `Alertmanager. Check that Alertmanager is up, at the address in the config. ${MAY_BE_OVER}`,
+    emptyJobs.length > 0 &&
+      `Service discovery finds no target for these jobs, so they have no "up" series to alert on: ${abridge(emptyJobs.join(", "), 1000)}.`,
+  ];
 }

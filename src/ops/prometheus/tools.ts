@@ -98,8 +98,8 @@ export function prometheusTools(env: Env): OpsTool[] {
     opsTool({
       name: "prom.status",
       description:
-        "Checks Prometheus itself: whether its last config reload failed, whether it has an Alertmanager, and which " +
-        "metrics and labels have the highest cardinality.",
+        "Checks Prometheus itself: whether its last config reload failed, whether its alerts reach an Alertmanager, " +
+        "which jobs have lost all their targets, and which metrics and labels have the highest cardinality.",
       input: {},
       run: reading(readStatus),
     }),
