@@ -6,6 +6,7 @@ import { type OpsTool, opsTool } from "../tool.ts";
 import { ALERT_STATES, listAlerts, readAlerts } from "./alerts.ts";
 import { matcherTexts } from "./matchers.ts";
 import { createSilence, expireSilence, listSilences, MAX_SILENCE } from "./silences.ts";
+import { readStatus } from "./status.ts";
 
 const MATCHERS = 'An alert must match all of these, such as ["alertname=\\"DiskFull\\"", "instance=~\\"db-.*\\""].';
 
@@ -34,6 +35,13 @@ export function alertmanagerTools(env: Env): OpsTool[] {
         ...paging(20),
       },
       run: (input, signal) => listSilences(backend, input, signal),
+    }),
+    opsTool({
+      name: "alerts.status",
+      description:
+        "Checks Alertmanager itself, for when nobody was paged: failed notifications and a failed config reload.",
+      input: {},
+      run: (_input, signal) => readStatus(backend, signal),
     }),
     opsTool({
       name: "alerts.silence",

@@ -121,6 +121,13 @@ describe("the tools name the cause of", () => {
       .toMatchObject([{ labels: { alertname: "HostDown" }, inhibitedBy: ["RackDown"] }]);
   });
 
+  it("a page that its receiver does not take", async () => {
+    const { call } = await alertmanager();
+    await expect
+      .poll(async () => (await call("alerts.status")).findings, SOON)
+      .toEqual([expect.stringContaining("attempts to notify by webhook have failed")]);
+  });
+
   it("a config that was not loaded", async () => {
     stack.write("prometheus.yml", "global: [");
     await fetch(`${stack.env.PROMETHEUS_URL}-/reload`, { method: "POST" });
