@@ -63,7 +63,8 @@ function findingsIn(metrics: OwnMetrics): (string | false)[] {
     .filter(({ labels, value }) => labels.name === "scrape" && value === 0)
     .map(({ labels }) => labels.config);
   return [
-    errors + dropped > 0 &&
+    // Alerts are also dropped in the seconds before an Alertmanager is discovered, which is no fault.
+    errors > 0 &&
       `Since Prometheus started, it had ${errors} errors in sending alerts, and ${dropped} alerts reached no ` +
         `Alertmanager. Check that Alertmanager is up, at the address in the config. ${MAY_BE_OVER}`,
     emptyJobs.length > 0 &&
