@@ -38,6 +38,7 @@ export function listAlerts(
   const names = new Map(alerts.map((each) => [each.fingerprint, each.labels.alertname]));
   const show = (each: Alert): JsonObject => {
     const { silencedBy, inhibitedBy } = each.status;
+    const query = URL.parse(each.generatorURL ?? "")?.searchParams.get("g0.expr");
     return {
       labels: each.labels,
       state: stateOf(each),
@@ -45,7 +46,7 @@ export function listAlerts(
       annotations: Object.fromEntries(
         Object.entries(each.annotations ?? {}).map(([k, text]) => [k, abridge(text, 1000)]),
       ),
-      query: URL.parse(each.generatorURL ?? "")?.searchParams.get("g0.expr") ?? undefined,
+      query: query ? abridge(query, 4000) : undefined,
       receivers: each.receivers?.map(({ name }) => name),
       ...(silencedBy?.length ? { silencedBy } : {}),
       ...(inhibitedBy?.length ? { inhibitedBy: inhibitedBy.map((id) => names.get(id) ?? id) } : {}),
@@ -58,11 +59,11 @@ export function listAlerts(
       : silenced > 0 &&
         `Nobody is notified of the ${silenced} silenced, though they still fire. ${toolName("alerts.silences")} says ` +
           `who silenced them and why, and ${toolName("alerts.expire_silence")} ends a silence.`;
-  return {
-    ...(note && { note }),
-    ...(items.length > filter.limit && { commonest: commonest(items) }),
-    ...page({ name: "alerts", items, order: "active ones first, and the newest of those first", show }, filter),
-  };
+  const listed = page(
+    { name: "alerts", items, order: "active ones first, and the newest of those first", show },
+    filter,
+  );
+  return { ...(note && { note }), ...("shown" in listed && { commonest: commonest(items) }), ...listed };
 }
 
 /** Counts alerts by name, so that a flood of one does not hide the others. */
