@@ -48,13 +48,14 @@ function prune(value: unknown, size: number): unknown {
 }
 
 function toResult({ partial: lacking, ...whole }: OpsResult): CallToolResult {
-  const partial = lacking ? abridge(lacking, MAX_PARTIAL_LENGTH) : undefined;
+  let partial = lacking ? abridge(lacking, MAX_PARTIAL_LENGTH) : undefined;
   const notes = partial ? { partial } : {};
   let text = encodeJson({ ...notes, ...whole });
   for (let size = 256; text.length > MAX_RESULT_LENGTH; size >>= 1) {
     if (size === 0) throw new Error("The result is too large to show, even in part. Ask for less.");
     const truncated = "Long lists and texts were cut to fit. Ask for less to see them whole.";
     text = encodeJson(Object.assign({ ...notes, truncated }, prune(whole, size)));
+    partial ??= truncated;
   }
   return {
     content: [{ type: "text", text }],

@@ -191,3 +191,26 @@ describe("diagnosis on more than one node", () => {
     expect(diagnoseShard(refusedBy(["from_a_plugin"]), 1).evidence).toBe("from_a_plugin");
   });
 });
+
+it("says that a green cluster may be blocked, if its blocks cannot be read", async () => {
+  const counts = [
+    "number_of_nodes",
+    "number_of_data_nodes",
+    "active_primary_shards",
+    "active_shards",
+    "relocating_shards",
+    "initializing_shards",
+    "unassigned_shards",
+    "delayed_unassigned_shards",
+    "number_of_pending_tasks",
+    "active_shards_percent_as_number",
+  ];
+  const health = json({ cluster_name: "c", status: "green", ...Object.fromEntries(counts.map((name) => [name, 1])) });
+  const { call } = await against((response, request) =>
+    request.url.includes("/health") ? health(response) : response.writeHead(403).end(),
+  );
+  expect(await call("os.health")).toMatchObject({
+    status: "green",
+    partial: expect.stringContaining("whether writes are blocked"),
+  });
+});

@@ -77,6 +77,8 @@ const searchReply = z.object({
   aggregations: jsonObject.optional(),
 });
 
+const NO_HITS = "A field that does not exist also gives no hits, so check the query's fields against the mappings.";
+
 function describeMissingShards({ total, successful, failures }: z.output<typeof searchReply>["_shards"]): string {
   const reasons = failures
     .slice(0, 2)
@@ -114,7 +116,7 @@ export async function search(
   ];
   return {
     partial: gaps.filter(Boolean).join(" "),
-    note,
+    note: [note, query && total.value === 0 && NO_HITS].filter(Boolean).join(" ") || undefined,
     [total.relation === "eq" ? "total" : "totalAtLeast"]: total.value,
     tookMs: found.took,
     ...(found.timed_out && { timedOut: true }),

@@ -3,7 +3,14 @@ import { abridge } from "../../util/text.ts";
 import type { OpsResult, ToolNamer } from "../tool.ts";
 import { checkBlocks, checkDisks } from "./checks/blocks.ts";
 import { checkManager, checkNodesAnswer, checkPendingTasks, checkTasks, MANAGER_MISSING } from "./checks/cluster.ts";
-import { checkAliases, checkFieldLimits, checkPipelines, checkRefresh, checkShardLimit } from "./checks/indices.ts";
+import {
+  checkAliases,
+  checkFieldLimits,
+  checkIndexCreation,
+  checkPipelines,
+  checkRefresh,
+  checkShardLimit,
+} from "./checks/indices.ts";
 import {
   BREAKER_TRIPPED,
   checkBreakers,
@@ -28,6 +35,7 @@ const CHECKS: Record<string, Check> = {
   "unassigned shards": checkShards,
   "allocation setting": checkAllocation,
   "shard limit": checkShardLimit,
+  "index creation": checkIndexCreation,
   "field limits": checkFieldLimits,
   "missing pipelines": checkPipelines,
   "write aliases": checkAliases,

@@ -1,6 +1,6 @@
 import { setMaxListeners } from "node:events";
 import { z } from "zod";
-import { BelayError } from "../../core/errors.ts";
+import { BelayError, messageOf } from "../../core/errors.ts";
 import { jsonObject } from "../../core/fields.ts";
 import { Deadline } from "../../util/abort.ts";
 import { limit, listing, type OpsResult, type OpsTool, opsTool } from "../tool.ts";
@@ -38,10 +38,13 @@ function readTools(apiFor: ApiFor): OpsTool[] {
       async run(_input, signal, toolName) {
         const api = apiFor(signal);
         const health = await readHealth(api);
-        // A blocked cluster stays green, and blocks are cheap to read. The note holds even if they cannot be read.
-        const warning = await readState(api).then(summariseBlocks, () => undefined);
+        // A blocked cluster stays green, and blocks are cheap to read.
+        const blocks = await readState(api).then(
+          (state) => ({ warning: summariseBlocks(state) }),
+          (error: unknown) => ({ partial: `It is not known whether writes are blocked. ${messageOf(error)}` }),
+        );
         const note = `The status says only whether shards are assigned. ${toolName("os.diagnostics")} looks for other faults.`;
-        return { warning, ...health, note };
+        return { ...blocks, ...health, note };
       },
     }),
     opsTool({

@@ -60,6 +60,17 @@ describe("on a green cluster", () => {
     expect((await write({ more: 1 })).text).toContain("Limit of total fields [5]");
   });
 
+  it("names the settings that stop new indices, and the allocation of one index", async () => {
+    await set({ "action.auto_create_index": false });
+    onTestFinished(() => set({ "action.auto_create_index": null }));
+    await setOnOrders({ "index.routing.allocation.enable": "none" });
+    expect((await cluster.first.attempt("POST", "/tomorrow/_doc", {})).text).toContain("auto_create_index");
+    expect((await (await connect()).call("os.diagnostics")).findings).toMatchObject([
+      { check: "allocation setting", index: "orders", evidence: "index.routing.allocation.enable is none." },
+      { check: "index creation", evidence: "action.auto_create_index is false." },
+    ]);
+  });
+
   it("names the shard limit", async () => {
     await set({ "cluster.max_shards_per_node": 1 });
     expect((await cluster.first.attempt("PUT", "/tomorrow")).text).toContain("[2]/[2] maximum");

@@ -167,3 +167,19 @@ export async function checkRefresh(survey: Survey): Promise<Finding[]> {
       evidence: "index.refresh_interval is -1.",
     }));
 }
+
+export async function checkIndexCreation(survey: Survey): Promise<Finding[]> {
+  const allowed = (await survey.settings())["action.auto_create_index"] ?? "true";
+  if (allowed === "true") return [];
+  const isOff = allowed === "false";
+  return [
+    {
+      // A list of patterns is how many clusters are meant to run.
+      severity: isOff ? "warning" : "note",
+      problem: `A write to an index that does not exist yet ${isOff ? "is" : "may be"} refused`,
+      cause: "OpenSearch may not create an index by itself, which stops a client that begins a new one each day.",
+      fix: "Create the index first, or add its pattern to action.auto_create_index.",
+      evidence: `action.auto_create_index is ${allowed}.`,
+    },
+  ];
+}

@@ -1,5 +1,5 @@
 import { type Allocation, explainAllocation } from "../allocation.ts";
-import { ALLOCATION_SETTING } from "../state.ts";
+import { ALLOCATION_SETTING, type Settings } from "../state.ts";
 import { readShards, type Shard } from "../status.ts";
 import { type Diagnosis, type Finding, requireManager, type Survey } from "./survey.ts";
 
@@ -31,12 +31,14 @@ export const ALLOCATION_OFF: Diagnosis = {
   remedy: { tool: "os.set_allocation", arguments: { enable: "all" } },
 };
 
+const INDEX_ALLOCATION_OFF: Diagnosis = {
+  cause: "Shard allocation is switched off in the index's own settings.",
+  fix: "Set the index's index.routing.allocation.enable back to all.",
+};
+
 /** In the order in which they are worth fixing. */
 const BY_DECIDER: Record<string, Diagnosis> = {
-  enable: {
-    cause: "Shard allocation is switched off in the index's own settings.",
-    fix: "Set the index's index.routing.allocation.enable back to all.",
-  },
+  enable: INDEX_ALLOCATION_OFF,
   disk_threshold: {
     cause: "The nodes that could take the shard are over a disk watermark.",
     fix: "Free disk space, for instance by deleting old indices, or add disks or data nodes.",
@@ -154,8 +156,20 @@ export async function checkShards(survey: Survey): Promise<Finding[]> {
 
 /** A cluster stays green with allocation off, until a node restarts or an index is created. */
 export async function checkAllocation(survey: Survey): Promise<Finding[]> {
-  const enable = (await survey.settings())[ALLOCATION_SETTING]?.toLowerCase() ?? "all";
-  if (enable === "all") return [];
-  const problem = "New and lost shard copies are not all given a node";
-  return [{ severity: "warning", problem, ...ALLOCATION_OFF, evidence: `${ALLOCATION_SETTING} is ${enable}.` }];
+  const findingOf = (settings: Settings, name: string, diagnosis: Diagnosis, index?: string): Finding[] => {
+    const enable = settings[name]?.toLowerCase() ?? "all";
+    const problem = "New and lost shard copies are not all given a node";
+    return enable === "all"
+      ? []
+      : [{ severity: "warning", index, problem, ...diagnosis, evidence: `${name} is ${enable}.` }];
+  };
+  const indices = (await survey.indices().catch(survey.skip)) ?? [];
+  return [
+    ...findingOf(await survey.settings(), ALLOCATION_SETTING, ALLOCATION_OFF),
+    ...indices
+      .filter(({ name, isOpen }) => isOpen && survey.concerns(name))
+      .flatMap(({ name, settings }) =>
+        findingOf(settings, "index.routing.allocation.enable", INDEX_ALLOCATION_OFF, name),
+      ),
+  ];
 }
