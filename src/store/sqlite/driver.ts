@@ -21,8 +21,9 @@ async function loadSqlite(): Promise<Pick<SqliteModule, "DatabaseSync">> {
   const { emitWarning } = process;
   process.emitWarning = (): void => {};
   try {
-    const builtin = process.getBuiltinModule("node:sqlite") as SqliteModule | undefined;
-    if (builtin && hasFts5) return builtin;
+    // Node's types for this module differ from one version to the next, so the package's are used for both.
+    const builtin: object | undefined = process.getBuiltinModule("node:sqlite");
+    if (builtin && hasFts5) return builtin as SqliteModule;
   } finally {
     process.emitWarning = emitWarning;
   }
