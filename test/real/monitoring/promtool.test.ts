@@ -44,6 +44,6 @@ it("accepts the manual's scrape settings and alerts", () => {
   const { dir } = projectFolder({ "prometheus.yml": config, "belay.rules.yml": rules, "belay.key": "key" });
   expect(promtool(["check", "config", join(dir, "prometheus.yml")])).toMatchObject({
     status: 0,
-    output: expect.stringContaining("3 rules found"),
+    output: expect.stringContaining("5 rules found"),
   });
 });

@@ -8,7 +8,15 @@ import { alert, clientsAt, group } from "../../on-call/harness.ts";
 import { projectFolder, startService } from "../../service.ts";
 import { findProgram, freePort, startProcess } from "../components.ts";
 
-const EXAMPLE = readFileSync(new URL("../../../mcp-config/examples/kubernetes.json", import.meta.url), "utf8");
+const EXAMPLE = JSON.parse(
+  readFileSync(new URL("../../../mcp-config/examples/kubernetes.json", import.meta.url), "utf8"),
+);
+/** A server's command inherits almost no variables, and npx may need these to reach its registry. */
+const NPM_ENV = Object.fromEntries(
+  Object.entries(process.env).filter(([name]) =>
+    /^(npm_config_(registry|cache)|NODE_EXTRA_CA_CERTS|(https?|no)_proxy)$/i.test(name),
+  ),
+);
 
 /** A real API server with no nodes, and a kubeconfig for the user `sentinel`, who may do nothing yet. */
 async function startCluster() {
@@ -122,7 +130,9 @@ it("shows Sentinel why a pod keeps restarting, through the example's entry, and 
   const { belay, get, url } = await startService({
     experts: [SentinelExpert],
     env: { KUBECONFIG: kubeconfig },
-    files: { "mcp-config/kubernetes.json": EXAMPLE },
+    files: {
+      "mcp-config/kubernetes.json": { mcpServers: { kubernetes: { ...EXAMPLE.mcpServers.kubernetes, env: NPM_ENV } } },
+    },
     triggers: { alerts: { type: "alertmanager", expert: "sentinel", secret: "s" } },
   });
   const detail = async () => (await get("/experts/sentinel")).body;

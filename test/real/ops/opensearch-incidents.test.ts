@@ -64,7 +64,7 @@ describe("on a green cluster", () => {
     await set({ "action.auto_create_index": false });
     onTestFinished(() => set({ "action.auto_create_index": null }));
     await setOnOrders({ "index.routing.allocation.enable": "none" });
-    expect((await cluster.first.attempt("POST", "/tomorrow/_doc", {})).text).toContain("auto_create_index");
+    expect((await cluster.first.attempt("POST", "/tomorrow/_doc", {})).text).toContain("no such index [tomorrow]");
     expect((await (await connect()).call("os.diagnostics")).findings).toMatchObject([
       { check: "allocation setting", index: "orders", evidence: "index.routing.allocation.enable is none." },
       { check: "index creation", evidence: "action.auto_create_index is false." },

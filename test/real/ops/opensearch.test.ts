@@ -185,6 +185,7 @@ describe("diagnosing and mending", () => {
         { index: "pinned", problem: "2 primary shards unassigned", evidence: expect.stringContaining("absent") },
         { index: "stopped", cause: expect.stringContaining("switched off") },
         { index: "logs", problem: "1 replica shard unassigned" },
+        { index: "stopped", check: "allocation setting" },
       ],
     });
   });

@@ -2,8 +2,9 @@ import fs from "node:fs";
 import { dirname, join } from "node:path";
 import { shellTools } from "belay/tools";
 import { expect, it } from "vitest";
+import { listen } from "../../listen.ts";
 import { projectFolder } from "../../service.ts";
-import { bench, serve } from "../../toolbox/bench.ts";
+import { bench } from "../../toolbox/bench.ts";
 import { findProgram } from "../components.ts";
 
 const bwrap = findProgram("bwrap", { setting: "BELAY_TEST_BWRAP", install: "apt-get install bubblewrap" });
@@ -36,10 +37,9 @@ it("shows mounts read-only, and still hides what lies inside them", async () => 
 });
 
 it("has no network unless that is allowed", async () => {
-  const { url, requests } = await serve(() => ({}));
-  const command = `node -e 'fetch("${url}").then(() => console.log("reached"), () => console.log("cut off"))'`;
+  const { port } = await listen((_request, response) => response.end());
+  const command = `bash -c '(: <>/dev/tcp/127.0.0.1/${port}) 2>/dev/null && echo reached || echo cut off'`;
   expect((await sandboxed().exec(command)).text).toBe("cut off");
-  expect(requests).toEqual([]);
   expect((await sandboxed({ network: true }).exec(command)).text).toBe("reached");
 });
 
