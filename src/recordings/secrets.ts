@@ -12,6 +12,8 @@ import { isObject, type JsonObject, listOf, mapJson } from "../util/json.ts";
 const HIDDEN = "[hidden]";
 /** Hiding shorter values would garble ordinary words and numbers. */
 const MIN_LENGTH = 6;
+/** A longer secret, such as a whole key file, is looked for only in its usual forms. */
+const MAX_PATTERN_LENGTH = 1000;
 /** The keys of `belay.yaml` and of a server's entry that hold a secret. */
 const SECRET_KEY = /^(key|\w*(apiKey|secretKey|accessKey|secret|token|password))$/i;
 const SECRET_VARIABLE = /(^|_)(\w*(TOKEN|SECRET|PASSWORD|PASSWD|APIKEY)|KEY|PASS|PAT|DSN|CREDENTIALS?)(_\d+)?$/i;
@@ -22,14 +24,20 @@ const TOKEN = /(?<![\w-])eyJ[\w-]{8,}\.[\w-]{8,}\.[\w-]*|(?<=\bBearer )[\w.~+/-]
 export class Redactor {
   /** Longest first, so that a secret which holds another is hidden whole. */
   readonly #forms: string[];
+  readonly #escaped: RegExp[];
 
   constructor(secrets: readonly string[]) {
-    const forms = secrets.filter((secret) => secret.length >= MIN_LENGTH).flatMap(formsOf);
-    this.#forms = [...new Set(forms)].sort((a, b) => b.length - a.length);
+    const longestFirst = (texts: string[]): string[] => [...new Set(texts)].sort((a, b) => b.length - a.length);
+    const hidden = longestFirst(secrets.filter((secret) => secret.length >= MIN_LENGTH));
+    this.#forms = longestFirst(hidden.flatMap(formsOf));
+    this.#escaped = hidden.filter((secret) => secret.length <= MAX_PATTERN_LENGTH).map(withAnyEscapes);
   }
 
   text(text: string): string {
-    const rest = this.#forms.reduce((soFar, form) => soFar.replaceAll(form, HIDDEN), text).replace(TOKEN, HIDDEN);
+    const rest = [...this.#forms, ...this.#escaped, TOKEN].reduce<string>(
+      (soFar, form) => soFar.replaceAll(form, HIDDEN),
+      text,
+    );
     // Belay marks with an ellipsis where it has cut a quotation, and the cut may have fallen inside a secret.
     const parts = rest.split("…");
     return parts.map((part, index) => (index < parts.length - 1 ? this.cutText(part) : part)).join("…");
@@ -54,6 +62,19 @@ export class Redactor {
     };
     return mapJson(value, hide) as T;
   }
+}
+
+/** Encoders differ in which characters they escape, and in the case of their digits, so each character may have any form. */
+function withAnyEscapes(secret: string): RegExp {
+  const anyCase = (hex: string): string => hex.replace(/[a-f]/g, (digit) => `[${digit}${digit.toUpperCase()}]`);
+  const patternOf = (char: string): string => {
+    const units = char.split("").map((unit) => unit.charCodeAt(0).toString(16).padStart(4, "0"));
+    const inUrl = anyCase(Buffer.from(char).toString("hex")).replace(/(\[..\]|\d){2}/g, "%$&");
+    const inJson = units.map((unit) => `\\\\u${anyCase(unit)}`).join("");
+    const other = { " ": ["\\+"], "/": ["\\\\/"], '"': ['\\\\"'] }[char] ?? [];
+    return `(?:${[inUrl, inJson, ...other, units.map((unit) => `\\u${unit}`).join("")].join("|")})`;
+  };
+  return new RegExp(secret.replace(/[^A-Za-z\d]/gu, patternOf), "g");
 }
 
 function formsOf(secret: string): string[] {

@@ -145,3 +145,10 @@ it("reads a long thread in pages and each large result alone, and fails if the t
   });
   await expect(exported("t")).rejects.toThrow();
 });
+
+it.each(["p%40ss%20w/rd%2BZ%C3%A9", "p@ss%20w/rd+Z%c3%a9", "p%40ss+w%2frd%2bZé", "p@ss w\\/rd\\u002BZ\\u00e9"])(
+  "hides a secret that an encoder wrote as %s",
+  (written) => {
+    expect(new Redactor(["p@ss w/rd+Zé"]).text(`?q=${written}&p%40ss`)).toBe("?q=[hidden]&p%40ss");
+  },
+);
