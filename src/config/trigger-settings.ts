@@ -1,7 +1,7 @@
 import { z } from "zod";
 import { restricting } from "../util/restricting.ts";
+import { HOUR_MS } from "../util/time.ts";
 
-const HOUR_MS = 3_600_000;
 const text = z.string().min(1);
 const names = z.array(text);
 const milliseconds = z.int().max(366 * 24 * HOUR_MS);

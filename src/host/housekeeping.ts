@@ -3,6 +3,7 @@ import { BelayError, hasCode } from "../core/errors.ts";
 import type { Logger } from "../core/logger.ts";
 import type { Store } from "../core/store.ts";
 import type { DeleteGuard, Runs } from "../runs/runs.ts";
+import { DAY_MS } from "../util/time.ts";
 import type { Cluster } from "./cluster.ts";
 import { BackgroundLoops } from "./loops.ts";
 
@@ -12,7 +13,6 @@ const SWEEP_EVERY_MS = 5000;
 const RETENTION_EVERY_MS = 10 * 60_000;
 const RETENTION_BATCH = 200;
 const PRUNE_BATCH = 2000;
-const DAY_MS = 86_400_000;
 
 const daysAgo = (days: number): string => new Date(Math.max(0, Date.now() - days * DAY_MS)).toISOString();
 

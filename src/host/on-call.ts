@@ -6,9 +6,8 @@ import type { Notice, NoticeFilter, NotifierSummary } from "../core/notices.ts";
 import type { Page, PageQuery } from "../core/page.ts";
 import type { Store } from "../core/store.ts";
 import type { Acknowledgement, Receipt, ReceiptOutcome, TriggerSummary } from "../core/triggers.ts";
+import { DAY_MS, fromNow } from "../util/time.ts";
 import { type Caller, notFound } from "./access.ts";
-
-const DAY_MS = 86_400_000;
 
 /** A request to a trigger, before anything about it is trusted. */
 export interface TriggerRequest {
@@ -46,7 +45,7 @@ export class OnCall {
   ): Promise<{ triggers: TriggerSummary[] } & Page<Receipt>> {
     const { tenant, config, store } = this.#forOperator(caller);
     await this.triggers?.saveRefusals().catch(() => {});
-    const since = new Date(Date.now() - DAY_MS).toISOString();
+    const since = fromNow(-DAY_MS);
     const triggers = ofTenant(config.triggers, tenant).map(async ([name, settings]) => {
       const { type, expert, notify } = settings;
       const counts = await store.triggers.counts({ tenant, trigger: name }, since);

@@ -3,11 +3,10 @@ import type { AttemptResult, ClaimedNotice, NotifierKey } from "../core/notices.
 import type { Host } from "../host/host.ts";
 import { Deadline, untilAborted, waitAtMost } from "../util/abort.ts";
 import { abridge } from "../util/text.ts";
+import { fromNow, HOUR_MS, MINUTE_MS } from "../util/time.ts";
 import { withContent } from "./content.ts";
 import type { Notifier } from "./notifier.ts";
 
-const MINUTE_MS = 60_000;
-const HOUR_MS = 60 * MINUTE_MS;
 const GIVE_UP_AFTER_MS = 24 * HOUR_MS;
 /** With the time-out of an attempt, this keeps the attempts of the first hour less than a minute apart. */
 const MAX_EARLY_PAUSE_MS = 30_000;
@@ -18,8 +17,6 @@ const CLAIM_MS = 4000;
 const EXTEND_EVERY_MS = 1000;
 const CLOSE_WAIT_MS = 1000;
 const ERROR_CHARS = 500;
-
-const fromNow = (ms: number): string => new Date(Date.now() + ms).toISOString();
 
 /** When to try again after a failure, or nothing if the notice is given up. */
 export function nextAttemptAt({ attempts, firstAttemptAt }: ClaimedNotice, error: unknown): string | undefined {

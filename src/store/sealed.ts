@@ -1,9 +1,8 @@
 import type { Compilable } from "kysely";
 import type { SealedStore } from "../core/sealed.ts";
+import { fromNow } from "../util/time.ts";
 import type { Database } from "./database.ts";
 import { type Db, execute, prepared } from "./query.ts";
-
-const fromNow = (ms = 0): string => new Date(Date.now() + ms).toISOString();
 
 const matching = (id: string, sealed?: string): { id: string; sealed?: string } => ({ id, ...(sealed && { sealed }) });
 

@@ -11,11 +11,11 @@ import type { ThreadState } from "../runs/thread-state.ts";
 import { newId } from "../util/ids.ts";
 import { fingerprint } from "../util/json.ts";
 import { abridge } from "../util/text.ts";
+import { fromNow, HOUR_MS } from "../util/time.ts";
 import { describeAlerts } from "./describe-alerts.ts";
 import { callerOf, isFinal, Screen } from "./screen.ts";
 import type { Alert } from "./senders/sender.ts";
 
-const HOUR_MS = 3_600_000;
 const TITLE_CHARS = 120;
 
 export type Trigger = TriggerKey & TriggerSettings;
@@ -90,7 +90,7 @@ export class IncidentWriter {
     if (!served || !admits(served.expert, this.#caller)) {
       throw new BelayError("expert_unavailable", `The expert "${expert}" is not served to ${this.#caller.user}.`);
     }
-    const since = new Date(Date.now() - HOUR_MS).toISOString();
+    const since = fromNow(-HOUR_MS);
     const runNumber = await host.store.triggers.nextRunNumber(trigger, maxRunsPerHour, since);
     if (runNumber === undefined) return undefined;
 

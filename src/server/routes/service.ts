@@ -2,9 +2,8 @@ import { z } from "zod";
 import { instant } from "../../core/fields.ts";
 import { today } from "../../core/spend.ts";
 import { requireOperator } from "../../host/access.ts";
+import { DAY_MS } from "../../util/time.ts";
 import { type Route, route } from "../route.ts";
-
-const DAY_MS = 86_400_000;
 
 const kpiQuery = z.object({
   since: instant.optional().describe("Default: a day before until."),
