@@ -4,9 +4,10 @@ import { useServers } from "./servers.ts";
 
 const servers = useServers();
 
-// Each call of the probe's model reserves a little over 1,000 tokens and uses 2, and a run makes two calls.
+// A run calls the probe's model twice. The calls reserve about 1,100 and 1,230 tokens, and each uses 2.
+// So the budget has room for any three calls at once, and never for four.
 it("shares a day's budget between two replicas, also when one is killed in the middle of a call", async () => {
-  const settings = "budgets: { tenantPerDay: { tokens: 3500 } }";
+  const settings = "budgets: { tenantPerDay: { tokens: 4000 } }";
   const { world, replicas, from } = await startFleet(await servers.newCluster(), settings);
   const spentOn = async (replica) => (await replica.get("/kpi")).body.today.spent.tokens;
 
