@@ -1,36 +1,11 @@
 import type { Response } from "express";
-import { z } from "zod";
 import { badField } from "../../core/errors.ts";
 import type { Host, Subscription } from "../../host/host.ts";
 import { statusOnly } from "../../host/questions.ts";
-import { sharingSchema } from "../../host/sharing.ts";
 import { nativeFraming, streamRun, whileOpen } from "../event-stream.ts";
+import { cancelBody, chatBody, resumeBody } from "../requests.ts";
 import { type Route, route } from "../route.ts";
 import { sendJson } from "../send.ts";
-import { optional, words } from "./fields.ts";
-
-const stream = optional(z.boolean()).describe("Answer with server-sent events, the last of which is the reply.");
-
-const chatBody = z.strictObject({
-  message: words,
-  threadId: optional(z.string()).describe("An existing thread, or an id of your own for a new one."),
-  existingThread: optional(z.boolean()).describe("Answer 404 if there is no such thread, in place of beginning it."),
-  context: optional(z.record(z.string(), z.unknown())).describe(
-    "Values for tools and prompts. It cannot set tenant or user.",
-  ),
-  stream,
-  background: optional(z.boolean()).describe("Answer 202 once the message is stored, and do not wait for the run."),
-  shared: optional(sharingSchema).describe("Opens a new thread to the whole tenant, or to the holders of these roles."),
-  onBusy: optional(z.enum(["queue", "wait", "reject", "cancel"])).describe(
-    "If the thread has an open run. Only wait leaves a paused run alone. Default: wait in a shared thread, else queue.",
-  ),
-});
-
-const resumeBody = z.strictObject({
-  answers: z.record(z.string(), z.unknown()).describe("By interrupt id."),
-  stream,
-  wait: optional(z.boolean()).describe("With false, the reply comes once the answers are stored, and has only ids."),
-});
 
 export const chatRoutes: Route[] = [
   route("post", "/api/v1/experts/:name/chat", {
@@ -71,7 +46,7 @@ export const chatRoutes: Route[] = [
   }),
   route("post", "/api/v1/threads/:id/cancel", {
     summary: "Cancel the thread's current run, or the one named. Messages queued behind it go on.",
-    body: z.strictObject({ runId: optional(z.string()) }),
+    body: cancelBody,
     reply: "Cancellation",
     async handle({ host, caller, param, body }) {
       const reply = await host.threads.cancel(caller, param("id"), body.runId);

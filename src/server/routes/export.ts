@@ -1,5 +1,5 @@
 import { setImmediate as nextTurn } from "node:timers/promises";
-import { z } from "zod";
+import { exportQuery } from "../requests.ts";
 import { type Route, route } from "../route.ts";
 import { drained } from "../send.ts";
 
@@ -11,7 +11,7 @@ const FORMATS = {
 export const exportRoutes: Route[] = [
   route("get", "/api/v1/threads/:id/export", {
     summary: "A thread as a recording that can be replayed, or as a timeline. Secrets are hidden.",
-    query: z.object({ format: z.enum(["json", "markdown"]).default("json") }),
+    query: exportQuery,
     produces: Object.values(FORMATS).map(({ type }) => type),
     async handle({ host, caller, param, query: { format }, res }) {
       const { exportThread } = await import("../../recordings/export.ts");

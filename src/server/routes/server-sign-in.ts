@@ -1,11 +1,11 @@
 import type { CookieOptions, Request, Response } from "express";
-import { z } from "zod";
 import { BelayError } from "../../core/errors.ts";
 import type { Host } from "../../host/host.ts";
 import type { Proof } from "../../host/sign-ins.ts";
 import { authenticate } from "../authenticate.ts";
 import { problemOf } from "../problem.ts";
 import { consoleUrlOf } from "../public-url.ts";
+import { serverSignInBody, serverSignInQuery } from "../requests.ts";
 import { type Route, route } from "../route.ts";
 
 const CALLBACK = "oauth/callback";
@@ -15,9 +15,7 @@ const COOKIE_MS = 10 * 60_000;
 export const serverSignInRoutes: Route[] = [
   route("post", "/api/v1/mcp/servers/:name/sign-in", {
     summary: "Begin to sign in to an MCP server. Send the browser to the URL. A tenant's sign-in is for admins.",
-    query: z.object({
-      page: z.string().max(2000).startsWith("#/").optional().describe("The console's page to return to."),
-    }),
+    query: serverSignInQuery,
     reply: "ServerSignInStart",
     async handle({ host, caller, param, query: { page }, req, res }) {
       const base = consoleUrlOf(host.config, req);
@@ -59,9 +57,7 @@ export const serverSignInRoutes: Route[] = [
   }),
   route("post", "/api/v1/mcp/sign-ins", {
     summary: "Finish a sign-in that you began, if the browser came back without the cookie of that request.",
-    body: z.strictObject({
-      query: z.string().max(20_000).describe("The query with which the issuer sent the browser back."),
-    }),
+    body: serverSignInBody,
     reply: "ServerSignIn",
     handle: ({ host, caller, body }) => host.signIns.finish(new URLSearchParams(body.query), { caller }),
   }),

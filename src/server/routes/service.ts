@@ -1,16 +1,8 @@
-import { z } from "zod";
-import { instant } from "../../core/fields.ts";
 import { today } from "../../core/spend.ts";
 import { requireOperator } from "../../host/access.ts";
 import { DAY_MS } from "../../util/time.ts";
+import { kpiQuery } from "../requests.ts";
 import { type Route, route } from "../route.ts";
-
-const kpiQuery = z.object({
-  since: instant.optional().describe("Default: a day before until."),
-  until: instant.optional().describe("Default: now."),
-  period: z.enum(["minute", "hour", "day"]).default("hour"),
-  expert: z.string().optional(),
-});
 
 export const serviceRoutes: Route[] = [
   route("get", "/healthz", {

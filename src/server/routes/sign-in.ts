@@ -1,12 +1,10 @@
-import { z } from "zod";
 import { BelayError, badField } from "../../core/errors.ts";
 import type { Host } from "../../host/host.ts";
 import { bearerTokenOf, sessionsOf } from "../authenticate.ts";
 import type { Sessions } from "../oidc/sessions.ts";
 import { consoleUrlOf } from "../public-url.ts";
+import { sessionBody } from "../requests.ts";
 import { type Route, route } from "../route.ts";
-
-const secret = z.string().min(1).max(200);
 
 /** These routes come before anyone is known, so all their callers share one rate limit. */
 function sessionsFor(host: Host): Promise<Sessions> {
@@ -33,10 +31,7 @@ export const signInRoutes: Route[] = [
   route("post", "/api/v1/session", {
     public: true,
     summary: "Finish signing in, and get the key of a new session.",
-    body: z.strictObject({
-      query: z.string().max(20_000).describe("The query with which the issuer sent the browser back."),
-      attempt: z.strictObject({ state: secret, nonce: secret, verifier: secret }),
-    }),
+    body: sessionBody,
     reply: "Session",
     async handle({ host, req, body }) {
       const callback = new URL(consoleUrlOf(host.config, req));

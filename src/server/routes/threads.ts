@@ -1,10 +1,9 @@
 import { z } from "zod";
-import { threadFilterSchema } from "../../core/thread.ts";
-import { sharingSchema } from "../../host/sharing.ts";
 import { parsed } from "../body.ts";
 import { nativeFraming, streamRun } from "../event-stream.ts";
+import { interruptsQuery, noteBody, threadChangesBody, threadsQuery } from "../requests.ts";
 import { type Route, route } from "../route.ts";
-import { optional, page, words } from "./fields.ts";
+import { page } from "./fields.ts";
 
 const seq = z
   .string()
@@ -14,7 +13,7 @@ const seq = z
 export const threadRoutes: Route[] = [
   route("get", "/api/v1/threads", {
     summary: "The threads that you may read, most recently updated first.",
-    query: page.extend(threadFilterSchema.shape),
+    query: threadsQuery,
     reply: "ThreadPage",
     async handle({ host, caller, query }) {
       const { items, nextCursor } = await host.threads.list(caller, query);
@@ -28,13 +27,13 @@ export const threadRoutes: Route[] = [
   }),
   route("patch", "/api/v1/threads/:id", {
     summary: "Rename a thread, or change who it is open to. For its owner and for admins.",
-    body: z.strictObject({ title: optional(words.max(200).trim()), shared: optional(sharingSchema) }),
+    body: threadChangesBody,
     reply: "Thread",
     handle: ({ host, caller, param, body }) => host.threads.update(caller, param("id"), body),
   }),
   route("post", "/api/v1/threads/:id/notes", {
     summary: "Add a message that starts no run. The model sees it in the next run.",
-    body: z.strictObject({ text: words }),
+    body: noteBody,
     reply: "Message",
     handle: ({ host, caller, param, body }) => host.threads.addNote(caller, param("id"), body.text),
   }),
@@ -56,9 +55,7 @@ export const threadRoutes: Route[] = [
   }),
   route("get", "/api/v1/interrupts", {
     summary: "The questions that wait for you, oldest first.",
-    query: page.extend({
-      answerable: z.stringbool().optional().describe("Leave out those that wait for someone else."),
-    }),
+    query: interruptsQuery,
     reply: "InterruptPage",
     async handle({ host, caller, query }) {
       const { items, nextCursor } = await host.questions.list(caller, query);

@@ -1,14 +1,11 @@
-import { z } from "zod";
 import { BelayError } from "../../core/errors.ts";
-import { noticeFilterSchema } from "../../core/notices.ts";
-import { receiptOutcomeSchema } from "../../core/triggers.ts";
 import type { TriggerRequest } from "../../host/on-call.ts";
 import { bearerTokenOf } from "../authenticate.ts";
 import { decodeBody, parsed } from "../body.ts";
 import { readBytes } from "../read-body.ts";
+import { noticesQuery, triggersQuery } from "../requests.ts";
 import { type Route, route } from "../route.ts";
 import { sendJson } from "../send.ts";
-import { page } from "./fields.ts";
 
 /** One request from Alertmanager can hold thousands of alerts, and it does not send a refused request again. */
 const MAX_VALUES = 1_000_000;
@@ -36,7 +33,7 @@ export const triggerRoutes: Route[] = [
   }),
   route("get", "/api/v1/triggers", {
     summary: "Your tenant's triggers, and what they received, newest first. For operators and admins.",
-    query: page.extend({ trigger: z.string().optional(), outcome: receiptOutcomeSchema.optional() }),
+    query: triggersQuery,
     reply: "TriggerPage",
     async handle({ host, caller, query }) {
       const { triggers, items, nextCursor } = await host.onCall.listTriggers(caller, query);
@@ -45,7 +42,7 @@ export const triggerRoutes: Route[] = [
   }),
   route("get", "/api/v1/notices", {
     summary: "Your tenant's notifiers, and their notices, newest first. For operators and admins.",
-    query: page.extend(noticeFilterSchema.shape),
+    query: noticesQuery,
     reply: "NoticePage",
     async handle({ host, caller, query }) {
       const { notifiers, items, nextCursor } = await host.onCall.listNotices(caller, query);

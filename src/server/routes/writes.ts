@@ -1,12 +1,10 @@
-import { z } from "zod";
-import { writeFilterSchema } from "../../core/writes.ts";
+import { settleBody, writesQuery } from "../requests.ts";
 import { type Route, route } from "../route.ts";
-import { optional, page } from "./fields.ts";
 
 export const writeRoutes: Route[] = [
   route("get", "/api/v1/writes", {
     summary: "The record of writes, newest first.",
-    query: page.extend(writeFilterSchema.shape),
+    query: writesQuery,
     headers: { Accept: "With text/csv, all writes that match come as one file, unless a limit is given." },
     reply: "WritePage",
     produces: ["text/csv"],
@@ -22,7 +20,7 @@ export const writeRoutes: Route[] = [
   }),
   route("post", "/api/v1/writes/:id/settle", {
     summary: "Say what became of a write whose outcome is unknown. Nothing is sent.",
-    body: z.strictObject({ happened: z.boolean(), note: optional(z.string().max(2000)) }),
+    body: settleBody,
     reply: "Write",
     handle: ({ host, caller, param, body }) => host.writes.settle(caller, param("id"), body),
   }),
