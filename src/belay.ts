@@ -29,7 +29,7 @@ import type { JsonObject } from "./util/json.ts";
 const CLOSE_HOST_MS = 5000;
 
 /** Besides these, any key of `belay.yaml`, such as `port`, `database`, `auth` or `limits`, which beats the file. */
-export interface BelayOptions extends Omit<ConfigOverrides, "experts"> {
+export interface BelayOptions extends Omit<ConfigOverrides, "experts" | "middleware"> {
   /** The project folder; the current one if not given. */
   dir?: string;
   /** `process.env` if not given. */
@@ -40,7 +40,7 @@ export interface BelayOptions extends Omit<ConfigOverrides, "experts"> {
   mcpServers?: Record<string, ServerEntry>;
   /** Takes the place of the configured default model. */
   model?: Model;
-  /** Around every expert's own. */
+  /** Around that of `belay.yaml`, and every expert's own. */
   middleware?: readonly Middleware[];
   /** Takes the place of the configured database. It is yours to close. */
   store?: Store;

@@ -16,6 +16,7 @@ import { type ModelSettings, modelSettingsFromEnv, modelSettingsSchema } from ".
 import { makeResilientToolsNode } from "../tools/tools-node.ts";
 import { checkTools } from "../tools/toolset.ts";
 import { refuseUnknownKeys } from "../util/suggest.ts";
+import { noteConstruction } from "./class-origin.ts";
 import { ExpertSet } from "./expert-set.ts";
 import { makeReasonerNode, type Prompt, type Reasoner } from "./reasoner.ts";
 import { OTHER_SETTINGS, type Settings } from "./settings.ts";
@@ -63,7 +64,9 @@ export abstract class AgentFlow {
   #program: Promise<GraphProgram> | undefined;
   #experts: ExpertSet<AgentFlow> | undefined;
 
-  constructor(readonly settings: Settings = modelSettingsFromEnv(process.env)) {}
+  constructor(readonly settings: Settings = modelSettingsFromEnv(process.env)) {
+    noteConstruction(this);
+  }
 
   /** Called at each step. Belay adds today's date, and any gaps. */
   abstract prompt(ctx: RunContext): string | Promise<string>;

@@ -1,24 +1,32 @@
 import { z } from "zod";
 import type { JsonObject } from "../util/json.ts";
+import { PATH_CHOICE } from "./choice.ts";
 import { expertDefinitionSchema } from "./expert-file.ts";
 import { writtenEntrySchema } from "./server-entry.ts";
 import { configSchema } from "./settings.ts";
 
-/** For each ready-made tool or pattern, the schema of what may follow its name. */
+/** For each ready-made tool, pattern or middleware, the schema of what may follow its name. */
 type Choices = Record<string, { schema: z.ZodType }>;
 
 /** The content of `schemas/`, by file name. They describe Belay's own form, and so are stricter than its reader. */
-export function editorSchemas(tools: Choices, patterns: Choices): Record<string, JsonObject> {
+export function editorSchemas(tools: Choices, patterns: Choices, middleware: Choices): Record<string, JsonObject> {
   const $schema = z.string().optional();
   const servers = z.looseObject({ $schema, mcpServers: z.record(z.string(), writtenEntrySchema) });
   const { shape } = expertDefinitionSchema;
+  const middlewareList = ({ description }: z.ZodType): z.ZodType =>
+    z
+      .array(z.union([oneOf(middleware), z.string().regex(PATH_CHOICE)]))
+      .optional()
+      .meta({ description });
+  const config = configSchema.extend({ middleware: middlewareList(configSchema.shape.middleware), $schema });
   const expert = expertDefinitionSchema.extend({
     tools: z.array(oneOf(tools)).optional().meta({ description: shape.tools.description }),
     pattern: oneOf(patterns).optional().meta({ description: shape.pattern.description }),
+    middleware: middlewareList(shape.middleware),
     $schema,
   });
   return {
-    "belay.schema.json": forEditors("belay.yaml", configSchema.extend({ $schema })),
+    "belay.schema.json": forEditors("belay.yaml", config),
     "expert.schema.json": forEditors("A Belay expert", expert),
     "mcp-config.schema.json": forEditors("MCP servers for Belay", servers),
   };

@@ -13,8 +13,11 @@ const LOAD_SECONDS = 30;
 /** What `import "name"` gives an expert: the module, or a function that loads it when first asked for. */
 export type Modules = Record<string, unknown>;
 
-/** The default export of a code file. It runs afresh, with the project's files that it imports; packages load once. */
-export async function importExpert(file: string, dir: string, modules: Modules): Promise<unknown> {
+/**
+ * The default export of a code file. It runs afresh, with the project's files that it imports; packages load once.
+ * `advice` ends the error for a file that has none.
+ */
+export async function importDefault(file: string, dir: string, modules: Modules, advice: string): Promise<unknown> {
   const { createJiti } = await import("jiti");
   const jiti = createJiti(file, { moduleCache: false, fsCache: cacheFolder(dir), virtualModules: lazily(modules) });
   const entry = realpathSync(file);
@@ -44,7 +47,7 @@ export async function importExpert(file: string, dir: string, modules: Modules):
   }
   const exports = Object(await running);
   if (typeof exports === "function" || Reflect.getOwnPropertyDescriptor(exports, "default")) return exports.default;
-  throw new Error('has no default export; write "export default class ...", or start a helper\'s file name with _');
+  throw new Error(`has no default export; ${advice}`);
 }
 
 function lazily(modules: Modules): Modules {

@@ -2,9 +2,11 @@ import { dirname, resolve } from "node:path";
 import { z } from "zod";
 import { messageOf } from "../core/errors.ts";
 import type { Problem } from "../core/problem.ts";
+import { isSlipOf } from "../util/suggest.ts";
+import { choiceSchema, middlewareListSchema } from "./choice.ts";
 import type { ConfigNode } from "./config-node.ts";
 import { readDocument } from "./document.ts";
-import { importExpert, type Modules } from "./expert-code.ts";
+import { importDefault, type Modules } from "./expert-code.ts";
 import { displayName } from "./folders.ts";
 import { lineInCode, locateError } from "./locate-error.ts";
 import { UNAMBIGUOUS } from "./placeholders.ts";
@@ -13,14 +15,8 @@ import { expertProfileSchema } from "./settings.ts";
 import { validate } from "./validate.ts";
 import { expandAll, readNamedFile, usualForms, type VariableSource } from "./variables.ts";
 
+const YAML_FILE = /\.ya?ml$/i;
 const text = z.string().min(1);
-
-const choice = z.union([
-  text,
-  z
-    .record(text, z.unknown())
-    .refine((map) => Object.keys(map).length === 1, "must be one name, with its settings indented under it"),
-]);
 
 /** An expert written in YAML. */
 export const expertDefinitionSchema = z.strictObject({
@@ -28,8 +24,11 @@ export const expertDefinitionSchema = z.strictObject({
   prompt: text.describe("The system prompt, taken as written; or {file:path} alone, for the text of that file."),
   ...expertProfileSchema.shape,
   mcpServers: z.array(text).optional().describe("Names of servers in mcp-config/."),
-  tools: z.array(choice).optional().describe("Ready-made tools: each a name, or { name: settings }."),
-  pattern: choice.optional().describe("A ready-made graph: its name, or { name: settings }."),
+  tools: z.array(choiceSchema).optional().describe("Ready-made tools: each a name, or { name: settings }."),
+  pattern: choiceSchema.optional().describe("A ready-made graph: its name, or { name: settings }."),
+  middleware: middlewareListSchema
+    .optional()
+    .describe("Around this expert: each a name, { name: settings } or a file."),
 });
 
 /** Finds the line of an expert's file that gives one of `keys`, or that gives `name` under one of them. */
@@ -40,6 +39,8 @@ export interface YamlExpertFile {
   definition: z.output<typeof expertDefinitionSchema>;
   locate: Locator;
   warnings: Problem[];
+  /** What `listedMiddleware` gives for this file. */
+  listed: string[];
 }
 
 type ExpertFile = { placeOf: PlaceFinder } & (YamlExpertFile | { kind: "code"; exported: unknown });
@@ -56,8 +57,9 @@ export async function loadExpertFile(
   const path = resolve(dir, file);
   const name = displayName(path, dir);
   try {
-    if (/\.ya?ml$/i.test(path)) return await loadYaml(path, name, { env: options.env, dir, beside: dirname(path) });
-    const exported = await importExpert(path, dir, options.modules);
+    if (YAML_FILE.test(path)) return await loadYaml(path, name, { env: options.env, dir, beside: dirname(path) });
+    const advice = 'write "export default class ...", or start a helper\'s file name with _';
+    const exported = await importDefault(path, dir, options.modules, advice);
     return { kind: "code", exported, placeOf: (keys, value) => ({ file: name, line: lineInCode(path, keys, value) }) };
   } catch (error) {
     throw locateError(error, path, dir);
@@ -70,7 +72,22 @@ async function loadYaml(path: string, file: string, source: VariableSource): Pro
   const definition = validate(expertDefinitionSchema, root.value, root);
   definition.prompt = promptFrom(definition.prompt, source, root.get("prompt").place);
   const placeOf: PlaceFinder = (keys, name) => (keys.flatMap((key) => nodesWith(root.get(key), name))[0] ?? root).place;
-  return { kind: "yaml", definition, locate: root.locate, warnings, placeOf };
+  return { kind: "yaml", definition, locate: root.locate, warnings, placeOf, listed: middlewareIn(written) };
+}
+
+/** The entries under `middleware` in an expert's file that may not load. There are none if it cannot be parsed as YAML. */
+export async function listedMiddleware(path: string): Promise<string[]> {
+  if (!YAML_FILE.test(path)) return [];
+  return readDocument(path, path).then(
+    ({ root }) => middlewareIn(root),
+    () => [],
+  );
+}
+
+/** Each entry as it is written, also under a misspelt key. */
+function middlewareIn(root: ConfigNode): string[] {
+  const lists = root.children.filter(({ key }) => isSlipOf(key, "middleware"));
+  return lists.flatMap(({ value }) => value ?? []).map((entry) => JSON.stringify(entry));
 }
 
 function formsAt(keys: string[]): RegExp[] {

@@ -6,6 +6,7 @@ import { modelSettingsSchema } from "../models/settings.ts";
 import { tlsSchema } from "../net/settings.ts";
 import { MAX_TIMER_MS } from "../util/abort.ts";
 import { restricting } from "../util/restricting.ts";
+import { middlewareListSchema } from "./choice.ts";
 import { notifierSettingsSchema } from "./notifier-settings.ts";
 import { nameSchema, triggerSettingsSchema } from "./trigger-settings.ts";
 
@@ -186,6 +187,9 @@ export const configSchema = z.strictObject({
   localRoles: names.default([]).describe("Without auth, the one user has these roles besides admin and operator."),
   models: z.record(text, modelSettingsSchema).default({}).describe('By name; "default" and "embedding" are special.'),
   experts: z.record(text, expertProfileSchema.extend({ disabled: restricting(z.boolean()).optional() })).default({}),
+  middleware: middlewareListSchema
+    .default([])
+    .describe("Around every expert: each a name, { name: settings } or a file."),
   triggers: z.record(nameSchema, triggerSettingsSchema).default({}).describe("Alerts and schedules that start runs."),
   notifiers: z.record(nameSchema, notifierSettingsSchema).default({}).describe("Where the team is told."),
   retention: retention.prefault({}),

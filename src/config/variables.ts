@@ -85,11 +85,16 @@ export function withoutEmpty(env: Env): Env {
   return Object.fromEntries(Object.entries(env).filter(([, value]) => value));
 }
 
-/** The text of the file that `{file:…}` names. As in opencode, the path starts beside the file that names it. */
-export function readNamedFile(written: string, { dir, beside = dir }: VariableSource): string {
+/** As in opencode, a path starts beside the file that names it. If nothing is there, it starts at the project folder. */
+export function locateNamedFile(written: string, { dir, beside = dir }: VariableSource): string {
   const near = resolvePath(beside, written.trim());
-  const path = existsSync(near) ? near : resolvePath(dir, written.trim());
-  return readText(path, displayName(path, dir));
+  return existsSync(near) ? near : resolvePath(dir, written.trim());
+}
+
+/** The text of the file that `{file:…}` names. */
+export function readNamedFile(written: string, source: VariableSource): string {
+  const path = locateNamedFile(written, source);
+  return readText(path, displayName(path, source.dir));
 }
 
 function resolve(

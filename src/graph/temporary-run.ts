@@ -3,10 +3,12 @@ import { START } from "../core/control.ts";
 import { BelayError } from "../core/errors.ts";
 import type { Interrupt } from "../core/events.ts";
 import type { Gap } from "../core/gap.ts";
+import type { Message } from "../core/message.ts";
 import type { Middleware } from "../core/middleware.ts";
 import { MemoryLog } from "../runs/memory-log.ts";
 import { Runs } from "../runs/runs.ts";
 import type { JsonObject } from "../util/json.ts";
+import { list } from "./channels.ts";
 import { GraphProgram } from "./graph-program.ts";
 import { StateGraph } from "./state-graph.ts";
 
@@ -22,9 +24,9 @@ export interface TemporaryRun {
   answer?(question: Interrupt): Promise<unknown>;
 }
 
-/** A program of one empty step and no middleware. It has the state and the services of `like`, if that is given. */
+/** A program of one empty step and no middleware. It has the state and the services of `like`, or else only `messages`. */
 export function oneStep(like?: GraphProgram): GraphProgram {
-  const { plan } = new StateGraph({})
+  const { plan } = new StateGraph({ messages: list<Message>() })
     .addNode("step", () => {})
     .addEdge(START, "step")
     .compile().program;

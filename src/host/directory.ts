@@ -5,6 +5,7 @@ import { formatProblem } from "../config/problem.ts";
 import { admits, type Identity } from "../core/context.ts";
 import type { ExpertDetail, ExpertSummary } from "../core/expert.ts";
 import type { Gap } from "../core/gap.ts";
+import type { Middleware } from "../core/middleware.ts";
 import type { Problem } from "../core/problem.ts";
 import type { Tool } from "../core/tool.ts";
 import type { GraphProgram } from "../graph/graph-program.ts";
@@ -27,6 +28,8 @@ export class Directory {
   readonly served = new Map<string, ServedExpert>();
   /** The served experts, and also those that only another expert can reach. */
   readonly reachable: ExpertSet<AgentFlow>;
+  /** The middleware that is around every served expert. */
+  middleware: readonly Middleware[] = [];
   /** What the loader found wrong. */
   readonly problems: Problem[] = [];
 

@@ -1,12 +1,14 @@
-import { parse } from "node:path";
+import { dirname, parse } from "node:path";
 import { AgentFlow, type ExpertClass } from "../agents/agent-flow.ts";
+import { haveSameSource } from "../agents/class-origin.ts";
 import type { Settings } from "../agents/settings.ts";
+import { ConfigNode } from "../config/config-node.ts";
 import type { Modules } from "../config/expert-code.ts";
-import { loadExpertFile, type PlaceFinder } from "../config/expert-file.ts";
+import { listedMiddleware, loadExpertFile, type PlaceFinder, type YamlExpertFile } from "../config/expert-file.ts";
 import { displayName } from "../config/folders.ts";
 import { locateError } from "../config/locate-error.ts";
 import { resolveModel } from "../config/models.ts";
-import { ConfigError, errorAt, warningAt } from "../config/problem.ts";
+import { ConfigError, errorAt, type Locator, warningAt } from "../config/problem.ts";
 import type { Project } from "../config/project.ts";
 import { BelayError } from "../core/errors.ts";
 import type { Logger } from "../core/logger.ts";
@@ -22,9 +24,13 @@ import { Directory } from "./directory.ts";
 import { atUnknownName, likelyMistakes, triggersWithoutExpert, unmatchedOverride } from "./expert-checks.ts";
 import { Overrides } from "./overrides.ts";
 import { yamlExpert } from "./yaml-expert.ts";
+import type { YamlMiddleware } from "./yaml-middleware.ts";
 
 const EXPERT_NAME = /^[a-zA-Z0-9_-]{1,48}$/;
 const IN_CODE: PlaceFinder = () => ({ file: "code" });
+
+/** The entries under `middleware` in the file that each YAML expert was built from. */
+const listedBy = new WeakMap<AgentFlow, string[]>();
 
 /** What the loader needs besides the project. It stays the same at every reload. */
 export interface LoaderOptions {
@@ -38,7 +44,7 @@ export interface LoaderOptions {
   model?: Model;
   /** Makes `model` take the place of the models that experts name, too. */
   replacesAllModels?: boolean;
-  /** Runs around each expert's own middleware. */
+  /** Runs around the middleware of `belay.yaml`, which runs around each expert's own. */
   middleware?: readonly Middleware[];
 }
 
@@ -60,6 +66,7 @@ export class ExpertLoader {
   readonly #directory: Directory;
   /** The experts that this loader has built, each with the way to find lines in its file. */
   readonly #built = new Map<AgentFlow, PlaceFinder>();
+  #yamlMiddleware: Promise<YamlMiddleware> | undefined;
 
   /** An expert of the `previous` directory stands in for a file that no longer loads. */
   constructor(
@@ -75,13 +82,16 @@ export class ExpertLoader {
 
   /**
    * A file that fails becomes one of the directory's problems. This throws, and closes what it had built, if an expert
-   * that was given in code fails or if a restriction in `belay.yaml` names no expert.
+   * that was given in code fails, or if `belay.yaml` has wrong middleware or a restriction that names no expert.
    */
   async load(): Promise<void> {
-    const { experts: given = [] } = this.options;
+    const { experts: given = [], middleware = [] } = this.options;
+    const { config, locate } = this.project;
+    this.#directory.middleware = [...middleware, ...(await this.#middlewareOf(config.middleware, locate))];
     const inCode = given.map((source) => this.#build(source, IN_CODE));
     const reading = Promise.all(this.project.expertFiles.map((path) => this.#read(path)));
-    const [files] = await Promise.all([reading, Promise.allSettled(inCode)]);
+    const [read] = await Promise.all([reading, Promise.allSettled(inCode)]);
+    const files = read.filter((file) => file !== undefined);
     try {
       for (const expert of await Promise.all(inCode)) await this.#serve(expert);
       for (const file of files) await this.#serveFile(file, files);
@@ -117,17 +127,46 @@ export class ExpertLoader {
     return [...new Set([...this.#built.keys(), ...this.#directory.reachable.all])];
   }
 
-  async #read(path: string): Promise<FileResult> {
+  /** Gives nothing for the file of a class that was also given in code. */
+  async #read(path: string): Promise<FileResult | undefined> {
     const previous = [...this.previous.served.values()].find(({ file }) => file === path)?.expert;
     try {
       const loaded = await loadExpertFile(path, { ...this.project, modules: this.options.modules });
       if (loaded.kind === "yaml") this.#directory.problems.push(...loaded.warnings);
-      const source = loaded.kind === "code" ? loaded.exported : await yamlExpert(loaded, this.#settings);
-      const expert = await this.#build(source, loaded.placeOf);
+      const source = loaded.kind === "code" ? loaded.exported : await this.#fromYaml(loaded, path);
+      const expert = instantiate(source, this.#settings, loaded.placeOf);
+      if (this.#isGivenInCode(expert)) {
+        await Promise.allSettled([expert.close()]);
+        return undefined;
+      }
+      await this.#build(expert, loaded.placeOf);
       return { path, name: expert.name, expert, previous };
     } catch (error) {
       return { path, name: previous?.name ?? parse(path).name, error, previous };
     }
+  }
+
+  async #fromYaml(file: YamlExpertFile, path: string): Promise<AgentFlow> {
+    const middleware = await this.#middlewareOf(file.definition.middleware ?? [], file.locate, dirname(path));
+    const expert = await yamlExpert(file, this.#settings, middleware);
+    listedBy.set(expert, file.listed);
+    return expert;
+  }
+
+  /** Makes what a file has under `middleware`. The code for that is loaded only if some file has an entry there. */
+  async #middlewareOf(list: unknown[], locate: Locator, beside?: string): Promise<Middleware[]> {
+    if (list.length === 0) return [];
+    const { env, dir } = this.project;
+    this.#yamlMiddleware ??= import("./yaml-middleware.ts").then(
+      ({ YamlMiddleware }) => new YamlMiddleware(this.options.modules),
+    );
+    return (await this.#yamlMiddleware).of(new ConfigNode(list, locate, ["middleware"]), { env, dir, beside });
+  }
+
+  #isGivenInCode(expert: AgentFlow): boolean {
+    return [...this.#built].some(
+      ([given, placeOf]) => placeOf === IN_CODE && given.name === expert.name && haveSameSource(given, expert),
+    );
   }
 
   async #build(source: unknown, placeOf: PlaceFinder): Promise<AgentFlow> {
@@ -149,13 +188,21 @@ export class ExpertLoader {
       await this.#serve(expert, path);
     } catch (cause) {
       this.#directory.problems.push(...locateError(cause, path, this.project.dir).problems);
-      if (previous && !this.#directory.served.has(previous.name)) await this.#serve(previous, path);
+      if (previous && !this.#directory.served.has(previous.name)) await this.#standIn(previous, path);
     }
   }
 
+  /** Serves the last good version of a file, unless that would run without middleware that the file now lists. */
+  async #standIn(previous: AgentFlow, path: string): Promise<void> {
+    const has = listedBy.get(previous) ?? [];
+    if ((await listedMiddleware(path)).every((entry) => has.includes(entry))) return this.#serve(previous, path);
+    const message = `"${previous.name}" is not served, since its last good version lacks middleware that this file lists`;
+    this.#directory.problems.push(errorAt({ file: displayName(path, this.project.dir) }, "expert_failed", message));
+  }
+
   async #serve(expert: AgentFlow, file?: string): Promise<void> {
-    const { served, reachable } = this.#directory;
-    const { middleware = [], store } = this.options;
+    const { served, reachable, middleware } = this.#directory;
+    const { store } = this.options;
     if (served.has(expert.name)) throw this.#nameTaken(expert, served.get(expert.name)?.file);
     this.#overrides.apply(expert);
     if (this.#overrides.isDisabled(expert)) return;

@@ -2,6 +2,7 @@ import type { ThreadFact } from "../core/log.ts";
 import type { Logger } from "../core/logger.ts";
 import { lastText } from "../core/message.ts";
 import type { ThreadSummary } from "../core/thread.ts";
+import { oneStep } from "../graph/temporary-run.ts";
 import { newId } from "../util/ids.ts";
 import type { Caller } from "./access.ts";
 import type { Directory } from "./directory.ts";
@@ -26,7 +27,9 @@ export async function screenNote(
     log: logger.child({ tenant, threadId }),
   };
   const input = { messages: [{ role: "user", content: text } as const] };
-  const accepted = (await experts.served.get(expert)?.program.accept(input, ctx)) ?? input;
+  // A note or an alert is stored even while its expert is not served. The service's own middleware still applies to it.
+  const program = experts.served.get(expert)?.program ?? oneStep().within(experts.middleware, {});
+  const accepted = await program.accept(input, ctx);
   return lastText(accepted.messages ?? [], "user") ?? "";
 }
 

@@ -6,7 +6,7 @@ import { messageOf } from "../core/errors.ts";
 import { didYouMean } from "../util/suggest.ts";
 import { quoted } from "../util/text.ts";
 
-/** A ready-made tool or pattern that a YAML expert can name. */
+/** A ready-made tool, pattern or middleware that a YAML file can name. */
 export interface CatalogueItem<Made, Context> {
   /** What may follow its name. */
   schema: z.ZodType;

@@ -6,7 +6,7 @@ import type { ThreadKey } from "../core/log.ts";
 import type { Middleware } from "../core/middleware.ts";
 import { replaying } from "../core/replay.ts";
 import type { Host, LogObserver } from "../host/host.ts";
-import { noteBy } from "../host/notes.ts";
+import { noteBy, screenNote } from "../host/notes.ts";
 import { newId } from "../util/ids.ts";
 import { type Divergence, type PlacedCall, Player } from "./player.ts";
 import { checkRecording, readRecording } from "./read-recording.ts";
@@ -93,7 +93,11 @@ async function playTurns({ tenant, trigger, turns }: Script, player: Player, hos
   const replies: Reply[] = [];
   for (const turn of turns) {
     if (turn.type === "run") replies.push(await playRun(turn, key, player, host));
-    else await host.runs.amend(key, () => [noteBy(turn.author, turn.text)]);
+    else {
+      const author = { tenant, user: turn.author, roles: [] };
+      const text = await screenNote(turn.text, author, { id: key.threadId, expert: first.expert }, host);
+      await host.runs.amend(key, () => [noteBy(turn.author, text)]);
+    }
   }
   return replies;
 }

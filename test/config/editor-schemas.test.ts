@@ -2,6 +2,7 @@ import { readdirSync, readFileSync } from "node:fs";
 import { expect, test } from "vitest";
 import { editorSchemas } from "../../src/config/editor-schemas.ts";
 import { parse } from "../../src/config/parse-yaml.ts";
+import { MIDDLEWARE } from "../../src/host/yaml-middleware.ts";
 import { PATTERNS } from "../../src/host/yaml-patterns.ts";
 import { TOOLS } from "../../src/host/yaml-tools.ts";
 import { compileSchema } from "../../src/util/schema.ts";
@@ -9,7 +10,7 @@ import { variable } from "./folder.ts";
 
 const shipped = (name) => JSON.parse(readFileSync(new URL(`../../schemas/${name}`, import.meta.url), "utf8"));
 
-const current = editorSchemas(TOOLS, PATTERNS);
+const current = editorSchemas(TOOLS, PATTERNS, MIDDLEWARE);
 
 test.each(Object.entries(current))("schemas/%s is current (node scripts/schemas.mjs)", (name, schema) => {
   expect(shipped(name)).toEqual(schema);
@@ -37,6 +38,16 @@ test.each([
 ])("the expert schema knows the settings in %s", (text, isGood) => {
   const { check } = compileSchema(shipped("expert.schema.json"));
   expect(check({ name: "a", prompt: "b", ...parse(text).value }).ok).toBe(isGood);
+});
+
+test.each([
+  ["[redact, { redact: { patterns: ['a+'] } }, middleware/freeze.ts, { file: freeze.ts }]", true],
+  ["[redcat]", false],
+  ["[{ validate_messages: { maxChar: 5 } }]", false],
+])("both schemas know the middleware in %s", (text, isGood) => {
+  const { value } = parse(`middleware: ${text}`);
+  expect(compileSchema(shipped("belay.schema.json")).check(value).ok).toBe(isGood);
+  expect(compileSchema(shipped("expert.schema.json")).check({ name: "a", prompt: "b", ...value }).ok).toBe(isGood);
 });
 
 test("the expert schema takes the examples", () => {

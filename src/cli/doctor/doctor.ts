@@ -58,6 +58,7 @@ async function* examine(dir: string, askModels: boolean): AsyncGenerator<Check> 
   // A problem that has disabled a server is reported with that server.
   const ofServers = [...host.project.definitions.values()].flatMap(({ faults }) => faults);
   yield* host.problems.filter((problem) => !ofServers.includes(problem)).map(checkOf);
+  if (project.config.middleware.length > 0) yield checkMiddleware(project);
   yield* experts.map((served) => checkExpert(served, project));
   if (experts.length === 0) yield failed("experts", "there is none to serve", 'Add one with "belay new".');
 
@@ -113,6 +114,12 @@ async function checkDatabase({ config: { database }, dir }: Project): Promise<Ch
 function checkOf({ severity, code, message, ...place }: Problem): Check {
   if (severity === "warning") return note(formatPlace(place), message);
   return failed(formatPlace(place), message, FIXES[code] ?? ANY_OTHER_FIX);
+}
+
+/** The host has loaded it by now. Its options are left out, since they may hold secrets. */
+function checkMiddleware({ config }: Project): Check {
+  const names = config.middleware.flatMap((entry) => (typeof entry === "string" ? entry : Object.keys(entry)));
+  return passed("middleware", `${names.join(", ")}, around every expert`);
 }
 
 function checkExpert({ expert, file = "" }: ServedExpert, { dir, config }: Project): Check {

@@ -198,6 +198,20 @@ it("counts a summary's usage, shows it to middleware, and streams none of it", a
   expect(events.flatMap(({ text }) => text ?? [])).toEqual(["Done."]);
 });
 
+it("shows a summary's request to the middleware of belay.yaml, once", async () => {
+  const server = await standIn({});
+  const model = server.model(WINDOW);
+  const mark = 'export default { model: (call, _ctx, next) => next({ ...call, system: call.system + "<mark>" }) };';
+  const { chat, post } = await startService({
+    files: { "belay.yaml": { middleware: ["mark.ts"] }, "mark.ts": mark },
+    experts: [expertWith({ getModel: () => model })],
+  });
+  await chat("Hello", t);
+  for (let n = 0; n < 5; n++) await post("/threads/t/notes", { text: asking([], 3000) });
+  await chat("What now?", t);
+  expect(JSON.stringify(server.summarised[0]).match(/<mark>/g)).toHaveLength(1);
+});
+
 it("stops for its budget in the middle of summarising, and the next run goes on from there", async () => {
   const usage = { choices: [], usage: { prompt_tokens: 2000, completion_tokens: 7 } };
   const server = await standIn({ summarise: streams(delta({ content: "They looked." }), finish(), usage, "[DONE]") });
