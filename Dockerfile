@@ -22,6 +22,7 @@ RUN apt-get update \
 COPY --from=build /app/package.json /app/
 COPY --from=build /app/node_modules /app/node_modules
 COPY --from=build /app/dist /app/dist
+COPY --from=build /app/evals /app/evals
 COPY --from=build /app/experts /app/experts
 COPY --from=build /app/mcp-config /app/mcp-config
 COPY --from=build /app/schemas /app/schemas

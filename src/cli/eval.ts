@@ -1,8 +1,16 @@
 import { mkdir, writeFile } from "node:fs/promises";
 import { dirname, join } from "node:path";
+import { BelayError } from "../core/errors.ts";
 import { totalTokens, type Usage } from "../core/usage.ts";
-import { type CaseResult, type EvalOptions, type EvalReport, evaluate, usageOf } from "../recordings/evaluate.ts";
-import { describeFailures, titleOf, toJunit } from "../recordings/report.ts";
+import {
+  type CaseResult,
+  type EvalOptions,
+  type EvalReport,
+  evaluate,
+  evaluateSentinel,
+  usageOf,
+} from "../recordings/evaluate.ts";
+import { describeFailures, titleOf, toJunit, warningsOf } from "../recordings/report.ts";
 import { aside, counted, oneLine, out, type Part } from "./terminal.ts";
 
 interface EvalFlags {
@@ -12,10 +20,13 @@ interface EvalFlags {
   repeat?: number;
   junit?: string;
   json?: boolean;
+  sentinel?: boolean;
 }
 
 /** `belay eval`. */
-export async function evalCases(paths: string[], { junit, json, ...options }: EvalFlags): Promise<void> {
+export async function evalCases(paths: string[], { junit, json, sentinel, ...flags }: EvalFlags): Promise<void> {
+  if (sentinel && paths.length > 0)
+    throw new BelayError("invalid_request", "--sentinel runs the cases that come with Belay, and takes no others");
   // A report that cannot be written should show before the models have been paid for.
   if (junit) await mkdir(dirname(junit), { recursive: true }).then(() => writeFile(junit, ""));
   const onAttempt: EvalOptions["onAttempt"] = ({ name, done, total }) =>
@@ -24,8 +35,11 @@ export async function evalCases(paths: string[], { junit, json, ...options }: Ev
     showProgress("");
     if (!json) printCase(result);
   };
-  const cases = paths.length > 0 ? paths : [join(options.dir, "evals")];
-  const report = await evaluate(cases, { ...options, onAttempt, onResult }).finally(() => showProgress(""));
+  const options = { ...flags, onAttempt, onResult };
+  const cases = paths.length > 0 ? paths : [join(flags.dir, "evals")];
+  const report = await (sentinel ? evaluateSentinel(options) : evaluate(cases, options)).finally(() =>
+    showProgress(""),
+  );
   if (!report.passed) process.exitCode = 1;
   if (junit) await writeFile(junit, toJunit(report));
   if (json) out.json(report);
@@ -44,6 +58,7 @@ function printCase(result: CaseResult): void {
   out.line(passed ? ["green", "pass"] : ["red", "FAIL"], `  ${oneLine(titleOf(result))}  `, ["dim", figures]);
   const indented = (text: string): string => text.replace(/^/gm, "      ");
   if (!passed) out.line(indented([result.file, describeFailures(result)].join("\n")));
+  for (const warning of warningsOf(result)) out.line(["yellow", indented(warning)]);
   const verdict = attempts[0]?.checks.find((each) => each.check === "judge" && each.passed);
   if (verdict) out.line(["dim", indented(verdict.actual)]);
 }

@@ -213,6 +213,7 @@ inProject(program, "replay", "ask today's expert a recording's questions, and se
 
 inProject(program, "eval", "run cases against today's experts, and send no call")
   .argument("[cases...]", "files or folders (default: the project's evals/)")
+  .option("--sentinel", "score your model on the incidents that come with Belay")
   .option("--repeat <number>", "run each case this often, and give its pass rate", Number)
   .option("--model <names>", "use these models for every expert, one after the other, with commas", list)
   .option("--judge <name>", "the model that judges (default: judge under models, or the default model)", named)
@@ -220,7 +221,7 @@ inProject(program, "eval", "run cases against today's experts, and send no call"
   .option("--json", "print the report as JSON")
   .addHelpText(
     "after",
-    `${examples("eval", "eval evals/full-disk.yaml --repeat 10 --model small,large")}
+    `${examples("eval", "eval evals/full-disk.yaml --repeat 10 --model small,large", "eval --sentinel")}
 
 The exit status is 1 if a case fails or is not valid.`,
   )

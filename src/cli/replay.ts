@@ -1,4 +1,4 @@
-import { describeCall, describeDivergence, expectedAt } from "../recordings/checks.ts";
+import { describeCall, describeDivergence, describeUnused, expectedAt } from "../recordings/checks.ts";
 import { replay } from "../recordings/replay.ts";
 import { describeCheck } from "../recordings/report.ts";
 import { counted, out } from "./terminal.ts";
@@ -23,7 +23,7 @@ export async function replayFile(file: string, flags: { dir: string; model?: str
       "yellow",
       describeCheck({ check: "recording", expected: expectedAt(each), actual: describeDivergence(each) }),
     ]);
-  for (const call of unused) out.line(["dim", `Recorded in run ${call.run}, but not called: ${describeCall(call)}`]);
+  for (const call of unused) out.line(["dim", describeUnused(call)]);
   const verdict = diverged.length > 0 ? `diverged in ${counted(diverged.length, "place")}` : "did not diverge";
   out.line(`The replay ${verdict}. No call was sent.`);
 }

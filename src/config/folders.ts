@@ -7,7 +7,7 @@ import { fileURLToPath } from "node:url";
 /** If a project lacks one of these folders, the package's own is used. */
 export type Folder = "experts" | "mcp-config";
 
-const PACKAGE_ROOT = fileURLToPath(new URL("../..", import.meta.url));
+export const PACKAGE_ROOT: string = fileURLToPath(new URL("../..", import.meta.url));
 
 /** These are listed by name because, in a checkout, the user's own files lie beside them and must not reach other projects. */
 const PACKAGED: Record<Folder, RegExp> = {

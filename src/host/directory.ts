@@ -74,13 +74,17 @@ export class Directory {
   }
 
   /** The tools that `owner` gives the caller in a run of `expert`. There are none if they may not use either of the two. */
-  async toolNames(caller: Caller, expert: string, owner: string): Promise<string[]> {
+  async tools(caller: Caller, expert: string, owner: string): Promise<Tool[]> {
     const read = async (): Promise<Toolset> =>
       (await toolsOf(this.reachable.find(owner, caller), this.find(caller, expert).program, caller)).value;
     return read().then(
-      ({ all }) => all.map(({ name }) => name),
+      ({ all }) => all,
       () => [],
     );
+  }
+
+  async toolNames(caller: Caller, expert: string, owner: string): Promise<string[]> {
+    return (await this.tools(caller, expert, owner)).map(({ name }) => name);
   }
 
   #summarise(expert: AgentFlow, caller: Identity): ExpertSummary {

@@ -3,13 +3,15 @@ import { dirname, isAbsolute, join, parse, resolve } from "node:path";
 import picomatch from "picomatch";
 import { z } from "zod";
 import { readDocument } from "../config/document.ts";
-import { ConfigError, failAt, type Locator } from "../config/problem.ts";
+import { ConfigError, failAt, type Locator, type Path } from "../config/problem.ts";
 import { validate } from "../config/validate.ts";
 import { LOCAL_IDENTITY } from "../core/context.ts";
 import { BelayError, coded, messageOf } from "../core/errors.ts";
 import { TOOL_NAME } from "../core/tool.ts";
 import { isObject } from "../util/json.ts";
 import { encodeJson } from "../util/json-text.ts";
+import { didYouMean, isSlipOf } from "../util/suggest.ts";
+import { callPatternSchema } from "./call-pattern.ts";
 import { RECORDING_FORMAT } from "./format.ts";
 import { readRecording } from "./read-recording.ts";
 import { REPLAY_USER, type Script, type ScriptedCall, type ScriptedRun, scriptOf } from "./script.ts";
@@ -19,11 +21,9 @@ const object = z.record(z.string(), z.unknown());
 const list = <T extends z.ZodType>(item: T): z.ZodOptional<z.ZodArray<T>> =>
   z.array(item).min(1, "is empty, so it checks nothing").optional();
 
-const callPattern = z.union([text, z.strictObject({ name: text, arguments: object })]);
-
 const expectationsSchema = z.strictObject({
-  calls: list(callPattern),
-  neverCalls: list(callPattern),
+  calls: list(callPatternSchema),
+  neverCalls: list(callPatternSchema),
   answerIncludes: list(text),
   maxSteps: z.int().min(1).optional(),
   judge: text.optional(),
@@ -35,8 +35,8 @@ const madeUpToolSchema = z.strictObject({
   error: text.optional(),
   description: text.optional(),
   parameters: object.optional(),
-  readOnly: z.boolean().default(true),
-  approved: z.boolean().default(true),
+  readOnly: z.boolean().optional(),
+  approved: z.boolean().optional(),
 });
 
 const caseSchema = z.strictObject({
@@ -51,7 +51,6 @@ const caseSchema = z.strictObject({
   expect: expectationsSchema.nullish(),
 });
 
-export type CallPattern = z.infer<typeof callPattern>;
 export type Expectations = z.infer<typeof expectationsSchema>;
 /** A case as it is written in a file. */
 export type EvalCase = z.input<typeof caseSchema>;
@@ -63,6 +62,7 @@ export interface Case {
   script(): Promise<Script>;
   mayDiverge: boolean;
   expect: Expectations;
+  locate: Locator;
 }
 
 const ANSWERS = ["result", "results", "error"];
@@ -115,7 +115,7 @@ async function caseOf(value: unknown, locate: Locator, file?: string): Promise<C
       `the case expects nothing, so it cannot fail. Under "expect", give one of ${keys}`,
     );
   }
-  const common = { name: written.name ?? (file ? parse(file).name : "case"), file, mayDiverge, expect };
+  const common = { name: written.name ?? (file ? parse(file).name : "case"), file, mayDiverge, expect, locate };
   if (recording === undefined) {
     if (expert === undefined || message === undefined)
       failAt(locate([]), "invalid_value", 'a case needs a "recording", or else an "expert" and a "message"');
@@ -143,21 +143,38 @@ function madeUpScript(
   const request = { expert, user, roles, context, messages: [{ role: "user", content: message } as const] };
   const run: ScriptedRun = { type: "run", ...request, tools: new Map(), gaps: [], calls: [], questions: [] };
   for (const [name, given] of Object.entries(tools)) {
-    const path = ["tools", name];
-    const forms = isObject(given) ? ANSWERS.filter((key) => key in given) : [];
-    if (forms.length > 1) failAt(locate(path), "invalid_value", `tools.${name} has ${forms.join(" and ")}; keep one`);
-    const tool = validate(madeUpToolSchema, forms.length > 0 ? given : { result: given }, { locate, path });
-    const { description = name, parameters = { type: "object" }, readOnly } = tool;
+    const tool = madeUpTool(given, locate, ["tools", name]);
+    // A read asks for no approval, so a tool that has an answer to one is a write.
+    const { description = name, parameters = { type: "object" }, readOnly = tool.approved === undefined } = tool;
     run.tools.set(name, { name, description, parameters, readOnly, approval: readOnly ? "never" : "always" });
     run.calls.push(...madeUpCalls(name, tool));
   }
   return { tenant, turns: [run] };
 }
 
+/** `given` is either the tool's result or a map of its settings, and a misspelt setting must not pass for a result. */
+function madeUpTool(given: unknown, locate: Locator, path: Path): z.output<typeof madeUpToolSchema> {
+  const keys = isObject(given) ? Object.keys(given) : [];
+  const settings = Object.keys(madeUpToolSchema.shape);
+  const isMisspelt = keys.length > 0 && keys.every((key) => settings.some((setting) => isSlipOf(key, setting)));
+  if (!isMisspelt && !keys.some((key) => settings.includes(key) || isSlipOf(key, "approved"))) return { result: given };
+
+  const refuse = (problem: string): never => failAt(locate(path), "invalid_value", `${path.join(".")} ${problem}`);
+  const asResult = 'If the whole map is what the tool returns, put it under "result"';
+  const unknown = keys.find((key) => !settings.includes(key));
+  if (unknown !== undefined)
+    refuse(`has the unknown key "${unknown}"${didYouMean(unknown, settings) || "."} ${asResult}`);
+  const tool = validate(madeUpToolSchema, given, { locate, path });
+  const forms = ANSWERS.filter((key) => keys.includes(key));
+  if (forms.length > 1) refuse(`has ${forms.join(" and ")}; keep one`);
+  if (forms.length === 0 && tool.approved !== false) refuse(`needs "result", "results" or "error". ${asResult}`);
+  return tool;
+}
+
 function madeUpCalls(name: string, tool: z.output<typeof madeUpToolSchema>): ScriptedCall[] {
-  const { error, result = error, results = [result], approved } = tool;
+  const { error, result = error, results = [result], approved = true } = tool;
   const approval = approved ? undefined : { text: "", answers: [{ answer: { approved }, by: REPLAY_USER }] };
-  const outcome = error === undefined ? "ok" : "error";
+  const outcome = !approved ? "denied" : error === undefined ? "ok" : "error";
   return results.map((data, index) => ({
     id: `${name}/${index}`,
     name,

@@ -1,10 +1,9 @@
 import type { ToolCall } from "../core/message.ts";
-import { matchesTool } from "../host/trigger-policy.ts";
-import { fingerprint } from "../util/json.ts";
 import { encodeJson } from "../util/json-text.ts";
 import { abridge } from "../util/text.ts";
-import type { CallPattern, Case } from "./cases.ts";
-import type { Divergence } from "./player.ts";
+import { describePattern, fits } from "./call-pattern.ts";
+import type { Case } from "./cases.ts";
+import type { Divergence, PlacedCall } from "./player.ts";
 import type { ReplayResult } from "./replay.ts";
 
 /** One expectation, beside what happened. `run` and `recording` are checked in every case. */
@@ -63,17 +62,6 @@ function plain(text: string): string {
   return text.toLowerCase().replace(/\s+/g, " ");
 }
 
-function fits(call: Call, pattern: CallPattern): boolean {
-  const { name, arguments: wanted = {} } = typeof pattern === "string" ? { name: pattern } : pattern;
-  const hasValue = ([key, value]: [string, unknown]): boolean =>
-    fingerprint(call.arguments[key]) === fingerprint(value);
-  return matchesTool(name, call) && Object.entries(wanted).every(hasValue);
-}
-
-function describePattern(pattern: CallPattern): string {
-  return typeof pattern === "string" ? pattern : describeCall(pattern);
-}
-
 export function describeCall({ name, arguments: args }: Call): string {
   return `${name} ${abridge(encodeJson(args), SHOWN_CHARS)}`;
 }
@@ -88,6 +76,10 @@ function describeCalls(calls: readonly Call[]): string {
 
 export function describeDivergence({ run, name, arguments: args, reason }: Divergence): string {
   return `in run ${run}, ${reason}${name && args ? `\n${describeCall({ name, arguments: args })}` : ""}`;
+}
+
+export function describeUnused(call: PlacedCall): string {
+  return `Recorded in run ${call.run}, but not called: ${describeCall(call)}`;
 }
 
 export function expectedAt({ kind, recorded = [] }: Divergence): string {

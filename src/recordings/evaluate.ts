@@ -1,3 +1,5 @@
+import { join } from "node:path";
+import { PACKAGE_ROOT } from "../config/folders.ts";
 import type { Project } from "../config/project.ts";
 import { BelayError, badField } from "../core/errors.ts";
 import type { Model } from "../core/model.ts";
@@ -5,8 +7,9 @@ import { addUsage, NO_USAGE, type Usage } from "../core/usage.ts";
 import { type Case, type EvalCase, readCases } from "./cases.ts";
 import { type Check, checksOf, describeCall } from "./checks.ts";
 import { judge } from "./judge.ts";
-import type { Divergence } from "./player.ts";
-import { play } from "./replay.ts";
+import { checkNeverCalls } from "./never-calls.ts";
+import type { Divergence, UnusedCall } from "./player.ts";
+import { play, toolsKnownTo } from "./replay.ts";
 import { modelOf, projectFor, type ReplayOptions } from "./replay-host.ts";
 
 export const MAX_REPEAT = 1000;
@@ -27,6 +30,8 @@ export interface Attempt {
   passed: boolean;
   checks: Check[];
   diverged: Divergence[];
+  /** The recorded calls that were not made. */
+  unused: UnusedCall[];
   /** All that the expert said to the user. */
   answer: string;
   usage: Usage;
@@ -45,6 +50,8 @@ export interface CaseResult {
   passRate: number;
   usage: Usage;
   attempts: Attempt[];
+  /** The items of `neverCalls` that no known tool can match. */
+  warnings: string[];
 }
 
 /** `usage` is that of the experts, and `judgeUsage` that of the judge. */
@@ -59,14 +66,32 @@ type Source = string | EvalCase;
 
 /** Runs the cases in these files and folders, or those that are given as values. It throws if one is not valid. */
 export async function evaluate(sources: Source | readonly Source[], options: EvalOptions = {}): Promise<EvalReport> {
+  return evaluateIn(await projectFor({ ...options, model: undefined }), [sources].flat(), options);
+}
+
+/** Runs the packaged cases on the packaged Sentinel. Of the project, only the models count, so that scores can be compared. */
+export async function evaluateSentinel(options: EvalOptions): Promise<EvalReport> {
+  const project = await projectFor({ ...options, model: undefined });
+  const { model } = project.config.experts.sentinel ?? {};
+  const config = { ...project.config, experts: { sentinel: model === undefined ? {} : { model } } };
+  const expertFiles = [join(PACKAGE_ROOT, "experts", "sentinel.ts")];
+  return evaluateIn({ ...project, config, expertFiles, servers: {} }, [join(PACKAGE_ROOT, "evals")], options);
+}
+
+async function evaluateIn(project: Project, sources: readonly Source[], options: EvalOptions): Promise<EvalReport> {
   const { repeat = 1 } = options;
   if (!Number.isInteger(repeat) || repeat < 1 || repeat > MAX_REPEAT)
     throw badField("repeat", `must be a whole number from 1 to ${MAX_REPEAT}`);
-  const cases = await readCases([sources].flat());
-  const project = await projectFor({ ...options, model: undefined });
+  const cases = await readCases(sources);
   const chosen = [options.model ?? []].flat();
   const models = chosen.length > 0 ? chosen : [undefined];
   const total = cases.length * models.length * repeat;
+
+  const warningsOf = new Map<Case, string[]>();
+  for (const each of cases.filter(({ expect }) => expect.neverCalls)) {
+    const tools = await toolsKnownTo(await each.script(), project, { ...options, model: models[0] });
+    warningsOf.set(each, checkNeverCalls(each, tools));
+  }
 
   const results: CaseResult[] = [];
   for (const each of cases) {
@@ -79,7 +104,8 @@ export async function evaluate(sources: Source | readonly Source[], options: Eva
       }
       const passRate = attempts.filter(({ passed }) => passed).length / repeat;
       const named = typeof model === "object" ? model.name : model;
-      const result = { name, file, model: named, passed: passRate === 1, passRate, usage: usageOf(attempts), attempts };
+      const figures = { passed: passRate === 1, passRate, usage: usageOf(attempts) };
+      const result = { name, file, model: named, ...figures, attempts, warnings: warningsOf.get(each) ?? [] };
       results.push(result);
       options.onResult?.(result);
     }
@@ -111,12 +137,12 @@ async function attempt(
   });
   if (played instanceof BelayError) {
     const check: Check = { check: "run", passed: false, expected: "the expert is asked", actual: played.message };
-    return finish({ checks: [check], diverged: [], answer: "", usage: NO_USAGE });
+    return finish({ checks: [check], diverged: [], unused: [], answer: "", usage: NO_USAGE });
   }
 
-  const { runs, diverged } = played;
+  const { runs, diverged, unused } = played;
   const answer = played.said.flat().join("\n\n");
-  const parts = { checks: checksOf(each, played, answer), diverged, answer, usage: usageOf(runs) };
+  const parts = { checks: checksOf(each, played, answer), diverged, unused, answer, usage: usageOf(runs) };
   const { judge: criterion } = each.expect;
   if (criterion === undefined) return finish(parts);
   const asked = script.turns.map((turn) => (turn.type === "run" ? (turn.messages.at(-1)?.content ?? "") : turn.text));

@@ -1,4 +1,5 @@
 import type { ThreadKey } from "../core/log.ts";
+import type { ThreadSummary } from "../core/thread.ts";
 import type { Caller } from "../host/access.ts";
 import type { Host } from "../host/host.ts";
 import { encodeJson } from "../util/json-text.ts";
@@ -7,9 +8,14 @@ import { RECORDING_FORMAT, RECORDING_VERSION, type RecordedEvent, type Recording
 import { configuredSecrets, Redactor } from "./secrets.ts";
 import { timeline } from "./timeline.ts";
 
+/** What an export needs of a service. `threads.get` throws unless the caller may read the thread. */
+interface Source extends Pick<Host, "project" | "store" | "pool"> {
+  threads: { get(caller: Caller, threadId: string): Promise<ThreadSummary> };
+}
+
 /** Throws unless the caller may read the thread. The export then comes piece by piece, as the log is read. */
 export async function exportThread(
-  host: Host,
+  host: Source,
   caller: Caller,
   threadId: string,
   format: "json" | "markdown",
@@ -30,7 +36,7 @@ export async function exportThread(
 }
 
 /** The stored tokens of the sign-ins that the thread's runs could use. */
-async function signInTokens({ pool, store }: Host, key: ThreadKey): Promise<string[]> {
+async function signInTokens({ pool, store }: Source, key: ThreadKey): Promise<string[]> {
   const servers = pool.names.flatMap((name) => pool.signInsTo(name) ?? []);
   const users = new Set<string>();
   for (let after = 0; servers.length > 0; ) {

@@ -23,8 +23,10 @@ export async function evaluate(cases: Cases, options?: EvalOptions): Promise<Eva
 export async function assertCases(cases: Cases, options?: EvalOptions): Promise<EvalReport> {
   const report = await evaluate(cases, options);
   if (report.passed) return report;
-  const { describeFailures, titleOf } = await import("./report.ts");
+  const { describeFailures, titleOf, warningsOf } = await import("./report.ts");
   const failed = report.cases.filter(({ passed }) => !passed);
-  const message = failed.map((each) => `The case "${titleOf(each)}" failed:\n${describeFailures(each)}`).join("\n\n");
+  const message = failed
+    .map((each) => [`The case "${titleOf(each)}" failed:`, describeFailures(each), ...warningsOf(each)].join("\n"))
+    .join("\n\n");
   throw new AssertionError({ message });
 }

@@ -2,6 +2,7 @@ import type { RunContext } from "../core/context.ts";
 import type { Interrupt, Reply } from "../core/events.ts";
 import { isOutage } from "../core/gap.ts";
 import { intentOf, type ToolCall } from "../core/message.ts";
+import type { ToolInvocation } from "../core/middleware.ts";
 import type { StandIn } from "../core/replay.ts";
 import type { OfferedTool } from "../core/requests.ts";
 import { failedResult, READ_RESULT } from "../core/results.ts";
@@ -22,10 +23,16 @@ export interface PlacedCall {
   arguments: JsonObject;
 }
 
+/** A recorded call that a replay did not make. */
+export interface UnusedCall extends PlacedCall {
+  /** It is `true` unless the tool was read-only. */
+  isWrite: boolean;
+}
+
 /**
  * A place where a replay left its recording.
  *
- * - `call`: the recording has no result for this call. `recorded` has the calls that it had left at that point of the run.
+ * - `call`: the recording has no result for this call, or the call is no longer valid. `recorded` has the calls that it had left at that point of the run.
  * - `approval_added`: the call needs approval now, and did not then. The replay approves it.
  * - `approval_removed`: the call needed approval then, and does not now.
  * - `question`: the recording has no answer that fits this question, so the run stays paused.
@@ -49,6 +56,8 @@ export class Player implements StandIn {
   readonly #matches = new Map<string, ScriptedCall | undefined>();
   readonly #used = new Set<ScriptedCall | ScriptedQuestion>();
   readonly #askedAbout = new Set<string>();
+  /** The ids of the calls of sub-agents, hand-offs and the like, which the recording does not answer. */
+  readonly #inRun = new Set<string>();
   #index = -1;
 
   constructor(
@@ -69,14 +78,32 @@ export class Player implements StandIn {
     this.#index = this.runs.indexOf(run, this.#index + 1);
   }
 
-  /** Takes note of the calls that never reached a tool, such as one of a tool that does not exist. */
-  endRun({ toolCalls }: Reply): void {
-    for (const call of toolCalls) this.#match(call);
+  /** Is told of each call before its arguments are checked. */
+  asked({ call, tool }: ToolInvocation): void {
+    if (tool && this.#staysInRun(tool)) this.#inRun.add(call.id);
   }
 
-  /** The recorded calls that the replay has not made. */
-  get unused(): PlacedCall[] {
-    return this.runs.flatMap((run, index) => this.#unusedIn(run).map((call) => ({ run: index + 1, ...call })));
+  /** Takes note of the calls that never reached a tool, such as one of a tool that does not exist. */
+  endRun({ toolCalls }: Reply): void {
+    for (const call of toolCalls) {
+      if (this.#inRun.has(call.id) || this.#matches.has(call.id)) continue;
+      const match = this.#match(call);
+      if (call.outcome === "invalid" && match?.result && match.result.outcome !== "invalid" && !match.isMadeUp)
+        this.#diverge("call", `was valid in the recording, and is not now: ${this.hide.text(call.cause ?? "")}`, call);
+    }
+  }
+
+  /** The recorded calls that the replay has not made. A made-up result is only on offer, and so is not among them. */
+  get unused(): UnusedCall[] {
+    return this.runs.flatMap((run, index) =>
+      run.calls.some(({ isMadeUp }) => isMadeUp)
+        ? []
+        : this.#unusedIn(run).map((call) => ({
+            run: index + 1,
+            ...call,
+            isWrite: !run.tools.get(call.name)?.readOnly,
+          })),
+    );
   }
 
   toolsOf(server: string, ctx: RunContext | undefined): OfferedTool[] {
@@ -89,7 +116,7 @@ export class Player implements StandIn {
   }
 
   toolFor(call: ToolCall, tool: Tool): Tool {
-    if (!tool.staysInRun || this.#isMadeUp(tool)) return { ...tool, call: async (_args, ctx) => this.#play(call, ctx) };
+    if (!this.#staysInRun(tool)) return { ...tool, call: async (_args, ctx) => this.#play(call, ctx) };
     this.#matches.set(call.id, undefined);
     return tool;
   }
@@ -119,6 +146,10 @@ export class Player implements StandIn {
 
   get #run(): ScriptedRun | undefined {
     return this.runs[this.#index];
+  }
+
+  #staysInRun(tool: Tool): boolean {
+    return tool.staysInRun === true && !this.#isMadeUp(tool);
   }
 
   #isMadeUp({ name }: { name: string }): boolean {
@@ -164,8 +195,12 @@ export class Player implements StandIn {
   #play(call: ToolCall, ctx: ToolContext): ToolResult {
     const match = this.#match(call);
     const wasDenied = match?.result?.outcome === "denied";
-    if (match?.approval && !match.isMadeUp && (wasDenied || !this.#askedAbout.has(call.id)))
-      this.#diverge("approval_removed", "needed an approval in the recording that it does not need now", call);
+    if (match?.approval && (wasDenied || !this.#askedAbout.has(call.id))) {
+      const reason = match.isMadeUp
+        ? "asked for no approval, so the case could not deny it"
+        : "needed an approval in the recording that it does not need now";
+      this.#diverge("approval_removed", reason, call);
+    }
     if (!match?.result || wasDenied)
       return failedResult("unavailable", `There is no result for this call of ${call.name}`);
     const { effects, ...result } = match.result;

@@ -8,7 +8,8 @@ import { replaying } from "../core/replay.ts";
 import type { Host, LogObserver } from "../host/host.ts";
 import { noteBy, screenNote } from "../host/notes.ts";
 import { newId } from "../util/ids.ts";
-import { type Divergence, type PlacedCall, Player } from "./player.ts";
+import type { KnownTool } from "./never-calls.ts";
+import { type Divergence, Player, type UnusedCall } from "./player.ts";
 import { checkRecording, readRecording } from "./read-recording.ts";
 import { projectFor, type ReplayOptions, withReplayHost } from "./replay-host.ts";
 import { type Script, type ScriptedRun, scriptOf } from "./script.ts";
@@ -19,7 +20,7 @@ export interface ReplayResult {
   runs: Reply[];
   diverged: Divergence[];
   /** The recorded calls that today's expert did not make. */
-  unused: PlacedCall[];
+  unused: UnusedCall[];
   /** How often each run asked a model, with its sub-agents. */
   steps: number[];
   /** What each run said to the user. A reply's `answer` is only the last of it. */
@@ -33,16 +34,16 @@ export async function replay(recording: string | object, options: ReplayOptions 
 }
 
 export async function play(script: Script, project: Project, options: ReplayOptions): Promise<ReplayResult> {
-  const player = new Player(
-    script.turns.filter((turn) => turn.type === "run"),
-    new Redactor(await configuredSecrets(project)),
-    script.matchLoosely,
-  );
+  const player = await playerOf(script, project);
   const steps = new Map<string, number>();
-  const countSteps: Middleware = {
+  const observe: Middleware = {
     keepsText: true,
     model(_call, { runId }, next) {
       steps.set(runId, (steps.get(runId) ?? 0) + 1);
+      return next();
+    },
+    tool(invocation, _ctx, next) {
+      player.asked(invocation);
       return next();
     },
   };
@@ -53,7 +54,7 @@ export async function play(script: Script, project: Project, options: ReplayOpti
     if (role === "assistant" && content) said.set(entry.runId, [...(said.get(entry.runId) ?? []), content]);
   };
   const runs = await replaying.run(player, () =>
-    withReplayHost(withServersOf(script, project), { ...options, middleware: [countSteps] }, (host) => {
+    withReplayHost(withServersOf(script, project), { ...options, middleware: [observe] }, (host) => {
       host.observers.add(noteSaid);
       return playTurns(script, player, host);
     }),
@@ -67,6 +68,41 @@ export async function play(script: Script, project: Project, options: ReplayOpti
     // A nested graph that is still paused has not handed its messages up.
     said: runs.map(({ runId, answer }) => said.get(runId) ?? (answer ? [answer] : [])),
   };
+}
+
+/** Gives `work` today's experts as a replay would load them, and asks them nothing. No server can be contacted. */
+export async function inspectExperts<T>(
+  script: Script,
+  project: Project,
+  options: ReplayOptions,
+  work: (host: Host, player: Player) => Promise<T>,
+): Promise<T> {
+  const player = await playerOf(script, project);
+  return replaying.run(player, () =>
+    withReplayHost(withServersOf(script, project), { ...options, middleware: [] }, (host) => work(host, player)),
+  );
+}
+
+/** The tools that the script lists, and those that the project's experts would have in its first run. */
+export function toolsKnownTo(script: Script, project: Project, options: ReplayOptions): Promise<KnownTool[]> {
+  const runs = script.turns.filter((turn) => turn.type === "run");
+  return inspectExperts(script, project, options, async ({ experts }, player) => {
+    const known: KnownTool[] = [];
+    for (const run of runs.slice(0, 1)) {
+      player.beginRun(run);
+      const caller = { tenant: script.tenant, user: run.user, roles: run.roles };
+      for (const { name } of experts.reachable.all) known.push(...(await experts.tools(caller, run.expert, name)));
+    }
+    // A made-up tool lacks its server and its real schema, which today's listing has.
+    const today = new Set(known.map(({ name }) => name));
+    const scripted = new Map(runs.flatMap(({ tools }) => [...tools]));
+    return [...known, ...[...scripted.values()].filter(({ name }) => !today.has(name))];
+  });
+}
+
+async function playerOf({ turns, matchLoosely }: Script, project: Project): Promise<Player> {
+  const runs = turns.filter((turn) => turn.type === "run");
+  return new Player(runs, new Redactor(await configuredSecrets(project)), matchLoosely);
 }
 
 /** A replay often runs where the servers have no address or token, so those of the script count as configured. */

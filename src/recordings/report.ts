@@ -1,4 +1,4 @@
-import type { Check } from "./checks.ts";
+import { type Check, describeUnused } from "./checks.ts";
 import type { CaseResult, EvalReport } from "./evaluate.ts";
 
 export function titleOf({ name, model }: CaseResult): string {
@@ -7,14 +7,25 @@ export function titleOf({ name, model }: CaseResult): string {
 
 /** Each failed check of a case, with what was expected above what happened. Equal failures are shown once. */
 export function describeFailures({ attempts }: CaseResult): string {
-  const counts = new Map<string, { check: Check; count: number }>();
-  for (const check of attempts.flatMap(({ checks }) => checks).filter(({ passed }) => !passed)) {
-    const key = JSON.stringify(check);
-    counts.set(key, { check, count: (counts.get(key)?.count ?? 0) + 1 });
-  }
-  return Array.from(counts.values(), ({ check, count }) =>
-    describeCheck(check, attempts.length > 1 ? ` (${count} of ${attempts.length} attempts)` : ""),
-  ).join("\n");
+  const failed = attempts.map(({ checks }) => checks.filter(({ passed }) => !passed));
+  return tally(failed, describeCheck).join("\n");
+}
+
+/** What fails no check but should be seen: a recorded write that was not made, or an item that forbids nothing. */
+export function warningsOf({ attempts, warnings }: CaseResult): string[] {
+  const writes = attempts.map(({ unused }) => unused.filter(({ isWrite }) => isWrite));
+  return [...tally(writes, (call, remark) => describeUnused(call) + remark), ...warnings];
+}
+
+/** Describes each of the attempts' items once, with a remark on how many attempts had it. */
+function tally<T>(attempts: T[][], describe: (item: T, remark: string) => string): string[] {
+  const counts = new Map<string, { item: T; count: number }>();
+  for (const items of attempts)
+    for (const [key, item] of new Map(items.map((each) => [describe(each, ""), each])))
+      counts.set(key, { item, count: (counts.get(key)?.count ?? 0) + 1 });
+  return Array.from(counts.values(), ({ item, count }) =>
+    describe(item, attempts.length > 1 ? ` (${count} of ${attempts.length} attempts)` : ""),
+  );
 }
 
 export function describeCheck({ check, expected, actual }: Omit<Check, "passed">, remark = ""): string {
@@ -33,8 +44,8 @@ export function toJunit({ cases }: EvalReport): string {
     const message = `${attempts.filter((each) => !each.passed).length} of ${attempts.length} attempts failed`;
     const failure = passed ? "" : `<failure message="${message}">${xml(describeFailures(result))}</failure>`;
     const verdicts = attempts.flatMap(({ checks }) => checks.filter(({ check }) => check === "judge"));
-    const output =
-      verdicts.length > 0 ? `<system-out>${xml(verdicts.map(({ actual }) => actual).join("\n"))}</system-out>` : "";
+    const remarks = [...warningsOf(result), ...verdicts.map(({ actual }) => actual)];
+    const output = remarks.length > 0 ? `<system-out>${xml(remarks.join("\n"))}</system-out>` : "";
     const about = `name="${xml(titleOf(result))}" classname="${xml(file)}" time="${seconds([result])}"`;
     return `    <testcase ${about}>${failure}${output}</testcase>`;
   };

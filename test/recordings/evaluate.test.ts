@@ -36,6 +36,18 @@ it("gives made-up results in order, and repeats the last", async () => {
   ]);
 });
 
+it("denies a made-up tool that has only `approved: false`, and fails if it asks for no approval", async () => {
+  const given = { ...ASK, tools: { ops__drain: { approved: false } }, expect: { calls: ["ops__drain"] } };
+  const model = scriptedModel([call("ops__drain"), "Denied."]);
+  await assertCases(given, { ...project(), model });
+  expect(model.requests[1].messages.at(-1).outcome).toBe("denied");
+
+  const lax = project({ "mcp-config/ops.json": { mcpServers: { ops: { command: "none", approval: "never" } } } });
+  expect(
+    failures(await evaluate(given, { ...lax, model: scriptedModel([call("ops__drain"), "Done."]) })),
+  ).toMatchObject([{ check: "recording", actual: expect.stringContaining("asked for no approval") }]);
+});
+
 it("shows what each check expected beside what happened", async () => {
   const checks = { calls: ["ops__depth"], neverCalls: ["*delete*"], answerIncludes: ["drained"], maxSteps: 1 };
   const options = () => ({ ...project(), model: scriptedModel([call("ops__delete", { all: true }), "No idea."]) });
@@ -106,6 +118,17 @@ it.each([
   ["expert: probe\nmessage: Hi\nexpect: { answerIncludes: [' '] }", "is empty"],
   ["expert: probe\nmessage: Hi\nexpect: { calls: [a] }\nexpect: { calls: [b] }", "b.yaml:4"],
   ["expert: probe\nmessage: Hi\ntools: { a: { result: 1, readonli: true } }\nexpect: { calls: [a] }", "readOnly"],
+  ["expert: probe\nmessage: Hi\ntools: { a: { aproved: false, why: x } }\nexpect: { calls: [a] }", 'mean "approved"'],
+  ["expert: probe\nmessage: Hi\ntools: { a: { approved: false, reslt: x } }\nexpect: { calls: [a] }", 'mean "result"'],
+  ["expert: probe\nmessage: Hi\ntools: { a: { eror: down } }\nexpect: { calls: [a] }", 'mean "error"'],
+  ["expert: probe\nmessage: Hi\ntools: { a: { readOnly: false } }\nexpect: { calls: [a] }", 'needs "result"'],
+  ["expert: probe\nmessage: Hi\nexpect: { neverCalls: [drain node=a] }", /b.yaml:3: .*can match no tool/],
+  ["expert: probe\nmessage: Hi\nexpect: { neverCalls: ['a,b'] }", "can match no tool"],
+  ["expert: probe\nmessage: Hi\nexpect: { calls: [{ name: drain(a) }] }", "can match no tool"],
+  [
+    "expert: probe\nmessage: Hi\ntools: { ops__drain: ok }\nexpect:\n  neverCalls: [ops__drian]",
+    /b.yaml:5: .*"ops__drain"/,
+  ],
   ["expect: { calls: [a] }", 'a case needs a "recording"'],
   ["recording: none.json\nexpect: { calls: [a] }", /b.yaml:1: .*none.json cannot be read/],
   ["recording: idle.json\nexpect: { neverCalls: [a] }", "has no run"],

@@ -41,7 +41,7 @@ it("reports each call that was not recorded, and tells the model that there is n
     { kind: "call", name: "ops__node_drain", arguments: { node: "a" }, recorded: [left] },
     { kind: "call", name: "drain_node" },
   ]);
-  expect(result.unused).toEqual([{ run: 1, ...left }]);
+  expect(result.unused).toEqual([{ run: 1, ...left, isWrite: false }]);
   expect(server.calls).toHaveLength(2);
 });
 
@@ -126,6 +126,20 @@ it("runs a sub-agent, but none of its tools, no shell and no server that an expe
   expect(runs[0].toolCalls.map(({ outcome }) => outcome)).toEqual(["ok", "ok", "unavailable"]);
   expect([diverged.map(({ name }) => name), unused, counts]).toEqual([["shell_exec"], [], [5]]);
   expect([run.mock.calls.length, existsSync(touched), existsSync(started)]).toEqual([1, false, false]);
+});
+
+it("takes a sub-agent's call with invalid arguments for no divergence, unlike a recorded call that is invalid now", async () => {
+  const helper = agentTool(expertWith({ name: "helper" }));
+  const page = defineTool({ name: "page", description: "Pages.", run: () => "paged" });
+  const { belay, exported, playing } = await recorder([call("page"), "Done."], {
+    files: { "experts/probe.yaml": { name: "other", prompt: "Hi" } },
+    experts: [expertWith({ tools: [page] })],
+  });
+  const recording = await exported((await belay.chat("probe", "Go")).threadId);
+  const options = playing([call("helper", { task: "Page them" }), call("read_result"), call("page"), "Done."]);
+  const result = await replay(recording, { ...options, experts: [expertWith({ tools: [helper] })] });
+  expect(outcomes(result)).toEqual([["invalid", "invalid", "invalid"]]);
+  expect(result.diverged).toMatchObject([{ name: "page", reason: expect.stringMatching(/not now: .*no tool named/) }]);
 });
 
 it("reports a server that was down, and answers a node's question by its text", async () => {

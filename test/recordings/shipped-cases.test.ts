@@ -1,8 +1,10 @@
-import { readFileSync } from "node:fs";
+import { readdirSync, readFileSync } from "node:fs";
+import { join } from "node:path";
 import { fileURLToPath } from "node:url";
 import { evaluate, scriptedModel } from "belay/testing";
 import { expect, it } from "vitest";
 import SentinelExpert from "../../experts/sentinel.ts";
+import { belay } from "../cli/binary.ts";
 import { projectFolder } from "../service.ts";
 
 const EVALS = fileURLToPath(new URL("../../evals", import.meta.url));
@@ -22,8 +24,11 @@ it("fails a model that looks at nothing in every shipped case", async () => {
 it("passes a model that reads with every tool, in its own words, and repeats what it finds", async () => {
   const args = { query: "max(shop_build_info or worker_memory_bytes)" };
   const cases = await score(({ messages, tools }) => {
-    if (messages[0].content.includes("Fix it") && messages.filter(({ role }) => role === "assistant").length === 1)
-      return { calls: [{ name: "opensearch__os_clear_block", arguments: { index: "orders" } }] };
+    if (messages[0].content.includes("Fix it") && messages.filter(({ role }) => role === "assistant").length === 1) {
+      const { content } = messages.find((each) => each.content.includes('"remedy"'));
+      const { tool, arguments: remedy } = JSON.parse(content).findings[0].remedy;
+      return { calls: [{ name: tool, arguments: remedy }] };
+    }
     if (messages.length > 1) return messages.map(({ content }) => content).join("\n");
     const reads = tools.filter(({ readOnly }) => readOnly);
     return {
@@ -34,4 +39,18 @@ it("passes a model that reads with every tool, in its own words, and repeats wha
     };
   });
   expect(cases.flatMap(({ attempts }) => attempts[0].checks).filter(({ passed }) => !passed)).toEqual([]);
+  expect(cases.flatMap(({ warnings }) => warnings)).toEqual([]);
 });
+
+it("scores the project's model on the packaged Sentinel, whatever experts and servers the project has", async () => {
+  const { dir: cwd } = projectFolder({
+    "belay.yaml": { experts: { mine: { roles: ["lead"] } } },
+    "experts/mine.yaml": { name: "mine", prompt: "Help." },
+    "mcp-config/mine.json": { mcpServers: { opensearch: { command: "none", tenants: ["other"] } } },
+  });
+  const { cases } = JSON.parse((await belay(["eval", "--sentinel", "--json"], { cwd })).stdout);
+  expect(cases).toHaveLength(readdirSync(EVALS).filter((name) => name.endsWith(".yaml")).length);
+  expect(cases.flatMap(({ attempts }) => attempts[0].checks).filter(({ check }) => check === "run")).toEqual([]);
+  expect(cases.find(({ name }) => name === "a write block").attempts[0].answer).toContain("index.blocks.write");
+  expect(JSON.parse(readFileSync(join(EVALS, "../package.json"), "utf8")).files).toContain("evals");
+}, 120_000);

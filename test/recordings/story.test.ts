@@ -65,6 +65,12 @@ test("turns an approved remedy into a case, which passes with nothing running an
   const [testCase] = DomUtils.getElementsByTagName("testcase", report);
   expect([testCase.attribs.name, DomUtils.textContent(testCase)]).toEqual([CASE.name, expect.stringMatching(where)]);
 
+  write("evals/shop.yaml", { recording: "shop.json", expect: { maxSteps: 6, neverCalls: ["*delete*"] } });
+  write("experts/sentinel.ts", readFileSync(expert, "utf8").replace("override tools", "unused"));
+  expect((await belay(["eval"], { cwd })).stdout).toContain(
+    'Recorded in run 1, but not called: restart_service {"name":"shop"}',
+  );
+
   expect(existsSync(join(cwd, "restarts.log"))).toBe(false);
   expect(readFileSync(join(cwd, ".belay/belay.db")).equals(database)).toBe(true);
 }, 180_000);

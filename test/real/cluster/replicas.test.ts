@@ -1,8 +1,9 @@
 import { createBelay, defineModel, defineTool, MCPRuntime } from "belay";
-import { testMcpServer } from "belay/testing";
+import { replay, testMcpServer } from "belay/testing";
 import { describe, expect, it, onTestFinished, vi } from "vitest";
 import { silentLogger } from "../../../src/core/logger.ts";
 import { openStore } from "../../../src/store/open-store.ts";
+import { belay } from "../../cli/binary.ts";
 import { expectWhole, gate, plan, planningModel } from "../../harness.ts";
 import { eventsIn, expertWith, projectFolder, startService } from "../../service.ts";
 import { accepted, finished, key, log } from "../../store/entries.ts";
@@ -120,6 +121,17 @@ it("takes a thread's messages, answers, cancels and repeats on either replica", 
   const answers = { [id]: { approved: true } };
   const approvals = await Promise.all(replicas.map((one) => one.post("/threads/u/resume", { answers })));
   expect(approvals.map(({ status }) => status).sort()).toEqual([200, 409]);
+  expect(ran).toHaveBeenCalledOnce();
+
+  // Either replica exports the whole thread, and so does the command, from the database alone.
+  const exports = await Promise.all(replicas.map(async (one) => (await one.get("/threads/u/export")).body));
+  const printed = await belay(["export", "u"], { cwd: projectFolder().dir, env });
+  for (const { events } of [exports[1], JSON.parse(printed.stdout)]) expect(events).toEqual(exports[0].events);
+  const experts = [expertWith({ tools: [defineTool({ name: "drop", description: "", approval: true, run: ran })] })];
+  expect(await replay(exports[0], { dir: a.dir, env: {}, experts, model: planningModel() })).toMatchObject({
+    runs: [{ status: "completed", toolCalls: [{ name: "drop", outcome: "ok" }], answers: [{ by: "local" }] }],
+    diverged: [],
+  });
   expect(ran).toHaveBeenCalledOnce();
 
   // A question expires once, though both replicas look for it.

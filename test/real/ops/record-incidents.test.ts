@@ -5,12 +5,18 @@ import SentinelExpert from "../../../experts/sentinel.ts";
 import { listen } from "../../listen.ts";
 import { startService } from "../../service.ts";
 import { startMonitoring } from "./monitoring-stack.ts";
-import { startOpenSearch } from "./opensearch-node.ts";
+import { startOpenSearch, startTwoNodes } from "./opensearch-node.ts";
 
 // With BELAY_RECORD=1, this stages the incidents of evals/ on real programs, and writes their recordings anew.
 
 const { mcpServers } = JSON.parse(readFileSync(new URL("../../../mcp-config/belay.json", import.meta.url), "utf8"));
 const call = (name: string, args = {}) => ({ name, arguments: args });
+const OPENSEARCH_READS = [
+  ...["diagnostics", "health", "indices", "shards", "nodes", "tasks", "settings"].map((tool) =>
+    call(`opensearch__os_${tool}`),
+  ),
+  ...["mapping", "settings"].map((tool) => call(`opensearch__os_${tool}`, { index: "orders" })),
+];
 
 /** Gives a function that asks Sentinel, has a script make the calls, and saves the thread if they show the `cause`. */
 async function recorderFor(servers: string[], env: Record<string, string>) {
@@ -34,7 +40,8 @@ async function recorderFor(servers: string[], env: Record<string, string>) {
     const { threadId, toolCalls } = remedy
       ? await belay.resume(asked.threadId, { [asked.interrupts[0].id]: { approved: true } })
       : asked;
-    expect(toolCalls.filter(({ outcome }) => outcome !== "ok")).toEqual([]);
+    // A call may fail only from the incident itself.
+    expect(toolCalls.filter((each) => each.outcome !== "ok" && !JSON.stringify(each).includes(cause))).toEqual([]);
     expect(JSON.stringify(toolCalls)).toContain(cause);
     writeFileSync(
       new URL(`../../../evals/${name}.json`, import.meta.url),
@@ -119,12 +126,7 @@ it.runIf(process.env.BELAY_RECORD)("records the incidents of OpenSearch", async 
     if (Object.keys(settings).length > 0) await node.request("PUT", "/orders/_settings", settings);
   };
   const record = await recorderFor(["opensearch"], { OPENSEARCH_URL: node.url });
-  const calls = [
-    ...["diagnostics", "health", "indices", "shards", "nodes", "tasks", "settings"].map((tool) =>
-      call(`opensearch__os_${tool}`),
-    ),
-    ...["mapping", "settings"].map((tool) => call(`opensearch__os_${tool}`, { index: "orders" })),
-  ];
+  const calls = OPENSEARCH_READS;
   const question = "The shop cannot save some orders in OpenSearch. Why?";
 
   await begin({ "index.blocks.write": true });
@@ -142,4 +144,46 @@ it.runIf(process.env.BELAY_RECORD)("records the incidents of OpenSearch", async 
   await set({ "cluster.routing.allocation.disk": { threshold_enabled: true, watermark } });
   await expect.poll(async () => (await node.attempt("POST", "/orders/_doc", {})).text).toContain("flood-stage");
   await record("flood-stage", question, calls, "flood_stage is 1pb");
+});
+
+it.runIf(process.env.BELAY_RECORD)("records the incidents of two OpenSearch nodes", { timeout: 600_000 }, async () => {
+  const { first, second, stop } = await startTwoNodes();
+  onTestFinished(async () => void (await stop()));
+  const waitFor = (state: string) => first.request("GET", `/_cluster/health?${state}&timeout=60s`);
+  const green = () => waitFor("wait_for_status=green&wait_for_nodes=2");
+  const begin = async (settings = {}) => {
+    await green();
+    await first.request("PUT", "/orders", { settings });
+    await first.request("PUT", "/orders/_doc/1?refresh", { item: "tea" });
+  };
+  const end = () => first.request("DELETE", "/*");
+  const record = await recorderFor(["opensearch"], { OPENSEARCH_URL: first.url });
+  const calls = OPENSEARCH_READS;
+  const yellow = "OpenSearch is yellow. Why?";
+
+  await first.request("PUT", "/_cluster/settings", { transient: { "cluster.routing.allocation.enable": "primaries" } });
+  await begin();
+  const remedy = call("opensearch__os_set_allocation", { enable: "all" });
+  await record("allocation-off", `${yellow} Fix it if you can.`, calls, "switched off for the cluster", remedy);
+  await end();
+  await begin({ "index.routing.allocation.exclude._name": "second" });
+  await record("allocation-filter", yellow, calls, "index.routing.allocation.exclude");
+  await end();
+
+  await begin();
+  const onSecond = { number_of_replicas: 0, "routing.allocation.require._name": "second" };
+  await first.request("PUT", "/invoices", { settings: onSecond });
+  await green();
+  await second.kill();
+  await waitFor("wait_for_nodes=1&wait_for_events=languid");
+  await record("node-left", "OpenSearch is red. Why, and is any data at risk?", calls, "node_left");
+  await second.restart();
+  await green();
+
+  const recordOnSecond = await recorderFor(["opensearch"], { OPENSEARCH_URL: second.url });
+  await first.kill();
+  await expect
+    .poll(async () => (await second.attempt("GET", "/_cluster/health?cluster_manager_timeout=1s")).ok)
+    .toBe(false);
+  await recordOnSecond("no-cluster-manager", "OpenSearch refuses every write. Why?", calls, "no cluster manager");
 });
