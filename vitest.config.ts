@@ -7,7 +7,7 @@ export default defineConfig({
   resolve: {
     alias: [
       { find: /^belay$/, replacement: source("index") },
-      { find: /^belay\/(tools|testing)$/, replacement: source("$1") },
+      { find: /^belay\/(client|tools|testing)$/, replacement: source("$1") },
     ],
   },
   test: {

@@ -44,9 +44,10 @@ const MAY_IMPORT: Record<string, string[]> = {
   testing: ["core"],
   drill: [...PARTS, "host"],
   recordings: [...PARTS, "host", "testing", "library.ts", "tools.ts"],
-  top: [...PARTS, "host", "cluster", "server", "triggers", "notifiers", "testing", "recordings"],
+  client: ["core/errors.ts", "core/branch.ts"],
+  top: [...PARTS, "client", "host", "cluster", "server", "triggers", "notifiers", "testing", "recordings"],
   cli: [...PARTS, "host", "server", "triggers", "notifiers", "drill", "recordings", "top"],
-  console: [],
+  console: ["client.ts", "core/errors.ts"],
 };
 
 function importsUnder(folder: string) {
@@ -79,7 +80,8 @@ it("keeps each folder to the imports that it is allowed", () => {
       "net",
       ...(MAY_IMPORT[partOf(from)] ?? expect.fail(`${from} is in no known part`)),
     ];
-    const isFine = allowed.includes(partOf(to)) || allowed.includes(to) || (partOf(from) === "console" && isType);
+    const isFine =
+      allowed.includes(partOf(to)) || allowed.includes(to) || (isType && ["console", "client"].includes(partOf(from)));
     return isFine ? [] : [`${from} imports ${to}`];
   });
   expect(own.length).toBeGreaterThan(500);
@@ -111,7 +113,7 @@ it("keeps the MCP client SDK inside mcp/", () => {
 it("lets experts and examples import only what users can", () => {
   const names = ["experts", "examples"].flatMap(importsUnder).map(({ name }) => name);
   expect(names).toContain("belay");
-  expect(names.filter((name) => !/^(belay(\/tools|\/testing)?|zod|node:.*|\.\/.*)$/.test(name))).toEqual([]);
+  expect(names.filter((name) => !/^(belay(\/client|\/tools|\/testing)?|zod|node:.*|\.\/.*)$/.test(name))).toEqual([]);
 });
 
 it("loads Anthropic's SDK only for a model that needs it", () => {

@@ -1,11 +1,10 @@
 import { Readable } from "node:stream";
-import { pipeline } from "node:stream/promises";
 import { loadProject } from "../config/project.ts";
 import { BelayError, hasCode, messageOf } from "../core/errors.ts";
-import { Client, type ServiceFlags } from "./client.ts";
+import { clientAt, type ServiceFlags } from "./client.ts";
 import { connect } from "./connect.ts";
+import { printFile } from "./print-file.ts";
 import { recordedAddress } from "./service-address.ts";
-import { out } from "./terminal.ts";
 
 type ExportFlags = ServiceFlags & { format: "json" | "markdown" };
 
@@ -13,9 +12,7 @@ type ExportFlags = ServiceFlags & { format: "json" | "markdown" };
 export async function exportThread(threadId: string, flags: ExportFlags): Promise<void> {
   const file = await open(threadId, flags);
   try {
-    // A file must stay as the service wrote it, but a terminal must not act on what is in it.
-    if (out.isTerminal) for await (const chunk of file.setEncoding("utf8")) out.write(chunk);
-    else await pipeline(file, process.stdout, { end: false });
+    await printFile(file);
   } catch (cause) {
     if (Object(cause).code === "EPIPE") return;
     throw new BelayError("invalid_request", `the export is not complete: ${messageOf(cause)}`, { cause });
@@ -23,14 +20,13 @@ export async function exportThread(threadId: string, flags: ExportFlags): Promis
 }
 
 /** A running service goes first, because it knows secrets that this process may not, such as its connections' tokens. */
-async function open(threadId: string, { dir, url, format }: ExportFlags): Promise<Readable> {
-  const path = `/threads/${encodeURIComponent(threadId)}/export?format=${format}`;
-  if (url !== undefined) return (await connect({ dir, url })).file(path);
+async function open(threadId: string, { dir, url, format }: ExportFlags): Promise<Response> {
+  if (url !== undefined) return (await connect({ dir, url })).threads.export(threadId, { format });
   const project = await loadProject({ dir, env: process.env });
   const key = project.env.BELAY_API_KEY?.trim();
   const address = recordedAddress(project);
   try {
-    if (address) return await Client.at(address, key).file(path);
+    if (address) return await clientAt(address, key).threads.export(threadId, { format });
   } catch (error) {
     // A service that was killed leaves its address behind, and in a container its process id is soon used again.
     if (Object(Object(error).cause).code !== "ECONNREFUSED") throw error;
@@ -47,5 +43,6 @@ async function open(threadId: string, { dir, url, format }: ExportFlags): Promis
     },
   );
   const store = await readStore(project.config.database);
-  return Readable.from(await exportStored(project, store, caller, threadId, format), { objectMode: false });
+  const pieces = await exportStored(project, store, caller, threadId, format);
+  return new Response(Readable.from(pieces, { objectMode: false }));
 }

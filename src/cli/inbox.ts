@@ -1,9 +1,8 @@
+import type { Client } from "../client.ts";
 import { BelayError } from "../core/errors.ts";
-import type { Reply } from "../core/events.ts";
 import type { PendingInterrupt } from "../core/store.ts";
-import type { Replies } from "../server/replies.ts";
 import { outcomeLine } from "./chat/run-printer.ts";
-import { type Client, flagsOf, type ServiceFlags } from "./client.ts";
+import { flagsOf, type ServiceFlags } from "./client.ts";
 import { connect } from "./connect.ts";
 import { progressOf, showQuestion } from "./questions.ts";
 import { oneLine, out } from "./terminal.ts";
@@ -13,7 +12,7 @@ type Flags = ServiceFlags & { json?: boolean };
 /** `belay inbox`. */
 export async function inbox(flags: Flags): Promise<void> {
   const client = await connect(flags);
-  if (flags.json) return out.json(await client.json("/interrupts"));
+  if (flags.json) return out.json(await client.interrupts.list());
   const questions = await allQuestions(client, { answerable: true });
   const place = flagsOf(flags);
   if (questions.length === 0) out.line("Nothing is waiting for you.");
@@ -44,11 +43,7 @@ export async function decide(id: string, approved: boolean, flags: Flags & { rea
     );
   }
   const answers = { [id]: { approved, reason: flags.reason } };
-  const reply = await client.json<Reply>(
-    `/threads/${encodeURIComponent(threadId)}/resume`,
-    { answers },
-    { waitsForRun: true },
-  );
+  const reply = await client.resume(threadId, { answers });
   if (flags.json) return out.json(reply);
 
   const waiting = reply.interrupts.find((each) => each.id === id);
@@ -64,11 +59,6 @@ export async function decide(id: string, approved: boolean, flags: Flags & { rea
 
 async function allQuestions(client: Client, { answerable }: { answerable: boolean }): Promise<PendingInterrupt[]> {
   const questions: PendingInterrupt[] = [];
-  for (let cursor: string | undefined = ""; cursor !== undefined; ) {
-    const query = `limit=1000&answerable=${answerable}${cursor && `&cursor=${cursor}`}`;
-    const page: Replies["InterruptPage"] = await client.json(`/interrupts?${query}`);
-    questions.push(...page.interrupts);
-    cursor = page.nextCursor;
-  }
+  for await (const question of client.interrupts.list({ limit: 1000, answerable })) questions.push(question);
   return questions;
 }

@@ -1,7 +1,8 @@
+import type { Client } from "../client.ts";
 import { loadProject } from "../config/project.ts";
 import { BelayError } from "../core/errors.ts";
 import { silentLogger } from "../core/logger.ts";
-import { Client } from "./client.ts";
+import { clientAt, clientInProcess } from "./client.ts";
 import { startInProcess } from "./in-process.ts";
 import { recordedAddress } from "./service-address.ts";
 import { aside, printErrors } from "./terminal.ts";
@@ -14,7 +15,7 @@ export async function localClient(dir: string): Promise<Client> {
   const taken = await startInProcess(project, project.env.BELAY_LOG_LEVEL ? undefined : silentLogger);
   if ("belay" in taken) {
     printErrors(taken.belay.problems);
-    return Client.inProcess(taken.belay.handler, key);
+    return clientInProcess(taken.belay.handler, key);
   }
   const url = recordedAddress(project);
   if (!url) {
@@ -22,5 +23,5 @@ export async function localClient(dir: string): Promise<Client> {
     throw new BelayError("store_locked", `${taken.refusal}. ${advice}`);
   }
   aside.line(["dim", `Using the service at ${url}`]);
-  return Client.at(url, key);
+  return clientAt(url, key);
 }

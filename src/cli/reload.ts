@@ -1,14 +1,14 @@
+import type { Client } from "../client.ts";
 import { labelProblem } from "../config/problem.ts";
 import { loadProject } from "../config/project.ts";
-import type { Host } from "../host/host.ts";
-import { Client } from "./client.ts";
+import { clientAt } from "./client.ts";
 import { runningAddress } from "./service-address.ts";
 import { aside, out } from "./terminal.ts";
 
 /** `belay reload`. */
 export async function reload({ dir, url }: { dir: string; url?: string }): Promise<void> {
-  const client = url === undefined ? await projectClient(dir) : Client.at(url, process.env.BELAY_API_KEY?.trim());
-  const { experts, servers, problems } = await client.json<Awaited<ReturnType<Host["reload"]>>>("/reload", {});
+  const client = url === undefined ? await projectClient(dir) : clientAt(url, process.env.BELAY_API_KEY?.trim());
+  const { experts, servers, problems } = await client.reload();
   out.line(`Experts: ${experts.join(", ") || "none"}`);
   out.line(`Servers: ${servers.join(", ") || "none"}`);
   for (const problem of problems) aside.line(labelProblem(problem));
@@ -18,5 +18,5 @@ export async function reload({ dir, url }: { dir: string; url?: string }): Promi
 /** Only the project's own service is sent the key in its `.env`. */
 async function projectClient(dir: string): Promise<Client> {
   const project = await loadProject({ dir, env: process.env });
-  return Client.at(runningAddress(project), project.env.BELAY_API_KEY?.trim());
+  return clientAt(runningAddress(project), project.env.BELAY_API_KEY?.trim());
 }

@@ -1,22 +1,21 @@
-import { pipeline } from "node:stream/promises";
+import type { Requests } from "../client.ts";
 import type { Sharing } from "../core/thread.ts";
 import type { Write } from "../core/writes.ts";
-import type { Replies } from "../server/replies.ts";
 import { encodeJson } from "../util/json-text.ts";
 import type { ServiceFlags } from "./client.ts";
 import { connect } from "./connect.ts";
+import { printFile } from "./print-file.ts";
 import { aside, oneLine, out, type Part } from "./terminal.ts";
 
 type Flags = ServiceFlags & { json?: boolean };
-/** Every flag that is not one of `Flags` is a filter, with the name that its route gives it. */
-type Filters = Record<string, string | boolean | undefined>;
 
 /** `belay threads`. */
-export async function listThreads(words: string[], { dir, url, json, ...filters }: Flags & Filters): Promise<void> {
+export async function listThreads(
+  words: string[],
+  { dir, url, json, ...filters }: Flags & Requests["ThreadsQuery"],
+): Promise<void> {
   const client = await connect({ dir, url });
-  const page = await client.json<Replies["ThreadPage"]>(
-    `/threads?${queryOf({ ...filters, q: words.join(" ") || undefined })}`,
-  );
+  const page = await client.threads.list({ ...filters, q: words.join(" ") || undefined });
   if (json) return out.json(page);
   const rows = page.threads.map(({ id, updatedAt, status, user, shared, title }) => [
     id,
@@ -31,24 +30,23 @@ export async function listThreads(words: string[], { dir, url, json, ...filters 
 
 /** `belay cancel`. */
 export async function cancel(threadId: string, flags: Flags & { run?: string }): Promise<void> {
-  const reply = await (await connect(flags)).cancel(threadId, flags.run);
+  const reply = await (await connect(flags)).threads.cancel(threadId, { runId: flags.run });
   if (flags.json) return out.json(reply);
   out.line(reply.cancelled ? `Cancelled ${reply.runId}.` : "There was no open run to cancel.");
   for (const { outcome, reason } of reply.gaps ?? []) if (outcome === "unknown") out.line(["yellow", oneLine(reason)]);
 }
 
 /** `belay writes`. */
-export async function listWrites({ dir, url, json, csv, ...filters }: Flags & Filters): Promise<void> {
+export async function listWrites({
+  dir,
+  url,
+  json,
+  csv,
+  ...filters
+}: Flags & { csv?: boolean } & Requests["WritesQuery"]): Promise<void> {
   const client = await connect({ dir, url });
-  const path = `/writes?${queryOf(filters)}`;
-  if (csv) {
-    const file = await client.file(path, "text/csv");
-    // A file must stay as the service wrote it, but a terminal must not act on what is in it.
-    if (!out.isTerminal) return pipeline(file, process.stdout, { end: false });
-    for await (const chunk of file.setEncoding("utf8")) out.write(chunk);
-    return;
-  }
-  const page = await client.json<Replies["WritePage"]>(path);
+  if (csv) return printFile(await client.writes.csv(filters));
+  const page = await client.writes.list(filters);
   if (json) return out.json(page);
   const rows = page.writes.map((write) => [
     write.id,
@@ -59,11 +57,6 @@ export async function listWrites({ dir, url, json, csv, ...filters }: Flags & Fi
     oneLine(`${write.name} ${encodeJson(write.arguments)}`, 100),
   ]);
   printPage(["WRITE", "STARTED", "OUTCOME", "ASKED BY", "APPROVED BY", "CALL"], rows, page.nextCursor, "writes");
-}
-
-function queryOf(filters: Filters): URLSearchParams {
-  const given = Object.entries(filters).filter(([, value]) => value !== undefined);
-  return new URLSearchParams(given.map(([name, value]): [string, string] => [name, String(value)]));
 }
 
 function printPage(head: string[], rows: string[][], nextCursor: string | undefined, what: string): void {

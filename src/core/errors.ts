@@ -15,6 +15,8 @@ export type ErrorCode =
   | "idempotency_mismatch"
   | "too_large"
   | "rate_limited"
+  // Clients: no reply came, or it was not Belay's
+  | "unreachable"
   // Set-up
   | "invalid_config"
   | "invalid_expert"
@@ -69,7 +71,7 @@ export interface BelayErrorOptions {
 
 /** Every error that Belay raises on purpose. */
 export class BelayError extends Error {
-  override readonly name = "BelayError";
+  override readonly name: string = "BelayError";
   readonly code: ErrorCode;
   readonly retryable: boolean;
   readonly retryAfterMs: number | undefined;

@@ -7,12 +7,9 @@ import type { StoredMessage } from "./message.ts";
 import type { AnyState, StateUpdate } from "./state.ts";
 import { usageSchema } from "./usage.ts";
 
-export const MAIN_BRANCH = "main";
+export { isSubAgentBranch } from "./branch.ts";
 
-/** Whether a branch is inside a sub-agent, whose text is addressed to the expert that called it and not to the user. */
-export function isSubAgentBranch(branch: string): boolean {
-  return branch.includes("/@");
-}
+export const MAIN_BRANCH = "main";
 
 const approvalSchema = z.object({
   note: optionalText,

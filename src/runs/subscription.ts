@@ -15,6 +15,8 @@ export interface Feed {
 
 /** One reader's view of a run: its events in order, a batch at a time, until it ends or pauses. */
 export class Subscription implements AsyncIterable<RunEvent[]> {
+  /** The events begin after this sequence number. */
+  readonly after: number;
   #buffer: RunEvent[] = [];
   #bufferedChars = 0;
   /** How many of the buffered events are counted in `#bufferedChars`. */
@@ -32,6 +34,7 @@ export class Subscription implements AsyncIterable<RunEvent[]> {
     private readonly feed: Feed,
     start: { after: number; isBehind: boolean },
   ) {
+    this.after = start.after;
     this.#last = start.after;
     this.#isBehind = start.isBehind;
   }

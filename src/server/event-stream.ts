@@ -31,6 +31,8 @@ export function nativeFraming(logger: Logger): Framing {
 export async function streamRun(res: ServerResponse, run: Subscription, framing: Framing): Promise<undefined> {
   res.writeHead(200, {
     "x-run-id": run.runId,
+    // A client that is cut off before any event rejoins from here, and so does not get a resumed run from its start.
+    "x-last-event-id": run.after,
     "content-type": "text/event-stream; charset=utf-8",
     "x-accel-buffering": "no",
   });

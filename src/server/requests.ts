@@ -80,3 +80,32 @@ export const sessionBody = z.strictObject({
   query: issuerQuery,
   attempt: z.strictObject({ state: secret, nonce: secret, verifier: secret }),
 });
+
+type ReadonlyIfList<Value> = Value extends (infer Item)[] ? readonly Item[] : Value;
+
+/** What a schema takes, as a caller writes it: a field that may be missing is optional. */
+type Given<Schema extends z.ZodType, Parsed = z.output<Schema>> = {
+  [Key in keyof Parsed]?: ReadonlyIfList<Parsed[Key]>;
+} & { [Key in keyof Parsed as undefined extends Parsed[Key] ? never : Key]: ReadonlyIfList<Parsed[Key]> };
+type Query<Schema extends z.ZodType> = Partial<z.output<Schema>>;
+
+/** What each method of the client takes. */
+export interface Requests {
+  Chat: Omit<Given<typeof chatBody>, "stream" | "background">;
+  Resume: Omit<Given<typeof resumeBody>, "stream">;
+  Cancel: Given<typeof cancelBody>;
+  ThreadChanges: Given<typeof threadChangesBody>;
+  Note: Given<typeof noteBody>;
+  Settlement: Given<typeof settleBody>;
+  ServerSignIn: Given<typeof serverSignInBody>;
+  Session: Given<typeof sessionBody>;
+  PageQuery: Query<typeof page>;
+  ThreadsQuery: Query<typeof threadsQuery>;
+  InterruptsQuery: Query<typeof interruptsQuery>;
+  ExportQuery: Query<typeof exportQuery>;
+  WritesQuery: Query<typeof writesQuery>;
+  TriggersQuery: Query<typeof triggersQuery>;
+  NoticesQuery: Query<typeof noticesQuery>;
+  KpiQuery: Query<typeof kpiQuery>;
+  ServerSignInQuery: Query<typeof serverSignInQuery>;
+}

@@ -11,6 +11,15 @@ export function untilAborted<T>(work: Promise<T>, signal: AbortSignal): Promise<
   });
 }
 
+/** Waits for `ms`, or throws the signal's reason. Unlike Node's own, it also runs in a browser. */
+export async function sleep(ms: number, signal?: AbortSignal): Promise<void> {
+  let timer: NodeJS.Timeout | undefined;
+  const slept = new Promise((resolve) => {
+    timer = setTimeout(resolve, Math.min(ms, MAX_TIMER_MS));
+  });
+  await (signal ? untilAborted(slept, signal) : slept).finally(() => clearTimeout(timer));
+}
+
 /** Waits for `work`, but no longer than `ms`. Says whether it ended in time; its failure counts as an end. */
 export async function waitAtMost(work: Promise<unknown>, ms: number): Promise<boolean> {
   let timer: NodeJS.Timeout | undefined;

@@ -1,6 +1,7 @@
-import { setTimeout as sleep } from "node:timers/promises";
+// `belay/client` uses this file too, so it imports nothing of Node's.
 import pRetry from "p-retry";
 import { BelayError } from "../core/errors.ts";
+import { sleep } from "./abort.ts";
 
 export interface RetryPolicy {
   /** Attempts after the first. */
@@ -41,7 +42,7 @@ function retryUntil<T>(deadline: number, work: (attempt: number) => Promise<T>, 
       if (!(error instanceof BelayError && error.retryable)) return false;
       const notBefore = performance.now() + (error.retryAfterMs ?? 0);
       if (notBefore > deadline || (await beforeRetry?.(error)) === false) return false;
-      if (error.retryAfterMs) await sleep(Math.max(0, notBefore - performance.now()), undefined, { signal });
+      if (error.retryAfterMs) await sleep(Math.max(0, notBefore - performance.now()), signal);
       return true;
     },
   });

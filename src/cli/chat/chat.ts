@@ -1,4 +1,5 @@
 import { text as readAll } from "node:stream/consumers";
+import type { Client } from "../../client.ts";
 import { BelayError, hasCode } from "../../core/errors.ts";
 import type { Reply } from "../../core/events.ts";
 import type { ExpertSummary } from "../../core/expert.ts";
@@ -6,7 +7,7 @@ import type { ThreadDetail } from "../../core/thread.ts";
 import { newId } from "../../util/ids.ts";
 import type { JsonObject } from "../../util/json.ts";
 import { quoted } from "../../util/text.ts";
-import { type Client, flagsOf, type ServiceFlags } from "../client.ts";
+import { flagsOf, type ServiceFlags } from "../client.ts";
 import { connect } from "../connect.ts";
 import { INTERRUPTED } from "../lifetime.ts";
 import { ask, Dismissed, isInteractive } from "../prompt.ts";
@@ -108,14 +109,14 @@ async function messageIn(words: string[]): Promise<string> {
 }
 
 function findThread(client: Client, id: string): Promise<ThreadDetail | undefined> {
-  return client.json<ThreadDetail>(`/threads/${encodeURIComponent(id)}`).catch((error: unknown) => {
+  return client.threads.get(id).catch((error: unknown) => {
     if (hasCode(error, "not_found")) return undefined;
     throw error;
   });
 }
 
 async function chooseExpert(client: Client, name: string | undefined, canAsk: boolean): Promise<ExpertSummary> {
-  const { experts } = await client.json<{ experts: ExpertSummary[] }>("/experts");
+  const { experts } = await client.experts.list();
   const names = quoted(experts.map((expert) => expert.name));
   const chosen = name === undefined && experts.length === 1 ? experts[0] : experts.find((each) => each.name === name);
   if (chosen) return chosen;

@@ -1,7 +1,7 @@
-import { type Interrupt, type Reply, replyIn } from "../../core/events.ts";
+import type { Client, RunStream } from "../../client.ts";
+import type { Interrupt, Reply } from "../../core/events.ts";
 import type { ThreadDetail } from "../../core/thread.ts";
 import type { JsonObject } from "../../util/json.ts";
-import type { Client } from "../client.ts";
 import { interruptible } from "../lifetime.ts";
 import { ask, Dismissed } from "../prompt.ts";
 import { answerTo, progressOf, YES } from "../questions.ts";
@@ -22,14 +22,10 @@ interface Options {
 
 /** One thread with one expert. */
 export class Conversation {
-  readonly #thread: string;
-
   constructor(
     private readonly client: Client,
     private readonly options: Options,
-  ) {
-    this.#thread = `/threads/${encodeURIComponent(options.threadId)}`;
-  }
+  ) {}
 
   /** Says what a message would do to the questions that wait in the thread. A person at the terminal can hold it back. */
   async maySend({ interrupts, shared }: ThreadDetail): Promise<boolean> {
@@ -51,7 +47,7 @@ export class Conversation {
   /** Follows the message's run until it ends or pauses. */
   send(message: string): Promise<Reply> {
     const { expert, threadId, context } = this.options;
-    return this.#follow(`/experts/${encodeURIComponent(expert)}/chat`, { message, threadId, context });
+    return this.#follow(() => this.client.stream(expert, { message, threadId, context }));
   }
 
   /**
@@ -64,31 +60,28 @@ export class Conversation {
       for (const question of questions) answers[question.id] = await answerTo(question);
     } catch (error) {
       if (!(error instanceof Dismissed && error.how === "cancel")) throw error;
-      await this.client.cancel(this.options.threadId, runId);
+      await this.client.threads.cancel(this.options.threadId, { runId });
       aside.line(["yellow", "Cancelled."]);
-      return this.client.json(`/runs/${runId}`);
+      return this.client.runs.get(runId);
     }
-    const reply = await this.#follow(`${this.#thread}/resume`, { answers });
+    const reply = await this.#follow(() => this.client.streamResume(this.options.threadId, { answers }));
     const next = reply.interrupts.filter(({ id }) => !(id in answers));
     for (const question of reply.interrupts) if (question.id in answers) aside.line(progressOf(question));
     return reply.status === "interrupted" && next.length > 0 ? this.settle(next, runId) : reply;
   }
 
-  #follow(path: string, body: JsonObject): Promise<Reply> {
+  #follow(open: () => Promise<RunStream>): Promise<Reply> {
     return interruptible(async (signal) => {
       const printer = this.options.shown ? new RunPrinter() : undefined;
-      const { runId, events } = await this.client.run(path, body);
+      const stream = await open();
       const cancel = (): void => {
         printer?.breakLine();
-        this.client.cancel(this.options.threadId, runId).catch(printError);
+        this.client.threads.cancel(this.options.threadId, { runId: stream.runId }).catch(printError);
       };
       if (signal.aborted) cancel();
       signal.addEventListener("abort", cancel);
-      for await (const event of events) {
-        printer?.show(event);
-        if (event.type === "run.finished") return replyIn(event);
-      }
-      return this.client.json<Reply>(`/runs/${runId}`);
+      for await (const event of stream) printer?.show(event);
+      return stream.reply();
     });
   }
 }

@@ -1,7 +1,7 @@
+import type { StreamEvent } from "../../client.ts";
 import { isSubAgentBranch, type Reply } from "../../core/events.ts";
 import type { Outcome } from "../../core/message.ts";
 import { encodeJson } from "../../util/json-text.ts";
-import type { StreamEvent } from "../client.ts";
 import { aside, counted, oneLine, out, type Part } from "../terminal.ts";
 
 const LINE_CHARS = 160;
@@ -27,6 +27,7 @@ export class RunPrinter {
   #isMidLine = false;
 
   show(event: StreamEvent): void {
+    if (event.type === "reconnected") return;
     if (event.type === "reconnecting") {
       this.#live = undefined;
       this.#note(["yellow", "The connection was lost. The run goes on; reconnecting…"]);

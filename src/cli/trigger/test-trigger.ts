@@ -6,7 +6,7 @@ import { withSlash } from "../../server/public-url.ts";
 import { encodeJson } from "../../util/json-text.ts";
 import { didYouMean } from "../../util/suggest.ts";
 import { quoted } from "../../util/text.ts";
-import { Client, type ServiceFlags } from "../client.ts";
+import { type ServiceFlags, senderAt } from "../client.ts";
 import { runningAddress } from "../service-address.ts";
 import { aside, out } from "../terminal.ts";
 import { SAMPLERS, sharesRealGroup } from "./samples.ts";
@@ -36,13 +36,13 @@ export async function testTrigger(name: string, flags: Flags): Promise<void> {
   const sampler = SAMPLERS[settings.type];
   const body = encodeJson(sampler.body(settings, flags.resolve === true));
   const headers = sampler.sign(settings, body);
-  const client = Client.at(flags.url ?? runningAddress(project), undefined);
+  const client = senderAt(flags.url ?? runningAddress(project));
   if (sharesRealGroup(settings)) {
     const warning = "match fixes every path of groupBy, so the sample shares its incident with real alerts";
     aside.line(["yellow", "Warning: "], `${warning}, and its recovery ends theirs too.`);
   }
-  const reply = await client.postSigned<Acknowledgement>(`/triggers/${name}`, body, headers).catch(explainRefusal);
-  const consoleUrl = withSlash((flags.url === undefined && project.config.publicUrl) || client.base);
+  const reply = await client.triggers.send(name, body, { headers }).catch(explainRefusal);
+  const consoleUrl = withSlash((flags.url === undefined && project.config.publicUrl) || client.url);
   const url = reply.threadId && `${consoleUrl}#/threads/${encodeURIComponent(reply.threadId)}`;
   if (flags.json) return out.json({ ...reply, url });
 

@@ -1,37 +1,20 @@
-import type { ErrorCode } from "../../core/errors.ts";
-import type { Problem } from "../../server/problem.ts";
-import { decodeJson, encodeJson } from "../../util/json-text.ts";
+import { ApiError, type Client, createClient, type Fetch, type Requests } from "../../client.ts";
 import { pageKey } from "./session.ts";
 import { subscribeTo } from "./subscribe.ts";
+
+export { hasCode, messageOf } from "../../core/errors.ts";
 
 /** A request that has no reply after this long is taken to be lost. */
 const TIMEOUT_MS = 20_000;
 
-/** The service's refusal of a request, or `unreachable` if it gave no answer. */
-export class ApiError extends Error {
-  constructor(
-    readonly code: ErrorCode | "unreachable",
-    message: string,
-    readonly status = 0,
-  ) {
-    super(message);
-  }
-}
-
-export const messageOf = (error: unknown): string => (error instanceof Error ? error.message : String(error));
-
-export function hasCode(error: unknown, code: ApiError["code"]): error is ApiError {
-  return error instanceof ApiError && error.code === code;
-}
-
 /** Whether a request may have taken effect although it failed with this error. */
 export function isInDoubt(error: unknown): boolean {
-  return error instanceof ApiError && (error.status === 0 || error.status >= 500);
+  return error instanceof ApiError && error.inDoubt;
 }
 
 /** Whether the same request may succeed later. */
 export function isTransient(error: unknown): boolean {
-  return !(error instanceof ApiError) || isInDoubt(error) || error.status === 429;
+  return !(error instanceof ApiError) || error.retryable;
 }
 
 /** The whole page's connection to the service, as the latest request found it. */
@@ -50,67 +33,33 @@ function setConnection(next: Connection): void {
   changes.dispatchEvent(new Event("change"));
 }
 
-/** A template tag that escapes the values in a path. */
-export function path(parts: TemplateStringsArray, ...values: string[]): string {
-  return String.raw({ raw: parts }, ...values.map(encodeURIComponent));
-}
+const watchedFetch: Fetch = async (url, request) => {
+  const response = await fetch(url, request);
+  if (response.ok) setConnection("up");
+  return response;
+};
 
-interface Options {
-  body?: unknown;
-  headers?: Record<string, string>;
-  /** Replaces the usual time limit. */
-  signal?: AbortSignal;
-  /** Replaces the page's API key. */
-  key?: string;
-}
-
-/** Sends a request to `/api/v1`, and gives its response if that is a success. */
-export async function request(method: string, route: string, options: Options = {}): Promise<Response> {
-  const { body, signal = AbortSignal.timeout(TIMEOUT_MS), key = pageKey } = options;
-  const headers = {
-    ...(key && { authorization: `Bearer ${key}` }),
-    ...(body !== undefined && { "content-type": "application/json" }),
-    ...options.headers,
-  };
-  const response = await fetch(`api/v1${route}`, { method, headers, signal, body: encodeJson(body) }).catch(() => {
-    throw signal.reason?.name === "AbortError" ? signal.reason : unanswered();
-  });
-  if (response.ok) {
-    setConnection("up");
-    return response;
-  }
-  const { status } = response;
-  const problem: Partial<Problem> | null = await response.json().catch(() => null);
+function onError({ code, status, retryable }: ApiError): void {
+  const isUnreachable = code === "unreachable";
+  setConnection(status === 401 ? "signed-out" : isUnreachable && retryable && status !== 429 ? "down" : "up");
+  if (!isUnreachable) return;
   // An error that is not in Belay's form comes from a proxy in front of it.
-  setConnection(status === 401 ? "signed-out" : !problem?.code && status >= 500 ? "down" : "up");
-  throw new ApiError(problem?.code ?? "unreachable", problem?.detail ?? `A proxy answered with ${status}.`, status);
+  if (status >= 300) throw new ApiError(code, `A proxy answered with ${status}.`, { status });
+  throw new ApiError(code, "Belay did not answer.");
 }
 
-function unanswered(): ApiError {
-  setConnection("down");
-  return new ApiError("unreachable", "Belay did not answer.");
+/** It repeats no request by itself: the page polls what it shows, and a person decides whether to try an action again. */
+export function clientWith(apiKey: string | undefined): Client {
+  const limits = { timeoutMs: TIMEOUT_MS, retries: 0, reconnectMs: Number.POSITIVE_INFINITY };
+  return createClient({ url: ".", apiKey, fetch: watchedFetch, onError, ...limits });
 }
 
-async function bodyOf<T>(response: Response): Promise<T> {
-  try {
-    // The service's own types say what each route gives.
-    return decodeJson(await response.text()) as T;
-  } catch {
-    throw unanswered();
-  }
-}
+export const client: Client = clientWith(pageKey);
 
-export async function get<T>(route: string): Promise<T> {
-  return bodyOf(await request("GET", route));
-}
+type ChatRequest = Requests["Chat"];
 
-export async function post<T>(route: string, body: object = {}, signal?: AbortSignal): Promise<T> {
-  return bodyOf(await request("POST", route, { body, signal }));
-}
-
-export interface Chat {
+export interface Chat extends ChatRequest {
   expert: string;
-  message: string;
   threadId: string;
   existingThread: boolean;
   shared?: true;
@@ -118,10 +67,7 @@ export interface Chat {
   key: string;
 }
 
-/** Starts a run, and returns once that is on disk. Its events are read with `followRun`. */
+/** Starts a run, and returns once that is on disk. */
 export async function startRun({ expert, key, ...chat }: Chat): Promise<void> {
-  const options = { body: { ...chat, background: true }, headers: { "idempotency-key": key } };
-  const response = await request("POST", path`/experts/${expert}/chat`, options);
-  // The status has confirmed it, so a body that is cut off is no failure.
-  await response.body?.cancel().catch(() => {});
+  await client.start(expert, chat, { idempotencyKey: key });
 }

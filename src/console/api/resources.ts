@@ -9,7 +9,7 @@ import type { Problem } from "../../core/problem.ts";
 import type { ServerSnapshot } from "../../core/server.ts";
 import type { PendingInterrupt } from "../../core/store.ts";
 import type { Replies } from "../../server/replies.ts";
-import { get, isTransient, path } from "./client.ts";
+import { client, isTransient } from "./client.ts";
 import { confirmUser } from "./session.ts";
 
 /** How often what is on the screen is read again, since other people and programs change it too. */
@@ -21,7 +21,6 @@ export const SLOW_POLLING: SWRConfiguration = { refreshInterval: SLOW_POLL_MS };
 
 /** Polls every resource, also after an error, so that the page recovers when the service does. */
 export const POLLING: SWRConfiguration = {
-  fetcher: get,
   refreshInterval: POLL_MS,
   dedupingInterval: 500,
   // A laptop with no network can still reach a service of its own.
@@ -40,8 +39,8 @@ export async function refreshAll(): Promise<void> {
 }
 
 export function useMe(): SWRResponse<Identity> {
-  return useSWR("/me", async (route: string) => {
-    const me = await get<Identity>(route);
+  return useSWR("me", async () => {
+    const me = await client.me();
     confirmUser(me);
     return me;
   });
@@ -58,13 +57,15 @@ export function useMaySeeTriggers(): boolean {
 
 /** The latest incidents that are firing. Most services have none, and are asked less often. */
 export function useFiring(): SWRResponse<Replies["ThreadPage"]> {
-  return useSWR("/threads?incident=firing&limit=50", { refreshInterval: firingInterval });
+  return useSWR("firing", () => client.threads.list({ incident: "firing", limit: 50 }), {
+    refreshInterval: firingInterval,
+  });
 }
 
 const firingInterval = (page?: Replies["ThreadPage"]): number => (page?.threads.length ? POLL_MS : SLOW_POLL_MS);
 
 export function useExperts(): SWRResponse<{ experts: ExpertSummary[] }> {
-  return useSWR("/experts", SLOW_POLLING);
+  return useSWR("experts", () => client.experts.list(), SLOW_POLLING);
 }
 
 /** Looks an expert up. Only the name is known of one that is no longer served. */
@@ -73,18 +74,18 @@ export function useExpertSummary(name: string): Pick<ExpertSummary, "name"> & Pa
 }
 
 export function useServers(): SWRResponse<{ servers: ServerSnapshot[] }> {
-  return useSWR("/mcp/servers");
+  return useSWR("servers", () => client.servers.list());
 }
 
 /** What is wrong in the project's files. The list is empty for anyone but an operator. */
-export function useProblems(): Problem[] {
-  const route = useHasRole("operator") ? "/problems" : null;
-  return useSWR<{ problems: Problem[] }>(route, SLOW_POLLING).data?.problems ?? [];
+export function useProblems(): readonly Problem[] {
+  const key = useHasRole("operator") ? "problems" : null;
+  return useSWR(key, () => client.problems(), SLOW_POLLING).data?.problems ?? [];
 }
 
 export function useInbox(): SWRResponse<{ interrupts: PendingInterrupt[]; nextCursor?: string }> {
   // Its count is in the tab's title, which is read while the tab is hidden.
-  return useSWR("/interrupts?answerable=true", { refreshWhenHidden: true });
+  return useSWR("inbox", () => client.interrupts.list({ answerable: true }), { refreshWhenHidden: true });
 }
 
 /** Whether to offer a link to a thread in which `user` has started a run. */
@@ -92,7 +93,7 @@ export function useMayRead(threadId: string | undefined, user: string): boolean 
   const me = useMe().data;
   const isSure = me?.user === user || me?.roles.includes("admin");
   const ask = (): Promise<boolean> =>
-    get(path`/threads/${threadId ?? ""}`).then(
+    client.threads.get(threadId ?? "").then(
       () => true,
       (error) => isTransient(error),
     );
@@ -104,24 +105,25 @@ export function useMayRead(threadId: string | undefined, user: string): boolean 
 export type ThreadInterrupt = Interrupt &
   Pick<PendingInterrupt, "threadId" | "runId" | "user"> & { createdAt?: string };
 
-/** The query of a request or of a page's address, without the values that are empty. */
+/** The query of a page's address, without the values that are empty. */
 export function queryOf(values: Record<string, string | undefined>): string {
   return String(new URLSearchParams(Object.entries(values).flatMap(([name, value]) => (value ? [[name, value]] : []))));
 }
 
-/** A list that is read 50 at a time. */
-export function usePages<Page extends { nextCursor?: string }>(
-  route: string,
-  filters: Record<string, string | undefined>,
+/** A list that is read 50 at a time. Filters that are empty are left out. */
+export function usePages<Query, Page extends { nextCursor?: string }>(
+  name: string,
+  list: (query: Query) => Promise<Page>,
+  filters: { [Name in keyof NonNullable<Query>]?: string },
 ): SWRInfiniteResponse<Page> {
-  const routeOf = (_index: number, before: Page | null): string | undefined =>
-    before && !before.nextCursor
-      ? undefined
-      : `${route}?${queryOf({ limit: "50", ...filters, cursor: before?.nextCursor })}`;
-  const key = unstable_serialize(routeOf);
+  const given = Object.fromEntries(Object.entries(filters).filter(([, value]) => value));
+  // Filters are text from the page's address, which the service checks.
+  const keyOf = (_index: number, before: Page | null): [string, Query] | undefined =>
+    before && !before.nextCursor ? undefined : [name, { limit: 50, ...given, cursor: before?.nextCursor } as Query];
+  const key = unstable_serialize(keyOf);
   useEffect(() => {
     pagedLists.add(key);
     return () => void pagedLists.delete(key);
   }, [key]);
-  return useSWRInfinite<Page>(routeOf, { revalidateAll: true });
+  return useSWRInfinite<Page>(keyOf, ([, query]: [string, Query]) => list(query), { revalidateAll: true });
 }

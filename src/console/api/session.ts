@@ -2,8 +2,11 @@
  * A page belongs to one user from when it loads until it is left. When the user changes, the page reloads, which makes
  * sure that nothing of the last user remains in memory.
  */
+
+import { createClient, type Fetch } from "../../client.ts";
 import type { Identity } from "../../core/context.ts";
-import { clearStorage, randomId, readStorage, writeStorage } from "./storage.ts";
+import { randomId } from "../../util/random-id.ts";
+import { clearStorage, readStorage, writeStorage } from "./storage.ts";
 
 /**
  * An id that the browser has from the first sign-in until the next sign-out. Each tab keeps a copy, so that it learns
@@ -34,9 +37,10 @@ export function isSessionKey(key: string | undefined): boolean {
 /** Tells the service to end the session that `key` stands for. It leaves an API key as it is. */
 function endSession(key: string | undefined): void {
   if (!isSessionKey(key)) return;
-  const headers = { authorization: `Bearer ${key}` };
   // `keepalive` lets the request outlive the page. If it fails, the key is erased all the same.
-  fetch("api/v1/session", { method: "DELETE", headers, keepalive: true }).catch(() => {});
+  const lasting: Fetch = (url, request) => fetch(url, { ...request, keepalive: true });
+  const { session } = createClient({ url: ".", apiKey: key, fetch: lasting });
+  session.end().catch(() => {});
 }
 
 function joinSession(): string | undefined {

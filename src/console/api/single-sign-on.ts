@@ -1,5 +1,5 @@
 import type { Replies } from "../../server/replies.ts";
-import { post } from "./client.ts";
+import { client } from "./client.ts";
 import { signIn } from "./session.ts";
 import { readStorage, writeStorage } from "./storage.ts";
 
@@ -13,7 +13,7 @@ interface Visit {
 const VISIT = "sign-in";
 
 export async function goToIssuer(remember: boolean): Promise<void> {
-  const { url, attempt } = await post<Replies["SignInStart"]>("/sign-in");
+  const { url, attempt } = await client.session.begin();
   const visit: Visit = { attempt, page: location.hash, remember };
   writeStorage("sessionStorage", VISIT, JSON.stringify(visit));
   location.assign(url);
@@ -29,6 +29,6 @@ export async function finishSignIn(): Promise<void> {
   writeStorage("sessionStorage", VISIT, undefined);
   history.replaceState(null, "", location.pathname + (visit?.page ?? ""));
   if (!visit) throw new Error("That sign-in was not begun in this tab. Please try again.");
-  const { key } = await post<Replies["Session"]>("/session", { query, attempt: visit.attempt });
+  const { key } = await client.session.finish({ query, attempt: visit.attempt });
   signIn(key, visit);
 }

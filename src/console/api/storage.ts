@@ -24,8 +24,3 @@ export function clearStorage(area: Area, except: string[] = []): void {
   const names = using(area, Object.keys)?.flatMap((key) => /^belay\.(.*)/s.exec(key)?.[1] ?? []) ?? [];
   for (const name of names) if (!except.includes(name)) writeStorage(area, name, undefined);
 }
-
-/** `crypto.randomUUID` is missing from pages that are served over plain HTTP. */
-export function randomId(): string {
-  return Array.from(crypto.getRandomValues(new Uint32Array(3)), (n) => n.toString(36)).join("");
-}

@@ -1,5 +1,5 @@
-import { type Chat, isInDoubt, path, post, startRun } from "../api/client.ts";
-import { randomId } from "../api/storage.ts";
+import { randomId } from "../../util/random-id.ts";
+import { type Chat, client, isInDoubt, startRun } from "../api/client.ts";
 import { type TabState, tabState } from "../api/tab-state.ts";
 
 /** The text in a thread's box. A thread that has not begun has no id. */
@@ -56,7 +56,7 @@ export async function sendMessage(
 }
 
 export async function sendNote(threadId: string, text: string): Promise<void> {
-  await post(path`/threads/${threadId}/notes`, { text });
+  await client.threads.addNote(threadId, { text });
   takeOut(draftOf(threadId), text);
 }
 

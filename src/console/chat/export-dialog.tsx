@@ -1,18 +1,13 @@
 import type { ReactNode } from "react";
-import { path, request } from "../api/client.ts";
+import type { Requests } from "../../client.ts";
+import { client } from "../api/client.ts";
+import { download } from "../api/download.ts";
 import { ActionButton, Feedback, useAction } from "../ui/action.tsx";
 import { Dialog } from "../ui/dialog.tsx";
 
-const DOWNLOAD_TIMEOUT_MS = 300_000;
-
 export function ExportDialog({ threadId, onClose }: { threadId: string; onClose(): void }): ReactNode {
-  // A plain link could not send the page's key, so the file is fetched first.
-  const save = useAction(async (format: string, extension: string) => {
-    const signal = AbortSignal.timeout(DOWNLOAD_TIMEOUT_MS);
-    const response = await request("GET", path`/threads/${threadId}/export?format=${format}`, { signal });
-    const href = URL.createObjectURL(await response.blob());
-    Object.assign(document.createElement("a"), { href, download: `${threadId}.${extension}` }).click();
-    URL.revokeObjectURL(href);
+  const save = useAction(async (format: Requests["ExportQuery"]["format"], extension: string) => {
+    await download(`${threadId}.${extension}`, (options) => client.threads.export(threadId, { format }, options));
     onClose();
   });
   return (

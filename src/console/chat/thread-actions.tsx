@@ -1,6 +1,6 @@
 import { type ReactNode, type SubmitEvent, useState } from "react";
 import type { Sharing } from "../../core/thread.ts";
-import { hasCode, path, request } from "../api/client.ts";
+import { client, hasCode } from "../api/client.ts";
 import { refreshAll, useMe } from "../api/resources.ts";
 import { tabState, useTabState } from "../api/tab-state.ts";
 import { href, useGo } from "../shell/route.ts";
@@ -98,7 +98,7 @@ type ChangeProps = DialogProps & { title: string; changes: { title?: string; sha
 
 function ChangeDialog({ title, thread, changes, onClose, children }: ChangeProps): ReactNode {
   const save = useAction(async () => {
-    await request("PATCH", path`/threads/${thread.id}`, { body: changes });
+    await client.threads.update(thread.id, changes);
     await refreshAll();
     onClose();
   });
@@ -127,7 +127,7 @@ function ChangeDialog({ title, thread, changes, onClose, children }: ChangeProps
 function Delete({ thread, onClose }: DialogProps): ReactNode {
   const go = useGo();
   const remove = useAction(async () => {
-    await request("DELETE", path`/threads/${thread.id}`).catch((error: unknown) => {
+    await client.threads.delete(thread.id).catch((error: unknown) => {
       // An earlier try whose reply was lost may have deleted it.
       if (!hasCode(error, "not_found")) throw error;
     });

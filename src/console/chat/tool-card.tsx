@@ -1,9 +1,9 @@
 import { type ReactNode, useState } from "react";
 import useSWRImmutable from "swr/immutable";
-import type { Answer, ToolCallReport } from "../../core/events.ts";
+import type { Answer } from "../../core/events.ts";
 import type { Outcome } from "../../core/message.ts";
 import { decodeJson, encodeJson } from "../../util/json-text.ts";
-import { path } from "../api/client.ts";
+import { client } from "../api/client.ts";
 import { asObject } from "../questions/shape.ts";
 import { Feedback } from "../ui/action.tsx";
 import { Payload } from "../ui/code.tsx";
@@ -103,8 +103,8 @@ function Result({ runId, call }: { runId: string; call: CallView }): ReactNode {
   const [isWanted, setWanted] = useState(false);
   // Events carry a result's data. Its text comes only in a message to the model, which may be cut, or never be sent.
   const lacksText = call.outcome !== undefined && (call.text === undefined || call.truncated);
-  const route = (call.dataOmitted ? isWanted : lacksText) ? path`/runs/${runId}/tool-calls/${call.id}` : null;
-  const whole = useSWRImmutable<ToolCallReport & { text: string }>(route, { refreshInterval: 0 });
+  const key = (call.dataOmitted ? isWanted : lacksText) ? ["tool call", runId, call.id] : null;
+  const whole = useSWRImmutable(key, () => client.runs.toolCall(runId, call.id), { refreshInterval: 0 });
   const { text, data = text } = whole.data ?? call;
   const isPartial = call.dataOmitted && !whole.data;
   return (

@@ -1,5 +1,5 @@
 import { useEffect, useRef, useState } from "react";
-import { followRun, type RunListener } from "../api/follow-run.ts";
+import { client } from "../api/client.ts";
 import { refreshAll } from "../api/resources.ts";
 import { emptyView, fold, type RunView } from "./run-view.ts";
 
@@ -14,17 +14,18 @@ export function useRun(runId: string, version: string | undefined, isOpen: boole
   useEffect(() => {
     if (version === undefined) return;
     const leave = new AbortController();
-    const listener: RunListener = {
-      after: () => latest.current.seq,
-      hasStopped: () => latest.current.status !== undefined && latest.current.status !== "running",
-      take: (events) => {
+    const follow = async (): Promise<void> => {
+      const stream = client.runs.follow(runId, { after: latest.current.seq, signal: leave.signal });
+      for await (const batch of stream.batches()) {
+        const events = batch.filter((event) => "branch" in event);
+        if (events.length === 0) continue;
         latest.current = fold(latest.current, events);
         setView(latest.current);
-      },
+      }
     };
     // However it ends, the thread says what is next: a question, the next run, or that it was deleted.
     const ended = (): unknown => isOpen && !leave.signal.aborted && refreshAll();
-    followRun(runId, listener, leave.signal).then(ended, ended);
+    follow().then(ended, ended);
     return () => leave.abort();
   }, [runId, version, isOpen]);
   return view;

@@ -3,7 +3,7 @@ import useSWR, { mutate, type SWRResponse } from "swr";
 import type { RunStatus } from "../../core/events.ts";
 import type { StoredMessage, UserMessage } from "../../core/message.ts";
 import type { ThreadDetail } from "../../core/thread.ts";
-import { get, path } from "../api/client.ts";
+import { client } from "../api/client.ts";
 
 /** A note has no `runId`. */
 type RunMessage = StoredMessage & { runId?: string };
@@ -47,22 +47,19 @@ export async function preloadThread(id: string): Promise<void> {
 }
 
 async function readThread(id: string, history: { current: History }): Promise<Thread> {
-  const route = path`/threads/${id}`;
   // In this order, a run that is no longer open has all of its messages in the list.
-  const thread = await get<ThreadDetail>(route);
+  const thread = await client.threads.get(id);
   const version = JSON.stringify([thread.updatedAt, thread.openRuns]);
   if (version !== history.current.version)
-    history.current = { ...(await readNewMessages(route, history.current)), version };
+    history.current = { ...(await readNewMessages(id, history.current)), version };
   return { ...thread, ...contentsOf(thread, history.current.messages) };
 }
 
-async function readNewMessages(route: string, { messages: known, complete, cursor }: History): Promise<History> {
-  const page = await get<{ messages: RunMessage[]; nextCursor?: string }>(
-    `${route}/messages?limit=200&cursor=${cursor}`,
-  );
+async function readNewMessages(id: string, { messages: known, complete, cursor }: History): Promise<History> {
+  const page = await client.threads.messages(id, { limit: 200, cursor });
   const messages = [...known.slice(0, complete), ...page.messages];
   if (!page.nextCursor) return { messages, complete, cursor };
-  return readNewMessages(route, { messages, complete: messages.length, cursor: page.nextCursor });
+  return readNewMessages(id, { messages, complete: messages.length, cursor: page.nextCursor });
 }
 
 function contentsOf({ openRuns }: ThreadDetail, messages: RunMessage[]): Pick<Thread, "runs" | "items"> {

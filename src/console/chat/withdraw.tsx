@@ -1,5 +1,5 @@
 import { type ReactNode, useEffect } from "react";
-import { path, post } from "../api/client.ts";
+import { client } from "../api/client.ts";
 import { refreshAll, useMe } from "../api/resources.ts";
 import { type TabState, tabState, useTabState } from "../api/tab-state.ts";
 import { ActionButton, Feedback, useAction } from "../ui/action.tsx";
@@ -15,7 +15,7 @@ const withdrawalsOf = (threadId: string): TabState<{ runId: string; text: string
   tabState(`withdrawals.${threadId}`, []);
 
 export async function cancelRun(threadId: string, runId: string): Promise<void> {
-  await post(path`/threads/${threadId}/cancel`, { runId });
+  await client.threads.cancel(threadId, { runId });
   await refreshAll();
 }
 

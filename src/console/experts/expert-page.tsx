@@ -1,7 +1,7 @@
 import { type ReactNode, useMemo } from "react";
 import useSWR from "swr";
 import type { ExpertDetail } from "../../core/expert.ts";
-import { path } from "../api/client.ts";
+import { client } from "../api/client.ts";
 import { useExpertSummary } from "../api/resources.ts";
 import { href } from "../shell/route.ts";
 import { CopyButton } from "../ui/copy-button.tsx";
@@ -13,7 +13,7 @@ import { Avatar, titleOf } from "./avatar.tsx";
 import { drawFlowchart } from "./flowchart.ts";
 
 export function ExpertPage({ name }: { name: string }): ReactNode {
-  const expert = useSWR<ExpertDetail>(path`/experts/${name}`);
+  const expert = useSWR(["expert", name], () => client.experts.get(name));
   const ask = expert.data && !expert.error && (
     <a className="button primary" href={href("new", name)}>
       Start a thread

@@ -2,7 +2,7 @@ import "./kpi.css";
 import type { ReactNode } from "react";
 import useSWR from "swr";
 import type { Latency, RunKpi, ToolKpi } from "../../core/kpi.ts";
-import { get } from "../api/client.ts";
+import { client } from "../api/client.ts";
 import { SLOW_POLLING, useExperts } from "../api/resources.ts";
 import { titleOf } from "../experts/avatar.tsx";
 import { href, replaceAddress, useRoute } from "../shell/route.ts";
@@ -85,7 +85,7 @@ export function KpiPage(): ReactNode {
   const choices = !expert || experts.some(({ name }) => name === expert) ? experts : [...experts, { name: expert }];
   const read = (): Promise<Kpis> => {
     const since = windowStart(span.period, span.count, Date.now());
-    return get(`/kpi?${new URLSearchParams({ since, period: span.period, ...(expert && { expert }) })}`);
+    return client.kpi({ since, period: span.period, expert: expert || undefined });
   };
   const kpis = useSWR(["kpi", span.label, expert], read, SLOW_POLLING);
   return (

@@ -3,6 +3,7 @@ import type { ReactNode } from "react";
 import type { SWRInfiniteResponse } from "swr/infinite";
 import type { ThreadSummary } from "../../core/thread.ts";
 import type { Replies } from "../../server/replies.ts";
+import { client } from "../api/client.ts";
 import { queryOf, useExpertSummary, useMaySeeTriggers, usePages } from "../api/resources.ts";
 import { titleOf } from "../experts/avatar.tsx";
 import { href, useRoute } from "../shell/route.ts";
@@ -29,8 +30,8 @@ export function IncidentsPage(): ReactNode {
   const { query } = useRoute();
   const filters = { status: query.get("status") ?? "", trigger: useDebounced(query.get("trigger")?.trim() ?? "") };
   // These are two lists, so that an incident that has fired for days is not buried under those that have resolved since.
-  const firing: List = usePages("/threads", { ...filters, incident: "firing" });
-  const resolved: List = usePages("/threads", { ...filters, incident: "resolved" });
+  const firing: List = usePages("threads", client.threads.list, { ...filters, incident: "firing" });
+  const resolved: List = usePages("threads", client.threads.list, { ...filters, incident: "resolved" });
   const isEmpty = [firing, resolved].every(({ data, error }) => !error && data?.[0]?.threads.length === 0);
   const isFiltered = queryOf(filters) !== "";
   const maySeeTriggers = useMaySeeTriggers();

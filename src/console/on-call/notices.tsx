@@ -1,7 +1,6 @@
 import type { ReactNode } from "react";
 import type { Notice, NoticeStatus, NoticeType, NotifierSummary } from "../../core/notices.ts";
-import type { Replies } from "../../server/replies.ts";
-import { hasCode, path, post } from "../api/client.ts";
+import { client, hasCode } from "../api/client.ts";
 import { queryOf, refreshAll, usePages } from "../api/resources.ts";
 import { href, useRoute } from "../shell/route.ts";
 import { ActionButton, Feedback, useAction } from "../ui/action.tsx";
@@ -30,7 +29,7 @@ const EVENTS: Record<NoticeType, string> = {
 export function Notices({ notifiers }: { notifiers: NotifierSummary[] }): ReactNode {
   const { query } = useRoute();
   const filters = { notifier: query.get("notifier") ?? "", status: query.get("status") ?? "" };
-  const list = usePages<Replies["NoticePage"]>("/notices", filters);
+  const list = usePages("notices", client.notices.list, filters);
   const empty = <p className="muted">{queryOf(filters) ? "No notice matches." : "There has been no notice yet."}</p>;
   return (
     <>
@@ -54,7 +53,7 @@ export function Notices({ notifiers }: { notifiers: NotifierSummary[] }): ReactN
 function NoticeRow({ notice }: { notice: Notice }): ReactNode {
   const { id, notifier, type, trigger, threadId, status, error, createdAt } = notice;
   const retry = useAction(async () => {
-    await post(path`/notices/${id}/retry`).catch((refusal: unknown) => {
+    await client.notices.retry(id).catch((refusal: unknown) => {
       // It has gone out meanwhile, which is what the person wanted.
       if (!hasCode(refusal, "already_settled")) throw refusal;
     });

@@ -1,6 +1,7 @@
 import type { ReactNode } from "react";
 import type { Receipt, TriggerSummary } from "../../core/triggers.ts";
 import type { Replies } from "../../server/replies.ts";
+import { client } from "../api/client.ts";
 import { queryOf, usePages } from "../api/resources.ts";
 import { href, useRoute } from "../shell/route.ts";
 import { Filters, optionsOf, SelectFilter } from "../ui/filters.tsx";
@@ -14,7 +15,7 @@ import { OUTCOMES } from "./outcomes.ts";
 export function Receipts({ triggers }: { triggers: TriggerSummary[] }): ReactNode {
   const { query } = useRoute();
   const filters = { trigger: query.get("trigger") ?? "", outcome: query.get("outcome") ?? "" };
-  const list = usePages<Replies["TriggerPage"]>("/triggers", filters);
+  const list = usePages("triggers", client.triggers.list, filters);
   const empty = queryOf(filters) ? (
     "Nothing that came in matches."
   ) : (

@@ -4,7 +4,7 @@ import useSWR from "swr";
 import type { NotifierSummary } from "../../core/notices.ts";
 import type { TriggerSummary } from "../../core/triggers.ts";
 import type { Replies } from "../../server/replies.ts";
-import { path } from "../api/client.ts";
+import { client } from "../api/client.ts";
 import { queryOf, useExpertSummary, useMaySeeTriggers } from "../api/resources.ts";
 import { titleOf } from "../experts/avatar.tsx";
 import { href, useRoute } from "../shell/route.ts";
@@ -43,8 +43,8 @@ export function TriggersPage(): ReactNode {
 
 function Overview(): ReactNode {
   // The cards are read apart from the list below them, so that they stay on the screen when its filters change.
-  const intake = useSWR<Replies["TriggerPage"]>("/triggers?limit=1");
-  const failures = useSWR<Replies["NoticePage"]>("/notices?status=failed&limit=100");
+  const intake = useSWR("latest receipt", () => client.triggers.list({ limit: 1 }));
+  const failures = useSWR("failed notices", () => client.notices.list({ status: "failed", limit: 100 }));
   const data = intake.data && failures.data && { ...intake.data, outbox: failures.data };
   const showsNotices = useRoute().query.get("list") === "notices";
   return (
@@ -109,7 +109,7 @@ function Trigger({ trigger }: { trigger: TriggerSummary }): ReactNode {
         {!cron && <a href={`${href("incidents")}?${queryOf({ trigger: name })}`}>Its incidents</a>}
       </p>
       <p className="muted">
-        <code>{cron ?? `POST ${location.pathname}${path`api/v1/triggers/${name}`}`}</code>
+        <code>{cron ?? `POST ${location.pathname}api/v1/triggers/${encodeURIComponent(name)}`}</code>
         {cron && ` in ${timezone}.`}
         {nextRunAt && (
           <>

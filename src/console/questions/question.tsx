@@ -1,6 +1,6 @@
 import "./questions.css";
 import { type ReactNode, useState } from "react";
-import { hasCode, isInDoubt, path, post } from "../api/client.ts";
+import { client, hasCode, isInDoubt } from "../api/client.ts";
 import { refreshAll, type ThreadInterrupt, useHasRole, useMe } from "../api/resources.ts";
 import { Feedback, useAction } from "../ui/action.tsx";
 import { Icon } from "../ui/icon.tsx";
@@ -32,7 +32,7 @@ export function Question({ interrupt, isOpen, showsSettled, children }: Question
     const inDoubt = attempt?.result === "unknown" ? attempt : undefined;
     setAttempt(inDoubt ?? { answer, result: "pending" });
     try {
-      await post(path`/threads/${threadId}/resume`, { answers: { [id]: answer }, wait: false });
+      await client.resume(threadId, { answers: { [id]: answer }, wait: false });
       setAttempt({ answer, result: "stored" });
     } catch (error) {
       if (isInDoubt(error)) setAttempt({ answer, result: "unknown" });

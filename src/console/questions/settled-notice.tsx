@@ -2,10 +2,9 @@ import type { ReactNode } from "react";
 import useSWR from "swr";
 import useSWRImmutable from "swr/immutable";
 import type { Reply } from "../../core/events.ts";
-import type { Replies } from "../../server/replies.ts";
 import { abridge } from "../../util/text.ts";
-import { get, path } from "../api/client.ts";
-import { queryOf, type ThreadInterrupt } from "../api/resources.ts";
+import { client } from "../api/client.ts";
+import type { ThreadInterrupt } from "../api/resources.ts";
 import { href } from "../shell/route.ts";
 import { briefArguments, showJson } from "../ui/format.ts";
 import { Notice, type Tone } from "../ui/parts.tsx";
@@ -37,11 +36,11 @@ export function SettledNotice({ interrupt, attempt }: { interrupt: ThreadInterru
 /** What came of an approved call, from the record of writes, which an approver from outside the thread may read too. */
 function CallOutcome({ interrupt: { toolCall, createdAt, approval } }: { interrupt: ThreadInterrupt }): ReactNode {
   // In a thread, which gives no `createdAt`, the call's own card shows this.
-  const route = toolCall && createdAt ? `/writes?${queryOf({ callId: toolCall.id, since: createdAt })}` : null;
-  const [write] = useSWR<Replies["WritePage"]>(route).data?.writes ?? [];
+  const key = toolCall && createdAt ? { callId: toolCall.id, since: createdAt } : null;
+  const [write] = useSWR(key, (query) => client.writes.list(query)).data?.writes ?? [];
   if (!write)
     return (
-      route &&
+      key &&
       approval?.approvers && <p className="muted">It is sent once {approval.approvers} people have approved.</p>
     );
   return (
@@ -72,7 +71,7 @@ function describeAnswer({ toolCall }: ThreadInterrupt, answer: unknown): string 
 
 /** Who settled the question and how, as a sentence. An approver from outside the thread cannot read this. */
 function useSettledBy(interrupt: ThreadInterrupt, isNeeded: boolean): string | undefined {
-  const read = (): Promise<Reply> => get(path`/runs/${interrupt.runId}`);
+  const read = (): Promise<Reply> => client.runs.get(interrupt.runId);
   const once = { refreshInterval: 0, shouldRetryOnError: false };
   const { data } = useSWRImmutable(isNeeded ? ["settled", interrupt.id] : null, read, once);
   const found = data?.answers?.find(({ interruptId }) => interruptId === interrupt.id);

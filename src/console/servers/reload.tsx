@@ -1,7 +1,6 @@
 import type { ReactNode } from "react";
 import type { Problem } from "../../core/problem.ts";
-import type { Host } from "../../host/host.ts";
-import { isInDoubt, messageOf, post } from "../api/client.ts";
+import { client, isInDoubt, messageOf } from "../api/client.ts";
 import { refreshAll, useHasRole, useProblems, useServers } from "../api/resources.ts";
 import { tabState, useTabState } from "../api/tab-state.ts";
 import { ActionButton, Feedback, useAction } from "../ui/action.tsx";
@@ -11,8 +10,6 @@ import { troubleOf } from "./trouble.ts";
 
 /** A refresh may wait for a slow server, and a reload for the runs in progress. */
 export const RECONNECT_TIMEOUT_MS = 120_000;
-
-type Reloaded = Awaited<ReturnType<Host["reload"]>>;
 
 /** What came of this tab's last reload: what is served, or else why it failed. */
 type LastReload = { at: string; served?: string; failure?: string };
@@ -25,7 +22,7 @@ async function reloadFiles(): Promise<void> {
   const now = (): string => new Date().toISOString();
   forgetReload();
   try {
-    const { experts, servers } = await post<Reloaded>("/reload", {}, AbortSignal.timeout(RECONNECT_TIMEOUT_MS));
+    const { experts, servers } = await client.reload({ timeoutMs: RECONNECT_TIMEOUT_MS });
     // The report is made from the problems and servers on the page, so those must be fresh first.
     await refreshAll();
     const served = `${counted(experts.length, "expert")} and ${counted(servers.length, "server")}`;

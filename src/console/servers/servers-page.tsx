@@ -1,7 +1,7 @@
 import type { ServerSnapshot } from "../../core/server.ts";
 import "./servers.css";
 import { type ReactNode, useEffect, useRef } from "react";
-import { path, post } from "../api/client.ts";
+import { client } from "../api/client.ts";
 import { refreshAll, useHasRole, useServers } from "../api/resources.ts";
 import { useRoute } from "../shell/route.ts";
 import { ActionButton, Feedback, useAction } from "../ui/action.tsx";
@@ -53,7 +53,7 @@ function Server({ server }: { server: ServerSnapshot }): ReactNode {
   const { name, state, reason, lastError, tools, signIn } = server;
   const mayRefresh = useHasRole("operator") && state !== "disabled";
   const refresh = useAction(async () => {
-    await post(path`/mcp/servers/${name}/refresh`, {}, AbortSignal.timeout(RECONNECT_TIMEOUT_MS));
+    await client.servers.refresh(name, { timeoutMs: RECONNECT_TIMEOUT_MS });
     await refreshAll();
   }, server.clientId);
   const tone = toneOf(server);

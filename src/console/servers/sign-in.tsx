@@ -2,8 +2,7 @@ import "./servers.css";
 import { type ReactNode, useEffect, useState } from "react";
 import type { Gap } from "../../core/gap.ts";
 import type { ServerSnapshot } from "../../core/server.ts";
-import type { Replies } from "../../server/replies.ts";
-import { messageOf, path, post, request } from "../api/client.ts";
+import { client, messageOf } from "../api/client.ts";
 import { refreshAll, useHasRole, useServers } from "../api/resources.ts";
 import { href, replaceAddress, useRoute } from "../shell/route.ts";
 import { ActionButton, Feedback, useAction } from "../ui/action.tsx";
@@ -29,14 +28,13 @@ const STATES: Record<SignIn["per"], Record<SignIn["state"], string>> = {
 export function SignInControls({ name, signIn, brief }: { name: string; signIn: SignIn; brief?: boolean }): ReactNode {
   const { per, state } = signIn;
   const mayManage = useHasRole(per === "tenant" ? "admin" : undefined);
-  const route = path`/mcp/servers/${name}/sign-in`;
   const begin = useAction(async () => {
     const page = brief ? location.hash : href("servers", name);
-    const { url } = await post<Replies["ServerSignInStart"]>(`${route}?${new URLSearchParams({ page })}`);
+    const { url } = await client.servers.beginSignIn(name, { page });
     location.assign(url);
   });
   const end = useAction(async () => {
-    await request("DELETE", route);
+    await client.servers.signOut(name);
     await refreshAll();
   });
   return (
@@ -87,7 +85,8 @@ export function FinishSignIn(): ReactNode {
   useEffect(() => {
     if (!query) return;
     replaceAddress(href("servers"));
-    post<Replies["ServerSignIn"]>("/mcp/sign-ins", { query })
+    client.servers
+      .finishSignIn({ query })
       .then(async ({ server, page }) => {
         await refreshAll();
         replaceAddress(page ?? href("servers", server));

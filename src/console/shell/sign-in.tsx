@@ -1,7 +1,6 @@
 import { type ReactNode, type SubmitEvent, useEffect, useReducer, useState } from "react";
 import useSWRImmutable from "swr/immutable";
-import type { Replies } from "../../server/replies.ts";
-import { request } from "../api/client.ts";
+import { client, clientWith } from "../api/client.ts";
 import { isSessionKey, pageKey, signIn } from "../api/session.ts";
 import { finishSignIn, goToIssuer, isBackFromIssuer } from "../api/single-sign-on.ts";
 import logo from "../logo.svg";
@@ -11,11 +10,11 @@ import { Checkable, Notice } from "../ui/parts.tsx";
 export function SignIn(): ReactNode {
   const [typed, setTyped] = useState("");
   const [remember, toggleRemember] = useReducer((isOn: boolean) => !isOn, false);
-  const oidc = useSWRImmutable<Replies["SignInMethods"]>("/sign-in", { refreshInterval: 0 }).data?.oidc;
+  const oidc = useSWRImmutable("sign-in", () => client.session.methods(), { refreshInterval: 0 }).data?.oidc;
   const submit = useAction(async () => {
     const key = typed.trim().replace(/^Bearer\s+/i, "");
     if (!/^[!-~]+$/.test(key)) throw new Error("A key has no spaces, and only ASCII characters.");
-    await request("GET", "/me", { key });
+    await clientWith(key).me();
     signIn(key, { remember });
   });
   const onSubmit = (event: SubmitEvent): void => {

@@ -2,8 +2,7 @@ import type { ReactNode } from "react";
 import useSWR from "swr";
 import type { Identity } from "../../core/context.ts";
 import type { ThreadSummary } from "../../core/thread.ts";
-import type { Replies } from "../../server/replies.ts";
-import { path } from "../api/client.ts";
+import { client } from "../api/client.ts";
 import { useExpertSummary, usePages } from "../api/resources.ts";
 import { tabState, useTabState } from "../api/tab-state.ts";
 import { titleOf } from "../experts/avatar.tsx";
@@ -21,7 +20,7 @@ export function ThreadList({ me }: { me: Identity }): ReactNode {
   const filter = { All: {}, Mine: { user: me.user }, Shared: { shared: "true" }, Waiting: { status: "interrupted" } }[
     view
   ];
-  const { data: pages, error, size, setSize } = usePages<Replies["ThreadPage"]>("/threads", { ...filter, q });
+  const { data: pages, error, size, setSize } = usePages("threads", client.threads.list, { ...filter, q });
   const isFiltered = view !== "All" || q !== "";
   const [section, id] = useRoute().segments;
   const openId = section === "threads" ? id : undefined;
@@ -29,7 +28,7 @@ export function ThreadList({ me }: { me: Identity }): ReactNode {
   const byId = new Map(pages?.flatMap((page) => page.threads).map((thread) => [thread.id, thread]));
   // The open thread is listed even if it is older than the pages that have been read.
   const isMissing = pages && openId && !isFiltered && !byId.has(openId);
-  const older = useSWR<ThreadSummary>(isMissing ? path`/threads/${openId}` : null);
+  const older = useSWR(isMissing ? ["summary", openId] : null, ([, id]) => client.threads.get(id));
   const threads = [...byId.values(), ...(older.data && !older.error ? [older.data] : [])];
   return (
     <nav className="threads" aria-label="Threads">

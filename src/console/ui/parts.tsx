@@ -1,6 +1,7 @@
 import { type ComponentProps, createElement, Fragment, type ReactNode, useEffect, useState } from "react";
 import type { SWRResponse } from "swr";
-import { ApiError, isTransient } from "../api/client.ts";
+import { ApiError } from "../../client.ts";
+import { isTransient } from "../api/client.ts";
 import { formatRelative, sentence } from "./format.ts";
 import { Icon, IconButton, type IconName } from "./icon.tsx";
 

@@ -1,6 +1,6 @@
 import { type ReactNode, useState } from "react";
 import type { Write } from "../../core/writes.ts";
-import { path, post } from "../api/client.ts";
+import { client } from "../api/client.ts";
 import { refreshAll, useMayRead } from "../api/resources.ts";
 import { tabState, useTabState } from "../api/tab-state.ts";
 import { href } from "../shell/route.ts";
@@ -76,7 +76,7 @@ function Details({ write }: { write: Write }): ReactNode {
 function Settle({ write, onClose }: { write: Write; onClose(): void }): ReactNode {
   const [note, setNote] = useTabState(tabState(`settle.${write.id}`, ""));
   const settle = useAction(async (happened: boolean) => {
-    await post(path`/writes/${write.id}/settle`, { happened, note: note.trim() || undefined }).finally(refreshAll);
+    await client.writes.settle(write.id, { happened, note: note.trim() || undefined }).finally(refreshAll);
     setNote("");
     onClose();
   });

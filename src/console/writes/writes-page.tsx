@@ -1,7 +1,7 @@
 import "./writes.css";
 import type { ReactNode } from "react";
-import type { Replies } from "../../server/replies.ts";
-import { request } from "../api/client.ts";
+import { client } from "../api/client.ts";
+import { download as saveFile } from "../api/download.ts";
 import { queryOf, usePages } from "../api/resources.ts";
 import { useRoute } from "../shell/route.ts";
 import { Feedback, useAction } from "../ui/action.tsx";
@@ -14,13 +14,11 @@ import { useDebounced } from "../ui/use-debounced.ts";
 import { OUTCOME_TONES } from "./outcome-badge.tsx";
 import { WriteCard } from "./write-card.tsx";
 
-const DOWNLOAD_TIMEOUT_MS = 600_000;
-
 export function WritesPage(): ReactNode {
   const { query } = useRoute();
   const filters = filtersIn(new URLSearchParams(useDebounced(String(query))));
-  const list = usePages<Replies["WritePage"]>("/writes", filters);
-  const download = useAction(() => downloadCsv(queryOf(filtersIn(query))));
+  const list = usePages("writes", client.writes.list, filters);
+  const download = useAction(() => saveFile("writes.csv", (options) => client.writes.csv(filtersIn(query), options)));
   const button = (
     <button type="button" aria-busy={download.isBusy} onClick={download.run}>
       <Icon name={download.isBusy ? "spinner" : "down"} /> Download CSV
@@ -55,14 +53,6 @@ function filtersIn(query: URLSearchParams): Record<string, string | undefined> {
     day.setDate(day.getDate() + daysLater);
     return Number.isNaN(day.getTime()) ? undefined : day.toISOString();
   };
-  const [outcome, user, server] = ["outcome", "user", "server"].map((name) => query.get(name)?.trim());
+  const [outcome, user, server] = ["outcome", "user", "server"].map((name) => query.get(name)?.trim() || undefined);
   return { outcome, user, server, since: startOf("from", 0), until: startOf("to", 1) };
-}
-
-/** A plain link could not send the page's key, so the file is fetched first. */
-async function downloadCsv(query: string): Promise<void> {
-  const options = { headers: { accept: "text/csv" }, signal: AbortSignal.timeout(DOWNLOAD_TIMEOUT_MS) };
-  const url = URL.createObjectURL(await (await request("GET", `/writes?${query}`, options)).blob());
-  Object.assign(document.createElement("a"), { href: url, download: "writes.csv" }).click();
-  URL.revokeObjectURL(url);
 }
