@@ -9,6 +9,7 @@ function run(command, env = {}) {
 
 fs.rmSync("dist", { recursive: true, force: true });
 run("tsc -p tsconfig.build.json");
+run("node scripts/bundle.mjs");
 // Any other NODE_ENV in the shell would give React's slow build for development.
 run("vite build --logLevel warn", { NODE_ENV: "production" });
 fs.chmodSync("dist/cli/main.js", 0o755);

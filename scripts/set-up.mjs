@@ -49,6 +49,6 @@ ensure({
 ensure({
   doing: "Building",
   stamp: "dist/.built",
-  inputs: ["src", "package-lock.json", "tsconfig.json", "tsconfig.build.json", "vite.config.ts", "scripts/build.mjs"],
+  inputs: ["src", "package-lock.json", "tsconfig.json", "tsconfig.build.json", "vite.config.ts", "scripts"],
   command: "npm run --silent build",
 });

@@ -1,7 +1,7 @@
 import type { RequestListener } from "node:http";
-import * as zod from "zod";
 import type { AgentFlow, ExpertClass } from "./agents/agent-flow.ts";
 import { openBackend } from "./backend.ts";
+import type { Modules } from "./config/expert-code.ts";
 import { within } from "./config/folders.ts";
 import { loadProject, type Project } from "./config/project.ts";
 import type { ConfigOverrides } from "./config/settings.ts";
@@ -105,12 +105,12 @@ export async function assemble(
   const project = await readProject();
   const logger = givenLogger ?? serviceLog(project.config.logLevel);
   const { store, cluster } = await openBackend(project, logger, givenStore);
-  const modules = {
+  const modules: Modules = async () => ({
     belay: { ...(await import("./library.ts")), createBelay },
     "belay/tools": () => import("./tools.ts"),
     "belay/testing": () => import("./testing.ts"),
-    zod,
-  };
+    zod: await import("zod"),
+  });
   const tracing = await startTracing(project.env, logger);
   const middleware = tracing ? [tracing.middleware, ...given] : given;
   const host: Host = new Host({

@@ -1,4 +1,5 @@
 import { execFile } from "node:child_process";
+import { readFileSync } from "node:fs";
 import { promisify } from "node:util";
 import { expect, it } from "vitest";
 import { listen } from "./listen.ts";
@@ -18,11 +19,22 @@ const PROGRAM = `
   session.on("Debugger.scriptParsed", ({ params }) => console.log(params.url));
   session.post("Debugger.enable");`;
 
+/** The loaded scripts, and the source files that are bundled in them, which the bundler names in comments. */
+async function loadedIn(cwd: string) {
+  const { stdout } = await promisify(execFile)(process.execPath, ["--input-type=module", "-e", PROGRAM], { cwd });
+  const bundles = stdout.match(/^file:.*\/dist\/chunks\/.*$/gm).map((url) => readFileSync(new URL(url), "utf8"));
+  const sources = bundles.flatMap((code) => code.match(/^\/\/ (src|node_modules)\/.*$/gm) ?? []);
+  return stdout + sources.join("\n");
+}
+
 const PARTS = {
+  ajv: /node_modules\/ajv\//,
+  cluster: /src\/cluster\/|@temporalio/,
+  postgres: /src\/store\/postgres\/|node_modules\/pg\//,
   oauth: /mcp\/oauth\/(flow|renewal|issuer|discovery|fetch)/,
-  triggers: /dist\/triggers\/|croner/,
-  notifiers: /dist\/notifiers\//,
-  recordings: /dist\/recordings\//,
+  triggers: /src\/triggers\/|croner/,
+  notifiers: /src\/notifiers\//,
+  recordings: /src\/recordings\//,
   signatures: /standardwebhooks/,
   slack: /@slack|notifiers\/slack/,
 };
@@ -36,9 +48,9 @@ it.each([
   ],
 ])("with %j loads only the parts that it needs", async (config, parts) => {
   const { dir } = projectFolder({ "belay.yaml": config, "experts/probe.yaml": { name: "probe", prompt: "Hi" } });
-  const { stdout } = await promisify(execFile)(process.execPath, ["--input-type=module", "-e", PROGRAM], { cwd: dir });
-  expect(stdout).toContain("dist/runs/runs.js");
-  expect(Object.keys(PARTS).filter((part) => PARTS[part].test(stdout))).toEqual(parts);
+  const loaded = await loadedIn(dir);
+  expect(loaded).toContain("src/runs/runs.ts");
+  expect(Object.keys(PARTS).filter((part) => PARTS[part].test(loaded))).toEqual(parts);
 });
 
 it("loads no code that speaks OAuth until someone signs in", async () => {
@@ -47,7 +59,7 @@ it("loads no code that speaks OAuth until someone signs in", async () => {
     "mcp-config/servers.json": { mcpServers: { tickets: { url } } },
     "experts/probe.yaml": { name: "probe", prompt: "Hi", mcpServers: ["tickets"] },
   });
-  const { stdout } = await promisify(execFile)(process.execPath, ["--input-type=module", "-e", PROGRAM], { cwd: dir });
-  expect(stdout).toContain("dist/mcp/session.js");
-  expect(stdout).not.toMatch(PARTS.oauth);
+  const loaded = await loadedIn(dir);
+  expect(loaded).toContain("src/mcp/session.ts");
+  expect(loaded).not.toMatch(PARTS.oauth);
 });

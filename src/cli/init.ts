@@ -2,12 +2,11 @@ import { existsSync } from "node:fs";
 import { mkdir, readdir, readFile, writeFile } from "node:fs/promises";
 import { createRequire } from "node:module";
 import { dirname, join, relative, resolve } from "node:path";
-import { fileURLToPath } from "node:url";
 import { ensureFolder } from "../config/folders.ts";
+import { packagePath } from "../util/manifest.ts";
 import { out, type Part } from "./terminal.ts";
 
 const require = createRequire(import.meta.url);
-const packaged = (path: string): string => fileURLToPath(new URL(`../../${path}`, import.meta.url));
 const asJson = (value: unknown): string => `${JSON.stringify(value, null, 2)}\n`;
 
 const TYPES = "./.belay/tsconfig.json";
@@ -113,13 +112,13 @@ async function writeEditorSupport(folder: string): Promise<void> {
     ...(nodeTypes && { types: ["node"], typeRoots: [nodeTypes] }),
     // As when an expert is loaded, these are the running copies, whether or not the project has node_modules.
     paths: {
-      belay: [packaged("dist/index.d.ts")],
-      "belay/tools": [packaged("dist/tools.d.ts")],
-      "belay/testing": [packaged("dist/testing.d.ts")],
+      belay: [packagePath("dist/index.d.ts")],
+      "belay/tools": [packagePath("dist/tools.d.ts")],
+      "belay/testing": [packagePath("dist/testing.d.ts")],
       zod: [join(zod, "index.d.ts")],
     },
   };
   await mkdir(folder, { recursive: true, mode: 0o700 });
   await writeFile(join(folder, "tsconfig.json"), asJson({ compilerOptions }));
-  await writeFile(join(folder, "belay.schema.json"), await readFile(packaged("schemas/belay.schema.json")));
+  await writeFile(join(folder, "belay.schema.json"), await readFile(packagePath("schemas/belay.schema.json")));
 }

@@ -1,5 +1,6 @@
 #!/usr/bin/env node
 import { Console } from "node:console";
+import { enableCompileCache } from "./compile-cache.ts";
 import { exit, handleSignals } from "./lifetime.ts";
 import { program } from "./program.ts";
 import { printError } from "./terminal.ts";
@@ -11,6 +12,7 @@ program.hook("preAction", (_program, command) => {
 // A reader that has left, as `head` does, is no failure.
 for (const stream of [process.stdout, process.stderr]) stream.on("error", () => {});
 handleSignals();
+enableCompileCache?.();
 
 await program.parseAsync().catch((error: unknown) => {
   printError(error);

@@ -6,6 +6,7 @@ import { LOCAL_IDENTITY } from "../core/context.ts";
 import { messageOf } from "../core/errors.ts";
 import type { Host } from "../host/host.ts";
 import { checkExposure } from "../server/listen.ts";
+import { flushCompileCache } from "./compile-cache.ts";
 import { keepHeapSmall } from "./heap.ts";
 import { allowDrain, held, onExit, stopOnSignal } from "./lifetime.ts";
 import { recordAddress } from "./service-address.ts";
@@ -39,6 +40,8 @@ export async function serve({ dir, watch, ...overrides }: ServeFlags): Promise<n
   onExit(recordAddress(project, url));
   if (watch) onExit(watchProject(project.dir, () => void reload(host)).close);
   out.line(banner(host, url));
+  // Node writes its cache on exit, which a service that is killed never reaches.
+  flushCompileCache?.();
   return stopped;
 }
 

@@ -1,12 +1,11 @@
 import { readFile, rename, writeFile } from "node:fs/promises";
-import { extname } from "node:path";
-import { fileURLToPath } from "node:url";
+import { packagePath } from "../util/manifest.ts";
 import { loadSdk, placesFor, type Sdk } from "./sdk.ts";
 
-const WORKFLOWS = fileURLToPath(new URL(`workflows${extname(import.meta.url)}`, import.meta.url));
+const WORKFLOWS = packagePath("dist/cluster/workflows.js");
 
 /** A bundle works only with the version of the SDK that made it. */
-const savedFor = (sdk: Sdk): URL => new URL(`workflows-${sdk.version}.bundle`, import.meta.url);
+const savedFor = (sdk: Sdk): string => packagePath(`dist/cluster/workflows-${sdk.version}.bundle`);
 
 let bundled: Promise<string> | undefined;
 
@@ -32,7 +31,7 @@ export function workflowBundle(sdk: Sdk): Promise<string> {
 export async function saveBundle(): Promise<void> {
   const sdk = loadSdk(placesFor("."));
   // A replica that starts meanwhile must not read half a file.
-  const partial = new URL(`${savedFor(sdk)}.${process.pid}`);
+  const partial = `${savedFor(sdk)}.${process.pid}`;
   await writeFile(partial, await bundle(sdk));
   await rename(partial, savedFor(sdk));
 }

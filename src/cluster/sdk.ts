@@ -1,11 +1,9 @@
 import { createRequire } from "node:module";
-import { join } from "node:path";
-import { fileURLToPath } from "node:url";
 import { BelayError } from "../core/errors.ts";
+import { packagePath } from "../util/manifest.ts";
 
-const HERE = fileURLToPath(new URL(".", import.meta.url));
 /** Where a checkout of Belay, and its image, keep the packages. */
-const IN_CHECKOUT = join(HERE, "../../deploy/temporal");
+const IN_CHECKOUT = packagePath("deploy/temporal");
 
 export interface Sdk {
   worker: typeof import("@temporalio/worker");
@@ -40,5 +38,5 @@ export function loadSdk(places: string[]): Sdk {
 
 /** Loads the SDK from beside Belay, from Belay's checkout, or from the project's folder. */
 export function placesFor(dir: string): string[] {
-  return [HERE, IN_CHECKOUT, dir];
+  return [packagePath(), IN_CHECKOUT, dir];
 }

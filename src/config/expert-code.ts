@@ -11,15 +11,17 @@ import { readText } from "./text.ts";
 const LOAD_SECONDS = 30;
 
 /** What `import "name"` gives an expert: the module, or a function that loads it when first asked for. */
-export type Modules = Record<string, unknown>;
+type ModuleTable = Record<string, unknown>;
+/** Loads that table, which a project with no code of its own never needs. */
+export type Modules = () => Promise<ModuleTable>;
 
 /**
  * The default export of a code file. It runs afresh, with the project's files that it imports; packages load once.
  * `advice` ends the error for a file that has none.
  */
 export async function importDefault(file: string, dir: string, modules: Modules, advice: string): Promise<unknown> {
-  const { createJiti } = await import("jiti");
-  const jiti = createJiti(file, { moduleCache: false, fsCache: cacheFolder(dir), virtualModules: lazily(modules) });
+  const [{ createJiti }, table] = await Promise.all([import("jiti"), modules()]);
+  const jiti = createJiti(file, { moduleCache: false, fsCache: cacheFolder(dir), virtualModules: lazily(table) });
   const entry = realpathSync(file);
   const roots = [realpathSync(dir), dirname(entry)];
   const isOwn = (path: string): boolean => roots.some((root) => within(root, path) !== undefined);
@@ -50,7 +52,7 @@ export async function importDefault(file: string, dir: string, modules: Modules,
   throw new Error(`has no default export; ${advice}`);
 }
 
-function lazily(modules: Modules): Modules {
+function lazily(modules: ModuleTable): ModuleTable {
   const getters = Object.entries(modules).map(([name, module]) => [
     name,
     { enumerable: true, get: () => (typeof module === "function" ? module() : module) },

@@ -2,12 +2,12 @@ import { existsSync } from "node:fs";
 import { mkdir, readdir, readFile, stat, writeFile } from "node:fs/promises";
 import { homedir } from "node:os";
 import { dirname, isAbsolute, join, parse, relative, resolve, sep } from "node:path";
-import { fileURLToPath } from "node:url";
+import { packagePath } from "../util/manifest.ts";
 
 /** If a project lacks one of these folders, the package's own is used. */
 export type Folder = "experts" | "mcp-config";
 
-export const PACKAGE_ROOT: string = fileURLToPath(new URL("../..", import.meta.url));
+export const PACKAGE_ROOT: string = packagePath();
 
 /** These are listed by name because, in a checkout, the user's own files lie beside them and must not reach other projects. */
 const PACKAGED: Record<Folder, RegExp> = {

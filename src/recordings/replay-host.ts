@@ -68,7 +68,7 @@ export async function withReplayHost<T>(
     readProject: async () => project,
     store,
     logger: silentLogger,
-    modules: MODULES,
+    modules: async () => MODULES,
     experts: options.experts,
     model,
     replacesAllModels: true,

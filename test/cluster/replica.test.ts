@@ -1,5 +1,3 @@
-import { spawnSync } from "node:child_process";
-import { join, resolve } from "node:path";
 import { createBelay, defineTool } from "belay";
 import { scriptedModel } from "belay/testing";
 import { describe, expect, it, onTestFinished, vi } from "vitest";
@@ -140,21 +138,5 @@ describe("setting up", () => {
 
   it("says what to install if Temporal's SDK is missing", () => {
     expect(() => loadSdk([projectFolder().dir])).toThrow(/npm install @temporalio\/worker/);
-  });
-
-  it("loads nothing of the cluster or of PostgreSQL on one machine", () => {
-    const { dir } = projectFolder({
-      "hooks.mjs": `import { writeSync } from "node:fs";
-        export const load = (url, context, next) => (writeSync(1, url + "\\n"), next(url, context));`,
-      "main.mjs": `import { register } from "node:module";
-        import { pathToFileURL } from "node:url";
-        register("./hooks.mjs", import.meta.url);
-        const { createBelay } = await import(pathToFileURL(process.argv[2]));
-        await (await createBelay({ env: {} })).close();`,
-    });
-    const args = [join(dir, "main.mjs"), resolve(import.meta.dirname, "../../dist/index.js")];
-    const { stdout, status } = spawnSync(process.execPath, args, { cwd: dir, encoding: "utf8" });
-    expect([status, stdout]).toEqual([0, expect.stringContaining("/store/sqlite/open.js")]);
-    expect(stdout).not.toMatch(/dist\/(cluster|store\/postgres)\/|node_modules\/(pg|@temporalio)\//);
   });
 });

@@ -10,7 +10,7 @@ import { folder, refusal, variable, write } from "./folder.ts";
 class Base {}
 
 const open = (dir, name, more = {}) =>
-  loadExpertFile(join(dir, "experts", name), { dir, env: {}, modules: { belay: { Base } }, ...more });
+  loadExpertFile(join(dir, "experts", name), { dir, env: {}, modules: async () => ({ belay: { Base } }), ...more });
 
 describe("code", () => {
   test.each(["a.ts", "a.mts", "a.js", "a.mjs"])(
@@ -40,7 +40,7 @@ describe("code", () => {
       "experts/a.ts": "export default 1;",
       "experts/b.ts": 'export { shell as default } from "belay/tools";',
     });
-    const modules = { "belay/tools": tools };
+    const modules = async () => ({ "belay/tools": tools });
     await open(dir, "a.ts", { modules });
     expect(tools).not.toHaveBeenCalled();
     expect((await open(dir, "b.ts", { modules })).exported).toBe("shell");

@@ -104,7 +104,7 @@ describe("{file:…}", () => {
       "experts/a.md": text,
       "experts/b.yaml": { name: "b", prompt: "{file:b.md}" },
     });
-    const open = (file) => loadExpertFile(file, { dir, env: { HOME: "/", A: "a" }, modules: {} });
+    const open = (file) => loadExpertFile(file, { dir, env: { HOME: "/", A: "a" }, modules: async () => ({}) });
     expect((await open("experts/a.yaml")).definition.prompt).toBe(text);
     expect((await refusal(open("experts/b.yaml"))).message).toMatch(
       /^experts\/b.yaml:3: prompt names a bad file: b.md/,

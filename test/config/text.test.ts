@@ -34,7 +34,7 @@ describe.each(Object.entries(SAVED_AS))("saved with %s", (_name, save) => {
       "experts/b.ts": save('import { word } from "./_word.ts";\nexport default "é" + word;\n'),
       "experts/_word.ts": save('// A word.\nexport const word: string = "Café€";\n'),
     });
-    const options = { dir, env: {}, modules: {} };
+    const options = { dir, env: {}, modules: async () => ({}) };
     expect((await loadExpertFile("experts/a.yaml", options)).definition).toEqual({ name: "a", prompt: "Café€" });
     expect((await loadExpertFile("experts/b.ts", options)).exported).toBe("éCafé€");
   });
@@ -70,7 +70,8 @@ describe.each([
       "experts/b.ts": save('export default "WORD";\n'),
       "experts/c.ts": '// An expert.\nexport { default } from "./b.ts";\n',
     });
-    const messageFor = async (file) => (await refusal(loadExpertFile(file, { dir, env: {}, modules: {} }))).message;
+    const messageFor = async (file) =>
+      (await refusal(loadExpertFile(file, { dir, env: {}, modules: async () => ({}) }))).message;
     expect(await messageFor("experts/a.yaml")).toBe(said("experts/a.yaml"));
     expect(await messageFor("experts/b.ts")).toBe(said("experts/b.ts"));
     expect(await messageFor("experts/c.ts")).toBe(`experts/c.ts:2: ${said("experts/b.ts")}`);
@@ -80,8 +81,13 @@ describe.each([
 describe("a prompt", () => {
   const line = "\u200fשלום\u200e a\u200bb\u2060c\ufeffd 10\u00a0GB\u202f!\u3000Note:\u00a0rule\u00a0#1\u200f";
   const definitionIn = async (text) =>
-    (await loadExpertFile("experts/a.yaml", { dir: folder({ "experts/a.yaml": text }), env: {}, modules: {} }))
-      .definition;
+    (
+      await loadExpertFile("experts/a.yaml", {
+        dir: folder({ "experts/a.yaml": text }),
+        env: {},
+        modules: async () => ({}),
+      })
+    ).definition;
 
   test.each([
     ["plain", `prompt: ${line}`, line],

@@ -10,7 +10,7 @@ import { openStore } from "belay";
 import { expect, it, onTestFinished } from "vitest";
 import { projectFolder } from "../service.ts";
 
-const SERVER = fileURLToPath(new URL("mcp-stdio-server.mjs", import.meta.url));
+const BELAY = fileURLToPath(new URL("../../dist/cli/main.js", import.meta.url));
 const info = { name: "test", version: "1" };
 
 const EXPERT = `
@@ -31,7 +31,7 @@ export default class extends AgentFlow {
 }`;
 
 async function connect(generation: string, dir: string) {
-  const server = { command: process.execPath, args: [SERVER, dir] };
+  const server = { command: process.execPath, args: [BELAY, "mcp", "serve", "--dir", dir] };
   if (generation === "v1") {
     const client = new OldClient(info);
     await client.connect(new OldTransport(server));
@@ -67,7 +67,9 @@ it.each(["v1", "v2"])("serves the %s client: results, progress, pauses and cance
 });
 
 it("ends by itself when its input does, having written nothing", async () => {
-  const child = spawn(process.execPath, [SERVER, projectFolder().dir], { stdio: ["pipe", "pipe", "inherit"] });
+  const child = spawn(process.execPath, [BELAY, "mcp", "serve", "--dir", projectFolder().dir], {
+    stdio: ["pipe", "pipe", "inherit"],
+  });
   onTestFinished(() => void child.kill());
   const exited = once(child, "exit");
   child.stdin.end();

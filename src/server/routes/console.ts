@@ -1,11 +1,11 @@
 import { basename } from "node:path/posix";
-import { fileURLToPath } from "node:url";
 import type { Response } from "express";
 import { BelayError } from "../../core/errors.ts";
+import { packagePath } from "../../util/manifest.ts";
 import { abridge } from "../../util/text.ts";
 import { type Route, route } from "../route.ts";
 
-const ROOT = fileURLToPath(new URL("../../../dist/console", import.meta.url));
+const ROOT = packagePath("dist/console");
 
 /** The page shows what models and tools wrote, so it may run only its own script, and reach only this service. */
 const POLICY = [
