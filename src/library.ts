@@ -19,7 +19,7 @@ export { BelayError, type ErrorCode } from "./core/errors.ts";
 export type { Interrupt, Reply, RunEvent } from "./core/events.ts";
 export type { Gap, GapKind } from "./core/gap.ts";
 export type { Logger } from "./core/logger.ts";
-export type { Message, Outcome, ToolCall } from "./core/message.ts";
+export type { Attachment, Message, Outcome, ToolCall } from "./core/message.ts";
 export type { Middleware, ModelCall } from "./core/middleware.ts";
 export { defineModel, type Model, type ModelEvent, type ModelRequest, type ModelResponse } from "./core/model.ts";
 export type { Passage, Retriever } from "./core/retriever.ts";

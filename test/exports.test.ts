@@ -11,7 +11,7 @@ const ENTRY_POINTS = [
       openStore PlanActReflectExpert
       RagExpert ReactExpert redact reducer Send START StateGraph StructuredOutputExpert SupervisorExpert
       SwarmExpert toolResult toolsCondition transferTool validateMessages validator value`,
-    types: `Belay BelayOptions CallerContext Channel ChatOptions CompiledGraph ErrorCode ExpertClass Gap GapKind Hooks
+    types: `Attachment Belay BelayOptions CallerContext Channel ChatOptions CompiledGraph ErrorCode ExpertClass Gap GapKind Hooks
       Identity Interrupt InvokeOptions Logger Message Middleware Model ModelCall ModelEvent ModelRequest
       ModelResponse ModelSettings Node Outcome Passage Reply Retriever RunContext RunEvent ServerEntry Settings
       StateOf Store Tool ToolCall ToolContext ToolFactory ToolResult ToolSource UpdateOf Usage`,

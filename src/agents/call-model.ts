@@ -5,6 +5,7 @@ import { type ModelCall, through } from "../core/middleware.ts";
 import type { ModelResponse } from "../core/model.ts";
 import { BUDGETS, MIDDLEWARE, MODEL_CALLS } from "../core/ports.ts";
 import { newId } from "../util/ids.ts";
+import { showAttachments } from "./context/show-attachments.ts";
 import { findRepetition, type Repetition } from "./repetition.ts";
 
 export interface ReasonerCall extends ModelCall {
@@ -62,7 +63,7 @@ export async function callModel(
   };
 
   const layers = middleware.map((layer) => layer.model);
-  const messages = journal.withResults(call.messages);
+  const messages = journal.withResults(await showAttachments(call.messages, call.model, ctx));
   const repetition = (found ?? (call.tools?.length && findRepetition(messages))) || undefined;
   const advised = withAdvice({ ...call, messages }, repetition);
   const response = await through(layers, advised, ctx, ask).catch((error: unknown) => {

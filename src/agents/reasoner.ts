@@ -12,6 +12,7 @@ import { compact } from "./context/compaction.ts";
 import { describeGaps } from "./context/describe-gaps.ts";
 import { retryOnOverflow } from "./context/overflow.ts";
 import { withServerInstructions } from "./context/server-instructions.ts";
+import { showAttachments } from "./context/show-attachments.ts";
 import { logSetup } from "./log-setup.ts";
 import { findRepetition } from "./repetition.ts";
 
@@ -38,9 +39,10 @@ export function makeReasonerNode(parts: ReasonerParts): Reasoner {
 /** Builds the request that a reasoner sends at this step. It begins as the last one did, unless it had to be compacted. */
 export async function reasonerCall(
   { model, prompt = "", tools = [] }: ReasonerParts,
-  messages: readonly Message[],
+  thread: readonly Message[],
   ctx: RunContext,
 ): Promise<ReasonerCall> {
+  const messages = await showAttachments(thread, model, ctx);
   const { window, maxTools = DEFAULT_MAX_TOOLS } = model;
   // The tools are read before the gaps, because reading them is what finds the servers that are down.
   const toolset = await Toolset.of(tools, ctx);

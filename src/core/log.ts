@@ -90,6 +90,16 @@ export type Fact =
       /** The caller's token, encrypted, for servers with `forward` authentication. */
       sealedToken?: string;
     }
+  /** The text or the image of a file that came with the run's input. The message that brought it has only its `id`. */
+  | {
+      type: "attachment";
+      id: string;
+      name: string;
+      mimeType: string;
+      text?: string;
+      images?: Image[];
+      large?: LargeFields;
+    }
   /** The process that logs this takes the run's lease. Earlier holders can no longer log for the run. */
   | { type: "run.started"; reason: StartReason }
   /** The process released the lease in good order, so the next start does not count as a crash. */

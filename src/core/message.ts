@@ -19,6 +19,18 @@ export interface Image {
   base64: string;
 }
 
+export const attachmentSchema = z.object({
+  id: optionalText.describe("It is given when the message is stored."),
+  name: text,
+  mimeType: text,
+  size: z.number().optional().describe("In bytes, as it is stored."),
+  text: optionalText.describe("The content of a text. A stored message leaves it out."),
+  base64: optionalText.describe("The content of an image. A stored message leaves it out."),
+});
+
+/** A file that came with a user's message. */
+export type Attachment = z.infer<typeof attachmentSchema>;
+
 interface MessageBase {
   /** Filled in, like `createdAt`, when the message is logged. */
   id?: string;
@@ -36,6 +48,15 @@ export interface UserMessage extends MessageBase {
   note?: true;
   /** In a request only: it stays when older messages are left out, because it stands for them. */
   pinned?: true;
+  attachments?: Attachment[];
+  /** For `input` middleware only: `content` is the text of this attached file. */
+  file?: { name: string; mimeType: string };
+  /** In a request only: what the person wrote, if `content` goes on to show the attachments. */
+  ownText?: string;
+  /** In a request only: the attached images. */
+  images?: Image[];
+  /** In a request only: `content` shows only the start of an attachment. */
+  truncated?: true;
 }
 
 export interface SystemMessage extends MessageBase {
@@ -68,11 +89,12 @@ export type Message = UserMessage | SystemMessage | AssistantMessage | ToolMessa
 const base = { id: optionalText, content: text, createdAt: optionalText };
 const toolCall = z.looseObject({ id: text, name: text, arguments: jsonObject, malformed: optionalText });
 const flag = z.literal(true).optional().catch(undefined);
+const attachments = z.array(attachmentSchema).optional().catch(undefined);
 const result = { toolCallId: text, outcome: outcome.default("ok"), cause: optionalText, truncated: flag };
 
 /** Checks the messages that a node returns, and describes those that the API sends. */
 export const messageSchema = z.discriminatedUnion("role", [
-  z.looseObject({ ...base, role: z.literal("user"), author: optionalText.catch(undefined), note: flag }),
+  z.looseObject({ ...base, role: z.literal("user"), author: optionalText.catch(undefined), note: flag, attachments }),
   z.looseObject({ ...base, role: z.literal("system") }),
   z.looseObject({ ...base, role: z.literal("assistant"), toolCalls: z.array(toolCall).optional(), stopped: flag }),
   z.looseObject({ ...base, role: z.literal("tool"), ...result }),
@@ -89,6 +111,11 @@ export function intentOf(call: Pick<ToolCall, "name" | "arguments">): string {
 /** The calls that a message asks for. Only an assistant's message has any. */
 export function callsOf(message: Message): readonly ToolCall[] {
   return (message.role === "assistant" && message.toolCalls) || [];
+}
+
+/** The files that came with a message. Only a user's message has any. */
+export function attachmentsOf(message: Message): readonly Attachment[] {
+  return message.role === "user" && Array.isArray(message.attachments) ? message.attachments : [];
 }
 
 /** The calls of the last assistant message that have no result yet. */

@@ -5,7 +5,7 @@ import type { LiveEvent, RunEvent } from "./events.ts";
 import type { Gap } from "./gap.ts";
 import type { LargeField } from "./log.ts";
 import type { MemoryStore } from "./memory.ts";
-import type { Message } from "./message.ts";
+import type { Image, Message } from "./message.ts";
 import type { Middleware } from "./middleware.ts";
 import type { RequestJournal } from "./requests.ts";
 import type { Budgets, SpendJournal } from "./spend.ts";
@@ -41,6 +41,16 @@ export interface ResultReader {
   hasCutResults(): boolean;
   /** Reads a result of this run, or one in the thread's messages, with these large fields complete. */
   read(callId: string, large: readonly LargeField[]): Promise<CallResult | undefined>;
+}
+
+/** Reads the files that came with a thread's messages, by their ids. */
+export interface AttachmentReader {
+  /** As much of a text as a model may be shown, and its whole length. */
+  text(id: string): { start: string; chars: number } | undefined;
+  wholeText(id: string): Promise<string | undefined>;
+  /** Gives an image once `loadImages` has resolved, unless it is too old to be shown. */
+  image(id: string): Image | undefined;
+  loadImages(): Promise<void>;
 }
 
 /** What a call of a model needs from the log. */
@@ -93,6 +103,7 @@ export interface GraphPosition {
 
 export const CALLS: Port<CallJournal> = new Port("calls");
 export const RESULTS: Port<ResultReader> = new Port("results");
+export const ATTACHMENTS: Port<AttachmentReader> = new Port("attachments");
 export const MODEL_CALLS: Port<ModelJournal> = new Port("modelCalls");
 export const REQUESTS: Port<RequestJournal> = new Port("requests");
 export const GRAPHS: Port<GraphPosition> = new Port("graphs");

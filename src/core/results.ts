@@ -5,7 +5,7 @@ import type { SettledResult } from "./middleware.ts";
 
 /** How many characters of one result, and of all results of one step, a model is shown. */
 export const RESULT_CHARS = 30_000;
-const STEP_CHARS = 80_000;
+export const STEP_CHARS = 80_000;
 
 /** The tool with which a model reads on in a result that was cut. */
 export const READ_RESULT = "read_result";
@@ -29,7 +29,7 @@ export function failedResult(outcome: keyof typeof ADVICE, cause: string): Settl
 
 /** A step's results as the model sees them. Short ones stay whole, and long ones share what room is left. */
 export function toolMessages(results: readonly CallResult[]): ToolMessage[] {
-  const room = roomEach(results.map(lengthOf));
+  const room = roomEach(results.map(lengthOf), STEP_CHARS);
   return results.map((result) => {
     const { callId, outcome, cause, text, images } = result;
     const message: ToolMessage = {
@@ -42,16 +42,22 @@ export function toolMessages(results: readonly CallResult[]): ToolMessage[] {
     };
     if (lengthOf(result) <= room) return message;
     const shown = head(text, room);
-    const mark = `[Cut after ${shown.length} of ${lengthOf(result)} characters. To read on, search or query it, call ${READ_RESULT} with id "${callId}".]`;
+    const mark = cutMark(shown.length, lengthOf(result), callId);
     return { ...message, content: `${shown}\n${mark}`, truncated: true };
   });
 }
 
+/** Tells the model that it was shown only the start of a text, and how to read the rest. */
+export function cutMark(shown: number, total: number, id: string): string {
+  return `[Cut after ${shown} of ${total} characters. To read on, search or query it, call ${READ_RESULT} with id "${id}".]`;
+}
+
 const lengthOf = ({ text, large }: CallResult): number => large?.text ?? text.length;
 
-function roomEach(lengths: number[]): number {
-  let left = STEP_CHARS;
-  for (const [index, length] of lengths.sort((a, b) => a - b).entries()) {
+/** How many characters of each text may be shown, so that together they fit in `room`. */
+export function roomEach(lengths: readonly number[], room: number): number {
+  let left = room;
+  for (const [index, length] of lengths.toSorted((a, b) => a - b).entries()) {
     const share = Math.min(RESULT_CHARS, Math.floor(left / (lengths.length - index)));
     if (length > share) return share;
     left -= length;

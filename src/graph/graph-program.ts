@@ -1,9 +1,9 @@
 import { type CallerContext, Paused, type RunContext, Stopped } from "../core/context.ts";
 import { BelayError, coded } from "../core/errors.ts";
 import type { StartReason } from "../core/events.ts";
-import { messagesOf } from "../core/message.ts";
+import { attachmentsOf, messagesOf } from "../core/message.ts";
 import { inOrder, type Middleware, type RunCall, type RunInput, type RunResult, through } from "../core/middleware.ts";
-import type { GraphCall, Services, Subgraph } from "../core/ports.ts";
+import { ATTACHMENTS, type GraphCall, type Services, type Subgraph } from "../core/ports.ts";
 import type { AnyState } from "../core/state.ts";
 import type { Execution, Program } from "../runs/execution.ts";
 import type { Frame } from "../runs/task-context.ts";
@@ -12,6 +12,7 @@ import { parseMessages } from "../runs/transcript.ts";
 import { untilAborted } from "../util/abort.ts";
 import { asStored } from "../util/json.ts";
 import { GraphRunner, type Plan } from "./graph-runner.ts";
+import { screenInput } from "./screen-input.ts";
 
 /** How many graphs may be around another, as sub-agents or as nodes. */
 const MAX_DEPTH = 16;
@@ -42,7 +43,8 @@ export class GraphProgram implements Program, Subgraph {
     };
     try {
       check(given);
-      return layers.some(Boolean) ? check(await through(layers, given, ctx, (input) => input)) : given;
+      if (!layers.some(Boolean)) return given;
+      return await screenInput(given, async (input) => check(await through(layers, input, ctx, (passed) => passed)));
     } catch (error) {
       throw coded(error, "input_refused", "the input was refused");
     }
@@ -104,13 +106,19 @@ export class GraphProgram implements Program, Subgraph {
   }
 
   /** Gives the state that a nested graph starts from. An expert that takes over checks the user's latest message first. */
-  async #seedFor({ expert, shares }: { expert?: string; shares: AnyState }, ctx: CallerContext): Promise<AnyState> {
+  async #seedFor({ expert, shares }: { expert?: string; shares: AnyState }, ctx: RunContext): Promise<AnyState> {
     const messages = messagesOf(shares);
     const at = messages.findLastIndex(({ role, id }) => role === "user" && id !== undefined);
     const asked = messages[at];
-    if (!expert || !asked || !this.#middleware.some((layer) => layer.input)) return shares;
-    const { content = "" } = (await this.accept({ messages: [asked] }, ctx)).messages?.at(-1) ?? {};
-    return { ...shares, messages: messages.with(at, { ...asked, content }) };
+    if (!expert || asked?.role !== "user" || !this.#middleware.some((layer) => layer.input)) return shares;
+    const files = attachmentsOf(asked).map(async (file) => ({
+      ...file,
+      text: file.text ?? (await ATTACHMENTS.of(ctx).wholeText(file.id ?? "")),
+    }));
+    const whole = files.length > 0 ? { ...asked, attachments: await Promise.all(files) } : asked;
+    const screened = (await this.accept({ messages: [whole] }, ctx)).messages?.at(-1);
+    const attachments = screened && files.length > 0 ? { attachments: [...attachmentsOf(screened)] } : {};
+    return { ...shares, messages: messages.with(at, { ...asked, content: screened?.content ?? "", ...attachments }) };
   }
 
   #frame(frame: Omit<Frame, "checkUpdate">): Frame {

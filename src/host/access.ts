@@ -122,7 +122,16 @@ export class Access {
 
 /** The error for something that does not exist, and also for someone else's, so that a caller cannot tell which. */
 export function notFound(
-  kind: "thread" | "run" | "write" | "expert" | "tool call" | "MCP server" | "notice" | "trigger that takes alerts",
+  kind:
+    | "thread"
+    | "run"
+    | "write"
+    | "expert"
+    | "tool call"
+    | "attachment"
+    | "MCP server"
+    | "notice"
+    | "trigger that takes alerts",
   id: string,
 ): BelayError {
   return new BelayError("not_found", `there is no ${kind} "${id}"`);

@@ -15,6 +15,7 @@ import { fingerprint } from "../util/json.ts";
 import { Access, type Caller } from "./access.ts";
 import type { Directory } from "./directory.ts";
 import type { Quotas } from "./quotas.ts";
+import { readUpload, type Upload } from "./read-upload.ts";
 import { isSameSharing } from "./sharing.ts";
 import { TokenCipher } from "./token-cipher.ts";
 import { triggerPolicyOf } from "./trigger-policy.ts";
@@ -22,6 +23,8 @@ import { triggerPolicyOf } from "./trigger-policy.ts";
 export interface ChatRequest extends Pick<Submission, "threadId" | "context" | "onBusy" | "shared"> {
   /** A user's text, or the messages of a client that keeps the history itself. */
   message: string | readonly Message[];
+  /** Files that go with a `message` that is text. */
+  attachments?: readonly Upload[];
   /** A second request with the same key gets the first one's run. */
   idempotencyKey?: string;
   /** Refuses a `threadId` that does not exist, such as a deleted one. Without this, a new thread gets that id. */
@@ -60,9 +63,11 @@ export class Chats {
     const { program, expert: found } = this.host.experts.find(caller, expert);
     this.#checkSize(request);
     const { idempotencyKey: key, message, threadId, context, onBusy, shared, existingThread } = request;
+    const attachments = (request.attachments ?? []).map((upload, at) => readUpload(upload, `attachments.${at}`));
+    const files = attachments.length > 0 ? { attachments } : undefined;
     const access = new Access(caller, this.host);
     const checkAccess = (thread: ThreadAccess): void => access.requireUse(thread, threadId ?? "");
-    const digest = (): string => fingerprint([expert, message, threadId, context, ...(shared ? [shared] : [])]);
+    const digest = (): string => fingerprint([expert, message, threadId, context, ...[shared, files].filter(Boolean)]);
     let isReplacement = false;
     return this.host.quotas.admitRun(caller.tenant, (checkQuotas) =>
       this.runs.submit({
@@ -75,7 +80,7 @@ export class Chats {
         shared,
         recipients,
         checkAccess,
-        input: { messages: typeof message === "string" ? [{ role: "user", content: message }] : message },
+        input: { messages: typeof message === "string" ? [{ role: "user", content: message, ...files }] : message },
         idempotency: key === undefined ? key : { key, fingerprint: digest() },
         sealedToken: this.encryptedTokenOf(caller),
         guard: (thread) => {

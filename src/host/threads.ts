@@ -1,7 +1,7 @@
 import type { BelayConfig } from "../config/settings.ts";
 import { badField } from "../core/errors.ts";
 import { MAIN_BRANCH, type Reply, type ToolCallReport } from "../core/events.ts";
-import type { LogEntry, ThreadKey } from "../core/log.ts";
+import type { EntryOf, LogEntry, ThreadKey } from "../core/log.ts";
 import type { Logger } from "../core/logger.ts";
 import type { StoredMessage } from "../core/message.ts";
 import type { Page, PageQuery } from "../core/page.ts";
@@ -64,6 +64,16 @@ export class Threads {
       items: page.flatMap(messagesIn),
       nextCursor: entries.length > limit ? String(page.at(-1)?.seq) : undefined,
     };
+  }
+
+  async attachment(caller: Caller, threadId: string, id: string): Promise<EntryOf<"attachment">> {
+    const { key } = await this.#find(caller, threadId);
+    // The store is asked, and not this replica's copy of the thread, which may not have heard of the file yet.
+    const entry = (await this.host.store.read(key, { type: "attachment" })).findLast(
+      (entry): entry is EntryOf<"attachment"> => entry.type === "attachment" && entry.id === id,
+    );
+    if (!entry) throw notFound("attachment", id);
+    return readWhole(this.host.store, key, entry, ["text", "images"]);
   }
 
   /** Renames the thread, or changes who it is open to. */

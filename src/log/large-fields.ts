@@ -21,12 +21,14 @@ export function withSizes<Entry extends LogEntry>(entry: Entry): Entry {
     const [context, input] = [entry.context, entry.input].map((value) => encodeJson(value ?? {}).length);
     return { ...entry, large: over(LARGE_REQUEST_CHARS, { context, input }) };
   }
+  if (entry.type === "attachment")
+    return { ...entry, large: over(LARGE_RESULT_BYTES, { text: entry.text?.length ?? 0, images: imagesSize(entry) }) };
   if (entry.type !== "tool.finished") return entry;
   const sizes = { text: entry.text.length, images: imagesSize(entry), data: jsonBytes(dataOf(entry)) };
   return { ...entry, large: over(LARGE_RESULT_BYTES, sizes) };
 }
 
-export function imagesSize({ large, images = [] }: FactOf<"tool.finished">): number {
+export function imagesSize({ large, images = [] }: FactOf<"tool.finished" | "attachment">): number {
   return large?.images ?? images.reduce((sum, { base64 }) => sum + base64.length, 0);
 }
 
@@ -40,7 +42,7 @@ export function abridged<Entry extends LogEntry>(entry: Entry): Entry {
   if (fields.length === 0) return entry;
   const shortened = fields.map((field) => [
     field,
-    field === "text" && "text" in entry ? head(entry.text, RESULT_CHARS) : undefined,
+    field === "text" && "text" in entry ? head(entry.text ?? "", RESULT_CHARS) : undefined,
   ]);
   // A copy, because a slice of a string keeps all of that string in memory.
   return asStored({ ...entry, ...Object.fromEntries(shortened) });

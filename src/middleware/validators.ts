@@ -1,6 +1,6 @@
 import type { CallerContext } from "../core/context.ts";
 import { BelayError } from "../core/errors.ts";
-import type { Message } from "../core/message.ts";
+import { attachmentsOf, type Message } from "../core/message.ts";
 import type { Middleware } from "../core/middleware.ts";
 import { refuseUnknownKeys } from "../util/suggest.ts";
 import { quoted } from "../util/text.ts";
@@ -27,9 +27,10 @@ export function validator(check: Validator): Middleware {
 export function validateMessages(options: { roles?: readonly Message["role"][]; maxChars?: number } = {}): Middleware {
   refuseUnknownKeys(options, ["roles", "maxChars"], "validateMessages()", "invalid_graph");
   const { roles = ["user", "assistant"], maxChars = Infinity } = options;
-  return validator(({ role, content }) => {
+  return validator((message) => {
+    const { role, content } = message;
     if (!roles.includes(role)) return `its role is "${role}", and only ${quoted(roles)} may be sent`;
-    if (role === "user" && !content.trim()) return "it is empty";
+    if (role === "user" && !content.trim() && attachmentsOf(message).length === 0) return "it is empty";
     return content.length > maxChars ? `it has ${content.length} characters, and the limit is ${maxChars}` : undefined;
   });
 }

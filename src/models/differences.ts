@@ -139,6 +139,7 @@ export type Quirk =
   | "refusedToolChoice"
   | "shortDescriptions"
   | "needsTools"
+  | "noTools"
   | "noSystemRole"
   | "alternatingRoles"
   | "needsThinkingFirst"
@@ -208,6 +209,11 @@ export const QUIRKS: Record<Quirk, QuirkFacts> = {
     says: /must define .?tools|toolConfig.{0,20} must be defined|without .?tools=/i,
     adapt: workaround.withSomeTool,
   },
+  // Ollama, vLLM and llama.cpp, for a model or a server that cannot call tools.
+  noTools: {
+    says: /does not support tools|enable-auto-tool-choice|tools.{0,20}requires --jinja/i,
+    adapt: workaround.withoutLoneReader,
+  },
   // Gemma's template.
   noSystemRole: {
     says: /system (role|messages?|prompts?) (is |are )?not (supported|allowed)|does not support .?system|developer instruction is not enabled/i,
@@ -243,18 +249,20 @@ export const QUIRKS: Record<Quirk, QuirkFacts> = {
     says: anyOf(near(/\bcontent\b/, /\b(null|none|nil|string|required|missing|type|must|invalid)\b/), /NoneType/),
   },
   reusesCallIds: { says: near(/\bids?\b|_id\b/, /unique|duplicate/) },
-  refusedImages: {
-    says: /\bimage(s|_url|_dimensions\w*)?\b|media_processing_failed|multimodal/i,
-    holdsFor: "messages",
-    adapt: workaround.withoutImages,
-    gap: "The model's server refused an image from a tool, so the model saw no images of this thread.",
-  },
   // Signed or encrypted reasoning is void after a change of key, of region, or of the messages before it.
   refusedReasoning: {
     says: /signature|encrypted.content|thinking.{0,3} block|item.{0,40}\brs_/i,
     isLastResort: true,
     holdsFor: "messages",
     adapt: workaround.withoutReasoning,
+  },
+  // A server that takes no images may only say that it expected a string.
+  refusedImages: {
+    says: /\bimage(s|_url|_dimensions\w*)?\b|media_processing_failed|multimodal/i,
+    isLastResort: true,
+    holdsFor: "messages",
+    adapt: workaround.withoutImages,
+    gap: "The model's server refused an image, so the model saw no images of this thread.",
   },
 };
 

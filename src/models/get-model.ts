@@ -12,6 +12,7 @@ import { withMeter } from "./wrappers/meter.ts";
 import { withQuirks } from "./wrappers/quirks.ts";
 import { withRetries } from "./wrappers/retries.ts";
 import { withTranscriptGate } from "./wrappers/transcript-gate.ts";
+import { withUnseenImages } from "./wrappers/unseen-images.ts";
 
 const offlineModel = defineModel({
   name: "offline",
@@ -74,5 +75,6 @@ async function buildPipeline(
   const provider = await loadProvider(endpoint, modelId, settings);
   const attempt = withMeter(withQuirks(provider, PROVIDERS[endpoint.address.kind].quirks), provider.sizes, settings);
   const adapted = withCheckedReplies(withRetries(attempt, settings));
-  return withAddenda(withTranscriptGate(withContextWindow(adapted, provider.sizes, window)));
+  const whole = withAddenda(withTranscriptGate(withContextWindow(adapted, provider.sizes, window)));
+  return settings.vision ? whole : withUnseenImages(whole);
 }

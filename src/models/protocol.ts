@@ -28,7 +28,7 @@ export interface Protocol {
   /** Returns the request's fields with the configured ones, other than the model, the thread and the tools. */
   fields(request: ModelRequest, settings: ModelSettings, quirks: Quirks): JsonObject;
   tool(name: string, description: string, parameters: JsonSchema): object;
-  prompt(message: Exclude<Message, AssistantMessage | ToolMessage>): object;
+  prompt(message: Exclude<Message, AssistantMessage | ToolMessage>, images?: Image[]): object;
   reply(replayed: Replayed, quirks: Quirks): object[];
   /** `userParts` are gathered in one user message, which follows the `items` of all the step's results. */
   result(message: ToolMessage, callId: string, images: Image[]): { items: object[]; userParts: object[] };

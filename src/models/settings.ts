@@ -25,7 +25,7 @@ const oneModel = z.strictObject({
     .optional()
     .describe("US dollars for a million tokens."),
   maxTools: count.optional(),
-  vision: z.boolean().optional().describe("Whether images from tools are shown to the model."),
+  vision: z.boolean().optional().describe("Whether attached images, and those from tools, are shown to the model."),
   idleTimeoutMs: count.optional(),
   retries: z.number().int().min(0).optional(),
 });

@@ -1,5 +1,6 @@
-import type { AssistantMessage, Message, ToolMessage } from "../core/message.ts";
+import type { AssistantMessage, Image, Message, ToolMessage } from "../core/message.ts";
 import { IMAGE_BYTES } from "../core/usage.ts";
+import { IMAGE_TYPES } from "../util/image-type.ts";
 import { type JsonObject, listOf } from "../util/json.ts";
 import type { Quirks } from "./differences.ts";
 import { asObject, asText, toJson } from "./fields.ts";
@@ -8,7 +9,6 @@ import { PrefixCache } from "./prefix-cache.ts";
 import { legalName, type Protocol, type Replayed, shortCallId } from "./protocol.ts";
 import type { ModelSettings } from "./settings.ts";
 
-const VIEWABLE = /^image\/(png|jpeg|gif|webp)$/;
 const NOTHING = new Uint8Array();
 
 export interface Target {
@@ -97,21 +97,26 @@ export class ThreadEncoder {
     // Some providers refuse a blank message.
     const message = /\S/.test(written.content) ? written : { ...written, content: "(empty)" };
     if (message.role === "tool") return this.#result(message, callId ?? shortCallId(message.toolCallId));
-    const items = encodeItems([this.target.protocol.prompt(message)]);
-    return { items, bytes: items.length };
+    const images = this.#viewable(message.role === "user" ? message.images : undefined);
+    const items = encodeItems([this.target.protocol.prompt(message, images)]);
+    return { items, bytes: countedBytes(items.length, images) };
   }
 
   #result(message: ToolMessage, callId: string): EncodedMessage {
-    const { protocol, settings } = this.target;
-    const images = ((settings.vision && message.images) || []).filter(({ mimeType }) => VIEWABLE.test(mimeType));
-    const result = protocol.result(message, callId, images);
+    const images = this.#viewable(message.images);
+    const result = this.target.protocol.result(message, callId, images);
     const [items, userParts] = [encodeItems(result.items), encodeItems(result.userParts)];
-    const bytes = images.reduce(
-      (sum, { base64 }) => sum + IMAGE_BYTES - base64.length,
-      items.length + userParts.length,
-    );
-    return { items, userParts, bytes, callIds: [callId] };
+    return { items, userParts, bytes: countedBytes(items.length + userParts.length, images), callIds: [callId] };
   }
+
+  #viewable(images: Image[] = []): Image[] {
+    return this.target.settings.vision ? images.filter(({ mimeType }) => IMAGE_TYPES.includes(mimeType)) : [];
+  }
+}
+
+/** The size that the context window counts for a message of `encoded` bytes, which include its images. */
+function countedBytes(encoded: number, images: Image[]): number {
+  return images.reduce((sum, { base64 }) => sum + IMAGE_BYTES - base64.length, encoded);
 }
 
 /**

@@ -1,5 +1,6 @@
 import { callsOf, type Message } from "../core/message.ts";
 import type { ModelRequest } from "../core/model.ts";
+import { READ_RESULT } from "../core/results.ts";
 import type { ToolSpec } from "../core/tool.ts";
 import { head } from "../util/text.ts";
 import { asText } from "./fields.ts";
@@ -27,8 +28,17 @@ export const withoutReasoning = eachMessage((message) =>
   message.role === "assistant" && message.replay ? { ...message, replay: undefined } : message,
 );
 
+/** The model is told that it lacks an attached image, since it would otherwise guess what that shows. */
+export function withoutAttachedImage<Given extends Message>(message: Given): Given {
+  if (message.role !== "user" || !message.images) return message;
+  const note = "[You cannot see the images of this message. Say so, and do not guess what they show.]";
+  return { ...message, content: `${message.content}\n${note}`, images: undefined };
+}
+
+export const withoutAttachedImages = eachMessage(withoutAttachedImage);
+
 export const withoutImages = eachMessage((message) =>
-  message.role === "tool" && message.images ? { ...message, images: undefined } : message,
+  message.role === "tool" && message.images ? { ...message, images: undefined } : withoutAttachedImage(message),
 );
 
 const withSystemMessagesAsUser = eachMessage((message) =>
@@ -59,6 +69,12 @@ export function withoutSchemaBesideTools(request: ModelRequest): ModelRequest {
 export function withSomeTool(request: ModelRequest): ModelRequest {
   const isNeeded = !request.tools?.length && request.messages.some((message) => callsOf(message).length > 0);
   return isNeeded ? { ...request, tools: [NO_TOOL], toolChoice: undefined } : request;
+}
+
+/** An expert with no tools is offered one for a long attachment. It can still answer from the start of the file. */
+export function withoutLoneReader(request: ModelRequest): ModelRequest {
+  const isAlone = request.tools?.length === 1 && request.tools[0]?.name === READ_RESULT;
+  return isAlone ? { ...request, tools: undefined, toolChoice: undefined } : request;
 }
 
 const shortened = new WeakMap<ToolSpec, { limit: number; tool: ToolSpec }>();

@@ -1,7 +1,7 @@
 import { BelayError } from "../core/errors.ts";
 import { MAIN_BRANCH } from "../core/events.ts";
 import { type EntryOf, isWrite, type LogEntry, type ThreadKey, writeIdOf } from "../core/log.ts";
-import { callsOf, type Message, messagesOf, type ToolCall } from "../core/message.ts";
+import { type Attachment, attachmentsOf, callsOf, type Message, messagesOf, type ToolCall } from "../core/message.ts";
 import type { Setup } from "../core/requests.ts";
 import type { Store } from "../core/store.ts";
 import { readWhole } from "../log/large-fields.ts";
@@ -56,7 +56,7 @@ class Translator {
         this.#notBegun.add(entry.runId);
         const whole = await readWhole(this.store, this.key, entry, ["input", "context"]);
         const { expert, user, roles, trigger, context, input } = whole;
-        const messages = messagesOf(input).map((message) => this.#message(message));
+        const messages = await Promise.all(messagesOf(input).map((message) => this.#message(message, entry.runId)));
         return { type: "request", ...place, expert, user, roles, trigger, context: hide.json(context), messages };
       }
       case "run.extended":
@@ -145,12 +145,28 @@ class Translator {
   }
 
   /** Leaves out what belongs to this one thread or to one provider, such as the message's id and signed reasoning. */
-  #message(message: Message): EventOf<"request">["messages"][number] {
+  async #message(message: Message, runId: string): Promise<EventOf<"request">["messages"][number]> {
     const content = this.hide.text(message.content);
     if (message.role === "tool")
       return { role: "tool", toolCallId: message.toolCallId, outcome: message.outcome, content };
+    if (attachmentsOf(message).length > 0)
+      return { role: "user", content, attachments: await this.#attachments(message, runId) };
     const calls = callsOf(message).map((call) => ({ ...this.#toolCall(call) }));
     return calls.length > 0 ? { role: "assistant", content, toolCalls: calls } : { role: message.role, content };
+  }
+
+  /** A recording has the content of each file in its message, as the input had. */
+  async #attachments(message: Message, runId: string): Promise<Attachment[]> {
+    const { store, key, hide } = this;
+    const entries = (await store.read(key, { runId, type: "attachment" })).filter(
+      (entry) => entry.type === "attachment",
+    );
+    const files = attachmentsOf(message).map(async ({ id, name, mimeType, size }) => {
+      const entry = entries.find((each) => each.id === id);
+      const { text, images } = entry ? await readWhole(store, key, entry, ["text", "images"]) : {};
+      return { id, name: hide.text(name), mimeType, size, text: text && hide.text(text), base64: images?.[0]?.base64 };
+    });
+    return Promise.all(files);
   }
 
   async #setup(entry: EntryOf<"setup">): Promise<EventOf<"setup">> {

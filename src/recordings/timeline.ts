@@ -1,5 +1,5 @@
 import { isSubAgentBranch } from "../core/events.ts";
-import type { ToolCall } from "../core/message.ts";
+import { attachmentsOf, type ToolCall } from "../core/message.ts";
 import { totalTokens } from "../core/usage.ts";
 import { code, fenced, literal } from "../models/offline/literal.ts";
 import { isObject } from "../util/json.ts";
@@ -33,6 +33,8 @@ export async function* timeline(
       yield `\n## ${day}\n`;
     }
     yield `\n**${event.time.slice(11, 19)}** ${sentence}\n${quotation ? `\n${quote(quotation, maxChars)}\n` : ""}`;
+    for (const { name, mimeType, text } of event.type === "request" ? event.messages.flatMap(attachmentsOf) : [])
+      yield `\nAttached: ${inline(name)} (${inline(mimeType)})\n${text ? `\n${quote(text, RESULT_CHARS)}\n` : ""}`;
   }
   for (const sentence of narrator.unfinished()) yield `\n${sentence}\n`;
 }

@@ -4,6 +4,7 @@ import * as ports from "../core/ports.ts";
 import type { RequestJournal } from "../core/requests.ts";
 import { toolMessages } from "../core/results.ts";
 import type { AnyState } from "../core/state.ts";
+import { retry } from "../util/retry.ts";
 import { callJournalOf } from "./call-journal.ts";
 import { abandon } from "./ending.ts";
 import { callGaps } from "./reply.ts";
@@ -24,6 +25,7 @@ function portsOf(task: TaskContext): Record<symbol, unknown> {
     [TASK.key]: task,
     [ports.CALLS.key]: callJournalOf(task),
     [ports.RESULTS.key]: resultReaderOf(task),
+    [ports.ATTACHMENTS.key]: attachmentReaderOf(task),
     [ports.MODEL_CALLS.key]: modelJournalOf(task),
     [ports.REQUESTS.key]: requestJournalOf(task),
     [ports.GRAPHS.key]: positionOf(task),
@@ -51,6 +53,24 @@ function resultReaderOf(task: TaskContext): ports.ResultReader {
       const [entry] = seq ? await thread.log.read(thread.key, { after: seq - 1, limit: 1, large }) : [];
       return entry?.type === "tool.finished" ? entry : undefined;
     },
+  };
+}
+
+function attachmentReaderOf(task: TaskContext): ports.AttachmentReader {
+  const { thread, environment } = task.frame.execution;
+  const { attachments, history } = thread.state;
+  const withRetries = <T>(read: () => Promise<T>): Promise<T> => retry(read, environment.storeRetries.policy());
+  return {
+    text(id) {
+      const { text, large } = attachments.get(id) ?? {};
+      return text === undefined ? undefined : { start: text, chars: large?.text ?? text.length };
+    },
+    async wholeText(id) {
+      const entry = attachments.get(id);
+      return entry && (await withRetries(() => thread.readWhole(entry, "text"))).text;
+    },
+    image: (id) => history.images.of(id)?.[0],
+    loadImages: () => withRetries(() => history.images.load((entry) => thread.readWhole(entry, "images"))),
   };
 }
 

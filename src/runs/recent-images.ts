@@ -5,28 +5,30 @@ import { abridged, imagesSize } from "../log/large-fields.ts";
 /** Providers refuse requests of about this size, so no model could be shown more. */
 const MAX_SIZE = 32 * 1024 * 1024;
 
-type Result = EntryOf<"tool.finished">;
+type Result = EntryOf<"tool.finished" | "attachment">;
 
-/** The images of a thread's latest results. Those of earlier results stay in the store. */
+/** The images of a thread's latest results and attachments. Earlier ones stay in the store. */
 export class RecentImages {
   /** In characters of base64. */
   size = 0;
-  /** By call id, oldest first. `images` is missing until a result that came from the store has been loaded. */
+  /** By the id of the call or the attachment, oldest first. `images` is missing until a result that came from the store has been loaded. */
   readonly #kept = new Map<string, { result: Result; images: Image[] | undefined }>();
 
   add(result: Result): void {
     if (!result.images && !result.large?.images) return;
-    this.#kept.set(result.callId, { result: abridged(result), images: result.images });
+    const id = result.type === "attachment" ? result.id : result.callId;
+    if (result.type === "attachment" && this.#kept.has(id)) return;
+    this.#kept.set(id, { result: abridged(result), images: result.images });
     this.size += imagesSize(result);
-    for (const [callId, oldest] of this.#kept) {
-      if (this.size <= MAX_SIZE || callId === result.callId) return;
-      this.#kept.delete(callId);
+    for (const [oldestId, oldest] of this.#kept) {
+      if (this.size <= MAX_SIZE || oldestId === id) return;
+      this.#kept.delete(oldestId);
       this.size -= imagesSize(oldest.result);
     }
   }
 
-  of(callId: string): Image[] | undefined {
-    return this.#kept.get(callId)?.images;
+  of(id: string): Image[] | undefined {
+    return this.#kept.get(id)?.images;
   }
 
   async load(read: (result: Result) => Promise<Result>): Promise<void> {

@@ -8,6 +8,7 @@ import type { Sharing } from "../core/thread.ts";
 import { newId } from "../util/ids.ts";
 import type { JsonObject } from "../util/json.ts";
 import { expireQuestions } from "./answers.ts";
+import { withAttachmentsApart } from "./attachments.ts";
 import { end } from "./ending.ts";
 import type { Program } from "./execution.ts";
 import type { RunRecord } from "./run-record.ts";
@@ -16,6 +17,8 @@ import type { ThreadState } from "./thread-state.ts";
 
 /** Throws if the caller may not do this to the thread. It is called at the moment of the write. */
 export type Guard = (thread: ThreadState) => void;
+
+type Acceptance = [accepted: NewEntry, ...attachments: NewEntry[]];
 
 /** A request for a run. */
 export interface Submission extends Pick<FactOf<"run.accepted">, "idempotency" | "sealedToken" | "trigger"> {
@@ -42,13 +45,18 @@ export interface Submission extends Pick<FactOf<"run.accepted">, "idempotency" |
   checkAccess?: AccessCheck;
 }
 
-/** Gives the `run.accepted` entry of a submission, after the program's `input` middleware has checked or changed it. */
-export async function acceptanceOf(submission: Submission, ctx: CallerContext, source?: RunSource): Promise<NewEntry> {
+/** Gives a submission's `run.accepted` entry and its attachments, after the program's `input` middleware has seen them. */
+export async function acceptanceOf(
+  submission: Submission,
+  ctx: CallerContext,
+  source?: RunSource,
+): Promise<Acceptance> {
   const { idempotency, sealedToken, trigger } = submission;
   const { runId, expert, user, roles, context } = ctx;
-  const input = await submission.program.accept(submission.input, ctx);
+  const { input, facts } = withAttachmentsApart(await submission.program.accept(submission.input, ctx));
   const request = { expert, user, roles, context, input, idempotency, sealedToken, source, trigger };
-  return { type: "run.accepted", runId, branch: MAIN_BRANCH, ...request };
+  const place = { runId, branch: MAIN_BRANCH };
+  return [{ type: "run.accepted", ...place, ...request }, ...facts.map((fact) => ({ ...fact, ...place }))];
 }
 
 /** Throws unless the thread can take the submission. This comes before `onBusy` may cancel anything. */
@@ -65,11 +73,11 @@ export function checkSubmission({ caller, idempotency, guard }: Submission, thre
  * Gives the entries that log a submission. Before `accepted`, expired questions get their default, and a paused run ends
  * if the message takes the place of an answer.
  */
-export function entriesOf(submission: Submission, accepted: NewEntry, thread: ThreadState): NewEntry[] {
+export function entriesOf(submission: Submission, accepted: Acceptance, thread: ThreadState): NewEntry[] {
   const { caller, onBusy, threadId, shared, recipients, facts } = submission;
   if (thread.owner === undefined && (shared || recipients)) {
-    const { runId, branch } = accepted;
-    return [accepted, { type: "thread.updated", by: caller.user, shared, recipients, runId, branch }];
+    const [{ runId, branch }] = accepted;
+    return [...accepted, { type: "thread.updated", by: caller.user, shared, recipients, runId, branch }];
   }
   const before = facts ? threadEntries(facts(thread), thread) : [];
   const [first] = thread.openRuns;
@@ -79,7 +87,7 @@ export function entriesOf(submission: Submission, accepted: NewEntry, thread: Th
   if (onBusy === "reject" && thread.openRuns.length > (ended ? 1 : 0)) {
     throw new BelayError("thread_busy", `thread ${threadId} is busy, and onBusy is "reject"`);
   }
-  return [...before, ...(ended ? end(ended, { status: "cancelled", cause: "moved_on" }) : expired), accepted];
+  return [...before, ...(ended ? end(ended, { status: "cancelled", cause: "moved_on" }) : expired), ...accepted];
 }
 
 /** Facts that begin a thread belong to no run, so they get an id of their own. */

@@ -1,9 +1,10 @@
 import { getHeapStatistics } from "node:v8";
 import { BelayError } from "../core/errors.ts";
 import { type EntryOf, isThreadFact, type LogEntry, type ThreadFact } from "../core/log.ts";
-import { intentOf, type ToolCall } from "../core/message.ts";
+import { attachmentsOf, intentOf, type Message, type ToolCall } from "../core/message.ts";
 import type { Recipient } from "../core/notices.ts";
 import type { Sharing, ThreadAccess } from "../core/thread.ts";
+import { abridged } from "../log/large-fields.ts";
 import { History } from "./history.ts";
 import { RequestRecord } from "./request-record.ts";
 import { RunRecord } from "./run-record.ts";
@@ -29,6 +30,8 @@ export class ThreadState implements ThreadAccess {
   expert = "";
   readonly history = new History();
   readonly requests = new RequestRecord();
+  /** By id, without their large fields. */
+  readonly attachments = new Map<string, EntryOf<"attachment">>();
   /** The unfinished runs, oldest first. Only the first can be running or paused. */
   readonly openRuns: RunRecord[] = [];
   /** The id of every question that was ever asked, with the role that it was for. */
@@ -56,6 +59,8 @@ export class ThreadState implements ThreadAccess {
     const run = this.openRuns.find(({ id }) => id === entry.runId);
     if (!run) return undefined;
     run.apply(entry);
+    if (entry.type === "attachment") this.#addAttachment(abridged(entry));
+    if (entry.type === "message") this.#keepImagesOf(entry.message);
     if (entry.type === "interrupt") this.interrupts.set(entry.interrupt.id, entry.interrupt.role);
     if (entry.type === "tool.finished") this.#trackUnknown(entry, run);
     if (entry.type === "message" || entry.type === "state.updated")
@@ -105,6 +110,19 @@ export class ThreadState implements ThreadAccess {
         this.#historySize += 2 * JSON.stringify(entry).length;
         this.#waitingNotes.push(entry);
         if (this.openRuns.length === 0) this.#addNotes();
+    }
+  }
+
+  #addAttachment(entry: EntryOf<"attachment">): void {
+    this.attachments.set(entry.id, entry);
+    this.#historySize += 2 * JSON.stringify(entry).length;
+  }
+
+  /** An image counts as recent from when its message joins the thread, so those of queued messages displace none. */
+  #keepImagesOf(message: Message): void {
+    for (const { id = "" } of attachmentsOf(message)) {
+      const entry = this.attachments.get(id);
+      if (entry) this.history.images.add(entry);
     }
   }
 

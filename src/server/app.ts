@@ -12,6 +12,7 @@ import { readBody } from "./read-body.ts";
 import type { Replies } from "./replies.ts";
 import { RequestQueue } from "./request-queue.ts";
 import { type Route, route, type Service } from "./route.ts";
+import { attachmentRoutes } from "./routes/attachments.ts";
 import { chatRoutes } from "./routes/chat.ts";
 import { consoleRoutes } from "./routes/console.ts";
 import { exportRoutes } from "./routes/export.ts";
@@ -31,6 +32,7 @@ let description: Replies["OpenApi"] | undefined;
 export const routes: readonly Route[] = [
   ...chatRoutes,
   ...threadRoutes,
+  ...attachmentRoutes,
   ...exportRoutes,
   ...writeRoutes,
   ...triggerRoutes,

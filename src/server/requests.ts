@@ -6,25 +6,49 @@ import { noticeFilterSchema } from "../core/notices.ts";
 import { threadFilterSchema } from "../core/thread.ts";
 import { receiptOutcomeSchema } from "../core/triggers.ts";
 import { writeFilterSchema } from "../core/writes.ts";
+import { MAX_ATTACHMENTS, MAX_NAME_CHARS } from "../host/read-upload.ts";
 import { sharingSchema } from "../host/sharing.ts";
 import { optional, page, words } from "./routes/fields.ts";
 
 const stream = optional(z.boolean()).describe("Answer with server-sent events, the last of which is the reply.");
 
-export const chatBody = z.strictObject({
-  message: words,
-  threadId: optional(z.string()).describe("An existing thread, or an id of your own for a new one."),
-  existingThread: optional(z.boolean()).describe("Answer 404 if there is no such thread, in place of beginning it."),
-  context: optional(z.record(z.string(), z.unknown())).describe(
-    "Values for tools and prompts. It cannot set tenant or user.",
-  ),
-  stream,
-  background: optional(z.boolean()).describe("Answer 202 once the message is stored, and do not wait for the run."),
-  shared: optional(sharingSchema).describe("Opens a new thread to the whole tenant, or to the holders of these roles."),
-  onBusy: optional(z.enum(["queue", "wait", "reject", "cancel"])).describe(
-    "If the thread has an open run. Only wait leaves a paused run alone. Default: wait in a shared thread, else queue.",
-  ),
+const upload = z.strictObject({
+  name: words.max(MAX_NAME_CHARS),
+  mimeType: optional(z.string()).describe("If it is empty or application/octet-stream, the bytes decide."),
+  base64: z.string(),
 });
+
+export const chatBody = z
+  .strictObject({
+    message: z.string().describe("It may be empty if there are attachments."),
+    attachments: optional(z.array(upload).max(MAX_ATTACHMENTS, `may be ${MAX_ATTACHMENTS} at most`)).describe(
+      "Text files, and PNG, JPEG, GIF or WebP images.",
+    ),
+    threadId: optional(z.string()).describe("An existing thread, or an id of your own for a new one."),
+    existingThread: optional(z.boolean()).describe("Answer 404 if there is no such thread, in place of beginning it."),
+    context: optional(z.record(z.string(), z.unknown())).describe(
+      "Values for tools and prompts. It cannot set tenant or user.",
+    ),
+    stream,
+    background: optional(z.boolean()).describe("Answer 202 once the message is stored, and do not wait for the run."),
+    shared: optional(sharingSchema).describe(
+      "Opens a new thread to the whole tenant, or to the holders of these roles.",
+    ),
+    onBusy: optional(z.enum(["queue", "wait", "reject", "cancel"])).describe(
+      "If the thread has an open run. Only wait leaves a paused run alone. Default: wait in a shared thread, else queue.",
+    ),
+  })
+  .refine(({ message, attachments }) => message.trim() || attachments?.length, {
+    path: ["message"],
+    error: "must not be empty",
+  })
+  // The same rule, for the OpenAPI description.
+  .meta({
+    anyOf: [
+      { properties: { message: { type: "string", pattern: "\\S" } } },
+      { properties: { attachments: { type: "array", minItems: 1 } }, required: ["attachments"] },
+    ],
+  });
 
 export const resumeBody = z.strictObject({
   answers: z.record(z.string(), z.unknown()).describe("By interrupt id."),

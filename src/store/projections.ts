@@ -5,7 +5,7 @@ import { NO_SERVER } from "../core/kpi.ts";
 import type { EntryOf, LogEntry, ThreadKey } from "../core/log.ts";
 import type { StateUpdate } from "../core/state.ts";
 import type { Usage } from "../core/usage.ts";
-import { isObject } from "../util/json.ts";
+import { isObject, listOf } from "../util/json.ts";
 import { decodeJson, encodeJson } from "../util/json-text.ts";
 import { head } from "../util/text.ts";
 import { applyAlerts, openIncident } from "./incidents.ts";
@@ -85,7 +85,9 @@ const whole = (figure = 0): number => (Number.isFinite(figure) ? Math.round(figu
 function titleOf(input: StateUpdate): string {
   // The last user message is the question, since a client that keeps its own history sends that history first.
   const asked = [input.messages].flat().findLast((message) => isObject(message) && message.role === "user");
-  return isObject(asked) && typeof asked.content === "string" ? head(asked.content, TITLE_LENGTH) : "";
+  if (!isObject(asked) || typeof asked.content !== "string") return "";
+  const [file] = listOf(asked.attachments);
+  return head(!asked.content.trim() && isObject(file) ? String(file.name) : asked.content, TITLE_LENGTH);
 }
 
 async function accepted(tx: Db, at: Where, entry: EntryOf<"run.accepted">): Promise<void> {

@@ -1,6 +1,9 @@
 import { type AliasedRawBuilder, type RawBuilder, sql } from "kysely";
 import { MAIN_BRANCH } from "../core/events.ts";
 import type { LogEntry } from "../core/log.ts";
+import { attachmentsOf } from "../core/message.ts";
+import { RESULT_CHARS } from "../core/results.ts";
+import { head } from "../util/text.ts";
 import { compilable, type Db, execute, isPostgres, prepared } from "./query.ts";
 import { termsOf } from "./search-terms.ts";
 import type { Tables, ThreadId } from "./tables.ts";
@@ -75,7 +78,10 @@ const insertTerms = prepared((db, { thread, seq, terms }: { thread: ThreadId; se
   compilable(db, searchDialectOf(db).insert(thread, seq, terms)),
 );
 
-/** Indexes what people and experts say in a thread, and a title that someone has given it. Tools' results are left out. */
+/**
+ * Indexes what people and experts say in a thread, the name and the start of each attachment, and a title that someone has
+ * given it. Tools' results are left out.
+ */
 export async function indexEntry(tx: Db, tenant: string, thread: ThreadId, entry: LogEntry): Promise<void> {
   const add = async (seq: number, text: string): Promise<void> => {
     const terms = termsOf(text, tenant).join(" ");
@@ -85,7 +91,10 @@ export async function indexEntry(tx: Db, tenant: string, thread: ThreadId, entry
     await removeFromIndex(tx, thread, TITLE);
     await add(TITLE, entry.title);
   } else if ((entry.type === "message" || entry.type === "note") && entry.branch === MAIN_BRANCH) {
-    if (entry.message.role !== "tool") await add(entry.seq, entry.message.content);
+    const names = attachmentsOf(entry.message).map(({ name }) => name);
+    if (entry.message.role !== "tool") await add(entry.seq, [entry.message.content, ...names].join("\n"));
+  } else if (entry.type === "attachment" && entry.text) {
+    await add(entry.seq, head(entry.text, RESULT_CHARS));
   }
 }
 

@@ -1,6 +1,6 @@
 import { z } from "zod";
 import type { RunContext } from "../core/context.ts";
-import { REQUESTS, RESULTS } from "../core/ports.ts";
+import { ATTACHMENTS, REQUESTS, RESULTS } from "../core/ports.ts";
 import { ALL_WRITES, READ_RESULT } from "../core/results.ts";
 import type { Tool } from "../core/tool.ts";
 import { encodeJson } from "../util/json-text.ts";
@@ -24,7 +24,7 @@ const schema = z.object({
 
 const reader = defineTool({
   name: READ_RESULT,
-  description: "Reads on in a tool result that was cut, searches all of it, or queries it with jq.",
+  description: "Reads on in a tool result or an attached file that was cut, searches all of it, or queries it with jq.",
   schema,
   readOnly: true,
   async run({ id, offset, search, jq }, ctx) {
@@ -44,8 +44,8 @@ async function textOf(id: string, ctx: RunContext): Promise<string> {
     const writes = REQUESTS.of(ctx).writes();
     return `[\n${writes.map((write) => encodeJson(write)).join(",\n")}\n]`;
   }
-  const result = await RESULTS.of(ctx).read(id, ["text"]);
-  if (result) return result.text;
+  const text = (await RESULTS.of(ctx).read(id, ["text"]))?.text ?? (await ATTACHMENTS.of(ctx).wholeText(id));
+  if (text !== undefined) return text;
   throw new Error(`this thread has no result with the id "${id}"`);
 }
 

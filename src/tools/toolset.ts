@@ -1,3 +1,4 @@
+import { textFilesOf } from "../core/attachments.ts";
 import type { RunContext } from "../core/context.ts";
 import { BelayError } from "../core/errors.ts";
 import type { Message } from "../core/message.ts";
@@ -40,13 +41,22 @@ export class Toolset {
     const { all, ctx } = this;
     // The reader is offered before it is needed, unless it would take the last place that a tool could have had.
     const isEarly = keepsPrefix && all.length > 0 && all.length !== max && max > 2;
-    const hasReader = (isEarly || RESULTS.of(ctx).hasCutResults()) && !this.#byName.has(READ_RESULT);
+    const hasReader =
+      (isEarly || RESULTS.of(ctx).hasCutResults() || this.#hasUnseenText(messages)) && !this.#byName.has(READ_RESULT);
     const reader = hasReader ? [readResult] : [];
     if (all.length + reader.length <= max) return [...all, ...reader];
     const others = all.filter(({ name }) => name !== FIND_TOOLS);
     const helpers = [this.#byName.get(FIND_TOOLS) ?? findTools(all), ...reader].slice(0, max);
     const { chosen, needed } = await mostRelevant(others, messages, max - helpers.length);
     return [...(keepsPrefix ? await this.#sameAsBefore(chosen, needed) : chosen), ...helpers];
+  }
+
+  /** Whether the model may need to read an attached text: it was cut, or a summary may have taken its place. */
+  #hasUnseenText(messages: readonly Message[]): boolean {
+    const isSummarised = REQUESTS.of(this.ctx).summaries.size > 0;
+    return messages.some(
+      (message) => message.role === "user" && (message.truncated || (isSummarised && textFilesOf(message).length > 0)),
+    );
   }
 
   /** Gives the tools that were chosen last time, if they are all still there and include those that are `needed` now. */

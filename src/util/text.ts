@@ -21,6 +21,11 @@ export function escapeInvisible(text: string): string {
   return text.replace(/[\p{Cf}\p{Zl}\p{Zp}]/gu, escaped);
 }
 
+/** A name that someone chose, in quotes and on one line, so that it cannot pass for the words around it. */
+export function quoteName(name: string): string {
+  return escapeInvisible(JSON.stringify(name));
+}
+
 /** Whether `text` holds `part`, either as it is or as JSON would write it within a string. */
 export function mentions(text: string, part: string): boolean {
   return text.includes(part) || text.includes(JSON.stringify(part).slice(1, -1));

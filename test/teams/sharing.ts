@@ -34,6 +34,32 @@ export function describeSharing(start: Start) {
       expect(await team.cat.threadIds(`?cursor=${first.nextCursor}`)).toEqual(["all"]);
     });
 
+    it("gives its attachments, also those of a queued message, to whoever may read it, and never as a page", async () => {
+      const { ann, bob, lea, stranger } = await startTeam(start);
+      const text = `<script>needle</script>${"é\n".repeat(50_000)}`;
+      const attachments = [
+        { name: 'a"\r\n磁.html', mimeType: "text/html", base64: Buffer.from(text).toString("base64") },
+      ];
+      const { id: question } = await ann.pause(call("restart"), { shared: ["on-call"] });
+      await bob.chat("Look.", { threadId: "t", attachments, background: true });
+      const [{ id }] = (await bob.get("/threads/t")).body.openRuns[1].messages[0].attachments;
+      const path = `/threads/t/attachments/${id}`;
+      const download = await ann.get(path);
+      expect(download.text).toBe(text);
+      expect(Object.fromEntries(download.headers)).toMatchObject({
+        "content-type": "text/plain; charset=utf-8",
+        "content-disposition": expect.stringMatching(/^attachment;.*a%22%0D%0A%E7%A3%81.html$/),
+        "x-content-type-options": "nosniff",
+      });
+      await stranger.chat("Mine.", { threadId: "t" });
+      expect([(await lea.get(path)).status, (await stranger.get(path)).status]).toEqual([404, 404]);
+      expect([await ann.threadIds("?q=needle"), await lea.threadIds("?q=needle")]).toEqual([["t"], []]);
+
+      await ann.resume(yes(question));
+      const { toolCalls } = (await ann.chat(call("read_result", { id, search: "needle" }), { threadId: "t" })).body;
+      expect([toolCalls[0].data, await ann.threadIds("?q=html")]).toEqual([expect.stringContaining("<script>"), ["t"]]);
+    });
+
     it("cannot be closed to others by a member who brings in a restricted expert", async () => {
       const { ann, bob, cat } = await startTeam(start);
       await ann.chat("hello", { threadId: "t", shared: true });

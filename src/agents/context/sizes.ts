@@ -1,5 +1,6 @@
 import { callsOf, type Message } from "../../core/message.ts";
 import type { ToolSpec } from "../../core/tool.ts";
+import { IMAGE_BYTES } from "../../core/usage.ts";
 import { head } from "../../util/text.ts";
 
 /** About what a provider puts around each message, call or tool. */
@@ -35,7 +36,8 @@ export function headWithin(text: string, bytes: number): string {
 function measure(message: Message): number {
   const calls = callsOf(message);
   const replay = message.role === "assistant" ? message.replay?.data : undefined;
-  const bytes = FRAME_BYTES * (1 + calls.length) + jsonBytes([message.content, calls, replay]);
+  const images = (message.role === "user" && message.images?.length) || 0;
+  const bytes = FRAME_BYTES * (1 + calls.length) + jsonBytes([message.content, calls, replay]) + images * IMAGE_BYTES;
   // Logged messages are frozen. Any other may be changed by its owner before the next request.
   if (Object.isFrozen(message)) known.set(message, bytes);
   return bytes;

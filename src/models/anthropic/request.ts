@@ -37,7 +37,10 @@ export const messagesRequest: Omit<Protocol, "reader"> = {
     input_schema: { ...parameters, type: "object" },
   }),
   // Only some models take a system message in the middle of a thread.
-  prompt: ({ content }): MessageParam => ({ role: "user", content: [{ type: "text", text: content }] }),
+  prompt: ({ content }, images = []): MessageParam => ({
+    role: "user",
+    content: [{ type: "text", text: content }, ...images.map(imageBlock)],
+  }),
   reply: (replayed) => [{ role: "assistant", content: blocksOf(replayed) }],
   result({ content, outcome }, callId, images) {
     const block: ToolResultBlockParam = {

@@ -1,13 +1,16 @@
 import { isOutage } from "../../core/gap.ts";
-import { type AssistantMessage, callsOf, type ToolCall, type ToolMessage } from "../../core/message.ts";
+import { type AssistantMessage, callsOf, type Message, type ToolCall, type ToolMessage } from "../../core/message.ts";
 import type { ModelEvent, ModelRequest } from "../../core/model.ts";
+import { READ_RESULT } from "../../core/results.ts";
 import type { ToolSpec } from "../../core/tool.ts";
 import { newId } from "../../util/ids.ts";
 import { parseJson } from "../../util/json.ts";
 import { encodeJson } from "../../util/json-text.ts";
 import { abridge } from "../../util/text.ts";
+import { GO_ON } from "../fillers.ts";
 import { stepsOf, wellFormed } from "../transcript.ts";
 import { type PlannedCall, parametersOf } from "./commands.ts";
+import { aboutFiles, fileSearches, searchTitle } from "./files.ts";
 import { code, fenced, literal } from "./literal.ts";
 import { firstLookUps, matchableTools, secondLookUps } from "./look-ups.ts";
 import { inline, more, renderAnswer, renderResult, table } from "./markdown.ts";
@@ -34,22 +37,32 @@ export function* answerOffline(request: ModelRequest): Generator<ModelEvent> {
 function nextMessage({ gaps = [], messages, tools = [], toolChoice }: ModelRequest): AssistantMessage {
   const asked = messages.findLastIndex((message) => message.role === "user");
   const usable = toolChoice === "none" ? [] : tools;
-  const { words: question, commanded, alerts, remedies } = readQuestion(messages[asked]?.content ?? "", usable);
+  const message = messages[asked] ?? GO_ON;
+  // A file is data, so neither commands nor keywords are taken from it.
+  const written = (message.role === "user" ? message.ownText : undefined) ?? message.content;
+  const { words: question, commanded, alerts, remedies } = readQuestion(written, usable);
   const matchable = alerts.length > 0 ? matchableTools(question, usable) : usable;
   const { calls, related } = commanded.length > 0 ? { calls: commanded, related: [] } : rankTools(question, matchable);
   const steps = stepsOf(wellFormed(messages.slice(asked + 1))).filter(({ results }) => results.length > 0);
-  const first = [...firstLookUps(alerts, question, usable), ...calls];
+  const first = [
+    ...(toolChoice === "none" ? [] : fileSearches(message)),
+    ...firstLookUps(alerts, question, usable),
+    ...calls,
+  ];
   const second = first.length > 0 ? secondLookUps(alerts, steps[0], usable) : [];
   const next = [first, second, remedies].filter((round) => round.length > 0)[steps.length];
   if (next && next !== remedies) return callMessage(next, usable);
   // The finding is given together with the remedy, so the last answer need only say what came of the remedy.
   const sections = steps
     .slice(remedies.length > 0 && !next ? -1 : 0)
-    .flatMap((step) => step.results.flatMap((result, index) => section(callsOf(step.message)[index], result, tools)));
+    .flatMap((step) =>
+      step.results.flatMap((result, index) => section(callsOf(step.message)[index], result, tools, message)),
+    );
   if (remedies.length > 0) return next ? callMessage(remedies, usable, sections) : answer(sections);
 
   const down = gaps.flatMap(({ kind, server, reason }) => (isOutage({ kind }) && server ? [{ server, reason }] : []));
-  if (sections.length === 0 && related.length === 0) return answer(noMatch(usable, down));
+  const files = aboutFiles(message);
+  if (sections.length === 0 && related.length === 0) return answer([...files, ...noMatch(usable, down)]);
   const named = commanded.length > 0 ? [] : down.filter(({ server }) => mentions(question, server));
   const offer =
     sections.length > 0
@@ -57,13 +70,14 @@ function nextMessage({ gaps = [], messages, tools = [], toolChoice }: ModelReque
       : "These tools match, but need arguments or may change something.";
   return answer([
     ...sections,
+    ...files,
     ...(related.length > 0 ? [offer, ...menu(related)] : []),
     ...(named.length > 0 ? ["You also named these servers, which are not available:", serverList(named)] : []),
   ]);
 }
 
 function callMessage(calls: PlannedCall[], tools: readonly ToolSpec[], finding: string[] = []): AssistantMessage {
-  const writes = calls.some(({ name }) => !tools.find((tool) => tool.name === name)?.readOnly);
+  const writes = calls.some(({ name }) => name !== READ_RESULT && !tools.find((tool) => tool.name === name)?.readOnly);
   const names = calls.map(({ name }) => code(name)).join(", ");
   // A run that pauses for approval shows this step's text as its answer.
   const content = [...finding, ...(writes ? [`Offline mode is calling ${names}.`] : [])].join("\n\n").toWellFormed();
@@ -91,11 +105,16 @@ function serverList(down: DownServer[]): string {
   return down.map(({ server, reason }) => `- ${code(server)}: ${literal(reason)}`).join("\n");
 }
 
-function section(call: ToolCall | undefined, result: ToolMessage, tools: readonly ToolSpec[]): string[] {
+function section(
+  call: ToolCall | undefined,
+  result: ToolMessage,
+  tools: readonly ToolSpec[],
+  asked: Message,
+): string[] {
   const { content, outcome, truncated = false } = result;
   const tool = tools.find(({ name }) => name === call?.name);
   const args = Object.entries(call?.arguments ?? {}).map(([key, value]) => ` ${key}=${encodeJson(value)}`);
-  const title = `### ${code(abridge(`${call?.name}${args.join("")}`, 160))}`;
+  const title = searchTitle(call, asked) ?? `### ${code(abridge(`${call?.name}${args.join("")}`, 160))}`;
   if (outcome !== "ok") return [title, ...failure(result, tool)];
   // A reasoner offers whole `Tool` objects, which have a `kind`. A direct caller may offer only a `ToolSpec`.
   const isAnswer = tool && "kind" in tool && tool.kind === "agent" && parseJson(content) === undefined;

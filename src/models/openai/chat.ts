@@ -1,4 +1,5 @@
 import type { ChatCompletionAssistantMessageParam, ChatCompletionTool } from "openai/resources/chat/completions";
+import type { Image } from "../../core/message.ts";
 import { type JsonObject, parseObject } from "../../util/json.ts";
 import { FOREIGN_CALL_SIGNATURE, type Quirks, REASONING_FIELDS } from "../differences.ts";
 import { asArguments, asObject, asObjects, asText, toJson } from "../fields.ts";
@@ -8,6 +9,9 @@ import { providerError, retryableError } from "../provider-error.ts";
 import { readOpenAiUsage } from "../read-usage.ts";
 import { dataUrl, IMAGE_CAPTION } from "./images.ts";
 import { keepReasoning } from "./keep-reasoning.ts";
+
+const textPart = (text: string): object => ({ type: "text", text });
+const imagePart = (image: Image): object => ({ type: "image_url", image_url: { url: dataUrl(image) } });
 
 /** The Chat Completions API. The reader tolerates the deviations of the many servers that imitate it. */
 export const chat: Protocol = {
@@ -26,14 +30,14 @@ export const chat: Protocol = {
     type: "function",
     function: { name, description, parameters },
   }),
-  prompt: ({ role, content }) => ({ role, content }),
+  prompt: ({ role, content }, images = []) => ({
+    role,
+    content: images.length > 0 ? [textPart(content), ...images.map(imagePart)] : content,
+  }),
   reply: (replayed, quirks) => [assistantParam(replayed, quirks)],
   result: ({ role, content }, callId, images) => ({
     items: [{ role, tool_call_id: callId, content }],
-    userParts: images.flatMap((image) => [
-      { type: "text", text: IMAGE_CAPTION },
-      { type: "image_url", image_url: { url: dataUrl(image) } },
-    ]),
+    userParts: images.flatMap((image) => [textPart(IMAGE_CAPTION), imagePart(image)]),
   }),
   reader,
 };

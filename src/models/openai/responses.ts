@@ -1,4 +1,5 @@
-import type { FunctionTool, ResponseInputItem } from "openai/resources/responses/responses";
+import type { FunctionTool, ResponseInputContent, ResponseInputItem } from "openai/resources/responses/responses";
+import type { Image } from "../../core/message.ts";
 import type { JsonObject } from "../../util/json.ts";
 import { asArguments, asObject, asObjects, asText, toJson } from "../fields.ts";
 import type { PartialReply } from "../partial-reply.ts";
@@ -6,6 +7,13 @@ import type { Protocol, Replayed } from "../protocol.ts";
 import { providerError, retryableError } from "../provider-error.ts";
 import { readOpenAiUsage } from "../read-usage.ts";
 import { dataUrl, IMAGE_CAPTION } from "./images.ts";
+
+const textPart = (text: string): ResponseInputContent => ({ type: "input_text", text });
+const imagePart = (image: Image): ResponseInputContent => ({
+  type: "input_image",
+  image_url: dataUrl(image),
+  detail: "auto",
+});
 
 /** The Responses API, used without state on the provider's side: the thread's log is the only history. */
 export const responses: Protocol = {
@@ -29,14 +37,15 @@ export const responses: Protocol = {
     parameters,
     strict: false,
   }),
-  prompt: ({ role, content }): ResponseInputItem => ({ type: "message", role, content }),
+  prompt: ({ role, content }, images = []): ResponseInputItem => ({
+    type: "message",
+    role,
+    content: images.length > 0 ? [textPart(content), ...images.map(imagePart)] : content,
+  }),
   reply: (replayed) => [...asObjects(replayed.replay.reasoning), ...replyItems(replayed)],
   result: ({ content }, callId, images) => ({
     items: [{ type: "function_call_output", call_id: callId, output: content }],
-    userParts: images.flatMap((image) => [
-      { type: "input_text", text: IMAGE_CAPTION },
-      { type: "input_image", image_url: dataUrl(image), detail: "auto" },
-    ]),
+    userParts: images.flatMap((image) => [textPart(IMAGE_CAPTION), imagePart(image)]),
   }),
   reader,
 };

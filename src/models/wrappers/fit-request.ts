@@ -1,3 +1,4 @@
+import { remindOfFiles } from "../../core/attachments.ts";
 import type { Gap } from "../../core/gap.ts";
 import { callsOf, type Message, type ToolMessage } from "../../core/message.ts";
 import type { ModelRequest } from "../../core/model.ts";
@@ -5,10 +6,12 @@ import { READ_RESULT } from "../../core/results.ts";
 import { head } from "../../util/text.ts";
 import type { Sizes } from "../provider.ts";
 import { type Step, stepsOf } from "../transcript.ts";
+import { withoutAttachedImage } from "../workarounds.ts";
 
 const SHORTEST_RESULT = 200;
 const HISTORY_CUT = "Earlier messages were left out to fit the model's context window.";
 const RESULTS_CUT = "The latest tool results were cut short to fit the model's context window.";
+const FILES_CUT = "Attached files were cut short to fit the model's context window.";
 
 export function requestBytes({ system = "", tools = [], messages }: ModelRequest, sizes: Sizes): number {
   const fixed = tools.reduce((sum, tool) => sum + sizes.ofTool(tool), Buffer.byteLength(system));
@@ -17,7 +20,8 @@ export function requestBytes({ system = "", tools = [], messages }: ModelRequest
 
 /**
  * Keeps the latest steps that fit in `maxBytes`, and the question that the first of them answers. The current question,
- * the last step, any notes after it and what is pinned always stay. If those alone are too large, the last step's results are cut.
+ * the last step, any notes after it and what is pinned always stay. If those alone are too large, their attached
+ * files are cut, and then the last step's results.
  */
 export function fitRequest(
   request: ModelRequest,
@@ -57,8 +61,17 @@ export function fitRequest(
   let { system } = request;
   if (kept.length < steps.length) {
     gaps.push({ kind: "history_cut", reason: HISTORY_CUT });
-    system = [system, noteAbout(steps.slice(asked + 1, start))].filter(Boolean).join("\n\n");
+    const files = remindOfFiles(steps.slice(0, start).map(({ message }) => message));
+    system = [system, noteAbout(steps.slice(asked + 1, start)), files].filter(Boolean).join("\n\n");
   }
+  const excessWithFiles = excess;
+  for (const [at, step] of kept.entries()) {
+    const shorter = excess > 0 && cutFiles(step, excess);
+    if (!shorter) continue;
+    excess -= sizeOf(step) - sizeOf(shorter);
+    kept[at] = shorter;
+  }
+  if (excess < excessWithFiles) gaps.push({ kind: "result_cut", reason: FILES_CUT });
   const lastStep = steps[last];
   const shortened = lastStep && excess > 0 && cutResults(lastStep, excess);
   if (shortened) gaps.push({ kind: "result_cut", reason: RESULTS_CUT });
@@ -91,6 +104,20 @@ function currentQuestions(steps: readonly Step[], room: number, sizeOf: (step: S
   const opening = logged.findLast(([at]) => !steps[at - 1]?.results.length);
   if (!latest) return [];
   return opening && sizeOf(opening[1]) + sizeOf(latest[1]) <= room / 2 ? [opening[0], latest[0]] : [latest[0]];
+}
+
+/** Takes `excess` bytes off the files at the end of a user's message. What the person wrote stays, and images go last. */
+function cutFiles({ message, results }: Step, excess: number): Step | undefined {
+  if (message.role !== "user" || message.ownText === undefined) return undefined;
+  const { content, ownText, addendum = "" } = message;
+  const mark = `\n[Cut here to fit the context window. ${remindOfFiles([message])}]`;
+  const shortest = addendum.length + ownText.length + 2 * SHORTEST_RESULT;
+  const share = 1 - (excess + 2 * mark.length) / Buffer.byteLength(JSON.stringify(content));
+  const fitting = Math.floor(content.length * share);
+  const length = Math.max(shortest, fitting);
+  const cut = length + mark.length < content.length ? { ...message, content: head(content, length) + mark } : message;
+  const shorter = fitting < shortest ? withoutAttachedImage(cut) : cut;
+  return shorter === message ? undefined : { message: shorter, results };
 }
 
 /** Takes `excess` bytes off a step's results, the longest first, and drops their images. Returns nothing if it cannot. */

@@ -1,18 +1,12 @@
 import type { FileHandle } from "node:fs/promises";
 import { decoderFor } from "../../util/decode-text.ts";
+import { imageTypeOf } from "../../util/image-type.ts";
 import { head } from "../../util/text.ts";
 
 const CHUNK_BYTES = 64 * 1024;
 
 /** The rest of a longer line is dropped, so that a file without line ends cannot fill the memory. */
 export const MAX_LINE_CHARS = 1_000_000;
-
-const IMAGES: [mimeType: string, startsWithHex: RegExp][] = [
-  ["image/png", /^89504e470d0a1a0a/],
-  ["image/jpeg", /^ffd8ff/],
-  ["image/gif", /^474946383[79]61/],
-  ["image/webp", /^52494646.{8}57454250/],
-];
 
 export type Content = { kind: "image"; mimeType: string } | { kind: "text"; start: Uint8Array } | { kind: "binary" };
 
@@ -21,7 +15,7 @@ export async function contentOf(file: FileHandle): Promise<Content> {
   const { buffer, bytesRead } = await file.read(Buffer.alloc(4096), 0, 4096, 0);
   const start = buffer.subarray(0, bytesRead);
   const hex = start.toString("hex", 0, 12);
-  const [mimeType] = IMAGES.find(([, magic]) => magic.test(hex)) ?? [];
+  const mimeType = imageTypeOf(start);
   if (mimeType) return { kind: "image", mimeType };
   // UTF-16 has zero bytes too, and starts with a byte-order mark.
   return start.includes(0) && !/^(fffe(?!0000)|feff)/.test(hex) ? { kind: "binary" } : { kind: "text", start };
