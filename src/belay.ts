@@ -5,14 +5,13 @@ import type { Modules } from "./config/expert-code.ts";
 import { within } from "./config/folders.ts";
 import { loadProject, type Project } from "./config/project.ts";
 import type { ConfigOverrides } from "./config/settings.ts";
-import { type Identity, LOCAL_IDENTITY } from "./core/context.ts";
-import type { Reply, RunEvent } from "./core/events.ts";
+import { LOCAL_IDENTITY } from "./core/context.ts";
 import type { Logger } from "./core/logger.ts";
 import type { Middleware } from "./core/middleware.ts";
 import type { Model } from "./core/model.ts";
 import type { Problem } from "./core/problem.ts";
 import type { Store } from "./core/store.ts";
-import type { ChatRequest } from "./host/chats.ts";
+import { type DirectCalls, directCalls } from "./direct-calls.ts";
 import { Host, type HostOptions } from "./host/host.ts";
 import type { ServerEntry } from "./mcp/settings.ts";
 import { Metrics } from "./middleware/metrics.ts";
@@ -23,7 +22,6 @@ import { type Listener, listen } from "./server/listen.ts";
 import { listeningUrl, withSlash } from "./server/public-url.ts";
 import { serviceLog } from "./service-log.ts";
 import { MAX_TIMER_MS, waitAtMost } from "./util/abort.ts";
-import type { JsonObject } from "./util/json.ts";
 
 /** How long after `drainMs` the experts and their servers may take to close, before the store is closed without them. */
 const CLOSE_HOST_MS = 5000;
@@ -47,23 +45,14 @@ export interface BelayOptions extends Omit<ConfigOverrides, "experts" | "middlew
   logger?: Logger;
 }
 
-export interface ChatOptions extends Omit<ChatRequest, "message"> {
-  /** Who the run is for; the local user if not given. */
-  as?: Identity;
-}
-
 /** A running Belay. It has gone on with any runs that were left open, and takes requests once it listens. */
-export interface Belay {
+export interface Belay extends DirectCalls {
   /** Starts the HTTP service, and gives its address. */
   listen(): Promise<string>;
   /** The same service, for a server of your own. */
   readonly handler: RequestListener;
   /** What was wrong in the project's files, as of the last reload. */
   readonly problems: readonly Problem[];
-  chat(expert: string, message: string, options?: ChatOptions): Promise<Reply>;
-  stream(expert: string, message: string, options?: ChatOptions): AsyncGenerator<RunEvent>;
-  /** `answers` are by interrupt id. */
-  resume(threadId: string, answers: JsonObject, options?: { as?: Identity }): Promise<Reply>;
   reload(): Promise<readonly Problem[]>;
   /** Lets calls in flight finish, for up to `drainMs`. Runs that are still open go on at the next start. */
   close(): Promise<void>;
@@ -151,6 +140,7 @@ export async function assemble(
     if (isInTime) await closingHost;
   };
   const belay: Belay = {
+    ...directCalls(host),
     handler,
     get problems() {
       return host.problems;
@@ -159,15 +149,6 @@ export async function assemble(
       listener ??= listen(handler, host.config);
       ({ url } = await listener);
       return url;
-    },
-    async chat(expert, message, { as = LOCAL_IDENTITY, ...request } = {}) {
-      return (await host.chats.start(as, expert, { ...request, message })).reply();
-    },
-    async *stream(expert, message, { as = LOCAL_IDENTITY, ...request } = {}) {
-      for await (const events of await host.chats.start(as, expert, { ...request, message })) yield* events;
-    },
-    async resume(threadId, answers, { as = LOCAL_IDENTITY } = {}) {
-      return (await host.questions.answer(as, threadId, answers)).reply();
     },
     reload: async () => (await host.reload(LOCAL_IDENTITY)).problems,
     close() {

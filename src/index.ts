@@ -1,2 +1,3 @@
-export { type Belay, type BelayOptions, type ChatOptions, createBelay } from "./belay.ts";
+export { type Belay, type BelayOptions, createBelay } from "./belay.ts";
+export type { ChatOptions } from "./direct-calls.ts";
 export * from "./library.ts";

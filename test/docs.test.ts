@@ -1,7 +1,7 @@
 import { spawnSync } from "node:child_process";
 import { existsSync, mkdirSync, readdirSync, readFileSync, rmSync, writeFileSync } from "node:fs";
 import { basename, dirname, join, resolve } from "node:path";
-import { afterAll, beforeAll, expect, it } from "vitest";
+import { afterAll, beforeAll, expect, it, onTestFinished } from "vitest";
 
 const ROOT = resolve(import.meta.dirname, "..");
 const SCRATCH = join(ROOT, ".belay", "docs");
@@ -19,7 +19,7 @@ const blocks = pages.flatMap(({ path, text }) =>
 );
 
 beforeAll(() => {
-  mkdirSync(SCRATCH, { recursive: true });
+  for (const folder of ["experts", "mcp-config"]) mkdirSync(join(SCRATCH, folder), { recursive: true });
   const include = ["*.ts", "../../src/cluster/sdk-stand-in.d.ts"];
   writeFileSync(join(SCRATCH, "tsconfig.json"), JSON.stringify({ extends: "../../tsconfig.json", include }));
   for (const { file, code } of blocks) writeFileSync(join(SCRATCH, file), code);
@@ -32,7 +32,10 @@ it("compiles the code in the docs", () => {
   expect([status, stdout]).toEqual([0, ""]);
 });
 
-it.each(blocks.filter(({ runs }) => runs))("runs $file", async ({ file }) => {
+it.each(blocks.filter(({ runs }) => runs))("runs $file", async ({ file, code }) => {
+  // `createBelay` reads the current folder, and a checkout may hold a developer's own settings and servers.
+  process.chdir(code.includes("createBelay") ? SCRATCH : ROOT);
+  onTestFinished(() => process.chdir(ROOT));
   await expect(import(join(SCRATCH, file))).resolves.toBeDefined();
 });
 

@@ -24,8 +24,9 @@ interface TestTool {
   description?: string;
   /** Any object, if not given. */
   schema?: Schema;
-  /** A tool that is neither read-only nor destructive is a write that needs no approval. */
+  /** Its `readOnlyHint`. */
   readOnly?: boolean;
+  /** Its `destructiveHint`. On a server that is not `strict`, both hints are false if they are not given. */
   destructive?: boolean;
   /** Returns text, or an object as structured content. What it throws is the tool's own error. */
   run(args: JsonObject, call: TestCall): unknown;
@@ -50,6 +51,11 @@ export interface TestServerOptions {
   tools: Record<string, TestTool>;
   /** Demands a token from its own token endpoint, which issues one to any client id. */
   auth?: boolean;
+  /**
+   * Behaves as a server that is built on an MCP SDK. It lists only the hints that a tool gives, so one with none needs
+   * approval. It also checks each call against the tool's schema, and fills in a zod schema's defaults.
+   */
+  strict?: boolean;
 }
 
 /** How to reach a test server, in the form of an `mcpServers` entry. */
@@ -82,7 +88,7 @@ export class TestMcpServer {
   #port = 0;
 
   constructor(options: TestServerOptions) {
-    refuseUnknownKeys(options, ["tools", "auth"], "testMcpServer()", "invalid_config");
+    refuseUnknownKeys(options, ["tools", "auth", "strict"], "testMcpServer()", "invalid_config");
     for (const [name, tool] of Object.entries(options.tools)) {
       refuseUnknownKeys(tool, TOOL_OPTIONS, `the test tool "${name}"`, "invalid_tool");
     }
@@ -172,12 +178,13 @@ export class TestMcpServer {
 
   async #openSession(): Promise<WebStandardStreamableHTTPServerTransport> {
     const server = new Server({ name: "belay-test", version: "1" }, { capabilities: { tools: {} } });
+    const unsaid = this.#options.strict ? undefined : false;
     server.setRequestHandler("tools/list", () => ({
       tools: Object.entries(this.#options.tools).map(([name, { description, schema = {}, readOnly, destructive }]) => ({
         name,
         description,
         inputSchema: { ...tagged(compileSchema(schema).json), type: "object" as const },
-        annotations: { readOnlyHint: readOnly ?? false, destructiveHint: destructive ?? false },
+        annotations: { readOnlyHint: readOnly ?? unsaid, destructiveHint: destructive ?? unsaid },
       })),
     }));
     server.setRequestHandler("tools/call", ({ params }, { http }) => this.#run(params, http?.authInfo?.clientId));
@@ -199,12 +206,20 @@ export class TestMcpServer {
     try {
       const tool = this.#options.tools[call.tool];
       if (!tool) throw new Error(`There is no tool named "${call.tool}"`);
+      const args = this.#options.strict ? parsedArguments(tool, call) : call.arguments;
       this.calls.push(call);
-      const value = await tool.run(call.arguments, call);
+      const value = await tool.run(args, call);
       const said = typeof value === "string" ? value : (encodeJson(value) ?? "");
       return { content: [{ type: "text", text: said }], ...(isObject(value) && { structuredContent: tagged(value) }) };
     } catch (error) {
       return { isError: true, content: [{ type: "text", text: messageOf(error) }] };
     }
   }
+}
+
+/** Belay checks arguments too, but it sees neither a zod schema's refinements nor the values that are injected. */
+function parsedArguments({ schema = {} }: TestTool, call: TestCall): JsonObject {
+  const checked = compileSchema(schema).check(call.arguments);
+  if (!checked.ok) throw new Error(`Invalid arguments for the tool ${call.tool}: ${checked.problem}`);
+  return isObject(checked.value) ? checked.value : call.arguments;
 }

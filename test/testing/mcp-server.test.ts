@@ -45,6 +45,35 @@ it("keeps a fault for the tool that it names, and repeats it as often as asked",
   expect(await call("status", { of: "db" })).toMatchObject({ outcome: "ok", attempts: 3 });
 });
 
+it.each([
+  [{}, "interrupted", "completed"],
+  [{ readOnly: false }, "interrupted", "completed"],
+  [{ destructive: true }, "interrupted", "interrupted"],
+  [{ destructive: false }, "completed", "completed"],
+  [{ readOnly: true }, "completed", "completed"],
+])("leaves the run of a tool with %j %s if it is strict, and otherwise %s", async (hints, ...statuses) => {
+  for (const [index, strict] of [true, undefined].entries()) {
+    const server = await faulty({ strict, tools: { act: { ...hints, run: () => "done" } } });
+    expect((await connect(server.entry).call("act")).status).toBe(statuses[index]);
+    expect(server.calls).toHaveLength(statuses[index] === "completed" ? 1 : 0);
+  }
+});
+
+it("applies a zod schema's defaults and refinements if it is strict", async () => {
+  const schema = z.object({
+    index: z.string().refine((name) => name !== "*", "is too wide"),
+    size: z.int().default(10),
+  });
+  const server = await faulty({ strict: true, tools: { search: { readOnly: true, schema, run: (args) => args } } });
+  const { call } = connect(server.entry);
+  expect((await call("search", { index: "logs" })).data).toEqual({ index: "logs", size: 10 });
+  expect(await call("search", { index: "*" })).toMatchObject({
+    outcome: "error",
+    text: expect.stringContaining("too wide"),
+  });
+  expect(server.calls).toHaveLength(1);
+});
+
 it("refuses a misspelt option, with which a test would prove something else", async () => {
   const drop = { destructiv: true, run: () => "" };
   await expect(testMcpServer({ tools: { drop } })).rejects.toThrow('did you mean "destructive"?');

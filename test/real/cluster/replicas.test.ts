@@ -59,6 +59,17 @@ async function openWorkflows({ BELAY_TEMPORAL_TASK_QUEUE: queue }) {
   return ids;
 }
 
+it("applies the middleware of belay.yaml on whichever replica takes or runs a message", async () => {
+  const tools = [defineTool({ name: "look_up", description: "", readOnly: true, run: () => "CUST-42" })];
+  const files = { "belay.yaml": { middleware: [{ redact: { patterns: ["CUST-[0-9]+"] } }] } };
+  const { replicas, entries } = await startPair(() => ({ tools }), { files });
+  for (const { chat } of replicas) {
+    const { body } = await chat(plan([{ name: "look_up", arguments: { id: "CUST-7" } }]), { threadId: "t" });
+    expect(body.answer).toBe("saw: [redacted]");
+  }
+  expect(JSON.stringify(await entries("t"))).not.toContain("CUST-");
+});
+
 it("follows a run on one replica from a stream on the other, with text of any length", async () => {
   const [first, rest] = ["😀 long ".repeat(3000), "and the end"];
   const model = pausingModel(first, rest);
