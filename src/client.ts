@@ -1,5 +1,6 @@
 // `belay/client`. It runs in browsers too, so nothing that it imports may need Node.
 export { ApiError } from "./client/api-error.ts";
+export { attachmentOf } from "./client/attachment.ts";
 export { type Client, createClient } from "./client/client.ts";
 export type { Paged } from "./client/paged.ts";
 export type { RunStream, StreamEvent } from "./client/run-stream.ts";

@@ -17,6 +17,12 @@ const ENTRY_POINTS = [
       StateOf Store Tool ToolCall ToolContext ToolFactory ToolResult ToolSource UpdateOf Usage`,
   },
   {
+    file: "client.ts",
+    values: `ApiError attachmentOf createClient decodeJson encodeJson LongInteger`,
+    types: `Client ClientOptions ErrorCode Fetch Interrupt Paged Replies Reply RequestOptions Requests RunEvent RunStream
+      StreamEvent`,
+  },
+  {
     file: "tools.ts",
     values: `calculatorTool fetchUrlTool fileTools folderRetriever memoryTool retrieverTool shellTools skillsTool
       vertexAiSearchTool webSearchTool`,

@@ -31,6 +31,7 @@ const PARTS = {
   ajv: /node_modules\/ajv\//,
   cluster: /src\/cluster\/|@temporalio/,
   postgres: /src\/store\/postgres\/|node_modules\/pg\//,
+  cors: /node_modules\/cors\//,
   oauth: /mcp\/oauth\/(flow|renewal|issuer|discovery|fetch)/,
   triggers: /src\/triggers\/|croner/,
   notifiers: /src\/notifiers\//,

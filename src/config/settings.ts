@@ -7,6 +7,7 @@ import { tlsSchema } from "../net/settings.ts";
 import { MAX_TIMER_MS } from "../util/abort.ts";
 import { restricting } from "../util/restricting.ts";
 import { middlewareListSchema } from "./choice.ts";
+import { corsSchema } from "./cors-settings.ts";
 import { notifierSettingsSchema } from "./notifier-settings.ts";
 import { nameSchema, triggerSettingsSchema } from "./trigger-settings.ts";
 
@@ -167,6 +168,7 @@ export const configSchema = z.strictObject({
   port: z.int().min(0).max(65_535).default(8787),
   publicUrl: httpUrl.optional().describe("The address in links and redirects. Default: the one that Belay listens on."),
   allowedHosts: names.default([]).describe("Further names by which the service may be reached."),
+  cors: corsSchema.optional(),
   allowUnauthenticated: z.boolean().default(false).describe("Needed to listen beyond loopback with no auth."),
   database: text.default(".belay/belay.db").describe("A SQLite file, or a postgres:// URL."),
   temporal: z

@@ -4,6 +4,7 @@ import type { Host } from "../host/host.ts";
 import { abridge } from "../util/text.ts";
 import { authenticate } from "./authenticate.ts";
 import { decodeBody, MAX_VALUES, parsed } from "./body.ts";
+import { allowListedPages } from "./cors.ts";
 import { challengeFor } from "./mcp/resource-metadata.ts";
 import { isOpenAiPath, openAiError } from "./openai/errors.ts";
 import { refuseForeignPages } from "./origin.ts";
@@ -57,6 +58,7 @@ export function createApp(service: Service): Express {
   const { host } = service;
   const app = express().disable("x-powered-by").disable("etag");
   const queue = new RequestQueue();
+  app.use(allowListedPages(host));
   app.use((req, res, next) => {
     queue.noteConnection(req.socket);
     res.setHeader("x-content-type-options", "nosniff").setHeader("cache-control", "no-store");

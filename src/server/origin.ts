@@ -8,9 +8,14 @@ export function isLoopback(host: string): boolean {
   return name === "localhost" || name === "::1" || (isIP(name) === 4 && name.startsWith("127."));
 }
 
+export function isListedOrigin(origin: string | undefined, { cors }: Config): boolean {
+  return origin !== undefined && (cors?.origins.includes(origin) ?? false);
+}
+
 /**
  * With no authentication, whoever reaches the service is trusted, so a web page must not reach it: neither by a request
- * from another origin, nor by a name of its own that it has pointed at this machine.
+ * from another origin, nor by a name of its own that it has pointed at this machine. The pages in
+ * `cors.origins` are trusted too.
  */
 export function refuseForeignPages({ headers }: Pick<IncomingMessage, "headers">, config: Config): void {
   const isListed = (name: string): boolean => config.allowedHosts.some((allowed) => hostnameOf(allowed) === name);
@@ -24,7 +29,8 @@ export function refuseForeignPages({ headers }: Pick<IncomingMessage, "headers">
     );
   const { origin } = headers;
   if (origin === undefined || origin.replace(/^https?:\/\//, "") === headers.host) return;
-  if (!isListed(hostnameOf(origin))) throw new BelayError("forbidden", "requests from other web pages are refused");
+  if (isListed(hostnameOf(origin)) || isListedOrigin(origin, config)) return;
+  throw new BelayError("forbidden", "requests from other web pages are refused, unless cors.origins lists them");
 }
 
 function hostnameOf(address: string): string {

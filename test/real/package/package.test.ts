@@ -5,6 +5,8 @@ import { join } from "node:path";
 import { fileURLToPath, pathToFileURL } from "node:url";
 import { afterAll, beforeAll, describe, expect, it, onTestFinished, vi } from "vitest";
 import { startProcess } from "../components.ts";
+import { withBrowser } from "../console/browser.ts";
+import { usePortal } from "./portal.ts";
 
 const INSTALL_MS = 1_200_000;
 vi.setConfig({ hookTimeout: INSTALL_MS });
@@ -12,6 +14,22 @@ vi.setConfig({ hookTimeout: INSTALL_MS });
 const CHECKOUT = fileURLToPath(new URL("../../..", import.meta.url));
 const TSC = join(CHECKOUT, "node_modules/.bin/tsc");
 const LISTENING = /listening on (http:\S+)\s/;
+
+/** Each mistake is an error only if the type that it breaks has not become `any`. */
+const USE_OF_CLIENT = `import { createClient } from "belay/client";
+const client = createClient({ url: "http://127.0.0.1:8787", fetch });
+export const answer: string = (await client.chat("a", { message: "Hi" })).answer;
+// @ts-expect-error
+await client.chat("a", { threadId: "t" });
+// @ts-expect-error
+await client.chat("a", { message: "Hi", onBusy: "later" });
+// @ts-expect-error
+await client.threads.list({ limit: "1" });
+// @ts-expect-error
+for await (const { title } of client.threads.list()) title satisfies number;
+// @ts-expect-error
+for await (const event of client.runs.follow("r")) event.text;
+`;
 
 const scratch = realpathSync(mkdtempSync(join(tmpdir(), "belay-package-")));
 const clone = join(scratch, "clone");
@@ -93,7 +111,7 @@ describe("a bare clone", () => {
 describe.each([
   ["the tarball", () => join(scratch, tarball.filename)],
   ["a git URL", () => `git+${pathToFileURL(clone)}`],
-])("installed from %s", (_name, source) => {
+])("installed from %s", (origin, source) => {
   let folder: string;
   let belay: string;
 
@@ -144,11 +162,32 @@ describe.each([
 
   it("has entry points that load, and types that need nothing but its own dependencies", async () => {
     mkdirSync(join(folder, "src"));
-    const entries = ["belay", "belay/tools", "belay/testing"].map((name, at) => `export * as m${at} from "${name}";`);
+    const entries = ["belay", "belay/client", "belay/tools", "belay/testing"].map(
+      (name, at) => `export * as m${at} from "${name}";`,
+    );
     for (const file of ["src/all.mjs", "src/types.mts"]) writeFileSync(join(folder, file), entries.join("\n"));
     await run(folder, process.execPath, "src/all.mjs");
     const strictly = "--noEmit --strict --skipLibCheck false --module nodenext --target es2023 --types node";
     const { stdout } = await run(folder, TSC, ...strictly.split(" "), "--listFiles", "src/types.mts");
     expect(stdout).toContain("node_modules/belay/dist/testing.d.ts");
+  });
+
+  // Both installs hold the same files, so the client is tried in one.
+  if (origin !== "the tarball") return;
+  const open = withBrowser();
+
+  it("serves a page on another origin that chats, attaches a log, approves a call and survives a restart", () =>
+    usePortal(folder, env, open));
+
+  it.each([
+    ["es2023,dom", []],
+    ["es2023", ["node"]],
+  ])("has a client whose types compile with only the libraries %s and the types %j", async (lib, types) => {
+    const consumer = mkdtempSync(join(folder, "consumer-"));
+    const compilerOptions = { lib: lib.split(","), types, module: "nodenext", strict: true, skipLibCheck: false };
+    writeFileSync(join(consumer, "tsconfig.json"), JSON.stringify({ compilerOptions }));
+    writeFileSync(join(consumer, "use.mts"), USE_OF_CLIENT);
+    const { stdout } = await run(consumer, TSC, "--noEmit", "--listFiles");
+    expect(stdout.includes("@types/node")).toBe(types.length > 0);
   });
 });
