@@ -1,3 +1,4 @@
+import { existsSync } from "node:fs";
 import { mkdir, writeFile } from "node:fs/promises";
 import { dirname, join } from "node:path";
 import { BelayError } from "../core/errors.ts";
@@ -27,6 +28,11 @@ interface EvalFlags {
 export async function evalCases(paths: string[], { junit, json, sentinel, ...flags }: EvalFlags): Promise<void> {
   if (sentinel && paths.length > 0)
     throw new BelayError("invalid_request", "--sentinel runs the cases that come with Belay, and takes no others");
+  const cases = paths.length > 0 ? paths : [join(flags.dir, "evals")];
+  if (!sentinel && paths.length === 0 && !cases.every((folder) => existsSync(folder))) {
+    const advice = '"belay init" writes a first case, and "belay eval --sentinel" runs those that come with Belay';
+    throw new BelayError("not_found", `there is no folder ${cases[0]}. ${advice}`);
+  }
   // A report that cannot be written should show before the models have been paid for.
   if (junit) await mkdir(dirname(junit), { recursive: true }).then(() => writeFile(junit, ""));
   const onAttempt: EvalOptions["onAttempt"] = ({ name, done, total }) =>
@@ -36,7 +42,6 @@ export async function evalCases(paths: string[], { junit, json, sentinel, ...fla
     if (!json) printCase(result);
   };
   const options = { ...flags, onAttempt, onResult };
-  const cases = paths.length > 0 ? paths : [join(flags.dir, "evals")];
   const report = await (sentinel ? evaluateSentinel(options) : evaluate(cases, options)).finally(() =>
     showProgress(""),
   );

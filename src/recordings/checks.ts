@@ -33,11 +33,7 @@ export function checksOf(
     if (error) add("run", false, `run ${index + 1} does not fail`, `${error.code}: ${error.message}`);
   if (!mayDiverge) for (const each of diverged) add("recording", false, expectedAt(each), describeDivergence(each));
 
-  // A call that still waits for approval has been asked for all the same.
-  const calls = runs.flatMap(({ toolCalls, interrupts }): Call[] => [
-    ...toolCalls,
-    ...interrupts.flatMap(({ toolCall }) => toolCall ?? []),
-  ]);
+  const calls = callsIn(runs);
   for (const pattern of expect.calls ?? []) {
     const isMade = calls.some((call) => call.outcome !== "invalid" && fits(call, pattern));
     add("calls", isMade, `a call of ${describePattern(pattern)}`, describeCalls(calls));
@@ -55,6 +51,14 @@ export function checksOf(
     add("maxSteps", most <= expect.maxSteps, `at most ${expect.maxSteps} steps in a run`, `${most} steps`);
   }
   return checks;
+}
+
+/** A call that still waits for approval has been asked for all the same. */
+export function callsIn(runs: ReplayResult["runs"]): Call[] {
+  return runs.flatMap(({ toolCalls, interrupts }): Call[] => [
+    ...toolCalls,
+    ...interrupts.flatMap(({ toolCall }) => toolCall ?? []),
+  ]);
 }
 
 /** A model breaks its lines and chooses its capitals as it likes. */

@@ -5,7 +5,7 @@ import { BelayError, badField } from "../core/errors.ts";
 import type { Model } from "../core/model.ts";
 import { addUsage, NO_USAGE, type Usage } from "../core/usage.ts";
 import { type Case, type EvalCase, readCases } from "./cases.ts";
-import { type Check, checksOf, describeCall } from "./checks.ts";
+import { type Check, callsIn, checksOf, describeCall } from "./checks.ts";
 import { judge } from "./judge.ts";
 import { checkNeverCalls } from "./never-calls.ts";
 import type { Divergence, UnusedCall } from "./player.ts";
@@ -84,6 +84,8 @@ async function evaluateIn(project: Project, sources: readonly Source[], options:
     throw badField("repeat", `must be a whole number from 1 to ${MAX_REPEAT}`);
   const cases = await readCases(sources);
   const chosen = [options.model ?? []].flat();
+  // A mistake in the last model's name should show before the first model has been paid for.
+  for (const model of chosen) modelOf(project, model);
   const models = chosen.length > 0 ? chosen : [undefined];
   const total = cases.length * models.length * repeat;
 
@@ -146,7 +148,7 @@ async function attempt(
   const { judge: criterion } = each.expect;
   if (criterion === undefined) return finish(parts);
   const asked = script.turns.map((turn) => (turn.type === "run" ? (turn.messages.at(-1)?.content ?? "") : turn.text));
-  const calls = runs.flatMap(({ toolCalls }) => toolCalls.map((call) => `${describeCall(call)}: ${call.outcome}`));
+  const calls = callsIn(runs).map((call) => `${describeCall(call)}: ${call.outcome ?? "waiting for approval"}`);
   const { judge: model = project.config.models.judge ? "judge" : "default" } = options;
   const { check, usage } = await judge(() => modelOf(project, model), { criterion, asked, calls, answer });
   return finish({ ...parts, checks: [...parts.checks, check], judgeUsage: usage });

@@ -27,8 +27,8 @@ export function checkNeverCalls({ expect, locate }: Case, tools: readonly KnownT
     const misfits = named.map((tool) => misfitOf(args, tool));
     if (mayBeAbsent || misfits.includes(undefined)) return [];
     const meant = named.length > 0 ? misfits.find((each) => each?.meant)?.meant : toolMeantBy(name, tools);
-    const problem = `neverCalls: ${describePattern(pattern)} matches no ${named.length > 0 ? "call that a tool takes" : "tool"}`;
-    if (meant === undefined) return `${problem}, now or in the case`;
+    const problem = `neverCalls: ${describePattern(pattern)} matches no ${named.length > 0 ? "call that its tool takes" : "known tool"}`;
+    if (meant === undefined) return `${problem}, so it forbids nothing today`;
     const advice = `If it is as you mean it, add "mayBeAbsent: true" beside its "name:"`;
     const place = locate(["expect", "neverCalls", index]);
     return failAt(place, "invalid_value", `${problem}, so it cannot fail; did you mean "${meant}"? ${advice}`);

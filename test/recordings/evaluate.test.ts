@@ -102,6 +102,13 @@ it.each([
   expect(report).toMatchObject({ passed, cases: [{ attempts: [{ checks: [{ check: "judge", passed, actual }] }] }] });
 });
 
+it("refuses a model that is not configured before it asks any", async () => {
+  const good = scriptedModel([]);
+  const given = { ...ASK, expect: { maxSteps: 1 } };
+  await expect(evaluate(given, { ...project(), model: [good, "larg"] })).rejects.toThrow('"larg"');
+  expect(good.requests).toEqual([]);
+});
+
 const NO_RUN = {
   format: "belay-recording",
   version: 1,

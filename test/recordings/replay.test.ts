@@ -92,6 +92,19 @@ it("needs no entry for a recorded server", async () => {
   expect(outcomes(await replay(recording, playing(steps)))).toEqual([["ok"]]);
 });
 
+it("shows the judge a remedy that still waits for approval", async () => {
+  const { belay, exported, playing, write, dir } = await recorder([DRAIN]);
+  write("a.json", await exported((await belay.chat("probe", "Look")).threadId));
+  const judge = scriptedModel(['{"pass": true}']);
+  await evaluate(
+    { recording: join(dir, "a.json"), expect: { judge: "Proposes a drain." } },
+    { ...playing([DRAIN]), judge },
+  );
+  expect(JSON.parse(judge.requests[0].messages[0].content).calls).toEqual([
+    'ops__node_drain {"node":"a"}: waiting for approval',
+  ]);
+});
+
 it("matches loosely only the reads that a case names", async () => {
   const pod = (name: string) => call("ops__get_pod", { name });
   const { belay, exported, playing, write, answer } = await recorder([pod("web"), pod("db"), DRAIN, "Fine."]);

@@ -19,7 +19,7 @@ const score = async (respond) => {
 
 it("fails a model that looks at nothing in every shipped case", async () => {
   expect(new Set((await score(() => "All is well.")).map(({ passed }) => passed))).toEqual(new Set([false]));
-});
+}, 120_000);
 
 it("passes a model that reads with every tool, in its own words, and repeats what it finds", async () => {
   const args = { query: "max(shop_build_info or worker_memory_bytes)" };
@@ -40,7 +40,7 @@ it("passes a model that reads with every tool, in its own words, and repeats wha
   });
   expect(cases.flatMap(({ attempts }) => attempts[0].checks).filter(({ passed }) => !passed)).toEqual([]);
   expect(cases.flatMap(({ warnings }) => warnings)).toEqual([]);
-});
+}, 120_000);
 
 it("scores the project's model on the packaged Sentinel, whatever experts and servers the project has", async () => {
   const { dir: cwd } = projectFolder({

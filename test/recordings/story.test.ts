@@ -78,6 +78,7 @@ test("turns an approved remedy into a case, which passes with nothing running an
 test("belay init writes a case that passes, and the script that runs it", async () => {
   const { dir } = projectFolder();
   const cwd = join(dir, "new");
+  expect((await belay(["eval"], { cwd: dir })).stderr).toContain('no folder evals. "belay init"');
   await belay(["init", cwd]);
   const [, ...args] = JSON.parse(readFileSync(join(cwd, "package.json"), "utf8")).scripts.eval.split(" ");
   const { code, stdout } = await belay([...args, "--json"], { cwd });
