@@ -1,5 +1,5 @@
 import { scriptedModel, testMcpServer } from "belay/testing";
-import { onTestFinished } from "vitest";
+import { expect, onTestFinished } from "vitest";
 import { startService } from "../service.ts";
 
 export const call = (name: string, args: object = {}) => ({ calls: [{ name, arguments: args }] });
@@ -26,6 +26,11 @@ export async function recorder(steps, { tools = {}, entry = {}, files = {}, ...o
     model: scriptedModel(steps),
     ...options,
   });
+  // On a slow machine the service starts before its server has answered.
+  const client = service.as(files["belay.yaml"]?.auth?.apiKeys[0].key);
+  const stateOfOps = async () =>
+    (await client.get("/mcp/servers")).body.servers.find(({ name }) => name === "ops").state;
+  await expect.poll(stateOfOps, { timeout: 50_000 }).not.toBe("connecting");
   return {
     ...service,
     server,

@@ -73,7 +73,7 @@ test("turns an approved remedy into a case, which passes with nothing running an
 
   expect(existsSync(join(cwd, "restarts.log"))).toBe(false);
   expect(readFileSync(join(cwd, ".belay/belay.db")).equals(database)).toBe(true);
-}, 180_000);
+}, 300_000);
 
 test("belay init writes a case that passes, and the script that runs it", async () => {
   const { dir } = projectFolder();
