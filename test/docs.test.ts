@@ -2,6 +2,10 @@ import { spawnSync } from "node:child_process";
 import { existsSync, mkdirSync, readdirSync, readFileSync, rmSync, writeFileSync } from "node:fs";
 import { basename, dirname, join, resolve } from "node:path";
 import { afterAll, beforeAll, expect, it, onTestFinished } from "vitest";
+// Belay loads these while it connects. On a busy machine, compiling them then would outlast an example's wait for its server.
+import "../src/mcp/session.ts";
+import "../src/mcp/transports/streamable-http.ts";
+import "../src/net/connect.ts";
 
 const ROOT = resolve(import.meta.dirname, "..");
 const SCRATCH = join(ROOT, ".belay", "docs");
