@@ -17,6 +17,7 @@ import type { ServerEntry } from "./mcp/settings.ts";
 import { Metrics } from "./middleware/metrics.ts";
 import { startTracing } from "./middleware/tracing.ts";
 import { OnCallLoader } from "./on-call-loader.ts";
+import { SafeLogger } from "./safe-logger.ts";
 import { createApp } from "./server/app.ts";
 import { type Listener, listen } from "./server/listen.ts";
 import { listeningUrl, withSlash } from "./server/public-url.ts";
@@ -92,7 +93,7 @@ export async function assemble(
     return { ...project, expertFiles, config: apart ? { ...project.config, temporal: undefined } : project.config };
   };
   const project = await readProject();
-  const logger = givenLogger ?? serviceLog(project.config.logLevel);
+  const logger = new SafeLogger(givenLogger ?? serviceLog(project.config.logLevel), project);
   const { store, cluster } = await openBackend(project, logger, givenStore);
   const modules: Modules = async () => ({
     belay: { ...(await import("./library.ts")), createBelay },

@@ -19,6 +19,7 @@ export function serviceLog(level: string, stream: Writable = process.stderr): Lo
     else if (dropped++ === 0) stream.once("drain", reportDropped);
   }
 
-  const logger = pino({ level, base: undefined, timestamp: pino.stdTimeFunctions.isoTime }, { write });
+  const serializers = { err: ({ name, message, stack }: Error) => ({ type: name, message, stack }) };
+  const logger = pino({ level, serializers, base: undefined, timestamp: pino.stdTimeFunctions.isoTime }, { write });
   return logger;
 }

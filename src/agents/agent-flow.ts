@@ -92,7 +92,8 @@ export abstract class AgentFlow {
     this.#experts ??= new ExpertSet(this.settings);
     for (const expert of [this, ...(options.experts ?? [])]) this.#experts.add(expert);
     const { store, middleware = [] } = options;
-    const program = (await this.program()).within(middleware, { experts: this.#experts, memory: store?.memory });
+    const services = { experts: this.#experts, memory: store?.memory, env: this.settings.env };
+    const program = (await this.program()).within(middleware, services);
     return new CompiledGraph(program, { name: this.name, store, logger: this.settings.logger });
   }
 

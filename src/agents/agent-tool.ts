@@ -1,7 +1,8 @@
 import { z } from "zod";
 import { isUnwinding, type RunContext, Stopped } from "../core/context.ts";
-import { hasCode, messageOf } from "../core/errors.ts";
+import { hasCode } from "../core/errors.ts";
 import type { RunEvent } from "../core/events.ts";
+import { logFault, publicMessage } from "../core/faults.ts";
 import { lastText, messagesOf } from "../core/message.ts";
 import { GRAPHS } from "../core/ports.ts";
 import { failedResult } from "../core/results.ts";
@@ -107,6 +108,10 @@ async function resultOfEarlyEnd(name: string, end: EarlyEnd, ctx: ToolContext): 
       ? failedResult("unknown", `${name} had already sent ${quoted(writes)} when it was cut short: ${end.text}`)
       : end;
   }
-  if (writes.size === 0) return { outcome: "error", text: `${name} failed: ${messageOf(end.error)}` };
-  return failedResult("unknown", `${name} had already sent ${quoted(writes)} when it failed: ${messageOf(end.error)}`);
+  logFault(ctx.log, `sub-agent "${name}"`, end.error, { callId: ctx.callId });
+  if (writes.size === 0) return { outcome: "error", text: `${name} failed: ${publicMessage(end.error)}` };
+  return failedResult(
+    "unknown",
+    `${name} had already sent ${quoted(writes)} when it failed: ${publicMessage(end.error)}`,
+  );
 }

@@ -1,5 +1,7 @@
 import { type Audience, admits, type Identity } from "../core/context.ts";
 import { BelayError } from "../core/errors.ts";
+import { logFault } from "../core/faults.ts";
+import { silentLogger } from "../core/logger.ts";
 import type { ExpertDirectory, Subgraph } from "../core/ports.ts";
 import type { Settings } from "./settings.ts";
 
@@ -63,7 +65,14 @@ export class ExpertSet<Expert extends Member<Expert>> implements ExpertDirectory
 
   /** Closes every expert except those in `kept`. */
   async close(...kept: Expert[]): Promise<void> {
-    await Promise.allSettled(this.all.filter((expert) => !kept.includes(expert)).map(async (expert) => expert.close()));
+    const close = async (expert: Expert): Promise<void> => {
+      try {
+        await expert.close();
+      } catch (error) {
+        logFault(this.settings.logger ?? silentLogger, `close() of "${expert.name}"`, error);
+      }
+    };
+    await Promise.all(this.all.filter((expert) => !kept.includes(expert)).map(close));
   }
 
   /** After a restart, a run may go on with a hand-off before any tool was read, so its target must be known by then. */

@@ -1,8 +1,8 @@
 import type { Client } from "../client.ts";
 import { loadProject } from "../config/project.ts";
 import { BelayError } from "../core/errors.ts";
-import { silentLogger } from "../core/logger.ts";
 import { clientAt, clientInProcess } from "./client.ts";
+import { faultPrinter } from "./fault-printer.ts";
 import { startInProcess } from "./in-process.ts";
 import { recordedAddress } from "./service-address.ts";
 import { aside, printErrors } from "./terminal.ts";
@@ -11,8 +11,8 @@ import { aside, printErrors } from "./terminal.ts";
 export async function localClient(dir: string): Promise<Client> {
   const project = await loadProject({ dir, env: process.env });
   const key = project.env.BELAY_API_KEY?.trim();
-  // The service's log would run through the conversation, so it is off unless asked for.
-  const taken = await startInProcess(project, project.env.BELAY_LOG_LEVEL ? undefined : silentLogger);
+  // The service's log would run through the conversation, so only faults in the user's code are shown unless it is asked for.
+  const taken = await startInProcess(project, project.env.BELAY_LOG_LEVEL ? undefined : faultPrinter);
   if ("belay" in taken) {
     printErrors(taken.belay.problems);
     return clientInProcess(taken.belay.handler, key);

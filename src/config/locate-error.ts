@@ -1,6 +1,7 @@
 import { existsSync, realpathSync } from "node:fs";
 import { parse, resolve } from "node:path";
 import { BelayError, messageOf } from "../core/errors.ts";
+import { causesOf, userFrameOf } from "../core/faults.ts";
 import type { Problem } from "../core/problem.ts";
 import { displayName } from "./folders.ts";
 import { ConfigError, errorAt } from "./problem.ts";
@@ -28,7 +29,22 @@ export function locateError(error: unknown, file: string, dir: string): ConfigEr
   const [, absent] = /\b_belay\.(\w+)\)? is not a (?:function|constructor)/.exec(message) ?? [];
   if (absent)
     message = `"belay" has no "${absent}"; check the spelling, or import a ready-made tool from "belay/tools"`;
+  if (!(error instanceof BelayError || missing)) message += whereAndWhy(error, name, dir);
   return new ConfigError([errorAt({ file: name, line: line ?? 1 }, codeOf(error), message)], "invalid_expert", error);
+}
+
+/** The error's causes, and its place if that is in another file than `name`, such as a helper that a constructor calls. */
+function whereAndWhy(error: unknown, name: string, dir: string): string {
+  const causes = causesOf(error).map((cause) => `; caused by: ${messageOf(cause)}`);
+  const place = thrownAt(error, dir);
+  return causes.join("") + (place && !place.startsWith(`${name}:`) ? ` (thrown at ${place})` : "");
+}
+
+/** The innermost line of the user's own code in the error's stack, such as `lib/pager.ts:13`. */
+export function thrownAt(error: unknown, dir: string): string | undefined {
+  const frame = userFrameOf(error);
+  // A stack has paths with their links resolved.
+  return frame && `${displayName(frame.file, existsSync(dir) ? realpathSync(dir) : dir)}:${frame.line}`;
 }
 
 export function codeOf(error: unknown): Problem["code"] {

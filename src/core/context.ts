@@ -66,6 +66,11 @@ export interface RunContext extends CallerContext {
   readonly state: Readonly<AnyState>;
   /** Changes the state once this node or tool call has finished. */
   update(update: StateUpdate): void;
+  /**
+   * The value of a variable of the environment or of the project's `.env`. It throws if that is not set. From then on
+   * the value is hidden in the log, and in what a run stores, such as a tool's result.
+   */
+  secret(name: string): string;
   /** Logs a `custom` event, and sends it to the run's listeners. */
   emit(name: string, data?: unknown): void;
   /** Notes something that the answer will lack. The reply lists it, and the model is told. */

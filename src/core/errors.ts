@@ -53,7 +53,13 @@ export type ErrorCode =
 
 /** A finer cause than the code, for the set-up errors that each have a remedy of their own. */
 export type ErrorReason =
-  "missing_project" | "missing_api_key" | "missing_model" | "no_credit" | "unknown_server" | "needs_migration";
+  | "missing_project"
+  | "missing_api_key"
+  | "missing_secret"
+  | "missing_model"
+  | "no_credit"
+  | "unknown_server"
+  | "needs_migration";
 
 export interface ErrorDetails extends Record<string, unknown> {
   reason?: ErrorReason;
@@ -98,7 +104,12 @@ export function hasCode(error: unknown, ...codes: ErrorCode[]): error is BelayEr
 export function messageOf(error: unknown): string {
   // A host with several addresses fails with one error for each, and no message of its own.
   if (error instanceof AggregateError && !error.message && error.errors.length > 0) return messageOf(error.errors[0]);
-  return error instanceof Error ? error.message || error.name : String(error);
+  if (error instanceof Error) return error.message || error.name;
+  if (typeof error !== "object" || error === null) return String(error);
+  // The other fields of a thrown object may hold a whole request, with its credentials.
+  return "message" in error && typeof error.message === "string"
+    ? error.message
+    : "an object that is not an Error was thrown";
 }
 
 /** Gives `error` if it is a `BelayError`. Any other is wrapped with `code`, and `where` is put before its message. */

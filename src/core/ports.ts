@@ -88,6 +88,8 @@ export interface Services {
   stepLimit?: number;
   /** Missing if there is no budget. */
   budgets?: Budgets;
+  /** What `ctx.secret` reads, in place of `process.env`. */
+  env?: Readonly<Record<string, string | undefined>>;
 }
 
 /** The position of a node or a tool among the nested graphs of its run. */

@@ -1,6 +1,7 @@
 import type { RunContext } from "../core/context.ts";
 import { type Destination, END, START, tasksOf } from "../core/control.ts";
-import { BelayError, coded } from "../core/errors.ts";
+import { BelayError } from "../core/errors.ts";
+import { codedFault } from "../core/faults.ts";
 import type { Subgraph } from "../core/ports.ts";
 import type { AnyState, Task } from "../core/state.ts";
 import { quoted } from "../util/text.ts";
@@ -106,6 +107,6 @@ async function route({ router, targets }: Route, from: string, state: AnyState, 
   try {
     return tasksOf(await router(state, ctx)).map((task) => ({ ...task, node: targets.get(task.node) ?? task.node }));
   } catch (error) {
-    throw coded(error, "node_failed", `the router after "${from}" failed`);
+    throw codedFault(error, "node_failed", `the router after "${from}" failed`);
   }
 }

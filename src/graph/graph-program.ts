@@ -1,6 +1,7 @@
 import { type CallerContext, Paused, type RunContext, Stopped } from "../core/context.ts";
-import { BelayError, coded } from "../core/errors.ts";
+import { BelayError, hasCode } from "../core/errors.ts";
 import type { StartReason } from "../core/events.ts";
+import { codedFault, logFault } from "../core/faults.ts";
 import { attachmentsOf, messagesOf } from "../core/message.ts";
 import { inOrder, type Middleware, type RunCall, type RunInput, type RunResult, through } from "../core/middleware.ts";
 import { ATTACHMENTS, type GraphCall, type Services, type Subgraph } from "../core/ports.ts";
@@ -34,7 +35,15 @@ export class GraphProgram implements Program, Subgraph {
     return new GraphProgram(this.plan, [...middleware, ...this.#middleware], services);
   }
 
-  async accept(given: RunInput, ctx: CallerContext): Promise<RunInput> {
+  /** A fault here is logged at once, because there is no run yet that it could fail. */
+  accept(given: RunInput, ctx: CallerContext): Promise<RunInput> {
+    return this.#check(given, ctx).catch((error: unknown) => {
+      if (hasCode(error, "input_refused")) logFault(ctx.log, "input middleware", error);
+      throw error;
+    });
+  }
+
+  async #check(given: RunInput, ctx: CallerContext): Promise<RunInput> {
     const layers = this.#middleware.map((layer) => layer.input);
     const check = (input: RunInput): RunInput => {
       const { messages } = this.plan.schema.checked(input, "the input");
@@ -46,7 +55,7 @@ export class GraphProgram implements Program, Subgraph {
       if (!layers.some(Boolean)) return given;
       return await screenInput(given, async (input) => check(await through(layers, input, ctx, (passed) => passed)));
     } catch (error) {
-      throw coded(error, "input_refused", "the input was refused");
+      throw codedFault(error, "input_refused", "the input was refused");
     }
   }
 
@@ -76,7 +85,7 @@ export class GraphProgram implements Program, Subgraph {
     const name = `${isSubAgent ? "@" : ""}${entry.name.replaceAll("/", "_")}`;
     const id = `${ctx.branch}/${name}`;
     const isNew = !execution.run.branches.get(id)?.step;
-    const input = isSubAgent && isNew ? await this.accept(entry.input, { ...ctx, expert }) : {};
+    const input = isSubAgent && isNew ? await this.#check(entry.input, { ...ctx, expert }) : {};
     const branch = await outer.openBranch(id);
     const frame = this.#frame({
       execution,
@@ -116,7 +125,7 @@ export class GraphProgram implements Program, Subgraph {
       text: file.text ?? (await ATTACHMENTS.of(ctx).wholeText(file.id ?? "")),
     }));
     const whole = files.length > 0 ? { ...asked, attachments: await Promise.all(files) } : asked;
-    const screened = (await this.accept({ messages: [whole] }, ctx)).messages?.at(-1);
+    const screened = (await this.#check({ messages: [whole] }, ctx)).messages?.at(-1);
     const attachments = screened && files.length > 0 ? { attachments: [...attachmentsOf(screened)] } : {};
     return { ...shares, messages: messages.with(at, { ...asked, content: screened?.content ?? "", ...attachments }) };
   }

@@ -1,4 +1,5 @@
-import { BelayError, messageOf } from "../core/errors.ts";
+import { BelayError } from "../core/errors.ts";
+import { publicMessage } from "../core/faults.ts";
 import type { AnyState, StateUpdate } from "../core/state.ts";
 import type { History } from "../runs/history.ts";
 import { isObject } from "../util/json.ts";
@@ -50,7 +51,7 @@ export class StateSchema {
       try {
         return channel.reduce(current, values);
       } catch (cause) {
-        throw new BelayError("invalid_update", `the state key "${key}" refused an update: ${messageOf(cause)}`, {
+        throw new BelayError("invalid_update", `the state key "${key}" refused an update: ${publicMessage(cause)}`, {
           cause,
         });
       }

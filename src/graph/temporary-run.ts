@@ -3,6 +3,7 @@ import { START } from "../core/control.ts";
 import { BelayError } from "../core/errors.ts";
 import type { Interrupt } from "../core/events.ts";
 import type { Gap } from "../core/gap.ts";
+import type { Logger } from "../core/logger.ts";
 import type { Message } from "../core/message.ts";
 import type { Middleware } from "../core/middleware.ts";
 import { MemoryLog } from "../runs/memory-log.ts";
@@ -18,6 +19,7 @@ export interface TemporaryRun {
   expert: string;
   caller: Identity & { token?: string };
   context?: JsonObject;
+  logger?: Logger;
   /** The text of a user's message, for middleware that expects one. */
   message?: string;
   /** Answers a question that `work` asks. Without this, a question is an error. */
@@ -38,7 +40,7 @@ export function oneStep(like?: GraphProgram): GraphProgram {
  * It takes the place of the graph's first step, and the run ends there.
  */
 export async function inTemporaryRun<T>(
-  { program: graph, expert, caller, context, message, answer }: TemporaryRun,
+  { program: graph, expert, caller, context, logger, message, answer }: TemporaryRun,
   work: (ctx: RunContext) => Promise<T>,
 ): Promise<{ value: T; gaps: Gap[] }> {
   let done: { value: T } | undefined;
@@ -50,7 +52,7 @@ export async function inTemporaryRun<T>(
     },
   };
   const program = graph.within([firstStep], graph.services);
-  const runs = new Runs({ log: new MemoryLog(), resolve: () => ({ program, callerToken: caller.token }) });
+  const runs = new Runs({ log: new MemoryLog(), logger, resolve: () => ({ program, callerToken: caller.token }) });
   const input = message === undefined ? {} : { messages: [{ role: "user", content: message } as const] };
   let reply = await (await runs.submit({ caller, expert, program, input, context })).reply();
   while (answer && reply.status === "interrupted") {

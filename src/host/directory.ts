@@ -67,7 +67,7 @@ export class Directory {
 
   async describe(caller: Caller, name: string): Promise<ExpertDetail> {
     const { expert, program } = this.find(caller, name);
-    const { value: toolset, gaps } = await toolsOf(expert, program, caller);
+    const { value: toolset, gaps } = await toolsOf(expert, program, caller, this.settings.logger);
     const tools = toolset.all.map(describeTool);
     const outline = outlineOf(program.plan.definition);
     return { ...this.#summarise(expert, caller), tools, gaps, graph: toMermaid(outline), outline };
@@ -95,8 +95,13 @@ export class Directory {
 }
 
 /** An expert's tools depend on the run, so they are read in a temporary one that executes none of its graph. */
-function toolsOf(expert: AgentFlow, program: GraphProgram, caller: Caller): Promise<{ value: Toolset; gaps: Gap[] }> {
-  const run = { program: oneStep(program), expert: expert.name, caller };
+function toolsOf(
+  expert: AgentFlow,
+  program: GraphProgram,
+  caller: Caller,
+  logger?: Settings["logger"],
+): Promise<{ value: Toolset; gaps: Gap[] }> {
+  const run = { program: oneStep(program), expert: expert.name, caller, logger };
   return inTemporaryRun(run, (ctx) => Toolset.of(expert.getTools, ctx));
 }
 

@@ -212,6 +212,7 @@ export class ExpertLoader {
       stepLimit: this.project.config.limits.steps,
       experts: reachable,
       budgets: this.#budgets,
+      env: this.project.env,
     };
     served.set(expert.name, { expert, file, program: (await expert.program()).within(middleware, services) });
   }

@@ -1,5 +1,6 @@
 import type { RunContext } from "../core/context.ts";
-import { BelayError, hasCode, messageOf } from "../core/errors.ts";
+import { BelayError, hasCode } from "../core/errors.ts";
+import { logFault, publicMessage } from "../core/faults.ts";
 import { TOOL_NAMES, type Tool, type ToolContext, type ToolResult } from "../core/tool.ts";
 import { isObject, type JsonObject } from "../util/json.ts";
 import { type Checked, compileSchema } from "../util/schema.ts";
@@ -54,7 +55,8 @@ export function bindTool(tool: RemoteTool, binding: Binding): Tool {
     try {
       provided = (await binding.contextProvider?.(ctx)) ?? {};
     } catch (cause) {
-      throw new BelayError("tool_not_run", `the expert's contextProvider failed: ${messageOf(cause)}`, { cause });
+      logFault(ctx.log, "the contextProvider", cause, { callId: ctx.callId });
+      throw new BelayError("tool_not_run", `the expert's contextProvider failed: ${publicMessage(cause)}`, { cause });
     }
     const values = { ...provided, ...injectedValues(entry.inject, ctx) };
     const unforeseen = Object.keys(provided).filter((key) => !hidden.includes(key));

@@ -1,5 +1,6 @@
 import type { Background } from "../core/context.ts";
 import { messageOf } from "../core/errors.ts";
+import { faultIn } from "../core/faults.ts";
 import type { Logger } from "../core/logger.ts";
 import { Deadline, untilAborted, waitAtMost } from "../util/abort.ts";
 
@@ -27,7 +28,7 @@ export class BackgroundJobs {
       const ended = untilAborted(Promise.resolve(deadline.signal).then(work), deadline.signal)
         .catch((error: unknown) => {
           if (!controller.signal.aborted)
-            log.warn({ task: name }, `background task "${name}" failed: ${messageOf(error)}`);
+            log.warn({ task: name, err: faultIn(error) }, `background task "${name}" failed: ${messageOf(error)}`);
         })
         .then(() => {
           deadline.release();

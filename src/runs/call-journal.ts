@@ -2,6 +2,7 @@ import type { CallJournal, OpenCall } from "../core/calls.ts";
 import { Stopped } from "../core/context.ts";
 import { BelayError } from "../core/errors.ts";
 import { intentOf, lastText, messagesOf, type ToolCall } from "../core/message.ts";
+import { hideSecrets } from "../core/secrets.ts";
 import type { ToolContext } from "../core/tool.ts";
 import { isOwnId } from "../util/ids.ts";
 import { encodeJson } from "../util/json-text.ts";
@@ -70,7 +71,7 @@ function toolContext(callId: string, context: TaskContext): ToolContext {
     callId,
     resumed: context.frame.execution.run.sent.get(callId)?.asked ?? false,
     progress: ({ progress, total, message }) =>
-      context.publish({ type: "tool.progress", callId, progress, total, message }),
+      context.publish({ type: "tool.progress", callId, progress, total, message: hideSecrets(message) }),
     recordTask: (taskId) => context.record({ type: "tool.task", callId, taskId }),
     hasResult: () => context.frame.execution.run.results.has(callId),
   };

@@ -1,12 +1,14 @@
 import { setMaxListeners } from "node:events";
 import type { TriggerPolicy } from "../core/calls.ts";
 import { type Background, type CallerContext, Stopped } from "../core/context.ts";
-import { BelayError, coded, hasCode } from "../core/errors.ts";
+import { BelayError, hasCode } from "../core/errors.ts";
 import { type LiveEvent, MAIN_BRANCH, type RunEvent, type StartReason } from "../core/events.ts";
+import { codedFault, faultIn } from "../core/faults.ts";
 import { type Gap, isOutage } from "../core/gap.ts";
 import type { EntryOf, NewEntry } from "../core/log.ts";
 import type { Logger } from "../core/logger.ts";
 import type { RunInput, RunResult } from "../core/middleware.ts";
+import { hideSecrets } from "../core/secrets.ts";
 import type { ToolSource } from "../core/tool.ts";
 import type { JsonObject } from "../util/json.ts";
 import { retry } from "../util/retry.ts";
@@ -217,10 +219,11 @@ export class Execution {
   }
 
   #failed(error: unknown): Ending {
-    const failure = coded(error, "node_failed", "the run failed");
-    const { code, message, cause } = failure;
+    const failure = codedFault(error, "node_failed", "the run failed");
+    const { code } = failure;
+    const message = hideSecrets(failure.message);
     this.setup.onFailure?.(failure);
-    this.caller.log.warn({ code, err: code === "node_failed" ? cause : undefined }, message);
+    this.caller.log.warn({ code, err: faultIn(failure) }, message);
     const { input } = this;
     return { status: "failed", cause: code === "step_limit" ? code : "failed", error: { code, message }, input };
   }

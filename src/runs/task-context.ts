@@ -1,12 +1,14 @@
 import type { ApprovalFacts } from "../core/calls.ts";
 import { isUnwinding, Paused, type Question, type RunContext, Stopped } from "../core/context.ts";
-import { BelayError, coded } from "../core/errors.ts";
+import { BelayError } from "../core/errors.ts";
 import type { LiveEvent } from "../core/events.ts";
+import { codedFault } from "../core/faults.ts";
 import { type Gap, isOutage } from "../core/gap.ts";
 import type { CallFacts, Fact, NewEntry } from "../core/log.ts";
 import type { Middleware } from "../core/middleware.ts";
 import type { Services } from "../core/ports.ts";
 import { Port } from "../core/ports.ts";
+import { hideSecrets, readSecret, withoutSecrets } from "../core/secrets.ts";
 import type { AnyState, StateUpdate } from "../core/state.ts";
 import type { ToolSource } from "../core/tool.ts";
 import { untilAborted } from "../util/abort.ts";
@@ -77,10 +79,12 @@ export class TaskContext {
         frame.checkUpdate(update);
         this.updates.push(asStored(update));
       },
+      secret: (name) => readSecret(frame.services.env ?? process.env, name),
       emit: (name, data) => {
         if (this.#isWanted()) execution.logLater(this.entryOf({ type: "custom", name, data: asStored(data) }), true);
       },
-      reportGap: ({ kind = "other", ...gap }) => {
+      reportGap: ({ kind = "other", ...given }) => {
+        const gap = { ...given, reason: hideSecrets(given.reason) };
         if (isOutage({ kind })) this.outages.push({ kind, ...gap });
         execution.addGap({ kind, ...gap });
       },
@@ -102,7 +106,7 @@ export class TaskContext {
   }
 
   entryOf(fact: Fact): NewEntry {
-    return { ...fact, runId: this.frame.execution.run.id, branch: this.frame.branch.id };
+    return { ...withoutSecrets(fact), runId: this.frame.execution.run.id, branch: this.frame.branch.id };
   }
 
   publish(event: LiveEvent): void {
@@ -135,7 +139,8 @@ export class TaskContext {
       if (this.pending.length === 0) return result;
     } catch (error) {
       if (isUnwinding(error)) throw error;
-      if (error instanceof BelayError || this.pending.length === 0) throw coded(error, "node_failed", `${what} failed`);
+      if (error instanceof BelayError || this.pending.length === 0)
+        throw codedFault(error, "node_failed", `${what} failed`);
     }
     throw new Paused();
   }

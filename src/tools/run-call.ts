@@ -1,6 +1,7 @@
 import { type CallResult, mayHaveWritten, mustNotResend, type OpenCall, type SentCall } from "../core/calls.ts";
 import { isUnwinding, Paused, type RunContext } from "../core/context.ts";
-import { hasCode, messageOf } from "../core/errors.ts";
+import { hasCode } from "../core/errors.ts";
+import { logFault, publicMessage } from "../core/faults.ts";
 import { isOutage } from "../core/gap.ts";
 import type { Outcome, ToolCall } from "../core/message.ts";
 import { type SettledResult, type ToolInvocation, through } from "../core/middleware.ts";
@@ -57,7 +58,7 @@ async function finish(request: CallRequest, open: OpenCall, ctx: ToolContext): P
   const layers = MIDDLEWARE.of(ctx).map((layer) => layer.tool);
   const result = await through(layers, { call: asStored(asked), tool }, ctx, core)
     .then((result) => storable(result, latest))
-    .catch((error: unknown) => resultOfThrow(error, asked, open));
+    .catch((error: unknown) => resultOfThrow(error, asked, open, ctx));
   if (open.isWaiting()) throw new Paused();
   if (result.partial) {
     // Middleware may have taken a secret out of the text, and it must not stay in the gap.
@@ -90,7 +91,7 @@ async function finish(request: CallRequest, open: OpenCall, ctx: ToolContext): P
   };
   await record(result, [...open.updates]).catch((error: unknown) => {
     if (!hasCode(error, "too_large")) throw error;
-    return record(resultOfThrow(error, asked, open), []);
+    return record(resultOfThrow(error, asked, open, ctx), []);
   });
 }
 
@@ -161,10 +162,11 @@ function missing(name: string, others: readonly Tool[], open: OpenCall, ctx: Too
 }
 
 /** Middleware, a schema or an approval rule threw, or the result cannot be stored. That fails the call, not the run. */
-function resultOfThrow(error: unknown, { name }: ToolCall, open: OpenCall): SettledResult {
+function resultOfThrow(error: unknown, { name }: ToolCall, open: OpenCall, ctx: ToolContext): SettledResult {
   if (isUnwinding(error) || hasCode(error, "store_unavailable")) throw error;
-  if (!mayHaveWritten(open.sent())) return { outcome: "error", text: `${name} failed: ${messageOf(error)}` };
-  return failedResult("unknown", `${name} was sent, but its result could not be handled: ${messageOf(error)}`);
+  logFault(ctx.log, `the call of "${name}"`, error, { callId: ctx.callId });
+  if (!mayHaveWritten(open.sent())) return { outcome: "error", text: `${name} failed: ${publicMessage(error)}` };
+  return failedResult("unknown", `${name} was sent, but its result could not be handled: ${publicMessage(error)}`);
 }
 
 /** Checks what middleware returned. If that has no outcome, it keeps the `latest` one. */

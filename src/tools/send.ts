@@ -1,6 +1,7 @@
 import type { OpenCall } from "../core/calls.ts";
 import { isUnwinding } from "../core/context.ts";
-import { BelayError, hasCode, messageOf } from "../core/errors.ts";
+import { BelayError, hasCode } from "../core/errors.ts";
+import { logFault, publicMessage } from "../core/faults.ts";
 import type { ToolCall } from "../core/message.ts";
 import type { SettledResult } from "../core/middleware.ts";
 import { replaying } from "../core/replay.ts";
@@ -111,7 +112,8 @@ async function callWithin(
     return { ...result, outcome: result.outcome ?? "ok" };
   } catch (error) {
     if (isUnwinding(error) || hasCode(error, "tool_not_run", "tool_may_have_run", "store_unavailable")) throw error;
-    return { outcome: "error", text: `${tool.name} failed: ${messageOf(error)}` };
+    logFault(ctx.log, `tool "${tool.name}"`, error, { callId: ctx.callId });
+    return { outcome: "error", text: `${tool.name} failed: ${publicMessage(error)}` };
   } finally {
     deadline.release();
   }

@@ -1,5 +1,6 @@
 import { isUnwinding, type RunContext } from "../../core/context.ts";
-import { hasCode, messageOf } from "../../core/errors.ts";
+import { hasCode } from "../../core/errors.ts";
+import { logFault, publicMessage } from "../../core/faults.ts";
 import type { ReportedGap } from "../../core/gap.ts";
 import { callsOf, type Message } from "../../core/message.ts";
 import type { Model } from "../../core/model.ts";
@@ -120,6 +121,7 @@ async function ask(model: Model, content: string, ctx: RunContext): Promise<Repl
     return { summary: message.toolCalls?.length ? "" : message.content.trim(), isCut };
   } catch (error) {
     if (isUnwinding(error) || ctx.signal.aborted || hasCode(error, "budget_exceeded", "store_unavailable")) throw error;
-    return { problem: messageOf(error), share };
+    logFault(ctx.log, "summarising", error);
+    return { problem: publicMessage(error), share };
   }
 }

@@ -1,7 +1,7 @@
 import { z } from "zod";
 import { isUnwinding, type RunContext } from "../../core/context.ts";
 import { END, START, toolsCondition } from "../../core/control.ts";
-import { messageOf } from "../../core/errors.ts";
+import { logFault, publicMessage } from "../../core/faults.ts";
 import { lastText, type Message } from "../../core/message.ts";
 import type { Passage, Retriever } from "../../core/retriever.ts";
 import type { Tool } from "../../core/tool.ts";
@@ -79,7 +79,8 @@ async function firstSearch(search: Search, question: string, ctx: RunContext): P
     return await untilAborted(search(question, { ...ctx, signal: deadline.signal }), deadline.signal);
   } catch (error) {
     if (isUnwinding(error)) throw error;
-    ctx.reportGap({ reason: `the documents could not be searched: ${messageOf(error)}` });
+    logFault(ctx.log, "the retriever", error);
+    ctx.reportGap({ reason: `the documents could not be searched: ${publicMessage(error)}` });
     return null;
   } finally {
     deadline.release();
