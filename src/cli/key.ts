@@ -2,7 +2,7 @@ import { randomBytes } from "node:crypto";
 import { existsSync, readdirSync } from "node:fs";
 import { join } from "node:path";
 import { isCollection, parseDocument, stringify } from "yaml";
-import { isConfigFile } from "../config/service-config.ts";
+import { isConfigFile } from "../config/folders.ts";
 import { hashKey } from "../config/settings.ts";
 import { readText } from "../config/text.ts";
 import { LOCAL_IDENTITY } from "../core/context.ts";

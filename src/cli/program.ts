@@ -8,10 +8,16 @@ export const program: Command = new Command("belay")
   .description(manifest.description)
   .version(manifest.version)
   .configureHelp({ subcommandTerm: (command) => command.name() })
-  .showHelpAfterError("Add --help for usage.");
+  .showHelpAfterError("Add --help for usage.")
+  .hook("preAction", async (_program, command) => {
+    // With Node's ten frames, the stack of an error from deep in a library would not reach the user's own line.
+    Error.stackTraceLimit = Math.max(Error.stackTraceLimit, 30);
+    (await import("./choose-project.ts")).chooseProject(command);
+  });
 
 function inProject(parent: Command, name: string, summary: string): Command {
-  return parent.command(name).description(summary).option("--dir <folder>", "the project folder", ".");
+  const dir = new Option("--dir <folder>", "the project folder").default(".", "the nearest one, from here upwards");
+  return parent.command(name).description(summary).addOption(dir);
 }
 
 /** A command that goes through the API: that of a running service, or else of one that it starts for itself. */

@@ -1,4 +1,5 @@
 import { assemble } from "../belay.ts";
+import { describeStandIns } from "../config/folders.ts";
 import { labelProblem } from "../config/problem.ts";
 import { loadProject } from "../config/project.ts";
 import { watchProject } from "../config/watch.ts";
@@ -9,6 +10,7 @@ import { checkExposure } from "../server/listen.ts";
 import { flushCompileCache } from "./compile-cache.ts";
 import { keepHeapSmall } from "./heap.ts";
 import { allowDrain, held, onExit, stopOnSignal } from "./lifetime.ts";
+import { type ModelInUse, modelsInUse } from "./models-in-use.ts";
 import { recordAddress } from "./service-address.ts";
 import { out } from "./terminal.ts";
 
@@ -39,10 +41,21 @@ export async function serve({ dir, watch, ...overrides }: ServeFlags): Promise<n
   const { project } = host;
   onExit(recordAddress(project, url));
   if (watch) onExit(watchProject(project.dir, () => void reload(host)).close);
-  out.line(banner(host, url));
+  const models = modelsInUse(host);
+  out.line(banner(host, url, models));
+  for (const model of models) void reportModel(model, host);
   // Node writes its cache on exit, which a service that is killed never reaches.
   flushCompileCache?.();
   return stopped;
+}
+
+/** Nothing waits for this, and a model that cannot be reached now is still asked when a run needs it. */
+async function reportModel({ name, description, check }: ModelInUse, { logger }: Host): Promise<void> {
+  logger.info({ model: name }, `model ${name}: ${description}`);
+  const problem = await check?.();
+  if (!problem) return;
+  logger.warn({ model: name }, problem);
+  out.line(["yellow", "Warning: "], problem);
 }
 
 async function reload(host: Host): Promise<void> {
@@ -54,7 +67,11 @@ async function reload(host: Host): Promise<void> {
   }
 }
 
-function banner({ experts: { names }, problems, config, store }: Host, url: string): string {
+function banner(
+  { experts: { names }, problems, config, store, project }: Host,
+  url: string,
+  models: ModelInUse[],
+): string {
   const [expert, message] = names.includes("sentinel")
     ? ["sentinel", "How are the disks and memory?"]
     : [names[0], "What can you do?"];
@@ -64,9 +81,12 @@ function banner({ experts: { names }, problems, config, store }: Host, url: stri
     ...headers.map((header) => `-H '${header}'`),
     `-d '{"message": "${message}"}'`,
   ];
+  const standIns = describeStandIns(project.dir);
   return [
     `\nBelay is listening on ${url}`,
     `Database: ${store.location}${store.isNew ? " (new and empty)" : ""}`,
+    ...(standIns ? [`Project: ${standIns}`] : []),
+    ...models.map(({ name, description }) => `Model ${name}: ${description}`),
     `Experts: ${names.join(", ") || "none; add one to experts/"}`,
     ...problems.map(labelProblem),
     ...(expert ? [`\nTry:\n  ${request.join(" \\\n    ")}\n`] : []),

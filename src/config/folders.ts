@@ -26,6 +26,20 @@ export async function listFolder(dir: string, folder: Folder): Promise<string[]>
   return paths.filter((_path, i) => !folders[i]).sort(originalsFirst);
 }
 
+/** Near misses of `belay.yaml` count, because to overlook the file would be to start without its authentication. */
+export function isConfigFile(name: string): boolean {
+  return /^belay\.(ya?ml|jsonc?)(\.txt|\.ya?ml)?$/i.test(name.trim());
+}
+
+/** Says which packaged folders stand in for the project's, if any do. */
+export function describeStandIns(dir: string): string | undefined {
+  const missing = FOLDERS.filter((folder) => !existsSync(join(dir, folder))).map((folder) => `${folder}/`);
+  if (missing.length === 0 || !existsSync(dir)) return undefined;
+  return `${resolve(dir)} has no ${missing.join(" and no ")}, so the packaged files stand in`;
+}
+
+export const FOLDERS: readonly Folder[] = ["experts", "mcp-config"];
+
 /** Sorts by the name without its extension, so that `a.yaml` comes before `a - Copy.yaml` and `a-old.yaml`. */
 function originalsFirst(a: string, b: string): number {
   const key = (path: string): string => `${parse(path).name}\0${path}`;

@@ -3,7 +3,7 @@ import type { Problem } from "../core/problem.ts";
 import { isObject } from "../util/json.ts";
 import { ConfigNode } from "./config-node.ts";
 import { readDocument } from "./document.ts";
-import { resolvePath } from "./folders.ts";
+import { isConfigFile, resolvePath } from "./folders.ts";
 import { valueAt } from "./lenient.ts";
 import { resolveNetwork, resolveTls } from "./network.ts";
 import { ConfigError, failAt, type Locator, type Path } from "./problem.ts";
@@ -12,7 +12,7 @@ import { validate } from "./validate.ts";
 import { type Env, expandAll, usualForms, type VariableSource } from "./variables.ts";
 
 /** The variables that stand for a key of `belay.yaml`. */
-const VARIABLES: Record<string, string> = {
+export const VARIABLES: Record<string, string> = {
   BELAY_HOST: "host",
   BELAY_PORT: "port",
   BELAY_PUBLIC_URL: "publicUrl",
@@ -64,11 +64,6 @@ function resolveNetworks({ models, notifiers, temporal }: BelayConfig, source: V
   const allModels = Object.values(models).flatMap((model) => (model.fallback ? [model, model.fallback] : model));
   for (const settings of [...allModels, ...Object.values(notifiers)]) resolveNetwork(settings, source);
   if (typeof temporal?.tls === "object") temporal.tls = resolveTls(temporal.tls, source.dir);
-}
-
-/** Near misses of `belay.yaml` count, because to overlook the file would be to start without its authentication. */
-export function isConfigFile(name: string): boolean {
-  return /^belay\.(ya?ml|jsonc?)(\.txt|\.ya?ml)?$/i.test(name.trim());
 }
 
 async function readConfigFile(files: string[], dir: string): Promise<{ root: ConfigNode; warnings: Problem[] }> {

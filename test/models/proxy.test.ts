@@ -15,7 +15,7 @@ it.each([
   async (use, paths) => {
     const seen = new Set<string>();
     const proxy = await listen((req, res) => {
-      seen.add(new URL(req.url).pathname);
+      if (req.method === "POST") seen.add(new URL(req.url).pathname);
       req.pipe(
         request(req.url, { method: req.method, headers: req.headers }, (reply) =>
           reply.pipe(res.writeHead(reply.statusCode, reply.headers)),
@@ -44,7 +44,8 @@ it.each([
 );
 
 it.each([
-  ["HTTPS_PROXY", hasProxies ? 1 : 0],
+  // One tunnel is for the check at start, and one for the chat.
+  ["HTTPS_PROXY", hasProxies ? 2 : 0],
   ["HTTP_PROXY", 0],
 ])("tunnels to an HTTPS model only through the proxy for HTTPS (%s)", async (variable, count) => {
   const [proxy, model] = [await listen(() => {}), await listen(() => {})];
@@ -59,5 +60,5 @@ it.each([
   });
   const { chat } = await spawnService(dir, { [variable]: proxy.url, NODE_USE_ENV_PROXY: "1", NODE_NO_WARNINGS: "1" });
   expect((await chat("hi")).body.error.message).toContain("cannot be reached");
-  expect(tunnels).toEqual(Array(count).fill(`127.0.0.1:${model.port}`));
+  await expect.poll(() => tunnels).toEqual(Array(count).fill(`127.0.0.1:${model.port}`));
 });

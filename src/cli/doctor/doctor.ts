@@ -14,6 +14,7 @@ import { checkApprovers } from "./approvers.ts";
 import { type Check, failed, note, passed } from "./check.ts";
 import { checkModels } from "./models.ts";
 import { checkServers, toolWarningLogger } from "./servers.ts";
+import { checkPort, checkStandIns, checkVariables } from "./surroundings.ts";
 
 const MARKS = { ok: ["green", "✓"], note: ["yellow", "!"], fail: ["red", "✗"] } as const;
 
@@ -49,7 +50,12 @@ export async function doctor(flags: { dir: string; model: boolean; json?: boolea
 
 async function* examine(dir: string, askModels: boolean): AsyncGenerator<Check> {
   const project = await loadProject({ dir, env: process.env });
-  yield checkSettings(project);
+  const settings = checkSettings(project);
+  yield settings;
+  yield* checkStandIns(project);
+  // An address that the service would refuse is not listened on here either.
+  if (settings.status === "ok") yield* await checkPort(project);
+  yield* await checkVariables(project);
   yield await checkDatabase(project);
 
   const notes = new Map<string, Check>();

@@ -1,4 +1,3 @@
-import { resolveModel } from "../../config/models.ts";
 import { LOCAL_IDENTITY } from "../../core/context.ts";
 import { BelayError, messageOf } from "../../core/errors.ts";
 import type { Model } from "../../core/model.ts";
@@ -8,6 +7,7 @@ import { fallbackOf } from "../../models/address.ts";
 import { getEmbedder } from "../../models/get-embedder.ts";
 import { getModel } from "../../models/get-model.ts";
 import { isOffline, type ModelSettings } from "../../models/settings.ts";
+import { modelNameOf, namedModels } from "../models-in-use.ts";
 import { type Check, failed, note, passed } from "./check.ts";
 import { checkToolCall, checkWindow, ENABLE_TOOLS, type ExpertTools } from "./probe-model.ts";
 
@@ -23,20 +23,10 @@ interface Subject {
 
 /** Checks every model that the settings or an expert name, fallbacks included. Only with `send` are they asked. */
 export async function checkModels(host: Host, send: boolean): Promise<Check[]> {
-  const { config, env } = host.project;
   const subjects = new Map<string, Subject>();
-  const subjectOf = (name: string, own?: ModelSettings | Model): Subject => {
-    const model = own ?? resolveModel(config, env, name);
-    const subject = subjects.get(name) ?? { name, read: () => model, experts: [] };
-    subjects.set(name, subject);
-    return subject;
-  };
-  for (const name of ["default", ...Object.keys(config.models)]) subjectOf(name);
-  for (const { expert } of host.experts.served.values()) {
-    const { model = "default" } = expert;
-    const subject = typeof model === "string" ? subjectOf(model) : subjectOf(`of ${expert.name}`, model);
-    subject.experts.push(await toolsOf(expert, host));
-  }
+  for (const [name, model] of namedModels(host)) subjects.set(name, { name, read: () => model, experts: [] });
+  for (const { expert } of host.experts.served.values())
+    subjects.get(modelNameOf(expert))?.experts.push(await toolsOf(expert, host));
   const checks = await Promise.all([...subjects.values()].flatMap(withFallback).map((one) => checkModel(one, send)));
   return checks.flat();
 }
