@@ -117,7 +117,7 @@ describe("code", () => {
     symlinkSync(folder({ "experts/x.ts": source }), dir);
     const cause = await refusal(new (await open(dir, "x.ts")).exported().build());
     const error = locateError(new Error("build failed", { cause }), join(dir, "experts/x.ts"), dir);
-    expect(error.message).toBe("experts/x.ts:3: build failed");
+    expect(error.message).toContain("experts/x.ts:3: build failed; caused by: no graph");
   });
 });
 
