@@ -13,7 +13,8 @@ export class ApiError extends BelayError {
   inDoubt: boolean;
 
   constructor(code: ErrorCode, message: string, { status = 0, ...options }: ApiErrorOptions = {}) {
-    const isOutage = status === 0 || status >= 500;
+    // A success is an error only if its body is not what Belay sends, as when a proxy has put a page in its place.
+    const isOutage = status < 300 || status >= 500;
     super(code, message, { ...options, retryable: isOutage || status === 429 });
     this.status = status;
     this.inDoubt = isOutage && code !== "auth_unavailable";

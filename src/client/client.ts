@@ -47,6 +47,8 @@ export interface Client {
     /** Cancels the thread's current run, or the one named. */
     cancel(id: string, request?: Requests["Cancel"], options?: Options): Result<"Cancellation">;
     delete(id: string, options?: Options): Promise<void>;
+    /** The content of one of a message's `attachments`. */
+    attachment(id: string, attachmentId: string, options?: Options): Promise<Response>;
     /** The thread as a file: a recording, or a timeline in Markdown. */
     export(id: string, query?: Requests["ExportQuery"], options?: Options): Promise<Response>;
   };
@@ -168,6 +170,7 @@ export function createClient(clientOptions: ClientOptions): Client {
       addNote: async (id, note, options) => json(post(api`/threads/${id}/notes`, note), options),
       cancel: async (id, request = {}, options) => json(post(api`/threads/${id}/cancel`, request), options),
       delete: async (id, options) => void (await text({ method: "DELETE", path: api`/threads/${id}` }, options)),
+      attachment: async (id, fileId, options) => file(get(api`/threads/${id}/attachments/${fileId}`), options),
       export: async (id, query, options) => file(get(api`/threads/${id}/export`, query), options),
     },
     runs: {

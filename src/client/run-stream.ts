@@ -115,7 +115,10 @@ export class RunStream implements AsyncIterable<StreamEvent> {
             if (events.length > 0) yield events;
             if (this.#isOver) return;
           }
-          if (!this.#hasEvents) await this.#askWhetherStopped();
+          this.#disconnect();
+          // A stream with no events may have begun after the run's last one, or may have been cut. If the run has
+          // stopped, one more connection brings whatever was missed.
+          if (!this.#hasEvents && !this.#reply && (await this.#hasStopped())) continue;
           if (!this.#reply) throw new ApiError("unreachable", "the stream ended before its run did");
           this.#isOver = true;
         } catch (error) {
@@ -181,10 +184,10 @@ export class RunStream implements AsyncIterable<StreamEvent> {
     }
   }
 
-  /** A stream with no events may have been cut, or may have begun after the run's last event. */
-  async #askWhetherStopped(): Promise<void> {
+  async #hasStopped(): Promise<boolean> {
     const reply = await this.#readReply({ ...this.#options, retries: 0 });
     if (reply.status !== "queued" && reply.status !== "running") this.#reply = reply;
+    return this.#reply !== undefined;
   }
 
   #readReply(options = this.#options): Promise<Reply> {

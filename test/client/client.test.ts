@@ -75,7 +75,7 @@ describe("the client", () => {
     const callAll = async (member) => {
       if (typeof member === "object") for (const each of Object.values(member)) await callAll(each);
       if (typeof member !== "function") return;
-      const result = member("ID", member.name === "toolCall" ? "ID" : {});
+      const result = member("ID", ["toolCall", "attachment"].includes(member.name) ? "ID" : {});
       await expect(result.reply?.() ?? result).rejects.toMatchObject({ code: "not_found" });
     };
     await callAll(createClient({ url: "http://127.0.0.1", fetch: record }));
@@ -206,6 +206,21 @@ describe("a stream", () => {
     expect(asked.map(({ after }) => after)).toEqual(["0", "1", "2", "3", "3"]);
   });
 
+  it("keeps its text through an outage, then withdraws it, and leaves out a sub-agent's", async () => {
+    const delta = (text, branch = "main") => frame(undefined, "text.delta", { text, branch });
+    const { client } = await scripted([
+      (res) => events(res).end(frame(1) + delta("Aside", "main/@helper") + delta("Lo") + delta("st")),
+      (res) => events(res).end(delta("New") + frame(2, "run.finished", { status: "completed", answer: "New." })),
+    ]);
+    const stream = client.runs.follow("r");
+    const shown = [];
+    for await (const { type } of stream) shown.push(`${type}: ${stream.text}`);
+    expect(shown.slice(1)).toEqual([
+      ...["text.delta: ", "text.delta: Lo", "text.delta: Lost", "reconnecting: Lost", "reconnected: Lost"],
+      ...["text.reset: Lost", "text.reset: ", "text.delta: New", "run.finished: New."],
+    ]);
+  });
+
   it("gives up on a run that is gone, after reconnectMs, or when it is aborted", async () => {
     const gone = await scripted([refuse(404, "not_found")]);
     await expect(gone.client.runs.follow("r").reply()).rejects.toMatchObject({ code: "not_found" });
@@ -248,12 +263,12 @@ describe("a stream", () => {
     for await (const event of stream) {
       if (event.type === "text.reset") appended = "";
       if (event.type === "text.delta") appended += event.text;
-      if (event.type === "text.delta" || event.type === "reconnecting") shown.push([stream.text, appended]);
+      if (event.type === "text.delta") shown.push([stream.text, appended]);
       if (event.text === "First try") await belay.close();
       if (event.type === "reconnecting") await serve({ dir, port: Number(new URL(url).port), model: writing("Again") });
       if (event.text === "Again") await stream.cancel();
     }
-    expect(shown).toEqual(["First try", "First try", "Again"].map((text) => [text, text]));
+    expect(shown).toEqual(["First try", "Again"].map((text) => [text, text]));
     expect(await stream.reply()).toMatchObject({ status: "cancelled" });
   });
 });

@@ -39,9 +39,9 @@ const watchedFetch: Fetch = async (url, request) => {
   return response;
 };
 
-function onError({ code, status, retryable }: ApiError): void {
+function onError({ code, status, inDoubt }: ApiError): void {
   const isUnreachable = code === "unreachable";
-  setConnection(status === 401 ? "signed-out" : isUnreachable && retryable && status !== 429 ? "down" : "up");
+  setConnection(status === 401 ? "signed-out" : isUnreachable && inDoubt ? "down" : "up");
   if (!isUnreachable) return;
   // An error that is not in Belay's form comes from a proxy in front of it.
   if (status >= 300) throw new ApiError(code, `A proxy answered with ${status}.`, { status });
