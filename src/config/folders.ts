@@ -7,7 +7,7 @@ import { packagePath } from "../util/manifest.ts";
 /** If a project lacks one of these folders, the package's own is used. */
 export type Folder = "experts" | "mcp-config";
 
-export const PACKAGE_ROOT: string = packagePath();
+const PACKAGE_ROOT = packagePath();
 
 /** These are listed by name because, in a checkout, the user's own files lie beside them and must not reach other projects. */
 const PACKAGED: Record<Folder, RegExp> = {

@@ -1,9 +1,8 @@
-import { join } from "node:path";
-import { PACKAGE_ROOT } from "../config/folders.ts";
 import type { Project } from "../config/project.ts";
 import { BelayError, badField } from "../core/errors.ts";
 import type { Model } from "../core/model.ts";
 import { addUsage, NO_USAGE, type Usage } from "../core/usage.ts";
+import { packagePath } from "../util/manifest.ts";
 import { type Case, type EvalCase, readCases } from "./cases.ts";
 import { type Check, callsIn, checksOf, describeCall } from "./checks.ts";
 import { judge } from "./judge.ts";
@@ -74,8 +73,8 @@ export async function evaluateSentinel(options: EvalOptions): Promise<EvalReport
   const project = await projectFor({ ...options, model: undefined });
   const { model } = project.config.experts.sentinel ?? {};
   const config = { ...project.config, experts: { sentinel: model === undefined ? {} : { model } } };
-  const expertFiles = [join(PACKAGE_ROOT, "experts", "sentinel.ts")];
-  return evaluateIn({ ...project, config, expertFiles, servers: {} }, [join(PACKAGE_ROOT, "evals")], options);
+  const expertFiles = [packagePath("experts/sentinel.ts")];
+  return evaluateIn({ ...project, config, expertFiles, servers: {} }, [packagePath("evals")], options);
 }
 
 async function evaluateIn(project: Project, sources: readonly Source[], options: EvalOptions): Promise<EvalReport> {
