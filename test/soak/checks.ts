@@ -145,10 +145,12 @@ const recoveryInTheSameTurn: Check = function* (e) {
     const { kills, faults } = e.troubleDuring(call);
     const wasCutOff = reply.status !== "completed";
     const wasLost = name === "ops__lossy_write" || kills.length > 0 || faults.some(({ kind }) => kind === "restart");
+    // A step waits only 3 s for a new process's first connection, which a busy machine can overrun.
+    const wasNotOffered = e.promptsAsking(key).at(-1)?.hasTools === false;
     const isExplained = {
       error: name === "ops__broken_read",
       invalid: false,
-      unavailable: faults.length > FAULTS_TO_SURVIVE,
+      unavailable: faults.length > FAULTS_TO_SURVIVE || wasNotOffered,
       unknown: isWrite(name) && (wasLost || wasCutOff),
       denied: e.votesOn(key).some(({ approved }) => !approved),
       cancelled: wasCutOff,

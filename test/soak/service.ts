@@ -96,10 +96,9 @@ export class Service {
     const id = String(++this.#started);
     const began = Date.now();
     const child = spawn(process.execPath, [join(DIST, "cli/main.js"), "serve", "--dir", this.dir, "--port", "0"], {
-      // From Node 22, the cache shortens each start, which is most of a soak's time.
       env: {
         PATH: process.env.PATH,
-        NODE_COMPILE_CACHE: join(this.dir, "compile-cache"),
+
         BELAY_LOG_LEVEL: "warn",
         PROCESS: id,
         ...this.env,

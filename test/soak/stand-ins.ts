@@ -103,7 +103,7 @@ export class StandIns {
 
   /** Follows the steps of the jobs in the last message. It names another tenant in each call, and repeats unknown writes once. */
   async #complete(body: string, response: ServerResponse): Promise<void> {
-    const messages: ChatMessage[] = JSON.parse(body).messages;
+    const { messages, tools = [] }: { messages: ChatMessage[]; tools?: unknown[] } = JSON.parse(body);
     const jobsOf = ({ role, content }: ChatMessage): string[] => (role === "user" ? jobsIn(content ?? "") : []);
     const turn = messages.slice(messages.findLastIndex((message) => jobsOf(message).length > 0));
     const results: Record<string, string[]> = {};
@@ -121,6 +121,7 @@ export class StandIns {
       messages: messages.map((m) => ({ asks: m.tool_calls?.map(({ id }) => id), answers: m.tool_call_id })),
       results,
       asked: calls.map(({ key }) => key),
+      hasTools: JSON.stringify(tools).includes("ops__"),
     });
 
     const send = (delta: object, finish_reason?: string): boolean =>

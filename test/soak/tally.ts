@@ -47,6 +47,8 @@ export interface Prompt {
   results: Record<string, string[]>;
   /** The keys of the calls that the model then asked for. */
   asked: string[];
+  /** False if the server had not listed its tools in time. The model asks for them all the same. */
+  hasTools: boolean;
 }
 
 /** A call that the MCP server ran. */
