@@ -111,10 +111,10 @@ export class Connection {
     if (left > 0) await waitAtMost(this.#attempt.done, left);
   }
 
-  /** Keeps trying to connect until the server has listed its tools, or `ms` have passed. */
+  /** Keeps trying to connect until the server has listed its tools, or `ms` have passed and the first attempt is over. */
   async waitForTools(ms: number, signal: AbortSignal): Promise<void> {
     const giveUpAt = performance.now() + ms;
-    while (!this.listing && performance.now() < giveUpAt) {
+    while (!this.listing && (performance.now() < giveUpAt || (this.#attempt && !this.#lastAttempt))) {
       await sleep(WAIT_WHILE_DOWN_MS, undefined, { signal });
       await this.ready();
     }

@@ -21,6 +21,9 @@ import type { ServerEntry } from "./settings.ts";
 import { outageLimitMs } from "./tasks.ts";
 import { McpToolkit } from "./toolkit.ts";
 
+/** This is as long as the retries of a call would wait for a server that is down. */
+const RESUMED_CALL_WAIT_MS = 5000;
+
 /** Where the servers come from: the service's pool, or in library use a map of entries. */
 export interface McpSettings {
   pool?: McpPool;
@@ -148,9 +151,12 @@ export class MCPRuntime {
       ctx?.reportGap({ kind, server, reason: connection.message });
       return undefined;
     }
-    // After a restart, a write that runs as a task can be followed only once its tool is known again.
-    if (!connection.listing && ctx && CALLS.find(ctx)?.hasTaskOn(server))
-      await connection.waitForTools(outageLimitMs(entry?.timeoutMs), ctx.signal);
+    // After a restart, a call can be sent, and a task followed, only once its tool is known again.
+    if (!connection.listing && ctx) {
+      const calls = CALLS.find(ctx);
+      if (calls?.hasTaskOn(server)) await connection.waitForTools(outageLimitMs(entry?.timeoutMs), ctx.signal);
+      else if (calls?.resumesCallOn(server)) await connection.waitForTools(RESUMED_CALL_WAIT_MS, ctx.signal);
+    }
     if (connection.problem) ctx?.reportGap({ kind: "server_down", server, reason: connection.problem });
     return connection.listing;
   }

@@ -28,6 +28,9 @@ export function callJournalOf(task: TaskContext): CallJournal {
     sent: (callId) => run.sent.get(callId),
     hasTaskOn: (server) =>
       [...run.sent.values()].some((call) => call.server === server && call.taskId && !run.results.has(call.callId)),
+    resumesCallOn: (server) =>
+      run.main.checkpointAt < run.lease &&
+      [...run.asked].some(([callId, { call }]) => call.name.startsWith(`${server}__`) && !run.results.has(callId)),
     async resultOf(callId, finish) {
       if (!run.results.has(callId)) {
         // If two tasks handled one call, each could send it.
