@@ -82,12 +82,17 @@ withContext(inProject(program, "chat", "talk to an expert"))
   .argument("[expert]", "whom to ask; you can choose from a list")
   .argument("[message...]", 'ask this and end; "-" stands for standard input')
   .option("--thread <id>", "go on with this thread, or begin it", named)
+  .option("--attach <file>", "send a text file or an image; may be repeated", (file, others: string[] = []) => [
+    ...others,
+    file,
+  ])
   .option("--url <address>", "use the service that runs there")
   .option("--json", "print the whole reply as JSON, and ask no questions")
   .addHelpText(
     "after",
     `${examples("chat sentinel", 'chat sentinel "How are the disks?" --json', 'chat generalist "Explain this:" - < error.log')}
 
+In a conversation, /attach <file> adds a file to your next message.
 Ctrl-C cancels the run. Where there is authentication, put your key in BELAY_API_KEY.
 Exit status: 0 completed, 1 failed, 3 waiting for a person, 130 cancelled.`,
   )

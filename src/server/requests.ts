@@ -14,7 +14,7 @@ const stream = optional(z.boolean()).describe("Answer with server-sent events, t
 
 const upload = z.strictObject({
   name: words.max(MAX_NAME_CHARS),
-  mimeType: optional(z.string()).describe("If it is empty or application/octet-stream, the bytes decide."),
+  mimeType: optional(z.string()).optional().describe("If it is empty or application/octet-stream, the bytes decide."),
   base64: z.string(),
 });
 

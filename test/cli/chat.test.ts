@@ -41,6 +41,14 @@ describe("in a script", () => {
     expect((await belay(chat("probe", "Explain:", "-"), { input: "a log" })).stdout).toBe("Got: Explain: \na log\n");
   });
 
+  test("attaches files, and names one that it cannot", async () => {
+    const { chat, dir } = await service({ files: { "a.log": "disk full", "b.pdf": "%PDF-1.7" } });
+    const attaching = (...names: string[]) =>
+      belay(chat("probe", "Why?", ...names.flatMap((name) => ["--attach", `${dir}/${name}`])));
+    expect((await attaching("a.log", "a.log")).stdout).toMatch(/^Got: Why\?(.*"a.log".*disk full){2}/s);
+    expect(await attaching("b.pdf")).toMatchObject({ code: 1, stderr: expect.stringContaining('"b.pdf" is a PDF') });
+  });
+
   test("prints a call's long integers with their digits", async () => {
     const call = { name: "look", arguments: '{"id":7340032118845512193}' };
     const look = defineTool({ name: "look", description: "", readOnly: true, run: () => "seen" });
@@ -121,6 +129,23 @@ describe("at a terminal", () => {
     });
   });
 
+  test("attaches a file to the next message alone", async () => {
+    const { chat, dir, get } = await service({ files: { "a b.log": "disk full" } });
+    const { answer, sees, ended } = start(chat("--thread", "t"), { terminal: true });
+    await answer("> ", "/attach none.log\r");
+    await sees('cannot attach "none.log"');
+    await answer("> ", `/attach '${dir}/a b.log'\r`);
+    await sees("Attached to your next message: a b.log");
+    await answer("> ", "one\r");
+    await sees("disk full", "stdout");
+    await answer("> ", "two\r");
+    await sees("Got: two", "stdout");
+    await answer("> ", "exit\r");
+    await ended;
+    const asked = (await get("/threads/t/messages")).body.messages.filter(({ role }) => role === "user");
+    expect(asked.map(({ attachments }) => attachments?.map(({ name }) => name))).toEqual([["a b.log"], undefined]);
+  });
+
   test("asks before a call, and runs it only after a yes", async () => {
     const { chat, wipe, get } = await service();
     const { answer, sees, ended } = start(chat("--thread", "t"), { terminal: true });
@@ -168,7 +193,6 @@ describe("at a terminal", () => {
     await sees("Cancelled.");
     await answer("> ", "one\rtwo\r");
     await sees("Got: one\ntwo\n", "stdout");
-    await sees("two");
     await answer("> ", "plan\r");
     await answer("nodes [integer]", "many\r");
     await sees("That does not fit");

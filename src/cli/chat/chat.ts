@@ -14,11 +14,13 @@ import { ask, Dismissed, isInteractive } from "../prompt.ts";
 import { showQuestion } from "../questions.ts";
 import { aside, oneLine, out, type Part, printError } from "../terminal.ts";
 import { Conversation } from "./conversation.ts";
+import { readAttachment, typedPath } from "./read-attachment.ts";
 
 const EXIT_STATUS: Partial<Record<Reply["status"], number>> = { completed: 0, interrupted: 3, cancelled: INTERRUPTED };
 
 interface ChatFlags extends ServiceFlags {
   thread?: string;
+  attach?: string[];
   context?: JsonObject;
   json?: boolean;
 }
@@ -27,7 +29,8 @@ interface ChatFlags extends ServiceFlags {
 export async function chat(name: string | undefined, words: string[], flags: ChatFlags): Promise<void> {
   const { thread: threadId = newId("thread"), context, json = false } = flags;
   const canAsk = isInteractive() && !json && !words.includes("-");
-  const message = words.length === 0 && canAsk ? undefined : await messageIn(words);
+  const attachments = await Promise.all((flags.attach ?? []).map(readAttachment));
+  const message = words.length === 0 && canAsk ? undefined : await messageIn(words, attachments.length > 0);
   const client = await connect(flags);
   const thread = flags.thread === undefined ? undefined : await findThread(client, threadId);
   const expert = await chooseExpert(client, name ?? thread?.expert, canAsk).catch(ifDismissed);
@@ -42,10 +45,11 @@ export async function chat(name: string | undefined, words: string[], flags: Cha
     canAsk,
     place,
   });
+  conversation.attachments.push(...attachments);
   const again = `belay chat --thread ${threadId}${place}`;
   if (message === undefined) {
     aside.line(["bold", expert.nickname ?? expert.name], expert.description && `: ${oneLine(expert.description)}`);
-    aside.line(["dim", "Ctrl-C cancels a run. Ctrl-D leaves."]);
+    aside.line(["dim", "/attach <file> adds a file. Ctrl-C cancels a run. Ctrl-D leaves."]);
     await converse(conversation, thread, () => findThread(client, threadId)).catch(ifDismissed);
     if (await findThread(client, threadId).catch(() => {})) aside.line(["dim", `To go on: ${again}`]);
     return;
@@ -85,13 +89,22 @@ async function converse(
     const reply = await conversation.send(message);
     if (reply.status === "interrupted") await conversation.settle(reply.interrupts, reply.runId);
   };
+  const attach = async (path: string | undefined): Promise<void> => {
+    if (!path) throw new BelayError("invalid_request", "name the file, as in /attach error.log");
+    conversation.attachments.push(await readAttachment(typedPath(path)));
+  };
   const [open] = thread?.openRuns ?? [];
   if (open && thread?.interrupts.length) await conversation.settle(thread.interrupts, open.id).catch(goOnAfter);
   for (const history: string[] = []; ; ) {
     aside.line();
+    const names = conversation.attachments.map(({ name }) => oneLine(name)).join(", ");
+    if (names) aside.line(["dim", `Attached to your next message: ${names} (/detach takes them off)`]);
     const message = await ask([["cyan", "> "]], history);
     if (/^\/?(exit|quit)$/i.test(message)) throw new Dismissed("end");
-    if (message) await send(message).catch(goOnAfter);
+    const [isAttach, path] = /^\/attach(?:\s+(.+))?$/.exec(message) ?? [];
+    if (isAttach) await attach(path).catch(goOnAfter);
+    else if (message === "/detach") conversation.attachments.length = 0;
+    else if (message) await send(message).catch(goOnAfter);
   }
 }
 
@@ -100,11 +113,11 @@ function ifDismissed(error: unknown): undefined {
 }
 
 /** Standard input is read only if asked for or needed, since a script may have inherited one that never ends. */
-async function messageIn(words: string[]): Promise<string> {
+async function messageIn(words: string[], mayBeEmpty: boolean): Promise<string> {
   const given = words.length > 0 || process.stdin.isTTY ? words : ["-"];
   const input = given.includes("-") ? await readAll(process.stdin) : "";
   const message = given.map((word) => (word === "-" ? `\n${input}\n` : word)).join(" ");
-  if (message.trim()) return message.trim();
+  if (message.trim() || mayBeEmpty) return message.trim();
   throw new BelayError("invalid_request", "there is no message: give it after the expert's name, or on standard input");
 }
 

@@ -1,6 +1,7 @@
 import type { Client, RunStream } from "../../client.ts";
 import type { Interrupt, Reply } from "../../core/events.ts";
 import type { ThreadDetail } from "../../core/thread.ts";
+import type { Upload } from "../../host/read-upload.ts";
 import type { JsonObject } from "../../util/json.ts";
 import { interruptible } from "../lifetime.ts";
 import { ask, Dismissed } from "../prompt.ts";
@@ -22,6 +23,9 @@ interface Options {
 
 /** One thread with one expert. */
 export class Conversation {
+  /** The files that go with the next message. They stay until the service has taken it. */
+  readonly attachments: Upload[] = [];
+
   constructor(
     private readonly client: Client,
     private readonly options: Options,
@@ -47,7 +51,12 @@ export class Conversation {
   /** Follows the message's run until it ends or pauses. */
   send(message: string): Promise<Reply> {
     const { expert, threadId, context } = this.options;
-    return this.#follow(() => this.client.stream(expert, { message, threadId, context }));
+    const attachments = this.attachments.length > 0 ? [...this.attachments] : undefined;
+    return this.#follow(async () => {
+      const run = await this.client.stream(expert, { message, attachments, threadId, context });
+      this.attachments.length = 0;
+      return run;
+    });
   }
 
   /**

@@ -26,7 +26,8 @@ function stored(name: string): unknown {
   return values.get(name);
 }
 
-export function tabState<T>(name: string, initial: T): TabState<T> {
+/** A value that is too large for the browser's storage can be kept `inMemory`, and is then lost in a reload. */
+export function tabState<T>(name: string, initial: T, { inMemory = false } = {}): TabState<T> {
   return {
     name,
     // Only `set` writes under this name.
@@ -34,7 +35,7 @@ export function tabState<T>(name: string, initial: T): TabState<T> {
     set(value) {
       if (!isUserPresent()) return;
       values.set(name, value);
-      writeStorage("sessionStorage", `state.${name}`, value === initial ? undefined : encodeJson(value));
+      if (!inMemory) writeStorage("sessionStorage", `state.${name}`, value === initial ? undefined : encodeJson(value));
       changes.dispatchEvent(new Event("change"));
     },
   };

@@ -8,6 +8,7 @@ import { hasKeyboard } from "../ui/focus.ts";
 import { Icon, IconButton } from "../ui/icon.tsx";
 import { Notice } from "../ui/parts.tsx";
 import { draftOf, isRepeatOf, sendMessage, sendNote, unconfirmedOf } from "./draft.ts";
+import { AttachButton, FileChips, useDraftFiles } from "./draft-files.tsx";
 
 interface ComposerProps {
   /** Without an expert nothing can be sent, and `hint` should say why. */
@@ -33,6 +34,9 @@ export function Composer(props: ComposerProps): ReactNode {
   const { expert, threadId, shared, hint, suggestions, onSent, stop, onPage } = props;
   const [text, setText] = useTabState(draftOf(threadId));
   const [unconfirmed] = useTabState(unconfirmedOf(threadId));
+  const attached = useDraftFiles(threadId);
+  const hasFiles = attached.files.length > 0;
+  const canSend = (hasFiles || text.trim() !== "") && !attached.isReading;
   const box = useRef<HTMLTextAreaElement>(null);
   useEffect(() => {
     box.current?.setSelectionRange(box.current.value.length, box.current.value.length);
@@ -53,7 +57,7 @@ export function Composer(props: ComposerProps): ReactNode {
   });
   const submit = (event: { preventDefault(): void }): void => {
     event.preventDefault();
-    if (expert && text.trim()) send.run(expert.name, text);
+    if (expert && canSend) send.run(expert.name, text);
   };
   const onKeyDown = (event: KeyboardEvent<HTMLElement>): void => {
     if (event.nativeEvent.isComposing) return;
@@ -65,9 +69,10 @@ export function Composer(props: ComposerProps): ReactNode {
       onPage(direction);
     }
   };
-  const repeat = unconfirmed.find((chat) => isRepeatOf(chat, expert?.name, text));
+  const repeat = unconfirmed.find((chat) => isRepeatOf(chat, expert?.name, text, attached.files));
   const isUnanswered = hasCode(send.error, "unreachable");
-  const inDoubt = expert && !send.isBusy && (text || isUnanswered) ? (repeat ?? unconfirmed.at(-1)) : undefined;
+  const inDoubt =
+    expert && !send.isBusy && (text || hasFiles || isUnanswered) ? (repeat ?? unconfirmed.at(-1)) : undefined;
 
   return (
     <div className="composer column">
@@ -90,21 +95,24 @@ export function Composer(props: ComposerProps): ReactNode {
         <Feedback on={addNote} failure="The note was not added" />
       )}
       {inDoubt && <Unconfirmed chat={inDoubt} isInBox={inDoubt === repeat} />}
-      <form onSubmit={submit}>
+      <FileChips draft={attached} onRemoved={() => box.current?.focus()} />
+      <form onSubmit={submit} className={attached.isDragging ? "drop-target" : undefined}>
         <textarea
           ref={box}
           rows={1}
           aria-label="Message"
-          placeholder={expert && `Ask ${expert.title}…`}
+          placeholder={attached.isDragging ? "Drop files to attach them" : expert && `Ask ${expert.title}…`}
           value={text}
           onChange={(event) => setText(event.target.value)}
           onKeyDown={onKeyDown}
+          onPaste={attached.onPaste}
         />
+        {expert && <AttachButton onChosen={attached.add} />}
         {expert && threadId && (
           <IconButton
             icon={addNote.isBusy ? "spinner" : "note"}
             label="Add as a note, which starts no run"
-            disabled={!text.trim()}
+            disabled={!text.trim() || hasFiles}
             onClick={() => addNote.run(threadId)}
           />
         )}
@@ -113,7 +121,7 @@ export function Composer(props: ComposerProps): ReactNode {
             Stop
           </ActionButton>
         )}
-        <button type="submit" className="primary" aria-label="Send" disabled={!expert || !text.trim() || send.isBusy}>
+        <button type="submit" className="primary" aria-label="Send" disabled={!expert || !canSend || send.isBusy}>
           <Icon name={send.isBusy ? "spinner" : "up"} />
         </button>
       </form>
@@ -127,7 +135,7 @@ function Unconfirmed({ chat, isInBox }: { chat: Chat; isInBox: boolean }): React
     <Notice tone="bad" title="Belay has not confirmed this message">
       {isInBox
         ? "The message may or may not have arrived. It is safe to send it again as it is: that starts no second run."
-        : `“${abridge(chat.message, 80)}” to ${chat.expert} may or may not have arrived. Other text, or another expert, starts a new run.`}
+        : `“${abridge(chat.message, 80)}” to ${chat.expert} may or may not have arrived. Other text or files, or another expert, starts a new run.`}
     </Notice>
   );
 }

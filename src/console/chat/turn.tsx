@@ -8,6 +8,7 @@ import { CopyButton } from "../ui/copy-button.tsx";
 import { describeUsage } from "../ui/cost.ts";
 import { Icon } from "../ui/icon.tsx";
 import { Time } from "../ui/parts.tsx";
+import { Attachments } from "./attachments.tsx";
 import { answerWithNotes, RunNotes } from "./run-notes.tsx";
 import { viewOfMessages } from "./run-view.ts";
 import { Steps } from "./steps.tsx";
@@ -50,8 +51,11 @@ export function Turn({ run, thread }: { run: ThreadRun; thread: Thread }): React
   const again = { expert: expert.name, threadId: thread.id, existingThread: true, key: `retry-${run.id}` };
   return (
     <article className={isQueued ? "turn in-queue" : "turn"} ref={watch}>
-      {asked && run.user && (thread.shared || run.user !== me?.user) && <small className="author">{run.user}</small>}
+      {(asked || run.attachments) && run.user && (thread.shared || run.user !== me?.user) && (
+        <small className="author">{run.user}</small>
+      )}
       {asked && <TextWithAlerts text={asked} className="bubble" />}
+      {run.attachments && <Attachments threadId={thread.id} attachments={run.attachments} showsImages={wasSeen} />}
       {isQueued ? (
         <Withdraw threadId={thread.id} run={run} />
       ) : (

@@ -1,7 +1,7 @@
 import { useRef } from "react";
 import useSWR, { mutate, type SWRResponse } from "swr";
 import type { RunStatus } from "../../core/events.ts";
-import type { StoredMessage, UserMessage } from "../../core/message.ts";
+import type { Attachment, StoredMessage, UserMessage } from "../../core/message.ts";
 import type { ThreadDetail } from "../../core/thread.ts";
 import { client } from "../api/client.ts";
 
@@ -18,6 +18,8 @@ export interface ThreadRun {
   status?: RunStatus;
   /** The user's message, while it is queued and not yet part of the thread. */
   waiting?: string;
+  /** The files that came with its message. */
+  attachments?: Attachment[];
 }
 
 export interface Thread extends ThreadDetail {
@@ -77,10 +79,12 @@ function contentsOf({ openRuns }: ThreadDetail, messages: RunMessage[]): Pick<Th
     if (message.role !== "user") continue;
     if (run) run.user ??= message.author;
     else items.push(message);
+    if (run && message.attachments) run.attachments = [...(run.attachments ?? []), ...message.attachments];
   }
   for (const { id, user, status, messages: input } of openRuns) {
-    const waiting = Array.isArray(input) ? input.findLast(({ role }) => role === "user")?.content : undefined;
-    Object.assign(runOf(id), { user, status, waiting });
+    const asked = Array.isArray(input) ? input.findLast(({ role }) => role === "user") : undefined;
+    const run = runOf(id);
+    Object.assign(run, { user, status, waiting: asked?.content, attachments: run.attachments ?? asked?.attachments });
   }
   return { runs: [...runs.values()], items };
 }
