@@ -1,4 +1,4 @@
-# docker compose up                           Belay on 127.0.0.1:8787, with OpenSearch for Sentinel to watch
+# docker compose up                           Belay on 127.0.0.1:8787, with Alertmanager, and OpenSearch for Sentinel to watch
 # docker compose --profile cluster up proxy   two replicas behind 127.0.0.1:8788, with PostgreSQL and Temporal
 # The secrets come from .env; docs/deployment.md shows how to make them.
 name: belay
@@ -6,6 +6,7 @@ name: belay
 x-environment: &environment
   BELAY_API_KEY: ${BELAY_API_KEY:?put it in .env, as docs/deployment.md shows}
   BELAY_SECRET_KEY: ${BELAY_SECRET_KEY:?put it in .env, as docs/deployment.md shows}
+  ALERT_SECRET: ${ALERT_SECRET:?put it in .env, as docs/deployment.md shows}
   OPENSEARCH_URL: http://opensearch:9200
   OPENSEARCH_USERNAME: admin
   OPENSEARCH_PASSWORD: &opensearch-password ${OPENSEARCH_PASSWORD:?put it in .env, as docs/deployment.md shows}
@@ -42,10 +43,21 @@ services:
   belay:
     <<: *belay
     build: { context: ., target: single }
-    environment: *environment
+    environment:
+      <<: *environment
+      ALERTMANAGER_URL: http://alertmanager:9093
     ports: ["127.0.0.1:8787:8787"]
     volumes: ["./deploy/belay.yaml:/project/belay.yaml:ro", "belay:/project/.belay"]
     depends_on: [opensearch]
+
+  # To fire an alert, as Prometheus would:
+  #   docker compose exec alertmanager amtool --alertmanager.url=http://127.0.0.1:9093 alert add MemoryHigh service=shop
+  alertmanager:
+    image: prom/alertmanager:v0.28.1
+    restart: unless-stopped
+    command: [--config.file=/etc/belay/alertmanager.yml, --storage.path=/alertmanager, --cluster.listen-address=]
+    secrets: [alert-secret]
+    volumes: ["./deploy/alertmanager.yml:/etc/belay/alertmanager.yml:ro", "alertmanager:/alertmanager"]
 
   opensearch:
     image: opensearchproject/opensearch:3.5.0
@@ -104,7 +116,11 @@ services:
 networks:
   backend: { internal: true }
 
+secrets:
+  alert-secret: { environment: ALERT_SECRET }
+
 volumes:
+  alertmanager:
   belay:
   opensearch:
   postgres:

@@ -21,6 +21,7 @@ export const VARIABLES: Record<string, string> = {
   BELAY_DATABASE_URL: "database",
   BELAY_SECRET_KEY: "secretKey",
   BELAY_LOG_LEVEL: "logLevel",
+  BELAY_DRAIN_MS: "drainMs",
   BELAY_TEMPORAL_ADDRESS: "temporal.address",
   BELAY_TEMPORAL_NAMESPACE: "temporal.namespace",
   BELAY_TEMPORAL_TASK_QUEUE: "temporal.taskQueue",

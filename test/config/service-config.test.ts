@@ -36,12 +36,14 @@ describe("layers", () => {
       BELAY_TEMPORAL_TLS: "1",
       BELAY_ALLOWED_HOSTS: "a.example, b.example",
       BELAY_LOG_LEVEL: "WARN",
+      BELAY_DRAIN_MS: "60000",
     };
     expect((await load({}, env)).config).toMatchObject({
       database: "postgres://db/belay",
       temporal: { address: "temporal:7233", namespace: "default", taskQueue: "belay", tls: true },
       allowedHosts: ["a.example", "b.example"],
       logLevel: "warn",
+      drainMs: 60_000,
     });
   });
 

@@ -1,37 +1,16 @@
 import { cpSync, readFileSync } from "node:fs";
 import { join, resolve } from "node:path";
-import { expect, it, onTestFinished } from "vitest";
+import { expect, it } from "vitest";
 import { parse } from "yaml";
 import { startReceiver } from "../../on-call/harness.ts";
 import { spawnService } from "../../process.ts";
 import { projectFolder } from "../../service.ts";
 import { yes } from "../../teams/team.ts";
-import { findProgram, freePort, startProcess } from "../components.ts";
+import { freePort } from "../components.ts";
+import { startAlertmanager } from "./alertmanager-server.ts";
 
 const EXAMPLE = resolve(import.meta.dirname, "../../../examples/first-alert");
 const yamlOf = (name: string) => parse(readFileSync(join(EXAMPLE, name), "utf8"));
-
-/** An Alertmanager with the example's settings, which repeats each group every second. It knows of no other. */
-async function startAlertmanager(belayPort: number) {
-  const install = "apt-get install prometheus-alertmanager";
-  const program = findProgram("prometheus-alertmanager", { setting: "BELAY_TEST_ALERTMANAGER", install });
-  const config = JSON.parse(JSON.stringify(yamlOf("alertmanager.yml")).replace(":8787", `:${belayPort}`));
-  Object.assign(config.route, { group_wait: "100ms", group_interval: "500ms", repeat_interval: "1s" });
-  const { dir } = projectFolder({ "alertmanager.yml": config });
-  const address = `127.0.0.1:${await freePort()}`;
-  const flags = [
-    `--config.file=${dir}/alertmanager.yml`,
-    `--storage.path=${dir}/data`,
-    `--web.listen-address=${address}`,
-  ];
-  const ready = async () => (await fetch(`http://${address}/-/ready`)).ok;
-  const { stop } = await startProcess(program, [...flags, "--cluster.listen-address="], { ready });
-  onTestFinished(() => stop("SIGKILL"));
-  return async (alert: object) => {
-    const init = { method: "POST", headers: { "content-type": "application/json" }, body: JSON.stringify([alert]) };
-    expect((await fetch(`http://${address}/api/v2/alerts`, init)).status).toBe(200);
-  };
-}
 
 it("takes the manual's first alert from a pair of Alertmanagers to one remedy and its recovery, through two kills", async () => {
   const port = await freePort();
@@ -43,7 +22,8 @@ it("takes the manual's first alert from a pair of Alertmanagers to one remedy an
     triggers: { alerts: { ...alerts, notify: ["hook"] } },
     notifiers: { hook: receiver.settings },
   });
-  const pair = await Promise.all([startAlertmanager(port), startAlertmanager(port)]);
+  const config = readFileSync(join(EXAMPLE, "alertmanager.yml"), "utf8").replace(":8787", `:${port}`);
+  const pair = await Promise.all([startAlertmanager(config), startAlertmanager(config)]);
   const fire = (alert: object) => Promise.all(pair.map((post) => post(alert)));
   const labels = { alertname: "MemoryHigh", service: "shop" };
   const alert = { labels, annotations: { summary: "The shop is short of memory" }, startsAt: new Date().toISOString() };

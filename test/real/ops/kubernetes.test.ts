@@ -1,12 +1,9 @@
-import { generateKeyPairSync } from "node:crypto";
 import { readFileSync } from "node:fs";
-import { dirname, join } from "node:path";
-import { Agent, fetch } from "undici";
-import { expect, it, onTestFinished } from "vitest";
+import { expect, it } from "vitest";
 import SentinelExpert from "../../../experts/sentinel.ts";
 import { alert, clientsAt, group } from "../../on-call/harness.ts";
-import { projectFolder, startService } from "../../service.ts";
-import { findProgram, freePort, startProcess } from "../components.ts";
+import { startService } from "../../service.ts";
+import { startCluster } from "./kubernetes-server.ts";
 
 const EXAMPLE = JSON.parse(
   readFileSync(new URL("../../../mcp-config/examples/kubernetes.json", import.meta.url), "utf8"),
@@ -18,78 +15,8 @@ const NPM_ENV = Object.fromEntries(
   ),
 );
 
-/** A real API server with no nodes, and a kubeconfig for the user `sentinel`, who may do nothing yet. */
-async function startCluster() {
-  const install = "micromamba create -p DIR -c conda-forge kubernetes-server etcd";
-  const program = findProgram("kube-apiserver", { setting: "BELAY_TEST_KUBERNETES", install });
-  const { privateKey } = generateKeyPairSync("ec", { namedCurve: "P-256" });
-  const { dir, write } = projectFolder({
-    "accounts.key": privateKey.export({ type: "sec1", format: "pem" }),
-    "tokens.csv": "admin-token,admin,1,system:masters\nsentinel-token,sentinel,2\n",
-  });
-  const [etcd, peers, port] = [
-    `http://127.0.0.1:${await freePort()}`,
-    `http://127.0.0.1:${await freePort()}`,
-    await freePort(),
-  ];
-  const start = async (path: string, flags: Record<string, unknown>, ready) => {
-    const args = Object.entries(flags).map(([name, value]) => `--${name}=${value}`);
-    const { stop } = await startProcess(path, args, { cwd: dir, ready });
-    onTestFinished(() => stop("SIGKILL"));
-  };
-  const etcdFlags = {
-    "listen-client-urls": etcd,
-    "advertise-client-urls": etcd,
-    "listen-peer-urls": peers,
-    "unsafe-no-fsync": true,
-  };
-  await start(join(dirname(program), "etcd"), etcdFlags, async () => (await fetch(`${etcd}/health`)).ok);
-
-  const server = `https://127.0.0.1:${port}`;
-  const ca = join(dir, "certs/apiserver.crt");
-  const send = (method: string, path: string, body?: object) =>
-    fetch(server + path, {
-      method,
-      body: JSON.stringify(body),
-      headers: {
-        authorization: "Bearer admin-token",
-        "content-type": `application/${method === "PATCH" ? "merge-patch+" : ""}json`,
-      },
-      dispatcher: new Agent({ connect: { ca: readFileSync(ca) }, pipelining: 0 }),
-    });
-  const flags = {
-    "etcd-servers": etcd,
-    "bind-address": "127.0.0.1",
-    "advertise-address": "127.0.0.1",
-    "endpoint-reconciler-type": "none",
-    "secure-port": port,
-    "cert-dir": "certs",
-    "token-auth-file": "tokens.csv",
-    "authorization-mode": "RBAC",
-    "disable-admission-plugins": "ServiceAccount",
-    "service-cluster-ip-range": "10.0.0.0/24",
-    "service-account-issuer": server,
-    "service-account-key-file": "accounts.key",
-    "service-account-signing-key-file": "accounts.key",
-  };
-  await start(program, flags, async () => (await send("GET", "/readyz")).ok);
-  write("kubeconfig", {
-    apiVersion: "v1",
-    kind: "Config",
-    "current-context": "test",
-    clusters: [{ name: "test", cluster: { server, "certificate-authority": ca } }],
-    users: [{ name: "test", user: { token: "sentinel-token" } }],
-    contexts: [{ name: "test", context: { cluster: "test", user: "test" } }],
-  });
-  const apply = async (path: string, body: object, method = "POST") => {
-    const response = await send(method, path, body);
-    expect(response.ok, await response.text()).toBe(true);
-  };
-  return { kubeconfig: join(dir, "kubeconfig"), apply };
-}
-
 it("shows Sentinel why a pod keeps restarting, through the example's entry, and lets it change nothing", async () => {
-  const { kubeconfig, apply } = await startCluster();
+  const { kubeconfigOf, apply } = await startCluster();
   const [rbac, shop] = ["/apis/rbac.authorization.k8s.io/v1", "/api/v1/namespaces/shop"];
   const metadata = { name: "shop" };
   await apply(`${rbac}/clusterroles`, {
@@ -129,7 +56,7 @@ it("shows Sentinel why a pod keeps restarting, through the example's entry, and 
 
   const { belay, get, url } = await startService({
     experts: [SentinelExpert],
-    env: { KUBECONFIG: kubeconfig },
+    env: { KUBECONFIG: kubeconfigOf("sentinel") },
     files: {
       "mcp-config/kubernetes.json": { mcpServers: { kubernetes: { ...EXAMPLE.mcpServers.kubernetes, env: NPM_ENV } } },
     },
