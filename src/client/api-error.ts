@@ -27,9 +27,9 @@ export function badArgument(message: string): ApiError {
 }
 
 /** The error that a body in the format of the service's errors stands for. Gives nothing for any other body. */
-export function errorIn(body: unknown, retryAfterMs?: number): ApiError | undefined {
+export function errorIn(body: unknown, response?: { status: number; retryAfterMs?: number }): ApiError | undefined {
   const { title: _title, status, code, detail, ...details } = Object(body);
-  const isProblem = typeof code === "string" && typeof detail === "string" && typeof status === "number";
+  const isProblem = typeof code === "string" && typeof detail === "string";
   // A later release of the service may have codes that this one does not list.
-  return isProblem ? new ApiError(code as ErrorCode, detail, { status, retryAfterMs, details }) : undefined;
+  return isProblem ? new ApiError(code as ErrorCode, detail, { status, ...response, details }) : undefined;
 }

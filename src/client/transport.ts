@@ -146,7 +146,7 @@ export class Transport {
         throw notBelay();
       }
     };
-    if (!ok) throw errorIn(await json(), retryAfterMs) ?? notBelay();
+    if (!ok) throw errorIn(await json(), { status, retryAfterMs }) ?? notBelay();
     return { response, wait, json, notBelay, close: () => own.abort() };
   }
 
