@@ -1,4 +1,5 @@
 import { z } from "zod";
+import type { ErrorCode } from "../core/errors.ts";
 import { interruptSchema, replySchema, runErrorSchema, toolCallReportSchema } from "../core/events.ts";
 import { expertDetailSchema, expertSummarySchema } from "../core/expert.ts";
 import { count, names, optionalText, text, timestamp } from "../core/fields.ts";
@@ -16,6 +17,10 @@ import { usageSchema } from "../core/usage.ts";
 import { writeSchema } from "../core/writes.ts";
 
 const nextCursor = optionalText.describe("Given if there is a further page.");
+
+// Unless this file names `ErrorCode`, its declarations take that from the package's index. `belay/client` is typed from
+// them, and a page would then need Node's types.
+const errorCode: z.ZodType<ErrorCode> = runErrorSchema.shape.code;
 
 const stored = z.object({ id: text, runId: optionalText.describe("A note has none."), createdAt: timestamp });
 const message: z.ZodType<Message & z.infer<typeof stored>> = messageSchema.and(stored);
@@ -109,7 +114,7 @@ export const replies = {
   Problem: z.looseObject({
     title: text,
     status: count,
-    code: runErrorSchema.shape.code,
+    code: errorCode,
     detail: text,
     field: optionalText,
   }),
