@@ -65,6 +65,7 @@ export class Chats {
     const { idempotencyKey: key, message, threadId, context, onBusy, shared, existingThread } = request;
     const attachments = (request.attachments ?? []).map((upload, at) => readUpload(upload, `attachments.${at}`));
     const files = attachments.length > 0 ? { attachments } : undefined;
+    if (files && typeof message !== "string") throw badField("attachments", "go with a message that is text");
     const access = new Access(caller, this.host);
     const checkAccess = (thread: ThreadAccess): void => access.requireUse(thread, threadId ?? "");
     const digest = (): string => fingerprint([expert, message, threadId, context, ...[shared, files].filter(Boolean)]);

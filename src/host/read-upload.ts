@@ -24,6 +24,9 @@ const USABLE = "Attach text, or a PNG, JPEG, GIF or WebP image";
 
 /** Checks a file, and gives its text or its image. An error names the file, and has `field` as its field. */
 export function readUpload({ name: given, mimeType = "", base64 }: Upload, field: string): Attachment {
+  // A program that embeds Belay passes no schema on the way here.
+  if ([given, mimeType, base64].some((value) => typeof value !== "string"))
+    throw badField(field, "must be { name, mimeType, base64 }, each of them a string");
   const name = given.toWellFormed();
   const refusal = (problem: string): BelayError => badField(field, `${quoteName(name)} ${problem}`);
   const claimed = mimeType.replace(/;.*/s, "").trim().toLowerCase().replace("image/jpg", "image/jpeg");

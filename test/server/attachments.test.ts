@@ -144,7 +144,7 @@ describe("a text", () => {
 });
 
 it("refuses what cannot be used, names the file, and stores nothing", async () => {
-  const { chat, get } = await start();
+  const { chat, get, belay } = await start();
   const refused = [
     [file("%PDF-1.7", "x", "application/pdf"), 'has the type "application/pdf"'],
     [file("%PDF-1.7", "x", ""), "is a PDF"],
@@ -161,6 +161,9 @@ it("refuses what cannot be used, names the file, and stores nothing", async () =
     expect([status, body.detail]).toEqual([400, expect.stringContaining(`attachments.1: "x" ${problem}`)]);
   }
   expect((await chat("Look.", attaching(...Array(101).fill(file("a"))))).body.detail).toContain("100 at most");
+  const asBytes = { attachments: [{ name: "x", base64: Buffer.from("a") }] };
+  await expect(belay.chat("probe", "Look.", asBytes)).rejects.toThrow("each of them a string");
+  await expect(belay.chat("probe", [], attaching(image))).rejects.toThrow("go with a message that is text");
   expect((await chat(" ", attaching())).body.detail).toBe("message: must not be empty");
   expect((await get("/threads")).body.threads).toEqual([]);
 });
