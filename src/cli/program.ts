@@ -242,6 +242,7 @@ const trigger = program.command("trigger").description("try out a trigger");
 
 inProject(trigger, "test", "send a sample alert to a trigger of the running service")
   .argument("<name>", "the trigger's name in belay.yaml")
+  .option("--summary <text>", "what the alert says is wrong")
   .option("--resolve", "send the sample's recovery")
   .option("--url <address>", "use the service that runs there")
   .option("--json", "print the API's reply as JSON")

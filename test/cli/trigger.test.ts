@@ -43,9 +43,11 @@ test.each([
     return JSON.parse(stdout);
   };
   const ann = service.as(keyOf("ann"));
-  const { threadId, runId, url: link } = await send();
+  const { threadId, runId, url: link } = await send("--summary", "The shop is slow");
   expect(link).toBe(`${url}/#/threads/${threadId}`);
   await expect.poll(async () => (await ann.get(`/runs/${runId}`)).body.status).toBe("completed");
+  const [{ content }] = (await ann.get(`/threads/${threadId}/messages`)).body.messages;
+  expect([content.includes("The shop is slow"), content.includes("Nothing is wrong")]).toEqual([true, false]);
   expect(await send()).toEqual({ threadId, runId: expect.not.stringMatching(runId), url: link });
   expect((await ann.get(`/threads/${threadId}`)).body.incident).toBe("firing");
   expect(await send("--resolve")).toEqual({ threadId, skipped: "resolved", url: link });

@@ -9,12 +9,27 @@ import { isObject, type JsonObject } from "../../util/json.ts";
 // All samples of a trigger are about one subject in one group, so that a recovery can end them with nothing remembered.
 // Each has a start time or an id of its own, so that none is taken for a repeat.
 const SUBJECT = "belay-trigger-test";
-const SUMMARY = "A sample alert from belay trigger test";
-const DESCRIPTION = "This is only a test. Nothing is wrong, and nothing needs to be changed.";
+
+/** What a sample says, and whether it is the alert or its recovery. */
+interface Sample {
+  summary: string;
+  description: string;
+  isRecovery: boolean;
+}
+
+/** A sample with the user's own summary does not say that nothing is wrong, since the expert is meant to look into it. */
+export function sampleOf({ summary, resolve = false }: { summary?: string; resolve?: boolean }): Sample {
+  if (summary) return { summary, description: "This alert was sent by belay trigger test.", isRecovery: resolve };
+  return {
+    summary: "A sample alert from belay trigger test",
+    description: "This is only a test. Nothing is wrong, and nothing needs to be changed.",
+    isRecovery: resolve,
+  };
+}
 
 /** Writes requests as one kind of sender would. */
 interface Sampler<Settings extends SenderSettings> {
-  body(settings: Settings, isRecovery: boolean): JsonObject;
+  body(settings: Settings, sample: Sample): JsonObject;
   /** The headers that prove knowledge of the secret. `body` is the text that is sent. */
   sign(settings: Settings, body: string): Record<string, string>;
 }
@@ -22,12 +37,12 @@ interface Sampler<Settings extends SenderSettings> {
 const alertmanager: Sampler<SettingsOf<"alertmanager">> = { body: alertGroup, sign: bearer };
 
 const grafana: Sampler<SettingsOf<"grafana">> = {
-  body: (settings, isRecovery) => ({
-    ...alertGroup(settings, isRecovery),
+  body: (settings, sample) => ({
+    ...alertGroup(settings, sample),
     version: "1",
     orgId: 1,
-    state: isRecovery ? "ok" : "alerting",
-    title: SUMMARY,
+    state: sample.isRecovery ? "ok" : "alerting",
+    title: sample.summary,
   }),
   sign({ secret, timestampHeader }, body) {
     const timestamp = secondsOf(new Date());
@@ -39,14 +54,14 @@ const grafana: Sampler<SettingsOf<"grafana">> = {
 };
 
 const pagerduty: Sampler<SettingsOf<"pagerduty">> = {
-  body({ match }, isRecovery) {
+  body({ match }, { summary, description, isRecovery }) {
     // `match` knows a service and a priority by their summaries.
     const { service = SUBJECT, priority, ...others } = valuesFor(match);
     const data = nested({
       id: SUBJECT,
       type: "incident",
-      title: SUMMARY,
-      description: DESCRIPTION,
+      title: summary,
+      description,
       status: isRecovery ? "resolved" : "triggered",
       urgency: "low",
       "service.summary": service,
@@ -61,13 +76,15 @@ const pagerduty: Sampler<SettingsOf<"pagerduty">> = {
 };
 
 const webhook: Sampler<SettingsOf<"webhook">> = {
-  body({ match, groupBy = [], resolvedWhen, titleFrom = "title" }, isRecovery) {
+  body({ match, groupBy = [], resolvedWhen, titleFrom = "title" }, { summary, description, isRecovery }) {
     if (isRecovery && !resolvedWhen)
       throw new BelayError("invalid_request", "this trigger has no resolvedWhen, so no request can end its incidents");
     const each = (paths: string[], value: string): JsonObject => Object.fromEntries(paths.map((path) => [path, value]));
     return nested({
-      description: DESCRIPTION,
-      [titleFrom]: SUMMARY,
+      // The title may give way to a path of `groupBy` or `match`, so the summary has a field of its own too.
+      summary,
+      description,
+      [titleFrom]: summary,
       // A field that is missing counts as empty text, which `resolvedWhen` may take for a recovery.
       ...each([...groupBy, ...Object.keys(resolvedWhen ?? {})], SUBJECT),
       ...valuesFor(match, resolvedWhen),
@@ -96,11 +113,11 @@ export function sharesRealGroup(settings: SenderSettings): boolean {
   return groupBy?.every((path) => Object.hasOwn(settings.match ?? {}, path)) ?? false;
 }
 
-function alertGroup({ match }: SenderSettings, isRecovery: boolean): JsonObject {
+function alertGroup({ match }: SenderSettings, { summary, description, isRecovery }: Sample): JsonObject {
   const status = isRecovery ? "resolved" : "firing";
   const now = new Date().toISOString();
   const labels = { alertname: "BelayTest", ...valuesFor(match) };
-  const annotations = { summary: SUMMARY, description: DESCRIPTION };
+  const annotations = { summary, description };
   const endsAt = isRecovery ? now : "0001-01-01T00:00:00Z";
   return {
     version: "4",

@@ -9,10 +9,10 @@ import { quoted } from "../../util/text.ts";
 import { type ServiceFlags, senderAt } from "../client.ts";
 import { runningAddress } from "../service-address.ts";
 import { aside, out } from "../terminal.ts";
-import { SAMPLERS, sharesRealGroup } from "./samples.ts";
+import { SAMPLERS, sampleOf, sharesRealGroup } from "./samples.ts";
 import { nextSlots } from "./slots.ts";
 
-type Flags = ServiceFlags & { json?: boolean; resolve?: boolean };
+type Flags = ServiceFlags & { json?: boolean; resolve?: boolean; summary?: string };
 
 const SLOTS_SHOWN = 5;
 const OTHER_SETTINGS = `The service may have other settings than this project; "belay reload" makes it read its files again.`;
@@ -34,7 +34,7 @@ export async function testTrigger(name: string, flags: Flags): Promise<void> {
   if (settings.type === "schedule") return printSlots(name, settings, flags);
 
   const sampler = SAMPLERS[settings.type];
-  const body = encodeJson(sampler.body(settings, flags.resolve === true));
+  const body = encodeJson(sampler.body(settings, sampleOf(flags)));
   const headers = sampler.sign(settings, body);
   const client = senderAt(flags.url ?? runningAddress(project));
   if (sharesRealGroup(settings)) {
