@@ -2,6 +2,9 @@ import { spawnSync } from "node:child_process";
 import { existsSync, mkdirSync, readdirSync, readFileSync, rmSync, writeFileSync } from "node:fs";
 import { basename, dirname, join, resolve } from "node:path";
 import { afterAll, beforeAll, expect, it, onTestFinished } from "vitest";
+// Compiling the package takes long on a busy machine, and must not count against the first example that runs.
+import "belay";
+import "belay/testing";
 // Belay loads these while it connects. On a busy machine, compiling them then would outlast an example's wait for its server.
 import "../src/mcp/session.ts";
 import "../src/mcp/transports/streamable-http.ts";
