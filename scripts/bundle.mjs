@@ -7,7 +7,7 @@ const { dependencies } = JSON.parse(fs.readFileSync("package.json", "utf8"));
 
 /** The packages that have many files and that most starts load. The others are loaded from `node_modules`. */
 const BUNDLED =
-  /^(zod|kysely|yaml|jsonc-parser|commander|@exodus\/bytes|@modelcontextprotocol\/.*|@opentelemetry\/api)$/;
+  /^(zod|kysely|yaml|jsonc-parser|commander|prom-client|@exodus\/bytes|@modelcontextprotocol\/.*|@opentelemetry\/api)$/;
 const external = ["@temporalio", ...Object.keys(dependencies).filter((name) => !BUNDLED.test(name))];
 
 /** Each of these becomes one file, with all that it imports and that no earlier one has taken. */

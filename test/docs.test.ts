@@ -5,10 +5,7 @@ import { afterAll, beforeAll, expect, it, onTestFinished } from "vitest";
 // Compiling the package takes long on a busy machine, and must not count against the first example that runs.
 import "belay";
 import "belay/testing";
-// Belay loads these while it connects. On a busy machine, compiling them then would outlast an example's wait for its server.
-import "../src/mcp/session.ts";
-import "../src/mcp/transports/streamable-http.ts";
-import "../src/net/connect.ts";
+import "./mcp/preload.ts";
 
 const ROOT = resolve(import.meta.dirname, "..");
 const SCRATCH = join(ROOT, ".belay", "docs");

@@ -3,6 +3,7 @@ import { join } from "node:path";
 import { AgentFlow, type BelayOptions, createBelay } from "belay";
 import { onTestFinished } from "vitest";
 import { silentLogger } from "../src/core/logger.ts";
+import "./mcp/preload.ts";
 import { folder, write } from "./config/folder.ts";
 
 /** A folder with these files, removed after the test. Anything but text is written as JSON, which is YAML too. */

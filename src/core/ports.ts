@@ -13,19 +13,24 @@ import type { AnyState, Effects, StateUpdate } from "./state.ts";
 import type { ToolSource } from "./tool.ts";
 import type { Usage } from "./usage.ts";
 
-/**
- * One thing that Belay's own nodes and tools need from a run, beyond its public context. The context carries it under
- * a symbol, so that it survives `{ ...ctx }`.
- */
-export class Port<T> {
-  readonly key: symbol;
+/** A context carries its ports under this symbol, so that they survive `{ ...ctx }`. */
+export const PORTS: unique symbol = Symbol("belay.ports");
 
-  constructor(name: string) {
-    this.key = Symbol(`belay.${name}`);
+/** Gives what one context has for a port, if anything. */
+export type PortLookup = (port: Port<unknown>) => unknown;
+
+const lookupOf = (ctx: object | undefined): PortLookup | undefined => ctx && Reflect.get(ctx, PORTS);
+
+/** One thing that Belay's own nodes and tools need from a run, beyond its public context. */
+export class Port<T> {
+  find(ctx: object | undefined): T | undefined {
+    return lookupOf(ctx)?.(this) as T | undefined;
   }
 
-  find(ctx: object | undefined): T | undefined {
-    return ctx && Reflect.get(ctx, this.key);
+  /** A copy of the context that has `value` for this port. */
+  addTo<Context extends object>(ctx: Context, value: T): Context {
+    const lookup: PortLookup = (port) => (port === this ? value : port.find(ctx));
+    return { ...ctx, [PORTS]: lookup };
   }
 
   of(ctx: RunContext): T {
@@ -103,21 +108,21 @@ export interface GraphPosition {
   abandonSubAgent(): Promise<{ writes: Set<string>; hasUnknownOutcome: boolean }>;
 }
 
-export const CALLS: Port<CallJournal> = new Port("calls");
-export const RESULTS: Port<ResultReader> = new Port("results");
-export const ATTACHMENTS: Port<AttachmentReader> = new Port("attachments");
-export const MODEL_CALLS: Port<ModelJournal> = new Port("modelCalls");
-export const REQUESTS: Port<RequestJournal> = new Port("requests");
-export const GRAPHS: Port<GraphPosition> = new Port("graphs");
-export const MEMORY: Port<MemoryStore> = new Port("memory");
-export const BUDGETS: Port<Budgets> = new Port("budgets");
+export const CALLS: Port<CallJournal> = new Port();
+export const RESULTS: Port<ResultReader> = new Port();
+export const ATTACHMENTS: Port<AttachmentReader> = new Port();
+export const MODEL_CALLS: Port<ModelJournal> = new Port();
+export const REQUESTS: Port<RequestJournal> = new Port();
+export const GRAPHS: Port<GraphPosition> = new Port();
+export const MEMORY: Port<MemoryStore> = new Port();
+export const BUDGETS: Port<Budgets> = new Port();
 /** It is a function so that a run with no price and no budget never loads the journal. */
-export const SPEND: Port<() => Promise<SpendJournal>> = new Port("spend");
+export const SPEND: Port<() => Promise<SpendJournal>> = new Port();
 /** Gives the caller's bearer token, for servers with `forward` authentication. It is a function so that no log shows it. */
-export const CREDENTIAL: Port<() => string | undefined> = new Port("credential");
+export const CREDENTIAL: Port<() => string | undefined> = new Port();
 /** Gives the servers that this task has found down, and the run's other gaps. */
-export const GAPS: Port<() => Gap[]> = new Port("gaps");
+export const GAPS: Port<() => Gap[]> = new Port();
 /** The middleware for model and tool calls: this graph's own, and that of the graphs around it. */
-export const MIDDLEWARE: Port<readonly Middleware[]> = new Port("middleware");
+export const MIDDLEWARE: Port<readonly Middleware[]> = new Port();
 /** The tools that came with this one `invoke`. */
-export const EXTRA_TOOLS: Port<ToolSource> = new Port("extraTools");
+export const EXTRA_TOOLS: Port<ToolSource> = new Port();

@@ -2,6 +2,7 @@ import type { CallJournal, OpenCall } from "../core/calls.ts";
 import { Stopped } from "../core/context.ts";
 import { BelayError } from "../core/errors.ts";
 import { intentOf, lastText, messagesOf, type ToolCall } from "../core/message.ts";
+import { PORTS } from "../core/ports.ts";
 import { hideSecrets } from "../core/secrets.ts";
 import type { ToolContext } from "../core/tool.ts";
 import { isOwnId } from "../util/ids.ts";
@@ -110,7 +111,8 @@ function openCall(callId: string, context: TaskContext): OpenCall {
     attempt: (signal, work) =>
       context.attempt(signal, (attempt) => {
         const { update, emit, interrupt, once } = attempt.ctx;
-        return work({ signal, update, emit, interrupt, once, ...attempt.ports });
+        const own = { signal, update, emit, interrupt, once, [PORTS]: attempt.ports };
+        return work(own);
       }),
   };
 }

@@ -1,4 +1,4 @@
-import { isOutage } from "../core/gap.ts";
+import { type Gap, isOutage } from "../core/gap.ts";
 import { openCalls } from "../core/message.ts";
 import * as ports from "../core/ports.ts";
 import type { RequestJournal } from "../core/requests.ts";
@@ -9,38 +9,43 @@ import { callJournalOf } from "./call-journal.ts";
 import { abandon } from "./ending.ts";
 import { callGaps } from "./reply.ts";
 import type { Branch } from "./run-record.ts";
-import type { Frame } from "./task-context.ts";
+import type { Frame, Providers } from "./task-context.ts";
 import { TASK, TaskContext } from "./task-context.ts";
 import { resultsOf } from "./transcript.ts";
 import { callsWithin, writesAmong } from "./unfinished.ts";
 
-/** Makes a `TaskContext` that carries every port. */
-export function taskContext(frame: Frame, path: string, state: Readonly<AnyState>): TaskContext {
-  return new TaskContext(frame, path, state, portsOf);
+function provide<T>(
+  port: ports.Port<T>,
+  make: (task: TaskContext) => T | undefined,
+): [ports.Port<unknown>, typeof make] {
+  return [port, make];
 }
 
-function portsOf(task: TaskContext): Record<symbol, unknown> {
-  const { execution, services, middleware, extraTools } = task.frame;
-  return {
-    [TASK.key]: task,
-    [ports.CALLS.key]: callJournalOf(task),
-    [ports.RESULTS.key]: resultReaderOf(task),
-    [ports.ATTACHMENTS.key]: attachmentReaderOf(task),
-    [ports.MODEL_CALLS.key]: modelJournalOf(task),
-    [ports.REQUESTS.key]: requestJournalOf(task),
-    [ports.GRAPHS.key]: positionOf(task),
-    [ports.MEMORY.key]: services.memory,
-    [ports.BUDGETS.key]: services.budgets,
-    [ports.SPEND.key]: async () => (await import("./spend-journal.ts")).spendJournalOf(task),
-    [ports.CREDENTIAL.key]: () => execution.setup.callerToken,
-    [ports.GAPS.key]: () => [
-      ...task.outages,
-      ...execution.gaps.filter((gap) => !isOutage(gap)),
-      ...callGaps(execution.run, { withCauses: false }),
-    ],
-    [ports.MIDDLEWARE.key]: middleware,
-    [ports.EXTRA_TOOLS.key]: extraTools,
-  };
+const PROVIDERS: Providers = new Map<ports.Port<unknown>, (task: TaskContext) => unknown>([
+  provide(TASK, (task) => task),
+  provide(ports.CALLS, callJournalOf),
+  provide(ports.RESULTS, resultReaderOf),
+  provide(ports.ATTACHMENTS, attachmentReaderOf),
+  provide(ports.MODEL_CALLS, modelJournalOf),
+  provide(ports.REQUESTS, requestJournalOf),
+  provide(ports.GRAPHS, positionOf),
+  provide(ports.MEMORY, ({ frame }) => frame.services.memory),
+  provide(ports.BUDGETS, ({ frame }) => frame.services.budgets),
+  provide(ports.SPEND, (task) => async () => (await import("./spend-journal.ts")).spendJournalOf(task)),
+  provide(ports.CREDENTIAL, (task) => () => task.frame.execution.setup.callerToken),
+  provide(ports.GAPS, (task) => () => gapsOf(task)),
+  provide(ports.MIDDLEWARE, ({ frame }) => frame.middleware),
+  provide(ports.EXTRA_TOOLS, ({ frame }) => frame.extraTools),
+]);
+
+/** Makes a `TaskContext` that carries every port. */
+export function taskContext(frame: Frame, path: string, state: Readonly<AnyState>): TaskContext {
+  return new TaskContext(frame, path, state, PROVIDERS);
+}
+
+function gapsOf({ outages, frame: { execution } }: TaskContext): Gap[] {
+  const others = execution.gaps.filter((gap) => !isOutage(gap));
+  return [...outages, ...others, ...callGaps(execution.run, { withCauses: false })];
 }
 
 function resultReaderOf(task: TaskContext): ports.ResultReader {

@@ -7,7 +7,7 @@ import { type Gap, isOutage } from "../core/gap.ts";
 import type { CallFacts, Fact, NewEntry } from "../core/log.ts";
 import type { Middleware } from "../core/middleware.ts";
 import type { Services } from "../core/ports.ts";
-import { Port } from "../core/ports.ts";
+import { PORTS, Port, type PortLookup } from "../core/ports.ts";
 import { hideSecrets, readSecret, withoutSecrets } from "../core/secrets.ts";
 import type { AnyState, StateUpdate } from "../core/state.ts";
 import type { ToolSource } from "../core/tool.ts";
@@ -35,10 +35,10 @@ export interface Frame {
 }
 
 /** Gives a nested graph the `TaskContext` from which it is entered. */
-export const TASK: Port<TaskContext> = new Port("task");
+export const TASK: Port<TaskContext> = new Port();
 
-/** Gives the ports that a context carries, by their keys. */
-type PortsOf = (task: TaskContext) => Record<symbol, unknown>;
+/** How each port is made for a context. Most contexts use few of them, so a port is made when it is asked for. */
+export type Providers = ReadonlyMap<Port<unknown>, (task: TaskContext) => unknown>;
 
 /**
  * The context of one piece of a run: a graph, a task of one of its steps, or a call within that task. Its `path` is the
@@ -46,8 +46,8 @@ type PortsOf = (task: TaskContext) => Record<symbol, unknown>;
  * under that path.
  */
 export class TaskContext {
-  readonly ctx: RunContext;
-  readonly ports: Record<symbol, unknown>;
+  readonly ctx: RunContext & { [PORTS]: PortLookup };
+  readonly ports: PortLookup = (port) => this.providers.get(port)?.(this);
   readonly updates: StateUpdate[] = [];
   /** The servers that this task found down. A later step checks again, since they may be back by then. */
   readonly outages: Gap[] = [];
@@ -63,11 +63,10 @@ export class TaskContext {
     readonly frame: Frame,
     readonly path: string,
     state: Readonly<AnyState>,
-    private readonly portsOf: PortsOf,
+    private readonly providers: Providers,
     readonly callId?: string,
   ) {
     const { execution } = frame;
-    this.ports = portsOf(this);
     this.ctx = {
       ...execution.caller,
       expert: frame.expert,
@@ -91,7 +90,7 @@ export class TaskContext {
       interrupt: (key, question = key) =>
         this.#interrupt(key, typeof question === "string" ? { text: question } : question),
       once: (key, work) => this.#once(key, work),
-      ...this.ports,
+      [PORTS]: this.ports,
     };
   }
 
@@ -157,7 +156,7 @@ export class TaskContext {
 
   /** Gives the context of one call, which has its own keys and updates. */
   forCall(callId: string): TaskContext {
-    const call = new TaskContext(this.frame, `${this.path}${callId}/`, this.ctx.state, this.portsOf, callId);
+    const call = new TaskContext(this.frame, `${this.path}${callId}/`, this.ctx.state, this.providers, callId);
     call.outages.push(...this.outages);
     return call;
   }
@@ -165,7 +164,7 @@ export class TaskContext {
   /** Runs one attempt of this call. If the attempt asks a question, the log notes that the call may be entered again. */
   async attempt<T>(signal: AbortSignal, work: (attempt: TaskContext) => Promise<T>): Promise<T> {
     const frame = { ...this.frame, signal };
-    const attempt = new TaskContext(frame, `${this.path}tool/`, this.ctx.state, this.portsOf, this.callId);
+    const attempt = new TaskContext(frame, `${this.path}tool/`, this.ctx.state, this.providers, this.callId);
     attempt.#attempt = "live";
     try {
       const result = await untilAborted(work(attempt), signal);

@@ -100,8 +100,14 @@ export class Thread {
 
   #number(entries: NewEntry[]): LogEntry[] {
     const time = new Date().toISOString();
+    const numbered = (entry: NewEntry, index: number): LogEntry => {
+      const seq = this.state.seq + 1 + index;
+      if (entry.type !== "setup") return asStored(withSizes({ ...entry, seq, time }));
+      // Belay made this itself, and its list of tools is long, so it is not copied.
+      return { ...entry, seq, time };
+    };
     try {
-      return asStored(entries.map((entry, index) => withSizes({ ...entry, seq: this.state.seq + 1 + index, time })));
+      return entries.map(numbered);
     } catch (cause) {
       throw new BelayError("invalid_update", `only JSON values can be stored: ${messageOf(cause)}`, { cause });
     }
