@@ -107,6 +107,8 @@ export class Connection {
     const { failure, notBefore = 0 } = this.#lastAttempt ?? {};
     if (performance.now() >= notBefore) void this.refresh(this.#generation);
     if (!this.#attempt) return;
+    // A bundled server runs in this process, so its first connection is slow only if the whole machine is.
+    if (this.#options.entry.builtin && !this.#lastAttempt) return this.#attempt.done;
     const left = this.#attempt.startedAt + (failure ? WAIT_WHILE_DOWN_MS : WAIT_MS) - performance.now();
     if (left > 0) await waitAtMost(this.#attempt.done, left);
   }

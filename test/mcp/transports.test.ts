@@ -1,4 +1,5 @@
 import { execFile } from "node:child_process";
+import { setTimeout as sleep } from "node:timers/promises";
 import { fileURLToPath } from "node:url";
 import { promisify } from "node:util";
 import { McpServer } from "@modelcontextprotocol/server";
@@ -176,6 +177,17 @@ describe("a command", () => {
     expect(stdout).toMatch(/^\d+\n$/);
     await expect.poll(() => isRunning(stdout.trim())).toBe(false);
   });
+});
+
+it("does not start without a bundled server, even if the machine is slow to load it", async () => {
+  const { connect: connectServer } = McpServer.prototype;
+  const connecting = vi.spyOn(McpServer.prototype, "connect").mockImplementation(async function (transport) {
+    await sleep(3300);
+    return connectServer.call(this, transport);
+  });
+  onTestFinished(() => connecting.mockRestore());
+  const { mcp } = await connectInService({ builtin: "kpi" });
+  expect(mcp.snapshot()).toMatchObject([{ state: "connected" }]);
 });
 
 it("runs a bundled server in this process, and a fresh one after a refresh", async () => {
