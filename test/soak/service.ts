@@ -6,14 +6,14 @@ import { setTimeout as sleep } from "node:timers/promises";
 import { fileURLToPath } from "node:url";
 import type { Random } from "./random.ts";
 import type { InFlight } from "./stand-ins.ts";
-import type { Kill, Tally } from "./tally.ts";
+import type { Kill, Tally, Work } from "./tally.ts";
 
 export const DIST = fileURLToPath(new URL("../../dist", import.meta.url));
 
 const START_LIMIT_MS = 120_000;
 const RECOVERY_MS = 250;
 /** A kill under load comes after this long at the latest, even if the service does nothing. */
-const LOAD_LIMIT_MS = 5000;
+const LOAD_LIMIT_MS = 8000;
 
 export interface Replica {
   /** Counts the processes that have been started. */
@@ -49,11 +49,8 @@ export class Service {
         await sleep((this.#startMs * random.between(30, 100)) / 100, undefined, { signal });
       } else {
         await this.listening(signal);
-        if (moment === "load") {
-          victim = random.between(0, this.replicas.length - 1);
-          await this.#work(random.between(5, 50));
-        }
-        await sleep(random.between(0, moment === "load" ? 40 : RECOVERY_MS), undefined, { signal });
+        if (moment === "load") victim = random.between(0, this.replicas.length - 1);
+        await (moment === "load" ? this.#work(victim, random) : sleep(random.between(0, RECOVERY_MS)));
       }
       const replica = this.replicas[victim] as Replica;
       const kill = { at: Date.now(), inFlight: this.inFlight.of(replica.id) };
@@ -79,12 +76,15 @@ export class Service {
     await Promise.all(this.replicas.map((replica) => this.#kill(replica)));
   }
 
-  /** Waits until the stand-ins have had `count` more requests. */
-  async #work(count: number): Promise<void> {
+  /** Waits for some more requests to the stand-ins, and then for one of a chosen kind from this replica to be under way. */
+  async #work(replica: number, random: Random): Promise<void> {
     const signal = AbortSignal.timeout(LOAD_LIMIT_MS);
-    for (let seen = 0; seen < count && !signal.aborted; seen++) {
+    const aim = random.pick<Work>(["model", "read", "write", "write", "notice"]);
+    const isHit = (): boolean => this.inFlight.of(this.replicas[replica]?.id ?? "").includes(aim);
+    for (let left = random.between(5, 40); (left > 0 || !isHit()) && !signal.aborted; left--) {
       await once(this.inFlight, "begun", { signal }).catch(() => {});
     }
+    await sleep(random.between(0, 40));
   }
 
   async #kill({ child, exited }: Replica): Promise<void> {
