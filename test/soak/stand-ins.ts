@@ -91,6 +91,7 @@ export class StandIns {
   async #route(request: IncomingMessage, response: ServerResponse): Promise<unknown> {
     const [, part, process = "", tenant = ""] = request.url?.split("/") ?? [];
     const body = await text(request);
+    if (request.url?.endsWith("/models")) return response.end(JSON.stringify({ data: [{ id: "soak" }] }));
     if (part === "model") return this.inFlight.during(process, "model", () => this.#complete(body, response));
     if (part !== "hook") return response.writeHead(503).end("This server is always down");
     const notice = new Webhook(HOOK_SECRET).verify(body, request.headers as Record<string, string>) as Delivery;
