@@ -25,7 +25,7 @@ type DownServer = { server: string; reason: string };
 /** This ends the last message of each turn. It is removed from a sub-agent's answer, so that it appears only once. */
 const NOTICE =
   "_Offline mode: this is not a language model, only keyword matching and real tool calls. " +
-  "To use a model, set `OPENAI_API_KEY`, or `OPENAI_BASE_URL` and `BELAY_MODEL` (Ollama, vLLM, llama.cpp), and restart._";
+  "To use a model, set `OPENAI_API_KEY` or `ANTHROPIC_API_KEY`, or `OPENAI_BASE_URL` and `BELAY_MODEL` (Ollama, vLLM, llama.cpp), and restart._";
 
 /** Takes one step in offline mode. It calls the tools that the question names or matches, and then lays out their results. */
 export function* answerOffline(request: ModelRequest): Generator<ModelEvent> {

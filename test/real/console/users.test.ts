@@ -64,7 +64,7 @@ describe("all that a page holds belongs to one user", () => {
     if (!remember) await other.signIn(ann.key);
     await other.button("Sign out").click();
     await button("Sign in").waitFor();
-    expect(await allOf(page)).not.toMatch(/secret|ann-/);
+    await expect.poll(() => allOf(page)).not.toMatch(/secret|ann-/);
   });
 
   it("signs out a tab that was away from the console at the time", async () => {
@@ -76,7 +76,7 @@ describe("all that a page holds belongs to one user", () => {
     await other.signIn(bob.key);
     await page.goBack();
     await button("Sign in").waitFor();
-    expect(await allOf(page)).not.toMatch(/secret|ann-/);
+    await expect.poll(() => allOf(page)).not.toMatch(/secret|ann-/);
   });
 
   it("never shows one user's name and acts as another, when two stay signed in", async () => {
