@@ -9,7 +9,7 @@ import { detachWrites } from "./writes.ts";
 
 /** The tables whose rows are kept for a limited time, each with the column that gives a row's age. */
 const PRUNED = {
-  writes: { writes: "started_at" },
+  writes: { writes: "started_at", write_readers: "started_at" },
   kpi: { deleted_runs: "ended_at", deleted_tool_calls: "ended_at" },
   notices: { receipts: "received_at", notices: "created_at" },
 };

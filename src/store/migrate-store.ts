@@ -11,7 +11,7 @@ const BATCH_CHARS = 8 * 1024 * 1024;
 
 const TABLES = [
   ...(["threads", "runs", "entries", "large_fields", "tool_calls", "interrupts", "memories"] as const),
-  ...(["writes", "deleted_runs", "deleted_tool_calls", "spend"] as const),
+  ...(["writes", "write_readers", "deleted_runs", "deleted_tool_calls", "spend"] as const),
   ...(["incidents", "alerts", "receipts", "schedules", "notices", "posts", "sign_ins", "tool_lists"] as const),
 ];
 type Table = (typeof TABLES)[number];

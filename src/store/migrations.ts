@@ -50,8 +50,16 @@ const LASTING_TABLES = `
     outcome text not null, started_at text not null, settled text,
     constraint writes_key primary key (tenant, id));
   create index writes_by_tenant on writes (tenant, started_at, seq, id);
+  create index writes_by_caller on writes (tenant, caller, started_at, seq, id);
+  create index writes_by_outcome on writes (tenant, outcome, started_at, seq, id);
+  create index writes_by_server on writes (tenant, server, started_at, seq, id) where server is not null;
+  create index writes_by_call on writes (tenant, call_id, started_at, seq, id);
   create index writes_by_thread on writes (thread, call_id);
   create index writes_by_age on writes (started_at);
+  create table write_readers (tenant text not null, reader text not null, started_at text not null, seq integer not null,
+    id text not null,
+    constraint write_readers_key primary key (tenant, reader, started_at, seq, id));
+  create index write_readers_by_age on write_readers (started_at);
   create table deleted_runs (tenant text not null, expert text not null, status text not null, ended_at text not null,
     duration_ms double precision, input_tokens double precision, output_tokens double precision,
     cached_input_tokens double precision, reasoning_tokens double precision, cost_usd double precision);
@@ -71,6 +79,7 @@ const TRIGGER_TABLES = `
   alter table threads add column incident text;
   create index threads_by_trigger on threads (tenant, trigger_name, updated_at, thread_id) where trigger_name is not null;
   create index threads_incidents on threads (tenant, updated_at, thread_id) where incident is not null;
+  create index threads_by_incident on threads (tenant, incident, updated_at, thread_id) where incident is not null;
   create table incidents (tenant text not null, thread_id text not null, trigger_name text not null,
     group_key text not null, number integer not null, expert text not null, seq integer not null,
     firing integer not null, resolved_at text,
@@ -86,6 +95,7 @@ const TRIGGER_TABLES = `
     constraint receipts_key primary key (tenant, trigger_name, id));
   create index receipts_by_tenant on receipts (tenant, received_at, id);
   create index receipts_by_trigger on receipts (tenant, trigger_name, received_at, id);
+  create index receipts_by_outcome on receipts (tenant, outcome, received_at, id);
   create index receipts_by_age on receipts (received_at);
   create index receipts_told on receipts (tenant, trigger_name, outcome, received_at) where is_told = 1;
   create unique index receipts_by_run on receipts (tenant, trigger_name, run_number) where run_number is not null;
@@ -98,9 +108,12 @@ const TRIGGER_TABLES = `
     next_attempt_at text, claimed_until text not null, sent_at text,
     constraint notices_key primary key (tenant, id));
   create index notices_by_tenant on notices (tenant, created_at, seq, id);
-  create index notices_by_thread on notices (tenant, thread_id, notifier, seq);
+  create index notices_by_status on notices (tenant, status, created_at, seq, id);
+  create index notices_by_notifier on notices (tenant, notifier, created_at, seq, id);
+  create index notices_by_thread on notices (tenant, thread_id, created_at, seq, id);
+  create index notices_unsent on notices (tenant, thread_id, notifier, seq) where next_attempt_at is not null;
   create index notices_by_age on notices (created_at);
-  create index notices_due on notices (tenant, notifier, next_attempt_at) where next_attempt_at is not null;
+  create index notices_due on notices (tenant, notifier, next_attempt_at, created_at) where next_attempt_at is not null;
   create table posts (tenant text not null, thread_id text not null, notifier text not null, name text not null,
     address text not null,
     constraint posts_key primary key (tenant, thread_id, notifier, name));
@@ -117,6 +130,7 @@ async function createCompactLog(db: Db): Promise<void> {
     drop index entries_by_run;
     alter table entries rename to entries_v1;
     alter table runs add column last_seq integer;
+    alter table runs add column replica text;
     alter table runs add column cached_input_tokens double precision;
     alter table runs add column reasoning_tokens double precision;
     alter table runs add column cost_usd double precision;

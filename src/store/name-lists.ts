@@ -9,5 +9,6 @@ export function storedNames(names: boolean | readonly string[]): string {
 export function hasAnyName(column: string, names: readonly string[]): Expression<SqlBool> {
   const list = sql.ref(column);
   const tests = names.map((name) => sql`replace(${list}, ${`\n ${JSON.stringify(name)}`}, '') <> ${list}`);
-  return names.length > 0 ? sql`(${sql.join(tests, sql` or `)})` : sql`false`;
+  // SQLite refuses a chain of several hundred `or`s, and someone may have that many roles.
+  return names.length > 0 ? sql`(true in (${sql.join(tests)}))` : sql`false`;
 }

@@ -1,4 +1,4 @@
-import { type Compilable, type SelectQueryBuilder, sql, type UpdateQueryBuilder, type UpdateResult } from "kysely";
+import { type SelectQueryBuilder, sql, type UpdateQueryBuilder, type UpdateResult } from "kysely";
 import { z } from "zod";
 import type { EntryOf, ThreadKey } from "../core/log.ts";
 import type { ClaimedNotice, Notice, NoticeStore, NoticeType, NotifierKey } from "../core/notices.ts";
@@ -12,6 +12,7 @@ import type { Tables } from "./tables.ts";
 
 type Notified = EntryOf<"run.finished" | "answer" | "alerts">;
 type Row = Tables["notices"];
+type Update = UpdateQueryBuilder<Tables, "notices", "notices", UpdateResult>;
 
 const noticeCursor = z.tuple([z.iso.datetime(), z.int32(), z.string()]);
 const now = (): string => new Date().toISOString();
@@ -58,7 +59,7 @@ function claimedOf(row: Row): ClaimedNotice {
 function due(db: Db, notifier: NotifierKey, limit: number): SelectQueryBuilder<Tables, "notices", { id: string }> {
   const isBehindAnother = sql<boolean>`exists (select 1 from notices as earlier
     where earlier.tenant = notices.tenant and earlier.thread_id = notices.thread_id and earlier.notifier = notices.notifier
-      and earlier.seq < notices.seq and earlier.status in ('pending', 'retrying'))`;
+      and earlier.seq < notices.seq and earlier.next_attempt_at is not null)`;
   return db
     .selectFrom("notices")
     .select("id")
@@ -90,26 +91,39 @@ async function listNotices(db: Db, filter: Parameters<NoticeStore["list"]>[0]): 
   return { ...page, items: page.items.map(noticeOf) };
 }
 
+/** The later notices of the thread fall due when this one does. Otherwise each `claim` would pass over all of them. */
+async function rescheduleLater(tx: Db, { tenant, thread_id, notifier, seq, next_attempt_at }: Row): Promise<void> {
+  if (next_attempt_at === null) return;
+  const later = tx
+    .updateTable("notices")
+    .set({ next_attempt_at })
+    .where((eb) => eb.and({ tenant, thread_id, notifier, attempts: 0 }))
+    .where("seq", ">", seq)
+    .where("next_attempt_at", "is not", null);
+  await execute(tx, later);
+}
+
 export function noticeStore(database: Database): NoticeStore {
   // The team should also hear of a run that failed because the disk is full, and none of these writes takes much room.
-  const update = async <Result>(
+  const update = (
     { tenant, notifier }: NotifierKey,
-    build: (notices: UpdateQueryBuilder<Tables, "notices", "notices", UpdateResult>, tx: Db) => Compilable<Result>,
-  ): Promise<Result[]> => {
-    const work = (tx: Db): Promise<{ rows: Result[] }> =>
-      execute(tx, build(tx.updateTable("notices").where("tenant", "=", tenant), tx));
-    return (await database.write(["notifier", tenant, notifier], work, { mayUseReserve: true })).rows;
+    build: (notices: Update, tx: Db) => Update,
+    andThen?: (tx: Db, row: Row) => Promise<void>,
+  ): Promise<Row[]> => {
+    const work = async (tx: Db): Promise<Row[]> => {
+      const { rows } = await execute(
+        tx,
+        build(tx.updateTable("notices").where("tenant", "=", tenant), tx).returningAll(),
+      );
+      for (const row of rows) await andThen?.(tx, row);
+      return rows;
+    };
+    return database.write(["notifier", tenant, notifier], work, { mayUseReserve: true });
   };
-  const updateClaimed = async (notice: ClaimedNotice, changes: Partial<Row>): Promise<boolean> => {
-    const { id, attempts } = notice;
-    const rows = await update(notice, (notices) =>
-      notices
-        .set(changes)
-        .where((eb) => eb.and({ id, attempts }))
-        .returning("id"),
-    );
-    return rows.length > 0;
-  };
+  const ifStillClaimed =
+    ({ id, attempts }: ClaimedNotice, changes: Partial<Row>) =>
+    (notices: Update): Update =>
+      notices.set(changes).where((eb) => eb.and({ id, attempts }));
   const find = async (tenant: string, id: string): Promise<Row | undefined> =>
     (
       await database.select((db) =>
@@ -129,12 +143,12 @@ export function noticeStore(database: Database): NoticeStore {
       const rows = await update(key, (notices, tx) =>
         notices
           .set((eb) => ({ claimed_until, first_attempt_at, attempts: eb("attempts", "+", 1) }))
-          .where("id", "in", due(tx, key, limit))
-          .returningAll(),
+          .where("id", "in", due(tx, key, limit)),
       );
       return rows.map(claimedOf);
     },
-    extendClaim: (notice, claimed_until) => updateClaimed(notice, { claimed_until }),
+    extendClaim: async (notice, claimed_until) =>
+      (await update(notice, ifStillClaimed(notice, { claimed_until }))).length > 0,
     async finishAttempt(notice, result) {
       const changes: Partial<Row> =
         result.error === undefined
@@ -144,18 +158,21 @@ export function noticeStore(database: Database): NoticeStore {
               error: result.error,
               next_attempt_at: result.retryAt ?? null,
             };
-      await updateClaimed(notice, { claimed_until: "", next_attempt_at: null, ...changes });
+      await update(
+        notice,
+        ifStillClaimed(notice, { claimed_until: "", next_attempt_at: null, ...changes }),
+        rescheduleLater,
+      );
     },
     async retry(tenant, id) {
       const found = await find(tenant, id);
       if (!found) return undefined;
-      const [row = found] = await update(found, (notices) =>
+      const makeDue = (notices: Update): Update =>
         notices
           .set({ status: "retrying", next_attempt_at: now(), first_attempt_at: null })
           .where("id", "=", id)
-          .where("status", "in", ["retrying", "failed"])
-          .returningAll(),
-      );
+          .where("status", "in", ["retrying", "failed"]);
+      const [row = found] = await update(found, makeDue, rescheduleLater);
       return noticeOf(row);
     },
     list: (query) => database.read((db) => listNotices(db, query)),

@@ -73,6 +73,8 @@ export interface Tables {
     caller: string;
     expert: string;
     status: RunStatus;
+    /** The replica that holds its lease, while it is running in a cluster. */
+    replica: string | null;
     idempotency_key: string | null;
     fingerprint: string | null;
     ended_at: string | null;
@@ -126,6 +128,8 @@ export interface Tables {
     /** The `Settlement` as JSON. */
     settled: string | null;
   };
+  /** An index of who besides its caller may be able to see each write. `reader` is as `write-readers.ts` writes it. */
+  write_readers: { tenant: string; reader: string; started_at: string; seq: number; id: string };
   /** Only the questions that still wait. `owner` started the run, and `body` is the `Interrupt` as JSON. */
   interrupts: InThread & {
     interrupt_id: string;

@@ -1,24 +1,35 @@
-import { type Selectable, sql } from "kysely";
+import { type AliasedRawBuilder, type Compilable, type Selectable, type SelectQueryBuilder, sql } from "kysely";
 import { z } from "zod";
 import { BelayError } from "../core/errors.ts";
 import { type EntryOf, isWrite, type LogEntry, writeIdOf } from "../core/log.ts";
 import type { Outcome } from "../core/message.ts";
 import type { Page } from "../core/page.ts";
+import type { Reader } from "../core/thread.ts";
 import type { Settlement, Write, WriteQuery } from "../core/writes.ts";
 import type { JsonObject } from "../util/json.ts";
 import { decodeJson, encodeJson } from "../util/json-text.ts";
 import { hasAnyName, storedNames } from "./name-lists.ts";
 import { parseCursor, toPage } from "./page.ts";
-import { type Db, execute, insert, prepared, storedTime } from "./query.ts";
+import { compilable, type Db, execute, insert, prepared, storedTime } from "./query.ts";
 import { mayRead } from "./readers.ts";
 import type { Tables, ThreadId } from "./tables.ts";
+import { addReaders, indexedNamesOf, shareWrites } from "./write-readers.ts";
 
 const cursorSchema = z.tuple([z.iso.datetime(), z.int32(), z.string()]);
+
+type Row = Selectable<Tables["writes"]>;
 
 const isRunning = sql<boolean>`outcome = 'running'`;
 
 const setOutcome = prepared((db, { thread, callId, outcome }: { thread: ThreadId; callId: string; outcome: Outcome }) =>
   db.updateTable("writes").set({ outcome }).where("thread", "=", thread).where("call_id", "=", callId).where(isRunning),
+);
+
+const selectOrigin = prepared((db, at: { tenant: string; runId: string; thread: ThreadId }) =>
+  db
+    .selectFrom(["runs", "threads"])
+    .select(["runs.thread_id", "runs.expert", "caller", "owner", "shared"])
+    .where((eb) => eb.and({ "runs.tenant": at.tenant, run_id: at.runId, "threads.id": at.thread })),
 );
 
 /** Updates the record of writes with one more entry. */
@@ -27,6 +38,8 @@ export async function recordEntry(tx: Db, tenant: string, thread: ThreadId, entr
     await addWrite(tx, tenant, thread, entry);
   } else if (entry.type === "tool.finished") {
     await setOutcome(tx, { thread, callId: entry.callId, outcome: entry.outcome });
+  } else if (entry.type === "thread.updated" && entry.shared) {
+    await shareWrites(tx, thread, entry.shared);
   } else if (entry.type === "write.settled") {
     const { writeId: id, happened, note, by, time: at } = entry;
     await settleWrite(tx, { tenant, id, thread }, { happened, note, by, at });
@@ -34,25 +47,25 @@ export async function recordEntry(tx: Db, tenant: string, thread: ThreadId, entr
 }
 
 async function addWrite(tx: Db, tenant: string, thread: ThreadId, call: EntryOf<"tool.started">): Promise<void> {
-  const { runId: run_id, seq, time } = call;
-  const ofRun = tx.selectFrom("runs").select(["thread_id", "expert", "caller"]);
-  const [run] = (await execute(tx, ofRun.where("tenant", "=", tenant).where("run_id", "=", run_id))).rows;
-  if (!run) return;
+  const { runId, seq, approvedBy = [] } = call;
+  const [origin] = (await selectOrigin(tx, { tenant, runId, thread })).rows;
+  if (!origin) return;
+  const { owner, shared, ...run } = origin;
+  const write = { tenant, id: writeIdOf(call), seq, started_at: storedTime(call.time) };
   await insert(tx, "writes", {
     ...run,
-    tenant,
-    id: writeIdOf(call),
+    ...write,
     thread,
-    run_id,
-    seq,
+    run_id: runId,
     call_id: call.callId,
     server: call.server,
     tool: call.name,
     arguments: encodeJson(call.arguments),
-    approved_by: storedNames(call.approvedBy ?? []),
+    approved_by: storedNames(approvedBy),
     outcome: "running",
-    started_at: storedTime(time),
   });
+  const others = [owner, ...approvedBy].filter((user) => user !== run.caller);
+  await addReaders(tx, write, others, JSON.parse(shared ?? "false"));
 }
 
 /** `thread` is the id of the write's thread, or null if that has been deleted. */
@@ -76,10 +89,10 @@ export async function detachWrites(tx: Db, thread: ThreadId): Promise<void> {
   await execute(tx, tx.updateTable("writes").set({ thread: null, outcome }).where("thread", "=", thread));
 }
 
-export async function listWrites(db: Db, filter: WriteQuery): Promise<Page<Write>> {
+/** Selects a page and one more row. With `indexedName`, it begins with the rows that `write_readers` has under that name. */
+function latest(db: Db, filter: WriteQuery, indexedName?: string): SelectQueryBuilder<Tables, "writes", Row> {
   const { tenant, id, outcome, user: caller, server, callId: call_id, since, until, reader, cursor, limit } = filter;
-  let query = db
-    .selectFrom("writes")
+  let query = (indexedName === undefined ? db.selectFrom("writes") : db.selectFrom(writesUnder(tenant, indexedName)))
     .selectAll()
     .where((eb) => eb.and({ tenant, id, outcome, caller, server, call_id }))
     .orderBy("started_at", "desc")
@@ -88,7 +101,8 @@ export async function listWrites(db: Db, filter: WriteQuery): Promise<Page<Write
   if (since !== undefined) query = query.where("started_at", ">=", storedTime(since));
   if (until !== undefined) query = query.where("started_at", "<", storedTime(until));
   if (reader) {
-    const isReadable = sql<boolean>`exists (select 1 from threads where threads.id = writes.thread and ${mayRead(reader)})`;
+    // With `exists`, PostgreSQL may first gather every thread that the reader may read.
+    const isReadable = sql<boolean>`(select ${mayRead(reader)} from threads where threads.id = writes.thread)`;
     query = query.where((eb) =>
       eb.or([eb("caller", "=", reader.user), hasAnyName("approved_by", [reader.user]), isReadable]),
     );
@@ -97,12 +111,40 @@ export async function listWrites(db: Db, filter: WriteQuery): Promise<Page<Write
     const key = parseCursor(cursor, cursorSchema);
     query = query.where((eb) => eb(eb.refTuple("started_at", "seq", "id"), "<", eb.tuple(...key)));
   }
-  const { rows } = await execute(db, query.limit(limit + 1));
-  const page = toPage(rows, limit, (row) => [row.started_at, row.seq, row.id]);
+  return query.limit(limit + 1);
+}
+
+/** Takes the place of the table. The columns that give the order are the index's, so that nothing has to be sorted. */
+function writesUnder(tenant: string, name: string): AliasedRawBuilder<Tables["writes"], "writes"> {
+  return sql<Tables["writes"]>`(select r.tenant, r.started_at, r.seq, r.id, thread, thread_id, run_id, call_id, expert,
+      server, tool, arguments, caller, approved_by, outcome, settled
+    from write_readers as r cross join writes as w
+    where r.tenant = ${tenant} and r.reader = ${name} and w.tenant = r.tenant and w.id = r.id)`.as("writes");
+}
+
+/** One condition with `or` could use no index, so each way of seeing a write gives its own latest rows. */
+async function latestFor(db: Db, filter: WriteQuery, reader: Reader): Promise<Compilable<Row>> {
+  const own = latest(db, filter).where("caller", "=", reader.user);
+  const others = (await indexedNamesOf(db, filter.tenant, reader)).map((name) => latest(db, filter, name));
+  const parts = [own, ...others].map((part) => sql`select id from ${part} as part`);
+  return compilable(
+    db,
+    sql<Row>`select writes.* from (${sql.join(parts, sql` union `)}) as found cross join writes
+      where writes.tenant = ${filter.tenant} and writes.id = found.id
+      order by started_at desc, seq desc, writes.id desc limit ${filter.limit + 1}`,
+  );
+}
+
+export async function listWrites(db: Db, filter: WriteQuery): Promise<Page<Write>> {
+  const { reader, id, callId, user, limit } = filter;
+  // These filters leave so few writes that each can be checked.
+  const isNarrow = id !== undefined || callId !== undefined || user === reader?.user;
+  const query = reader && !isNarrow ? await latestFor(db, filter, reader) : latest(db, filter);
+  const page = toPage((await execute(db, query)).rows, limit, (row) => [row.started_at, row.seq, row.id]);
   return { ...page, items: page.items.map(writeOf) };
 }
 
-function writeOf(row: Selectable<Tables["writes"]>): Write {
+function writeOf(row: Row): Write {
   return {
     id: row.id,
     threadId: row.thread_id,

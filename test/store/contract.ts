@@ -328,6 +328,47 @@ export function describeStore(name: string, open: () => Promise<Store>): void {
       expect(await list("ann")).toEqual([]);
     });
 
+    it("pages the writes that someone may see, each once, as the thread's sharing changes", async () => {
+      const write = (callId: string, approvedBy = []) => ({ ...sent(callId), approvedBy });
+      const share = (shared) => log(store, t, "r", [{ type: "thread.updated", by: "ann", shared }]);
+      const roles = [...Array.from({ length: 600 }, (_, n) => `group${n}`), ODD];
+      const seenBy = async (user: string, filter = {}) => {
+        const query = { tenant: "acme", limit: 1, reader: { user, roles, experts: ["sentinel"] }, ...filter };
+        return (await allPages((cursor) => store.writes.list({ ...query, cursor }))).map(({ callId }) => callId);
+      };
+      await log(store, t, "r", [accepted(), write("1"), write("2", ["bob"])]);
+      await log(store, t, "s", [accepted({ user: "bob" }), write("3")], at(1));
+      expect([await seenBy("ann"), await seenBy("bob"), await seenBy("eve")]).toEqual([
+        ["3", "2", "1"],
+        ["3", "2"],
+        [],
+      ]);
+      await share([ODD, "lead"]);
+      await log(store, t, "s", [write("4")], at(2));
+      for (const user of ["bob", "eve"]) expect(await seenBy(user)).toEqual(["4", "3", "2", "1"]);
+      expect(await seenBy("eve", { user: "ann" })).toEqual(["2", "1"]);
+      await share(true);
+      expect(await seenBy("eve", { reader: { user: "eve", roles: [], experts: ["sentinel"] } })).toHaveLength(4);
+      await share(false);
+      expect([await seenBy("bob"), await seenBy("eve")]).toEqual([["4", "3", "2"], []]);
+    });
+
+    it("does not leave a notice due while the one before it waits for its next attempt", async () => {
+      const hook = { tenant: "acme", notifier: "hook" };
+      const [later, notify] = ["9999-01-01T00:00:00.000Z", [{ notifier: "hook" }]];
+      for (const runId of ["r", "s"]) await log(store, t, runId, [accepted(), { ...finished(), notify }]);
+      const [first] = await store.notices.claim(hook, 9, later);
+      await store.notices.finishAttempt(first, { error: "down", retryAt: later });
+      const { items } = await store.notices.list({ tenant: "acme", limit: 9 });
+      expect(items.map(({ nextAttemptAt }) => nextAttemptAt)).toEqual([later, later]);
+
+      await store.notices.retry("acme", first.id);
+      const again = await store.notices.claim(hook, 9, later);
+      expect(again).toMatchObject([{ runId: "r" }]);
+      await store.notices.finishAttempt(again[0], {});
+      expect(await store.notices.claim(hook, 9, later)).toMatchObject([{ runId: "s" }]);
+    });
+
     it("lets one renew a session, and brings back none that was deleted or has expired", async () => {
       const { sessions } = store;
       await sessions.add("old", "x", at(0));
