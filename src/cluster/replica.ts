@@ -1,11 +1,11 @@
 import { setMaxListeners } from "node:events";
-import { setTimeout as sleep } from "node:timers/promises";
 import { messageOf } from "../core/errors.ts";
-import type { ThreadKey } from "../core/log.ts";
+import { idOf, type ThreadKey } from "../core/log.ts";
 import type { Logger } from "../core/logger.ts";
 import type { Store } from "../core/store.ts";
 import type { Bus, Cluster, RunRecord, Runs } from "../host/cluster.ts";
-import { untilAborted, waitAtMost } from "../util/abort.ts";
+import { sleep, untilAborted, waitAtMost } from "../util/abort.ts";
+import { newId } from "../util/ids.ts";
 
 /** This is twice the limit on one machine, because deploys and lost nodes also end replicas, and no run causes those. */
 const MAX_CRASHES = 8;
@@ -13,43 +13,66 @@ const MAX_CRASHES = 8;
 const PROMPT_TAKEOVERS = 3;
 const FIRST_PAUSE_MS = 2000;
 const PASS_ON_FOR_MS = 15_000;
-const PASS_ON_EVERY_MS = 100;
+const AGAIN_AFTER_MS = 100;
+const AFTER_FAILURE_MS = 1000;
 const SWEEP_BATCH = 20;
 const LAST_DISPATCHES_MS = 2000;
+/** A replica that works on this many threads hands further ones to the coordinator, which may give it as many again. */
+export const MAX_THREADS = 500;
 
 /** The work that the coordinator gives to a replica. */
 export interface ReplicaHandlers {
-  /** Executes the thread's next run, and says whether there is more. `isCurrent` checks that the thread is still ours. */
-  work(thread: ThreadKey, isCurrent: () => Promise<boolean>): Promise<boolean>;
+  /** Executes the thread's runs until none is ready. Gives true if it has left one for another replica. */
+  work(thread: ThreadKey): Promise<boolean>;
+  /** Finds the runs that no live replica has. */
   sweep(): Promise<void>;
 }
 
-/** Decides which replica works on which thread, and when a replica counts as dead. */
+/** Decides when a replica counts as dead, and finds a replica for a thread that has none. */
 export interface Coordinator {
-  /** Makes a replica call `work` for the thread after this, and again until it says that there is no more. */
+  /** False while the other replicas may take this one for dead. */
+  readonly isPresent: boolean;
+  isAlive(replica: string): Promise<boolean>;
+  /** Makes a replica call `work` for the thread after this, and again until one leaves nothing. */
   wake(thread: ThreadKey): Promise<void>;
-  /** Works like `wake`, but does nothing if a replica already has the thread. */
+  /** Works like `wake`, but does nothing if an earlier call is still being followed. */
   ensure(thread: ThreadKey): Promise<void>;
-  /** Makes one replica call `sweep`, unless one has just done so. */
+  /** Makes one replica call `sweep`, unless one has just done so. One also does as soon as a replica has died. */
   sweep(): Promise<void>;
-  /** Resolves once this replica is ready to be given work. */
-  serve(handlers: ReplicaHandlers, until: AbortSignal): Promise<void>;
+  /** Resolves once the replica is ready to be given work. It gets work until `until` aborts, and is alive until `close`. */
+  serve(replica: string, handlers: ReplicaHandlers, until: AbortSignal): Promise<void>;
   close(): Promise<void>;
 }
 
 export interface ReplicaParts {
   coordinator: Coordinator;
   bus: Bus;
-  store: Pick<Store, "unfinishedThreads">;
+  store: Pick<Store, "unfinishedThreads" | "claimedThreads">;
   logger: Logger;
 }
 
-/** This process's part in a cluster. */
+/** Whether this replica takes a run, leaves it to the live replica that has it, or passes it on to any other. */
+type Decision = "take" | "leave" | "pass on";
+
+/** A thread that this replica works on. */
+interface ActiveThread {
+  /** Whether it may have got a run since it was last read. */
+  isWoken: boolean;
+  loop?: Promise<boolean>;
+}
+
+/**
+ * This process's part in a cluster. A replica executes the runs that it accepts, and names itself in each `run.started`.
+ * No other replica touches such a run while this one is alive, so this one must not let go of it until it closes.
+ */
 export class Replica implements Cluster {
+  readonly id = newId("replica");
   readonly maxCrashes = MAX_CRASHES;
   readonly bus: Bus;
   readonly #retired = new AbortController();
   readonly #dispatches = new Set<Promise<unknown>>();
+  readonly #threads = new Map<string, ActiveThread>();
+  #host: { runs: Pick<Runs, "workOn">; serves: (expert: string) => boolean } | undefined;
 
   constructor(private readonly parts: ReplicaParts) {
     this.bus = parts.bus;
@@ -57,27 +80,21 @@ export class Replica implements Cluster {
   }
 
   async join(runs: Pick<Runs, "workOn">, serves: (expert: string) => boolean): Promise<void> {
-    const handlers: ReplicaHandlers = {
-      work: (key, isCurrent) =>
-        runs.workOn(key, async (run, { updatedAt }) => {
-          // In a rolling deploy, another replica may have an expert that this one lacks. If none has, the run fails.
-          const isForAnother = !serves(run.accepted.expert) && Date.now() - Date.parse(updatedAt) < PASS_ON_FOR_MS;
-          if (isForAnother) return sleep(PASS_ON_EVERY_MS, false);
-          return run.status !== "running" || this.#mayTakeOver(run, isCurrent);
-        }),
-      sweep: () => this.#dispatchAll(),
-    };
-    await this.parts.coordinator.serve(handlers, this.#retired.signal);
+    this.#host = { runs, serves };
+    const handlers: ReplicaHandlers = { work: (key) => this.#work(key), sweep: () => this.#sweep() };
+    await this.parts.coordinator.serve(this.id, handlers, this.#retired.signal);
   }
 
   dispatch(thread: ThreadKey): void {
-    const waking = this.parts.coordinator
-      .wake(thread)
+    const { coordinator, logger } = this.parts;
+    const hasRoom = this.#threads.size < MAX_THREADS || this.#threads.has(idOf(thread));
+    const dispatching = (coordinator.isPresent && hasRoom ? this.#work(thread) : Promise.resolve(true))
+      .then((isLeft) => (isLeft ? coordinator.wake(thread) : undefined))
       .catch((error: unknown) => {
-        this.parts.logger.warn(thread, `the run is stored, and starts when Temporal is back: ${messageOf(error)}`);
+        logger.warn(thread, `the run is stored, and starts when Temporal is back: ${messageOf(error)}`);
       })
-      .finally(() => this.#dispatches.delete(waking));
-    this.#dispatches.add(waking);
+      .finally(() => this.#dispatches.delete(dispatching));
+    this.#dispatches.add(dispatching);
   }
 
   async sweep(): Promise<void> {
@@ -97,23 +114,87 @@ export class Replica implements Cluster {
     await this.parts.coordinator.close();
   }
 
-  /**
-   * After several crashes it pauses first, so that a series of kills does not use up the run's attempts. It checks
-   * `isCurrent` last, because a replica that was frozen meanwhile must not take the run from its replacement.
-   */
-  async #mayTakeOver({ crashes }: RunRecord, isCurrent: () => Promise<boolean>): Promise<boolean> {
-    const { signal } = this.#retired;
-    if (crashes >= PROMPT_TAKEOVERS) {
-      await sleep(FIRST_PAUSE_MS * 2 ** Math.min(4, crashes - PROMPT_TAKEOVERS), undefined, { signal }).catch(() => {});
-    }
-    return untilAborted(isCurrent(), signal).catch(() => false);
+  /** Each thread has one loop, whose result all its callers share. */
+  #work(key: ThreadKey): Promise<boolean> {
+    const thread = this.#threads.get(idOf(key)) ?? { isWoken: true };
+    this.#threads.set(idOf(key), thread);
+    thread.isWoken = true;
+    thread.loop ??= this.#loop(key, thread);
+    return thread.loop;
   }
 
-  /** Finds the runs whose replica died, or could not reach Temporal, between storing and dispatching them. */
-  async #dispatchAll(): Promise<void> {
-    const threads = await this.parts.store.unfinishedThreads();
-    while (threads.length > 0 && !this.#retired.signal.aborted) {
-      await Promise.all(threads.splice(0, SWEEP_BATCH).map((thread) => this.parts.coordinator.ensure(thread)));
+  async #loop(key: ThreadKey, thread: ActiveThread): Promise<boolean> {
+    try {
+      for (let previous: RunRecord | undefined; thread.isWoken; ) {
+        if (this.#retired.signal.aborted) return true;
+        thread.isWoken = false;
+        const { run, decision, isUnfinished } = await this.#attempt(key);
+        if (!isUnfinished || decision === "leave") continue;
+        // A run that no replica takes, or that ends each attempt at once, must not keep the processes busy.
+        if (decision === "pass on" || run === previous) await this.#pause(AGAIN_AFTER_MS);
+        if (decision === "pass on") return true;
+        previous = run;
+        thread.isWoken = true;
+      }
+      return false;
+    } finally {
+      this.#threads.delete(idOf(key));
     }
+  }
+
+  /** Executes the thread's next run if it is for this replica. `isUnfinished` says that the thread then still has a run. */
+  async #attempt(key: ThreadKey): Promise<{ run?: RunRecord; decision?: Decision; isUnfinished: boolean }> {
+    if (!this.#host) return { decision: "pass on", isUnfinished: true };
+    const { runs, serves } = this.#host;
+    let seen: { run: RunRecord; decision: Decision } | undefined;
+    try {
+      const isUnfinished = await runs.workOn(key, async (run, { updatedAt }) => {
+        // In a rolling deploy, another replica may have an expert that this one lacks. If none has, the run fails.
+        const isForAnother = !serves(run.accepted.expert) && Date.now() - Date.parse(updatedAt) < PASS_ON_FOR_MS;
+        seen = { run, decision: await this.#decide(run, isForAnother) };
+        return seen.decision === "take";
+      });
+      return { ...seen, isUnfinished };
+    } catch (error) {
+      this.parts.logger.warn(key, `the thread cannot go on yet: ${messageOf(error)}`);
+      await this.#pause(AFTER_FAILURE_MS);
+      return { isUnfinished: true };
+    }
+  }
+
+  /** After several crashes it pauses first, so that a series of kills does not use up the run's attempts. */
+  async #decide({ status, crashes, replica }: RunRecord, isForAnother: boolean): Promise<Decision> {
+    const { coordinator } = this.parts;
+    if (status === "running") {
+      if (crashes >= PROMPT_TAKEOVERS) await this.#pause(FIRST_PAUSE_MS * 2 ** Math.min(4, crashes - PROMPT_TAKEOVERS));
+      if (replica === this.id) return "take";
+      // If Temporal cannot say, the run is left too. The next sweep asks again.
+      const isAlive = replica && untilAborted(coordinator.isAlive(replica), this.#retired.signal).catch(() => true);
+      if (await isAlive) return "leave";
+    }
+    return isForAnother || !coordinator.isPresent ? "pass on" : "take";
+  }
+
+  /**
+   * Takes over the runs of dead replicas. A run that nobody has claimed goes to the coordinator: its replica may have died
+   * just after storing it, or may have no slot for it.
+   */
+  async #sweep(): Promise<void> {
+    const { store, coordinator } = this.parts;
+    const claimed = await store.claimedThreads();
+    for (const replica of new Set(claimed.map((claim) => claim.replica))) {
+      if (await coordinator.isAlive(replica)) continue;
+      for (const { replica: holder, ...thread } of claimed) if (holder === replica) this.dispatch(thread);
+    }
+    const claimedIds = new Set(claimed.map(idOf));
+    const threads = (await store.unfinishedThreads()).filter((thread) => !claimedIds.has(idOf(thread)));
+    while (threads.length > 0 && !this.#retired.signal.aborted) {
+      await Promise.all(threads.splice(0, SWEEP_BATCH).map((thread) => coordinator.ensure(thread)));
+    }
+  }
+
+  /** Ends early if the replica retires. */
+  #pause(ms: number): Promise<void> {
+    return sleep(ms, this.#retired.signal).catch(() => {});
   }
 }

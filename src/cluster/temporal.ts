@@ -8,16 +8,12 @@ import { readTlsFiles } from "../net/tls.ts";
 import { waitAtMost } from "../util/abort.ts";
 import { fingerprint } from "../util/json.ts";
 import { workflowBundle } from "./bundle.ts";
-import type { Coordinator, ReplicaHandlers } from "./replica.ts";
+import { HEARTBEAT_MS, MAX_POLLS, Presence } from "./presence.ts";
+import { type Coordinator, MAX_THREADS, type ReplicaHandlers } from "./replica.ts";
 import type { Sdk } from "./sdk.ts";
 
-const HEARTBEAT_MS = 500;
 const CONNECT_MS = 15_000;
 const LAST_REPORTS_MS = 3000;
-/** The most runs that one replica executes at once. Further ones wait in Temporal for any replica that has room. */
-const MAX_RUNS = 1000;
-/** Each poll that a frozen replica has left open can delay a task by one heartbeat time-out, so there are few polls. */
-const POLLS = { type: "simple-maximum", maximum: 2 } as const;
 
 type TLSConfig = { serverRootCACertificate?: Buffer; clientCertPair?: { crt: Buffer; key: Buffer } };
 type Settings = NonNullable<Config["temporal"]>;
@@ -43,7 +39,7 @@ async function tlsOf(settings: TlsSettings): Promise<TLSConfig> {
   return { serverRootCACertificate: ca, clientCertPair: cert && key && { crt: cert, key } };
 }
 
-/** Temporal as the cluster's coordinator. All that it is ever given is the tenant and the id of a thread. */
+/** Temporal as the cluster's coordinator. All that it is ever given is the tenant and the id of a thread, and the ids of replicas. */
 export async function connectTemporal(sdk: Sdk, settings: Settings, logger: Logger): Promise<Coordinator> {
   const { address, namespace, taskQueue, apiKey } = settings;
   const unreachable = (cause: unknown): never => {
@@ -70,16 +66,15 @@ export async function connectTemporal(sdk: Sdk, settings: Settings, logger: Logg
   });
   const unlessRunning = { workflowIdConflictPolicy: "USE_EXISTING" } as const;
 
-  async function heartbeating<T>(work: (isCurrent: () => Promise<boolean>) => Promise<T>): Promise<T> {
+  const presence = new Presence(sdk, client, (replica) => workflow(`replica/${replica}`));
+  const closed = new AbortController();
+  const warnOfSweep = (error: unknown): void =>
+    logger.warn({}, `the runs of a dead replica wait for the next sweep: ${messageOf(error)}`);
+
+  function heartbeating<T>(work: () => Promise<T>): Promise<T> {
     const context = sdk.activity.Context.current();
-    // A heartbeat sent by hand gets an answer: the server refuses it once it has given the activity to another.
-    const isCurrent = (): Promise<boolean> =>
-      client.activity.heartbeat(context.info.taskToken).then(
-        () => true,
-        () => false,
-      );
     const beating = setInterval(() => context.heartbeat(), HEARTBEAT_MS);
-    return work(isCurrent).finally(() => clearInterval(beating));
+    return work().finally(() => clearInterval(beating));
   }
 
   const createWorker = (handlers: ReplicaHandlers, code: string) =>
@@ -89,18 +84,23 @@ export async function connectTemporal(sdk: Sdk, settings: Settings, logger: Logg
       taskQueue,
       workflowBundle: { code },
       activities: {
-        work: (key: ThreadKey) => heartbeating((isCurrent) => handlers.work(key, isCurrent)),
+        work: (key: ThreadKey) => heartbeating(() => handlers.work(key)),
         sweep: () => heartbeating(() => handlers.sweep()),
+        watch: () => presence.watch(() => handlers.sweep().catch(warnOfSweep)),
       },
-      maxConcurrentActivityTaskExecutions: MAX_RUNS,
-      maxCachedWorkflows: MAX_RUNS,
+      maxConcurrentActivityTaskExecutions: MAX_THREADS,
+      maxCachedWorkflows: MAX_THREADS,
       maxHeartbeatThrottleInterval: HEARTBEAT_MS,
       stickyQueueScheduleToStartTimeout: "1s",
-      activityTaskPollerBehavior: POLLS,
+      activityTaskPollerBehavior: { type: "simple-maximum", maximum: MAX_POLLS },
     });
 
   let serving: Promise<void> | undefined;
   return {
+    get isPresent() {
+      return presence.isConfirmed;
+    },
+    isAlive: (replica) => presence.isAlive(replica),
     async wake(key) {
       await client.workflow.signalWithStart("thread", { ...workflowOf(key), signal: "wake" });
     },
@@ -110,7 +110,7 @@ export async function connectTemporal(sdk: Sdk, settings: Settings, logger: Logg
     async sweep() {
       await client.workflow.start("sweep", { ...workflow("sweep"), ...unlessRunning });
     },
-    async serve(handlers, until) {
+    async serve(replica, handlers, until) {
       const code = await workflowBundle(sdk);
       let first: ReturnType<typeof createWorker> | undefined = createWorker(handlers, code);
       await first.catch(unreachable);
@@ -127,8 +127,10 @@ export async function connectTemporal(sdk: Sdk, settings: Settings, logger: Logg
           await sleep(1000, undefined, { signal: until }).catch(() => {});
         } while (!until.aborted);
       })();
+      await presence.keep(replica, closed.signal);
     },
     async close() {
+      closed.abort();
       const closing = Promise.resolve(serving).then(() => connection.close());
       await waitAtMost(closing, LAST_REPORTS_MS);
     },

@@ -11,7 +11,7 @@ const ON_ANY_REPLICA = {
   retry: { initialInterval: "100ms", maximumInterval: "1s" },
 } as const;
 
-/** Has replicas execute the thread's runs, one at a time and in the log's order. It ends when no run is ready. */
+/** Finds a replica for a thread whose run did not start where it was accepted. It ends when no run is left to place. */
 export async function thread(key: ThreadKey): Promise<void> {
   let hasWork = true;
   setHandler(defineSignal("wake"), () => {
@@ -28,4 +28,10 @@ export async function thread(key: ThreadKey): Promise<void> {
 export async function sweep(): Promise<void> {
   await scheduleActivity("sweep", [], ON_ANY_REPLICA);
   await sleep("5s");
+}
+
+/** Runs for as long as one replica is alive. That replica sends the activities' heartbeats, wherever they began. */
+export async function replica(activityIds: string[]): Promise<void> {
+  const options = { ...ON_ANY_REPLICA, startToCloseTimeout: "3650d" } as const;
+  await Promise.all(activityIds.map((activityId) => scheduleActivity("watch", [], { ...options, activityId })));
 }

@@ -101,7 +101,7 @@ export type Fact =
       large?: LargeFields;
     }
   /** The process that logs this takes the run's lease. Earlier holders can no longer log for the run. */
-  | { type: "run.started"; reason: StartReason }
+  | { type: "run.started"; reason: StartReason; replica?: string }
   /** The process released the lease in good order, so the next start does not count as a crash. */
   | { type: "run.suspended" }
   /** Ends the run, unless it is `interrupted`. Usage and duration are totals; duration leaves out queueing and pauses. */

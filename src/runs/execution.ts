@@ -61,6 +61,8 @@ export interface Environment {
   /** True once the process is shutting down. Calls in flight may finish, but no new step or call begins. */
   readonly isDraining: boolean;
   readonly maxCrashes: number;
+  /** The id of this process, if it is one of a cluster. */
+  readonly replica?: string;
   publish(event: RunEvent, thread: Thread): void;
 }
 
@@ -187,7 +189,7 @@ export class Execution {
     const [started] = await this.thread.write(
       (state) =>
         state.openRuns[0] === run && run.status !== "interrupted" && run.lease === lease
-          ? [{ type: "run.started", reason, runId: run.id, branch: MAIN_BRANCH }]
+          ? [{ type: "run.started", reason, replica: this.environment.replica, runId: run.id, branch: MAIN_BRANCH }]
           : [],
       this.environment.storeRetries.policy(),
     );

@@ -10,6 +10,8 @@ export interface Bus {
 
 /** The other processes that serve the same log. Any of them may be the one that executes a run. */
 export interface Peers {
+  /** Names this process in the `run.started` entries that it writes. */
+  readonly id: string;
   /** Replaces `MAX_CRASHES`. */
   readonly maxCrashes: number;
   readonly bus: Bus;

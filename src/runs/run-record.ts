@@ -61,6 +61,8 @@ export class RunRecord {
   error: RunError | undefined;
   /** The `seq` of the latest `run.started`. Only the process that wrote that entry may log for this run. */
   lease = 0;
+  /** In a cluster, the id of that process. */
+  replica: string | undefined;
   /** The `seq` at which it last paused. */
   pausedAt = 0;
   /** How often it was started again after a crash, with no progress since. */
@@ -148,6 +150,7 @@ export class RunRecord {
         if (this.status === "running") this.crashes++;
         this.status = "running";
         this.lease = entry.seq;
+        this.replica = entry.replica;
         this.hasNewAnswers = false;
         this.#workingSince = Date.parse(entry.time);
         break;

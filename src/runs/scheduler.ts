@@ -51,6 +51,7 @@ export class Scheduler implements Environment {
   readonly background = new BackgroundJobs();
   readonly storeRetries: StoreRetries;
   readonly maxCrashes: number;
+  readonly replica: string | undefined;
   isDraining = false;
   #isClosing = false;
   #relay: Relay | undefined;
@@ -65,6 +66,7 @@ export class Scheduler implements Environment {
     const { log, peers, source, logger = silentLogger, storeWaitMs = Infinity } = options;
     this.logger = logger;
     this.maxCrashes = peers?.maxCrashes ?? MAX_CRASHES;
+    this.replica = peers?.id;
     this.subscribers = new Subscribers(log);
     const observe: Observer = (...seen) => this.#onEntry(...seen);
     const open = (key: ThreadKey): Thread =>

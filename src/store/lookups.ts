@@ -76,6 +76,12 @@ export async function unfinishedThreads(db: Db): Promise<ThreadKey[]> {
   return (await execute(db, query)).rows;
 }
 
+export async function claimedThreads(db: Db): ReturnType<Store["claimedThreads"]> {
+  const open = db.selectFrom("runs").select(KEY).select("replica").where("ended_at", "is", null);
+  const claimed = open.where("replica", "is not", null).$narrowType<{ replica: string }>();
+  return (await execute(db, claimed)).rows;
+}
+
 export async function threadsWithExpiredQuestions(db: Db, time: string): Promise<ThreadKey[]> {
   // No `distinct`: for that the planner would walk all questions by thread, and not the expired ones by time.
   const { rows } = await execute(

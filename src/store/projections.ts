@@ -50,8 +50,8 @@ const touchThread = prepared((db, at: Where) =>
     .where((eb) => eb.and(inThread(at))),
 );
 
-const setStatus = prepared((db, at: Where & { status: RunStatus }) =>
-  db.updateTable("runs").set({ status: at.status }).where(openRun(at)),
+const setStatus = prepared((db, at: Where & { status: RunStatus; replica?: string }) =>
+  db.updateTable("runs").set({ status: at.status, replica: at.replica }).where(openRun(at)),
 );
 
 const endRun = prepared((db, at: Where & Usage & { status: RunStatus; ms: number }) =>
@@ -59,6 +59,7 @@ const endRun = prepared((db, at: Where & Usage & { status: RunStatus; ms: number
     .updateTable("runs")
     .set({
       status: at.status,
+      replica: sql`null`,
       last_seq: at.seq,
       ended_at: at.time,
       duration_ms: at.ms,
@@ -207,6 +208,8 @@ export function project(tx: Db, { tenant, threadId }: ThreadKey, entry: LogEntry
     case "run.accepted":
       return accepted(tx, at(), entry);
     case "run.started":
+      return setStatus(tx, { ...at(), status: "running", replica: entry.replica });
+    case "run.suspended":
       return setStatus(tx, { ...at(), status: "running" });
     case "run.finished":
       return finished(tx, at(), entry);

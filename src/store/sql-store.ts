@@ -6,7 +6,14 @@ import { deleteThread, prune } from "./deletion.ts";
 import { appendEntries, readEntries } from "./entries.ts";
 import { encodeEntry } from "./entry-rows.ts";
 import { runKpis, toolKpis } from "./kpi.ts";
-import { findRun, idleThreads, listInterrupts, threadsWithExpiredQuestions, unfinishedThreads } from "./lookups.ts";
+import {
+  claimedThreads,
+  findRun,
+  idleThreads,
+  listInterrupts,
+  threadsWithExpiredQuestions,
+  unfinishedThreads,
+} from "./lookups.ts";
 import { memoryStore } from "./memory.ts";
 import { noticeStore } from "./notices.ts";
 import { postStore } from "./posts.ts";
@@ -54,6 +61,7 @@ export function sqlStore(engine: Engine, logger?: Logger): Store {
       database.read((db) => findRun(db, { tenant, caller: user, idempotency_key: key })),
     interrupts: (query) => database.read((db) => listInterrupts(db, query)),
     unfinishedThreads: () => database.read(unfinishedThreads),
+    claimedThreads: () => database.read(claimedThreads),
     openThreads: () => database.read(openThreads),
     threadsWithExpiredQuestions: (time) => database.read((db) => threadsWithExpiredQuestions(db, time)),
     idleThreads: (time, limit) => database.read((db) => idleThreads(db, time, limit)),

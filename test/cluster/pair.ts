@@ -9,8 +9,9 @@ import { say } from "../harness.ts";
 export const t = { tenant: "local", threadId: "t" };
 
 /**
- * Two replicas of these graphs on one store. The test is their coordinator, and so chooses who works when, and their
- * network, which drops all messages while `isCut` is set.
+ * Two replicas of these graphs on one store. The test is their network, which drops all messages while `isCut` is set.
+ * It is also their coordinator: a replica works only when it is told to, until the test makes it `present`, and the other
+ * takes it for dead unless its `isAlive` says otherwise.
  */
 export async function startPair(...graphs: { program }[]) {
   const store = await openStore({ file: ":memory:" });
@@ -19,10 +20,11 @@ export async function startPair(...graphs: { program }[]) {
   async function start(n: number) {
     const { program } = graphs[n] ?? graphs[0];
     const [wake, observe, done] = [vi.fn(async () => {}), vi.fn(), async () => {}];
+    const [ensure, isAlive] = [vi.fn(async () => {}), vi.fn(async (_replica: string) => false)];
     const serves = vi.fn(() => true);
     const read = vi.fn(store.read);
     let handlers: ReplicaHandlers;
-    const serve = async (given: ReplicaHandlers) => {
+    const serve = async (_id: string, given: ReplicaHandlers) => {
       handlers = given;
     };
     const bus = {
@@ -33,7 +35,7 @@ export async function startPair(...graphs: { program }[]) {
       },
       close: done,
     };
-    const coordinator = { wake, ensure: wake, sweep: done, serve, close: done };
+    const coordinator = { isPresent: false, isAlive, wake, ensure, sweep: done, serve, close: done };
     const peers = new Replica({ coordinator, bus, store, logger: silentLogger });
     const runs = new Runs({
       log: { ...store, read },
@@ -48,11 +50,20 @@ export async function startPair(...graphs: { program }[]) {
     onTestFinished(() => runs.close(0).then(() => peers.close()));
     return {
       runs,
+      peers,
       wake,
+      ensure,
+      isAlive,
       observe,
       serves,
+      read,
       send: (text: string) => runs.submit({ ...t, caller: LOCAL_IDENTITY, expert: "probe", input: say(text), program }),
-      work: (isCurrent = async () => true) => handlers.work(t, isCurrent),
+      work() {
+        coordinator.isPresent = true;
+        return handlers.work(t).finally(() => (coordinator.isPresent = false));
+      },
+      present: () => Object.assign(coordinator, { isPresent: true }),
+      sweep: () => handlers.sweep(),
       erase: () => runs.delete(t, done),
       /** A replica catches up with each thread that it is using when its connection comes back. */
       async isUsingThread() {

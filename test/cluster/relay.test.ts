@@ -86,6 +86,7 @@ it("takes back the text of a replica that lost the run, and ignores what it stil
   const [first, second] = [typist(), typist()];
   const { a, b, network } = await startPair(first.graph, second.graph);
   const reader = read(await b.send("go"));
+  a.isAlive.mockResolvedValue(true);
   void a.work();
   await first.type("old");
   await expect.poll(() => reader.shown).toBe("old");

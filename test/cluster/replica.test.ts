@@ -20,11 +20,21 @@ function heldModel() {
 const starts = async (store) => (await store.read(t, { type: "run.started" })).length;
 
 describe("a run", () => {
-  it("is worked on only where the coordinator says, one for each turn, and counted only there", async () => {
+  it("is executed by the replica that accepted it, with no call to the coordinator", async () => {
+    const { a, store } = await startPair(loop(planningModel(), []));
+    a.present();
+    for (const run of [await a.send("one"), await a.send("two")]) expect((await run.reply()).status).toBe("completed");
+    expect([a.wake, a.ensure, a.isAlive].flatMap(({ mock }) => mock.calls)).toEqual([]);
+    expect(await store.read(t, { type: "run.started" })).toMatchObject([
+      { replica: a.peers.id },
+      { replica: a.peers.id },
+    ]);
+  });
+
+  it("goes where the coordinator says if its replica may be taken for dead, and is counted only there", async () => {
     const { a, b, store } = await startPair(loop(planningModel(), []));
     const [first, second] = [await a.send("one"), await a.send("two")];
     expect([a.wake.mock.calls[0], await starts(store)]).toEqual([[t], 0]);
-    expect([await b.work(), await starts(store)]).toEqual([true, 1]);
     expect([await b.work(), await starts(store)]).toEqual([false, 2]);
     for (const run of [first, second]) expect((await run.reply()).status).toBe("completed");
     expect(a.observe.mock.calls.map(([entry]) => entry.type)).toEqual(["run.accepted", "run.accepted"]);
@@ -36,6 +46,7 @@ describe("a run", () => {
     const [slow, next] = [heldModel(), heldModel()];
     const { a, b, store } = await startPair(loop(slow.model, []), loop(next.model, []));
     const run = await a.send("go");
+    a.isAlive.mockResolvedValue(true);
     const lost = a.work();
     const signal = await slow.asked;
     const taken = b.work();
@@ -46,14 +57,19 @@ describe("a run", () => {
     expect([(await run.reply()).answer, await starts(store)]).toEqual(["mine", 2]);
   });
 
-  it("stays where it is at a second turn on the same replica, and at a stale one on the other", async () => {
+  it("stays where it is at a second turn on the same replica, and on the other while it is alive or may be", async () => {
     const held = heldModel();
     const { a, b, store } = await startPair(loop(held.model, []));
     await a.send("go");
     const first = a.work();
     await held.asked;
     const second = a.work();
-    await b.work(async () => false);
+    b.isAlive.mockResolvedValueOnce(true).mockRejectedValueOnce(new Error("no answer"));
+    expect([await b.work(), await b.work(), b.isAlive.mock.calls]).toEqual([
+      false,
+      false,
+      [[a.peers.id], [a.peers.id]],
+    ]);
     held.reply("done");
     expect([await first, await second, await starts(store)]).toEqual([false, false, 1]);
   });
@@ -61,14 +77,63 @@ describe("a run", () => {
   it("is not taken by a replica that was replaced between its question and its claim", async () => {
     const held = heldModel();
     const { a, b, store, network } = await startPair(loop(held.model, []));
-    await log(store, t, (await a.send("go")).runId, [started]);
+    await log(store, t, (await a.send("go")).runId, [{ ...started, replica: "dead" }]);
     network.isCut = true;
-    await a.work(async () => {
+    a.isAlive.mockResolvedValue(true).mockImplementationOnce(async () => {
       void b.work();
       await held.asked;
-      return true;
+      return false;
     });
+    await a.work();
     expect(await starts(store)).toBe(2);
+  });
+
+  it("is taken over at a sweep once its replica is dead, and not before", async () => {
+    const { a, b, store } = await startPair(loop(planningModel(), []));
+    const run = await a.send("go");
+    await log(store, t, run.runId, [{ ...started, replica: "other" }]);
+    b.present();
+    b.isAlive.mockResolvedValueOnce(true);
+    await b.sweep();
+    expect([await b.isUsingThread(), await starts(store)]).toEqual([false, 1]);
+    await b.sweep();
+    expect([(await run.reply()).status, b.wake.mock.calls, b.ensure.mock.calls]).toEqual(["completed", [], []]);
+  });
+
+  it.each([
+    ["was never claimed", []],
+    ["was claimed by an older release", [started]],
+    ["was let go by a replica that is still alive", [{ ...started, replica: "other" }, { type: "run.suspended" }]],
+  ])("is handed to the coordinator at a sweep if it %s", async (_how, facts) => {
+    const { a, b, store } = await startPair(loop(planningModel(), []));
+    const run = await a.send("go");
+    await log(store, t, run.runId, facts);
+    b.isAlive.mockResolvedValue(true);
+    await b.sweep();
+    expect(b.ensure.mock.calls).toEqual([[t]]);
+    await b.work();
+    expect((await run.reply()).status).toBe("completed");
+  });
+
+  it("is tried again by its replica after a failed read, since no other would take it", async () => {
+    const { a, store } = await startPair(loop(planningModel(), []));
+    const run = await a.send("go");
+    await log(store, t, run.runId, [{ ...started, replica: a.peers.id }]);
+    a.isAlive.mockResolvedValue(true);
+    a.read.mockRejectedValueOnce(new Error("no connection"));
+    expect([await a.work(), (await run.reply()).status]).toEqual([false, "completed"]);
+  });
+
+  it("is handed to the coordinator by a replica that is leaving", async () => {
+    const held = heldModel();
+    const { a } = await startPair(loop(held.model, []));
+    a.present();
+    await a.send("one");
+    await a.send("two");
+    await held.asked;
+    a.peers.retire();
+    held.reply("done");
+    await expect.poll(() => a.wake.mock.calls[0]).toEqual([t]);
   });
 
   it("is passed on by a replica that lacks its expert, but not for ever", async () => {
@@ -112,6 +177,7 @@ describe("a thread that was deleted on one replica", () => {
     const fresh = loop(scriptedModel(hangAfter(begun.open)), []);
     const { a, b, store, network } = await startPair(loop(old.model, tool), fresh);
     const run = await a.send("go");
+    a.isAlive.mockResolvedValue(true);
     const working = a.work();
     await old.asked;
     const { length } = await store.read(t);

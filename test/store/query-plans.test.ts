@@ -50,6 +50,10 @@ it.each([
   ["a user's threads with an expert", () => store.threads({ ...page, user: "a", expert: "x" }), "threads_by_owner"],
   ["shared threads", () => store.threads({ ...page, shared: true }), "threads_shared (tenant=?)"],
   ["writes", () => store.writes.list({ ...page, since: at(0) }), "writes_by_tenant (tenant=? AND started_at>?)"],
+  ["a user's writes", () => store.writes.list({ ...page, user: "ann" }), "writes_by_caller"],
+  ["writes by outcome", () => store.writes.list({ ...page, outcome: "unknown" }), "writes_by_outcome"],
+  ["a server's writes", () => store.writes.list({ ...page, server: "ops" }), "writes_by_server"],
+  ["a call's write", () => store.writes.list({ ...page, callId: "c", outcome: "unknown" }), "writes_by_call "],
   ["a write", () => store.writes.list({ ...page, id: "w" }), "(tenant=? AND id=?)"],
   ["a run", () => store.run("acme", "t"), "(tenant=? AND run_id=?)"],
   ["a run by its key", () => store.runByIdempotencyKey("acme", "ann", "k"), "caller=? AND idempotency_key=?)"],
@@ -62,6 +66,7 @@ it.each([
     "threads_by_trigger (tenant=? AND trigger_name=?)",
   ],
   ["incidents", () => store.threads({ ...page, incident: "any" }), "threads_incidents (tenant=?)"],
+  ["firing incidents", () => store.threads({ ...page, incident: "firing" }), "threads_by_incident"],
   ["a group's incident", () => store.triggers.latestIncident(trigger, "g"), "trigger_name=? AND group_key=?)"],
   ["alerts", () => store.triggers.knownAlerts(trigger, ["a", "b"]), "trigger_name=? AND key=?)"],
   ["firing alerts", () => store.triggers.firingAmong(t, ["a", "b"]), "is_firing=? AND subject=?)"],
@@ -69,13 +74,19 @@ it.each([
   ["when the team was told", () => store.triggers.lastTold(trigger, "rate"), "receipts_told"],
   ["receipts", () => store.triggers.receipts(page), "receipts_by_tenant"],
   ["a trigger's receipts", () => store.triggers.receipts({ ...page, ...trigger }), "receipts_by_trigger"],
+  ["receipts by outcome", () => store.triggers.receipts({ ...page, outcome: "rate" }), "receipts_by_outcome"],
+  ["failed notices", () => store.notices.list({ ...page, status: "failed" }), "notices_by_status"],
+  ["a notifier's notices", () => store.notices.list({ ...page, ...notifier }), "notices_by_notifier"],
+  ["a thread's notices", () => store.notices.list({ ...page, threadId: "t" }), "notices_by_thread"],
+  ["notices that hold up others", () => store.notices.claim(notifier, 1, at(1)), "notices_unsent"],
   ["notices", () => store.notices.list(page), "notices_by_tenant"],
   [
     "due notices",
     () => store.notices.claim(notifier, 1, at(1)),
     "notices_due (tenant=? AND notifier=? AND next_attempt_at<?)",
   ],
-  ["waiting notices", () => store.notices.backlog(notifier), "notices_due"],
+  ["waiting notices", () => store.notices.backlog(notifier), "COVERING INDEX notices_due"],
+  ["claimed threads", () => store.claimedThreads(), "INDEX runs_open"],
   ["unfinished threads", () => store.unfinishedThreads(), "INDEX runs_open"],
 ])("finds %s through an index, without sorting", async (_what, work, step) => {
   const plan = await planOf(work);
@@ -95,6 +106,16 @@ it("begins with the few threads that can match, and not with all of a tenant's",
     expect(plan).toMatch(step);
     expect(plan).not.toContain("threads_by_tenant");
   }
+});
+
+it("begins with the writes that a member may be able to see, and the incidents that are firing", async () => {
+  const reader = { user: "bob", roles: ["sre"], experts: ["sentinel"] };
+  const write = { type: "tool.started", callId: "c", name: "drop", arguments: {}, safe: false, approvedBy: ["bob"] };
+  await log(store, key("written"), "w", [accepted(), write]);
+  const plan = await planOf(() => store.writes.list({ ...page, reader }));
+  expect(plan).toMatch(/writes_by_caller.*SEARCH r .*\(tenant=\? AND reader=\?\)/s);
+  expect(plan).not.toContain("writes_by_tenant");
+  expect(await planOf(() => store.threads({ ...page, reader, incident: "firing" }))).toContain("threads_by_incident");
 });
 
 it("reads only the window's rows for KPIs", async () => {

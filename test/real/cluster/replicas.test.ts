@@ -183,14 +183,14 @@ it("runs a message that was stored but never dispatched, and keeps a busy thread
   expectWhole(await entries("t"));
 
   const { workflow } = servers.temporal.client;
-  const filter = `TaskQueue = '${env.BELAY_TEMPORAL_TASK_QUEUE}' and ExecutionStatus = 'ContinuedAsNew'`;
-  const firstPart = async () => (await workflow.list({ query: filter })[Symbol.asyncIterator]().next()).value;
-  await expect.poll(firstPart).toBeDefined();
-  const { workflowId, runId } = await firstPart();
+  const filter = `TaskQueue = '${env.BELAY_TEMPORAL_TASK_QUEUE}' and WorkflowType = 'thread' and ExecutionStatus = 'Completed'`;
+  const first = async () => (await workflow.list({ query: filter })[Symbol.asyncIterator]().next()).value;
+  await expect.poll(first).toBeDefined();
+  const { workflowId, runId } = await first();
   const { events } = await workflow.getHandle(workflowId, runId).fetchHistory();
-  expect(events.length).toBeLessThan(250);
+  expect(events.length).toBeLessThan(45);
   const payloads = [...JSON.stringify(events).matchAll(/"data":"([^"]*)"/g)].map(([, data]) => atob(data));
-  expect(new Set(payloads)).toEqual(new Set(['{"tenant":"local","threadId":"t"}', "true"]));
+  expect(new Set(payloads)).toEqual(new Set(['{"tenant":"local","threadId":"t"}', "false"]));
 });
 
 it("forwards the caller's newest token from whichever replica has the run", async () => {

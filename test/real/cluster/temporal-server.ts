@@ -30,8 +30,7 @@ export async function startTemporal() {
       }
     },
     async stop() {
-      await connection.close();
-      await server.stop("SIGKILL");
+      await Promise.all([connection.close(), server.stop("SIGKILL")]);
     },
   };
 }
