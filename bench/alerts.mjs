@@ -8,7 +8,7 @@ import { startMock } from "./mock.mjs";
 import { figure, median, printTable, quantile } from "./report.mjs";
 import { inFolder, withService } from "./service.mjs";
 
-const SECRET = "the-secret-of-the-benchmark";
+export const SECRET = "the-secret-of-the-benchmark";
 const ALERTS_APART_MS = 60;
 const CHATS_APART_MS = 200;
 const NOTICES_WAIT_MS = 60_000;
@@ -19,7 +19,7 @@ const STORMS = {
   "Default limit, all at once": { apartMs: 0 },
 };
 
-async function sendAlert(url, n) {
+export async function sendAlert(url, n) {
   const alert = { status: "firing", labels: { alertname: `Alert${n}` }, startsAt: new Date(), fingerprint: `${n}` };
   const began = performance.now();
   const response = await fetch(`${url}/api/v1/triggers/alerts`, {

@@ -3,6 +3,7 @@ import { once } from "node:events";
 import http from "node:http";
 import { text } from "node:stream/consumers";
 import { answerOn, questionOn } from "./mock.mjs";
+import { median } from "./report.mjs";
 
 /** Question, tool call, result and answer. */
 export const MESSAGES_PER_TURN = 4;
@@ -13,9 +14,10 @@ const agent = new http.Agent({ keepAlive: true, timeout: 2000 });
 let sequence = 0;
 
 /** The body of a reply that must have status 200, and how long it took. */
-export async function request(url, body) {
+export async function request(url, body, key) {
   const began = performance.now();
-  const options = { agent, signal: AbortSignal.timeout(TURN_MS), headers: { "content-type": "application/json" } };
+  const headers = { "content-type": "application/json", ...(key && { authorization: `Bearer ${key}` }) };
+  const options = { agent, signal: AbortSignal.timeout(TURN_MS), headers };
   const sent = http.request(url, { ...options, method: body ? "POST" : "GET" }).end(body && JSON.stringify(body));
   const [response] = await once(sent, "response");
   const reply = await text(response);
@@ -45,6 +47,14 @@ export async function repeat(count, clients, job) {
   };
   await Promise.all(Array.from({ length: clients }, client));
   return results;
+}
+
+/** The median time of 50 requests for a list, which must have `rows` rows. They are in the reply's last array. */
+export async function listMs(url, key, rows) {
+  const replies = await repeat(50, 1, () => request(url, undefined, key));
+  const { length } = Object.values(JSON.parse(replies[0].reply)).findLast(Array.isArray);
+  if (length !== rows) throw new Error(`${url} listed ${length} rows, and not ${rows}.`);
+  return median(replies.map(({ ms }) => ms));
 }
 
 /** The cost of a turn on a new thread, under load. */

@@ -1,23 +1,24 @@
 // Belay at a usual size and at a multiple of it.
 import { pathToFileURL } from "node:url";
-import { atLength, MESSAGES_PER_TURN, repeat, request, turn, underLoad } from "./client.mjs";
+import { atLength, listMs, MESSAGES_PER_TURN, repeat, turn, underLoad } from "./client.mjs";
+import { FEATURES } from "./features.mjs";
 import { startMock } from "./mock.mjs";
-import { figure, median, printTable } from "./report.mjs";
-import { inFolder, withService } from "./service.mjs";
+import { figure, printTable } from "./report.mjs";
+import { inFolder, withServer, withService } from "./service.mjs";
 
 const STEPS_PER_TURN = 3;
 /** The first half of the random part of a run's, message's or call's id. */
 const ID_START = /(?<="[a-z]+_)[0-9a-f]{12}/g;
 
-/** Each measures one size. `serve(work, config)` starts Belay, on the same folder each time. */
+/** Each measures one size. `serve(work, config)` starts Belay and `withStore(work)` opens its store, the same each time. */
 const DIMENSIONS = {
   messages: {
     usual: 500,
     title: "Messages in a thread",
-    async measure(size, serve, options) {
+    async measure(size, { serve, withStore }, options) {
       // The last turns are real ones, which bring the thread to its size.
       const turns = size / MESSAGES_PER_TURN - 30;
-      await fill(serve, options, { threads: 1, turns });
+      await fill(serve, withStore, { threads: 1, turns });
       const thread = { id: "copy-1", messages: turns * MESSAGES_PER_TURN };
       return serve(async (service) => {
         await underLoad(service, options);
@@ -35,12 +36,11 @@ const DIMENSIONS = {
   threads: {
     usual: 10_000,
     title: "Threads stored",
-    async measure(size, serve, options) {
-      await fill(serve, options, { threads: size, turns: 1 });
+    async measure(size, { serve, withStore }, options) {
+      await fill(serve, withStore, { threads: size, turns: 1 });
       return serve(async (service) => {
         const { cpuMs, bytes } = await underLoad(service, options);
-        const list = async (query) =>
-          median(await repeat(50, 1, async () => (await request(`${service.url}/api/v1/threads${query}`)).ms));
+        const list = (query) => listMs(`${service.url}/api/v1/threads${query}`, undefined, 100);
         return {
           "CPU ms per turn": cpuMs,
           "Bytes stored per step": bytes / STEPS_PER_TURN,
@@ -58,7 +58,7 @@ const DIMENSIONS = {
     usual: 100,
     title: "Tools on the server",
     mock: (size) => ({ tools: size }),
-    measure: (_size, serve, options) =>
+    measure: (_size, { serve }, options) =>
       serve(async (service) => ({
         "CPU ms per turn": (await underLoad(service, options)).cpuMs,
         "Start-up, ms": service.startMs,
@@ -69,7 +69,7 @@ const DIMENSIONS = {
     usual: 100,
     title: "Open streams",
     mock: () => ({ wordMs: 20 }),
-    measure: (size, serve, options, mock) =>
+    measure: (size, { serve }, options, mock) =>
       serve(
         async (service) => {
           await repeat(options.turns >> 1, size, () => turn(service));
@@ -90,7 +90,7 @@ const DIMENSIONS = {
     title: "KB in each of a thread's 30 results, with a heap of 512 MB",
     mock: (size) => ({ resultKb: size }),
     heapMb: 512,
-    async measure(size, serve) {
+    async measure(size, { serve }) {
       const thread = { id: "large", messages: 0 };
       const filled = await serve(async (service) => {
         const { cpuMs, bytes } = await service.measure("large", 30, () => repeat(30, 1, () => turn(service, thread)));
@@ -106,6 +106,7 @@ const DIMENSIONS = {
       });
     },
   },
+  ...FEATURES,
 };
 
 /** Holds `count` turns in the middle of their answers, and gives what `look` then sees. */
@@ -122,10 +123,12 @@ async function allAtOnce(service, mock, count, look) {
 }
 
 /** Takes one real turn and stores copies of its log, which is far quicker than taking them all. */
-async function fill(serve, { belay }, { threads, turns }) {
-  const file = await serve((service) => turn(service, { id: "original", messages: 0 }).then(() => service.database));
-  const { openStore } = await import(pathToFileURL(`${belay}/dist/index.js`));
-  const store = await openStore({ file });
+async function fill(serve, withStore, sizes) {
+  await serve((service) => turn(service, { id: "original", messages: 0 }));
+  await withStore((store) => copyOriginal(store, sizes));
+}
+
+async function copyOriginal(store, { threads, turns }) {
   const original = JSON.stringify(await store.read({ tenant: "local", threadId: "original" }));
   const copyOfTurn = () => JSON.parse(original.replace(ID_START, crypto.randomUUID().slice(-12)));
   let copies = 0;
@@ -139,10 +142,11 @@ async function fill(serve, { belay }, { threads, turns }) {
     entries.findLast(({ type }) => type === "message").message.content += ` thread ${words.join(" ")}`;
     return store.append({ tenant: "local", threadId: `copy-${copies}` }, entries);
   });
-  await store.close();
 }
 
-export async function run(options) {
+/** `postgres` is the server to make the databases on. Without it they are SQLite's. */
+async function grow(options, postgres) {
+  const { openStore } = await import(pathToFileURL(`${options.belay}/dist/index.js`));
   for (const name of options.grow) {
     const { usual, title, measure, mock: mockFor, heapMb } = DIMENSIONS[name];
     const sizes = [usual, usual * options.factor];
@@ -151,9 +155,17 @@ export async function run(options) {
       console.error(`${title}: ${size}`);
       const mock = await startMock(mockFor?.(size));
       const label = `${name}-${size}`;
+      const url = await postgres?.newDatabase();
       const figures = inFolder((dir) => {
-        const serve = (work, config) => withService("belay", { ...options, dir, mock, label, config, heapMb }, work);
-        return measure(size, serve, options, mock);
+        const setup = { ...options, dir, mock, label, heapMb, env: { BELAY_DATABASE_URL: url } };
+        const serve = (work, config) => withService("belay", { ...setup, config }, work);
+        const withStore = async (work) => {
+          const store = await openStore(url ? { url } : { file: `${dir}/.belay/belay.db` });
+          await work(store).finally(() => store.close());
+          // The server would do this by itself within a minute.
+          if (url) await postgres.analyze(url);
+        };
+        return measure(size, { serve, withStore }, options, mock);
       });
       results.push(await figures.finally(mock.close));
     }
@@ -164,4 +176,12 @@ export async function run(options) {
     ]);
     printTable(`${title}:`, ["", ...sizes.map((size) => size.toLocaleString("en-US")), "Ratio"], rows);
   }
+}
+
+export async function run(options) {
+  if (!options.postgres) return grow(options);
+  const { query, startPostgres } = await import("../test/real/store/postgres-server.ts");
+  await withServer(startPostgres, (server) =>
+    grow(options, { ...server, analyze: (url) => query(url, "vacuum analyze") }),
+  );
 }

@@ -3,7 +3,7 @@ import os from "node:os";
 import path from "node:path";
 import { parseArgs } from "node:util";
 
-const SUITES = ["turns", "engine", "growth", "alerts"];
+const SUITES = ["turns", "engine", "growth", "alerts", "cluster"];
 const FLAGS = {
   only: { about: "contenders, with commas", default: "belay,openai-agents,ai-sdk,langgraph,floor", list: true },
   rounds: { about: "rounds to take the median of", default: "3", min: 1 },
@@ -12,7 +12,11 @@ const FLAGS = {
   messages: { about: "length of the long thread", default: "520", min: 80 },
   "word-ms": { about: "the model's pause between words", default: "0", min: 0 },
   steps: { about: "engine: measured steps", default: "1000", min: 1 },
-  grow: { about: "growth: what to grow, with commas", default: "messages,threads,tools,streams,results", list: true },
+  grow: {
+    about: "growth: what to grow, with commas",
+    default: "messages,threads,tools,streams,results,writes,incidents,notices",
+    list: true,
+  },
   factor: { about: "growth: times the usual size", default: "10", min: 2 },
   alerts: { about: "alerts: how many are sent, at 1,000 a minute", default: "1000", min: 1 },
   belay: { about: "the built copy of Belay to measure", default: path.dirname(import.meta.dirname) },
@@ -23,6 +27,7 @@ const USAGE = [
   ...Object.entries(FLAGS).map(
     ([name, flag]) => `  --${name.padEnd(9)} ${flag.about}${flag.default && ` (${flag.default})`}`,
   ),
+  "  --postgres  growth: on PostgreSQL, and not on SQLite",
 ].join("\n");
 
 function refuse(reason) {
@@ -33,7 +38,7 @@ function refuse(reason) {
 function readArguments() {
   const options = Object.fromEntries(Object.keys(FLAGS).map((name) => [name, { type: "string" }]));
   const { values, positionals } = parseArgs({
-    options: { ...options, help: { type: "boolean" } },
+    options: { ...options, postgres: { type: "boolean" }, help: { type: "boolean" } },
     allowPositionals: true,
   });
   const among = (names, known) => {

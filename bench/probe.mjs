@@ -4,9 +4,9 @@ import net from "node:net";
 
 const { connect } = net.Socket.prototype;
 net.Socket.prototype.connect = function (...args) {
-  const [target] = args.flat();
-  if (target?.host === "127.0.0.1") return connect.apply(this, args);
-  console.error(`It tried to connect to ${target?.host ?? target}, and only the mock may be reached.`);
+  const [target, host = target?.host] = args.flat().filter((arg) => arg && typeof arg !== "function");
+  if (host === "127.0.0.1") return connect.apply(this, args);
+  console.error(`It tried to connect to ${host ?? target}, and only the mock may be reached.`);
   process.exit(1);
 };
 
@@ -20,6 +20,7 @@ async function inspect(method) {
 }
 
 const questions = {
+  pid: () => process.pid,
   /** Of all threads, the garbage collector's included. */
   cpuMs() {
     const { user, system } = process.cpuUsage();

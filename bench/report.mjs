@@ -42,6 +42,7 @@ export function quantile(values, share) {
 export const median = (values) => quantile(values, 0.5);
 
 export function figure(value) {
+  if (Number.isNaN(value)) return "none";
   const digits = value < 1 ? 2 : value < 100 ? 1 : 0;
   return value.toLocaleString("en-US", { minimumFractionDigits: digits, maximumFractionDigits: digits });
 }

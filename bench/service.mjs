@@ -23,6 +23,18 @@ export async function inFolder(work) {
   }
 }
 
+/** Gives `work` a server that `start` starts, and stops it afterwards, or when the benchmark is interrupted. */
+export async function withServer(start, work) {
+  const server = await start();
+  process.on("exit", server.stop);
+  try {
+    return await work(server);
+  } finally {
+    process.off("exit", server.stop);
+    await server.stop();
+  }
+}
+
 /**
  * Runs `file` in `dir` until it prints something that matches `ready`, and then `work`. It inherits no environment, so
  * no key or setting of the shell can switch a tracer on.
@@ -86,6 +98,7 @@ export function withService(name, setup, work) {
     MCP_URL: mock.mcpUrl,
     NODE_OPTIONS: setup.heapMb && `--max-old-space-size=${setup.heapMb}`,
     PROFILE_START: profiles ? "yes" : undefined,
+    ...setup.env,
   };
   const began = performance.now();
   return withProcess({ ...program, dir, env, ready: /listening on (http:\S+)\s/ }, async (url, ask) => {
