@@ -1,9 +1,9 @@
 import { loadProject } from "../config/project.ts";
 import { admits } from "../core/context.ts";
 import { BelayError } from "../core/errors.ts";
-import { silentLogger } from "../core/logger.ts";
 import { Drill, type Finding } from "../drill/drill.ts";
 import type { JsonObject } from "../util/json.ts";
+import { faultPrinter } from "./fault-printer.ts";
 import { type InspectFlags, identityOf, scratchHost } from "./inspect.ts";
 import { oneLine, out, printErrors } from "./terminal.ts";
 
@@ -24,7 +24,7 @@ export async function drill(expert: string, flags: DrillFlags): Promise<void> {
   const env = { ...process.env, BELAY_MODEL: "offline" };
   const project = await loadProject({ dir, env });
   const drill = new Drill();
-  const options = { env, logger: silentLogger };
+  const options = { env, logger: faultPrinter };
   const host = await scratchHost(project, options, drill.wrapTransport);
   printErrors(host.problems);
   const caller = { ...identityOf(flags), token: project.env.BELAY_API_KEY?.trim() };

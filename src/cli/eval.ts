@@ -12,6 +12,7 @@ import {
   usageOf,
 } from "../recordings/evaluate.ts";
 import { describeFailures, titleOf, toJunit, warningsOf } from "../recordings/report.ts";
+import { faultLogger } from "./fault-printer.ts";
 import { aside, counted, oneLine, out, type Part } from "./terminal.ts";
 
 interface EvalFlags {
@@ -37,11 +38,15 @@ export async function evalCases(paths: string[], { junit, json, sentinel, ...fla
   if (junit) await mkdir(dirname(junit), { recursive: true }).then(() => writeFile(junit, ""));
   const onAttempt: EvalOptions["onAttempt"] = ({ name, done, total }) =>
     showProgress(`[${done + 1}/${total}] ${oneLine(name, 60)}`);
+  // Each attempt of a case may meet the same fault.
+  const faults = new Set<string>();
   const onResult = (result: CaseResult): void => {
     showProgress("");
     if (!json) printCase(result);
+    for (const fault of faults) aside.line(["red", `      ${fault}`]);
+    faults.clear();
   };
-  const options = { ...flags, onAttempt, onResult };
+  const options = { ...flags, onAttempt, onResult, logger: faultLogger((fault) => faults.add(fault)) };
   const report = await (sentinel ? evaluateSentinel(options) : evaluate(cases, options)).finally(() =>
     showProgress(""),
   );

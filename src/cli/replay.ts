@@ -1,11 +1,12 @@
 import { describeCall, describeDivergence, describeUnused, expectedAt } from "../recordings/checks.ts";
 import { replay } from "../recordings/replay.ts";
 import { describeCheck } from "../recordings/report.ts";
+import { faultPrinter } from "./fault-printer.ts";
 import { counted, out } from "./terminal.ts";
 
 /** `belay replay`. A divergence is a finding and no failure, so the exit status is 1 only if a run failed. */
 export async function replayFile(file: string, flags: { dir: string; model?: string; json?: boolean }): Promise<void> {
-  const result = await replay(file, flags);
+  const result = await replay(file, { ...flags, logger: faultPrinter });
   const { runs, diverged, unused, said } = result;
   if (runs.some(({ status }) => status === "failed")) process.exitCode = 1;
   if (flags.json) return out.json(result);

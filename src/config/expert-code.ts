@@ -17,9 +17,15 @@ export type Modules = () => Promise<ModuleTable>;
 
 /**
  * The default export of a code file. It runs afresh, with the project's files that it imports; packages load once.
- * `advice` ends the error for a file that has none.
+ * `advice` ends the error for a file that has none. `sources` gets the text of each file that was run, by its name.
  */
-export async function importDefault(file: string, dir: string, modules: Modules, advice: string): Promise<unknown> {
+export async function importDefault(
+  file: string,
+  dir: string,
+  modules: Modules,
+  advice: string,
+  sources?: Map<string, string>,
+): Promise<unknown> {
   const [{ createJiti }, table] = await Promise.all([import("jiti"), modules()]);
   const jiti = createJiti(file, { moduleCache: false, fsCache: cacheFolder(dir), virtualModules: lazily(table) });
   const entry = realpathSync(file);
@@ -28,7 +34,9 @@ export async function importDefault(file: string, dir: string, modules: Modules,
   forgetJson(isOwn);
 
   const run = (filename: string): unknown => {
-    const source = readText(filename, displayName(filename === entry ? file : filename, dir));
+    const name = displayName(filename === entry ? file : filename, dir);
+    const source = readText(filename, name);
+    sources?.set(name, source);
     // CommonJS must be ready by the time `require` returns.
     const async = /^\s*(import|export)\s/m.test(source) || !/\bmodule\.exports\b|\bexports\.\w/.test(source);
     const exports = jiti.evalModule(source, { filename, cache, async, forceTranspile: true });

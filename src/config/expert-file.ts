@@ -6,6 +6,7 @@ import { isSlipOf } from "../util/suggest.ts";
 import { choiceSchema, middlewareListSchema } from "./choice.ts";
 import type { ConfigNode } from "./config-node.ts";
 import { readDocument } from "./document.ts";
+import { readsOfDotenv } from "./dotenv-reads.ts";
 import { importDefault, type Modules } from "./expert-code.ts";
 import { displayName } from "./folders.ts";
 import { lineInCode, locateError } from "./locate-error.ts";
@@ -43,7 +44,10 @@ export interface YamlExpertFile {
   listed: string[];
 }
 
-type ExpertFile = { placeOf: PlaceFinder } & (YamlExpertFile | { kind: "code"; exported: unknown });
+type ExpertFile = { placeOf: PlaceFinder } & (
+  | YamlExpertFile
+  | { kind: "code"; exported: unknown; warnings: Problem[] }
+);
 
 /** In a ready-made tool's settings these keys hold a script or a schema, in which `$NAME` and `{{name}}` are text. */
 const SCRIPT_KEYS = ["command", "allow", "deny", "schema"];
@@ -59,8 +63,10 @@ export async function loadExpertFile(
   try {
     if (YAML_FILE.test(path)) return await loadYaml(path, name, { env: options.env, dir, beside: dirname(path) });
     const advice = 'write "export default class ...", or start a helper\'s file name with _';
-    const exported = await importDefault(path, dir, options.modules, advice);
-    return { kind: "code", exported, placeOf: (keys, value) => ({ file: name, line: lineInCode(path, keys, value) }) };
+    const sources = new Map<string, string>();
+    const exported = await importDefault(path, dir, options.modules, advice, sources);
+    const placeOf: PlaceFinder = (keys, value) => ({ file: name, line: lineInCode(path, keys, value) });
+    return { kind: "code", exported, placeOf, warnings: readsOfDotenv(sources, options.env) };
   } catch (error) {
     throw locateError(error, path, dir);
   }

@@ -2,6 +2,8 @@ import { asStored } from "../util/json.ts";
 import { HIDDEN, Redactor } from "../util/redactor.ts";
 import { BelayError } from "./errors.ts";
 import type { Fact } from "./log.ts";
+import { attachmentsOf, messagesOf } from "./message.ts";
+import type { RunInput } from "./middleware.ts";
 import { replaying } from "./replay.ts";
 
 const values = new Set<string>();
@@ -46,6 +48,21 @@ export function withoutSecrets(fact: Fact): Fact {
   if (!redactor) return fact;
   if (fact.type === "message" && fact.message.role !== "tool")
     return { ...fact, message: { ...fact.message, content: redactor.text(fact.message.content) } };
+  if (fact.type === "interrupt") {
+    // The call stays as it is, because what is approved is what will be sent.
+    const { text, approval } = fact.interrupt;
+    return { ...fact, interrupt: { ...fact.interrupt, ...hideSecrets({ text, approval }) } };
+  }
   const fields = Object.entries(fact).filter(([key]) => FROM_USER_CODE[fact.type]?.includes(key));
   return { ...fact, ...Object.fromEntries(fields.map(([key, value]) => [key, hideSecrets(asStored(value))])) };
+}
+
+/** A log that someone pastes or attaches may quote a secret, too. */
+export function inputWithoutSecrets(input: RunInput): RunInput {
+  if (!redactor || messagesOf(input).length === 0) return input;
+  const messages = messagesOf(input).map((message) => {
+    const attachments = attachmentsOf(message).map((file) => ({ ...file, text: hideSecrets(file.text) }));
+    return { ...message, content: hideSecrets(message.content), ...(attachments.length > 0 && { attachments }) };
+  });
+  return { ...input, messages };
 }

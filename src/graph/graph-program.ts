@@ -5,6 +5,7 @@ import { codedFault, logFault } from "../core/faults.ts";
 import { attachmentsOf, messagesOf } from "../core/message.ts";
 import { inOrder, type Middleware, type RunCall, type RunInput, type RunResult, through } from "../core/middleware.ts";
 import { ATTACHMENTS, type GraphCall, type Services, type Subgraph } from "../core/ports.ts";
+import { inputWithoutSecrets } from "../core/secrets.ts";
 import type { AnyState } from "../core/state.ts";
 import type { Execution, Program } from "../runs/execution.ts";
 import type { Frame } from "../runs/task-context.ts";
@@ -37,7 +38,7 @@ export class GraphProgram implements Program, Subgraph {
 
   /** A fault here is logged at once, because there is no run yet that it could fail. */
   accept(given: RunInput, ctx: CallerContext): Promise<RunInput> {
-    return this.#check(given, ctx).catch((error: unknown) => {
+    return this.#check(given, ctx).then(inputWithoutSecrets, (error: unknown) => {
       if (hasCode(error, "input_refused")) logFault(ctx.log, "input middleware", error);
       throw error;
     });

@@ -1,4 +1,5 @@
 import { dirname, parse } from "node:path";
+import { isDeepStrictEqual } from "node:util";
 import { AgentFlow, type ExpertClass } from "../agents/agent-flow.ts";
 import { haveSameSource } from "../agents/class-origin.ts";
 import type { Settings } from "../agents/settings.ts";
@@ -132,7 +133,9 @@ export class ExpertLoader {
     const previous = [...this.previous.served.values()].find(({ file }) => file === path)?.expert;
     try {
       const loaded = await loadExpertFile(path, { ...this.project, modules: this.options.modules });
-      if (loaded.kind === "yaml") this.#directory.problems.push(...loaded.warnings);
+      // Several experts may import the same file.
+      const { problems } = this.#directory;
+      problems.push(...loaded.warnings.filter((each) => !problems.some((other) => isDeepStrictEqual(each, other))));
       const source = loaded.kind === "code" ? loaded.exported : await this.#fromYaml(loaded, path);
       const expert = instantiate(source, this.#settings, loaded.placeOf);
       if (this.#isGivenInCode(expert)) {

@@ -3,6 +3,7 @@ import type { Attachment } from "../core/message.ts";
 import { decodeText, NOT_UTF8 } from "../util/decode-text.ts";
 import { IMAGE_TYPES, imageTypeOf } from "../util/image-type.ts";
 import { abridge, quoteName } from "../util/text.ts";
+import { TEXT_TYPE } from "../util/text-type.ts";
 
 /** A file as a client sends it. */
 export interface Upload {
@@ -16,8 +17,6 @@ export interface Upload {
 export const MAX_ATTACHMENTS = 100;
 export const MAX_NAME_CHARS = 255;
 
-const TEXT_TYPE =
-  /^text\/[\w.+-]{1,80}$|^\w{1,20}\/[\w.-]{1,80}\+(json|xml|yaml)$|^application\/(x-)?(json[l5]?|ndjson|jsonlines|xml|ya?ml|toml|csv|sql|log|sh|shellscript|javascript|typescript)$/;
 /** These say nothing about the bytes. Browsers send the last two for `.csv` and `.ts` files. */
 const VAGUE_TYPES = ["", "application/octet-stream", "application/vnd.ms-excel", "video/mp2t"];
 const USABLE = "Attach text, or a PNG, JPEG, GIF or WebP image";
@@ -43,9 +42,9 @@ export function readUpload({ name: given, mimeType = "", base64 }: Upload, field
     return { name, mimeType: imageType, base64: bytes.toString("base64") };
   if (imageType) throw refusal(`is sent as ${claimed}, but its bytes are ${imageType}`);
   if (IMAGE_TYPES.includes(claimed)) throw refusal(`is sent as ${claimed}, but its bytes are not such an image`);
+  if (bytes.toString("latin1", 0, 5) === "%PDF-") throw refusal(`is a PDF, which cannot be used. ${USABLE}`);
   const text = textOf(bytes);
   if (text === undefined) throw refusal(`${NOT_UTF8}. If it is a binary file, it cannot be used. ${USABLE}`);
-  if (text.startsWith("%PDF-")) throw refusal(`is a PDF, which cannot be used. ${USABLE}`);
   return { name, mimeType: isVague ? "text/plain" : claimed, text };
 }
 

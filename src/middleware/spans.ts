@@ -16,6 +16,7 @@ import { BelayError } from "../core/errors.ts";
 import { callsOf, type Message } from "../core/message.ts";
 import type { Middleware } from "../core/middleware.ts";
 import { CALLS } from "../core/ports.ts";
+import { hideSecrets } from "../core/secrets.ts";
 import { encodeJson } from "../util/json-text.ts";
 import { abridge } from "../util/text.ts";
 
@@ -58,7 +59,7 @@ export function spans(tracer: Tracer, withContent: boolean): Middleware {
   }
 
   function capture(span: Span, content: () => Attributes): void {
-    if (withContent && span.isRecording()) span.setAttributes(content());
+    if (withContent && span.isRecording()) span.setAttributes(hideSecrets(content()));
   }
 
   return {

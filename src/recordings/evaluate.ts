@@ -90,7 +90,7 @@ async function evaluateIn(project: Project, sources: readonly Source[], options:
 
   const warningsOf = new Map<Case, string[]>();
   for (const each of cases.filter(({ expect }) => expect.neverCalls)) {
-    const tools = await toolsKnownTo(await each.script(), project, { ...options, model: models[0] });
+    const tools = await toolsKnownTo(await each.script(), project, { ...options, model: models[0], logger: undefined });
     warningsOf.set(each, checkNeverCalls(each, tools));
   }
 

@@ -3,13 +3,14 @@ import type { AgentFlow, ExpertClass } from "../agents/agent-flow.ts";
 import { within } from "../config/folders.ts";
 import { resolveModel } from "../config/models.ts";
 import { loadProject, type Project } from "../config/project.ts";
-import { silentLogger } from "../core/logger.ts";
+import { type Logger, silentLogger } from "../core/logger.ts";
 import type { Middleware } from "../core/middleware.ts";
 import type { Model } from "../core/model.ts";
 import { Host } from "../host/host.ts";
 import * as library from "../library.ts";
 import type { ServerEntry } from "../mcp/settings.ts";
 import { getModel } from "../models/get-model.ts";
+import { SafeLogger } from "../safe-logger.ts";
 import { openStore } from "../store/open-store.ts";
 import { testMcpServer } from "../testing/mcp-server.ts";
 import { scriptedModel } from "../testing/scripted-model.ts";
@@ -25,6 +26,8 @@ export interface ReplayOptions {
   mcpServers?: Record<string, ServerEntry>;
   /** Takes the place of every expert's model: a name under `models`, a model id, or a model. */
   model?: string | Model;
+  /** Gets what the service would log, such as a fault in an expert's code with its file and line. */
+  logger?: Logger;
 }
 
 const MODULES = {
@@ -67,7 +70,7 @@ export async function withReplayHost<T>(
     project,
     readProject: async () => project,
     store,
-    logger: silentLogger,
+    logger: options.logger ? new SafeLogger(options.logger, project) : silentLogger,
     modules: async () => MODULES,
     experts: options.experts,
     model,

@@ -129,8 +129,24 @@ describe("the client", () => {
 
   it("encodes an attachment of any length", async () => {
     const bytes = Buffer.from(Array.from({ length: 200_001 }, (_, at) => at % 251));
-    const attachment = await attachmentOf(new File([bytes], "a.bin", { type: "a/b" }));
-    expect(attachment).toEqual({ name: "a.bin", mimeType: "a/b", base64: bytes.toString("base64") });
+    const attachment = await attachmentOf(new File([bytes], "a.bin", { type: "text/csv" }));
+    expect(attachment).toEqual({ name: "a.bin", mimeType: "text/csv", base64: bytes.toString("base64") });
+  });
+
+  it("attaches a file by its bytes, whatever type a browser has guessed from its name", async () => {
+    const { url } = await serve();
+    const client = createClient({ url });
+    const send = async (...files: File[]) =>
+      client.chat("probe", { message: "Look.", attachments: await Promise.all(files.map(attachmentOf)) });
+    const { threadId } = await send(
+      new File(["puts 1"], "app.rb", { type: "application/x-ruby" }),
+      new File(["From: cron"], "mail.eml", { type: "message/rfc822" }),
+      new File([Buffer.from("89504e470d0a1a0a0000000d49484452", "hex")], "graph.jpg", { type: "image/jpeg" }),
+    );
+    const [{ attachments }] = (await client.threads.messages(threadId)).messages;
+    expect(attachments.map(({ mimeType }) => mimeType)).toEqual(["text/plain", "text/plain", "image/png"]);
+    const pdf = new File(["%PDF-1.7\n%", Uint8Array.of(0xe2, 0xe3)], "a.pdf", { type: "application/pdf" });
+    await expect(send(pdf)).rejects.toThrow('"a.pdf" is a PDF');
   });
 
   it("names an argument that no request can carry, and sends nothing", async () => {

@@ -106,6 +106,19 @@ it("includes content when that is asked for", async () => {
   });
 });
 
+it("hides in content what `ctx.secret` has given out, also where the content is cut", async () => {
+  const collector = await startCollector();
+  const env = { ...collector.env, OTEL_INSTRUMENTATION_GENAI_CAPTURE_MESSAGE_CONTENT: "true", ROUTE: "hunter2-route" };
+  const page = defineTool({ name: "page", description: "", run: (_, ctx) => `${ctx.secret("ROUTE")} `.repeat(1000) });
+  const prompt = (ctx) => `Use ${ctx.secret("ROUTE")}`;
+  const probe = expertWith({ model: scriptedModel([call("page"), "Paged."]), tools: [page], prompt });
+  const { belay } = await startService({ env, experts: [probe] });
+  await belay.chat("probe", "Page.");
+  await belay.close();
+  expect(collector.spans()[1]?.attributes["gen_ai.tool.call.result"]).toMatch(/^\[hidden\] /);
+  expect(JSON.stringify(collector.requests)).not.toContain("hunter");
+});
+
 it("marks failures by their code alone, and takes a pause for none", async () => {
   const collector = await startCollector();
   await traceChat(collector.env, [call("SECRET_name"), new BelayError("model_refused", "it said SECRET")]);

@@ -52,7 +52,7 @@ it("keeps a refused file in the box, and sends one only once if the reply is los
     await button("Send").click();
     await textOf(main).toContain(shown);
   };
-  await send(chosen("a.pdf", "%PDF-1.7", "application/pdf"), '"a.pdf" has the type');
+  await send(chosen("a.pdf", "%PDF-1.7", "application/pdf"), '"a.pdf" is a PDF');
   await button("Remove a.pdf").click();
   await send(chosen("big.log", "x".repeat(5_000_000)), "limits.bodyBytes");
   await button("Remove big.log").click();
