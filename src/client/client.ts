@@ -121,12 +121,17 @@ export function createClient(clientOptions: ClientOptions): Client {
     transport.send(call, options, ({ response, wait }) => wait(response.text()));
   const file = (call: Call, options: Options = {}): Promise<Response> =>
     transport.send(call, options, ({ response }) => response);
-  const list = <Page extends { nextCursor?: string }, Item>(
-    path: () => string,
-    query: Call["query"],
-    options: Options | undefined,
-    itemsOf: (page: Page) => Item[],
-  ): Paged<Page, Item> => paged(async (next) => json<Page>(get(path(), { ...query, ...next }), options), itemsOf);
+  const list = <Key extends string, Item, Page extends Record<Key, Item[]> & { nextCursor?: string }>(
+    key: Key,
+    callOf: () => Call,
+    options?: Options,
+  ): Paged<Page, Item> => {
+    const read = async (next: { cursor?: string }): Promise<Page> => {
+      const { path, query } = callOf();
+      return json(get(path, { ...query, ...next }), options);
+    };
+    return paged<Page, Item>(read, (page) => page[key]);
+  };
 
   // Each method is async, so that a bad argument rejects its promise as any other failure does.
   const client: Client = {
@@ -150,21 +155,9 @@ export function createClient(clientOptions: ClientOptions): Client {
       get: async (name, options) => json(get(api`/experts/${name}`), options),
     },
     threads: {
-      list: (query, options) =>
-        list(
-          () => api`/threads`,
-          query,
-          options,
-          (page) => page.threads,
-        ),
+      list: (query, options) => list("threads", () => get(api`/threads`, query), options),
       get: async (id, options) => json(get(api`/threads/${id}`), options),
-      messages: (id, query, options) =>
-        list(
-          () => api`/threads/${id}/messages`,
-          query,
-          options,
-          (page) => page.messages,
-        ),
+      messages: (id, query, options) => list("messages", () => get(api`/threads/${id}/messages`, query), options),
       update: async (id, body, options) =>
         json({ method: "PATCH", path: api`/threads/${id}`, body, isRepeatable: true }, options),
       addNote: async (id, note, options) => json(post(api`/threads/${id}/notes`, note), options),
@@ -179,43 +172,19 @@ export function createClient(clientOptions: ClientOptions): Client {
       toolCall: async (id, callId, options) => json(get(api`/runs/${id}/tool-calls/${callId}`), options),
     },
     interrupts: {
-      list: (query, options) =>
-        list(
-          () => api`/interrupts`,
-          query,
-          options,
-          (page) => page.interrupts,
-        ),
+      list: (query, options) => list("interrupts", () => get(api`/interrupts`, query), options),
     },
     writes: {
-      list: (query, options) =>
-        list(
-          () => api`/writes`,
-          query,
-          options,
-          (page) => page.writes,
-        ),
+      list: (query, options) => list("writes", () => get(api`/writes`, query), options),
       csv: async (query, options) => file({ ...get(api`/writes`, query), headers: { accept: "text/csv" } }, options),
       settle: async (id, settlement, options) => json(post(api`/writes/${id}/settle`, settlement), options),
     },
     triggers: {
-      list: (query, options) =>
-        list(
-          () => api`/triggers`,
-          query,
-          options,
-          (page) => page.receipts,
-        ),
+      list: (query, options) => list("receipts", () => get(api`/triggers`, query), options),
       send: async (name, alerts, options) => json(post(api`/triggers/${name}`, alerts), options),
     },
     notices: {
-      list: (query, options) =>
-        list(
-          () => api`/notices`,
-          query,
-          options,
-          (page) => page.notices,
-        ),
+      list: (query, options) => list("notices", () => get(api`/notices`, query), options),
       retry: async (id, options) => json(post(api`/notices/${id}/retry`), options),
     },
     servers: {
