@@ -1,6 +1,7 @@
 import { afterAll, beforeAll, it } from "vitest";
 import { migrateStore } from "../../../src/store/migrate-store.ts";
 import { describeFormat1, expectSameEntries, manyThreads, open, rowsOf } from "../../fixtures/format-1.ts";
+import { describeFormat2 } from "../../fixtures/format-2.ts";
 import { accepted, key, log } from "../../store/entries.ts";
 import { query, startPostgres } from "./postgres-server.ts";
 
@@ -23,6 +24,11 @@ async function load(file: string) {
 }
 
 describeFormat1("PostgreSQL", load);
+describeFormat2("PostgreSQL", async (file) => {
+  const url = await postgres.newDatabase();
+  await migrateStore({ from: file, to: url });
+  return { url };
+});
 
 it("is upgraded once by replicas that start together", async () => {
   const { file, old } = await manyThreads();
