@@ -37,6 +37,14 @@ if (justInstalled && (npm("package_lock_only") || npm("dry_run") || !fs.existsSy
   console.error("Not building, because npm did not install the development dependencies.");
   process.exit(0);
 }
+// To build a git URL, npm runs a second `npm install` in a temporary clone, with the variable below. That one inherits
+// `--global`, and so replaces the folder that the first is still filling, with or without `--install-links`.
+if (process.env._PACOTE_NO_PREPARE_ && npm("global")) {
+  console.error(
+    'npm cannot build a git URL during a global install. Run "npm pack <the URL>", and install the file that it makes.',
+  );
+  process.exit(1);
+}
 
 ensure({
   doing: "Installing dependencies",

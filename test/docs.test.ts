@@ -1,11 +1,12 @@
 import { spawnSync } from "node:child_process";
-import { existsSync, mkdirSync, readdirSync, readFileSync, rmSync, writeFileSync } from "node:fs";
-import { basename, dirname, join, resolve } from "node:path";
+import { mkdirSync, readdirSync, readFileSync, rmSync, writeFileSync } from "node:fs";
+import { basename, join, resolve } from "node:path";
 import { afterAll, beforeAll, expect, it, onTestFinished } from "vitest";
 // Compiling the package takes long on a busy machine, and must not count against the first example that runs.
 import "belay";
 import "belay/testing";
 import "./mcp/preload.ts";
+import { brokenLinksIn } from "./links.ts";
 
 const ROOT = resolve(import.meta.dirname, "..");
 const SCRATCH = join(ROOT, ".belay", "docs");
@@ -44,20 +45,5 @@ it.each(blocks.filter(({ runs }) => runs))("runs $file", async ({ file, code }) 
 });
 
 it("links only to files and headings that exist", () => {
-  const anchorsIn = (path: string) =>
-    Array.from(readFileSync(path, "utf8").matchAll(/^#+ (.*)/gm), ([, title = ""]) =>
-      title
-        .toLowerCase()
-        .replace(/[^\w -]/g, "")
-        .replaceAll(" ", "-"),
-    );
-  const broken = pages.flatMap(({ path, text }) =>
-    Array.from(text.matchAll(/\]\((?!https?:)([^)#\s]*)(?:#([^)]+))?\)/g)).flatMap(([link, file, anchor]) => {
-      const target = file ? resolve(dirname(path), file) : path;
-      return existsSync(target) && (!anchor || anchorsIn(target).includes(anchor))
-        ? []
-        : [`${basename(path)}: ${link}`];
-    }),
-  );
-  expect(broken).toEqual([]);
+  expect(pages.flatMap(({ path }) => brokenLinksIn(path))).toEqual([]);
 });

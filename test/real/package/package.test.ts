@@ -4,6 +4,9 @@ import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { fileURLToPath, pathToFileURL } from "node:url";
 import { afterAll, beforeAll, describe, expect, it, onTestFinished, vi } from "vitest";
+import { write } from "../../config/folder.ts";
+import { brokenLinksIn, linksIn } from "../../links.ts";
+import { clientOf } from "../../service.ts";
 import { startProcess } from "../components.ts";
 import { withBrowser } from "../console/browser.ts";
 import { usePortal } from "./portal.ts";
@@ -31,6 +34,29 @@ for await (const { title } of client.threads.list()) title satisfies number;
 for await (const event of client.runs.follow("r")) event.text;
 `;
 
+/** An expert in TypeScript whose tool and base class come from a package in JavaScript, which imports Belay itself. */
+const USE_OF_PACKAGE = {
+  "node_modules/team/package.json": { name: "team", type: "module", exports: "./index.js" },
+  "node_modules/team/index.js": `import { AgentFlow, defineTool } from "belay";
+export class TeamExpert extends AgentFlow {
+  tools = [defineTool({ name: "owner", description: "Names the owner.", readOnly: true, run: () => "the search team" })];
+}`,
+  "experts/owners.ts": `import { TeamExpert } from "team";
+export default class Owners extends TeamExpert {
+  name = "owners";
+  description = "Knows who owns what.";
+  prompt = (): string => "Help.";
+}`,
+};
+
+/** What using a clone leaves in the folders that are packed. */
+const LEFTOVERS = [
+  "examples/.env",
+  "examples/first-alert/.belay/belay.db",
+  "examples/first-alert/restarts.log",
+  "deploy/temporal/node_modules/sdk/index.js",
+];
+
 const scratch = realpathSync(mkdtempSync(join(tmpdir(), "belay-package-")));
 const clone = join(scratch, "clone");
 afterAll(() => rmSync(scratch, { recursive: true, force: true }));
@@ -51,7 +77,7 @@ const env = {
 function run(cwd: string, program: string, ...args: string[]) {
   return new Promise<{ stdout: string; stderr: string }>((resolve, reject) => {
     execFile(program, args, { cwd, env, timeout: INSTALL_MS }, (error, stdout, stderr) =>
-      error ? reject(new Error(`${error.message}\n${stdout}`)) : resolve({ stdout, stderr }),
+      error ? reject(new Error(`${error.message}\n${stdout}`, { cause: { stdout } })) : resolve({ stdout, stderr }),
     );
   });
 }
@@ -80,6 +106,7 @@ beforeAll(async () => {
   await run(clone, "git", ...author, "commit", "--quiet", "--no-verify", "--message", "Copy");
 
   firstStart = await npmStart();
+  write(clone, Object.fromEntries(LEFTOVERS.map((path) => [path, "private"])));
   const { stdout, stderr } = await run(clone, "npm", "pack", "--json", "--pack-destination", scratch);
   packing = stderr;
   [tarball] = Object.values(JSON.parse(stdout));
@@ -94,31 +121,48 @@ describe("a bare clone", () => {
     expect(packing + (await npmStart())).not.toMatch(/Installing|Building/);
   });
 
-  it("packs what runs, its types and its licence, and nothing else", () => {
+  it("says what to do when npm builds it for a global install of a git URL, which cannot succeed", async () => {
+    const asNpmDoes = ["npm_config_global=true", `_PACOTE_NO_PREPARE_=git+${pathToFileURL(clone)}`];
+    await expect(run(clone, "env", ...asNpmDoes, "node", "scripts/set-up.mjs")).rejects.toThrow('Run "npm pack');
+  });
+
+  it("packs what runs, its types, its licences, and the manual with what that links to, and nothing else", () => {
     const wanted = [
       /^(package\.json|README\.md|LICENSE)$/,
       /^dist\/(?!console\/).*\.(js|d\.ts)$/,
+      /^dist\/licenses\.md$/,
       /^dist\/console\/(index\.html|licenses\.md|assets\/[^/]+\.(js|css|svg))$/,
       /^experts\/[^/]+\.(ts|yaml)$/,
       /^(mcp-config|schemas)\/.*\.json$/,
+      /^evals\/[^/]+\.(json|yaml)$/,
+      /^(docs|examples|deploy|scripts|src|test)\//,
     ];
     const paths = tarball.files.map(({ path }) => path);
     expect(paths.filter((path) => !wanted.some((pattern) => pattern.test(path)))).toEqual([]);
     expect(paths).toContain("LICENSE");
+    expect(paths.filter((path) => LEFTOVERS.includes(path))).toEqual([]);
   });
 });
 
+const SOURCES = {
+  "the tarball": () => join(scratch, tarball.filename),
+  "a git URL": () => `git+${pathToFileURL(clone)}`,
+};
+
 describe.each([
-  ["the tarball", () => join(scratch, tarball.filename)],
-  ["a git URL", () => `git+${pathToFileURL(clone)}`],
-])("installed from %s", (origin, source) => {
+  ["in a project", "the tarball"],
+  ["in a project", "a git URL"],
+  ["globally", "the tarball"],
+] as const)("installed %s from %s", (place, origin) => {
+  const isGlobal = place === "globally";
   let folder: string;
   let belay: string;
 
   beforeAll(async () => {
     folder = mkdtempSync(join(scratch, "user-"));
-    belay = join(folder, "node_modules/.bin/belay");
-    await run(folder, "npm", "install", "--prefix", ".", "--no-audit", "--no-fund", source());
+    belay = join(folder, isGlobal ? "bin/belay" : "node_modules/.bin/belay");
+    const flags = ["--prefix", folder, `--global=${isGlobal}`, "--no-audit", "--no-fund"];
+    await run(folder, "npm", "install", ...flags, SOURCES[origin]());
   });
 
   async function serve(cwd: string) {
@@ -160,6 +204,39 @@ describe.each([
     await expect(run(project, TSC)).rejects.toThrow(/(experts\/_mistakes\.ts\(2,\d+\): error TS2322.*\n){2}/);
   });
 
+  it("runs an expert that is built on a JavaScript package which imports Belay", async () => {
+    // With a global install, no node_modules above the project has Belay.
+    const project = mkdtempSync(join(folder, "project-"));
+    write(project, USE_OF_PACKAGE);
+    const { body } = await clientOf(await serve(project)).chat("owner", {}, "owners");
+    expect(body).toMatchObject({ status: "completed", answer: expect.stringContaining("the search team") });
+  });
+
+  // Every install holds the same files, so these are tried in one.
+  if (isGlobal || origin !== "the tarball") return;
+
+  it("has every file and heading that the README links to, and so on from page to page", () => {
+    const root = join(folder, "node_modules/belay");
+    const pages = new Set([join(root, "README.md")]);
+    for (const page of pages) {
+      expect(brokenLinksIn(page)).toEqual([]);
+      for (const { target } of linksIn(page)) {
+        // A link to a folder shows its README.
+        const next = target.endsWith(".md") ? target : join(target, "README.md");
+        if (existsSync(next)) pages.add(next);
+      }
+    }
+    expect(pages).toContain(join(root, "docs/tutorial.md"));
+  });
+
+  it("runs the packaged cases on Sentinel", async () => {
+    // Offline mode cannot judge, so the cases fail, and the report is read from the error.
+    const report = await run(folder, belay, "eval", "--sentinel", "--json").catch(({ cause }) => cause);
+    const { cases } = JSON.parse(report.stdout);
+    expect(cases).toHaveLength(readdirSync(join(CHECKOUT, "evals")).filter((name) => name.endsWith(".yaml")).length);
+    expect(cases.find(({ name }) => name === "a write block").attempts[0].answer).toContain("index.blocks.write");
+  });
+
   it("has entry points that load, and types that need nothing but its own dependencies", async () => {
     mkdirSync(join(folder, "src"));
     const entries = ["belay", "belay/client", "belay/tools", "belay/testing"].map(
@@ -172,8 +249,6 @@ describe.each([
     expect(stdout).toContain("node_modules/belay/dist/testing.d.ts");
   });
 
-  // Both installs hold the same files, so the client is tried in one.
-  if (origin !== "the tarball") return;
   const open = withBrowser();
 
   it("serves a page on another origin that chats, attaches a log, approves a call and survives a restart", () =>
