@@ -47,7 +47,7 @@ export const plan = (...steps: Step[]) => JSON.stringify(steps);
 export function planningModel(): ScriptedModel {
   return scriptedModel(({ messages }) => {
     const turn = messages.slice(messages.findLastIndex(({ role }) => role === "user"));
-    const steps: Step[] = turn[0]?.content.startsWith("[") ? JSON.parse(turn[0].content) : [];
+    const steps: Step[] = turn[0]?.content.startsWith("[") ? JSON.parse(turn[0].content.split("\n")[0]) : [];
     const step = steps[turn.filter(({ role }) => role === "assistant").length];
     return step
       ? { calls: step }

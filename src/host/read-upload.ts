@@ -44,7 +44,8 @@ export function readUpload({ name: given, mimeType = "", base64 }: Upload, field
   if (IMAGE_TYPES.includes(claimed)) throw refusal(`is sent as ${claimed}, but its bytes are not such an image`);
   if (bytes.toString("latin1", 0, 5) === "%PDF-") throw refusal(`is a PDF, which cannot be used. ${USABLE}`);
   const text = textOf(bytes);
-  if (text === undefined) throw refusal(`${NOT_UTF8}. If it is a binary file, it cannot be used. ${USABLE}`);
+  if (text === undefined)
+    throw refusal(`${NOT_UTF8}. If it is a binary file or has NUL bytes, it cannot be used. ${USABLE}`);
   return { name, mimeType: isVague ? "text/plain" : claimed, text };
 }
 

@@ -15,6 +15,7 @@ import {
   type Store,
   type ToolContext,
 } from "belay";
+import "./preload.ts";
 import { scriptedModel } from "belay/testing";
 import { expect, onTestFinished } from "vitest";
 import { expertWith, startService } from "../service.ts";

@@ -21,7 +21,7 @@ const auth = { apiKeys: Object.entries(PEOPLE).map(([name, identity]) => ({ key:
 const approve = (id: string) => ({ answers: { [id]: { approved: true } } });
 
 /** The owner has the thread `t`, which holds a secret, has made a write and waits for an approval. */
-async function setUp(approval: object = {}, shared: string[] | undefined = undefined) {
+async function setUp(approval: object = {}, shared: string[] | undefined = undefined, attachments = undefined) {
   const tools = [
     defineTool({ name: "read", description: "", run: () => "acme's secret" }),
     defineTool({ name: "drop", description: "", approval, run: (_args, ctx) => `dropped by ${ctx.user}` }),
@@ -32,7 +32,8 @@ async function setUp(approval: object = {}, shared: string[] | undefined = undef
   ];
   const service = await startService({ experts, auth });
   const as = (name: keyof typeof PEOPLE) => service.as(keyOf(name));
-  const paused = (await as("owner").chat(plan([{ name: "read" }], [{ name: "drop" }]), { threadId: "t", shared })).body;
+  const options = { threadId: "t", shared, attachments };
+  const paused = (await as("owner").chat(plan([{ name: "read" }], [{ name: "drop" }]), options)).body;
   return { ...service, as, paused, question: paused.interrupts[0].id };
 }
 
@@ -79,7 +80,9 @@ describe("every route", () => {
       [who, ["sre"]],
     ]),
   )("shows a %s nothing of a thread that is shared with %j, and lets them change nothing", async (who, shared) => {
-    const { as, paused, question } = await setUp({}, shared);
+    const file = { name: "app.log", mimeType: "text/plain", base64: btoa("acme's secret") };
+    const { as, paused, question } = await setUp({}, shared, [file]);
+    const [attachment] = (await as("owner").get("/threads/t/messages")).body.messages[0].attachments;
     const [write] = (await as("owner").get("/writes")).body.writes;
     const bodies = {
       resume: approve(question),
@@ -93,6 +96,7 @@ describe("every route", () => {
       const values = {
         id: { runs: paused.runId, writes: write.id, threads: "t" }[kind] ?? "none",
         callId: paused.toolCalls[0].id,
+        attachmentId: attachment.id,
         name: "probe",
       };
       const path = route.path.replace(
