@@ -47,7 +47,7 @@ export interface Coordinator {
 export interface ReplicaParts {
   coordinator: Coordinator;
   bus: Bus;
-  store: Pick<Store, "unfinishedThreads" | "claimedThreads">;
+  store: Pick<Store, "claims">;
   logger: Logger;
 }
 
@@ -181,13 +181,15 @@ export class Replica implements Cluster {
    */
   async #sweep(): Promise<void> {
     const { store, coordinator } = this.parts;
-    const claimed = await store.claimedThreads();
-    for (const replica of new Set(claimed.map((claim) => claim.replica))) {
-      if (await coordinator.isAlive(replica)) continue;
-      for (const { replica: holder, ...thread } of claimed) if (holder === replica) this.dispatch(thread);
+    const byReplica = new Map<string | null, ThreadKey[]>();
+    for (const { replica, ...thread } of await store.claims()) {
+      if (!byReplica.get(replica)?.push(thread)) byReplica.set(replica, [thread]);
     }
-    const claimedIds = new Set(claimed.map(idOf));
-    const threads = (await store.unfinishedThreads()).filter((thread) => !claimedIds.has(idOf(thread)));
+    for (const [replica, threads] of byReplica) {
+      if (replica !== null && !(await coordinator.isAlive(replica)))
+        for (const thread of threads) this.dispatch(thread);
+    }
+    const threads = byReplica.get(null) ?? [];
     while (threads.length > 0 && !this.#retired.signal.aborted) {
       await Promise.all(threads.splice(0, SWEEP_BATCH).map((thread) => coordinator.ensure(thread)));
     }

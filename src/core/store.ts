@@ -59,8 +59,8 @@ export interface Store extends ThreadLog {
   interrupts(query: { tenant: string; reader?: Reader } & PageQuery): Promise<Page<PendingInterrupt>>;
   /** Threads of every tenant that have a queued or running run, or a paused one with an answer to act on. */
   unfinishedThreads(): Promise<ThreadKey[]>;
-  /** Those of them whose run a replica has claimed. That replica may have died since. */
-  claimedThreads(): Promise<(ThreadKey & { replica: string })[]>;
+  /** The same threads, each with the replica that has claimed its run, if any has. That replica may have died since. */
+  claims(): Promise<(ThreadKey & { replica: string | null })[]>;
   /** Threads of every tenant that have an open run, also one that waits for a person. */
   openThreads(): Promise<ThreadKey[]>;
   /** Threads of every tenant with an open question that expires at or before `time`. */

@@ -1,4 +1,4 @@
-import { sql } from "kysely";
+import { type SelectQueryBuilder, sql } from "kysely";
 import { z } from "zod";
 import type { Interrupt } from "../core/events.ts";
 import type { ThreadKey } from "../core/log.ts";
@@ -8,6 +8,7 @@ import { decodeJson } from "../util/json-text.ts";
 import { parseCursor, toPage } from "./page.ts";
 import { type Db, execute, storedTime } from "./query.ts";
 import { mayRead } from "./readers.ts";
+import type { Tables } from "./tables.ts";
 import { runsOfThread } from "./thread-list.ts";
 
 const KEY = ["tenant", "thread_id as threadId"] as const;
@@ -57,11 +58,10 @@ export async function listInterrupts(
   };
 }
 
-export async function unfinishedThreads(db: Db): Promise<ThreadKey[]> {
-  const query = db
+function unfinishedRuns(db: Db): SelectQueryBuilder<Tables, "runs", ThreadKey> {
+  return db
     .selectFrom("runs")
     .select(KEY)
-    .distinct()
     .where("ended_at", "is", null)
     .where((eb) => {
       const questions = eb
@@ -73,13 +73,15 @@ export async function unfinishedThreads(db: Db): Promise<ThreadKey[]> {
       // If a run's last answer came just before it paused, it is marked as paused but has nothing to wait for.
       return eb("status", "!=", "interrupted").or(eb.not(eb.exists(questions)));
     });
-  return (await execute(db, query)).rows;
 }
 
-export async function claimedThreads(db: Db): ReturnType<Store["claimedThreads"]> {
-  const open = db.selectFrom("runs").select(KEY).select("replica").where("ended_at", "is", null);
-  const claimed = open.where("replica", "is not", null).$narrowType<{ replica: string }>();
-  return (await execute(db, claimed)).rows;
+export async function unfinishedThreads(db: Db): Promise<ThreadKey[]> {
+  return (await execute(db, unfinishedRuns(db).distinct())).rows;
+}
+
+export async function claims(db: Db): ReturnType<Store["claims"]> {
+  const replica = sql<string | null>`max(replica)`.as("replica");
+  return (await execute(db, unfinishedRuns(db).select(replica).groupBy(["tenant", "thread_id"]))).rows;
 }
 
 export async function threadsWithExpiredQuestions(db: Db, time: string): Promise<ThreadKey[]> {

@@ -7,7 +7,7 @@ import { appendEntries, readEntries } from "./entries.ts";
 import { encodeEntry } from "./entry-rows.ts";
 import { runKpis, toolKpis } from "./kpi.ts";
 import {
-  claimedThreads,
+  claims,
   findRun,
   idleThreads,
   listInterrupts,
@@ -61,7 +61,7 @@ export function sqlStore(engine: Engine, logger?: Logger): Store {
       database.read((db) => findRun(db, { tenant, caller: user, idempotency_key: key })),
     interrupts: (query) => database.read((db) => listInterrupts(db, query)),
     unfinishedThreads: () => database.read(unfinishedThreads),
-    claimedThreads: () => database.read(claimedThreads),
+    claims: () => database.read(claims),
     openThreads: () => database.read(openThreads),
     threadsWithExpiredQuestions: (time) => database.read((db) => threadsWithExpiredQuestions(db, time)),
     idleThreads: (time, limit) => database.read((db) => idleThreads(db, time, limit)),

@@ -136,10 +136,10 @@ async function latestFor(db: Db, filter: WriteQuery, reader: Reader): Promise<Co
 }
 
 export async function listWrites(db: Db, filter: WriteQuery): Promise<Page<Write>> {
-  const { reader, id, callId, user, limit } = filter;
-  // These filters leave so few writes that each can be checked.
-  const isNarrow = id !== undefined || callId !== undefined || user === reader?.user;
-  const query = reader && !isNarrow ? await latestFor(db, filter, reader) : latest(db, filter);
+  const { reader, id, callId, outcome, user, server, limit } = filter;
+  // Each of these has an index of its own, which mostly leaves fewer writes to check than the reader's would.
+  const isFiltered = [id, callId, outcome, user, server].some((value) => value !== undefined);
+  const query = reader && !isFiltered ? await latestFor(db, filter, reader) : latest(db, filter);
   const page = toPage((await execute(db, query)).rows, limit, (row) => [row.started_at, row.seq, row.id]);
   return { ...page, items: page.items.map(writeOf) };
 }

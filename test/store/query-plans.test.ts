@@ -86,7 +86,7 @@ it.each([
     "notices_due (tenant=? AND notifier=? AND next_attempt_at<?)",
   ],
   ["waiting notices", () => store.notices.backlog(notifier), "COVERING INDEX notices_due"],
-  ["claimed threads", () => store.claimedThreads(), "INDEX runs_open"],
+  ["claimed threads", () => store.claims(), "INDEX runs_open"],
   ["unfinished threads", () => store.unfinishedThreads(), "INDEX runs_open"],
 ])("finds %s through an index, without sorting", async (_what, work, step) => {
   const plan = await planOf(work);
