@@ -3,7 +3,6 @@ import { once } from "node:events";
 import http from "node:http";
 import { text } from "node:stream/consumers";
 import { answerOn, questionOn } from "./mock.mjs";
-import { median } from "./report.mjs";
 
 /** Question, tool call, result and answer. */
 export const MESSAGES_PER_TURN = 4;
@@ -26,14 +25,16 @@ export async function request(url, body, key) {
 }
 
 /** One turn, on a new thread or on `thread`, which is `{ id, messages }` and is kept up to date. Gives its latency. */
-export async function turn({ url }, thread = { messages: 0 }) {
+export async function turn({ url, isReplica }, thread = { messages: 0 }) {
   const service = `web-${++sequence}`;
   const body = { message: questionOn(service), threadId: thread.id, stream: true };
   const { reply, ms } = await request(`${url}/api/v1/experts/bench/chat`, body);
   thread.messages += MESSAGES_PER_TURN;
   const deltas = [...reply.matchAll(/^event: text\.delta\ndata: (.*)$/gm)].map(([, data]) => JSON.parse(data).text);
   const expected = answerOn(service, thread.messages - 1);
-  if (deltas.join("") === expected && reply.includes('"status":"completed"')) return ms;
+  // A replica leaves out another's live text once it has read the whole message from the log.
+  const isAnswered = isReplica ? reply.includes(`"answer":"${expected}"`) : deltas.join("") === expected;
+  if (isAnswered && reply.includes('"status":"completed"')) return ms;
   const got = `"${deltas.join("").slice(0, 80)}", not "${expected.slice(0, 30)}…"`;
   throw new Error(`A turn answered ${got}. Its stream ended with:\n${reply.slice(-600)}`);
 }
@@ -49,12 +50,12 @@ export async function repeat(count, clients, job) {
   return results;
 }
 
-/** The median time of 50 requests for a list, which must have `rows` rows. They are in the reply's last array. */
-export async function listMs(url, key, rows) {
+/** The times of 50 requests for a list, which must have `rows` rows. They are in the reply's last array. */
+export async function listTimes(url, key, rows) {
   const replies = await repeat(50, 1, () => request(url, undefined, key));
   const { length } = Object.values(JSON.parse(replies[0].reply)).findLast(Array.isArray);
   if (length !== rows) throw new Error(`${url} listed ${length} rows, and not ${rows}.`);
-  return median(replies.map(({ ms }) => ms));
+  return replies.map(({ ms }) => ms);
 }
 
 /** The cost of a turn on a new thread, under load. */

@@ -3,9 +3,9 @@ import fs from "node:fs";
 import os from "node:os";
 import { pathToFileURL } from "node:url";
 import { startTemporal } from "../test/real/cluster/temporal-server.ts";
-import { startPostgres } from "../test/real/store/postgres-server.ts";
 import { repeat, request, turn } from "./client.mjs";
 import { questionOn, startMock } from "./mock.mjs";
+import { withPostgres } from "./postgres.mjs";
 import { median, printTable, spread } from "./report.mjs";
 import { inFolder, withServer, withService } from "./service.mjs";
 
@@ -39,7 +39,7 @@ function converse(replicas, clients) {
   return repeat(clients, clients, async () => {
     const thread = { id: crypto.randomUUID(), messages: 0 };
     let at = count++;
-    await repeat(TURNS_PER_THREAD, 1, () => turn(replicas[at++ % 2], thread));
+    await repeat(TURNS_PER_THREAD, 1, () => turn({ url: replicas[at++ % 2].url, isReplica: true }, thread));
   });
 }
 
@@ -57,7 +57,7 @@ async function underLoad(replicas, { postgres, temporal }, clients) {
     "CPU ms per turn: PostgreSQL": postgresMs,
     "CPU ms per turn: Temporal": temporalMs,
     "Temporal's events per turn": (await eventsSince(temporal, since)) / turns,
-    "A turn with 1 client, ms": median(await repeat(20, 1, () => turn(replicas[0]))),
+    "A turn with 1 client, ms": median(await repeat(20, 1, () => turn({ url: replicas[0].url, isReplica: true }))),
   };
 }
 
@@ -114,7 +114,7 @@ export async function run(options) {
   await (await import(pathToFileURL(`${options.belay}/dist/cluster/bundle.js`))).saveBundle();
   const mock = await startMock();
   const inRound = (postgres) => withServer(startTemporal, (temporal) => measure({ postgres, temporal }, mock, options));
-  const rounds = await repeat(options.rounds, 1, () => withServer(startPostgres, inRound)).finally(mock.close);
+  const rounds = await repeat(options.rounds, 1, () => withPostgres(inRound)).finally(mock.close);
   const rows = Object.keys(rounds[0]).map((key) => [key, spread(rounds.map((figures) => figures[key]))]);
   printTable(`Two replicas and ${2 * options.clients} clients:`, ["", `Median (and range) of ${options.rounds}`], rows);
 }

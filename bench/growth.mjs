@@ -1,10 +1,10 @@
 // Belay at a usual size and at a multiple of it.
 import { pathToFileURL } from "node:url";
-import { atLength, listMs, MESSAGES_PER_TURN, repeat, turn, underLoad } from "./client.mjs";
+import { atLength, listTimes, MESSAGES_PER_TURN, repeat, turn, underLoad } from "./client.mjs";
 import { FEATURES } from "./features.mjs";
 import { startMock } from "./mock.mjs";
-import { figure, printTable } from "./report.mjs";
-import { inFolder, withServer, withService } from "./service.mjs";
+import { figure, median, printTable } from "./report.mjs";
+import { inFolder, withService } from "./service.mjs";
 
 const STEPS_PER_TURN = 3;
 /** The first half of the random part of a run's, message's or call's id. */
@@ -40,7 +40,7 @@ const DIMENSIONS = {
       await fill(serve, withStore, { threads: size, turns: 1 });
       return serve(async (service) => {
         const { cpuMs, bytes } = await underLoad(service, options);
-        const list = (query) => listMs(`${service.url}/api/v1/threads${query}`, undefined, 100);
+        const list = (query) => listTimes(`${service.url}/api/v1/threads${query}`, undefined, 100).then(median);
         return {
           "CPU ms per turn": cpuMs,
           "Bytes stored per step": bytes / STEPS_PER_TURN,
@@ -132,7 +132,7 @@ async function copyOriginal(store, { threads, turns }) {
   const original = JSON.stringify(await store.read({ tenant: "local", threadId: "original" }));
   const copyOfTurn = () => JSON.parse(original.replace(ID_START, crypto.randomUUID().slice(-12)));
   let copies = 0;
-  await repeat(threads, 1000, () => {
+  await repeat(threads, 100, () => {
     const time = new Date().toISOString();
     const log = Array.from({ length: turns }, copyOfTurn).flat();
     const entries = log.map((entry, at) => ({ ...entry, seq: at + 1, time }));
@@ -162,8 +162,6 @@ async function grow(options, postgres) {
         const withStore = async (work) => {
           const store = await openStore(url ? { url } : { file: `${dir}/.belay/belay.db` });
           await work(store).finally(() => store.close());
-          // The server would do this by itself within a minute.
-          if (url) await postgres.analyze(url);
         };
         return measure(size, { serve, withStore }, options, mock);
       });
@@ -180,8 +178,5 @@ async function grow(options, postgres) {
 
 export async function run(options) {
   if (!options.postgres) return grow(options);
-  const { query, startPostgres } = await import("../test/real/store/postgres-server.ts");
-  await withServer(startPostgres, (server) =>
-    grow(options, { ...server, analyze: (url) => query(url, "vacuum analyze") }),
-  );
+  await (await import("./postgres.mjs")).withPostgres((postgres) => grow(options, postgres));
 }

@@ -26,7 +26,9 @@ export async function spawnService(dir: string, env: Record<string, string> = {}
 /** `planningModel` as a Chat Completions server. Gives the environment that points a service at it. */
 export async function servePlanningModel(planOf = (text: string) => (text.startsWith("[") ? JSON.parse(text) : [])) {
   const { url } = await listen(async (req, res) => {
-    const { messages } = await json(req).catch(() => ({ messages: [] }));
+    const { messages } = await json(req).catch(() => ({}));
+    // The service was killed while it sent the request.
+    if (!messages) return;
     const turn = messages.slice(messages.findLastIndex(({ role }) => role === "user"));
     const text = turn[0]?.content.replace(/^(\[Belay: .*?\]\n)+/ms, "") ?? "";
     const step = planOf(text)[turn.filter(({ role }) => role === "assistant").length];

@@ -39,8 +39,9 @@ export async function shareWrites(tx: Db, thread: ThreadId, shared: Sharing): Pr
 /** The names under which the table has writes for this person. Someone may have hundreds of roles, but few have any. */
 export async function indexedNamesOf(db: Db, tenant: string, { user, roles }: Reader): Promise<string[]> {
   const names = [...new Set([asUser(user), EVERYONE, ...roles.map(asRole)])].map((name) => sql`(${name})`);
-  const first = sql`select 1 from write_readers where tenant = ${tenant} and reader = column1 order by started_at limit 1`;
+  // With a plain `exists`, PostgreSQL expects an early match, and reads the whole table for a name that has none.
+  const next = sql`select reader from write_readers where tenant = ${tenant} and reader >= column1 order by reader limit 1`;
   const query = sql<{ name: string }>`select column1 as name from (values ${sql.join(names)}) as names
-    where (${first}) is not null`;
+    where (${next}) = column1`;
   return (await execute(db, compilable(db, query))).rows.map(({ name }) => name);
 }

@@ -1,5 +1,3 @@
-import { readFileSync } from "node:fs";
-import { loadavg } from "node:os";
 import { setTimeout as sleep } from "node:timers/promises";
 import { expect, it } from "vitest";
 import { expectWhole } from "../../harness.ts";
@@ -7,44 +5,28 @@ import { eventsIn } from "../../service.ts";
 import { follow, post, startFleet } from "./fleet.ts";
 import { useServers } from "./servers.ts";
 
-/** For the figures in docs/deployment.md: more rounds of the tests that print them. */
-const ROUNDS = Number(process.env.BELAY_TEST_ROUNDS ?? 1);
 const servers = useServers();
 const range = (length: number) => Array.from({ length }, (_, n) => n);
 const replyIn = (text: string) => eventsIn(text).at(-1);
 
-/** What a process and its children have used, where /proc tells. */
-function cpuMs(pid: number | string): number {
-  try {
-    const ticks = readFileSync(`/proc/${pid}/stat`, "utf8").split(") ")[1].split(" ").slice(11, 15);
-    const children = readFileSync(`/proc/${pid}/task/${pid}/children`, "utf8").split(" ").filter(Boolean);
-    return [...ticks.map((count) => 10 * Number(count)), ...children.map(cpuMs)].reduce((sum, ms) => sum + ms);
-  } catch {
-    return 0;
-  }
-}
-
 it("has the other replica finish a run that was killed in mid-write within 10 s, and sends the write once", async () => {
   const fleet = await startFleet(await servers.newCluster());
-  for (const round of range(ROUNDS)) {
-    const id = `kill${round}`;
-    const writing = fleet.world.hold("write", id);
-    const runId = await post(fleet.replicas[0], id);
-    const [victim, survivor] = fleet.from(await writing.reached);
-    const stream = await follow(survivor, runId);
-    const killedAt = performance.now();
-    await victim.stop("SIGKILL");
-    const reply = replyIn(await stream.ended);
-    const ms = Math.round(performance.now() - killedAt);
-    console.info(`from kill -9 to the reply: ${ms} ms`);
+  const id = "kill";
+  const writing = fleet.world.hold("write", id);
+  const runId = await post(fleet.replicas[0], id);
+  const [victim, survivor] = fleet.from(await writing.reached);
+  const stream = await follow(survivor, runId);
+  const killedAt = performance.now();
+  await victim.stop("SIGKILL");
+  const reply = replyIn(await stream.ended);
+  const ms = Math.round(performance.now() - killedAt);
+  console.info(`from kill -9 to the reply: ${ms} ms`);
 
-    expect(reply).toMatchObject({ status: "completed", answer: "it was unknown" });
-    expect(ms).toBeLessThan(10_000);
-    expect(fleet.world.visitors("write", id)).toEqual([victim.pid]);
-    expect(fleet.world.visitors("answer", id)).toEqual([survivor.pid]);
-    expectWhole(await fleet.entries(id));
-    if (round < ROUNDS - 1) await fleet.replace(victim);
-  }
+  expect(reply).toMatchObject({ status: "completed", answer: "it was unknown" });
+  expect(ms).toBeLessThan(10_000);
+  expect(fleet.world.visitors("write", id)).toEqual([victim.pid]);
+  expect(fleet.world.visitors("answer", id)).toEqual([survivor.pid]);
+  expectWhole(await fleet.entries(id));
 });
 
 it("lets a replica that was frozen log nothing more and begin no call when it wakes", async () => {
@@ -142,29 +124,4 @@ it("moves a run at SIGTERM with no unknown outcome, and still answers the client
   await drained;
   expect(fleet.world.visitors("write", "deploy")).toEqual([leaving.pid]);
   expect(fleet.world.visitors("answer", "deploy")).toEqual([staying.pid]);
-});
-
-it("answers 64 busy clients on two replicas", { timeout: 180_000 * ROUNDS }, async () => {
-  const fleet = await startFleet(await servers.newCluster());
-  const turns = ROUNDS > 1 ? 10 : 1;
-  const parts = { replicas: fleet.replicas, PostgreSQL: [servers.postgres], Temporal: [servers.temporal] };
-  const cpu = () => Object.values(parts).map((processes) => processes.reduce((sum, { pid }) => sum + cpuMs(pid), 0));
-  for (const round of range(ROUNDS)) {
-    const talk = async (client: number) => {
-      const threadId = `${round}-${client}`;
-      for (const turn of range(turns)) {
-        const { body } = await fleet.replicas[(client + turn) % 2].chat(`${threadId}-${turn}`, { threadId });
-        expect(body.status).toBe("completed");
-      }
-    };
-    const [began, before] = [performance.now(), cpu()];
-    await Promise.all(range(64).map(talk));
-    const [ended, after] = [performance.now(), cpu()];
-    for (const turn of range(10)) await fleet.replicas[turn % 2].chat(`alone-${round}-${turn}`);
-    const costs = Object.keys(parts).map((name, n) => `${name} ${((after[n] - before[n]) / 64 / turns).toFixed(0)}`);
-    console.info(
-      `${((64_000 * turns) / (ended - began)).toFixed(1)} turns/s; ms of CPU for each: ${costs.join(", ")}; ` +
-        `${((performance.now() - ended) / 10).toFixed(0)} ms for a turn alone; load average ${loadavg()[0].toFixed(1)}`,
-    );
-  }
 });
