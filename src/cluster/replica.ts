@@ -72,14 +72,14 @@ export class Replica implements Cluster {
   readonly #retired = new AbortController();
   readonly #dispatches = new Set<Promise<unknown>>();
   readonly #threads = new Map<string, ActiveThread>();
-  #host: { runs: Pick<Runs, "workOn">; serves: (expert: string) => boolean } | undefined;
+  #host: { runs: Pick<Runs, "workOn" | "waitingCount">; serves: (expert: string) => boolean } | undefined;
 
   constructor(private readonly parts: ReplicaParts) {
     this.bus = parts.bus;
     setMaxListeners(0, this.#retired.signal);
   }
 
-  async join(runs: Pick<Runs, "workOn">, serves: (expert: string) => boolean): Promise<void> {
+  async join(runs: Pick<Runs, "workOn" | "waitingCount">, serves: (expert: string) => boolean): Promise<void> {
     this.#host = { runs, serves };
     const handlers: ReplicaHandlers = { work: (key) => this.#work(key), sweep: () => this.#sweep() };
     await this.parts.coordinator.serve(this.id, handlers, this.#retired.signal);
@@ -87,7 +87,9 @@ export class Replica implements Cluster {
 
   dispatch(thread: ThreadKey): void {
     const { coordinator, logger } = this.parts;
-    const hasRoom = this.#threads.size < MAX_THREADS || this.#threads.has(idOf(thread));
+    // Runs that wait for a slot do not count, or one tenant's storm of alerts would hold up everyone's messages.
+    const working = this.#threads.size - (this.#host?.runs.waitingCount ?? 0);
+    const hasRoom = working < MAX_THREADS || this.#threads.has(idOf(thread));
     const dispatching = (coordinator.isPresent && hasRoom ? this.#work(thread) : Promise.resolve(true))
       .then((isLeft) => (isLeft ? coordinator.wake(thread) : undefined))
       .catch((error: unknown) => {

@@ -8,7 +8,7 @@ export type { Runs };
 /** What makes a host one replica of several. */
 export interface Cluster extends Peers {
   /** Makes this replica take a share of the runs, for the experts that it `serves`. */
-  join(runs: Pick<Runs, "workOn">, serves: (expert: string) => boolean): Promise<void>;
+  join(runs: Pick<Runs, "workOn" | "waitingCount">, serves: (expert: string) => boolean): Promise<void>;
   /** Makes one of the replicas look for stored runs that no live replica has, unless one has just done so. */
   sweep(): Promise<void>;
   /** Makes this replica take no more runs. It still dispatches runs to the others. */

@@ -23,6 +23,10 @@ export class RunSlots {
 
   constructor(private readonly runsPerTenant: () => number) {}
 
+  get waitingCount(): number {
+    return this.#waiting.size;
+  }
+
   /** Resolves to true once the run has a slot, which it must `release`, or to false once it no longer wants one. */
   take(request: SlotRequest): Promise<boolean> {
     return new Promise((resolve) => {

@@ -164,7 +164,12 @@ export class Runs {
     return this.#scheduler.runningCount;
   }
 
-  /** Counts the tenant's threads that have a run which is running, or which a person started and waits for a slot. */
+  /** How many runs wait for a slot. */
+  get waitingCount(): number {
+    return this.#scheduler.waitingCount;
+  }
+
+  /** Counts the tenant's threads that have a run which is running here, or which a person started and waits for a slot. */
   busyThreads(tenant: string): number {
     return this.#scheduler.busyThreads(tenant);
   }

@@ -91,12 +91,16 @@ export class Scheduler implements Environment {
     return this.#executions.size;
   }
 
+  get waitingCount(): number {
+    return this.#slots.waitingCount;
+  }
+
   busyThreads(tenant: string): number {
     let count = 0;
     for (const { key, state } of this.#workers.keys()) {
       const [run] = state.openRuns;
-      // A storm of alerts that wait for slots must not use up the quota of people's messages.
-      if (key.tenant === tenant && !(run?.accepted.trigger && run.status === "queued")) count++;
+      // A storm of alerts must not use up the quota of people's messages, also not with runs that another replica began.
+      if (key.tenant === tenant && (!run?.accepted.trigger || this.#executions.has(run.id))) count++;
     }
     return count;
   }
@@ -234,10 +238,10 @@ export class Scheduler implements Environment {
     if (run.crashes === 0) this.#crashLoopGuard.release(run);
     const isTakenOver = entry.type === "run.started" && !isOwn;
     if (isTakenOver || entry.type === "run.finished") this.#executions.get(run.id)?.abort();
-    if (entry.type === "run.finished" && entry.status === "cancelled") {
-      this.background.cancel(run.id);
-      this.#slots.review();
-    }
+    const isCancelled = entry.type === "run.finished" && entry.status === "cancelled";
+    if (isCancelled) this.background.cancel(run.id);
+    // The run may still wait for a slot here, and would hold up the next run of its thread.
+    if (isCancelled || (entry.type === "run.finished" && !isOwn)) this.#slots.review();
     const event = eventOf(entry, run, thread.key.threadId);
     if (event) this.subscribers.publish(event);
   }

@@ -3,6 +3,7 @@ import { Replica, type ReplicaHandlers } from "../../src/cluster/replica.ts";
 import { LOCAL_IDENTITY } from "../../src/core/context.ts";
 import { silentLogger } from "../../src/core/logger.ts";
 import { Runs } from "../../src/runs/runs.ts";
+import type { Submission } from "../../src/runs/submission.ts";
 import { openStore } from "../../src/store/open-store.ts";
 import { say } from "../harness.ts";
 
@@ -16,6 +17,7 @@ export const t = { tenant: "local", threadId: "t" };
 export async function startPair(...graphs: { program }[]) {
   const store = await openStore({ file: ":memory:" });
   const network = { isCut: false, receivers: [], delivered: "", dropped: "" };
+  const limits = { runsPerTenant: Infinity };
 
   async function start(n: number) {
     const { program } = graphs[n] ?? graphs[0];
@@ -42,6 +44,7 @@ export async function startPair(...graphs: { program }[]) {
       store,
       peers,
       storeWaitMs: 1000,
+      runsPerTenant: () => limits.runsPerTenant,
       resolve: () => ({ program }),
       observe: (entry, _run, _key, isOwn) => isOwn && observe(entry),
     });
@@ -57,7 +60,8 @@ export async function startPair(...graphs: { program }[]) {
       observe,
       serves,
       read,
-      send: (text: string) => runs.submit({ ...t, caller: LOCAL_IDENTITY, expert: "probe", input: say(text), program }),
+      send: (text: string, more: Partial<Submission> = {}) =>
+        runs.submit({ ...t, caller: LOCAL_IDENTITY, expert: "probe", input: say(text), program, ...more }),
       work() {
         coordinator.isPresent = true;
         return handlers.work(t).finally(() => (coordinator.isPresent = false));
@@ -76,5 +80,5 @@ export async function startPair(...graphs: { program }[]) {
     };
   }
 
-  return { a: await start(0), b: await start(1), store, network };
+  return { a: await start(0), b: await start(1), store, network, limits };
 }
