@@ -1,3 +1,4 @@
+import "./location.ts";
 import fc from "fast-check";
 import { createElement } from "react";
 import { renderToStaticMarkup } from "react-dom/server";

@@ -1,3 +1,4 @@
+import "./location.ts";
 import { describe, expect, it } from "vitest";
 import { z } from "zod";
 import { inputOf, readForm } from "../../src/console/questions/input.ts";
