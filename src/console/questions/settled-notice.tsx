@@ -40,8 +40,7 @@ function CallOutcome({ interrupt: { toolCall, createdAt, approval } }: { interru
   const [write] = useSWR(key, (query) => client.writes.list(query)).data?.writes ?? [];
   if (!write)
     return (
-      key &&
-      approval?.approvers && <p className="muted">It is sent once {approval.approvers} people have approved.</p>
+      key && approval?.approvers && <p className="muted">It is sent once {approval.approvers} people have approved.</p>
     );
   return (
     <p className="labels" role="status">
