@@ -48,7 +48,7 @@ export async function reasonerCall(
   const toolset = await Toolset.of(tools, ctx);
   const offered = await toolset.offer(messages, maxTools, window !== undefined);
   const system = withServerInstructions(typeof prompt === "function" ? await prompt(ctx) : prompt, offered);
-  logSetup(system, toolset.all, ctx);
+  logSetup(model, system, toolset.all, ctx);
   const call = { model, system, messages, tools: offered.length > 0 ? offered : undefined };
   if (!window) return withNewsInPrompt(call, GAPS.of(ctx)());
 

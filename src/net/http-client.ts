@@ -44,6 +44,9 @@ export interface HttpRequest {
   newConnection?: boolean;
 }
 
+/** A body in pieces takes several writes to the socket. Up to this size, joining the pieces costs less. */
+const MAX_JOINED_BYTES = 64 * 1024;
+
 /** By default, undici gives up on a response that is silent for five minutes. */
 const NO_TIMEOUTS = { headersTimeout: 0, bodyTimeout: 0 };
 
@@ -80,9 +83,13 @@ export class HttpClient {
     const { method = "GET", signal, newConnection } = request;
     const authorization = basicAuth(url);
     const headers: Record<string, string> = { ...(authorization && { authorization }), ...request.headers };
-    // undici takes any iterable, although its types do not say so. Without a length, it would send it in chunks.
-    const body = request.body as Dispatcher.DispatchOptions["body"];
-    if (Array.isArray(body)) headers["content-length"] = String(body.reduce((sum, { length }) => sum + length, 0));
+    let body = request.body as Dispatcher.DispatchOptions["body"];
+    if (Array.isArray(request.body)) {
+      const bytes = request.body.reduce((sum, { length }) => sum + length, 0);
+      // undici takes any iterable, although its types do not say so. Without a length, it would send it in chunks.
+      headers["content-length"] = String(bytes);
+      if (bytes <= MAX_JOINED_BYTES) body = Buffer.concat(request.body, bytes);
+    }
     return new Promise((resolve, reject) => {
       if (signal?.aborted) return reject(new NetworkError(signal.reason, false));
       const fail = (error: NetworkError): void => reject(this.#options.network ? explained(error, url) : error);
