@@ -43,7 +43,7 @@ const MAY_IMPORT: Record<string, string[]> = {
   notifiers: ["core", "config", "runs", "host"],
   testing: ["core"],
   drill: [...PARTS, "host"],
-  recordings: [...PARTS, "host", "testing", "library.ts", "tools.ts"],
+  recordings: [...PARTS, "host", "testing", "library.ts", "safe-logger.ts", "tools.ts"],
   client: ["core/errors.ts", "core/branch.ts"],
   top: [...PARTS, "client", "host", "cluster", "server", "triggers", "notifiers", "testing", "recordings"],
   cli: [...PARTS, "host", "server", "triggers", "notifiers", "drill", "recordings", "top"],

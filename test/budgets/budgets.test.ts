@@ -227,9 +227,13 @@ describe("a tenant's budget for the day", () => {
 describe("after kill -9 in the middle of a call", () => {
   async function killedWith(budgets: object) {
     const asked = gate();
-    const server = await provider(() => asked.open(), answers());
+    const checked = gate();
+    // As it starts, the command asks for the list of models.
+    const listing = (res) => res.end("{}", checked.open);
+    const server = await provider(listing, () => asked.open(), answers());
     const { dir } = projectFolder(projectWith(server.baseUrl, budgets));
     const killed = await spawnService(dir);
+    await checked.opened;
     const { runId } = (await killed.chat("hi", { background: true })).body;
     await asked.opened;
     await killed.kill();
@@ -240,7 +244,7 @@ describe("after kill -9 in the middle of a call", () => {
   it.each(["run", "tenantPerDay"])("the lost call still counts against budgets.%s", async (name) => {
     const { server, reply } = await killedWith({ [name]: { tokens: 2000 } });
     expect(reply).toMatchObject({ ...STOPPED, usage: { outputTokens: 1000, estimatedTokens: expect.any(Number) } });
-    expect(server.requests).toHaveLength(1);
+    expect(server.requests.filter(({ body }) => body)).toHaveLength(1);
   });
 
   it("the run goes on if there is room, and its cost has both calls", async () => {

@@ -10,8 +10,6 @@ import { listen } from "../listen.ts";
 export async function provider(...handlers) {
   const requests = [];
   const { url: origin } = await listen(async (req, res) => {
-    // A service that starts asks whether its model can be reached, and that takes no handler's turn.
-    if (req.method === "GET" && req.url.endsWith("/models")) return void res.end("{}");
     const body = req.method === "POST" ? await json(req) : undefined;
     requests.push({ url: req.url, headers: req.headers, port: req.socket.remotePort, body });
     handlers[Math.min(requests.length, handlers.length) - 1](res, body);
