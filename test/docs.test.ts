@@ -1,6 +1,7 @@
 import { spawnSync } from "node:child_process";
 import { mkdirSync, readdirSync, readFileSync, rmSync, writeFileSync } from "node:fs";
 import { basename, join, resolve } from "node:path";
+import { marked } from "marked";
 import { afterAll, beforeAll, expect, it, onTestFinished } from "vitest";
 // Compiling the package takes long on a busy machine, and must not count against the first example that runs.
 import "belay";
@@ -46,4 +47,9 @@ it.each(blocks.filter(({ runs }) => runs))("runs $file", async ({ file, code }) 
 
 it("links only to files and headings that exist", () => {
   expect(pages.flatMap(({ path }) => brokenLinksIn(path))).toEqual([]);
+});
+
+it("has no table row that is cut off from its table", () => {
+  const paragraphs = pages.flatMap(({ text }) => marked.lexer(text).filter(({ type }) => type === "paragraph"));
+  expect(paragraphs.map(({ raw }) => raw).filter((raw) => raw.startsWith("|"))).toEqual([]);
 });
