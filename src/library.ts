@@ -17,7 +17,8 @@ export type { CallerContext, Identity, RunContext } from "./core/context.ts";
 export { Command, END, Send, START, toolsCondition } from "./core/control.ts";
 export { BelayError, type ErrorCode } from "./core/errors.ts";
 export type { Interrupt, Reply, RunEvent } from "./core/events.ts";
-export type { Gap, GapKind } from "./core/gap.ts";
+// A program makes a `Gap` for `ctx.reportGap`, where `kind` is optional. The gaps in a `Reply` always have one.
+export type { GapKind, ReportedGap as Gap } from "./core/gap.ts";
 export type { Logger } from "./core/logger.ts";
 export type { Attachment, Message, Outcome, ToolCall } from "./core/message.ts";
 export type { Middleware, ModelCall } from "./core/middleware.ts";

@@ -44,6 +44,6 @@ const sourceOf = (path: URL): string =>
 it.each(ENTRY_POINTS)("$file exports what it has promised, and nothing else", async ({ file, values, types }) => {
   const path = new URL(`../src/${file}`, import.meta.url);
   expect(Object.keys(await import(path.pathname)).sort()).toEqual(words(values));
-  const named = sourceOf(path).replace(/\/\/.*|from ".*"|\b(export|type)\b/g, "");
+  const named = sourceOf(path).replace(/\/\/.*|from ".*"|\w+ as |\b(export|type)\b/g, "");
   expect(words(named)).toEqual(words(`${values} ${types}`));
 });

@@ -1,4 +1,4 @@
-import { createTools, defineTool, functionTool, hooks } from "belay";
+import { createTools, defineTool, functionTool, type Gap, type GapKind, hooks, type Reply } from "belay";
 import { expectTypeOf } from "vitest";
 import { z } from "zod";
 
@@ -22,6 +22,12 @@ createTools({
   ping: { description: "", run: (args) => expectTypeOf(args).toEqualTypeOf<Record<string, unknown>>() },
 });
 hooks({ afterMcp: (result) => ({ ...result, text: result.text.trim() }), onRunStart: () => {} });
+
+// A gap had no `kind` in 0.1.0.
+const gap: Gap = { server: "logs", reason: "2 shards are silent" };
+defineTool({ ...about, schema, run: (_args, ctx) => ctx.reportGap(gap) });
+expectTypeOf<Reply["gaps"]>().toExtend<Gap[]>();
+expectTypeOf<Reply["gaps"][number]["kind"]>().toEqualTypeOf<GapKind>();
 
 // @ts-expect-error: no such argument
 defineTool({ ...about, schema, run: ({ indx }) => indx });
