@@ -32,18 +32,22 @@ function ensure({ doing, stamp, inputs, command, isDone = false }) {
 
 // This is also the `prepare` script, which npm runs before it packs, and after it installs here or in a git clone.
 const npm = (setting) => process.env[`npm_config_${setting}`];
-const justInstalled = /^(install|ci)$/.test(process.env.npm_command) && npm("local_prefix") === root && !npm("global");
+const isGlobal = npm("global") || npm("location") === "global";
+const justInstalled = /^(install|ci)$/.test(process.env.npm_command) && npm("local_prefix") === root && !isGlobal;
 if (justInstalled && (npm("package_lock_only") || npm("dry_run") || !fs.existsSync(at("node_modules/typescript")))) {
   console.error("Not building, because npm did not install the development dependencies.");
   process.exit(0);
 }
 // To build a git URL, npm runs a second `npm install` in a temporary clone, with the variable below. That one inherits
-// `--global`, and so replaces the folder that the first is still filling, with or without `--install-links`.
-if (process.env._PACOTE_NO_PREPARE_ && npm("global")) {
-  console.error(
-    'npm cannot build a git URL during a global install. Run "npm pack <the URL>", and install the file that it makes.',
-  );
-  process.exit(1);
+// `--global`, and so replaces the empty folder that the first is about to fill with a link to the clone, which npm
+// then deletes. This puts the folder back. It is still empty only because package.json has `bundleDependencies`: npm
+// unpacks such a package before its dependencies, and any other at the same time as them.
+if (process.env._PACOTE_NO_PREPARE_) {
+  const installed = path.join(npm("global_prefix"), process.platform === "win32" ? "" : "lib", "node_modules/belay");
+  if (fs.existsSync(installed) && fs.realpathSync(installed) === root) {
+    fs.unlinkSync(installed);
+    fs.mkdirSync(installed);
+  }
 }
 
 ensure({
@@ -51,7 +55,8 @@ ensure({
   stamp: "node_modules/.installed",
   inputs: ["package-lock.json"],
   // The flags of an outer npm are inherited, so those that would spoil this are undone.
-  command: "npm ci --include=dev --ignore-scripts --no-audit --no-fund --no-global --no-dry-run --no-json",
+  command:
+    "npm ci --include=dev --ignore-scripts --no-audit --no-fund --no-global --location=project --no-dry-run --no-json",
   isDone: justInstalled,
 });
 ensure({

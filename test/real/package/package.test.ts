@@ -1,5 +1,15 @@
 import { execFile } from "node:child_process";
-import { cpSync, existsSync, mkdirSync, mkdtempSync, readdirSync, realpathSync, rmSync, writeFileSync } from "node:fs";
+import {
+  cpSync,
+  existsSync,
+  mkdirSync,
+  mkdtempSync,
+  readdirSync,
+  readFileSync,
+  realpathSync,
+  rmSync,
+  writeFileSync,
+} from "node:fs";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { fileURLToPath, pathToFileURL } from "node:url";
@@ -82,6 +92,13 @@ function run(cwd: string, program: string, ...args: string[]) {
   });
 }
 
+async function commit(folder: string) {
+  const author = ["-c", "user.name=test", "-c", "user.email=test@example.com", "-c", "commit.gpgSign=false"];
+  await run(folder, "git", "init", "--quiet");
+  await run(folder, "git", "add", ".");
+  await run(folder, "git", ...author, "commit", "--quiet", "--no-verify", "--message", "Copy");
+}
+
 /** What `npm start` prints in the clone until it listens. */
 async function npmStart() {
   const args = ["start", "--", "--port", "0"];
@@ -100,10 +117,7 @@ beforeAll(async () => {
   for (const file of files.split("\0")) {
     if (file && existsSync(join(CHECKOUT, file))) cpSync(join(CHECKOUT, file), join(clone, file));
   }
-  const author = ["-c", "user.name=test", "-c", "user.email=test@example.com", "-c", "commit.gpgSign=false"];
-  await run(clone, "git", "init", "--quiet");
-  await run(clone, "git", "add", ".");
-  await run(clone, "git", ...author, "commit", "--quiet", "--no-verify", "--message", "Copy");
+  await commit(clone);
 
   firstStart = await npmStart();
   write(clone, Object.fromEntries(LEFTOVERS.map((path) => [path, "private"])));
@@ -121,11 +135,6 @@ describe("a bare clone", () => {
     expect(packing + (await npmStart())).not.toMatch(/Installing|Building/);
   });
 
-  it("says what to do when npm builds it for a global install of a git URL, which cannot succeed", async () => {
-    const asNpmDoes = ["npm_config_global=true", `_PACOTE_NO_PREPARE_=git+${pathToFileURL(clone)}`];
-    await expect(run(clone, "env", ...asNpmDoes, "node", "scripts/set-up.mjs")).rejects.toThrow('Run "npm pack');
-  });
-
   it("packs what runs, its types, its licences, and the manual with what that links to, and nothing else", () => {
     const wanted = [
       /^(package\.json|README\.md|LICENSE)$/,
@@ -135,6 +144,8 @@ describe("a bare clone", () => {
       /^experts\/[^/]+\.(ts|yaml)$/,
       /^(mcp-config|schemas)\/.*\.json$/,
       /^evals\/[^/]+\.(json|yaml)$/,
+      // scripts/set-up.mjs says why one small dependency is bundled.
+      /^node_modules\/aws4fetch\//,
       /^(docs|examples|deploy|scripts|src|test)\//,
     ];
     const paths = tarball.files.map(({ path }) => path);
@@ -144,6 +155,29 @@ describe("a bare clone", () => {
   });
 });
 
+// Belay itself is built from a git URL only once, below, because that takes long. This package has only its set-up.
+it("builds a git URL for a project, with the dependencies that npm has installed", async () => {
+  const [small, project] = [mkdtempSync(join(scratch, "small-")), mkdtempSync(join(scratch, "user-"))];
+  const { prepare } = JSON.parse(readFileSync(join(clone, "package.json"), "utf8")).scripts;
+  for (const input of ["scripts", "tsconfig.json", "tsconfig.build.json", "vite.config.ts"]) {
+    cpSync(join(clone, input), join(small, input), { recursive: true });
+  }
+  write(small, {
+    "package.json": {
+      name: "belay",
+      version: "1.0.0",
+      scripts: { prepare, build: "cp -RL node_modules/typescript dist" },
+      devDependencies: { typescript: "file:src" },
+    },
+    // `npm ci` would refuse this, so a second install would fail.
+    "package-lock.json": {},
+    "src/package.json": { name: "typescript", version: "1.0.0" },
+  });
+  await commit(small);
+  await run(project, "npm", "install", "--prefix", project, "--no-audit", `git+${pathToFileURL(small)}`);
+  expect(readdirSync(join(project, "node_modules/belay/dist"))).toContain("package.json");
+});
+
 const SOURCES = {
   "the tarball": () => join(scratch, tarball.filename),
   "a git URL": () => `git+${pathToFileURL(clone)}`,
@@ -151,28 +185,33 @@ const SOURCES = {
 
 describe.each([
   ["in a project", "the tarball"],
-  ["in a project", "a git URL"],
   ["globally", "the tarball"],
+  ["globally", "a git URL"],
 ] as const)("installed %s from %s", (place, origin) => {
   const isGlobal = place === "globally";
   let folder: string;
   let belay: string;
+  let url: string;
+  const start = (cwd: string) => startProcess(belay, ["serve", "--port", "0"], { cwd, env, ready: LISTENING });
 
   beforeAll(async () => {
     folder = mkdtempSync(join(scratch, "user-"));
     belay = join(folder, isGlobal ? "bin/belay" : "node_modules/.bin/belay");
     const flags = ["--prefix", folder, `--global=${isGlobal}`, "--no-audit", "--no-fund"];
     await run(folder, "npm", "install", ...flags, SOURCES[origin]());
+    const service = await start(mkdtempSync(join(scratch, "empty-")));
+    url = service.output().match(LISTENING)?.[1];
+    return () => service.stop();
   });
 
   async function serve(cwd: string) {
-    const service = await startProcess(belay, ["serve", "--port", "0"], { cwd, env, ready: LISTENING });
+    const service = await start(cwd);
     onTestFinished(() => service.stop());
     return service.output().match(LISTENING)?.[1];
   }
 
   it("runs Sentinel", async () => {
-    const response = await fetch(`${await serve(folder)}/api/v1/experts/sentinel/chat`, {
+    const response = await fetch(`${url}/api/v1/experts/sentinel/chat`, {
       method: "POST",
       headers: { "content-type": "application/json" },
       body: JSON.stringify({ message: "How are the disks and memory?" }),
@@ -183,12 +222,21 @@ describe.each([
   });
 
   it("serves the console, with each file that its page names", async () => {
-    const url = await serve(folder);
     const page = await (await fetch(`${url}/`)).text();
     const assets = [...page.matchAll(/(?:src|href)="([^"]+)"/g)].map(([, path]) => new URL(path, url));
     const types = await Promise.all(assets.map(async (asset) => (await fetch(asset)).headers.get("content-type")));
     expect(types.map((type) => type?.split(";")[0]).sort()).toEqual(["image/svg+xml", "text/css", "text/javascript"]);
   });
+
+  if (origin === "a git URL") {
+    it("has the same files as from the tarball, and every dependency", async () => {
+      const missing = tarball.files.filter(({ path }) => !existsSync(join(folder, "lib/node_modules/belay", path)));
+      expect(missing).toEqual([]);
+      // It fails if a dependency is missing.
+      await run(folder, "npm", "ls", "--global", "--all", "--prefix", folder);
+    });
+    return;
+  }
 
   it("makes a project, away from any node_modules, whose experts type-check and are served", async () => {
     const project = mkdtempSync(join(scratch, "project-"));
@@ -213,7 +261,7 @@ describe.each([
   });
 
   // Every install holds the same files, so these are tried in one.
-  if (isGlobal || origin !== "the tarball") return;
+  if (isGlobal) return;
 
   it("has every file and heading that the README links to, and so on from page to page", () => {
     const root = join(folder, "node_modules/belay");
