@@ -10,6 +10,8 @@ x-environment: &environment
   OPENSEARCH_URL: http://opensearch:9200
   OPENSEARCH_USERNAME: admin
   OPENSEARCH_PASSWORD: &opensearch-password ${OPENSEARCH_PASSWORD:?put it in .env, as docs/deployment.md shows}
+  # npx writes to the home folder, and the image's own is read-only.
+  HOME: /tmp
   BELAY_MODEL:
   ANTHROPIC_API_KEY:
   OPENAI_API_KEY:
@@ -20,6 +22,11 @@ x-belay: &belay
   restart: unless-stopped
   # Longer than drainMs in deploy/belay.yaml.
   stop_grace_period: 75s
+  read_only: true
+  # With exec, so that npx can run what it downloads.
+  tmpfs: ["/tmp:exec,mode=1777"]
+  # The default driver never rotates its files.
+  logging: { driver: local }
   cap_drop: [ALL]
   security_opt: ["no-new-privileges:true"]
 

@@ -2,6 +2,7 @@
 
 # Required. The image that you built from the Dockerfile and pushed, with its tag or digest.
 image: ""
+imagePullPolicy: ""
 imagePullSecrets: []
 
 # The contents of belay.yaml. It needs `auth`. Write each secret as "${NAME}", and put NAME in one of `secrets`.
@@ -36,7 +37,7 @@ persistence:
   accessMode: ReadWriteOnce
   existingClaim: ""
 
-# How long a shutdown waits for calls in flight. Set it above your slowest write. The grace period follows from it.
+# How many milliseconds a shutdown waits for calls in flight. Set it above your slowest write. The grace period follows from it.
 drainMs: 60000
 # How long a start may take. Belay listens only after it has migrated its database.
 startupSeconds: 600
@@ -58,11 +59,24 @@ ingress:
 serviceAccountName: ""
 resources:
   requests: { cpu: 100m, memory: 256Mi }
+# The pod never runs as root. Where the cluster picks the user, as OpenShift does, set the three numbers to null.
+podSecurityContext:
+  runAsUser: 1000
+  runAsGroup: 1000
+  fsGroup: 1000
+  # Otherwise every start would open the database and the key file to the group.
+  fsGroupChangePolicy: OnRootMismatch
+  seccompProfile: { type: RuntimeDefault }
+# One with `restartPolicy: Always` is a sidecar, such as a database proxy, and runs until Belay has drained.
+initContainers: []
 # For files that are secret, such as certificates.
 extraVolumes: []
 extraVolumeMounts: []
 podAnnotations: {}
 podLabels: {}
+priorityClassName: ""
 nodeSelector: {}
 tolerations: []
 affinity: {}
+# Without these, replicas prefer different nodes.
+topologySpreadConstraints: []

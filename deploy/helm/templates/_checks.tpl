@@ -10,6 +10,15 @@
 {{- if and $v.temporal.address (not $v.postgres.secret) }}
   {{- fail "Temporal needs PostgreSQL. Set postgres.secret to the Secret that holds its URL" }}
 {{- end }}
+{{- if and $v.ingress.tlsSecret (not $v.ingress.host) }}
+  {{- fail "ingress.tlsSecret is set, but there is no Ingress without ingress.host" }}
+{{- end }}
+{{- /* These are not checked in the schema, whose errors would print a secret that was given in place of a name. */}}
+{{- range $key, $names := dict "secrets" $v.secrets "postgres.secret" (list $v.postgres.secret) }}
+  {{- if not (regexMatch `^[a-z0-9.-]*$` (join "" $names)) }}
+    {{- fail (printf "%s takes the name of a Secret, not its contents. Make one with kubectl create secret generic" $key) }}
+  {{- end }}
+{{- end }}
 
 {{- if hasKey $v.configMaps "belay.yaml" }}
   {{- if values $v.config | compact }}{{ fail "belay.yaml is given both in config and in configMaps. Keep one" }}{{ end }}
@@ -41,15 +50,17 @@
 {{- define "belay.checkSetting" -}}
 {{- $path := index . 0 }}{{ $value := index . 1 }}{{ $instead := index . 2 }}
 {{- $isText := not (or (kindIs "map" $value) (kindIs "slice" $value) (empty $value)) }}
+{{- /* A URL with a password in it, or that of a Slack webhook, whose path is the secret. */}}
+{{- $isSecretUrl := and $isText (regexMatch `^\w+://([^/@:\s]*:[^/@\s]+@|hooks\.slack\.com/)` (toString $value)) }}
 {{- if hasKey $instead $path }}
   {{- fail (printf "%s is set by the chart. Remove it, and use the value %s" $path (get $instead $path)) }}
 {{- else if or (kindIs "slice" $value) (kindIs "map" $value) }}
   {{- range $key, $inner := $value }}
     {{- include "belay.checkSetting" (list (print $path "." $key) $inner $instead) }}
   {{- end }}
-{{- else if and $isText (regexMatch `^env\.(\w*_)?(KEY|SECRET|PASSWORD|PGPASSWORD|TOKEN)$` $path) }}
+{{- else if and $isText (hasPrefix "env." $path) (or $isSecretUrl (regexMatch `^env\.(\w*_)?(KEY|SECRET|PASSWORD|PGPASSWORD|TOKEN)$` $path)) }}
   {{- fail (printf "%s holds a secret, which Helm would store with the release. Put it in a Secret, and name that in secrets" $path) }}
-{{- else if and $isText (regexMatch `^config\.(.*\.)?(apiKeys\.\d+\.key|secret|secretKey|apiKey|clientSecret|botToken|appToken|[Aa]uthorization)$` $path) }}
+{{- else if and $isText (or $isSecretUrl (regexMatch `^config\.(.*\.)?(apiKeys\.\d+\.key|secret|secretKey|apiKey|clientSecret|botToken|appToken|[Aa]uthorization|headers\.(?i:(.*-)?(authorization|api-?key|token|secret)))$` $path)) }}
   {{- if not (or (contains ".match." $path) (regexMatch `\$\{|\{(env|file):` (toString $value))) }}
     {{- fail (printf "%s holds a secret, which would be readable in a ConfigMap. Write \"${NAME}\", and put NAME in a Secret that secrets names" $path) }}
   {{- end }}

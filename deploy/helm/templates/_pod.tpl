@@ -16,12 +16,12 @@ spec:
   # The pod's first process then reaps what a stdio server leaves behind, which Node would not do.
   shareProcessNamespace: true
   automountServiceAccountToken: {{ not (empty $v.serviceAccountName) }}
-  {{- range $key, $value := pick $v "serviceAccountName" "imagePullSecrets" "nodeSelector" "tolerations" "affinity" }}
+  {{- range $key, $value := pick $v "serviceAccountName" "imagePullSecrets" "initContainers" "priorityClassName" "nodeSelector" "tolerations" "affinity" "topologySpreadConstraints" }}
   {{- if $value }}
   {{ $key }}: {{ toJson $value }}
   {{- end }}
   {{- end }}
-  {{- if $v.temporal.address }}
+  {{- if and $v.temporal.address (not $v.topologySpreadConstraints) }}
   topologySpreadConstraints:
     - maxSkew: 1
       topologyKey: kubernetes.io/hostname
@@ -30,17 +30,15 @@ spec:
         matchLabels:
           {{- include "belay.selector" . | nindent 10 }}
   {{- end }}
-  securityContext:
-    runAsNonRoot: true
-    runAsUser: 1000
-    runAsGroup: 1000
-    fsGroup: 1000
-    # Otherwise every start would open the database and the key file to the group.
-    fsGroupChangePolicy: OnRootMismatch
-    seccompProfile: { type: RuntimeDefault }
+  securityContext: {{ merge (dict "runAsNonRoot" true) ($v.podSecurityContext | default dict) | toJson }}
   containers:
     - name: belay
       image: {{ quote $v.image }}
+      {{- with $v.imagePullPolicy }}
+      imagePullPolicy: {{ . }}
+      {{- end }}
+      # `kubectl describe pod` then shows why a start failed.
+      terminationMessagePolicy: FallbackToLogsOnError
       {{- if $v.maintenance }}
       command: [sleep, infinity]
       {{- else }}

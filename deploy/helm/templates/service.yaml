@@ -5,6 +5,8 @@ metadata:
   annotations: {{ toJson .Values.service.annotations }}
 spec:
   type: {{ .Values.service.type }}
+  # A lone pod whose store has failed still serves reads, deletes and metrics, and no other pod could serve them.
+  publishNotReadyAddresses: {{ empty .Values.temporal.address }}
   ports:
     - { name: http, port: {{ int .Values.service.port }}, targetPort: http }
   selector:

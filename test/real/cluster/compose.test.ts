@@ -39,6 +39,9 @@ it("is a valid Compose file, with pinned images, ports on loopback and no secret
       if (value && /KEY|PASSWORD|SECRET/.test(name)) expect(Object.values(secrets)).toContain(value);
     }
   }
+  for (const { read_only, tmpfs, environment } of services.filter(({ build }) => build)) {
+    expect([read_only, tmpfs[0].split(":")[0]]).toEqual([true, environment.HOME]);
+  }
   for (const name of SECRETS) expect(() => composed([], { ...secrets, [name]: "" })).toThrow(name);
 });
 

@@ -44,6 +44,16 @@ it.each([
   [{ config: { auth: { apiKeys: [{ key: KEY }] } } }, "config.auth.apiKeys.0.key holds a secret"],
   [{ config: { triggers: { alerts: { secret: KEY } } } }, "config.triggers.alerts.secret holds a secret"],
   [{ env: { OPENAI_API_KEY: KEY } }, "env.OPENAI_API_KEY holds a secret"],
+  [{ env: { OPENSEARCH_URL: `https://admin:${KEY}@search:9200` } }, "env.OPENSEARCH_URL holds a secret"],
+  [{ config: { notifiers: { a: { url: `https://hooks.slack.com/services/${KEY}` } } } }, "a.url holds a secret"],
+  [{ config: { models: { a: { headers: { "X-Api-Key": KEY } } } } }, "headers.X-Api-Key holds a secret"],
+  [{ postgres: { secret: `postgres://belay:${KEY}@db/belay` } }, "postgres.secret takes the name of a Secret"],
+  [{ secrets: [`BELAY_API_KEY=${KEY}`] }, "secrets takes the name of a Secret"],
+  [{ env: { REGION: { value: "eu" } } }, "/env/REGION"],
+  [{ resources: { limit: { memory: "1Gi" } } }, "'limit' not allowed"],
+  [{ persistence: { size: "10GB" } }, "/persistence/size"],
+  [{ ingress: { tlsSecret: "tls" } }, "no Ingress without ingress.host"],
+  [{ podSecurityContext: { runAsUser: 0 } }, "/podSecurityContext/runAsUser"],
   [{ config: { drainMs: 1 } }, "config.drainMs is set by the chart"],
   [{ configMaps: { "belay.yaml": "mine" } }, "both in config and in configMaps"],
   [{ configMaps: { experts: "mine" }, files: { "experts/a.yaml": "" } }, "configMaps.experts would hide"],
@@ -79,6 +89,31 @@ it("keeps text and numbers as they were given, and tells a service with no authe
   expect(containers[0].env).toContainEqual({ name: "PRICE", value: "$$(HOME)" });
   // A probe would restart a pod in the middle of a restore.
   expect(Object.keys(containers[0]).filter((key) => key.endsWith("Probe"))).toEqual([]);
+});
+
+it("lets the cluster pick the user, but never root, and passes on the values that place the pod", async () => {
+  const placing = {
+    priorityClassName: "on-call",
+    initContainers: [{ name: "proxy", image: "proxy:1", restartPolicy: "Always" }],
+    topologySpreadConstraints: [{ topologyKey: "topology.kubernetes.io/zone" }],
+  };
+  const { Deployment } = await render({
+    ...placing,
+    postgres: { secret: "db" },
+    temporal: { address: "temporal:7233" },
+    imagePullPolicy: "Always",
+    podSecurityContext: { runAsUser: null, runAsGroup: null, fsGroup: null, runAsNonRoot: false },
+    // Neither of these holds a secret.
+    env: { PROMETHEUS_URL: "http://prometheus:9090/a@b" },
+    config: { models: { default: { baseUrl: `http://me:\${PASSWORD}@model/v1` } } },
+  });
+  const { spec } = Deployment.spec.template;
+  expect(spec).toMatchObject({ ...placing, containers: [{ imagePullPolicy: "Always" }] });
+  expect(spec.securityContext).toEqual({
+    runAsNonRoot: true,
+    fsGroupChangePolicy: "OnRootMismatch",
+    seccompProfile: { type: "RuntimeDefault" },
+  });
 });
 
 it("installs both forms at the restricted level of Pod Security, and their pods serve", async () => {
@@ -118,6 +153,7 @@ it("installs both forms at the restricted level of Pod Security, and their pods 
   expect(one.spec.enableServiceLinks).toBe(false);
   expect(one.spec.containers[0].securityContext.readOnlyRootFilesystem).toBe(true);
   expect(one.metadata.labels).toMatchObject((await read("services/belay")).spec.selector);
+  expect((await read("services/belay")).spec.publishNotReadyAddresses).toBe(true);
   expect((await get("/apis/networking.k8s.io/v1/ingresses")).items).toHaveLength(1);
 
   const claims = { [(await read("persistentvolumeclaims/belay")).metadata.name]: folder({}) };
@@ -130,7 +166,10 @@ it("installs both forms at the restricted level of Pod Security, and their pods 
   expect((await client.chat("search_runbooks query=shop", {}, "sentinel")).body.answer).toContain("Drain the till");
   const { threadId, answer } = (await client.chat("How is the memory?", {}, "sentinel")).body;
   expect(answer).toMatch(/system__\w*memory/);
-  await first.stop();
+  await first.exec("belay", "backup", "/project/.belay/monday.db");
+  const later = (await client.chat("Hello", {}, "desk")).body.threadId;
+  expect(await first.terminate()).toBe(0);
+  await first.exec("belay", "restore", "/project/.belay/monday.db", "--force");
 
   // The pod is replaced when a file changes, in the values or in a ConfigMap, and only then.
   const upgrade = async (changes: object = {}) => {
@@ -145,6 +184,7 @@ it("installs both forms at the restricted level of Pod Security, and their pods 
   expect(reconfigured.metadata).not.toEqual(edited.metadata);
   const second = await startPod(reconfigured.spec, read, claims);
   expect((await clientOf(second.url, KEY).get(`/threads/${threadId}`)).status).toBe(200);
+  expect((await clientOf(second.url, KEY).get(`/threads/${later}`)).status).toBe(404);
 
   const cluster = await servers.newCluster();
   await apply(`${core}/secrets`, {
@@ -162,10 +202,13 @@ it("installs both forms at the restricted level of Pod Security, and their pods 
   expect((await admit(many)).status).toBe(201);
   const { items: budgets } = await get("/apis/policy/v1/poddisruptionbudgets");
   expect(budgets.map(({ spec }) => spec.selector.matchLabels)).toEqual([many.metadata.labels]);
+  expect(budgets[0].spec.unhealthyPodEvictionPolicy).toBe("AlwaysAllow");
+  expect((await read("services/many-belay")).spec.publishNotReadyAddresses).toBeFalsy();
   const replica = await startPod(many.spec, read);
   await expect.poll(() => replica.probe("readiness")).toBe(200);
   const reply = (await clientOf(replica.url, KEY).chat("How is the memory?", {}, "sentinel")).body;
   expect(reply.status).toBe("completed");
   const workflows = async () => (await servers.temporal.client.workflow.count("TaskQueue = 'belay'")).count;
   await expect.poll(workflows).toBeGreaterThan(0);
+  expect(await replica.terminate()).toBe(0);
 }, 360_000);

@@ -1,5 +1,7 @@
+import { execFile } from "node:child_process";
 import { mkdirSync, readFileSync, symlinkSync, writeFileSync } from "node:fs";
 import { dirname, join, resolve } from "node:path";
+import { promisify } from "node:util";
 import { expect, onTestFinished } from "vitest";
 import { folder } from "../../config/folder.ts";
 import { findProgram, freePort, startProcess } from "../components.ts";
@@ -99,9 +101,23 @@ export async function startPod(spec, read: Read, claims: Record<string, string> 
     ...Object.entries(env).flatMap((pair) => ["--setenv", ...pair]),
   ];
   const command = [...JSON.parse(instruction("ENTRYPOINT")), ...container.args];
-  const started = await startProcess(bwrap, [...flags, ...command], {
+  // The shell stands in for the container runtime: it tells the service's process id, and then its exit status.
+  const runtime = ["sh", "-c", '"$@" & echo "pid=$!"; wait $!; echo "status=$?"', "sh"];
+  const started = await startProcess(bwrap, [...flags, ...runtime, ...command], {
     ready: async () => (await probe("startup")) === 200,
   });
   onTestFinished(() => started.stop("SIGKILL"));
-  return { url, probe, stop: () => started.stop("SIGKILL") };
+  return {
+    url,
+    probe,
+    /** Runs a command with the pod's variables, user and mounts, as `kubectl exec` does. */
+    exec: (...args: string[]) => promisify(execFile)(bwrap, [...flags, ...args]),
+    /** Sends SIGTERM to the service alone, as the kubelet does, and gives its exit status. */
+    async terminate(): Promise<number> {
+      const told = (name: string) => new RegExp(`^${name}=(\\d+)$`, "m").exec(started.output())?.[1];
+      process.kill(Number(told("pid")), "SIGTERM");
+      await expect.poll(() => told("status"), { timeout: spec.terminationGracePeriodSeconds * 1000 }).toBeDefined();
+      return Number(told("status"));
+    },
+  };
 }
