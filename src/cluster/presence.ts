@@ -1,3 +1,5 @@
+import { messageOf } from "../core/errors.ts";
+import type { Logger } from "../core/logger.ts";
 import { sleep } from "../util/abort.ts";
 import type { Sdk } from "./sdk.ts";
 
@@ -20,6 +22,7 @@ export class Presence {
     private readonly sdk: Sdk,
     private readonly client: InstanceType<Sdk["client"]["Client"]>,
     private readonly workflowOf: (replica: string) => { workflowId: string; taskQueue: string },
+    private readonly logger: Logger,
   ) {}
 
   /** Whether Temporal has heard from this replica so lately that no other can take it for dead. */
@@ -29,9 +32,23 @@ export class Presence {
 
   /** Resolves after the first heartbeat, even if it fails. The rest are sent in the background until `signal` aborts. */
   async keep(replica: string, signal: AbortSignal): Promise<void> {
-    await this.#beat(replica).catch(() => {});
+    let isFailing = false;
+    // An outage is logged when it begins and when it ends, and not at each heartbeat.
+    const beat = async (): Promise<void> => {
+      try {
+        await this.#beat(replica);
+        if (isFailing) this.logger.info({ replica }, "this replica's heartbeats reach Temporal again");
+        isFailing = false;
+      } catch (error) {
+        if (isFailing || signal.aborted) return;
+        isFailing = true;
+        const message = "this replica's heartbeats do not reach Temporal, so it may be taken for dead";
+        this.logger.warn({ replica }, `${message}: ${messageOf(error)}`);
+      }
+    };
+    await beat();
     void (async () => {
-      while (!signal.aborted) await Promise.allSettled([this.#beat(replica), sleep(HEARTBEAT_MS, signal)]);
+      while (!signal.aborted) await Promise.allSettled([beat(), sleep(HEARTBEAT_MS, signal)]);
     })();
   }
 

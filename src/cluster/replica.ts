@@ -14,7 +14,8 @@ const PROMPT_TAKEOVERS = 3;
 const FIRST_PAUSE_MS = 2000;
 const PASS_ON_FOR_MS = 15_000;
 const AGAIN_AFTER_MS = 100;
-const AFTER_FAILURE_MS = 1000;
+/** While attempts at a run end and leave it open, the pause between them doubles up to this. */
+const MAX_AGAIN_AFTER_MS = 5000;
 const SWEEP_BATCH = 20;
 const LAST_DISPATCHES_MS = 2000;
 /** A replica that works on this many threads hands further ones to the coordinator, which may give it as many again. */
@@ -127,15 +128,21 @@ export class Replica implements Cluster {
 
   async #loop(key: ThreadKey, thread: ActiveThread): Promise<boolean> {
     try {
-      for (let previous: RunRecord | undefined; thread.isWoken; ) {
+      let previous: string | undefined;
+      let repeats = 0;
+      while (thread.isWoken) {
         if (this.#retired.signal.aborted) return true;
         thread.isWoken = false;
         const { run, decision, isUnfinished } = await this.#attempt(key);
         if (!isUnfinished || decision === "leave") continue;
         // A run that no replica takes, or that ends each attempt at once, must not keep the processes busy.
-        if (decision === "pass on" || run === previous) await this.#pause(AGAIN_AFTER_MS);
-        if (decision === "pass on") return true;
-        previous = run;
+        if (decision === "pass on") {
+          await this.#pause(AGAIN_AFTER_MS);
+          return true;
+        }
+        repeats = run && run.id !== previous ? 0 : repeats + 1;
+        if (repeats > 0) await this.#pause(Math.min(AGAIN_AFTER_MS * 2 ** (repeats - 1), MAX_AGAIN_AFTER_MS));
+        previous = run?.id ?? previous;
         thread.isWoken = true;
       }
       return false;
@@ -159,7 +166,6 @@ export class Replica implements Cluster {
       return { ...seen, isUnfinished };
     } catch (error) {
       this.parts.logger.warn(key, `the thread cannot go on yet: ${messageOf(error)}`);
-      await this.#pause(AFTER_FAILURE_MS);
       return { isUnfinished: true };
     }
   }

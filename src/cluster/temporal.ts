@@ -9,6 +9,7 @@ import { waitAtMost } from "../util/abort.ts";
 import { fingerprint } from "../util/json.ts";
 import { workflowBundle } from "./bundle.ts";
 import { HEARTBEAT_MS, MAX_POLLS, Presence } from "./presence.ts";
+import { failoverQueueOf } from "./queues.ts";
 import { type Coordinator, MAX_THREADS, type ReplicaHandlers } from "./replica.ts";
 import type { Sdk } from "./sdk.ts";
 
@@ -16,12 +17,16 @@ const CONNECT_MS = 15_000;
 const LAST_REPORTS_MS = 3000;
 
 type TLSConfig = { serverRootCACertificate?: Buffer; clientCertPair?: { crt: Buffer; key: Buffer } };
+type Worker = Awaited<ReturnType<Sdk["worker"]["Worker"]["create"]>>;
 type Settings = NonNullable<Config["temporal"]>;
 
 /** Sends the SDK's warnings to our log, and keeps it from handling signals: Belay ends its worker itself. */
 function installRuntime({ worker }: Sdk, logger: Logger): void {
-  const forward = ({ message, meta }: { message: string; meta?: Record<string, unknown> }): void =>
+  const forward = ({ message, meta }: { message: string; meta?: Record<string, unknown> }): void => {
+    // The worker of the failover queue is meant to have only activities.
+    if (message.startsWith("No workflows registered")) return;
     logger.warn({ reason: meta?.error ? messageOf(meta.error) : undefined }, `Temporal: ${message}`);
+  };
   try {
     worker.Runtime.install({
       logger: new worker.DefaultLogger("WARN", forward),
@@ -66,7 +71,7 @@ export async function connectTemporal(sdk: Sdk, settings: Settings, logger: Logg
   });
   const unlessRunning = { workflowIdConflictPolicy: "USE_EXISTING" } as const;
 
-  const presence = new Presence(sdk, client, (replica) => workflow(`replica/${replica}`));
+  const presence = new Presence(sdk, client, (replica) => workflow(`replica/${replica}`), logger);
   const closed = new AbortController();
   const warnOfSweep = (error: unknown): void =>
     logger.warn({}, `the runs of a dead replica wait for the next sweep: ${messageOf(error)}`);
@@ -77,12 +82,11 @@ export async function connectTemporal(sdk: Sdk, settings: Settings, logger: Logg
     return work().finally(() => clearInterval(beating));
   }
 
-  const createWorker = (handlers: ReplicaHandlers, code: string) =>
+  const createWorker = (handlers: ReplicaHandlers, queue: { taskQueue: string; workflowBundle?: { code: string } }) =>
     sdk.worker.Worker.create({
       connection,
       namespace,
-      taskQueue,
-      workflowBundle: { code },
+      ...queue,
       activities: {
         work: (key: ThreadKey) => heartbeating(() => handlers.work(key)),
         sweep: () => heartbeating(() => handlers.sweep()),
@@ -95,7 +99,22 @@ export async function connectTemporal(sdk: Sdk, settings: Settings, logger: Logg
       activityTaskPollerBehavior: { type: "simple-maximum", maximum: MAX_POLLS },
     });
 
-  let serving: Promise<void> | undefined;
+  /** A worker outlasts an outage by itself, but gives up on some refusals, such as that of an expired key. */
+  async function keepRunning(worker: Worker, replace: () => Promise<Worker>, until: AbortSignal): Promise<void> {
+    const retired = new Promise((resolve) => until.addEventListener("abort", resolve));
+    let first: Worker | undefined = worker;
+    do {
+      try {
+        await (first ?? (await replace())).runUntil(retired);
+      } catch (error) {
+        logger.error({}, `this replica takes no work from Temporal until its worker is back: ${messageOf(error)}`);
+      }
+      first = undefined;
+      await sleep(1000, undefined, { signal: until }).catch(() => {});
+    } while (!until.aborted);
+  }
+
+  const serving: Promise<void>[] = [];
   return {
     get isPresent() {
       return presence.isConfirmed;
@@ -112,26 +131,15 @@ export async function connectTemporal(sdk: Sdk, settings: Settings, logger: Logg
     },
     async serve(replica, handlers, until) {
       const code = await workflowBundle(sdk);
-      let first: ReturnType<typeof createWorker> | undefined = createWorker(handlers, code);
-      await first.catch(unreachable);
-      const retired = new Promise((resolve) => until.addEventListener("abort", resolve));
-      serving = (async () => {
-        // A worker outlasts an outage by itself, but gives up on some refusals, such as that of an expired key.
-        do {
-          try {
-            await (await (first ?? createWorker(handlers, code))).runUntil(retired);
-          } catch (error) {
-            logger.error({}, `this replica takes no runs until Temporal's worker is back: ${messageOf(error)}`);
-          }
-          first = undefined;
-          await sleep(1000, undefined, { signal: until }).catch(() => {});
-        } while (!until.aborted);
-      })();
+      for (const queue of [{ taskQueue, workflowBundle: { code } }, { taskQueue: failoverQueueOf(taskQueue) }]) {
+        const create = (): Promise<Worker> => createWorker(handlers, queue);
+        serving.push(keepRunning(await create().catch(unreachable), create, until));
+      }
       await presence.keep(replica, closed.signal);
     },
     async close() {
       closed.abort();
-      const closing = Promise.resolve(serving).then(() => connection.close());
+      const closing = Promise.all(serving).then(() => connection.close());
       await waitAtMost(closing, LAST_REPORTS_MS);
     },
   };

@@ -124,6 +124,22 @@ describe("a run", () => {
     expect([await a.work(), (await run.reply()).status]).toEqual([false, "completed"]);
   });
 
+  it.each([
+    ["ends each attempt at once", async (_key, mayTake) => mayTake({ id: "run", accepted: {} }, {})],
+    ["cannot be read", () => Promise.reject(new Error("no connection"))],
+  ])("that %s is tried again after pauses that double, up to five seconds", async (_how, attempt) => {
+    const { a } = await startPair(loop(planningModel(), []));
+    vi.useFakeTimers();
+    onTestFinished(() => void vi.useRealTimers());
+    const times: number[] = [];
+    vi.spyOn(a.runs, "workOn").mockImplementation(async (...args) => times.push(Date.now()) < 10 && attempt(...args));
+    const working = a.work();
+    await vi.advanceTimersByTimeAsync(60_000);
+    await working;
+    const pauses = times.slice(1).map((time, n) => time - times[n]);
+    expect(pauses.filter(Boolean).slice(0, 8)).toEqual([100, 200, 400, 800, 1600, 3200, 5000, 5000]);
+  });
+
   it("is handed to the coordinator by a replica that is leaving", async () => {
     const held = heldModel();
     const { a } = await startPair(loop(held.model, []));
