@@ -5,6 +5,9 @@ import type { Page, PageQuery } from "./page.ts";
 /** A trigger's runs act as the user with this prefix and the trigger's name. */
 export const TRIGGER_USER_PREFIX = "trigger:";
 
+/** How late a copy of an alert can be. Alertmanager retries a request for one `group_interval`, which is this by default. */
+export const LATE_COPY_MS = 5 * 60_000;
+
 export interface TriggerKey {
   readonly tenant: string;
   readonly trigger: string;
@@ -89,14 +92,14 @@ export interface AlertChange {
   isFiring: boolean;
 }
 
-/** An alert as it is stored, with the thread and the group of its incident. */
+/** An alert as it is stored, with the thread and the group of its incident. It has none if only its recovery has come. */
 export interface KnownAlert {
   key: string;
   isFiring: boolean;
   /** When Belay stored that it had begun, or had ended. */
   changedAt: string;
-  threadId: string;
-  group: string;
+  threadId?: string;
+  group?: string;
 }
 
 /** The thread that a trigger keeps for one group of alerts, or for one slot of a schedule. */
@@ -122,6 +125,10 @@ export interface ScheduleState {
 /** What triggers have received. Whatever belongs to a thread is written with that thread's entries, and only read here. */
 export interface TriggerStore {
   latestIncident(trigger: TriggerKey, group: string): Promise<Incident | undefined>;
+  /** The group's incidents that are firing. There are several only if one has outgrown its thread. */
+  firingIncidents(trigger: TriggerKey, group: string): Promise<Incident[]>;
+  /** Keeps recoveries whose alerts have not come, for at least `LATE_COPY_MS`. Throws `trigger_conflict` if one just has. */
+  keepRecoveries(trigger: TriggerKey, recoveries: readonly Required<AlertChange>[]): Promise<void>;
   /** The alerts with these keys, in any incident of the trigger. */
   knownAlerts(trigger: TriggerKey, keys: readonly string[]): Promise<KnownAlert[]>;
   /** Those of `subjects` that are firing in the incident. */

@@ -1,14 +1,18 @@
 import { sql } from "kysely";
 import { BelayError } from "../core/errors.ts";
 import type { EntryOf, ThreadKey } from "../core/log.ts";
-import type { AlertChange, NewReceipt, TriggerKey } from "../core/triggers.ts";
+import { type AlertChange, LATE_COPY_MS, type NewReceipt, type TriggerKey } from "../core/triggers.ts";
 import { newId } from "../util/ids.ts";
+import { fromNow } from "../util/time.ts";
 import { type Db, execute, insert } from "./query.ts";
 
 // A trigger decides from what it has read, and another replica may have written since. The unique keys of these tables
 // then refuse the whole transaction, and the trigger reads and decides again.
 
 type Where = ThreadKey & { seq: number; time: string };
+
+/** The `thread_id` of an alert whose recovery came first, and which so has no incident. */
+export const NO_THREAD = "";
 
 function requireFirst(isFirst: boolean, what: string): void {
   if (!isFirst) throw new BelayError("trigger_conflict", `Another request has just taken this ${what}.`);
@@ -71,8 +75,27 @@ async function applyChange(tx: Db, at: Where, trigger_name: string, change: Aler
   const fireAgain = tx
     .updateTable("alerts")
     .set(state)
-    .where((eb) => eb.and({ ...alert, is_firing: 0 }));
+    .where((eb) => eb.and({ ...alert, is_firing: 0 }))
+    .where((eb) => eb.or([eb("thread_id", "!=", NO_THREAD), eb("changed_at", "<", fromNow(-LATE_COPY_MS))]));
   requireFirst((await execute(tx, fireAgain)).changed, "alert");
+}
+
+/** Also removes the trigger's earlier ones that are too old to hold an alert back. */
+export async function keepRecoveries(
+  tx: Db,
+  { tenant, trigger: trigger_name }: TriggerKey,
+  recoveries: readonly Required<AlertChange>[],
+): Promise<void> {
+  const kept = { tenant, trigger_name, thread_id: NO_THREAD, is_firing: 0 } as const;
+  const expired = tx
+    .deleteFrom("alerts")
+    .where((eb) => eb.and(kept))
+    .where("changed_at", "<", fromNow(-LATE_COPY_MS));
+  await execute(tx, expired);
+  const changed_at = new Date().toISOString();
+  for (const { key, subject } of recoveries) {
+    requireFirst(await insert(tx, "alerts", { ...kept, key, subject, changed_at }, { orSkip: true }), "alert");
+  }
 }
 
 export async function addReceipt(

@@ -3,7 +3,7 @@ import { z } from "zod";
 import type { Page } from "../core/page.ts";
 import type { Receipt, TriggerKey, TriggerStore } from "../core/triggers.ts";
 import type { Database } from "./database.ts";
-import { addReceipt } from "./incidents.ts";
+import { addReceipt, keepRecoveries, NO_THREAD } from "./incidents.ts";
 import { parseCursor, toPage } from "./page.ts";
 import { type Db, execute, withoutNulls } from "./query.ts";
 
@@ -47,17 +47,22 @@ async function listReceipts(db: Db, filter: Parameters<TriggerStore["receipts"]>
 export function triggerStore(database: Database): TriggerStore {
   const write = (trigger: TriggerKey, work: (tx: Db) => Promise<unknown>): Promise<unknown> =>
     database.write(["trigger", trigger.tenant, trigger.trigger], work);
+  const incidentsOf = (db: Db, trigger: TriggerKey, group_key: string) =>
+    db
+      .selectFrom("incidents")
+      .select(["thread_id as threadId", "number", "seq", "firing", "resolved_at as resolvedAt"])
+      .where((eb) => eb.and({ ...columnsOf(trigger), group_key }))
+      .orderBy("number", "desc");
   return {
-    async latestIncident(trigger, group_key) {
-      const [row] = await database.select((db) =>
-        db
-          .selectFrom("incidents")
-          .select(["thread_id as threadId", "number", "seq", "firing", "resolved_at as resolvedAt"])
-          .where((eb) => eb.and({ ...columnsOf(trigger), group_key }))
-          .orderBy("number", "desc")
-          .limit(1),
-      );
+    async latestIncident(trigger, group) {
+      const [row] = await database.select((db) => incidentsOf(db, trigger, group).limit(1));
       return row && withoutNulls(row);
+    },
+    async firingIncidents(trigger, group) {
+      return (await database.select((db) => incidentsOf(db, trigger, group).where("firing", ">", 0))).map(withoutNulls);
+    },
+    async keepRecoveries(trigger, recoveries) {
+      await write(trigger, (tx) => keepRecoveries(tx, trigger, recoveries));
     },
     async knownAlerts(trigger, keys) {
       const group = sql<string>`(select group_key from incidents
@@ -71,7 +76,11 @@ export function triggerStore(database: Database): TriggerStore {
             .where("key", "in", batch),
         ),
       );
-      return rows.map(({ is_firing, ...alert }) => ({ ...alert, isFiring: is_firing === 1 }));
+      return rows.map(({ is_firing, threadId, group, ...alert }) => ({
+        ...alert,
+        isFiring: is_firing === 1,
+        ...(threadId !== NO_THREAD && { threadId, group }),
+      }));
     },
     async firingAmong({ tenant, threadId: thread_id }, subjects) {
       const rows = await inBatches(subjects, (batch) =>

@@ -23,7 +23,7 @@ export type Trigger = TriggerKey & TriggerSettings;
 /** What one request, or one slot of a schedule, brings to an incident. */
 export interface IncidentEvent {
   group: string;
-  /** The group's latest incident. The event goes on in it if `continues` is true, and else opens the next. */
+  /** The event goes on in this incident if `continues` is true. Otherwise it is the group's latest, and the next opens. */
   latest: Incident | undefined;
   continues: boolean;
   /** The title of a new thread. */

@@ -1,6 +1,6 @@
 import type { SenderSettings } from "../config/trigger-settings.ts";
 import { BelayError, hasCode } from "../core/errors.ts";
-import type { Acknowledgement, NewReceipt, TriggerKey } from "../core/triggers.ts";
+import type { Acknowledgement, Incident, NewReceipt, TriggerKey } from "../core/triggers.ts";
 import { skipReasonSchema } from "../core/triggers.ts";
 import type { Host } from "../host/host.ts";
 import { newId } from "../util/ids.ts";
@@ -55,14 +55,23 @@ export class Intake {
   }
 
   async #tryToStore(trigger: TriggerKey & SenderSettings, group: KeyedGroup): Promise<NewReceipt> {
-    const plan = await planFor(group, trigger, this.host.store.triggers);
+    const { triggers } = this.host.store;
+    const latest = await triggers.latestIncident(trigger, group.id);
+    const plan = await planFor(group, latest, trigger, triggers);
     const remark = await remarkOn(group, new Screen(this.host, trigger));
+    // A thread that has outgrown the memory takes no more runs, so the group's new alerts go to a new one.
+    const key = { tenant: trigger.tenant, threadId: latest?.threadId ?? "" };
+    const addsToThread = "started" in plan && plan.continues && plan.started.length > 0;
+    const isFull = addsToThread && (await this.host.runs.read(key, (thread) => thread.isTooLarge));
+    const resolved = await this.#endInOutgrown(trigger, group, isFull ? undefined : latest);
+    if (plan.early.length > 0) await triggers.keepRecoveries(trigger, plan.early);
     if ("skipped" in plan) {
+      if (resolved) return resolved;
       const receipt = { id: newId("receipt"), outcome: plan.skipped, threadId: plan.threadId, detail: remark };
       await this.receipts.record(trigger, receipt);
       return receipt;
     }
-    const { latest, continues, started, ended, firing } = plan;
+    const { continues, started, ended, firing } = plan;
     const event = {
       group: group.id,
       latest,
@@ -72,13 +81,31 @@ export class Intake {
       firing,
       remark,
     };
-    // A thread that has outgrown the memory takes no more runs, so the group goes on in a new one.
-    const key = { tenant: trigger.tenant, threadId: latest?.threadId ?? "" };
-    const isFull = continues && started.length > 0 && (await this.host.runs.read(key, (thread) => thread.isTooLarge));
     return this.write(
       trigger,
       isFull ? { ...event, continues: false, alerts: started, firing: started.length } : event,
     );
+  }
+
+  /** An alert stays in the incident in which it began, so recoveries also go to the group's others that are still firing. */
+  async #endInOutgrown(
+    trigger: TriggerKey & SenderSettings,
+    group: KeyedGroup,
+    current: Incident | undefined,
+  ): Promise<NewReceipt | undefined> {
+    const { triggers } = this.host.store;
+    const recoveries = { ...group, alerts: group.alerts.filter(({ isFiring }) => !isFiring) };
+    let receipt: NewReceipt | undefined;
+    for (const latest of recoveries.alerts.length > 0 ? await triggers.firingIncidents(trigger, group.id) : []) {
+      if (latest.threadId === current?.threadId) continue;
+      const plan = await planFor(recoveries, latest, trigger, triggers);
+      if ("skipped" in plan) continue;
+      // Once its key is stored, a recovery counts as a copy, and the group's other incidents may still need it.
+      const alerts = plan.ended.map((alert) => ({ ...alert, key: undefined }));
+      const event = { group: group.id, latest, continues: true, title: "", alerts, firing: plan.firing };
+      receipt = await this.write(trigger, event);
+    }
+    return receipt;
   }
 }
 

@@ -1,10 +1,15 @@
 import type { SenderSettings } from "../config/trigger-settings.ts";
-import type { AlertChange, Incident, KnownAlert, SkipReason, TriggerKey, TriggerStore } from "../core/triggers.ts";
+import {
+  type AlertChange,
+  type Incident,
+  type KnownAlert,
+  LATE_COPY_MS,
+  type SkipReason,
+  type TriggerKey,
+  type TriggerStore,
+} from "../core/triggers.ts";
 import { fingerprint } from "../util/json.ts";
 import { type Alert, type AlertGroup, fits } from "./senders/sender.ts";
-
-/** Alertmanager retries a request for one `group_interval`, which is this long by default. */
-const LATE_COPY_MS = 5 * 60_000;
 
 export type KeyedAlert = Omit<Alert, keyof AlertChange> & AlertChange & { fits: boolean };
 
@@ -14,9 +19,8 @@ export interface KeyedGroup extends Omit<AlertGroup, "id" | "alerts"> {
   alerts: KeyedAlert[];
 }
 
-/** What a request changes. `latest` is the group's latest incident, which it goes on in if `continues` is true. */
+/** What a request changes. It goes on in the incident that it was compared with if `continues` is true. */
 export interface Change {
-  latest: Incident | undefined;
   continues: boolean;
   started: KeyedAlert[];
   ended: KeyedAlert[];
@@ -28,6 +32,11 @@ export interface NoChange {
   skipped: SkipReason;
   threadId?: string;
 }
+
+export type Plan = (Change | NoChange) & {
+  /** The recoveries that have come before their alerts. They are kept, so that those alerts do not then fire for ever. */
+  early: Required<AlertChange>[];
+};
 
 export function keyed({ id, alerts, ...rest }: AlertGroup, { match }: SenderSettings): KeyedGroup {
   const keyedAlerts = alerts.map((alert) => ({
@@ -62,16 +71,18 @@ export async function regrouped(
   return [first, ...rest];
 }
 
-/** Compares a request with what is stored. Each alert is judged by its own status, whatever the group's is. */
+/**
+ * Compares a request with an incident of its group. Each alert is judged by its own status, whatever the group's is.
+ * The incident was read first, so if it is still at that `seq` when the change is written, all that is read here holds too.
+ */
 export async function planFor(
   group: KeyedGroup,
+  incident: Incident | undefined,
   trigger: TriggerKey & { cooldownMs: number },
   store: TriggerStore,
-): Promise<Change | NoChange> {
+): Promise<Plan> {
   // A recovery counts even if it does not fit `match`, since the fields of a recovery often differ from the alert's.
   const alerts = group.alerts.filter((alert) => alert.fits || !alert.isFiring);
-  // This is read first. If the incident is still at this `seq` when the change is written, all of the rest holds too.
-  const latest = await store.latestIncident(trigger, group.id);
   const known = new Map(
     (
       await store.knownAlerts(
@@ -80,7 +91,7 @@ export async function planFor(
       )
     ).map((row) => [row.key, row]),
   );
-  const open = latest?.firing ? latest : undefined;
+  const open = incident?.firing ? incident : undefined;
   const subjects = alerts.map(({ subject }) => subject);
   const firing = new Set(
     open && (await store.firingAmong({ tenant: trigger.tenant, threadId: open.threadId }, subjects)),
@@ -99,20 +110,25 @@ export async function planFor(
     known.get(key)?.isFiring !== false && (group.isResolved ? open !== undefined : firing.has(subject));
   const started = onePerSubject(alerts.filter((alert) => alert.isFiring && isNew(alert)));
   const ended = onePerSubject(alerts.filter((alert) => !alert.isFiring && endsSomething(alert)));
+  // Only a sender that repeats its alerts gives a recovery the key of the alert that it ends.
+  const changed = new Set([...started, ...ended].map(({ key }) => key));
+  const early = onePerSubject(group.repeatsWhileFiring ? alerts : []).flatMap(({ key, subject, isFiring, fits }) =>
+    fits && key !== undefined && !known.has(key) && !changed.has(key) && !isFiring ? { key, subject, isFiring } : [],
+  );
 
   if (started.length + ended.length === 0) {
-    const [threadId] = alerts.flatMap(({ key }) => (key === undefined ? latest : known.get(key))?.threadId ?? []);
-    if (threadId) return { skipped: "duplicate", threadId };
-    if (group.alerts.length === 0) return { skipped: "ignored" };
-    return { skipped: alerts.some((alert) => alert.fits) ? "resolved" : "no_match" };
+    const [threadId] = alerts.flatMap(({ key }) => (key === undefined ? incident : known.get(key))?.threadId ?? []);
+    if (threadId) return { skipped: "duplicate", threadId, early };
+    if (group.alerts.length === 0) return { skipped: "ignored", early };
+    return { skipped: alerts.some((alert) => alert.fits) ? "resolved" : "no_match", early };
   }
 
   const others = (open?.firing ?? 0) - firing.size;
   for (const { subject } of ended) firing.delete(subject);
   for (const { subject } of started) firing.add(subject);
-  const isCoolingDown = !!latest?.resolvedAt && Date.now() - Date.parse(latest.resolvedAt) < trigger.cooldownMs;
+  const isCoolingDown = !!incident?.resolvedAt && Date.now() - Date.parse(incident.resolvedAt) < trigger.cooldownMs;
   const continues = open !== undefined || isCoolingDown;
-  return { latest, continues, started, ended, firing: group.isResolved ? 0 : others + firing.size };
+  return { continues, started, ended, early, firing: group.isResolved ? 0 : others + firing.size };
 }
 
 function onePerSubject(alerts: KeyedAlert[]): KeyedAlert[] {

@@ -1,4 +1,5 @@
-import { describe, expect, it } from "vitest";
+import { describe, expect, it, onTestFinished, vi } from "vitest";
+import { ThreadState } from "../../src/runs/thread-state.ts";
 import { plan } from "../harness.ts";
 import { call, type Start, yes } from "../teams/team.ts";
 import { alert, ended, group, startOnCall } from "./harness.ts";
@@ -148,6 +149,61 @@ export function describeIncidents(start: Start) {
       expect(await stateOf(first)).toBe("resolved");
       const told = (await team.notices()).filter(({ type }) => type === "incident.resolved");
       expect(told.map(({ threadId }) => threadId).sort()).toEqual([first.threadId, second.threadId].sort());
+    });
+
+    it("is not opened by an alert that arrives after its own recovery, but is by the next firing", async () => {
+      const team = await startOnCall(start);
+      for (const each of [ended("A"), ended("A"), alert("A")]) {
+        expect(await team.send(group("g", each))).toEqual({ skipped: "resolved" });
+      }
+      const next = await team.send(group("g", alert("A", { startsAt: LATER }), ended("B")));
+      expect(next).toHaveProperty("runId");
+      expect(await team.send(group("g", alert("B")))).toEqual({ skipped: "resolved" });
+      await team.send(group("g", ended("A", { startsAt: LATER }), alert("B")));
+      expect(await team.root.threadIds("?incident=resolved")).toEqual([next.threadId]);
+    });
+
+    it("is not left firing by an alert and its recovery that arrive together", async () => {
+      const team = await startOnCall(start, { trigger: { maxRunsPerHour: 0 } });
+      for (let n = 0; n < 10; n++) {
+        await Promise.all([ended, alert].map((make) => team.send(group(`g${n}`, make(`A${n}`)))));
+      }
+      expect(await team.root.threadIds("?incident=firing")).toEqual([]);
+    });
+
+    it("goes on in a new thread when it has outgrown its own, and each resolves when its alerts have ended", async () => {
+      const events = { type: "webhook", expert: "probe", secret: "s", groupBy: ["a"], resolvedWhen: { ok: "1" } };
+      const team = await startOnCall(start, {
+        trigger: { maxRunsPerHour: 0 },
+        triggers: { events: { ...events, maxRunsPerHour: 0 } },
+      });
+      const isTooLarge = vi.spyOn(ThreadState.prototype, "isTooLarge", "get");
+      onTestFinished(() => isTooLarge.mockRestore());
+      const outgrow = async (send: () => Promise<{ threadId: string }>) => {
+        isTooLarge.mockImplementation(function () {
+          return this.alertsSeq > 0;
+        });
+        return (await send().finally(() => isTooLarge.mockReset())).threadId;
+      };
+      const firing = async () => (await team.root.threadIds("?incident=firing")).sort();
+
+      const first = (await team.send(group("g", alert("A"), alert("B")))).threadId;
+      const second = await outgrow(() => team.send(group("g", ended("A"), alert("B"), alert("C"))));
+      expect(await firing()).toEqual([first, second].sort());
+      expect(await team.send(group("g", ended("B"), alert("C")))).toEqual({ threadId: first, skipped: "resolved" });
+      expect(await firing()).toEqual([second]);
+      await team.send(group("g", ended("C")));
+      const told = (await team.notices()).filter(({ type }) => type === "incident.resolved");
+      expect(told.map(({ threadId }) => threadId).sort()).toEqual([first, second].sort());
+
+      // This sender ends the whole group with one event.
+      const event = (id: string, ok = 0) =>
+        team.send({ a: 1, id, ok }, { trigger: "events", key: "s", headers: { "idempotency-key": id } });
+      await event("down");
+      await outgrow(() => event("worse"));
+      expect(await firing()).toHaveLength(2);
+      await event("up", 1);
+      expect(await firing()).toEqual([]);
     });
 
     it("takes only the alerts that fit match, and records the others", async () => {

@@ -58,6 +58,13 @@ it("looks again into an alert that counts as ended, if its sender still repeats 
   after(60);
   expect(await team.send(group("i", alert("C")))).toMatchObject({ skipped: "duplicate" });
 
+  // A recovery that came first holds its alert back for no longer.
+  await team.send(group("j", ended("D")));
+  after(4);
+  expect(await team.send(group("j", alert("D")))).toEqual({ skipped: "resolved" });
+  after(2);
+  expect(await team.send(group("j", alert("D")))).toHaveProperty("runId");
+
   // The id of an event marks a retry, however late it comes.
   const event = (id: string, ok: number) =>
     team.send({ a: 1, ok }, { trigger: "events", key: "s", headers: { "idempotency-key": id } });

@@ -68,6 +68,8 @@ it.each([
   ["incidents", () => store.threads({ ...page, incident: "any" }), "threads_incidents (tenant=?)"],
   ["firing incidents", () => store.threads({ ...page, incident: "firing" }), "threads_by_incident"],
   ["a group's incident", () => store.triggers.latestIncident(trigger, "g"), "trigger_name=? AND group_key=?)"],
+  ["its firing incidents", () => store.triggers.firingIncidents(trigger, "g"), "trigger_name=? AND group_key=?)"],
+  ["early recoveries", () => store.triggers.keepRecoveries(trigger, []), "thread_id=? AND is_firing=?)"],
   ["alerts", () => store.triggers.knownAlerts(trigger, ["a", "b"]), "trigger_name=? AND key=?)"],
   ["firing alerts", () => store.triggers.firingAmong(t, ["a", "b"]), "is_firing=? AND subject=?)"],
   ["the next run's number", () => store.triggers.nextRunNumber(trigger, 0, at(0)), "receipts_by_run"],
