@@ -8,11 +8,8 @@ import type { ServerSignIns } from "../mcp/oauth/server-sign-ins.ts";
 import type { McpPool } from "../mcp/pool.ts";
 import { notFound } from "./access.ts";
 
-/**
- * What shows that a request comes from whoever began a sign-in: their identity, or the key that their browser was given.
- * A program that has logged in at the issuer by itself needs only the `state`, since no person followed a link.
- */
-export type Proof = { caller: Identity } | { browserKey: string } | { isProgram: true };
+/** What shows that a request comes from whoever began a sign-in: their identity, or the key that their browser was given. */
+export type Proof = { caller: Identity } | { browserKey: string };
 
 export interface FinishedSignIn {
   server: string;
@@ -104,9 +101,9 @@ export class SignIns {
   }
 }
 
-function isOwnAttempt({ tenant, user, browserKey, isByProgram }: Attempt, proof: Proof): boolean {
+function isOwnAttempt({ tenant, user, browserKey }: Attempt, proof: Proof): boolean {
   if ("caller" in proof) return proof.caller.tenant === tenant && proof.caller.user === user;
-  return "browserKey" in proof ? proof.browserKey === browserKey : isByProgram;
+  return proof.browserKey === browserKey;
 }
 
 function gone(): BelayError {

@@ -23,7 +23,6 @@ export interface SignInRequest {
   /** Where Belay publishes its own client metadata. */
   documentUrl: string;
   page?: string;
-  isByProgram: boolean;
 }
 
 export interface BegunSignIn {
@@ -41,7 +40,7 @@ export async function begin(
   challenge: string | undefined,
 ): Promise<BegunSignIn> {
   const { server, entry, settings, records } = signIns;
-  const { redirectUri, page, isByProgram } = request;
+  const { redirectUri, page } = request;
   const holder = signIns.holderOf(caller);
   const [later, earlier] = await Promise.all([records.get("challenges", holder), records.get("signIn", holder)]);
   try {
@@ -64,7 +63,7 @@ export async function begin(
     const { authorizationUrl, codeVerifier } = await startAuthorization(issuer, options);
     const { tenant, user } = caller;
     const registration = { issuer, metadata, client, resource };
-    const begunBy = { tenant, user, holder, browserKey, isByProgram, page };
+    const begunBy = { tenant, user, holder, browserKey, page };
     await records.set("attempt", state, { server, ...begunBy, redirectUri, codeVerifier, registration, scope });
     return { url: authorizationUrl.href, state, browserKey };
   } catch (error) {

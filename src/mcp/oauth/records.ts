@@ -49,8 +49,6 @@ export interface Attempt {
   holder: string;
   /** A secret that only the browser which began the attempt was given. */
   browserKey: string;
-  /** Whether it was begun by a program that is not a browser. */
-  isByProgram: boolean;
   /** The console's page to return to. */
   page?: string;
   redirectUri: string;

@@ -19,12 +19,7 @@ export const serverSignInRoutes: Route[] = [
     reply: "ServerSignInStart",
     async handle({ host, caller, param, query: { page }, req, res }) {
       const base = consoleUrlOf(host.config, req);
-      const request = {
-        redirectUri: base + CALLBACK,
-        documentUrl: base + DOCUMENT,
-        page,
-        isByProgram: !isBrowser(req),
-      };
+      const request = { redirectUri: base + CALLBACK, documentUrl: base + DOCUMENT, page };
       const { url, state, browserKey } = await host.signIns.begin(caller, param("name"), request);
       const { name, options } = cookieFor(state, base);
       res.cookie(name, browserKey, { ...options, maxAge: COOKIE_MS });
@@ -81,22 +76,17 @@ async function pageAfterCallback(host: Host, req: Request, res: Response, base: 
   await host.signIns.checkOpen(state);
   const { name, options } = cookieFor(state, base);
   const browserKey = new RegExp(`(?:^|; *)${name}=([\\w-]+)`).exec(req.get("cookie") ?? "")?.[1];
-  const proof = browserKey ? { browserKey } : await proofWithoutCookie(host, req);
+  const proof = browserKey ? { browserKey } : await callerAsProof(host, req);
   if (!proof) return `#/servers?${new URLSearchParams({ finish: String(query) })}`;
   res.clearCookie(name, options);
   const { server, page } = await host.signIns.finish(query, proof);
   return page ?? `#/servers/${encodeURIComponent(server)}`;
 }
 
-async function proofWithoutCookie(host: Host, req: Request): Promise<Proof | undefined> {
+/** The caller is known if the request has a key, or if the service has no authentication and so has only one user. */
+async function callerAsProof(host: Host, req: Request): Promise<Proof | undefined> {
   const isCallerKnown = !host.config.auth || /^Bearer /i.test(req.get("authorization") ?? "");
-  if (isCallerKnown) return { caller: await authenticate(req, host) };
-  return isBrowser(req) ? undefined : { isProgram: true };
-}
-
-/** Another site cannot make a browser leave these headers out, whether it is a link, an image or a script that leads here. */
-function isBrowser(req: Request): boolean {
-  return req.get("sec-fetch-site") !== undefined || /^Mozilla\//.test(req.get("user-agent") ?? "");
+  return isCallerKnown ? { caller: await authenticate(req, host) } : undefined;
 }
 
 /** Each attempt has its own cookie, so that two tabs do not disturb each other. No other host can set a `__Host-` one. */

@@ -202,23 +202,25 @@ describe("an attempt", () => {
     expect(kindsOf(await ann.ask())).toEqual([]);
   });
 
-  it("that a program began is finished once by a program that only follows the redirects", async () => {
-    const { ann, bob } = await startWorld();
+  it.each([
+    ["a browser", BROWSER],
+    ["a text browser", { "user-agent": "Lynx/2.9.0" }],
+    ["a program", {}],
+  ])("is not finished on its state alone by %s", async (_whom, headers) => {
+    const { ann, issuer } = await startWorld();
     const attempt = await ann.begin();
-    const query = await attempt.visit();
-    expect([(await attempt.back(query, {})).status, (await attempt.back(query, {})).status]).toEqual([303, 400]);
-    expect([kindsOf(await ann.ask()), kindsOf(await bob.ask())[0]]).toEqual([[], "sign_in"]);
+    const back = await attempt.back(await attempt.visit("bob"), headers);
+    expect([(await ann.server()).signIn?.state === "signed_in", issuer.grants]).toEqual([false, []]);
+    expect(back.headers.get("location")).toContain("#/servers?finish=");
   });
 
-  it.each([
-    ["a program, if a browser began it", BROWSER, {}],
-    ["a browser", {}, BROWSER],
-    ["a browser that hides its name", {}, { "sec-fetch-site": "cross-site" }],
-  ])("is not finished on its state alone by %s", async (_whom, atStart, atEnd) => {
-    const { ann, issuer } = await startWorld();
-    const attempt = await ann.begin(atStart);
-    await attempt.back(await attempt.visit("bob"), atEnd);
-    expect([(await ann.server()).signIn?.state === "signed_in", issuer.grants]).toEqual([false, []]);
+  it("is finished at the callback with the key of whoever began it, and with no other", async () => {
+    const { ann } = await startWorld();
+    const finishAs = async (user: string) => {
+      const attempt = await ann.begin();
+      return (await attempt.back(await attempt.visit(), { authorization: `Bearer ${keyOf(user)}` })).status;
+    };
+    expect([await finishAs("bob"), await finishAs("ann"), kindsOf(await ann.ask())]).toEqual([403, 303, []]);
   });
 
   it("that the issuer refuses ends on a page that shows its words as text, and leaves the old sign-in", async () => {
