@@ -42,7 +42,7 @@ export interface CallJournal {
   sent(callId: string): SentCall | undefined;
   /** Whether a call that has no result yet is at work as a task of this MCP server. */
   hasTaskOn(server: string): boolean;
-  /** Whether the run has come back from a pause or a crash with a call for this MCP server that has no result yet. */
+  /** Whether the run has come back from a pause or a crash with a call that has no result yet, and may be for this MCP server. */
   resumesCallOn(server: string): boolean;
   /** Gives the call's logged result, abridged if it is large. If there is none yet, it first calls `finish` to log one. */
   resultOf(callId: string, finish: (call: OpenCall, ctx: ToolContext) => Promise<void>): Promise<CallResult>;

@@ -7,7 +7,7 @@ import { hideSecrets } from "../core/secrets.ts";
 import type { ToolContext } from "../core/tool.ts";
 import { isOwnId } from "../util/ids.ts";
 import { encodeJson } from "../util/json-text.ts";
-import { answeredBy } from "./run-record.ts";
+import { answeredBy, type RunRecord } from "./run-record.ts";
 import type { TaskContext } from "./task-context.ts";
 
 const NOT_LOGGED =
@@ -30,8 +30,7 @@ export function callJournalOf(task: TaskContext): CallJournal {
     hasTaskOn: (server) =>
       [...run.sent.values()].some((call) => call.server === server && call.taskId && !run.results.has(call.callId)),
     resumesCallOn: (server) =>
-      run.main.checkpointAt < run.lease &&
-      [...run.asked].some(([callId, { call }]) => call.name.startsWith(`${server}__`) && !run.results.has(callId)),
+      [...run.openCalls].some(([id, seq]) => seq < run.lease && !run.results.has(id) && mayBeFor(server, id, run)),
     async resultOf(callId, finish) {
       if (!run.results.has(callId)) {
         // If two tasks handled one call, each could send it.
@@ -46,6 +45,14 @@ export function callJournalOf(task: TaskContext): CallJournal {
       return result;
     },
   };
+}
+
+/** The log has a call's server once it was sent or put up for approval. Its name cannot tell, since tools get other names. */
+function mayBeFor(server: string, callId: string, { sent, questions }: RunRecord): boolean {
+  const logged =
+    sent.get(callId) ??
+    [...questions.values()].find(({ interrupt }) => interrupt.toolCall?.id === callId)?.interrupt.toolCall;
+  return !logged || logged.server === server;
 }
 
 /** Whether the call comes from the log: as a message, as part of the state, or from `once`. */

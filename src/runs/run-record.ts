@@ -83,6 +83,8 @@ export class RunRecord {
   readonly results = new Map<string, EntryOf<"tool.finished">>();
   /** Every call that was asked for, in order, as the model wrote it. */
   readonly asked = new Map<string, { call: ToolCall; messageId: string }>();
+  /** The calls that no tool message has answered yet, each with the `seq` at which it was asked for. */
+  readonly openCalls = new Map<string, number>();
   /** The calls whose result the model saw only the start of. */
   readonly cut = new Set<string>();
   readonly questions = new Map<string, AskedQuestion>();
@@ -256,8 +258,12 @@ export class RunRecord {
     const result = message.role === "tool" && this.results.get(message.toolCallId);
     if (result) branch.history.results.set(result.callId, result.seq);
     if (result && message.truncated) this.cut.add(result.callId);
+    if (message.role === "tool") this.openCalls.delete(message.toolCallId);
     if (message.role !== "assistant") return;
-    for (const call of message.toolCalls ?? []) this.asked.set(call.id, { call, messageId: message.id });
+    for (const call of message.toolCalls ?? []) {
+      this.asked.set(call.id, { call, messageId: message.id });
+      this.openCalls.set(call.id, entry.seq);
+    }
     // What comes before the first step is input, even if it is in an assistant's voice.
     if (message.content && branch.step > 0 && branch.subAgentDepth === 0) this.answer = message.content;
   }
