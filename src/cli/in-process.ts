@@ -1,7 +1,6 @@
-import { assemble } from "../belay.ts";
+import { assemble, type BelayOptions } from "../belay.ts";
 import type { Project } from "../config/project.ts";
 import { hasCode } from "../core/errors.ts";
-import type { Logger } from "../core/logger.ts";
 import { allowDrain, held } from "./lifetime.ts";
 
 /**
@@ -10,12 +9,14 @@ import { allowDrain, held } from "./lifetime.ts";
  */
 export async function startInProcess(
   { dir, config }: Project,
-  logger?: Logger,
+  options: Pick<BelayOptions, "logger" | "database"> = {},
 ): Promise<Awaited<ReturnType<typeof assemble>> | { refusal: string }> {
   if (config.temporal) return { refusal: "this project's runs belong to its replicas" };
   allowDrain(() => config.drainMs);
-  return held(assemble({ dir, logger }, { briefly: true }), ({ belay }) => belay.close()).catch((error: unknown) => {
-    if (hasCode(error, "store_locked")) return { refusal: "another Belay process holds this project's database" };
-    throw error;
-  });
+  return held(assemble({ dir, ...options }, { briefly: true }), ({ belay }) => belay.close()).catch(
+    (error: unknown) => {
+      if (hasCode(error, "store_locked")) return { refusal: "another Belay process holds this project's database" };
+      throw error;
+    },
+  );
 }

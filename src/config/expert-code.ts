@@ -1,4 +1,4 @@
-import { accessSync, constants, lstatSync, mkdirSync, realpathSync } from "node:fs";
+import { accessSync, constants, existsSync, lstatSync, mkdirSync, realpathSync } from "node:fs";
 import { createRequire } from "node:module";
 import { tmpdir } from "node:os";
 import { dirname, join } from "node:path";
@@ -77,7 +77,9 @@ function forgetJson(isOwn: (path: string) => boolean): void {
 /** Where compiled code is kept between starts. It will be run, so only a folder that is this user's alone will do. */
 function cacheFolder(dir: string): string | false {
   const uid = process.getuid?.();
-  for (const folder of [join(dir, ".belay", "cache"), join(tmpdir(), `belay-cache-${uid ?? "user"}`)]) {
+  // A cache is no reason to make `.belay/` in a folder where a command has only looked.
+  const inProject = existsSync(join(dir, ".belay")) ? [join(dir, ".belay", "cache")] : [];
+  for (const folder of [...inProject, join(tmpdir(), `belay-cache-${uid ?? "user"}`)]) {
     try {
       mkdirSync(folder, { recursive: true, mode: 0o700 });
       accessSync(folder, constants.W_OK);

@@ -1,4 +1,4 @@
-import { existsSync } from "node:fs";
+import { existsSync, readdirSync } from "node:fs";
 import { join } from "node:path";
 import { expect, test } from "vitest";
 import { variable } from "../config/folder.ts";
@@ -33,6 +33,17 @@ test("takes --dir as it is, and says that packaged files stand in", async () => 
   expect((await belay(["mcp", "list", "--dir", "."], { cwd })).stderr).toBe(`${said}\n`);
   expect((await belay(["init"], { cwd })).stderr).toContain("a new project inside the one in");
   expect(existsSync(join(cwd, "belay.yaml"))).toBe(true);
+});
+
+test("leaves nothing in a folder in which a command has only looked", async () => {
+  const cwd = join(projectFolder({ "other/x": "" }).dir, "other");
+  const run = (...args: string[]) => belay([...args, "--dir", "."], { cwd, env: { BELAY_PORT: "0" } });
+  expect(await Promise.all([run("threads"), run("inbox"), run("doctor", "--no-model")])).toMatchObject([
+    { code: 0, stdout: "No threads were found.\n" },
+    { code: 0, stdout: "Nothing is waiting for you.\n" },
+    { stdout: expect.stringContaining("sentinel") },
+  ]);
+  expect(readdirSync(cwd)).toEqual(["x"]);
 });
 
 test("doctor names a port that another program has, and a variable that nothing reads", async () => {

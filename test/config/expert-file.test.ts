@@ -71,7 +71,7 @@ describe("code", () => {
   });
 
   test("compiled code is kept in the project, or in the temporary folder if that cannot be written", async () => {
-    const [writable, temporary] = [folder({ "experts/a.ts": "export default 1;" }), folder()];
+    const [writable, temporary] = [folder({ "experts/a.ts": "export default 1;", ".belay/x": "" }), folder()];
     await open(writable, "a.ts");
     expect(readdirSync(join(writable, ".belay/cache"))).toHaveLength(1);
     vi.stubEnv("TMPDIR", temporary);

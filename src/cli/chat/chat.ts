@@ -31,7 +31,7 @@ export async function chat(name: string | undefined, words: string[], flags: Cha
   const canAsk = isInteractive() && !json && !words.includes("-");
   const attachments = await Promise.all((flags.attach ?? []).map(readAttachment));
   const message = words.length === 0 && canAsk ? undefined : await messageIn(words, attachments.length > 0);
-  const client = await connect(flags);
+  const client = await connect(flags, { startsThreads: true });
   const thread = flags.thread === undefined ? undefined : await findThread(client, threadId);
   const expert = await chooseExpert(client, name ?? thread?.expert, canAsk).catch(ifDismissed);
   if (!expert) return;
