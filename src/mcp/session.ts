@@ -3,10 +3,8 @@ import { setTimeout as sleep } from "node:timers/promises";
 import {
   Client,
   INVALID_PARAMS,
-  INVALID_REQUEST,
   type JSONRPCRequest,
   METHOD_NOT_FOUND,
-  PARSE_ERROR,
   ProtocolError,
   type RequestId,
 } from "@modelcontextprotocol/client";
@@ -15,14 +13,15 @@ import { messageOf } from "../core/errors.ts";
 import { Cookies } from "../net/cookies.ts";
 import { Deadline, MAX_TIMER_MS, untilAborted } from "../util/abort.ts";
 import { newId } from "../util/ids.ts";
-import { isObject, type JsonObject, MAX_DEPTH, nestsDeeperThan } from "../util/json.ts";
+import { type JsonObject, MAX_DEPTH, nestsDeeperThan } from "../util/json.ts";
 import { manifest } from "../util/manifest.ts";
-import { isQuestion, PAGES_REQUIRED } from "./ask-person.ts";
+import { isQuestion } from "./ask-person.ts";
+import { CallErrors, pagesIn } from "./call-errors.ts";
 import { Failure, tooDeep } from "./failure.ts";
 import { checkHeaderValues, withValidHeaders } from "./header-parameters.ts";
 import type { ServerFeatures } from "./listing.ts";
 import { type PendingCall, PendingCalls } from "./pending-calls.ts";
-import { protocolErrorOf, SdkAdapter } from "./sdk-adapter.ts";
+import { SdkAdapter } from "./sdk-adapter.ts";
 import { type Era, LOAD_TRANSPORT, type Route, routesOf } from "./transports/routes.ts";
 import { type OpenTransport, type TransportSettings, UNSUPPORTED_VERSION } from "./transports/transport.ts";
 
@@ -30,7 +29,6 @@ const NETWORK_HANDSHAKE_MS = 4000;
 /** A command may have to download the server first. */
 const LOCAL_HANDSHAKE_MS = 60_000;
 const PROBE_MS = 1500;
-const PING_MS = 2000;
 /** A lasting connection that has been silent for longer than this is checked before a call is trusted to it. */
 const QUIET_MS = 1000;
 /** The least time for which a list of tools is kept, whatever its `ttlMs`. */
@@ -40,10 +38,7 @@ const MAX_PAGES = 1000;
 const RELISTEN_MS = 1000;
 /** The caller's signal is the deadline, so the SDK's own is set as far off as a timer allows. */
 const NEVER_MS = MAX_TIMER_MS;
-/** The JSON-RPC errors that blame the request itself. Any other may come from a gateway that lost the real reply. */
-const REQUEST_ERRORS = [PARSE_ERROR, INVALID_REQUEST, METHOD_NOT_FOUND, INVALID_PARAMS];
 
-const URL_ELICITATION_REQUIRED = -32042;
 const RELATED_TASK = "io.modelcontextprotocol/related-task";
 const CAPABILITIES = { elicitation: { form: {}, url: {} }, extensions: { "io.modelcontextprotocol/tasks": {} } };
 const ANY_RESULT = z.unknown();
@@ -87,6 +82,7 @@ export class Session {
   readonly #settings: TransportSettings;
   readonly #client: Client;
   readonly #adapter: SdkAdapter;
+  readonly #errors: CallErrors;
   readonly #calls = new PendingCalls();
   readonly #ended = new AbortController();
   #onIdle?: () => void;
@@ -146,6 +142,16 @@ export class Session {
     this.#client.setNotificationHandler("notifications/tools/list_changed", missed);
     // The SDK would wrap a handler for `elicitation/create` in checks that refuse long integers.
     this.#client.fallbackRequestHandler = (request) => this.#answer(request);
+    this.#errors = new CallErrors(
+      {
+        era: () => this.era,
+        ping: (timeout) => this.#client.ping({ timeout }),
+        listTools: (timeout) => this.#pageOfTools(undefined, timeout),
+        explain: (error) => this.#explain(error),
+        failed: (error) => this.#failed(error),
+      },
+      settings.secrets,
+    );
   }
 
   get protocolVersion(): string | undefined {
@@ -269,11 +275,12 @@ export class Session {
       return result;
     } catch (error) {
       if (signal.aborted) this.#gaveUpAt = performance.now();
-      let cause = await this.#causeOf(signal.aborted ? signal.reason : error);
-      if (cause instanceof ProtocolError) cause = (await this.#lossOfSession(cause)) ?? cause;
+      const cause = await this.#errors.causeOf(signal.aborted ? signal.reason : error);
       if (cause instanceof ProtocolError) {
-        if (!tool) throw this.#errorReply(cause);
-        return (!call.hasStarted && pagesIn(cause)) || this.#resultOfError(cause, tool.isLaterRound || call.hasStarted);
+        if (!tool) throw this.#errors.failureOf(cause);
+        return (
+          (!call.hasStarted && pagesIn(cause)) || this.#errors.resultOf(cause, tool.isLaterRound || call.hasStarted)
+        );
       }
       if (cause.endsSession) this.#refusedTenants.add(call.tenant);
       let failure = this.#failed(cause);
@@ -316,65 +323,6 @@ export class Session {
     this.#ended.abort();
     for (const call of this.#calls.all) call.abort(new Failure("cut", "was disconnected before it replied"));
     return this.#adapter.close();
-  }
-
-  /** Finds why a call has no result: the server's error reply to it, or a failure. */
-  async #causeOf(error: unknown): Promise<ProtocolError | Failure> {
-    const isAboutRevision =
-      error instanceof ProtocolError && error.code === UNSUPPORTED_VERSION && this.era === "modern";
-    if (error instanceof ProtocolError && !isAboutRevision) return error;
-    const failure = this.#explain(error);
-    const { kind, message, details } = failure;
-    const { rpcError, isReply } = details;
-    if (kind === "rejected" && this.era === "legacy") {
-      // HTTP 400 may mean a lost session, or may come from the tool. A ping on the same session tells them apart.
-      const ping = await this.#failureOfPing();
-      if (ping?.endsSession) {
-        // A ping runs no tool. If it gets the very answer that the call got, that answer was not the tool's.
-        const isSame = ping.details.status === details.status && ping.details.serverText === details.serverText;
-        return isSame && !isReply ? ping : failure;
-      }
-      // Replacing a session that works would only disturb the others who use it.
-      if (!ping && !isReply) return new Failure("unusable", message, details);
-    }
-    return rpcError && isReply && (kind === "rejected" || kind === "unusable") ? protocolErrorOf(rpcError) : failure;
-  }
-
-  /**
-   * Some servers and gateways answer for a session that they have lost with an ordinary error reply. The request for the
-   * tools, which has worked before, then gets the same error. A ping would not do: servers answer it without a session.
-   */
-  async #lossOfSession({ code, message }: ProtocolError): Promise<Failure | undefined> {
-    if (this.era !== "legacy") return undefined;
-    const listed = await this.#pageOfTools(undefined, PING_MS).catch((error: unknown) => error);
-    if (!(listed instanceof ProtocolError) || listed.code !== code) return undefined;
-    const summary = `no longer accepts the session (error ${code})`;
-    const said = `${summary}: ${this.#settings.secrets.quote(message)}`;
-    const failure = this.#failed(new Failure("forgotten", said, { summary }));
-    // The session may have ended while the tool ran.
-    return REQUEST_ERRORS.includes(code) ? failure : new Failure("rejected", said, { summary });
-  }
-
-  /** Gives nothing if the server still answers on this session, even if it answers that it does not know `ping`. */
-  async #failureOfPing(): Promise<Failure | undefined> {
-    try {
-      await this.#client.ping({ timeout: PING_MS });
-      return undefined;
-    } catch (error) {
-      const code = error instanceof Failure && error.details.rpcError?.code;
-      return error instanceof ProtocolError || code === METHOD_NOT_FOUND ? undefined : this.#failed(error);
-    }
-  }
-
-  /** An error reply becomes the call's result only if it shows that the server never began the call. Otherwise this throws. */
-  #resultOfError(error: ProtocolError, hasBegun: boolean): JsonObject {
-    if (!REQUEST_ERRORS.includes(error.code) || hasBegun) throw this.#errorReply(error);
-    return { isError: true, content: [{ type: "text", text: error.message }] };
-  }
-
-  #errorReply({ code, message }: ProtocolError): Failure {
-    const rpcError = { code, message: this.#settings.secrets.hide(message) };
-    return new Failure("unusable", `answered with error ${code}: ${rpcError.message}`, { rpcError, isReply: true });
   }
 
   #lose(failure: Failure): void {
@@ -432,11 +380,4 @@ export class Session {
       await sleep(RELISTEN_MS, undefined, { signal }).catch(() => {});
     }
   }
-}
-
-/** Error -32042 says that the server will not run the call until a person has been to some pages. */
-function pagesIn({ code, data }: ProtocolError): JsonObject | undefined {
-  const pages = code === URL_ELICITATION_REQUIRED && isObject(data) ? data.elicitations : undefined;
-  if (!Array.isArray(pages) || pages.length === 0) return undefined;
-  return { resultType: PAGES_REQUIRED, inputRequests: Object.fromEntries(pages.map((params, i) => [i, { params }])) };
 }
