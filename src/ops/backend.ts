@@ -1,15 +1,11 @@
 import { readFile } from "node:fs/promises";
-import { unescape as percentDecode } from "node:querystring";
 import { z } from "zod";
-import { BelayError, coded, messageOf } from "../core/errors.ts";
+import { BelayError, coded } from "../core/errors.ts";
 import { HttpClient } from "../net/http-client.ts";
-import { NetworkError } from "../net/network-error.ts";
-import { ACCEPT_ENCODING, readBody } from "../net/response.ts";
-import { Deadline } from "../util/abort.ts";
+import { ACCEPT_ENCODING } from "../net/response.ts";
 import { type JsonObject, parseJson } from "../util/json.ts";
 import { abridge } from "../util/text.ts";
-
-export type Env = Record<string, string | undefined>;
+import { type Address, addressFrom, type Env, requestFailure, sendOnce } from "./http-api.ts";
 
 export interface BackendRequest<Reply> {
   /** Any method but GET, which is the default, is a write. */
@@ -39,10 +35,7 @@ export class Backend {
   readonly #name: string;
   readonly #prefix: string;
   readonly #env: Env;
-  /** Holds no credentials and no query, so errors may quote it. */
-  readonly #base: string;
-  readonly #baseQuery: URLSearchParams;
-  readonly #login: { username: string; password: string };
+  readonly #address: Address;
   readonly #tenantHeader: Record<string, string>;
   readonly #client: HttpClient;
 
@@ -54,18 +47,8 @@ export class Backend {
     const refuse: (problem: string) => never = (problem) => {
       throw new BelayError("invalid_config", problem.replaceAll("*", this.#prefix));
     };
-    const given = this.#setting("URL");
-    const url = given ? URL.parse(given) : null;
-    if (!url || !/^https?:$/.test(url.protocol))
-      refuse(`*_URL ${given ? "is not an http or https address" : "is not set"}. Give one such as ${exampleUrl}.`);
-    this.#base = url.origin + url.pathname.replace(/\/+$/, "");
-    this.#baseQuery = url.searchParams;
-
-    const username = this.#setting("USERNAME") ?? percentDecode(url.username);
-    const password = env[`${this.#prefix}_PASSWORD`] || percentDecode(url.password);
-    this.#login = { username, password };
-    if (Boolean(username) !== Boolean(password)) refuse("Set both *_USERNAME and *_PASSWORD, or neither.");
-    if ([username, this.#setting("TOKEN"), this.#setting("TOKEN_FILE")].filter(Boolean).length > 1)
+    this.#address = addressFrom(env, this.#prefix, exampleUrl);
+    if ([this.#address.login, this.#setting("TOKEN"), this.#setting("TOKEN_FILE")].filter(Boolean).length > 1)
       refuse("Set only one of *_TOKEN, *_TOKEN_FILE and *_USERNAME.");
     for (const key of ["TOKEN", "TENANT"])
       if (!HEADER_VALUE.test(this.#setting(key) ?? "")) refuse(`*_${key} has a character that no header can hold.`);
@@ -80,13 +63,9 @@ export class Backend {
   /** Sends one request, on a new connection, and never retries it. */
   async send<Reply>(request: BackendRequest<Reply>, signal: AbortSignal): Promise<Reply> {
     const { method = "GET", path, body, isText, reply } = request;
-    const where = `${this.#name} at ${this.#base}`;
+    const where = `${this.#name} at ${this.#address.base}`;
     const credentials = await this.#credentials();
-    const failure = (message: string, mayHaveRun: boolean): BelayError =>
-      method !== "GET" && mayHaveRun
-        ? new BelayError("tool_may_have_run", `${message} The change may have been applied all the same.`)
-        : new BelayError("tool_not_run", message);
-
+    const isWrite = method !== "GET";
     const headers = {
       "user-agent": "Belay",
       accept: isText ? "text/plain" : "application/json",
@@ -95,34 +74,30 @@ export class Backend {
       ...(credentials && { authorization: credentials.join(" ") }),
       ...this.#tenantHeader,
     };
-    const deadline = new Deadline(TIMEOUT_MS, () => new Error(`it took over ${TIMEOUT_MS / 1000} s`), signal);
-    const { status, bytes, truncated } = await this.#client
-      .request(this.#urlOf(request), { method, headers, body: body && JSON.stringify(body), signal: deadline.signal })
-      .then(async (response) => ({ status: response.status, ...(await readBody(response, MAX_REPLY_MB * 1e6)) }))
-      .catch((error: unknown) => {
-        const cause = messageOf(error).replaceAll('"tls.caFile"', `${this.#prefix}_CA_FILE`);
-        const advice = /certificate/i.test(cause)
-          ? `${this.#prefix}_CA_FILE`
-          : `that it is up, and ${this.#prefix}_URL`;
-        const wasSent = !(error instanceof NetworkError) || error.wasSent;
-        throw failure(`No answer from ${where}: ${cause}. Check ${advice}.`, wasSent);
-      })
-      .finally(() => deadline.release());
+    const describeNoAnswer = (message: string): string => {
+      const cause = message.replaceAll('"tls.caFile"', `${this.#prefix}_CA_FILE`);
+      const advice = /certificate/i.test(cause) ? `${this.#prefix}_CA_FILE` : `that it is up, and ${this.#prefix}_URL`;
+      return `No answer from ${where}: ${cause}. Check ${advice}.`;
+    };
+    const { status, text, truncated } = await sendOnce(
+      this.#urlOf(request),
+      { method, headers, body: body && JSON.stringify(body), signal },
+      { client: this.#client, isWrite, timeoutMs: TIMEOUT_MS, maxBytes: MAX_REPLY_MB * 1e6, describeNoAnswer },
+    );
     if (truncated) {
       const advice = "Ask for fewer series, or for fewer points of each.";
-      throw failure(`The reply of ${where} has over ${MAX_REPLY_MB} MB. ${advice}`, true);
+      throw requestFailure(`The reply of ${where} has over ${MAX_REPLY_MB} MB. ${advice}`, isWrite);
     }
-    const text = bytes.toString();
     const json = parseJson(text);
     const parsed = status < 300 ? reply.safeParse(isText ? text : json) : undefined;
     if (parsed?.success) return parsed.data;
 
     // An error page in HTML says nothing of use, and any error may echo the request's credentials.
     const said = errorBody.safeParse(json).data ?? (json === undefined && !text.includes("</") ? text : "");
-    const secrets = [credentials?.[1], this.#login.password, ...this.#baseQuery.values()];
+    const secrets = [credentials?.[1], this.#address.login?.password, ...this.#address.query.values()];
     const why = abridge(masked(said.trim(), secrets), 600);
     const answer = `${where} answered ${status} to ${path}${why && `: ${why}`}.${this.#adviceOn(status)}`;
-    throw failure(answer, status < 300 || status >= 500);
+    throw requestFailure(answer, isWrite && (status < 300 || status >= 500));
   }
 
   #setting(key: string): string | undefined {
@@ -130,16 +105,16 @@ export class Backend {
   }
 
   #urlOf({ path, query = {} }: BackendRequest<unknown>): URL {
-    const parameters = new URLSearchParams(this.#baseQuery);
+    const parameters = new URLSearchParams(this.#address.query);
     for (const [name, values] of Object.entries(query))
       for (const value of [values ?? []].flat()) parameters.append(name, String(value));
-    return new URL(`${this.#base}${path}?${parameters}`);
+    return new URL(`${this.#address.base}${path}?${parameters}`);
   }
 
   /** The token's file is read for each request, because Kubernetes renews a service account's token in place. */
   async #credentials(): Promise<[scheme: string, value: string] | undefined> {
-    const { username, password } = this.#login;
-    if (username) return ["Basic", Buffer.from(`${username}:${password}`).toString("base64")];
+    const { login } = this.#address;
+    if (login) return ["Basic", login.basic];
     const file = this.#setting("TOKEN_FILE");
     const token = file
       ? await readFile(file, "utf8").catch((error: unknown) => {

@@ -1,5 +1,6 @@
 import { z } from "zod";
-import { Backend, type Env } from "../backend.ts";
+import { Backend } from "../backend.ts";
+import type { Env } from "../http-api.ts";
 import { paging } from "../page.ts";
 import { duration } from "../time.ts";
 import { type OpsTool, opsTool } from "../tool.ts";

@@ -1,13 +1,11 @@
 import { readFile } from "node:fs/promises";
-import { stringify as queryString, unescape as unescapeUrl } from "node:querystring";
+import { stringify as queryString } from "node:querystring";
 import type { z } from "zod";
-import { BelayError, coded, messageOf } from "../../core/errors.ts";
+import { BelayError, coded } from "../../core/errors.ts";
 import { HttpClient } from "../../net/http-client.ts";
-import { NetworkError } from "../../net/network-error.ts";
-import { readBody } from "../../net/response.ts";
-import { Deadline } from "../../util/abort.ts";
 import { type JsonObject, parseJson } from "../../util/json.ts";
 import { encodeJson } from "../../util/json-text.ts";
+import { addressFrom, type Env, requestFailure, sendOnce } from "../http-api.ts";
 import { describeNoAnswer, describeRefusal, reasonOf } from "./failures.ts";
 import { type Signing, signedHeaders, signingFrom } from "./sigv4.ts";
 
@@ -49,32 +47,22 @@ export const TO_ALL_NODES = { timeout: "8s" };
 
 const TIMEOUT_MS = 20_000;
 const MAX_REPLY_BYTES = 500_000_000;
-export const MAY_BE_APPLIED = "The change may have been applied all the same.";
 
 /** Reads the cluster's address and credentials from the `OPENSEARCH_*` variables. */
-export function clusterFrom(env: Record<string, string | undefined>): ClusterSettings {
-  const given = env.OPENSEARCH_URL?.trim();
-  const url = given ? URL.parse(given) : null;
-  if (!url || !/^https?:$/.test(url.protocol)) {
-    // The value is not quoted, since it may hold a password.
-    const fault = given ? "is not an http or https address" : "is not set";
-    throw new BelayError("invalid_config", `OPENSEARCH_URL ${fault}. Give one such as https://search.internal:9200.`);
-  }
-  const username = env.OPENSEARCH_USERNAME || unescapeUrl(url.username);
-  const password = env.OPENSEARCH_PASSWORD || unescapeUrl(url.password);
-  if (Boolean(username) !== Boolean(password)) {
-    throw new BelayError("invalid_config", "Set both OPENSEARCH_USERNAME and OPENSEARCH_PASSWORD, or neither.");
-  }
+export function clusterFrom(env: Env): ClusterSettings {
+  const { base, login } = addressFrom(env, "OPENSEARCH", "https://search.internal:9200");
   const signing = signingFrom(env);
-  if (signing && username) {
+  if (signing && login) {
     throw new BelayError("invalid_config", "Set OPENSEARCH_AWS_REGION or a user name and password, not both.");
   }
-  const login = Buffer.from(`${username}:${password}`).toString("base64");
-  const authorization = `Basic ${login}`;
   return {
-    url: url.origin + url.pathname.replace(/\/+$/, ""),
-    headers: { "content-type": "application/json", "user-agent": "Belay", ...(username && { authorization }) },
-    secrets: username ? [login, password] : [],
+    url: base,
+    headers: {
+      "content-type": "application/json",
+      "user-agent": "Belay",
+      ...(login && { authorization: `Basic ${login.basic}` }),
+    },
+    secrets: login ? [login.basic, login.password] : [],
     signing,
     caFile: env.OPENSEARCH_CA_FILE || undefined,
   };
@@ -85,37 +73,34 @@ export async function send<Reply>(
   request: ClusterRequest<Reply>,
   signal: AbortSignal,
 ): Promise<Reply> {
-  const { method = "GET", path, query, reply, isText, write } = request;
+  const { method = "GET", path, query, reply, isText, write: isWrite = false } = request;
   const { url, signing } = cluster;
-  const failure = (message: string, mayHaveRun: boolean): BelayError =>
-    write && mayHaveRun
-      ? new BelayError("tool_may_have_run", `${message} ${MAY_BE_APPLIED}`)
-      : new BelayError("tool_not_run", message);
-
   const client = await clientFor(cluster);
   const target = new URL(`${url}${path}?${queryString(query)}`);
   const body = encodeJson(request.body);
   const signature = signing && (await signedHeaders(signing, { method, url: target, body }));
   const headers = { ...cluster.headers, ...signature };
-  const deadline = new Deadline(TIMEOUT_MS, () => new Error("Request timed out"), signal);
-  const { status, bytes } = await client
-    .request(target, { method, headers, body, signal: deadline.signal })
-    .then(async (response) => ({ ...response, ...(await readBody(response, MAX_REPLY_BYTES)) }))
-    .catch((error: unknown) => {
-      throw failure(describeNoAnswer(url, messageOf(error)), !(error instanceof NetworkError) || error.wasSent);
-    })
-    .finally(() => deadline.release());
-  const text = bytes.toString();
+  const { status, text } = await sendOnce(
+    target,
+    { method, headers, body, signal },
+    {
+      client,
+      isWrite,
+      timeoutMs: TIMEOUT_MS,
+      maxBytes: MAX_REPLY_BYTES,
+      describeNoAnswer: (cause) => describeNoAnswer(url, cause),
+    },
+  );
   if (status >= 400) {
     const secrets = [...cluster.secrets, signature?.["x-amz-security-token"]];
     const hide = (said: string | undefined, secret?: string) => (secret ? said?.replaceAll(secret, "***") : said);
     const reason = secrets.reduce(hide, reasonOf(parseJson(text)));
-    throw failure(describeRefusal(url, status, reason, Boolean(signing)), status >= 500);
+    throw requestFailure(describeRefusal(url, status, reason, Boolean(signing)), isWrite && status >= 500);
   }
   const parsed = reply.safeParse(isText ? text : parseJson(text));
   if (parsed.success) return parsed.data;
   const advice = "Check that OPENSEARCH_URL names its REST API.";
-  throw failure(`The reply of ${url} to ${path} is not what OpenSearch sends. ${advice}`, true);
+  throw requestFailure(`The reply of ${url} to ${path} is not what OpenSearch sends. ${advice}`, isWrite);
 }
 
 /** Each request gets a new client, so no connection goes stale, and a rotated CA file takes effect at once. */

@@ -1,6 +1,7 @@
 import { z } from "zod";
 import type { JsonObject } from "../../util/json.ts";
-import { Backend, type Env } from "../backend.ts";
+import { Backend } from "../backend.ts";
+import type { Env } from "../http-api.ts";
 import { paging } from "../page.ts";
 import { duration, TIME_FORMS } from "../time.ts";
 import { type OpsResult, type OpsTool, opsTool, type ToolNamer } from "../tool.ts";
