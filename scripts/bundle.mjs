@@ -11,7 +11,7 @@ const BUNDLED =
 const external = ["@temporalio", ...Object.keys(dependencies).filter((name) => !BUNDLED.test(name))];
 
 /** Each of these becomes one file, with all that it imports and that no earlier one has taken. */
-const PARTS = ["cli/terminal", "config/project", "host/host", "store/open-store", "belay"];
+const PARTS = ["cli/terminal", "config/project", "host/host", "belay"];
 
 /** An `import` of `node:http` runs all its getters, which load Node's WebSocket and `fetch`. This hands it over untouched. */
 const lazyHttp = {
