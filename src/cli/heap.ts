@@ -11,7 +11,7 @@ const OLD_GROWTH_PERCENT = 60;
  */
 export function keepHeapSmall(): void {
   if (
-    /semi[-_]space|heap[-_]growing|scavenge|wasm|liftoff/.test(
+    /semi[-_]space|pretenur|heap[-_]growing|scavenge|wasm|liftoff/.test(
       [...process.execArgv, process.env.NODE_OPTIONS].join(" "),
     )
   )
@@ -19,6 +19,8 @@ export function keepHeapSmall(): void {
   setFlagsFromString(`--heap-growing-percent=${OLD_GROWTH_PERCENT}`);
   // A heap this small is collected by one thread in less CPU than it takes to share the work out.
   setFlagsFromString("--no-parallel-scavenge");
+  // After a burst, V8 would create a turn's objects in the old generation, which takes far more work to collect.
+  setFlagsFromString("--no-allocation-site-pretenuring");
   // Optimising undici's HTTP parser, which is WebAssembly, takes 25 MB for a moment and saves no CPU that can be measured.
   setFlagsFromString("--no-wasm-dynamic-tiering");
   setFlagsFromString("--no-wasm-tier-up");

@@ -1,5 +1,6 @@
 import { LOCAL_IDENTITY } from "../core/context.ts";
 import type { Message } from "../core/message.ts";
+import { threadTotal } from "./prefix-cache.ts";
 
 const ABOUT_AUTHORS =
   "Belay begins each person's message with a line in brackets that names its author, as they signed in. " +
@@ -20,7 +21,9 @@ export function withAuthorLine(message: Message): Message {
   return Object.freeze({ ...message, content: `${line}\n${message.content}` });
 }
 
+const countAuthored = threadTotal((message) => Number(authorOf(message) !== undefined));
+
 /** What the system prompt says about those lines, if any message has one. It then stays, whoever writes next. */
 export function aboutAuthors(messages: readonly Message[]): string | undefined {
-  return messages.some((message) => authorOf(message) !== undefined) ? ABOUT_AUTHORS : undefined;
+  return countAuthored(messages) > 0 ? ABOUT_AUTHORS : undefined;
 }

@@ -21,3 +21,10 @@ export class PrefixCache<T> {
     return value;
   }
 }
+
+/** Gives a function that adds up `measure` over a thread. It measures only the messages that are new since its last call. */
+export function threadTotal(measure: (message: Message) => number): (messages: readonly Message[]) => number {
+  const totals = new PrefixCache<number>();
+  return (messages) =>
+    totals.update(messages, (added, earlier = 0) => added.reduce((sum, message) => sum + measure(message), earlier));
+}

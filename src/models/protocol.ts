@@ -1,4 +1,4 @@
-import { createHash } from "node:crypto";
+import { hash } from "node:crypto";
 import type { AssistantMessage, Image, Message, ToolMessage } from "../core/message.ts";
 import type { ModelRequest } from "../core/model.ts";
 import type { JsonObject } from "../util/json.ts";
@@ -38,7 +38,7 @@ export interface Protocol {
 
 /** Shortens a call's id to nine letters or digits, which Mistral demands and every other provider accepts. */
 export function shortCallId(callId: string): string {
-  return createHash("sha256").update(callId).digest("base64").replace(/\W/g, "").slice(0, 9);
+  return hash("sha256", callId, "base64").replace(/\W/g, "").slice(0, 9);
 }
 
 /** Returns a tool's name, or one that a model made up, in a form that every provider accepts. */

@@ -2,6 +2,7 @@ import type { Gap } from "../core/gap.ts";
 import type { ModelRequest } from "../core/model.ts";
 import type { ToolSpec } from "../core/tool.ts";
 import { asObject, asText } from "./fields.ts";
+import { threadTotal } from "./prefix-cache.ts";
 
 /** No server's window is so small that it would cut a prompt to fewer tokens. A lower count is a placeholder. */
 const FEWEST_KEPT_TOKENS = 1024;
@@ -19,13 +20,16 @@ const SILENT_CUT: Gap = {
     "Give the server a larger context window (for Ollama, OLLAMA_CONTEXT_LENGTH), and set contextTokens to its size.",
 };
 
+const countChars = threadTotal(({ content }) => content.length);
+
 /** Gives a gap if the server counted fewer tokens than the request can have, as Ollama does when it cuts a prompt. */
 export function silentCutOf({ system = "", tools = [], messages }: ModelRequest, inputTokens: number): Gap[] {
   if (inputTokens < FEWEST_KEPT_TOKENS) return [];
-  const texts = [system, ...tools.map(textOf), ...messages.map(({ content }) => content)];
-  if (texts.reduce((sum, { length }) => sum + length, 0) < inputTokens * CHARS_PER_TOKEN) return [];
+  const opening = [system, ...tools.map(textOf)];
+  if (opening.reduce((sum, { length }) => sum + length, countChars(messages)) < inputTokens * CHARS_PER_TOKEN)
+    return [];
   let allowed = inputTokens * PIECES_PER_TOKEN;
-  for (const text of texts) {
+  for (const text of [...opening, ...messages.map(({ content }) => content)]) {
     for (const _piece of text.matchAll(PIECE)) if (--allowed < 0) return [SILENT_CUT];
   }
   return [];

@@ -45,7 +45,7 @@ export interface HttpRequest {
 }
 
 /** A body in pieces takes several writes to the socket. Up to this size, joining the pieces costs less. */
-const MAX_JOINED_BYTES = 64 * 1024;
+const MAX_JOINED_BYTES = 256 * 1024;
 
 /** By default, undici gives up on a response that is silent for five minutes. */
 const NO_TIMEOUTS = { headersTimeout: 0, bodyTimeout: 0 };

@@ -36,16 +36,15 @@ export async function streamRun(res: ServerResponse, run: Subscription, framing:
     "content-type": "text/event-stream; charset=utf-8",
     "x-accel-buffering": "no",
   });
-  res.flushHeaders();
-  if (framing.start) res.write(framing.start);
   const keepAlive = setInterval(() => res.writableNeedDrain || res.write(": keep-alive\n\n"), KEEP_ALIVE_MS);
-  let unsent = "";
-  let timer: NodeJS.Timeout | undefined;
+  let unsent = framing.start ?? "";
   const flush = (): void => {
     clearTimeout(timer);
     res.write(unsent);
     [unsent, timer] = ["", undefined];
   };
+  // The headers go out with the first write, which is made even if no event has come by then.
+  let timer: NodeJS.Timeout | undefined = setTimeout(flush, GATHER_MS);
   try {
     for await (const events of whileOpen(res, run)) {
       for (const event of events) {

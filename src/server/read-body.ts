@@ -1,4 +1,3 @@
-import { promisify } from "node:util";
 import express, { type Request, type Response } from "express";
 import { BelayError } from "../core/errors.ts";
 import { tooDeep, tooLarge } from "./body.ts";
@@ -24,8 +23,9 @@ export async function readBytes(req: Request, res: Response, { bodyBytes, jsonDe
   if ((req.headers["content-encoding"] ?? "identity") !== "identity") {
     throw new BelayError("unsupported_media_type", "send the body uncompressed");
   }
-  const failure = await promisify(express.raw({ type: () => true, limit: bodyBytes }))(req, res).catch(Object);
-  if (failure?.status === 413) throw tooLarge(bodyBytes);
+  const read = express.raw({ type: () => true, limit: bodyBytes });
+  const failure = await new Promise<unknown>((resolve) => read(req, res, resolve));
+  if (Object(failure).status === 413) throw tooLarge(bodyBytes);
   // Express skips the body of a client that has disconnected, and that must not pass for an empty body.
   if (failure || (!req.readableEnded && !req.socket.readable)) {
     throw new BelayError("invalid_request", "the request ended before its body did");

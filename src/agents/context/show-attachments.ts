@@ -4,6 +4,7 @@ import { type Attachment, attachmentsOf, type Image, type Message, type UserMess
 import type { Model } from "../../core/model.ts";
 import { ATTACHMENTS, type AttachmentReader } from "../../core/ports.ts";
 import { cutMark, roomEach, STEP_CHARS } from "../../core/results.ts";
+import { threadTotal } from "../../models/prefix-cache.ts";
 import { head, quoteName } from "../../util/text.ts";
 
 /** The share of a known context window that the files of one message may take. */
@@ -12,13 +13,15 @@ const WINDOW_SHARE = 0.25;
 /** Each message keeps one copy, so that its encoding stays cached. */
 const copies = new WeakMap<Message, { room: number; copy: UserMessage }>();
 
+const countUnshown = threadTotal((message) => Number(isUnshown(message)));
+
 /** Puts the attachments of each message into it, as a step's results are shown: short texts whole, and the start of long ones. */
 export async function showAttachments(
   messages: readonly Message[],
   { window }: Model,
   ctx: RunContext,
 ): Promise<readonly Message[]> {
-  if (!messages.some(isUnshown)) return messages;
+  if (countUnshown(messages) === 0) return messages;
   const reader = ATTACHMENTS.of(ctx);
   await reader.loadImages();
   const room = Math.min(STEP_CHARS, Math.floor((window?.bytes ?? Infinity) * WINDOW_SHARE));
