@@ -8,9 +8,11 @@ import { rawServer, serve } from "./servers.ts";
 describe.each(["websocket", "sse"])("a half-open %s connection", (kind) => {
   async function forgotten(settings = {}) {
     const server = await serve(kind);
-    const { url, forget } = await nat(server.entry.url);
+    const { url, forget, countOpen } = await nat(server.entry.url);
     const client = connect({ ...server.entry, url, ...settings });
     await client.names();
+    // A NAT forgets only after minutes. By then the client has closed all but the connection that carries the replies.
+    await expect.poll(countOpen).toBe(1);
     forget();
     return { ...client, server };
   }

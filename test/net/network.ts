@@ -64,10 +64,11 @@ export async function tunnelProxy({ login = "" } = {}) {
 
 /** Stands in front of the loopback server at `url` as a NAT does. After `forget`, open connections carry nothing. */
 export async function nat(url: string) {
-  const links: Socket[] = [];
-  const { port } = await start(createServer((socket) => links.push(socket, join(socket, new URL(url).port))));
+  const links: Socket[][] = [];
+  const { port } = await start(createServer((socket) => links.push([socket, join(socket, new URL(url).port)])));
   const forget = () => {
-    for (const socket of links) socket.unpipe();
+    for (const socket of links.flat()) socket.unpipe();
   };
-  return { url: withPort(url, port), forget };
+  const countOpen = () => links.filter(([client]) => !client.destroyed).length;
+  return { url: withPort(url, port), forget, countOpen };
 }
